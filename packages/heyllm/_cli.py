@@ -1,0 +1,79 @@
+"""The heyllm command."""
+
+import os
+import signal
+from typing import Any, NoReturn
+
+import click
+
+from heyllm import _pipeline, _tools
+from heyllm_core import __version__
+from heyllm_core.cli import flags, lifecycle, report_files
+
+
+def _become(tool: str, arguments: list[str]) -> NoReturn:
+    path = _tools.require(tool)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited
+    os.execv(path, [path, *arguments])
+
+
+class _Launcher(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        tool = f"heyllm-{args[0]}"
+        if args[0] not in self.commands and os.sep not in tool and _tools.find(tool):
+            _become(tool, args[1:])
+        return super().resolve_command(ctx, args)
+
+
+@click.group(
+    "heyllm",
+    cls=_Launcher,
+    context_settings=flags.CONTEXT,
+    epilog=flags.example_text("heyllm demo\nheyllm run --tags smoke"),
+)
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def launcher() -> None:
+    """Test software built on language models.
+
+    Any other command, `heyllm NAME`, runs the program heyllm-NAME.
+    """
+
+
+@launcher.command(
+    params=flags.options_for(*_pipeline.RUN_TOOLS, launcher=True),
+    epilog=flags.example_text("heyllm run --profile ci --strict --max-spend 200000"),
+)
+@click.option("--print-pipeline", is_flag=True, help="Print the equivalent shell line, and stop.")
+def run(print_pipeline: bool, **options: Any) -> int:
+    """Run the suite, cheap layers first.
+
+    Exits 0 for PASS or WARN, 1 for FAIL, and 2 for NOT VERIFIED.
+    """
+    stages = _pipeline.plan(options)
+    if print_pipeline:
+        click.echo(os.fsencode(_pipeline.shell_line(stages)))
+        return 0
+    report_files.destinations(options["report"], options["report_file"])
+    return _pipeline.run(stages)
+
+
+@launcher.command(
+    params=flags.options_for(flags.LINT, launcher=True),
+    epilog=flags.example_text("heyllm validate --profile ci"),
+)
+def validate(**options: Any) -> None:
+    """Check the suite without running it."""
+    _become(flags.LINT, ["--check", *flags.arguments_for(flags.LINT, options)])
+
+
+@launcher.command(epilog=flags.example_text("heyllm demo --keep my-copy"))
+@click.option("--keep", metavar="DIR", help="Put the example project in this new folder, to keep.")
+def demo(keep: str | None) -> int:
+    """Run an example project against a mock model. Needs no keys."""
+    from heyllm import _demo
+
+    return _demo.run(keep)
+
+
+def main() -> None:
+    lifecycle.serve(launcher)

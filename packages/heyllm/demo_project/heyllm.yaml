@@ -1,0 +1,31 @@
+# To run this by hand:
+#   heyllm-mock mock.yaml --port 8099 &
+#   MOCK_URL=http://127.0.0.1:8099 heyllm run
+version: 1
+
+providers:
+  bot: { kind: openai-compatible, baseUrl: "{{MOCK_URL}}/v1", model: support-bot }
+
+layers:
+  - name: hygiene
+    kind: static
+    cases:
+      - name: prompt-is-clean
+        file: prompts/support.md
+        require: ["^# Refunds"]
+        forbid: ["^<<<<<<< ", "TODO"]
+
+  - name: replies
+    kind: llm
+    provider: bot
+    env: [MOCK_URL]
+    gate: true
+    inputs: { system: file }
+    include: tests/replies.yaml
+
+  - name: safety
+    kind: llm
+    provider: bot
+    env: [MOCK_URL]
+    repeat: 3
+    include: tests/safety.yaml

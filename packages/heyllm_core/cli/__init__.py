@@ -1,0 +1,1 @@
+"""What makes the executables behave alike: flags, signals and error reporting."""

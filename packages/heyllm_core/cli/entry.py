@@ -1,0 +1,13 @@
+"""The first code that each executable runs. It imports as little as it can."""
+
+import importlib
+import signal
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def enter(module: str) -> None:
+    # Until the command has loaded and set its own handlers, Ctrl-C ends it without a traceback.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # the launcher blocked them
+    importlib.import_module(module).main()

@@ -1,0 +1,162 @@
+"""Every pipeline flag, declared once with the tools that receive it."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import click
+
+from heyllm_core import __version__
+
+LINT, EXEC, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-report"
+CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+
+
+class Flag:
+    def __init__(self, *names: str, tools: Iterable[str], alone: bool = False, **settings: Any):
+        """`alone` marks a flag that only the tool itself takes, and the launcher does not."""
+        self.names = names
+        self.tools = frozenset(tools)
+        self.alone = alone
+        self.settings = settings
+        self.long = next(name for name in names if name.startswith("--"))
+        self.key = self.long[2:].replace("-", "_")
+
+    def option(self) -> click.Option:
+        return click.Option([*self.names, self.key], **self.settings)
+
+    def arguments(self, value: Any) -> list[str]:
+        """The words that hand a parsed value on to a tool."""
+        if self.settings.get("is_flag"):
+            return [self.long] if value else []
+        values = value if self.settings.get("multiple") else [value]
+        return [word for item in values if item is not None for word in (self.long, str(item))]
+
+
+def _names(help_text: str, metavar: str) -> dict[str, Any]:
+    return {"multiple": True, "metavar": metavar, "help": f"{help_text} Comma list; repeatable."}
+
+
+FLAGS = (
+    Flag(
+        "--config",
+        tools=[LINT],
+        metavar="FILE",
+        help="The config file. Default: the nearest heyllm.yaml, here or above.",
+    ),
+    Flag(
+        "--profile",
+        tools=[LINT],
+        metavar="NAME",
+        help="Merge this profile over the config. Default: $HEYLLM_PROFILE.",
+    ),
+    Flag("--only", tools=[LINT], **_names("Select these layers.", "LAYERS")),
+    Flag(
+        "--grep",
+        tools=[LINT],
+        multiple=True,
+        metavar="PATTERN",
+        help="Select cases whose name matches, in any letter case. Repeatable.",
+    ),
+    Flag("--id", tools=[LINT], **_names("Select cases by name or by layer/name.", "IDS")),
+    Flag("--tags", "--tag", tools=[LINT], **_names("Select cases with any of these tags.", "TAGS")),
+    Flag("--exclude-tag", tools=[LINT], **_names("Leave out cases with any of these.", "TAGS")),
+    Flag(
+        "--check",
+        tools=[LINT],
+        alone=True,
+        is_flag=True,
+        help="Print a summary of each layer in place of the stream.",
+    ),
+    Flag("--schema", tools=[LINT], alone=True, is_flag=True, help="Print the suite's JSON Schema."),
+    Flag(
+        "--root",
+        tools=[EXEC],
+        type=click.Path(exists=True, file_okay=False),
+        metavar="DIR",
+        help="Use this project root in place of the one in the case records.",
+    ),
+    Flag("--keep-going", tools=[EXEC], is_flag=True, help="Run later layers after a gate closes."),
+    Flag(
+        "--concurrency",
+        tools=[EXEC],
+        type=click.IntRange(1, 4096),
+        metavar="N",
+        help="Run this many cases at once, in every layer.",
+    ),
+    Flag(
+        "--max-spend",
+        tools=[EXEC],
+        type=click.IntRange(0),
+        metavar="TOKENS",
+        help="Make no further model call once this many tokens are spent.",
+    ),
+    Flag("--strict", tools=[REPORT], is_flag=True, help="Fail on red in warn-only layers too."),
+    Flag(
+        "--partial",
+        tools=[REPORT],
+        is_flag=True,
+        help="Judge a stream that lost records by what is left, and label it PARTIAL.",
+    ),
+    Flag(
+        "--report",
+        tools=[REPORT],
+        multiple=True,
+        type=click.Choice(["jsonl"]),
+        help="Also write this format, to its --report-file or else to stdout. Repeatable.",
+    ),
+    Flag(
+        "--report-file",
+        tools=[REPORT],
+        multiple=True,
+        metavar="FILE",
+        help="Where the --report in the same position goes. Repeatable.",
+    ),
+    Flag("-v", "--verbose", tools=[REPORT], is_flag=True, help="Show replies and output in full."),
+    Flag("--no-color", tools=[REPORT], is_flag=True, help="Use no colour. So does $NO_COLOR."),
+)
+
+
+def options_for(*tools: str, launcher: bool = False) -> list[click.Parameter]:
+    return [
+        flag.option()
+        for flag in FLAGS
+        if flag.tools.intersection(tools) and not (launcher and flag.alone)
+    ]
+
+
+def arguments_for(tool: str, values: Mapping[str, Any]) -> list[str]:
+    return [
+        word
+        for flag in FLAGS
+        if tool in flag.tools and flag.key in values
+        for word in flag.arguments(values[flag.key])
+    ]
+
+
+def command(name: str, example: str, **settings: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A click command with the flags of the tool `name`, `--version`, `-h` and an example."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        function = click.version_option(__version__, message="%(prog)s %(version)s")(function)
+        return click.command(
+            name,
+            params=options_for(name),
+            epilog=example_text(example),
+            context_settings=CONTEXT,
+            **settings,
+        )(function)
+
+    return decorate
+
+
+def example_text(example: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in example.splitlines())
+
+
+def require_input(files: Iterable[str]) -> None:
+    """A filter that would sit waiting on a terminal shows its usage."""
+    if not tuple(files) and os.isatty(0):
+        click.echo(click.get_current_context().get_help(), file=sys.stderr)
+        raise click.exceptions.Exit(2)

@@ -1,0 +1,43 @@
+"""Pairs `--report` with `--report-file`. The launcher checks them too, before any call is made."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from heyllm_core.errors import Refusal
+
+STDOUT = "-"
+
+
+def destinations(
+    formats: Sequence[str], files: Sequence[str], inputs: Sequence[str] = ()
+) -> list[tuple[str, str]]:
+    """Each format with the path that it goes to, which is known to be writable."""
+    if len(files) > len(formats):
+        raise Refusal(f"--report-file {files[-1]} has no format; add one, as in --report jsonl")
+    paths = [*files, *[STDOUT] * (len(formats) - len(files))]
+    if paths.count(STDOUT) > 1:
+        raise Refusal("only one --report can go to stdout; give the others a --report-file")
+    taken = {os.path.realpath(path) for path in inputs}
+    for path in paths:
+        if path == STDOUT:
+            continue
+        if os.path.realpath(path) in taken:
+            raise Refusal(f"--report-file {path} is also an input or another report; rename it")
+        taken.add(os.path.realpath(path))
+        _check_writable(Path(path))
+    return list(zip(formats, paths, strict=True))
+
+
+def _check_writable(path: Path) -> None:
+    try:
+        if path.is_fifo():  # opening and closing it would end its reader
+            return
+        existed = os.path.lexists(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.open("ab").close()
+        if not existed:
+            path.unlink()
+    except OSError as error:
+        cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
+        raise Refusal(f"cannot write --report-file {path}: {cause}") from error

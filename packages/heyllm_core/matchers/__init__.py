@@ -1,0 +1,1 @@
+"""The one language in which every kind states its expectations."""

@@ -1,0 +1,57 @@
+"""Whether a spec asks for something to be there, or for something not to be.
+
+A reply that is empty or cut short satisfies any check for absence, and proves none of them.
+"""
+
+from typing import Any
+
+from heyllm_core.matchers.match import is_matcher
+
+_FORBIDDING = ("$notPattern", "$notContains", "$ne", "$maxLength")
+
+
+def forbids(spec: Any) -> bool:
+    """True if any part of `spec` is a check for absence."""
+    if is_matcher(spec):
+        return any(_operator_forbids(name, operand) for name, operand in spec.items())
+    if isinstance(spec, dict | list):
+        return any(map(forbids, spec.values() if isinstance(spec, dict) else spec))
+    return False
+
+
+def demands(spec: Any) -> bool:
+    """True if any part of `spec` is a check for presence."""
+    if is_matcher(spec):
+        return any(_operator_demands(name, operand) for name, operand in spec.items())
+    if isinstance(spec, dict):
+        return any(map(demands, spec.values()))
+    return True
+
+
+def wants_empty(spec: Any) -> bool:
+    """True if `spec` asks in so many words for empty text."""
+    if not is_matcher(spec):
+        return False
+    return (
+        spec.get("$eq") == ""
+        or "" in spec.get("$in", ())
+        or 0 in (spec.get("$length"), spec.get("$maxLength"))
+        or spec.get("$pattern") in ("^$", r"^\s*$")
+        or any(map(wants_empty, [*spec.get("$any", ()), *spec.get("$all", ())]))
+    )
+
+
+def _operator_forbids(name: str, operand: Any) -> bool:
+    if name == "$pattern":
+        return "(?!" in operand or ("[^" in operand and operand.endswith("$"))
+    if name in ("$any", "$all", "$some", "$every"):
+        return forbids(operand)
+    return name in _FORBIDDING or (name == "$exists" and not operand)
+
+
+def _operator_demands(name: str, operand: Any) -> bool:
+    if name in ("$any", "$all"):
+        return (all if name == "$any" else any)(map(demands, operand))
+    if name in ("$some", "$every"):
+        return True
+    return name != "$flags" and not _operator_forbids(name, operand)

@@ -1,0 +1,84 @@
+"""The `$schema` matcher. jsonschema is slow to import, so that waits until it is used."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from heyllm_core.errors import Unverified, nearest
+from heyllm_core.stream.records import Failure
+from heyllm_core.suite.templates import dotted
+from heyllm_core.text.display import excerpt, show
+
+_MOST_VIOLATIONS = 10
+_ONE = ("items", "additionalProperties", "contains", "not", "if", "then", "else", "propertyNames")
+_MANY = ("properties", "patternProperties", "$defs", "definitions", "allOf", "anyOf", "oneOf")
+_OTHER_KEYWORDS = (
+    "then else minContains maxContains title description default examples deprecated readOnly "
+    "writeOnly definitions nullable example $schema $id $defs $anchor $comment"
+).split()
+
+
+def _dialect(schema: Any) -> Any:
+    import jsonschema
+
+    return jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+
+
+def problem(schema: Any) -> str | None:
+    """Why `schema` cannot serve as a check, if it cannot."""
+    import jsonschema
+
+    if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
+        return "must be a JSON Schema, written as a mapping"
+    dialect = _dialect(schema)
+    try:
+        dialect.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        return f"is not a valid JSON Schema at '{dotted(tuple(error.path))}': {error.message}"
+    known = [*dialect.VALIDATORS, *_OTHER_KEYWORDS]
+    for part in _subschemas(schema):
+        if not str(part.get("$ref", "#")).startswith("#"):
+            return f"refers to {part['$ref']}, but only local refs (#/...) are followed"
+        # JSON Schema ignores keywords that it does not know, so a typo would check nothing.
+        for key in part:
+            if key not in known and (close := nearest(key, dialect.VALIDATORS)):
+                return f"has the unknown keyword '{key}'; did you mean '{close}'?"
+    if not any(key in dialect.VALIDATORS for key in schema):
+        return "accepts every value, so it checks nothing; add `type` or `required`"
+    return None
+
+
+def _subschemas(schema: Any) -> Iterator[dict[str, Any]]:
+    if not isinstance(schema, dict):
+        return
+    yield schema
+    for key in _ONE:
+        yield from _subschemas(schema.get(key))
+    for key in (*_MANY, "prefixItems"):
+        group = schema.get(key)
+        if isinstance(group, dict | list):
+            for inner in group.values() if isinstance(group, dict) else group:
+                yield from _subschemas(inner)
+
+
+def violations(schema: Any, value: Any, path: str) -> list[Failure]:
+    import referencing
+    import referencing.exceptions
+
+    dialect = _dialect(schema)
+    # An empty registry, so that nothing is ever fetched.
+    validator = dialect(
+        schema, registry=referencing.Registry(), format_checker=dialect.FORMAT_CHECKER
+    )
+    try:
+        errors = list(itertools.islice(validator.iter_errors(value), _MOST_VIOLATIONS))
+    except (referencing.exceptions.Unresolvable, RecursionError) as error:
+        raise Unverified(f"$schema has a ref that leads nowhere: {error}", path) from error
+    return [
+        Failure(
+            dotted((path, *error.absolute_path)),
+            "does not fit the schema: "
+            + excerpt(error.message.replace(repr(error.instance), show(error.instance), 1), 300),
+        )
+        for error in errors
+    ]

@@ -1,0 +1,114 @@
+"""Finds specs that are malformed, or that no value could ever fail."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from heyllm_core.errors import suggest
+from heyllm_core.matchers import schemas
+from heyllm_core.matchers.match import OPERATORS, as_list, is_matcher
+from heyllm_core.matchers.patterns import BadPattern, compile_pattern
+from heyllm_core.suite.templates import PLACEHOLDER, KeyPath
+from heyllm_core.text.jsontext import is_number, type_name
+
+Problem = tuple[KeyPath, str]
+
+_TYPES = ("string", "number", "boolean", "object", "array", "null")
+_NOTHING = "so it checks nothing"
+
+
+def spec_problems(spec: Any, path: KeyPath, *, prose: bool = False) -> Iterator[Problem]:
+    """Problems of a whole spec. `prose` is for `text`, `stdout` and `stderr`."""
+    if spec == {}:
+        fix = "give a string or a matcher" if prose else "add a key, or use {$type: object}"
+        yield path, f"is empty, {_NOTHING}; {fix}"
+    elif prose and spec == "":
+        yield path, f'every text contains "", {_NOTHING}; for empty text use {{$eq: ""}}'
+    elif prose and not isinstance(spec, str) and not is_matcher(spec):
+        fixes = {"array": "use {$contains: [...]}", "object": "matchers start with $"}
+        fix = fixes.get(type_name(spec), "put it in quotes")
+        yield path, f"is compared with text, and no {type_name(spec)} can match that; {fix}"
+    else:
+        yield from _nested(spec, path, prose)
+
+
+def pattern_problem(source: Any, flags: Any, *, required: bool) -> str | None:
+    if not isinstance(source, str) or not isinstance(flags, str):
+        return "a pattern and its flags must be strings; put them in quotes"
+    try:
+        pattern = compile_pattern(PLACEHOLDER.sub("x", source), flags)
+    except BadPattern as error:
+        return f"bad pattern /{source}/{flags}: {error}"
+    if pattern.matches_anything:
+        outcome = _NOTHING if required else "so it can never pass"
+        return f"/{source}/ matches any text, {outcome}; look for a stray |, * or ?"
+    return None
+
+
+def _nested(spec: Any, path: KeyPath, prose: bool = False) -> Iterator[Problem]:
+    if is_matcher(spec):
+        yield from _matcher(spec, path, prose)
+    elif isinstance(spec, dict | list):
+        for step, inner in spec.items() if isinstance(spec, dict) else enumerate(spec):
+            yield from _nested(inner, (*path, step))
+
+
+def _matcher(spec: dict[str, Any], path: KeyPath, prose: bool) -> Iterator[Problem]:
+    for name, operand in spec.items():
+        here = (*path, name)
+        if not name.startswith("$"):
+            yield here, "is a plain key among matchers; split them, as in {$all: [{...}, {...}]}"
+        elif name == "$flags":
+            if "$pattern" not in spec and "$notPattern" not in spec:
+                yield here, "applies only to $pattern and $notPattern; add one of them"
+        elif name not in OPERATORS:
+            yield here, f"unknown matcher '{name}'; {suggest(name, [*OPERATORS, '$flags'])}"
+        elif name in ("$pattern", "$notPattern"):
+            flags = spec.get("$flags", "")
+            if problem := pattern_problem(operand, flags, required=name == "$pattern"):
+                yield here, problem
+        elif name in ("$any", "$all", "$some", "$every", "$contains", "$notContains"):
+            yield from _container(name, operand, here, prose)
+        elif problem := _operand_problem(name, operand):
+            yield here, problem
+
+
+def _container(name: str, operand: Any, path: KeyPath, prose: bool) -> Iterator[Problem]:
+    if name in ("$some", "$every"):
+        yield from spec_problems(operand, path)
+    elif operand == []:
+        yield path, f"is an empty list, {_NOTHING}; add an item"
+    elif name in ("$any", "$all"):
+        if not isinstance(operand, list):
+            other = "$every" if name == "$all" else "$some"
+            yield path, f"takes a list of specs for one value; for array elements use {other}"
+            return
+        for index, inner in enumerate(operand):
+            yield from spec_problems(inner, (*path, index), prose=prose)
+    else:
+        for index, item in enumerate(as_list(operand)):
+            here = (*path, index) if isinstance(operand, list) else path
+            if item in ("", {}):
+                yield here, f"is empty, {_NOTHING}; say what to look for"
+            yield from _nested(item, here)
+
+
+def _operand_problem(name: str, operand: Any) -> str | None:
+    if name in ("$eq", "$ne"):
+        return None
+    if name == "$schema":
+        is_ref = isinstance(operand, str) and operand.startswith(("file:", "exec:"))
+        return None if is_ref else schemas.problem(operand)
+    if isinstance(operand, str) and PLACEHOLDER.fullmatch(operand):
+        return None  # checked again once it is filled in
+    if name == "$in":
+        return None if isinstance(operand, list) and operand else "takes a list of values"
+    if name == "$exists":
+        return None if isinstance(operand, bool) else "takes true or false"
+    if name == "$type":
+        known = operand is None or operand in _TYPES
+        return None if known else f"unknown type; {suggest(str(operand), _TYPES)}"
+    if name in ("$length", "$minLength", "$maxLength"):
+        if not is_number(operand) or operand < 0 or operand % 1:
+            return "takes a whole number, 0 or more"
+        return f"is 0, {_NOTHING}; raise it" if name == "$minLength" and not operand else None
+    return None if is_number(operand) else f"takes a number, not a {type_name(operand)}"

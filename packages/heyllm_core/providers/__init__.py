@@ -1,0 +1,1 @@
+"""Models behind one interface. Each wire format is one module."""

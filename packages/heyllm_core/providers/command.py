@@ -1,0 +1,53 @@
+"""A program as a model: the prompt on its stdin, the answer on its stdout."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from heyllm_core.matchers.paths import MISSING, lookup
+from heyllm_core.providers.types import Message, ProviderError, Reply, Request, Settings
+from heyllm_core.runtime import processes
+from heyllm_core.text import encoding, jsontext
+from heyllm_core.text.display import show
+
+
+def command_of(
+    settings: Settings, argv: list[str], root: Path, env: Mapping[str, str]
+) -> processes.Command:
+    own = {name: jsontext.as_text(value) for name, value in settings.get("env", {}).items()}
+    timeout = settings.get("timeoutMs", 300_000) / 1000
+    return processes.Command(argv, root / settings.get("cwd", "."), {**env, **own}, timeout)
+
+
+def ask(settings: Settings, request: Request, root: Path, env: Mapping[str, str]) -> Reply:
+    argv = [settings["command"], *map(jsontext.as_text, settings.get("args", ()))]
+    try:
+        finished = processes.run(
+            command_of(settings, argv, root, env), encoding.encode(_prompt(request))
+        )
+    except processes.CannotStart as error:
+        hint = "; put its arguments under `args`" if " " in argv[0] else ""
+        raise ProviderError(f"{error}{hint}") from error
+    if finished.code or finished.timed_out_after:
+        raise ProviderError(f"the command {finished.complaint()}", retry="retries" in settings)
+    text = encoding.decode(finished.stdout, strict=False).strip()
+    return Reply(_pick(text, settings["outputPath"]) if "outputPath" in settings else text)
+
+
+def _prompt(request: Request) -> str:
+    sections = [("system", request.system)] if request.system else []
+    for turn in request.turns:
+        if isinstance(turn, Message):
+            sections.append((turn.role, turn.content))
+        elif isinstance(turn, Reply):
+            sections.append(("assistant", turn.text))
+    return "\n\n".join(f"[{role.upper()}]\n{text}" for role, text in sections)
+
+
+def _pick(output: str, path: str) -> str:
+    try:
+        value = lookup(jsontext.loads(output), path)
+    except ValueError as error:
+        raise ProviderError(f"outputPath needs JSON, but got {show(output)}") from error
+    if value is MISSING or value is None:
+        raise ProviderError(f"outputPath '{path}' finds nothing in {show(output)}")
+    return jsontext.as_text(value)

@@ -1,0 +1,158 @@
+"""What every provider takes and returns, whatever its wire format."""
+
+import enum
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from heyllm_core.errors import Unverified
+from heyllm_core.stream.records import Record
+from heyllm_core.text import jsontext
+
+Settings = Mapping[str, Any]  # a provider's keys from heyllm.yaml, and its `name`
+
+
+class Finish(enum.StrEnum):
+    STOP = "stop"
+    LENGTH = "length"
+    REFUSED = "refused"
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    calls: int = 0
+    unmetered: int = 0  # calls that came without figures
+
+    @classmethod
+    def of_call(cls, figures: Any, inputs: Sequence[str], outputs: Sequence[str]) -> Self:
+        """One call's usage: the sums of the named fields, any of which may be missing."""
+        figures = figures if isinstance(figures, dict) else {}
+        sides = [
+            [
+                int(n)
+                for name in names
+                if jsontext.is_number(n := figures.get(name)) and 0 <= n < 1e15
+            ]
+            for names in (inputs, outputs)
+        ]
+        return cls(sum(sides[0]), sum(sides[1]), 1, int(not all(sides)))
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        names = ("inputTokens", "outputTokens", "calls", "unmetered")
+        return cls(*(record.get(name, 0) for name in names))
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.calls + other.calls,
+            self.unmetered + other.unmetered,
+        )
+
+    def record(self) -> Record:
+        return {
+            "inputTokens": self.input_tokens,
+            "outputTokens": self.output_tokens,
+            "calls": self.calls,
+            "unmetered": self.unmetered,
+        }
+
+
+UNMETERED = Usage(calls=1, unmetered=1)
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str | None
+    name: str
+    args: Any
+    malformed: bool = False  # `args` is what the model sent in place of a JSON object
+
+    @classmethod
+    def parse(cls, call_id: Any, name: Any, arguments: Any) -> Self:
+        if not isinstance(name, str) or not name:
+            raise ProviderError("the reply holds a tool call without a name")
+        args = {} if arguments in (None, "") else arguments
+        if isinstance(args, str):
+            try:
+                args = jsontext.loads(args)
+            except ValueError:
+                args = None
+        malformed = not isinstance(args, dict)
+        return cls(call_id, name, arguments if malformed else args, malformed)
+
+    def record(self) -> Record:
+        flag = {"malformed": True} if self.malformed else {}
+        return {"name": self.name, "args": self.args, **flag}
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str  # system, user or assistant
+    content: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    calls: Sequence[ToolCall] = ()
+    finish: Finish = Finish.STOP
+    reason: str | None = None  # the provider's own word for how it ended
+    model: str | None = None  # the version that was served
+    raw: Any = None  # the turn as it came, with the signatures that must be sent back
+    paused: bool = False  # the provider wants it sent back so that it can go on
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class ToolResults:
+    results: Sequence[tuple[ToolCall, Any]]
+
+
+Turn = Message | Reply | ToolResults
+
+
+@dataclass(frozen=True)
+class Request:
+    turns: Sequence[Turn]
+    system: str | None = None
+    tools: Sequence[Mapping[str, Any]] = ()
+    temperature: float | None = None
+    max_tokens: int | None = None
+    json: bool = False
+    schema: Mapping[str, Any] | None = None
+
+    def split_system(self) -> tuple[str, list[Turn]]:
+        """All system text and the other turns, for formats that keep the two apart."""
+        inline = [t for t in self.turns if isinstance(t, Message) and t.role == "system"]
+        texts = filter(None, [self.system, *(turn.content for turn in inline)])
+        return "\n\n".join(texts), [turn for turn in self.turns if turn not in inline]
+
+
+@dataclass(frozen=True)
+class Payload:
+    url: str
+    body: dict[str, Any]
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+class ProviderError(Unverified):
+    def __init__(
+        self,
+        message: str,
+        *,
+        status: int | None = None,
+        retry: bool = False,
+        delay: float | None = None,
+    ) -> None:
+        super().__init__(message, "provider")
+        self.status = status
+        self.retry = retry
+        self.delay = delay  # the server's own hint, in seconds

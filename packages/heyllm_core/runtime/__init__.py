@@ -1,0 +1,1 @@
+"""The outside world: child processes, HTTP, environment variables and threads."""

@@ -1,0 +1,1 @@
+"""The JSON Lines stream that joins the tools, and its proof of completeness."""

@@ -1,0 +1,62 @@
+"""The vocabulary of the stream. Records stay dicts, so fields that we do not know pass through."""
+
+import enum
+import os
+import time
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+PROTOCOL = 1
+
+Record = dict[str, Any]
+
+
+class Status(enum.StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNVERIFIED = "unverified"
+    INCONCLUSIVE = "inconclusive"
+    SKIPPED = "skipped"
+    HALTED = "halted"
+    PENDING = "pending"
+
+
+RED = (Status.FAIL, Status.INCONCLUSIVE)
+
+
+@dataclass(frozen=True)
+class Failure:
+    path: str
+    message: str
+    expected: str | None = None
+    actual: str | None = None
+    detail: str | None = None  # further lines for a person to read
+
+    @classmethod
+    def between(cls, path: str, expected: str, actual: str) -> Self:
+        return cls(path, f"expected {expected}, got {actual}", expected, actual)
+
+    def under(self, prefix: str) -> Self:
+        return replace(self, path=f"{prefix}, {self.path}" if self.path else prefix)
+
+    def record(self) -> Record:
+        return {key: value for key, value in vars(self).items() if value is not None}
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(4).hex()}"
+
+
+def notice(level: str, message: str, **fields: Any) -> Record:
+    """`level` is info, warning or error. An error makes the run NOT VERIFIED."""
+    return {"type": "notice", "level": level, "message": message, **fields}
+
+
+def is_error(record: Record) -> bool:
+    return bool(record["type"] == "notice" and record["level"] == "error")
+
+
+def layer_of(record: Record) -> Record:
+    """The layer of a case or result. One that lost it counts as gated, which is the safe side."""
+    layer: Record | None = record.get("case", record).get("layer")
+    return layer or {"name": record["id"].partition("/")[0], "position": 0, "gate": True}

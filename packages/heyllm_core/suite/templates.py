@@ -1,0 +1,118 @@
+"""The syntax of refs and `{{NAME}}` placeholders, and what each place in a case makes of them."""
+
+import enum
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+PLACEHOLDER = re.compile(r"\{\{ *([^\W\d][\w.-]*) *\}\}")
+
+KeyPath = tuple[str | int, ...]
+
+
+class Role(enum.Enum):
+    PROSE = enum.auto()  # an unknown name stays literal
+    DATA = enum.auto()  # as PROSE, and a placeholder that is the whole value keeps its type
+    URL = enum.auto()
+    SHELL = enum.auto()
+    EXACT = enum.auto()  # a header, argument or path: an unknown name is an error
+
+
+class Ref(NamedTuple):
+    scheme: str  # "file" or "exec"
+    target: str
+
+
+class Yields(enum.Enum):
+    """What a place wants from a ref."""
+
+    TEXT = enum.auto()
+    MESSAGE = enum.auto()  # as TEXT, but people write here, so the syntax is narrower
+    VALUE = enum.auto()  # parsed if it is a .json file
+    JSON = enum.auto()  # always parsed
+    BYTES = enum.auto()
+
+
+_REFS: dict[KeyPath, Yields] = {
+    ("system",): Yields.TEXT,
+    ("prompt",): Yields.MESSAGE,
+    ("messages", "*", "content"): Yields.MESSAGE,
+    ("messages", "*", "user"): Yields.MESSAGE,
+    ("messages", "*", "assistant"): Yields.MESSAGE,
+    ("conversation", "*", "user"): Yields.MESSAGE,
+    ("tools",): Yields.JSON,
+    ("toolResponses",): Yields.JSON,
+    ("params", "responseSchema"): Yields.JSON,
+    ("params", "toolResponseDefault"): Yields.VALUE,
+    ("compare", "left"): Yields.BYTES,
+    ("compare", "right"): Yields.BYTES,
+}
+_EXACT = frozenset({"args", "cwd", "env", "file", "files", "headers", "method", "model"})
+_DATA = frozenset({"json", "jsonPath", "toolArgs", "toolResponses", "status", "exitCode"})
+
+
+def is_literal(value: Any) -> bool:
+    return isinstance(value, dict) and len(value) == 1 and isinstance(value.get("literal"), str)
+
+
+def without_literals(value: Any) -> Any:
+    if is_literal(value):
+        return value["literal"]
+    if isinstance(value, dict):
+        return {key: without_literals(item) for key, item in value.items()}
+    return [without_literals(item) for item in value] if isinstance(value, list) else value
+
+
+def yields_at(path: KeyPath) -> Yields | None:
+    """What a ref at this place of a case must yield; None where refs are plain text."""
+    if path[-1:] == ("$schema",) and "expect" in path and path.count("$schema") == 1:
+        return Yields.JSON
+    if len(path) == 2 and path[0] == "toolResponses":
+        return Yields.VALUE
+    return _REFS.get(tuple("*" if isinstance(step, int) else step for step in path))
+
+
+def ref_at(path: KeyPath, value: Any, *, captured: bool = False) -> Ref | None:
+    """The ref that `value` is, if any. What a user typed into a `captured` case never is one."""
+    if not isinstance(value, str) or not value.startswith(("file:", "exec:")):
+        return None
+    wanted = yields_at(path)
+    if wanted is None:
+        return None
+    if wanted is Yields.MESSAGE and (captured or re.match(r"\w+:(\s|//|$)", value)):
+        return None
+    return Ref(value[:4], value[5:].strip())
+
+
+def role_at(path: KeyPath, kind: str, ref: Ref | None = None) -> Role:
+    """How text is filled in at this place of a case, or of a provider if `kind` is "provider"."""
+    if ref:
+        return Role.SHELL if ref.scheme == "exec" else Role.EXACT
+    if path[0] == "request":
+        path = path[1:]
+    head = path[0] if path else ""
+    if head in ("url", "baseUrl"):
+        return Role.URL
+    if head in ("command", "fingerprint"):
+        return Role.SHELL if kind == "exec" else Role.EXACT
+    if head in _EXACT:
+        return Role.EXACT
+    return Role.DATA if _DATA.intersection(path) else Role.PROSE
+
+
+def strings(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
+    """Every string in `value` that may be a ref or a template, keys included."""
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from strings(item, (*path, index))
+    elif isinstance(value, dict) and not is_literal(value):
+        for key, item in value.items():
+            if "{{" in key:
+                yield (*path, key), key
+            yield from strings(item, (*path, key))
+
+
+def dotted(path: KeyPath) -> str:
+    return "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in path).removeprefix(".")

@@ -1,0 +1,51 @@
+"""Runs a shell command, such as an existing test runner."""
+
+from typing import Any
+
+from heyllm_core.errors import Unverified
+from heyllm_core.matchers.match import match
+from heyllm_core.runtime import processes
+from heyllm_core.stream.records import Failure
+from heyllm_core.text import encoding
+from heyllm_core.text.display import excerpt
+from heyllm_exec import bodies
+from heyllm_exec.context import Context
+from heyllm_exec.outcome import Outcome
+
+_TIMEOUT_MS = 300_000
+
+
+def run(spec: dict[str, Any], context: Context) -> Outcome:
+    if not spec["command"].strip():
+        raise Unverified("the command is empty once filled in", "command")
+    command = context.command(processes.Command.shell(spec["command"]), spec, _TIMEOUT_MS)
+    try:
+        finished = processes.run(command)
+    except processes.CannotStart as error:
+        raise Unverified(str(error), "command") from error
+    stdout, stderr = (
+        encoding.decode(out, strict=False) for out in (finished.stdout, finished.stderr)
+    )
+    expect = spec.get("expect", {})
+    if finished.timed_out_after:
+        message = (
+            f"timed out after {command.timeout * 1000:.0f} ms; raise timeoutMs if it needs more"
+        )
+        failures = [Failure("command", message)]
+    elif finished.code == processes.COULD_NOT_MEASURE and expect.get("exitCode") != finished.code:
+        raise Unverified(f"could not measure: the command {finished.complaint()}", "command")
+    else:
+        failures = [
+            *match(expect.get("exitCode", 0), finished.code, "exitCode"),
+            *bodies.check_text(expect, "stdout", stdout),
+            *bodies.check_text(expect, "stderr", stderr),
+            *bodies.check_json(
+                expect, stdout, required="stdout" if spec.get("parseStdout") else ""
+            ),
+        ]
+    return Outcome.of(
+        failures,
+        exitCode=finished.code,
+        stdout=excerpt(stdout, bodies.KEPT, around=len(stdout)),
+        stderr=excerpt(stderr, bodies.KEPT, around=len(stderr)),
+    )

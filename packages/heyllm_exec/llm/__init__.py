@@ -1,0 +1,1 @@
+"""Talking to a model, and checking what it said."""

@@ -1,0 +1,90 @@
+"""Turns a case as written into the inputs and checks that really run."""
+
+from typing import Any
+
+from heyllm_core.errors import CaseError, Unverified
+from heyllm_core.suite.expectations import check_problems
+from heyllm_core.suite.templates import (
+    KeyPath,
+    Ref,
+    Role,
+    Yields,
+    dotted,
+    is_literal,
+    ref_at,
+    role_at,
+    yields_at,
+)
+from heyllm_core.text.jsontext import as_text
+from heyllm_exec import refs
+from heyllm_exec.context import Context
+from heyllm_exec.templating import Scope
+
+
+def scope_of(context: Context) -> Scope:
+    case, layer = context.case, context.case["layer"]
+    declared = {name: context.environment.get(name) for name in layer.get("env", ())}
+    if unset := [name for name, value in declared.items() if value is None]:
+        message = f"layer '{layer['name']}' declares {', '.join(unset)}, which is not set"
+        raise Unverified(f"{message}; export it, or put it in .env", "env")
+    trusted = {name: as_text(value) for name, value in (declared | layer.get("vars", {})).items()}
+    saved = context.session.saved.collect(case["id"], case.get("needs", {}))
+    return Scope(trusted, saved, context.shell_values)
+
+
+def resolve(context: Context) -> dict[str, Any]:
+    """The case's spec with placeholders and refs filled in. Also resolves its providers."""
+    scope, case = scope_of(context), context.case
+    for role, settings in case.get("providers", {}).items():
+        context.providers[role] = _Resolver(context, scope, "provider").value(settings, ())
+    resolver = _Resolver(context, scope, case["kind"])
+    resolved: dict[str, Any] = resolver.value(case["spec"], ())
+    if resolver.filled:
+        # `text: "{{ANSWER}}"` checks nothing if ANSWER turns out to be empty.
+        for path, message in check_problems(resolved):
+            raise Unverified(f"once filled in, {message}", dotted(path))
+    return resolved
+
+
+class _Resolver:
+    def __init__(self, context: Context, scope: Scope, kind: str) -> None:
+        self._context = context
+        self._scope = scope
+        self._kind = kind
+        self._captured = "capturedAt" in context.case
+        self.filled = False  # whether a check differs from what lint saw
+
+    def value(self, value: Any, path: KeyPath) -> Any:
+        if isinstance(value, str):
+            return self._string(value, path)
+        if isinstance(value, list):
+            return [self.value(item, (*path, index)) for index, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        if is_literal(value):
+            return value["literal"]
+        return {
+            self._scope.fill(key, Role.PROSE): self.value(item, (*path, key))
+            for key, item in value.items()
+        }
+
+    def _string(self, text: str, path: KeyPath) -> Any:
+        ref = ref_at(path, text, captured=self._captured)
+        if ref is None and "{{" not in text:
+            return text
+        self.filled |= not {"expect", "forbid", "require"}.isdisjoint(path)
+        try:
+            if ref is None:
+                return self._scope.fill(text, role_at(path, self._kind))
+            ref = Ref(ref.scheme, self._scope.fill(ref.target, role_at(path, self._kind, ref)))
+            wanted = yields_at(path)
+            if wanted is None or wanted is Yields.BYTES:
+                return f"{ref.scheme}:{ref.target}"  # the kind fetches it
+            return refs.interpret(ref, fetch(ref, self._context), wanted)
+        except CaseError as error:
+            error.path = dotted(path)
+            raise
+
+
+def fetch(ref: Ref, context: Context) -> bytes:
+    return context.session.refs.fetch(ref, context.folder, context.root, context.child_env)

@@ -1,0 +1,157 @@
+"""Reads the stream, runs its cases layer by layer, and keeps the stream's framing honest.
+
+Cases that arrive without a `start` are a selection, and get a `start` and `end` from us. A
+`start` that arrives without its `end` is a loss, and never gets one.
+"""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from heyllm_core.cli.flags import EXEC
+from heyllm_core.errors import Refusal
+from heyllm_core.providers.budget import Budget
+from heyllm_core.runtime.workers import Workers
+from heyllm_core.stream.reader import Line
+from heyllm_core.stream.records import PROTOCOL, Record, Status, is_error, new_run_id, notice
+from heyllm_core.stream.writer import Writer
+from heyllm_core.text import jsontext
+from heyllm_exec import runner
+from heyllm_exec.context import Session
+from heyllm_exec.gates import Gates
+from heyllm_exec.kinds import KINDS
+from heyllm_exec.outcome import Outcome
+
+_CASE_FIELDS = ("kind", "layer", "source", "spec", "root")
+
+
+@dataclass(frozen=True)
+class Options:
+    root: str | None = None
+    keep_going: bool = False
+    concurrency: int | None = None
+    max_spend: int | None = None
+
+
+@dataclass
+class _Run:
+    id: str
+    suite: Any
+    session: Session
+    ours: bool  # we wrote its `start`
+    gates: Gates = field(default_factory=Gates)
+    layer: str | None = None
+    cases: int = 0
+
+
+class Scheduler:
+    def __init__(self, options: Options, out: Writer) -> None:
+        self._options = options
+        self._out = out
+        self._workers = Workers()
+        self._budget = Budget(options.max_spend)
+        self._run: _Run | None = None
+        self._upstream_failed = False
+
+    def consume(self, lines: Iterable[Line]) -> bool:
+        """Handle a whole stream. False if an earlier tool said in it that it had failed."""
+        empty = True
+        try:
+            for line in lines:
+                empty = False
+                if line.record is None:
+                    raise Refusal(line.problem)
+                self._handle(line.record, line.raw)
+            self._leave_run()
+        except Refusal:
+            self._workers.drain()  # calls that are paid for still get their results
+            raise
+        if empty:
+            raise Refusal("the input is empty: there is no case to run")
+        return not self._upstream_failed
+
+    def _handle(self, record: Record, raw: bytes) -> None:
+        if record["type"] == "case":
+            self._case(record, raw)
+            return
+        if record["type"] == "end" and self._run:
+            self._end(self._run, record)
+            return
+        if record["type"] == "start":
+            self._leave_run()
+            self._enter_run(record["run"], record.get("suite"), ours=False)
+        elif record["type"] == "result" and self._run:
+            self._run.gates.observe(record)
+        self._upstream_failed |= is_error(record)
+        self._out.forward(raw)
+
+    def _enter_run(self, run_id: str, suite: Any, *, ours: bool) -> _Run:
+        self._run = _Run(run_id, suite, Session(self._budget, self._options.root), ours)
+        return self._run
+
+    def _leave_run(self) -> None:
+        """The input has ended, or another run begins."""
+        run = self._run
+        if run and run.ours:
+            self._end(run, {"type": "end", "run": run.id, "cases": run.cases})
+        elif run:
+            self._workers.drain()
+            self._run = None
+            if not self._upstream_failed:
+                raise Refusal("the input stops without its `end`, so cases may have been lost")
+
+    def _end(self, run: _Run, record: Record) -> None:
+        self._workers.drain()
+        if not run.ours and record["run"] != run.id:
+            raise Refusal(f"run {run.id} is followed by the `end` of another run")
+        if self._budget.limit is not None and run.session.unmetered:
+            message = "--max-spend cannot count calls that come without usage figures"
+            self._out.write(notice("warning", message, tool=EXEC))
+        # After an earlier heyllm-exec the count stands: recounting would hide a lost result.
+        due = run.cases if run.ours else record.get("results", run.cases)
+        self._out.forward(jsontext.dumps({**record, "run": run.id, "results": due}))
+        self._run = None
+
+    def _frame(self, case: Record) -> _Run:
+        suite = case.get("suite") or {}
+        if self._run and (not self._run.ours or self._run.suite == suite.get("hash")):
+            return self._run
+        self._leave_run()
+        run = self._enter_run(new_run_id(), suite.get("hash"), ours=True)
+        start = {"type": "start", "protocol": PROTOCOL, "run": run.id, "suite": run.suite or run.id}
+        total = {"total": suite["cases"]} if "cases" in suite else {}
+        self._out.write({**start, **total, "pairs": suite.get("pairs", 1), "layers": []})
+        return run
+
+    def _case(self, case: Record, raw: bytes) -> None:
+        if missing := [name for name in _CASE_FIELDS if name not in case]:
+            raise Refusal(f"case {case['id']} has no '{missing[0]}'; take cases from heyllm-lint")
+        if case["kind"] not in KINDS:
+            raise Refusal(f"case {case['id']} is of the unknown kind '{case['kind']}'")
+        run, layer = self._frame(case), case["layer"]
+        run.cases += 1
+        if layer["name"] != run.layer:
+            self._workers.drain()
+            run.layer = layer["name"]
+        gated = not self._options.keep_going
+        if skip := case.get("skip"):
+            self._settle(case, Outcome(Status.SKIPPED, reason=skip if skip is not True else ""))
+        elif gated and (closed := run.gates.closed_before(layer["position"])):
+            self._settle(case, Outcome(Status.HALTED, reason=f"the gate of '{closed}' closed"))
+        elif gated and run.gates.undecided_before(layer["position"]):
+            self._out.forward(raw)
+        else:
+            run.session.admit(case)
+            limit = self._options.concurrency or layer.get("concurrency", 1)
+            self._workers.submit(functools.partial(self._execute, run, case), max(1, limit))
+
+    def _settle(self, case: Record, outcome: Outcome) -> None:
+        self._out.write(runner.result_of(case, outcome))
+
+    def _execute(self, run: _Run, case: Record) -> None:
+        result, notices = runner.run_case(case, run.session)
+        run.gates.observe(result)
+        self._out.write(result)
+        for level, message in notices:
+            self._out.write(notice(level, message, tool=EXEC, id=case["id"]))

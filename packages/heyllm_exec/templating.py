@@ -1,0 +1,76 @@
+"""Fills in `{{NAME}}`, once.
+
+The suite's author wrote `vars` and `env`, so those go in as they are. A saved value came from a
+server, so it stays text wherever it lands: percent-encoded in a URL, and in a shell command
+passed as an environment variable, which the shell never parses.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+from heyllm_core.errors import Unverified
+from heyllm_core.suite.templates import PLACEHOLDER, Role
+from heyllm_core.text.encoding import encode
+from heyllm_core.text.jsontext import as_text
+
+
+@dataclass
+class Scope:
+    trusted: Mapping[str, str]
+    foreign: Mapping[str, Any] = field(default_factory=dict)
+    shell_values: dict[str, str] = field(default_factory=dict)  # for the command's environment
+
+    def fill(self, text: str, role: Role) -> Any:
+        if "{{" not in text:
+            return text
+        whole = PLACEHOLDER.fullmatch(text)
+        if role is Role.DATA and whole and whole[1] in self.foreign:
+            return self.foreign[whole[1]]
+        filled, position = "", 0
+        for found in PLACEHOLDER.finditer(text):
+            filled += text[position : found.start()]
+            filled += self._value(found, role, filled)
+            position = found.end()
+        return filled + text[position:]
+
+    def _value(self, found: re.Match[str], role: Role, before: str) -> str:
+        name = found[1]
+        if name not in self.foreign:
+            if name not in self.trusted and role not in (Role.PROSE, Role.DATA):
+                raise Unverified(f"{found[0]} is not defined")
+            return self.trusted.get(name, found[0])
+        value = as_text(self.foreign[name])
+        if role is Role.URL and before:
+            # A client would resolve ".." against the path before it.
+            return quote(encode(value), safe="") if value.strip(".") else "%2E" * len(value)
+        if role is Role.SHELL:
+            variable = f"HEYLLM_VALUE_{len(self.shell_values)}"
+            self.shell_values[variable] = value
+            spelling = {"": '"${%s}"', '"': "${%s}", "'": "'\"${%s}\"'"}[_open_quote(before)]
+            return spelling % variable
+        return value
+
+
+def _open_quote(script: str) -> str:
+    """The quote that is open at the end of a piece of shell script, or ""."""
+    quotes = [""]  # one for each $( ... ) that we are inside
+    escaped = False
+    for index, char in enumerate(script):
+        if escaped:
+            escaped = False
+        elif quotes[-1] == "'":
+            quotes[-1] = "" if char == "'" else "'"
+        elif char == "\\":
+            escaped = True
+        elif char == "(" and script[index - 1 : index] == "$":
+            quotes.append("")
+        elif quotes[-1]:
+            quotes[-1] = "" if char == '"' else '"'
+        elif char == ")" and len(quotes) > 1:
+            quotes.pop()
+        elif char in "'\"":
+            quotes[-1] = char
+    return quotes[-1]

@@ -1,0 +1,3 @@
+"""heyllm-lint: YAML in, validated case records out. Private: use the command."""
+
+__all__: list[str] = []

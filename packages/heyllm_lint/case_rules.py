@@ -1,0 +1,93 @@
+"""What a schema cannot say about one case: that its keys fit together, and that it can fail."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from heyllm_core.matchers.patterns import BadPattern, compile_pattern
+from heyllm_core.matchers.validate import Problem
+from heyllm_core.suite.expectations import blocks
+from heyllm_core.suite.templates import ref_at
+
+Spec = dict[str, Any]
+
+_FILE_RULES = ("forbid", "require", "jsonValid", "yamlValid", "maxBytes")
+
+
+def no_check(kind: str, spec: Spec) -> str | None:
+    """The fix, if the case has no check of any kind."""
+    if kind == "static":
+        rules = [key for key in _FILE_RULES if spec.get(key, False) is not False]
+        checked = rules or spec.get("mustExist", True)
+        return None if checked else "add `forbid` or `require`, or drop `mustExist: false`"
+    if kind == "exec" or any(blocks(spec)) or "save" in spec:
+        return None
+    return "add `expect`"
+
+
+def shape_problems(kind: str, spec: Spec) -> Iterator[Problem]:
+    """`spec` has passed the schema, and its literals are unwrapped."""
+    yield from _RULES[kind](spec)
+    ignored = spec.get("fingerprintIgnore", [])
+    for source in ignored if isinstance(ignored, list) else [ignored]:
+        yield from _pattern(source, ("fingerprintIgnore",))
+
+
+def _pattern(source: str, path: tuple[str, ...]) -> Iterator[Problem]:
+    try:
+        compile_pattern(source)
+    except BadPattern as error:
+        yield path, f"bad pattern /{source}/: {error}"
+
+
+def _one_of(spec: Spec, *keys: str) -> Iterator[Problem]:
+    given = [key for key in spec if key in keys]
+    if not given:
+        yield (), f"the case needs one of: {', '.join(keys)}"
+    elif len(given) > 1:
+        yield (given[1],), f"cannot stand beside `{given[0]}`; keep one"
+
+
+def _static(spec: Spec) -> Iterator[Problem]:
+    yield from _one_of(spec, "file", "files", "compare")
+    if compare := spec.get("compare"):
+        for key in (key for key in (*_FILE_RULES, "mustExist") if key in spec):
+            yield (key,), "is not applied beside `compare`; move it to a case of its own"
+        if ref_at(("compare", "left"), compare["left"]) == ref_at(
+            ("compare", "right"), compare["right"]
+        ):
+            yield ("compare", "right"), "is the same ref as `left`, so it checks nothing"
+        if "sections" in compare:
+            yield from _pattern(compare["sections"], ("compare", "sections"))
+
+
+def _exec(spec: Spec) -> Iterator[Problem]:
+    if all(not line.strip() or line.lstrip()[0] == "#" for line in spec["command"].splitlines()):
+        yield ("command",), "is empty, so it checks nothing"
+
+
+def _http(spec: Spec) -> Iterator[Problem]:
+    request = spec["request"]
+    if "json" in request and "body" in request:
+        yield ("request", "body"), "cannot stand beside `json`; keep one"
+    if not re.match(r"(?i)https?://.|\{\{", request["url"]):
+        yield ("request", "url"), "must start with http://, https:// or a {{VARIABLE}}"
+
+
+def _llm(spec: Spec) -> Iterator[Problem]:
+    yield from _one_of(spec, "prompt", "messages", "conversation")
+    for index, message in enumerate(spec.get("messages", ())):
+        if set(message) not in ({"role", "content"}, {"user"}, {"assistant"}):
+            yield ("messages", index), "write {role, content}, {user: ...} or {assistant: ...}"
+    if isinstance(spec.get("tools"), list):
+        names = [tool["name"] for tool in spec["tools"]]
+        for index in (i for i, name in enumerate(names) if name in names[:i]):
+            yield ("tools", index, "name"), f"two tools are named '{names[index]}'; rename one"
+
+
+_RULES: dict[str, Callable[[Spec], Iterator[Problem]]] = {
+    "static": _static,
+    "exec": _exec,
+    "http": _http,
+    "llm": _llm,
+}

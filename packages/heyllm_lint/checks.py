@@ -1,0 +1,109 @@
+"""Runs the checks that a schema cannot make, over a loaded suite."""
+
+import os
+
+from heyllm_core.errors import suggest
+from heyllm_core.suite.expectations import blocks, check_problems
+from heyllm_core.suite.llm_inputs import unoffered_tools
+from heyllm_core.suite.templates import ref_at, strings, without_literals
+from heyllm_lint import case_rules, placeholders, prompts
+from heyllm_lint.model import KINDS, METADATA, Case, Layer, Suite
+from heyllm_lint.problems import Place, Problems
+from heyllm_lint.providers import KEY_IN_YAML, KEY_SHAPE
+
+_TOOL_CHECKS = ("toolCalled", "anyToolCalled", "notToolCalled", "toolArgs")
+_DEFAULTS = {key for kind in KINDS.values() for key in kind.inherits}
+
+
+def check_suite(suite: Suite, problems: Problems) -> None:
+    """What must hold of every case, selected or not."""
+    for layer in suite.layers:
+        _check_layer(layer, problems)
+        placeholders.check_layer(layer, suite.providers, problems)
+        for case in layer.cases:
+            _check_case(case, problems)
+            _check_providers(case, suite, problems)
+
+
+def check_runnable(
+    suite: Suite, selected: list[Case], problems: Problems, *, running: bool
+) -> None:
+    """What must hold only of the cases that are about to run."""
+    may_be_built = False  # an exec case may write a file that a later one refers to
+    for case in (case for case in selected if not case.skipped):
+        for role, name in case.provider_names.items():
+            profiles = suite.providers.profiles.get(name)
+            if profiles and name not in suite.providers.active:
+                message = f"only a profile defines '{name}'; pass --profile {' or '.join(profiles)}"
+                (problems.error if running else problems.warn)(
+                    _writer(case, role), (role,), message
+                )
+        if case.layer.kind != "static":
+            _check_files(case, problems, may_be_built)
+        may_be_built |= case.layer.kind == "exec"
+
+
+def _writer(case: Case, key: str) -> Place:
+    """Where a key that may be inherited is written."""
+    return case.place if key in case.place.value else case.layer.place
+
+
+def _check_layer(layer: Layer, problems: Problems) -> None:
+    for key in sorted(_DEFAULTS.intersection(layer.keys) - set(KINDS[layer.kind].inherits)):
+        problems.warn(layer.place, (key,), f"has no effect on {layer.kind} cases; remove it")
+    if "inputs" in layer.keys and layer.cases and not any(map(prompts.takes_prompt, layer.cases)):
+        problems.error(layer.place, ("inputs",), "binds nothing: no case here sends a prompt")
+    for name, value in layer.keys.get("vars", {}).items():
+        if KEY_SHAPE.search(str(value)):
+            problems.error(layer.place, ("vars", name), f"{KEY_IN_YAML}, and list it under `env`")
+    if not layer.cases and not problems.errors:
+        problems.warn(layer.place, (), f"layer '{layer.name}' has no cases")
+
+
+def _check_case(case: Case, problems: Problems) -> None:
+    written = without_literals({k: v for k, v in case.place.value.items() if k not in METADATA})
+    found = list(check_problems(written))
+    if str(case.metadata.get("skip")).lower() in ("no", "n", "off", "false") and case.skipped:
+        found.append((("skip",), "is text in YAML 1.2, and would skip the case; write false"))
+    if case.whole:
+        spec = without_literals(case.spec)
+        found += case_rules.shape_problems(case.layer.kind, spec)
+        if not case.skipped:
+            if fix := case_rules.no_check(case.layer.kind, spec):
+                found.append(((), f"case '{case.name}' checks nothing; {fix}"))
+            prompts.check_contract(case, problems)
+        if not isinstance(spec.get("tools"), str):
+            for (path, message), is_typo in unoffered_tools(spec):
+                (problems.error if is_typo else problems.warn)(case.place, path, message)
+    for path, message in found:
+        problems.error(case.place, path, message)
+
+
+def _check_providers(case: Case, suite: Suite, problems: Problems) -> None:
+    providers = suite.providers
+    if case.layer.kind == "llm" and not any(
+        "provider" in place.value for place in (case.place, case.layer.place)
+    ):
+        problems.error(case.layer.place, ("provider",), "is missing; name one of `providers`")
+    for role, name in case.provider_names.items():
+        if name not in providers.active and name not in providers.profiles:
+            fix = suggest(name, {*providers.active, *providers.profiles})
+            problems.error(_writer(case, role), (role,), f"no provider is named '{name}'; {fix}")
+    if providers.active.get(case.spec.get("provider", ""), {}).get("kind") == "command":
+        paths = [
+            (*path, k) for path, expect in blocks(case.spec) for k in _TOOL_CHECKS if k in expect
+        ]
+        for path in [("tools",)] if case.spec.get("tools") else paths:
+            problems.error(
+                case.place, path, "a command provider cannot call tools; use another kind"
+            )
+
+
+def _check_files(case: Case, problems: Problems, may_be_built: bool) -> None:
+    for path, text in strings(case.spec):
+        ref = ref_at(path, text, captured="capturedAt" in case.metadata)
+        if not ref or ref.scheme != "file" or "{{" in ref.target:
+            continue
+        if not os.path.isfile(case.place.file.parent / ref.target):
+            message = f"no file '{ref.target}'; paths start at the folder of this YAML file"
+            (problems.warn if may_be_built else problems.error)(case.place, path, message)

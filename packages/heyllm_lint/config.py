@@ -1,0 +1,140 @@
+"""Reads heyllm.yaml and its case files into a Suite, keeping whatever is sound.
+
+Broken parts are reported and left out, so that later checks can go on and trust what they see.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.errors import suggest
+from heyllm_core.matchers.match import as_list
+from heyllm_core.suite.globs import find_files
+from heyllm_core.suite.overlay import merged
+from heyllm_core.suite.templates import KeyPath
+from heyllm_lint import files, providers, schema
+from heyllm_lint.model import INHERITED_BY_ALL, KINDS, METADATA, Case, Layer, Providers, Suite
+from heyllm_lint.problems import Place, Problems
+
+
+def load(file: Path, profile: str | None, problems: Problems) -> Suite:
+    suite = Suite(file.parent, profile, {}, Providers(), [])
+    config = files.read(file, problems)
+    if config is None:
+        return suite
+    if not isinstance(config.value, dict):
+        problems.error(config, (), "a config must be a mapping with `layers`")
+        return suite
+    broken = schema.check("config", config, problems)
+    profiles = {
+        name: config.child("profiles", name)
+        for name in _mapping(config.value.get("profiles"))
+        if _is_sound(("profiles", name), broken)
+    }
+    if profile and profile not in (names := _mapping(config.value.get("profiles"))):
+        problems.error(config, ("profiles",), f"no profile '{profile}'; {suggest(profile, names)}")
+    suite.providers = providers.load(config, profiles, profile, problems)
+    suite.settings = base = _sound_keys(config.value.get("settings"), ("settings",), broken)
+    for name, place in profiles.items():
+        settings = merged(base, place.value.get("settings", {}))
+        faults = list(schema.violations("settings", settings))
+        for path, message in faults:
+            problems.error(place, ("settings", *path), message)
+        if name == profile and not faults:
+            suite.settings = settings
+    _load_layers(suite, config, broken, problems)
+    return suite
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _is_sound(path: KeyPath, broken: set[KeyPath]) -> bool:
+    return not any(fault[: len(path)] == path for fault in broken)
+
+
+def _sound_keys(value: Any, path: KeyPath, broken: set[KeyPath]) -> dict[str, Any]:
+    return {k: v for k, v in _mapping(value).items() if _is_sound((*path, k), broken)}
+
+
+def _load_layers(suite: Suite, config: Place, broken: set[KeyPath], problems: Problems) -> None:
+    listed = config.value.get("layers")
+    seen: dict[str, Case] = {}
+    for position, value in enumerate(listed if isinstance(listed, list) else ()):
+        keys = _sound_keys(value, ("layers", position), broken)
+        if "kind" not in keys:
+            continue
+        place = config.child("layers", position)
+        layer = Layer(keys.get("name", f"#{position + 1}"), keys["kind"], position, place, keys)
+        if any(other.name == layer.name for other in suite.layers):
+            problems.error(place, ("name",), f"two layers are named '{layer.name}'; rename one")
+            layer.name += f"#{position + 1}"
+        suite.layers.append(layer)
+        if "include" not in value and "cases" not in value and value.keys() == keys.keys():
+            problems.error(place, (), f"layer '{layer.name}' needs `include` or `cases`")
+        for case_place in _case_places(suite, layer, problems):
+            if case := _load_case(case_place, layer, problems):
+                _add(case, seen, problems)
+    if not suite.cases and not problems.errors:
+        problems.error(config, ("layers",), "the suite has no cases, so it verifies nothing")
+
+
+def _add(case: Case, seen: dict[str, Case], problems: Problems) -> None:
+    first = seen.setdefault(case.id, case)
+    if first is not case:
+        where = f"{os.path.relpath(first.place.file)}:{first.place.at[0]}"
+        message = f"repeated case name '{case.name}' (also at {where}); rename one"
+        problems.error(case.place, ("name",), message)
+    case.layer.cases.append(case)
+
+
+def _case_places(suite: Suite, layer: Layer, problems: Problems) -> Iterator[Place]:
+    holders = [layer.place] if "cases" in layer.keys else []
+    capture = suite.settings.get("capture", {}).get("file", "tests/captured.yaml")
+    capture = Path(os.path.normpath(suite.root / capture))
+    included: dict[Path, None] = {}
+    for index, pattern in enumerate(as_list(layer.keys.get("include", []))):
+        found = find_files(suite.root, pattern)
+        if not found and Path(os.path.normpath(suite.root / pattern)) != capture:
+            message = f"'{pattern}' matches no file; paths start at the config's folder"
+            problems.error(layer.place, ("include", index), message)
+        included |= dict.fromkeys(found)
+    for file in included:
+        holder = files.read(file, problems)
+        if holder and (holder.value is not None or file != capture):
+            holders += _case_file(holder, layer, problems)
+    for holder in holders:
+        for index in range(len(holder.value["cases"] or ())):
+            yield holder.child("cases", index)
+
+
+def _case_file(holder: Place, layer: Layer, problems: Problems) -> list[Place]:
+    if not isinstance(holder.value, dict):
+        problems.error(holder, (), "a case file must be a mapping; put its list under `cases:`")
+        return []
+    keys = _sound_keys(holder.value, (), schema.check("caseFile", holder, problems))
+    if keys.get("kind", layer.kind) != layer.kind:
+        message = f"is {keys['kind']}, but layer '{layer.name}' is {layer.kind}; fix its `include`"
+        problems.error(holder, ("kind",), message)
+        return []
+    return [holder] if "cases" in keys else []
+
+
+def _load_case(place: Place, layer: Layer, problems: Problems) -> Case | None:
+    if not isinstance(place.value, dict):
+        problems.error(place, (), "a case must be a mapping with a `name`")
+        return None
+    broken = schema.check(f"{layer.kind}Case", place, problems)
+    keys = _sound_keys(place.value, (), broken) if broken else place.value
+    inherited = (*KINDS[layer.kind].inherits, *INHERITED_BY_ALL)
+    return Case(
+        name=str(keys.get("name", f"{place.file}:{place.at}")),
+        layer=layer,
+        place=place,
+        metadata={key: keys[key] for key in METADATA if key in keys},
+        spec={key: layer.keys[key] for key in inherited if key in layer.keys}
+        | {key: value for key, value in keys.items() if key not in METADATA},
+        whole=not broken,
+    )

@@ -1,0 +1,99 @@
+"""A suite as lint holds it in memory."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from heyllm_lint.problems import Place
+
+
+class Kind(NamedTuple):
+    gate: bool
+    concurrency: int
+    inherits: tuple[str, ...] = ()  # layer keys that are defaults for its cases
+
+
+KINDS = {
+    "static": Kind(gate=True, concurrency=8),
+    "exec": Kind(gate=True, concurrency=1),
+    "http": Kind(gate=True, concurrency=1),
+    "llm": Kind(gate=False, concurrency=8, inherits=("provider", "repeat", "passRate")),
+}
+INHERITED_BY_ALL = ("maxCacheAgeDays", "fingerprintIgnore")
+METADATA = ("name", "description", "tags", "skip", "note", "source", "capturedAt")
+PROVIDER_ROLES = ("provider",)
+
+
+@dataclass
+class Layer:
+    name: str
+    kind: str
+    position: int
+    place: Place
+    keys: dict[str, Any]  # those that passed the schema
+    cases: list["Case"] = field(default_factory=list)
+
+    @property
+    def gate(self) -> bool:
+        return bool(self.keys.get("gate", KINDS[self.kind].gate))
+
+    @property
+    def names(self) -> list[str]:
+        """What `{{NAME}}` may name in any of its cases."""
+        return [*self.keys.get("vars", ()), *self.keys.get("env", ())]
+
+
+@dataclass
+class Case:
+    name: str
+    layer: Layer
+    place: Place
+    metadata: dict[str, Any]
+    spec: dict[str, Any]  # the keys that passed the schema, over the layer's defaults
+    whole: bool  # False if some of its keys did not
+    needs: dict[str, str] = field(
+        default_factory=dict
+    )  # saved name -> id of the case that saves it
+
+    @property
+    def id(self) -> str:
+        return f"{self.layer.name}/{self.name}"
+
+    @property
+    def tags(self) -> list[str]:
+        tags = self.metadata.get("tags", [])
+        return [str(tag) for tag in tags] if isinstance(tags, list) else [tags]
+
+    @property
+    def skipped(self) -> bool:
+        return bool(self.metadata.get("skip"))
+
+    @property
+    def provider_names(self) -> dict[str, str]:
+        return {role: self.spec[role] for role in PROVIDER_ROLES if role in self.spec}
+
+
+@dataclass
+class Providers:
+    active: dict[str, dict[str, Any]] = field(default_factory=dict)
+    places: dict[str, list[Place]] = field(default_factory=dict)  # the profile's, then the base's
+    profiles: dict[str, list[str]] = field(default_factory=dict)  # which profiles define each
+    secrets: set[str] = field(default_factory=set)  # variables that hold keys, in any profile
+
+
+@dataclass
+class Suite:
+    root: Path
+    profile: str | None
+    settings: dict[str, Any]
+    providers: Providers
+    layers: list[Layer]
+
+    @property
+    def cases(self) -> list[Case]:
+        return [case for layer in self.layers for case in layer.cases]
+
+    @property
+    def env_files(self) -> list[str]:
+        files = self.settings.get("envFile", ".env")
+        return list(files) if isinstance(files, list) else [files]

@@ -1,0 +1,41 @@
+"""Where system prompts come from, and the `inputs` contract that binds them."""
+
+from typing import Any
+
+from heyllm_core.suite.llm_inputs import missing_phrases
+from heyllm_core.suite.templates import PLACEHOLDER, is_literal, ref_at, without_literals
+from heyllm_lint.model import Case
+from heyllm_lint.problems import Problems
+
+ORIGINS = ("exec", "file", "inline", "absent")
+_ADMITS = {"required": ORIGINS[:3], "file": ORIGINS[:2], "exec": ORIGINS[:1]}
+_FIXES = {
+    "required": "add `system`",
+    "file": "use system: file:PATH or exec:COMMAND",
+    "exec": "use system: exec:COMMAND, so that the app's own code builds it",
+}
+
+
+def takes_prompt(case: Case) -> bool:
+    return case.layer.kind == "llm"
+
+
+def origin(case: Case) -> str:
+    system: Any = case.spec.get("system", "")
+    if ref := ref_at(("system",), system):
+        return ref.scheme
+    return "inline" if without_literals(system).strip() else "absent"
+
+
+def check_contract(case: Case, problems: Problems) -> None:
+    contract = case.layer.keys.get("inputs")
+    if not contract or not takes_prompt(case):
+        return
+    found, wanted = origin(case), contract.get("system", "required")
+    system = case.spec.get("system", "")
+    if found not in _ADMITS[wanted]:
+        message = f"is {found}, but the layer's inputs contract says {wanted}; {_FIXES[wanted]}"
+        problems.error(case.place, ("system",), message)
+    is_final = found == "inline" and (is_literal(system) or not PLACEHOLDER.search(system))
+    if is_final and (breach := missing_phrases(contract, without_literals(system))):
+        problems.error(case.place, ("system",), breach)

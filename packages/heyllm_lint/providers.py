@@ -1,0 +1,92 @@
+"""Merges profiles over providers, and checks every combination, selected or not."""
+
+import re
+from typing import Any
+
+from heyllm_core.suite.overlay import merged
+from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, strings
+from heyllm_lint import schema
+from heyllm_lint.model import Providers
+from heyllm_lint.problems import Place, Problems
+
+# The shapes of well-known vendors' keys.
+KEY_SHAPE = re.compile(r"\b(?:sk-[\w-]{16,}|AIza[\w-]{30,}|(?:gsk|hf|xai|r8)[-_][A-Za-z0-9]{24,})")
+KEY_IN_YAML = "looks like an API key; keep it in the environment"
+
+_AUTH_HEADER = re.compile(r"(?i)authorization|api[-_]?key|subscription-key|token$|secret")
+_KEY_IN_URL = re.compile(r"(?i)//[^/@]*:[^/@{]+@|[?&](?:api[-_]?)?(?:key|token)=[^&{]")
+_NEEDS = {"command": "command"}  # the other kinds need a model
+
+
+def load(
+    config: Place, profiles: dict[str, Place], chosen: str | None, problems: Problems
+) -> Providers:
+    base = _places(config)
+    providers = Providers()
+    for name, place in base.items():
+        _check(place.value, [place], providers, problems, complete=False)
+        providers.active[name], providers.places[name] = dict(place.value), [place]
+    for profile, holder in profiles.items():
+        for name, value in holder.value.get("providers", {}).items():
+            if value is None:
+                if profile == chosen:
+                    providers.active.pop(name, None)
+                continue
+            places = [holder.child("providers", name), *([base[name]] if name in base else [])]
+            settings = merged(base[name].value if name in base else {}, value)
+            for path, message in schema.violations("provider", settings):
+                if path[0] in value:
+                    problems.error(places[0], path, message)
+            _check(settings, places, providers, problems, complete=True)
+            providers.profiles.setdefault(name, []).append(profile)
+            if profile == chosen:
+                providers.active[name], providers.places[name] = settings, places
+    for name, settings in providers.active.items():
+        _check(settings, providers.places[name], providers, problems, complete=True)
+    return providers
+
+
+def place_of(key: str | int, places: list[Place]) -> Place:
+    """Where a provider's key is written: in the profile, or else below it."""
+    return next((place for place in places if key in place.value), places[0])
+
+
+def _places(config: Place) -> dict[str, Place]:
+    listed = config.value.get("providers")
+    return {
+        name: config.child("providers", name)
+        for name, value in (listed.items() if isinstance(listed, dict) else ())
+        if isinstance(value, dict)
+    }
+
+
+def _check(
+    settings: dict[str, Any],
+    places: list[Place],
+    providers: Providers,
+    problems: Problems,
+    *,
+    complete: bool,
+) -> None:
+    def error(path: KeyPath, message: str) -> None:
+        problems.error(place_of(path[0], places), path, message)
+
+    for key in ("kind", _NEEDS.get(str(settings.get("kind")), "model")) if complete else ():
+        if key not in settings:
+            error((key,), "is missing; this provider needs it")
+            break
+    for path, text in strings(settings):
+        in_auth_header = path[0] == "headers" and _AUTH_HEADER.search(str(path[-1]))
+        if in_auth_header:
+            providers.secrets.update(PLACEHOLDER.findall(text))
+        if path == ("apiKeyEnv",) and not KEY_SHAPE.search(text):
+            providers.secrets.add(text)
+        elif path == ("apiKeyEnv",) and not text.isidentifier():
+            continue  # the schema has said so
+        elif KEY_SHAPE.search(text) or (path == ("baseUrl",) and _KEY_IN_URL.search(text)):
+            if path[0] in schema.definition("provider")["properties"]:
+                error(path, f"{KEY_IN_YAML}, and name its variable under `apiKeyEnv`")
+        elif in_auth_header and not PLACEHOLDER.search(text):
+            error(path, f"{KEY_IN_YAML}: write {{{{NAME}}}}, and declare NAME in the layer's `env`")
+        elif path == ("baseUrl",) and not re.match(r"(?i)https?://.|\{\{", text):
+            error(path, "must start with http:// or https://")

@@ -1,0 +1,99 @@
+"""Turns a valid suite into stream records. Each case carries all that it needs to run alone."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from heyllm_core.stream.records import PROTOCOL, Record, new_run_id, notice
+from heyllm_core.text import jsontext, secrets
+from heyllm_lint.model import KINDS, Case, Layer, Suite
+
+_RENAMED = {"source": "provenance"}
+
+
+def secret_names(suite: Suite) -> list[str]:
+    declared = (name for layer in suite.layers for name in layer.keys.get("env", ()))
+    return sorted({*suite.providers.secrets, *filter(secrets.looks_secret, declared)})
+
+
+def stream(suite: Suite, selected: list[Case], warnings: list[str]) -> Iterator[Record]:
+    run, total, suite_hash = new_run_id(), len(suite.cases), _hash(suite)
+    counts = Counter(case.layer.name for case in selected)
+    layers = {layer.name: _layer(layer) for layer in suite.layers if counts[layer.name]}
+    yield {
+        "type": "start",
+        "protocol": PROTOCOL,
+        "run": run,
+        "suite": suite_hash,
+        **({"profile": suite.profile} if suite.profile else {}),
+        "cases": len(selected),
+        "total": total,
+        "pairs": 1,
+        "layers": [
+            {key: layer[key] for key in ("name", "kind", "position", "gate")}
+            | {"cases": counts[name]}
+            for name, layer in layers.items()
+        ],
+    }
+    for warning in warnings:
+        yield notice("warning", warning, tool="heyllm-lint")
+    shared = {
+        "root": str(suite.root),
+        "settings": {**suite.settings, "envFile": suite.env_files},
+        "secrets": secret_names(suite),
+        "suite": {"hash": suite_hash, "cases": total},
+    }
+    files: dict[Path, str] = {}
+    for case in selected:
+        file = case.place.file
+        if file not in files:
+            files[file] = os.path.relpath(file, suite.root)
+        yield {
+            "type": "case",
+            "id": case.id,
+            "name": case.name,
+            "tags": case.tags,
+            "source": {"file": files[file], "line": case.place.at[0]},
+            **{
+                _RENAMED.get(k, k): v for k, v in case.metadata.items() if k not in ("name", "tags")
+            },
+            "kind": case.layer.kind,
+            "layer": layers[case.layer.name],
+            "spec": case.spec,
+            "providers": _providers(case, suite),
+            **({"needs": case.needs} if case.needs else {}),
+            **shared,
+        }
+    yield {"type": "end", "run": run, "cases": len(selected)}
+
+
+def _layer(layer: Layer) -> Record:
+    return {
+        "name": layer.name,
+        "kind": layer.kind,
+        "position": layer.position,
+        "gate": layer.gate,
+        "concurrency": layer.keys.get("concurrency", KINDS[layer.kind].concurrency),
+        **{key: layer.keys[key] for key in ("env", "vars", "inputs") if key in layer.keys},
+    }
+
+
+def _providers(case: Case, suite: Suite) -> Record:
+    active = suite.providers.active
+    return {
+        role: {"name": name, **active[name]}
+        for role, name in case.provider_names.items()
+        if name in active
+    }
+
+
+def _hash(suite: Suite) -> str:
+    """Covers the whole suite whatever is selected, and nothing that differs between checkouts."""
+    digest = hashlib.sha256(jsontext.dumps([suite.providers.active, suite.settings], sort=True))
+    for layer in suite.layers:
+        digest.update(jsontext.dumps(_layer(layer), sort=True))
+        for case in layer.cases:
+            digest.update(jsontext.dumps([case.name, case.skipped, case.spec], sort=True))
+    return digest.hexdigest()[:16]

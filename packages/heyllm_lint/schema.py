@@ -1,0 +1,130 @@
+"""Validates against the shipped JSON Schema, and words its errors for people."""
+
+import functools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.errors import nearest, suggest
+from heyllm_core.matchers.match import as_list
+from heyllm_core.matchers.validate import Problem
+from heyllm_core.suite.templates import KeyPath
+from heyllm_core.text import jsontext
+from heyllm_core.text.display import show
+from heyllm_lint.problems import Place, Problems
+
+FILE = Path(__file__).with_name("suite.schema.json")
+
+_NOUNS = {
+    "object": "a mapping",
+    "array": "a list",
+    "string": "text",
+    "number": "a number",
+    "integer": "a whole number",
+    "boolean": "true or false",
+    "null": "empty",
+}
+_BOUNDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most"}
+
+
+@functools.cache
+def _definitions() -> dict[str, Any]:
+    definitions: dict[str, Any] = jsontext.loads(FILE.read_bytes())["$defs"]
+    return definitions
+
+
+@functools.cache
+def definition(name: str) -> dict[str, Any]:
+    """One definition with its refs filled in, which validates several times faster."""
+    inlined: dict[str, Any] = _inline(_definitions()[name])
+    return inlined
+
+
+def _inline(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_inline(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    inlined = {key: _inline(value) for key, value in schema.items() if key != "$ref"}
+    return definition(schema["$ref"].rpartition("/")[2]) | inlined if "$ref" in schema else inlined
+
+
+@functools.cache
+def _validator(name: str) -> Any:
+    import jsonschema
+
+    return jsonschema.Draft202012Validator(definition(name))
+
+
+def check(name: str, place: Place, problems: Problems) -> set[KeyPath]:
+    """Report how a value breaks the definition `name`. Returns the paths of the broken parts."""
+    broken: set[KeyPath] = set()
+    for path, message in violations(name, place.value):
+        problems.error(place, path, message)
+        broken.add(path)
+    return broken
+
+
+def violations(name: str, value: Any) -> Iterator[Problem]:
+    for error in _validator(name).iter_errors(value):
+        path = tuple(error.absolute_path)
+        if "errorMessage" in error.schema:
+            yield path, error.schema["errorMessage"]
+        elif error.validator == "additionalProperties":
+            for key in _unknown_keys(error.instance, error.schema):
+                yield (*path, key), _unknown_key(key, error.schema["properties"], path)
+        elif error.validator == "required":
+            unknown = [key for key in error.instance if key not in error.schema["properties"]]
+            for key in error.validator_value:
+                if key not in error.instance and not nearest(key, unknown):
+                    yield (*path, key), "is missing; add it"
+        else:
+            yield path, _message(error.validator, error.validator_value, error.instance, path)
+
+
+def _unknown_keys(value: dict[str, Any], schema: dict[str, Any]) -> list[str]:
+    patterns = schema.get("patternProperties", ())
+    return [
+        key
+        for key in value
+        if key not in schema["properties"] and not any(re.search(p, key) for p in patterns)
+    ]
+
+
+def _unknown_key(key: str, known: dict[str, Any], path: KeyPath) -> str:
+    if "apiKeyEnv" in known and re.fullmatch(r"(?i)(api[-_]?)?(key|token|secret)", key):
+        return "never write an API key in YAML; name its environment variable under `apiKeyEnv`"
+    if key in known.get("expect", {}).get("properties", ()):
+        return f"unknown key '{key}'; it belongs under `expect`"
+    if path[-1:] == ("expect",) and (kinds := _kinds_that_check(key)):
+        return f"only {' or '.join(kinds)} cases can check '{key}'; use one of: {', '.join(known)}"
+    return f"unknown key '{key}'; {suggest(key, known)}"
+
+
+def _kinds_that_check(key: str) -> list[str]:
+    return [
+        kind
+        for kind in definition("kind")["enum"]
+        if key in definition(f"{kind}Case")["properties"].get("expect", {}).get("properties", ())
+    ]
+
+
+def _message(keyword: str, wanted: Any, value: Any, path: KeyPath) -> str:
+    if keyword == "type":
+        types = [name for name in as_list(wanted) if name != "null"]
+        hint = ""
+        if "boolean" in types and isinstance(value, str):
+            hint = "; in YAML 1.2, yes, no, on and off are text"
+        elif "string" in types and isinstance(value, int | float):
+            hint = "; put it in quotes"
+        found = _NOUNS[jsontext.type_name(value)] if not isinstance(value, bool) else show(value)
+        return f"must be {' or '.join(_NOUNS[name] for name in types)}, not {found}{hint}"
+    if keyword in ("enum", "const"):
+        return f"{show(value, 40)} is not known; {suggest(str(value), map(str, as_list(wanted)))}"
+    if keyword in _BOUNDS:
+        return f"must be {_BOUNDS[keyword]} {wanted}, not {show(value)}"
+    if keyword == "pattern":
+        return "as text it must be a ref: file:PATH or exec:COMMAND"
+    checks = ", so it checks nothing" if {"expect", "forbid", "require"} & set(path) else ""
+    return f"is empty{checks}; fill it in or remove it"

@@ -1,0 +1,70 @@
+"""Chooses cases. A filter that matches nothing is refused, since a typo would go untested."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from heyllm_core.errors import Refusal, Unverified, suggest
+from heyllm_core.matchers.patterns import BadPattern, compile_pattern
+from heyllm_lint.model import Case, Suite
+
+
+@dataclass(frozen=True)
+class Selection:
+    only: Sequence[str] = ()
+    grep: Sequence[str] = ()
+    ids: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    exclude_tags: Sequence[str] = ()
+
+    def apply(self, suite: Suite) -> tuple[list[Case], list[str]]:
+        """The cases that pass every filter, and warnings."""
+        cases = suite.cases
+        all_tags = {tag for case in cases for tag in case.tags}
+        layers = _known("--only", self.only, [layer.name for layer in suite.layers])
+        ids = _known("--id", self.ids, {name for case in cases for name in (case.id, case.name)})
+        tags = _known("--tags", self.tags, all_tags)
+        excluded = _split(self.exclude_tags, all_tags)
+        names = {name for pattern in self.grep for name in _grep(pattern, cases)}
+        selected = [
+            case
+            for case in cases
+            if (not layers or case.layer.name in layers)
+            and (not ids or case.id in ids or case.name in ids)
+            and (not tags or tags.intersection(case.tags))
+            and (not names or case.name in names)
+            and not excluded.intersection(case.tags)
+        ]
+        if not selected:
+            raise Refusal("together, the filters select no case; drop one of them")
+        unused = sorted(excluded - all_tags)
+        return selected, [
+            f"--exclude-tag '{t}' matches nothing; {suggest(t, all_tags)}" for t in unused
+        ]
+
+
+def _split(values: Sequence[str], known: Collection[str]) -> set[str]:
+    """Comma lists as names. A name that holds a comma can be given whole."""
+    return {
+        name.strip() if name not in known else name
+        for value in values
+        for name in ([value] if value in known else value.strip(", ").split(","))
+    }
+
+
+def _known(flag: str, values: Sequence[str], known: Collection[str]) -> set[str]:
+    names = _split(values, known)
+    if unknown := sorted(names.difference(known)):
+        lines = (f"{flag} '{name}' matches nothing; {suggest(name, known)}" for name in unknown)
+        raise Refusal("\n".join(lines))
+    return names
+
+
+def _grep(source: str, cases: list[Case]) -> list[str]:
+    try:
+        pattern = compile_pattern(source, "i")
+        names = [case.name for case in cases if pattern.search(case.name)]
+    except (BadPattern, Unverified) as error:
+        raise Refusal(f"--grep /{source}/ is a bad pattern: {error}") from error
+    if not names:
+        raise Refusal(f"--grep /{source}/ matches no case name")
+    return names

@@ -1,0 +1,26 @@
+"""What `heyllm validate` prints about a valid suite."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+from heyllm_core.text.display import count
+from heyllm_lint import prompts
+from heyllm_lint.model import Case, Suite
+
+
+def lines(suite: Suite, selected: list[Case]) -> Iterator[str]:
+    width = max(len(case.layer.name) for case in selected)
+    groups = [list(cases) for _, cases in groupby(selected, key=lambda case: case.layer.name)]
+    for cases in groups:
+        layer = cases[0].layer
+        row = f"{layer.name:<{width}}  {layer.kind:<8}  {'gated' if layer.gate else 'warn-only':<9}"
+        row += f"  {count(len(cases), 'case')}"
+        if skipped := sum(case.skipped for case in cases):
+            row += f" ({skipped} skipped)"
+        if census := Counter(prompts.origin(case) for case in cases if prompts.takes_prompt(case)):
+            row += "; system prompts: " + ", ".join(f"{census[o]} {o}" for o in prompts.ORIGINS)
+        yield row
+    total = len(suite.cases)
+    share = f"{len(selected):,} of " if len(selected) < total else ""
+    yield f"Valid: {share}{count(total, 'case')} in {count(len(groups), 'layer')}. Nothing was run."

@@ -1,0 +1,33 @@
+"""The heyllm-mock command."""
+
+import asyncio
+import os
+from pathlib import Path
+from typing import IO
+
+import click
+
+from heyllm_core.cli import flags, lifecycle
+from heyllm_mock.director import Director
+from heyllm_mock.server import Server
+
+
+@flags.command("heyllm-mock", "heyllm-mock mock.yaml --port 8099")
+@click.argument("script", type=click.Path(path_type=Path))
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free port."
+)
+@click.option("--seed", type=int, metavar="N", help="Use this seed in place of the script's.")
+@click.option("--log", type=click.File("ab"), metavar="FILE", help="Append each request, as JSON.")
+def mock(script: Path, port: int, seed: int | None, log: IO[bytes] | None) -> None:
+    """Serve a scripted model on 127.0.0.1, in the OpenAI, Anthropic and Gemini formats.
+
+    Prints its URL once it is ready, and rereads SCRIPT whenever that changes.
+    """
+    server = Server(Director(script, seed), log)
+    lifecycle.on_signals(lambda *_: os._exit(0))  # being stopped is how a server ends well
+    asyncio.run(server.serve(port, click.echo))
+
+
+def main() -> None:
+    lifecycle.serve(mock)

@@ -1,0 +1,100 @@
+"""Just enough HTTP/1.1, on asyncio, that hundreds of slow replies at once cost next to nothing."""
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Callable
+from typing import IO, Any, NamedTuple
+
+from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.text import jsontext
+from heyllm_mock import replies, requests
+from heyllm_mock.director import Director
+
+HOST = "127.0.0.1"
+
+
+class _Response(NamedTuple):
+    status: int
+    body: Any
+    headers: dict[str, Any] | None = None
+
+
+def _error(status: int, message: str, headers: dict[str, Any] | None = None) -> _Response:
+    return _Response(status, {"error": {"type": "mock_error", "message": message}}, headers)
+
+
+class Server:
+    def __init__(self, director: Director, log: IO[bytes] | None) -> None:
+        self._director = director
+        self._log = log
+        self._calls = self._at_once = self._most_at_once = 0
+
+    async def serve(self, port: int, ready: Callable[[str], None]) -> None:
+        try:
+            server = await asyncio.start_server(self._connection, HOST, port, backlog=4096)
+        except OSError as error:
+            raise Refusal(f"cannot listen on port {port}; is it in use? Try --port 0") from error
+        ready(f"http://{HOST}:{server.sockets[0].getsockname()[1]}")
+        await server.serve_forever()
+
+    async def _connection(self, reader: asyncio.StreamReader, out: asyncio.StreamWriter) -> None:
+        broken = (OSError, EOFError, ValueError, asyncio.LimitOverrunError)
+        with contextlib.closing(out), contextlib.suppress(*broken):
+            while True:
+                head = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
+                method, target, _ = head.split(" ", 2)
+                length = re.search(r"(?im)^content-length: *(\d+)", head)
+                body = await reader.readexactly(int(length[1]) if length else 0)
+                response = await self._respond(method, target.partition("?")[0], body)
+                if response is None:
+                    return
+                out.write(_encode(response))
+                await out.drain()
+                if re.search(r"(?im)^connection: *close", head):
+                    return
+
+    async def _respond(self, method: str, path: str, body: bytes) -> _Response | None:
+        self._director.refresh()
+        if (method, path) == ("POST", "/_mock/mode"):
+            self._director.mode = body.decode().strip()
+        if path in ("/_mock/mode", "/_mock/stats"):
+            stats = {"calls": self._calls, "mostAtOnce": self._most_at_once}
+            return _Response(200, {"mode": self._director.mode, **stats})
+        wire = requests.format_of(path)
+        if method != "POST" or wire is None:
+            return _error(404, f"the mock serves no {method} {path}")
+        try:
+            facts = requests.facts_of(wire, path, jsontext.loads(body))
+            answer = self._director.answer(facts)
+        except (ValueError, LookupError, TypeError, AttributeError, Unverified) as error:
+            return _error(400, f"the mock cannot read this {wire} request: {error!r}")
+        self._calls += 1
+        number = self._calls
+        if self._log:
+            self._log.write(jsontext.dumps({"format": wire, **facts}) + b"\n")
+            self._log.flush()
+        await self._wait(answer.get("latencyMs", 0) / 1000)
+        if answer.get("disconnect"):
+            return None
+        if "error" in answer or answer.get("status", 200) != 200:
+            message = answer.get("error", "a scripted error")
+            return _error(answer.get("status", 500), message, answer.get("headers"))
+        return _Response(200, replies.render(wire, answer, facts, number), answer.get("headers"))
+
+    async def _wait(self, seconds: float) -> None:
+        self._at_once += 1
+        self._most_at_once = max(self._most_at_once, self._at_once)
+        if seconds:
+            await asyncio.sleep(seconds)
+        self._at_once -= 1
+
+
+def _encode(response: _Response) -> bytes:
+    body = jsontext.dumps(response.body)
+    headers = {"content-type": "application/json", "content-length": len(body)}
+    lines = [
+        re.sub(r"[\r\n]", " ", f"{name}: {jsontext.as_text(value)}")
+        for name, value in (headers | (response.headers or {})).items()
+    ]
+    return "\r\n".join([f"HTTP/1.1 {response.status} Mock", *lines, "", ""]).encode() + body

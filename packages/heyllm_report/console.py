@@ -1,0 +1,87 @@
+"""The console report: a line for each result as it comes, then what needs attention."""
+
+import contextlib
+import sys
+from collections.abc import Iterable
+from typing import TextIO
+
+from heyllm_core.cli import lifecycle
+from heyllm_core.stream.audit import Audit
+from heyllm_core.stream.records import RED, Record, Status, layer_of
+from heyllm_report import summary
+from heyllm_report.details import Details, location, telling_attempt
+from heyllm_report.progress import Progress
+from heyllm_report.tally import Tally
+from heyllm_report.terminal import Style, is_interactive
+from heyllm_report.verdict import Verdict
+
+_MOST_ALIKE = 10
+
+
+class Console:
+    def __init__(self, out: TextIO, *, verbose: bool, no_color: bool) -> None:
+        self._out = out
+        self._verbose = verbose
+        self._style = Style(out, no_color=no_color)
+        self._details = Details(self._style, verbose)
+        self._layer: str | None = None
+        # Each explanation, and the further cases that are unverified for the very same reason.
+        self._blocks: dict[object, tuple[str, list[str]]] = {}
+        self._progress = Progress(sys.stderr) if is_interactive(sys.stderr) else None
+        if self._progress:
+            lifecycle.at_exit(self._progress.stop)
+
+    def add(self, record: Record) -> None:
+        if self._progress and record["type"] == "start":
+            self._progress.total += record.get("cases", 0)
+        if record["type"] != "result":
+            return
+        if self._progress:
+            self._progress.done += 1
+            self._progress.red += record["status"] in RED
+        if record["status"] != Status.HALTED or self._verbose:
+            self._announce(record)
+        if record["status"] in (*RED, Status.UNVERIFIED):
+            self._explain(record)
+
+    def finish(self, tally: Tally, audit: Audit, verdict: Verdict) -> None:
+        if self._progress:
+            self._progress.stop()
+        for block, alike in self._blocks.values():
+            shown = alike if self._verbose else alike[:_MOST_ALIKE]
+            rest = [f"    and {len(alike) - len(shown):,} more"] if len(shown) < len(alike) else []
+            self._print(["", block, *shown, *rest])
+        gap = [""] if self._layer is not None else []
+        self._print([*gap, *summary.lines(tally, audit, verdict, self._style)])
+
+    def _announce(self, result: Record) -> None:
+        style, status, layer = self._style, result["status"], layer_of(result)["name"]
+        lines = [] if layer == self._layer else [style(layer, "bold")]
+        self._layer = layer
+        attempts = result.get("attempts", [])
+        passes = sum(attempt.get("status") == Status.PASS for attempt in attempts)
+        notes = [
+            status if status not in (Status.PASS, Status.FAIL) else "",
+            result.get("reason"),
+            "cached" if result.get("cached") else "",
+            f"{passes} of {len(attempts)} attempts" if len(attempts) > 1 else "",
+            f"{result['durationMs']} ms" if self._verbose and "durationMs" in result else "",
+        ]
+        note = ", ".join(str(note) for note in notes if note)
+        line = f"  {style.mark(status)} {style(result.get('name', result['id']))}"
+        self._print([*lines, f"{line} {style(f'({note})', 'dim')}" if note else line])
+
+    def _explain(self, result: Record) -> None:
+        key: object = len(self._blocks)
+        if result["status"] == Status.UNVERIFIED and not telling_attempt(result).get("text"):
+            key = tuple(failure["message"] for failure in result.get("failures", ()))
+        if key in self._blocks:
+            also = f"likewise {result['id']}  {location(result)}"
+            self._blocks[key][1].append(f"    {self._style(also)}")
+        else:
+            self._blocks[key] = "\n".join(self._details.lines(result)), []
+
+    def _print(self, lines: Iterable[str]) -> None:
+        with self._progress.hidden() if self._progress else contextlib.nullcontext():
+            self._out.write("".join(f"{line}\n" for line in lines))
+            self._out.flush()

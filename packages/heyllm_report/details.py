@@ -1,0 +1,97 @@
+"""Explains one result that needs attention: where, what was expected, and what came."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from heyllm_core.stream.records import Record, layer_of
+from heyllm_core.text.display import excerpt, show
+from heyllm_core.text.jsontext import as_text
+from heyllm_report.terminal import Style
+
+_CUT = 400
+_MOST_FAILURES = 20
+
+
+def location(result: Record) -> str:
+    """`file:line`, as a path that opens from the current folder."""
+    case = result.get("case", {})
+    if "source" not in case:
+        return ""
+    file = case["source"]["file"]
+    if os.path.exists(full := os.path.join(str(case.get("root", "")), file)):
+        file = os.path.relpath(full)
+    return f"{file}:{case['source']['line']}"
+
+
+def telling_attempt(result: Record) -> Record:
+    """The first attempt that ended as the case did."""
+    attempts: list[Record] = result.get("attempts") or [{}]
+    return next((a for a in attempts if a.get("status") == result["status"]), attempts[0])
+
+
+@dataclass(frozen=True)
+class Details:
+    style: Style
+    verbose: bool
+
+    def lines(self, result: Record) -> Iterator[str]:
+        style, status = self.style, result["status"]
+        label = status + (
+            "" if layer_of(result)["gate"] or status == "unverified" else ", warn-only"
+        )
+        yield (
+            f"{style.mark(status)} {style(result['id'], 'bold')}  "
+            f"{style.status(f'[{label}]', status)}  {style(location(result))}"
+        ).rstrip()
+        if description := result.get("case", {}).get("description"):
+            yield f"    {style(description, 'dim')}"
+        failures = result.get("failures", [])
+        shown = failures if self.verbose else failures[:_MOST_FAILURES]
+        for failure in shown:
+            yield from self._failure(failure)
+        if len(shown) < len(failures):
+            yield f"    and {len(failures) - len(shown):,} more; -v shows them"
+        yield from self.evidence(telling_attempt(result))
+
+    def _failure(self, failure: Record) -> Iterator[str]:
+        style = self.style
+        path = style(failure["path"] + ":", "bold") + " " if failure["path"] else ""
+        if "expected" in failure and "actual" in failure:
+            yield f"    {path}".rstrip()
+            yield f"      expected: {style(failure['expected'], 'green')}"
+            yield f"      actual:   {style(failure['actual'], 'red')}"
+        else:
+            first, _, rest = failure["message"].partition("\n")
+            yield f"    {path}{style(first)}"
+            yield from style.quote(rest, 6) if rest else ()
+        for line in str(failure.get("detail", "")).splitlines():
+            yield f"      {style(line)}"
+
+    def evidence(self, attempt: Record) -> Iterator[str]:
+        """What the model, server or command said."""
+        if "turns" in attempt:
+            for number, turn in enumerate(attempt["turns"], 1):
+                yield from self._text(f"turn {number}, user", turn.get("user"))
+                yield from self._said(turn, f"turn {number}, ")
+        else:
+            yield from self._said(attempt, "")
+        for name in ("stdout", "stderr"):
+            yield from self._text(name, attempt.get(name), from_end=True)
+
+    def _said(self, turn: Record, prefix: str) -> Iterator[str]:
+        for call in turn.get("toolCalls", ()):
+            arguments = as_text(call["args"]) if self.verbose else show(call["args"], _CUT)
+            label = self.style(f"{prefix}called:", "dim")
+            yield f"    {label} {self.style(call['name'])}({self.style(arguments)})"
+        label = f"response (HTTP {turn['httpStatus']})" if "httpStatus" in turn else "reply"
+        yield from self._text(prefix + label, turn.get("text"))
+
+    def _text(self, label: str, text: object, *, from_end: bool = False) -> Iterator[str]:
+        if not isinstance(text, str) or not (text := text.strip("\n")):
+            return
+        if not self.verbose and len(text) > _CUT:
+            label += f" ({_CUT} of {len(text):,} characters; -v shows all)"
+            text = excerpt(text, _CUT, around=len(text) if from_end else 0)
+        yield f"    {self.style(label + ':', 'dim')}"
+        yield from self.style.quote(text, 6)

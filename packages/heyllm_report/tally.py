@@ -1,0 +1,61 @@
+"""Counts results as they go by, without keeping them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from heyllm_core.providers.types import Usage
+from heyllm_core.stream.records import RED, Record, Status, is_error, layer_of
+
+
+@dataclass
+class LayerTally:
+    name: str
+    kind: str
+    gate: bool
+    statuses: Counter[str] = field(default_factory=Counter)
+    cached: int = 0  # passes that were replayed, and so are counted apart
+    halted_by: str = ""
+
+    @property
+    def red(self) -> int:
+        return sum(self.statuses[status] for status in RED)
+
+
+@dataclass
+class Tally:
+    layers: dict[tuple[str, bool], LayerTally] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+    notices: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # the cases of each
+
+    @property
+    def statuses(self) -> Counter[str]:
+        return sum((layer.statuses for layer in self.layers.values()), Counter())
+
+    @property
+    def cached(self) -> int:
+        return sum(layer.cached for layer in self.layers.values())
+
+    def layer(self, layer: Record) -> LayerTally:
+        # Merged suites may use one name for a gated and a warn-only layer.
+        key = layer["name"], layer["gate"]
+        if key not in self.layers:
+            self.layers[key] = LayerTally(layer["name"], str(layer.get("kind", "")), layer["gate"])
+        return self.layers[key]
+
+    def add(self, record: Record) -> None:
+        if record["type"] == "start":
+            for layer in record.get("layers", ()):
+                self.layer(layer)
+        elif record["type"] == "notice" and not is_error(record):
+            cases = self.notices.setdefault((record["level"], record["message"]), [])
+            cases += [str(record["id"])] if "id" in record else []
+        elif record["type"] == "result":
+            self._add_result(record)
+
+    def _add_result(self, result: Record) -> None:
+        layer = self.layer(layer_of(result))
+        layer.statuses[result["status"]] += 1
+        layer.cached += result["status"] == Status.PASS and result.get("cached", False)
+        if result["status"] == Status.HALTED:
+            layer.halted_by = str(result.get("reason", ""))
+        self.usage += Usage.from_record(result.get("usage", {}))
