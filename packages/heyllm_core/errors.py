@@ -45,7 +45,8 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.65) -> str | No
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The second half of a message about an unknown name."""
     choices = list(choices)
-    if close := nearest(word, choices):
+    begun = (choice for choice in choices if len(word) > 2 and choice.startswith(word))
+    if close := nearest(word, choices) or next(begun, None):
         return f"did you mean '{close}'?"
     if not choices:
         return "there are none"

@@ -37,8 +37,7 @@ class Refs:
 
 def read_file(path: Path) -> bytes:
     try:
-        with open(encoding.encode(str(path)), "rb") as file:
-            return file.read()
+        return path.read_bytes()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise Failed(f"cannot read {os.path.relpath(path)}: {cause}") from error

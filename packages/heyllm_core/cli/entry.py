@@ -1,7 +1,9 @@
 """The first code that each executable runs. It imports as little as it can."""
 
 import importlib
+import os
 import signal
+import sys
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -10,4 +12,7 @@ def enter(module: str) -> None:
     # Until the command has loaded and set its own handlers, Ctrl-C ends it without a traceback.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)  # the launcher blocked them
+    if sys.getfilesystemencoding() != "utf-8":
+        # Paths, arguments and variables must mean the same in every locale.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     importlib.import_module(module).main()

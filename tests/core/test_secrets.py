@@ -1,0 +1,105 @@
+import json
+from urllib.parse import quote
+
+import pytest
+
+from harness.project import jsonl, layer
+from harness.servers import Response, chat
+from heyllm_core.text.secrets import looks_secret
+
+KEY = 'Zq9/x+"Lm4Tt8Rw2Vb6Nc1Pd7'
+PARTS = ("Zq9", "Lm4Tt8", "Nc1Pd7")
+
+
+def assert_hidden(ran):
+    for part in PARTS:
+        assert part not in ran.out + ran.err + ran.stream
+
+
+@pytest.mark.parametrize(
+    "name", ["OPENAI_API_KEY", "token", "accessToken", "db_password", "APIKEY", "sessionId"]
+)
+def test_names_that_suggest_a_secret(name):
+    assert looks_secret(name)
+
+
+@pytest.mark.parametrize("name", ["BASE_URL", "MAX_TOKENS", "author", "keyboard", "passenger"])
+def test_names_that_do_not(name):
+    assert not looks_secret(name)
+
+
+def test_an_echoed_key_appears_nowhere_in_any_spelling_or_cut(project, serve):
+    def answer(request):
+        key = request.headers["authorization"].removeprefix("Bearer ")
+        padding = "." * int(request.json["messages"][0]["content"])
+        if len(padding) % 2:
+            return Response(json.dumps({"detail": f"{padding}{key} {quote(key, safe='')}"}), 401)
+        return chat(padding + key + padding)
+
+    cases = {
+        f"c{n}": {"prompt": str(n), "expect": {"text": "x"}} for n in (0, 1, 108, 110, 375, 377)
+    }
+    providers = {"p": serve(answer).provider(apiKeyEnv="SOME_NAME")}
+    project.suite(
+        layer("llm", cases, provider="p"),
+        layer("exec", {"env": {"command": "env; false"}}),
+        providers=providers,
+    )
+    ran = project.run("-v", env={"SOME_NAME": KEY + "\r"})
+    assert_hidden(ran)
+    assert ran.results["c0"]["attempts"][0]["text"] == "[secret:SOME_NAME]"
+
+
+def test_masking_does_not_hide_a_leak_from_a_check(project):
+    project.write(".env", f"DB_PASSWORD='{KEY}'")
+    cases = {
+        name: {"command": 'echo "$DB_PASSWORD"', "expect": {"stdout": {"$notContains": text}}}
+        for name, text in (("named", "{{DB_PASSWORD}}"), ("pasted", KEY))
+    }
+    project.suite(layer("exec", cases, env=["DB_PASSWORD"]))
+    ran = project.run()
+    assert ran.statuses == {"named": "fail", "pasted": "fail"}
+    assert_hidden(ran)
+
+
+def test_a_saved_token_is_sent_but_never_shown(project, serve):
+    server = serve(lambda request: {"token": KEY, "seen": request.headers.get("authorization")})
+    login = {
+        "request": {"url": server.url},
+        "save": {"token": "json.token"},
+        "expect": {"json": {"a": 1}},
+    }
+    use = {"request": {"url": server.url + "/{{token}}", "headers": {"Authorization": "{{token}}"}}}
+    project.suite(layer("http", {"login": login, "use": {**use, "expect": {"text": "nope"}}}))
+    assert_hidden(project.run("-v"))
+    assert server.requests[1].headers["authorization"] == KEY
+
+
+def test_text_that_looks_like_a_marker_is_never_filled_in(project, serve):
+    server = serve(lambda _: chat("ok"))
+    case = {"prompt": "say [secret:MY_KEY]", "expect": {"text": "ok"}}
+    project.suite(
+        layer("llm", {"a": case}, provider="p"),
+        providers={"p": server.provider(apiKeyEnv="MY_KEY")},
+    )
+    assert project.run(env={"MY_KEY": KEY}).code == 0
+    assert server.requests[0].json["messages"][0]["content"] == "say [secret:MY_KEY]"
+
+
+def test_a_marker_that_cannot_be_restored_is_unverified(project):
+    case = {"command": "true", "expect": {"stdout": {"$notContains": KEY}}}
+    project.suite(
+        layer("exec", {"a": case}),
+        providers={"p": {"kind": "command", "command": "cat", "apiKeyEnv": "K"}},
+    )
+    cases = project.sh(["heyllm-lint"], env={"K": KEY}).records
+    ran = project.sh(["heyllm-exec"], jsonl(cases))
+    assert ran.statuses == {"a": "unverified"}
+    assert "set K" in ran.says("a")
+
+
+def test_a_dummy_key_does_not_rewrite_the_stream(project):
+    case = {"command": "echo pass", "expect": {"stdout": "pass"}}
+    project.suite(layer("exec", {"pass": case}, env=["MY_KEY"]))
+    ran = project.sh("heyllm run", env={"MY_KEY": "pass"})
+    assert (ran.code, ran.headline) == (0, "PASS")

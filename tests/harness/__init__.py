@@ -1,0 +1,1 @@
+"""What the tests share: projects on disk, real processes and loopback servers."""
