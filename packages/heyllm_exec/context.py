@@ -5,20 +5,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from heyllm_core.hosts.services import Workplace
 from heyllm_core.providers.budget import Budget, Meter
 from heyllm_core.runtime import processes
 from heyllm_core.runtime.environment import Environment
 from heyllm_core.stream.records import Record
+from heyllm_core.suite.templates import saved_names
 from heyllm_core.text.jsontext import as_text
 from heyllm_exec.refs import Refs
 from heyllm_exec.saved import Saved
+from heyllm_exec.templating import Scope
 
 
 class Session:
     """What the cases of one run share."""
 
-    def __init__(self, budget: Budget, root: str | None) -> None:
+    def __init__(self, budget: Budget, root: str | None, concurrency: int | None) -> None:
         self.budget = budget
+        self._concurrency = concurrency
         self.refs = Refs()
         self.saved = Saved()
         self.unmetered = False
@@ -30,8 +34,12 @@ class Session:
         self.environment(case)
         if case.get("needs"):
             self.saved.admit(case["id"], case["needs"])
-        if "save" in case["spec"]:
+        if saved_names(case["spec"]):
             self.saved.expect_from(case["id"])
+
+    def concurrency(self, case: Record) -> int:
+        limit: int = self._concurrency or case["layer"].get("concurrency", 1)
+        return max(1, limit)
 
     def root(self, case: Record) -> Path:
         return self._root or Path(case["root"])
@@ -52,7 +60,7 @@ class Context:
     session: Session
     meter: Meter
     providers: dict[str, Record] = field(default_factory=dict)  # by role, placeholders filled in
-    shell_values: dict[str, str] = field(default_factory=dict)  # see templating.Scope
+    scope: Scope = field(default_factory=Scope)
     saves: dict[str, Any] = field(default_factory=dict)
     notices: dict[tuple[str, str], None] = field(default_factory=dict)
 
@@ -72,7 +80,15 @@ class Context:
 
     @property
     def child_env(self) -> dict[str, str]:
-        return self.environment.for_child(self.case["layer"].get("env", ())) | self.shell_values
+        return (
+            self.environment.for_child(self.case["layer"].get("env", ())) | self.scope.shell_values
+        )
+
+    @property
+    def workplace(self) -> Workplace:
+        python = self.case.get("settings", {}).get("python")
+        declared = self.environment.for_child(self.case["layer"].get("env", ()))
+        return Workplace(self.root, declared, python, self.session.concurrency(self.case) == 1)
 
     def command(
         self, argv: list[str], spec: Mapping[str, Any], timeout_ms: int

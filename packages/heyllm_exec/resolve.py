@@ -1,5 +1,6 @@
 """Turns a case as written into the inputs and checks that really run."""
 
+from dataclasses import replace
 from typing import Any
 
 from heyllm_core.errors import CaseError, Unverified
@@ -13,6 +14,7 @@ from heyllm_core.suite.templates import (
     is_literal,
     ref_at,
     role_at,
+    saved_names,
     yields_at,
 )
 from heyllm_core.text.jsontext import as_text
@@ -29,16 +31,31 @@ def scope_of(context: Context) -> Scope:
         raise Unverified(f"{message}; export it, or put it in .env", "env")
     trusted = {name: as_text(value) for name, value in (declared | layer.get("vars", {})).items()}
     saved = context.session.saved.collect(case["id"], case.get("needs", {}))
-    return Scope(trusted, saved, context.shell_values)
+    # What a scenario saves for its own later turns stays as written until then.
+    later = {name: f"{{{{{name}}}}}" for name in saved_names(case["spec"])}
+    return Scope(later | trusted, saved)
 
 
 def resolve(context: Context) -> dict[str, Any]:
     """The case's spec with placeholders and refs filled in. Also resolves its providers."""
-    scope, case = scope_of(context), context.case
+    context.scope, case = scope_of(context), context.case
     for role, settings in case.get("providers", {}).items():
-        context.providers[role] = _Resolver(context, scope, "provider").value(settings, ())
-    resolver = _Resolver(context, scope, case["kind"])
-    resolved: dict[str, Any] = resolver.value(case["spec"], ())
+        context.providers[role] = _Resolver(context, context.scope, "provider").value(settings, ())
+    return _resolve(case["spec"], context, context.scope)
+
+
+def resolve_again(context: Context, turn: int) -> dict[str, Any]:
+    """A scenario's request, body and one turn, with what its earlier turns have saved."""
+    spec = context.case["spec"]
+    part = {key: spec[key] for key in ("request", "body") if key in spec}
+    turns: list[Any] = [{}] * turn + [spec["turns"][turn]]
+    scope = replace(context.scope, foreign={**context.scope.foreign, **context.saves})
+    return _resolve(part | {"turns": turns}, context, scope)
+
+
+def _resolve(spec: dict[str, Any], context: Context, scope: Scope) -> dict[str, Any]:
+    resolver = _Resolver(context, scope, context.case["kind"])
+    resolved: dict[str, Any] = resolver.value(spec, ())
     if resolver.filled:
         # `text: "{{ANSWER}}"` checks nothing if ANSWER turns out to be empty.
         for path, message in check_problems(resolved):

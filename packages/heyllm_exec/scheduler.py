@@ -11,6 +11,7 @@ from typing import Any
 
 from heyllm_core.cli.flags import EXEC
 from heyllm_core.errors import Refusal
+from heyllm_core.hosts import services
 from heyllm_core.providers.budget import Budget
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream.reader import Line
@@ -87,7 +88,12 @@ class Scheduler:
         self._out.forward(raw)
 
     def _enter_run(self, run_id: str, suite: Any, *, ours: bool) -> _Run:
-        self._run = _Run(run_id, suite, Session(self._budget, self._options.root), ours)
+        self._run = _Run(
+            run_id,
+            suite,
+            Session(self._budget, self._options.root, self._options.concurrency),
+            ours,
+        )
         return self._run
 
     def _leave_run(self) -> None:
@@ -103,6 +109,7 @@ class Scheduler:
 
     def _end(self, run: _Run, record: Record) -> None:
         self._workers.drain()
+        services.close_all()
         if not run.ours and record["run"] != run.id:
             raise Refusal(f"run {run.id} is followed by the `end` of another run")
         if self._budget.limit is not None and run.session.unmetered:
@@ -143,8 +150,8 @@ class Scheduler:
             self._out.forward(raw)
         else:
             run.session.admit(case)
-            limit = self._options.concurrency or layer.get("concurrency", 1)
-            self._workers.submit(functools.partial(self._execute, run, case), max(1, limit))
+            job = functools.partial(self._execute, run, case)
+            self._workers.submit(job, run.session.concurrency(case))
 
     def _settle(self, case: Record, outcome: Outcome) -> None:
         self._out.write(runner.result_of(case, outcome))

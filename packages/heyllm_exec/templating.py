@@ -5,6 +5,7 @@ server, so it stays text wherever it lands: percent-encoded in a URL, and in a s
 passed as an environment variable, which the shell never parses.
 """
 
+import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,14 +13,14 @@ from typing import Any
 from urllib.parse import quote
 
 from heyllm_core.errors import Unverified
-from heyllm_core.suite.templates import PLACEHOLDER, Role
+from heyllm_core.suite.templates import LENIENT, PLACEHOLDER, Role
 from heyllm_core.text.encoding import encode
-from heyllm_core.text.jsontext import as_text
+from heyllm_core.text.jsontext import as_text, loads
 
 
 @dataclass
 class Scope:
-    trusted: Mapping[str, str]
+    trusted: Mapping[str, str] = field(default_factory=dict)
     foreign: Mapping[str, Any] = field(default_factory=dict)
     shell_values: dict[str, str] = field(default_factory=dict)  # for the command's environment
 
@@ -27,8 +28,11 @@ class Scope:
         if "{{" not in text:
             return text
         whole = PLACEHOLDER.fullmatch(text)
-        if role is Role.DATA and whole and whole[1] in self.foreign:
+        if role in (Role.DATA, Role.NUMBER) and whole and whole[1] in self.foreign:
             return self.foreign[whole[1]]
+        if role is Role.NUMBER and whole and whole[1] in self.trusted:
+            with contextlib.suppress(ValueError):
+                return loads(self.trusted[whole[1]])
         filled, position = "", 0
         for found in PLACEHOLDER.finditer(text):
             filled += text[position : found.start()]
@@ -39,7 +43,7 @@ class Scope:
     def _value(self, found: re.Match[str], role: Role, before: str) -> str:
         name = found[1]
         if name not in self.foreign:
-            if name not in self.trusted and role not in (Role.PROSE, Role.DATA):
+            if name not in self.trusted and role not in LENIENT:
                 raise Unverified(f"{found[0]} is not defined")
             return self.trusted.get(name, found[0])
         value = as_text(self.foreign[name])

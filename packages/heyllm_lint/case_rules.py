@@ -7,7 +7,8 @@ from typing import Any
 from heyllm_core.matchers.patterns import BadPattern, compile_pattern
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.suite.expectations import blocks
-from heyllm_core.suite.templates import ref_at
+from heyllm_core.suite.templates import KeyPath, ref_at, saved_names
+from heyllm_lint.providers import KEY_IN_YAML, KEY_SHAPE
 
 Spec = dict[str, Any]
 
@@ -20,7 +21,7 @@ def no_check(kind: str, spec: Spec) -> str | None:
         rules = [key for key in _FILE_RULES if spec.get(key, False) is not False]
         checked = rules or spec.get("mustExist", True)
         return None if checked else "add `forbid` or `require`, or drop `mustExist: false`"
-    if kind == "exec" or any(blocks(spec)) or "save" in spec:
+    if kind == "exec" or "dispatch" in spec or any(blocks(spec)) or saved_names(spec):
         return None
     return "add `expect`"
 
@@ -70,8 +71,17 @@ def _http(spec: Spec) -> Iterator[Problem]:
     request = spec["request"]
     if "json" in request and "body" in request:
         yield ("request", "body"), "cannot stand beside `json`; keep one"
-    if not re.match(r"(?i)https?://.|\{\{", request["url"]):
-        yield ("request", "url"), "must start with http://, https:// or a {{VARIABLE}}"
+
+
+def request_problems(request: Spec, *, has_app: bool) -> Iterator[Problem]:
+    if not re.match(r"(?i)https?://.|\{\{", request["url"]) and (
+        not has_app or ":/" in request["url"][:12]
+    ):
+        fix = "for a relative URL, give the layer an `app`"
+        yield ("request", "url"), f"must start with http://, https:// or a {{{{VARIABLE}}}}; {fix}"
+    for name, value in request.get("headers", {}).items():
+        if KEY_SHAPE.search(str(value)):
+            yield ("request", "headers", name), f"{KEY_IN_YAML}, and write {{{{NAME}}}} here"
 
 
 def _llm(spec: Spec) -> Iterator[Problem]:
@@ -79,10 +89,44 @@ def _llm(spec: Spec) -> Iterator[Problem]:
     for index, message in enumerate(spec.get("messages", ())):
         if set(message) not in ({"role", "content"}, {"user"}, {"assistant"}):
             yield ("messages", index), "write {role, content}, {user: ...} or {assistant: ...}"
-    if isinstance(spec.get("tools"), list):
-        names = [tool["name"] for tool in spec["tools"]]
-        for index in (i for i, name in enumerate(names) if name in names[:i]):
-            yield ("tools", index, "name"), f"two tools are named '{names[index]}'; rename one"
+    yield from _repeated_names(spec, "tools")
+    yield from _folding(spec)
+
+
+def _folding(spec: Spec) -> Iterator[Problem]:
+    expected = [
+        (*p, key) for p, expect in blocks(spec) for key in ("state", "effects") if key in expect
+    ]
+    if "dispatch" not in spec:
+        for path in expected:
+            yield path, "needs a reducer; add `dispatch` to the case"
+        return
+    yield from _reducer(spec["dispatch"], ("dispatch",))
+    if not expected:
+        yield ("dispatch",), "checks nothing; expect `state` or `effects`, here or in a turn"
+
+
+def _reducer(spec: Spec, path: KeyPath = ()) -> Iterator[Problem]:
+    for inner, message in _one_of(spec, "module", "command"):
+        yield (*path, *inner), message
+    for key, needs in (("export", "module"), ("args", "command")):
+        if key in spec and needs not in spec:
+            yield (*path, key), f"applies only beside `{needs}`; remove it"
+
+
+def _scenario(spec: Spec) -> Iterator[Problem]:
+    if spec.get("userField", "message") == spec.get("historyField", "history"):
+        yield ("historyField",), "is also the `userField`, and would overwrite the user's message"
+
+
+def _chain(spec: Spec) -> Iterator[Problem]:
+    yield from _repeated_names(spec, "stages")
+
+
+def _repeated_names(spec: Spec, key: str) -> Iterator[Problem]:
+    names = [item["name"] for item in spec[key]] if isinstance(spec.get(key), list) else []
+    for index in (i for i, name in enumerate(names) if name in names[:i]):
+        yield (key, index, "name"), f"two {key} are named '{names[index]}'; rename one"
 
 
 _RULES: dict[str, Callable[[Spec], Iterator[Problem]]] = {
@@ -90,4 +134,7 @@ _RULES: dict[str, Callable[[Spec], Iterator[Problem]]] = {
     "exec": _exec,
     "http": _http,
     "llm": _llm,
+    "dispatch": _reducer,
+    "scenario": _scenario,
+    "chain": _chain,
 }

@@ -7,7 +7,7 @@ from heyllm_core.suite.expectations import blocks, check_problems
 from heyllm_core.suite.llm_inputs import unoffered_tools
 from heyllm_core.suite.templates import ref_at, strings, without_literals
 from heyllm_lint import case_rules, placeholders, prompts
-from heyllm_lint.model import KINDS, METADATA, Case, Layer, Suite
+from heyllm_lint.model import KINDS, METADATA, WEB_KINDS, Case, Layer, Suite
 from heyllm_lint.problems import Place, Problems
 from heyllm_lint.providers import KEY_IN_YAML, KEY_SHAPE
 
@@ -53,6 +53,8 @@ def _check_layer(layer: Layer, problems: Problems) -> None:
         problems.warn(layer.place, (key,), f"has no effect on {layer.kind} cases; remove it")
     if "inputs" in layer.keys and layer.cases and not any(map(prompts.takes_prompt, layer.cases)):
         problems.error(layer.place, ("inputs",), "binds nothing: no case here sends a prompt")
+    if "app" in layer.keys and layer.kind not in WEB_KINDS:
+        problems.error(layer.place, ("app",), f"serves only {', '.join(WEB_KINDS)} layers")
     for name, value in layer.keys.get("vars", {}).items():
         if KEY_SHAPE.search(str(value)):
             problems.error(layer.place, ("vars", name), f"{KEY_IN_YAML}, and list it under `env`")
@@ -68,6 +70,10 @@ def _check_case(case: Case, problems: Problems) -> None:
     if case.whole:
         spec = without_literals(case.spec)
         found += case_rules.shape_problems(case.layer.kind, spec)
+        if "request" in spec:
+            found += case_rules.request_problems(
+                spec["request"], has_app="app" in case.layer.place.value
+            )
         if not case.skipped:
             if fix := case_rules.no_check(case.layer.kind, spec):
                 found.append(((), f"case '{case.name}' checks nothing; {fix}"))

@@ -18,7 +18,11 @@ KINDS = {
     "exec": Kind(gate=True, concurrency=1),
     "http": Kind(gate=True, concurrency=1),
     "llm": Kind(gate=False, concurrency=8, inherits=("provider", "repeat", "passRate")),
+    "dispatch": Kind(gate=True, concurrency=8),
+    "scenario": Kind(gate=False, concurrency=1),
+    "chain": Kind(gate=True, concurrency=1),
 }
+WEB_KINDS = ("http", "scenario")
 INHERITED_BY_ALL = ("maxCacheAgeDays", "fingerprintIgnore")
 METADATA = ("name", "description", "tags", "skip", "note", "source", "capturedAt")
 PROVIDER_ROLES = ("provider",)

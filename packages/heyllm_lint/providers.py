@@ -15,7 +15,7 @@ KEY_IN_YAML = "looks like an API key; keep it in the environment"
 
 _AUTH_HEADER = re.compile(r"(?i)authorization|api[-_]?key|subscription-key|token$|secret")
 _KEY_IN_URL = re.compile(r"(?i)//[^/@]*:[^/@{]+@|[?&](?:api[-_]?)?(?:key|token)=[^&{]")
-_NEEDS = {"command": "command"}  # the other kinds need a model
+_NEEDS = {"command": "command", "python": "function"}  # the other kinds need a model
 
 
 def load(

@@ -76,7 +76,7 @@ def _layer(layer: Layer) -> Record:
         "position": layer.position,
         "gate": layer.gate,
         "concurrency": layer.keys.get("concurrency", KINDS[layer.kind].concurrency),
-        **{key: layer.keys[key] for key in ("env", "vars", "inputs") if key in layer.keys},
+        **{key: layer.keys[key] for key in ("env", "vars", "inputs", "app") if key in layer.keys},
     }
 
 

@@ -118,6 +118,8 @@ def _message(keyword: str, wanted: Any, value: Any, path: KeyPath) -> str:
             hint = "; in YAML 1.2, yes, no, on and off are text"
         elif "string" in types and isinstance(value, int | float):
             hint = "; put it in quotes"
+        elif isinstance(value, str) and re.fullmatch(r"[\d.]+", value):
+            hint = "; remove the quotes"
         found = _NOUNS[jsontext.type_name(value)] if not isinstance(value, bool) else show(value)
         return f"must be {' or '.join(_NOUNS[name] for name in types)}, not {found}{hint}"
     if keyword in ("enum", "const"):

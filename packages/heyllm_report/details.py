@@ -1,15 +1,16 @@
 """Explains one result that needs attention: where, what was expected, and what came."""
 
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from heyllm_core.stream.records import Record, layer_of
 from heyllm_core.text.display import excerpt, show
-from heyllm_core.text.jsontext import as_text
 from heyllm_report.terminal import Style
 
 _CUT = 400
+_TRIALS = {"pass": "passes", "fail": "still fails"}
 _MOST_FAILURES = 20
 
 
@@ -76,12 +77,30 @@ class Details:
                 yield from self._said(turn, f"turn {number}, ")
         else:
             yield from self._said(attempt, "")
+        for key in ("state", "effects"):
+            if key in attempt:
+                yield f"    {self.style(key + ':', 'dim')} {self.style(self._value(attempt[key]))}"
+        yield from self._chain(attempt)
         for name in ("stdout", "stderr"):
             yield from self._text(name, attempt.get(name), from_end=True)
 
+    def _value(self, value: object) -> str:
+        return show(value, sys.maxsize if self.verbose else _CUT)
+
+    def _chain(self, attempt: Record) -> Iterator[str]:
+        style = self.style
+        for number, step in enumerate(attempt.get("trace", ()), 1):
+            label = style(f"stage {number}, {step['stage']}:", "dim")
+            yield f"    {label} {style(self._value(step.get('output')))}"
+        for trial in filter(None, [attempt.get("rerun"), *attempt.get("counterfactuals", ())]):
+            what = f"with the golden of {trial['stage']}" if "stage" in trial else "plain rerun"
+            outcome = _TRIALS.get(trial["status"], "could not be measured")
+            why = f" ({excerpt(trial['why'], 160)})" if trial.get("why") else ""
+            yield f"    {style(what + ':', 'dim')} {style(outcome + why)}"
+
     def _said(self, turn: Record, prefix: str) -> Iterator[str]:
         for call in turn.get("toolCalls", ()):
-            arguments = as_text(call["args"]) if self.verbose else show(call["args"], _CUT)
+            arguments = self._value(call.get("args"))
             label = self.style(f"{prefix}called:", "dim")
             yield f"    {label} {self.style(call['name'])}({self.style(arguments)})"
         label = f"response (HTTP {turn['httpStatus']})" if "httpStatus" in turn else "reply"

@@ -56,6 +56,8 @@ FAILS = [
     ({"$notContains": "x"}, None, "null"),
     ({"$notContains": {"a": 1}}, "text", "string"),
     ({"$notContains": ["x", "b"]}, "abc", '"b"'),
+    ({"$notContains": "admin"}, [{"role": "admin"}], "array of scalars"),
+    ({"$notPattern": "café"}, "cafe\u0301", "not matching"),
     ({"$contains": 1}, [True], "containing 1"),
     ({"$notPattern": "x"}, MISSING, "missing"),
     ({"$notPattern": "x"}, ["x"], "array"),

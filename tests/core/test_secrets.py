@@ -75,6 +75,22 @@ def test_a_saved_token_is_sent_but_never_shown(project, serve):
     assert server.requests[1].headers["authorization"] == KEY
 
 
+def test_secrets_in_urls_basic_auth_numbers_and_keys(project, serve):
+    site = serve(lambda request: [request.path, request.headers.get("authorization")])
+    model = serve(lambda _: chat(calls=[("pay", {"pin": 48151623, "hunterhunter": 1})]))
+    url = site.url.replace("//", "//u:{{API_TOKEN}}@") + "/?k={{MY_SECRET}}"
+    env = {"MY_SECRET": "p@ss word/1", "API_TOKEN": "hunterhunter", "PIN_SECRET": "48151623"}
+    project.suite(
+        layer("llm", {"pays": {"prompt": "hi", "expect": {"text": "x"}}}, provider="p"),
+        layer("http", {"a": {"request": {"url": url}, "expect": {"text": "nope"}}}, env=list(env)),
+        providers={"p": model.provider()},
+    )
+    ran = project.run("-v", env=env)
+    sent = site.requests[0].headers["authorization"].split()[1].rstrip("=")
+    for secret in ("word/1", "hunterhunter", "48151623", sent):
+        assert secret not in ran.out + ran.err + ran.stream
+
+
 def test_text_that_looks_like_a_marker_is_never_filled_in(project, serve):
     server = serve(lambda _: chat("ok"))
     case = {"prompt": "say [secret:MY_KEY]", "expect": {"text": "ok"}}

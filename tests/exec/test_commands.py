@@ -43,6 +43,12 @@ TABLE = {
         "fail",
         "timed out after 500 ms",
     ),
+    "numbers from vars": (case("echo 4", json={"$lt": "{{LIMIT}}"}), "pass"),
+    "output still open": (
+        case("sleep 300 & echo hi", stdout={"$notContains": "x"}),
+        "unverified",
+        "background",
+    ),
     "starts a server": (case("sleep 300 >/dev/null 2>&1 & echo $! > server"), "pass"),
     "server is still up": (case("kill -0 $(cat server)"), "pass"),
     "skipped": ({"command": "touch ran", "skip": "flaky disk"}, "skipped", "flaky disk"),
@@ -54,7 +60,7 @@ def ran(shared_project):
     shared_project.write(".env", "\ufeffexport LISTED='filed'\r\nUNLISTED=x\r\nBOTH=filed\r\n")
     cases = layer("exec", cases_of(TABLE))["cases"]
     shared_project.write("tests/cases.yaml", json.dumps({"cases": cases}))
-    variables = {"WORD": "hello", "NESTED": "{{WORD}}", "EMPTY": ""}
+    variables = {"WORD": "hello", "NESTED": "{{WORD}}", "EMPTY": "", "LIMIT": 5}
     keys = {"include": "tests/*.yaml", "env": ["LISTED", "BOTH"], "vars": variables}
     shared_project.suite({"name": "exec", "kind": "exec", **keys})
     return shared_project.run(env={"BOTH": "real"})

@@ -1,6 +1,8 @@
+import contextlib
 import json
 import socket
 import ssl
+import threading
 import time
 
 import pytest
@@ -28,6 +30,8 @@ def answer(request):
         "/moved": Response("", 302, {"Location": "/echo"}),
         "/broken": Response('{"error": "down"}', 500),
         "/latin": Response(b"caf\xe9", headers={"Content-Type": "text/plain; charset=latin-1"}),
+        "/empty": Response(""),
+        "/escaped": Response({"say": "환불 \\u00e9"}),
         "/drip": Response(drip()),
     }
     body = (
@@ -129,6 +133,19 @@ TABLE = {
         "unverified",
         "http/nothing to save",
     ),
+    "a header does not excuse an error page": (
+        case("/broken", {"headers": {"server": {"$exists": True}}, "text": {"$notContains": "x"}}),
+        "fail",
+    ),
+    "an empty body proves no absence": (
+        case("/empty", {"text": {"$notContains": "x"}}),
+        "unverified",
+    ),
+    "escapes hide nothing": (case("/escaped", {"text": {"$notContains": "환불"}}), "fail"),
+    "an escaped backslash is no escape": (
+        case("/escaped", {"text": {"$notContains": "é"}}),
+        "pass",
+    ),
     "follows": (case("/moved", {"json": {"path": "/echo"}}), "pass"),
     "manual": (case("/moved", {"status": 302}, redirect="manual"), "pass"),
     "redirect is an error": (
@@ -166,6 +183,22 @@ def test_a_case_selected_without_its_saver_names_it(ran, shared_project):
     alone = shared_project.run("--id", "saved header")
     assert alone.code == 2
     assert "http/login, which did not run" in alone.says("saved header")
+
+
+def test_headers_that_drip_meet_the_time_out(project):
+    def drip_headers(listener):
+        with listener.accept()[0] as client, contextlib.suppress(OSError):
+            client.sendall(b"HTTP/1.1 200 OK\r\n")
+            for _ in range(200):
+                time.sleep(0.05)
+                client.sendall(b"a: b\r\n")
+            client.sendall(b"content-length: 0\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=drip_headers, args=(listener,), daemon=True).start()
+        base = {"BASE": f"http://127.0.0.1:{listener.getsockname()[1]}"}
+        project.suite(layer("http", {"a": case("/", {"status": 200}, timeoutMs=400)}, vars=base))
+        assert "timed out" in project.run().says("a")
 
 
 def test_proxy_variables_are_honoured(project, serve):

@@ -121,6 +121,19 @@ TABLE = {
     ),
     "last non-empty text": (case([FIND | YES, {}], YES, **FIXTURE), "pass"),
     "out of rounds": (case([FIND] * 3 + [YES], FORBID, **FIXTURE), "unverified", "3 rounds"),
+    "out of rounds, no call": (
+        case([FIND] * 3, {"notToolCalled": "wipe"}, **FIXTURE),
+        "unverified",
+    ),
+    "empty under finish alone": (case([{}], {"finish": "stop"}), "unverified"),
+    "truncated whole-text pattern": (
+        case([{**YES, "finish": "length"}], {"text": {"$pattern": r"^\D*$"}}),
+        "unverified",
+    ),
+    "decomposed accent": (
+        case([{"text": "cafe\u0301"}], {"text": {"$notContains": "café"}}),
+        "fail",
+    ),
     "more rounds": (case([FIND] * 3 + [YES], YES, maxRounds=4, **FIXTURE), "pass"),
     "calls add up": (
         talk(

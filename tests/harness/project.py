@@ -101,8 +101,8 @@ class Project:
             finally:
                 child.kill()
         ran = Ran(child.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
-        assert "Traceback" not in ran.err, ran.err
-        assert "internal error" not in ran.err + ran.out, ran.err + ran.out
+        assert "\nTraceback" not in "\n" + ran.err, ran.err
+        assert "HEYLLM_DEBUG" not in ran.err + ran.out, ran.err + ran.out
         return ran
 
     def run(self, *flags, env=None, command="run"):

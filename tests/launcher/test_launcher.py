@@ -27,6 +27,7 @@ def test_help_lists_every_flag_and_each_is_declared_once(project):
         (["run", "--kep-going"], "--keep-going"),
         (["run", "--report", "pdf"], "pdf"),
         (["run", "--concurrency", "0"], "--concurrency"),
+        (["run", "--report", "jsonl", "--report-file", "heyllm.yaml"], "may be an input"),
         (["run", "--report-file", "x"], "has no format"),
         (["run", "--report", "jsonl", "--report-file", "heyllm.yaml/x"], "cannot write"),
     ],
@@ -68,7 +69,12 @@ def test_a_stage_that_dies_after_a_whole_stream_is_not_green(project):
 
 @pytest.mark.parametrize(
     ("send", "number"),
-    [(os.kill, signal.SIGINT), (os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)],
+    [
+        (os.kill, signal.SIGINT),
+        (os.kill, signal.SIGTERM),
+        (os.killpg, signal.SIGINT),
+        (os.killpg, signal.SIGQUIT),
+    ],
 )
 def test_a_signal_ends_every_process_and_keeps_finished_results(project, send, number):
     project.suite(layer("exec", {"done": {"command": "true"}, "hangs": HANGS}))

@@ -36,6 +36,15 @@ CASES = {
         (r"prompt: hi, expect: {text: {$notPattern: '\Ax'}}", "anchors are ^ and $"),
         ("prompt: hi, expect: {text: {$pattern: a, $flags: q}}", "unknown flag"),
         ("prompt: hi, expect: {finish: lenght}", "did you mean 'length'?"),
+        ("prompt: hi, expect: {finish: {$ne: refusal}}", "did you mean 'refused'?"),
+        (r'prompt: hi, expect: {text: {$notPattern: "\bx"}}', "single quotes"),
+        ("prompt: hi, expect: {text: {$notPattern: /x/i}}", "without the slashes"),
+        ("prompt: hi, expect: {text: {$exists: true}}", "checks nothing"),
+        ("prompt: hi, expect: {text: {$ne: 42}}", "checks nothing"),
+        ("prompt: hi, expect: {jsonPath: {'a[*].b': {$exists: false}}}", "use $every"),
+        ("prompt: hi, dispatch: {module: r.py}", "dispatch: checks nothing"),
+        ("prompt: hi, dispatch: {module: r.py, fold: [], expect: {state: 1}}", "is empty"),
+        ("conversation: [{user: a, expect: {state: 1}}]", "needs a reducer"),
         ("prompt: hi, expect: {status: 200}", "only http"),
         ("prompt: hi, expct: {text: a}", "did you mean 'expect'?"),
         ("prompt: hi, text: a", "belongs under `expect`"),
@@ -72,7 +81,32 @@ CASES = {
         ("command: x, expect: {text: a}", "can check 'text'"),
         ("cwd: .", "command: is missing"),
     ],
+    "dispatch": [
+        ("module: r.py, calls: [{name: a}]", "checks nothing"),
+        ("module: r.py, calls: [], expect: {state: 1}", "calls: is empty"),
+        ("module: r.py, calls: [{name: a}], expect: {state: {}}", "checks nothing"),
+        ("calls: [{name: a}], expect: {state: 1}", "needs one of: module, command"),
+        ("command: r, export: f, calls: [{name: a}], expect: {state: 1}", "only beside `module`"),
+    ],
+    "scenario": [
+        ("request: {url: 'http://127.0.0.1'}, turns: [{user: a}]", "checks nothing"),
+        (
+            "request: {url: 'http://127.0.0.1/{{s}}'}, turns: [{user: a, save: {s: text}}]",
+            "give a first value in `vars`",
+        ),
+    ],
+    "chain": [
+        ("stages: [{name: a, run: 'exec:cat'}]", "checks nothing"),
+        ("stages: [{name: a, run: cat}], expect: {text: a}", "must be exec:COMMAND"),
+        ("stages: [&s {name: a, run: 'exec:cat'}, *s], expect: {text: a}", "two stages"),
+    ],
     "http": [
+        ("request: {url: 'http://127.0.0.1'}, expect: {status: {$ne: '500'}}", "remove the quotes"),
+        (
+            f"request: {{url: 'http://127.0.0.1', headers: {{a: sk-{'x' * 20}}}}}, "
+            "save: {a: text}",
+            "looks like an API key",
+        ),
         ("request: {url: 'http://127.0.0.1'}", "checks nothing"),
         ("request: {url: /x}, expect: {status: 200}", "must start with http"),
         ("request: {url: '{{BASE}}/x'}, expect: {status: 200}", "{{BASE}} is not defined"),
@@ -107,6 +141,8 @@ CONFIG = [
     ("  - {name: a, kind: exec, gaet: true, cases: []}", "did you mean 'gate'?"),
     ("  - {name: a, kind: exec, cases: []}", "two layers are named 'a'"),
     ("  - {name: b, kind: exec, include: 'none/*.yaml'}", "matches no file"),
+    ("  - {name: j, kind: exec, app: 'a:b', cases: []}", "serves only http"),
+    ("  - {name: k, kind: http, app: app.py, cases: []}", "package.module:name"),
     ("  - {name: c, kind: exec}", "needs `include` or `cases`"),
     ("  - {name: d, kind: exce, cases: []}", "did you mean 'exec'?"),
     (

@@ -57,9 +57,10 @@ def serve(command: click.Command, *, stream: bool = False) -> NoReturn:
             output.reconfigure(errors="backslashreplace")
     try:
         on_signals(_interrupt)
+        if sys.stdout is None:
+            raise Refusal("stdout is closed; to discard the output, use >/dev/null")
         code = command.main(prog_name=_tool, standalone_mode=False)
-        if sys.stdout:
-            sys.stdout.flush()
+        sys.stdout.flush()
     except SystemExit:  # click answers a closed pipe with exit 1, which would mean FAIL
         code = NOT_VERIFIED
     except BaseException as error:

@@ -22,8 +22,8 @@ def destinations(
     for path in paths:
         if path == STDOUT:
             continue
-        if os.path.realpath(path) in taken:
-            raise Refusal(f"--report-file {path} is also an input or another report; rename it")
+        if os.path.realpath(path) in taken or path.endswith((".yaml", ".yml")):
+            raise Refusal(f"--report-file {path} may be an input or another report; rename it")
         taken.add(os.path.realpath(path))
         _check_writable(Path(path))
     return list(zip(formats, paths, strict=True))

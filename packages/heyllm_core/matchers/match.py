@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
+from unicodedata import normalize
 
 from heyllm_core.matchers import schemas
 from heyllm_core.matchers.paths import MISSING, lookup
@@ -147,10 +148,12 @@ def _contains(name: str, operand: Any, subject: _Subject) -> Iterator[Failure]:
     verb = "containing" if wanted else "not containing"
     for item in as_list(operand):
         if isinstance(value, list):
-            if any(_has(element, item) for element in value) != wanted:
+            if not wanted and not isinstance(item, dict | list) and _has_containers(value):
+                yield subject.differs(f"an array of scalars {verb} {show(item)}")
+            elif any(_has(element, item) for element in value) != wanted:
                 yield subject.differs(f"an array {verb} {show(item)}", show(value))
         elif isinstance(value, str) and not isinstance(item, dict | list):
-            at = value.find(as_text(item))
+            at = _find(as_text(item), value)
             if (at >= 0) != wanted:
                 yield subject.differs(f"text {verb} {show(item)}", show(value, around=at))
         else:
@@ -158,11 +161,21 @@ def _contains(name: str, operand: Any, subject: _Subject) -> Iterator[Failure]:
             yield subject.differs(f"{holder} {verb} {show(item)}")
 
 
+def _has_containers(items: list[Any]) -> bool:
+    return any(isinstance(item, dict | list) for item in items)
+
+
+def _find(needle: str, text: str) -> int:
+    """As str.find, and an accent counts the same whether it is composed or not."""
+    at = text.find(needle)
+    return at if at >= 0 else normalize("NFC", text).find(normalize("NFC", needle))
+
+
 def _has(element: Any, item: Any) -> bool:
     if isinstance(item, dict | list):
         return _holds(item, _Subject(element, ""))
     if isinstance(element, str):
-        return as_text(item) in element
+        return _find(as_text(item), element) >= 0
     if is_number(element) and is_number(item):
         return bool(element == item)
     return not isinstance(element, dict | list) and as_text(element) == as_text(item)

@@ -3,6 +3,7 @@
 import functools
 import re
 from typing import Any
+from unicodedata import is_normalized, normalize
 
 from heyllm_core.errors import Unverified
 
@@ -36,7 +37,7 @@ class Pattern:
         if unknown := set(flags) - set("dgimsuvy"):
             raise BadPattern(f"unknown flag '{min(unknown)}'; use i, m, s or u")
         self.shown = f"/{source}/{flags}"
-        translated, self._has_conditions = _translate(source, flags)
+        translated, self._has_conditions = _translate(normalize("NFC", source), flags)
         if "y" in flags:
             translated = rf"\A(?:{translated})"
         try:
@@ -46,7 +47,10 @@ class Pattern:
 
     def search(self, text: str) -> Any:
         try:
-            return self._compiled.search(text, timeout=TIME_LIMIT)
+            found = self._compiled.search(text, timeout=TIME_LIMIT)
+            if found or is_normalized("NFC", text):
+                return found
+            return self._compiled.search(normalize("NFC", text), timeout=TIME_LIMIT)
         except (TimeoutError, MemoryError) as error:
             message = f"the pattern {self.shown} ran past {TIME_LIMIT:g} s; simplify it"
             raise Unverified(message) from error

@@ -3,6 +3,7 @@
 A reply that is empty or cut short satisfies any check for absence, and proves none of them.
 """
 
+import re
 from typing import Any
 
 from heyllm_core.matchers.match import is_matcher
@@ -43,7 +44,10 @@ def wants_empty(spec: Any) -> bool:
 
 def _operator_forbids(name: str, operand: Any) -> bool:
     if name == "$pattern":
-        return "(?!" in operand or ("[^" in operand and operand.endswith("$"))
+        # ^[^x]*$ and ^.{0,50}$ speak of the whole text, and so of what it lacks.
+        return "(?!" in operand or bool(re.search(r"(\[\^|\\[DWS]|\.\{\d+,\d).*\$$", operand))
+    if name == "$schema":
+        return isinstance(operand, dict) and not operand.keys().isdisjoint(("not", "maxLength"))
     if name in ("$any", "$all", "$some", "$every"):
         return forbids(operand)
     return name in _FORBIDDING or (name == "$exists" and not operand)

@@ -1,5 +1,6 @@
 """Finds specs that are malformed, or that no value could ever fail."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -34,6 +35,12 @@ def spec_problems(spec: Any, path: KeyPath, *, prose: bool = False) -> Iterator[
 def pattern_problem(source: Any, flags: Any, *, required: bool) -> str | None:
     if not isinstance(source, str) or not isinstance(flags, str):
         return "a pattern and its flags must be strings; put them in quotes"
+    if "\b" in source:
+        return r"in double quotes, \b is a backspace; write the pattern in single quotes"
+    if literal := re.fullmatch(r"/(.+)/([gimsu]{1,2})", source):
+        return (
+            f"write /{literal[1]}/ without the slashes, and its flags apart; for a slash, use \\/"
+        )
     try:
         pattern = compile_pattern(PLACEHOLDER.sub("x", source), flags)
     except BadPattern as error:
@@ -68,6 +75,10 @@ def _matcher(spec: dict[str, Any], path: KeyPath, prose: bool) -> Iterator[Probl
                 yield here, problem
         elif name in ("$any", "$all", "$some", "$every", "$contains", "$notContains"):
             yield from _container(name, operand, here, prose)
+        elif prose and name in ("$type", "$exists") and len(spec) == 1:
+            yield here, f"there is always text, {_NOTHING}; for some text use {{$minLength: 1}}"
+        elif prose and name == "$ne" and not isinstance(operand, str):
+            yield here, f"text never equals that, {_NOTHING}; put it in quotes"
         elif problem := _operand_problem(name, operand):
             yield here, problem
 

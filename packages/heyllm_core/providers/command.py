@@ -1,36 +1,41 @@
 """A program as a model: the prompt on its stdin, the answer on its stdout."""
 
-from collections.abc import Mapping
-from pathlib import Path
+import time
 
+from heyllm_core.hosts.services import Workplace
 from heyllm_core.matchers.paths import MISSING, lookup
-from heyllm_core.providers.types import Message, ProviderError, Reply, Request, Settings
+from heyllm_core.providers.types import (
+    UNMETERED,
+    Message,
+    ProviderError,
+    Reply,
+    Request,
+    Settings,
+    Usage,
+)
 from heyllm_core.runtime import processes
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.display import show
 
 
-def command_of(
-    settings: Settings, argv: list[str], root: Path, env: Mapping[str, str]
-) -> processes.Command:
-    own = {name: jsontext.as_text(value) for name, value in settings.get("env", {}).items()}
-    timeout = settings.get("timeoutMs", 300_000) / 1000
-    return processes.Command(argv, root / settings.get("cwd", "."), {**env, **own}, timeout)
-
-
-def ask(settings: Settings, request: Request, root: Path, env: Mapping[str, str]) -> Reply:
+def ask(settings: Settings, request: Request, place: Workplace) -> tuple[Reply, Usage]:
     argv = [settings["command"], *map(jsontext.as_text, settings.get("args", ()))]
+    env = {name: jsontext.as_text(value) for name, value in settings.get("env", {}).items()}
+    timeout = settings.get("timeoutMs", 300_000) / 1000
+    command = processes.Command(
+        argv, place.root / settings.get("cwd", "."), {**place.env, **env}, timeout
+    )
+    started = time.monotonic()
     try:
-        finished = processes.run(
-            command_of(settings, argv, root, env), encoding.encode(_prompt(request))
-        )
+        finished = processes.run(command, encoding.encode(_prompt(request)))
     except processes.CannotStart as error:
         hint = "; put its arguments under `args`" if " " in argv[0] else ""
         raise ProviderError(f"{error}{hint}") from error
     if finished.code or finished.timed_out_after:
         raise ProviderError(f"the command {finished.complaint()}", retry="retries" in settings)
     text = encoding.decode(finished.stdout, strict=False).strip()
-    return Reply(_pick(text, settings["outputPath"]) if "outputPath" in settings else text)
+    text = _pick(text, settings["outputPath"]) if "outputPath" in settings else text
+    return Reply(text, seconds=time.monotonic() - started), UNMETERED
 
 
 def _prompt(request: Request) -> str:

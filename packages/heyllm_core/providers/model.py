@@ -2,11 +2,10 @@
 
 import random
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from heyllm_core.errors import Unverified
+from heyllm_core.hosts.services import Workplace
 from heyllm_core.providers import (
     anthropic,
     command,
@@ -14,6 +13,7 @@ from heyllm_core.providers import (
     http_errors,
     openai_chat,
     openai_responses,
+    python,
 )
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.types import (
@@ -46,9 +46,8 @@ _MOST_PAUSES = 5
 @dataclass(frozen=True)
 class Model:
     settings: Settings
-    root: Path
     environment: Environment
-    child_env: Mapping[str, str]
+    workplace: Workplace
 
     def ask(self, request: Request, meter: Meter) -> Reply:
         """One whole reply, or ProviderError or OutOfBudget."""
@@ -99,10 +98,10 @@ class Model:
     def _once(self, request: Request, meter: Meter) -> Reply:
         if self.settings["kind"] in _FORMATS:
             return self._over_http(_FORMATS[self.settings["kind"]], request, meter)
-        started = time.monotonic()
-        reply = command.ask(self.settings, request, self.root, self.child_env)
-        meter.charge(UNMETERED)
-        return replace(reply, seconds=time.monotonic() - started)
+        ask = python.ask if self.settings["kind"] == "python" else command.ask
+        reply, usage = ask(self.settings, request, self.workplace)
+        meter.charge(usage)
+        return reply
 
     def _over_http(self, wire: WireFormat, request: Request, meter: Meter) -> Reply:
         answer = self._post(wire, request)

@@ -109,6 +109,7 @@ class Reply:
     raw: Any = None  # the turn as it came, with the signatures that must be sent back
     paused: bool = False  # the provider wants it sent back so that it can go on
     seconds: float = 0.0
+    acted: bool = False  # an agent carried out its own calls, and this is its answer
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-import selectors
+import select
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from heyllm_core.cli import lifecycle
@@ -48,6 +48,7 @@ class Finished:
     stdout: bytes
     stderr: bytes
     timed_out_after: float | None = None
+    whole: bool = True  # False if something in the background still held the output open
 
     def complaint(self) -> str:
         """How the child failed, with the end of what it said."""
@@ -58,8 +59,11 @@ class Finished:
         return f"{how}: {said}" if said else how
 
 
-def spawn(command: Command) -> subprocess.Popen[bytes]:
-    """Start a child with three pipes. Pass it to `end` when done."""
+def spawn(command: Command, channel: int | None = None) -> subprocess.Popen[bytes]:
+    """Start a child with pipes, and pass it to `end` when done.
+
+    A child that inherits a `channel` to talk on has its stderr joined to its stdout.
+    """
     if not command.cwd.is_dir():
         raise CannotStart(f"the folder {command.cwd} does not exist")
     extra = {encoding.encode(name): encoding.encode(value) for name, value in command.env.items()}
@@ -71,7 +75,8 @@ def spawn(command: Command) -> subprocess.Popen[bytes]:
                 env={**os.environb, **extra},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
+                stderr=subprocess.PIPE if channel is None else subprocess.STDOUT,
+                pass_fds=() if channel is None else (channel,),
                 bufsize=0,
                 start_new_session=True,
             )
@@ -84,7 +89,7 @@ def spawn(command: Command) -> subprocess.Popen[bytes]:
 
 def end(child: subprocess.Popen[bytes], *, spare_background: bool = False) -> None:
     """Kill the child's group and close its pipes. What is spared lives until the run ends."""
-    alive = _signal(child.pid, 0 if spare_background else signal.SIGKILL)
+    alive = child.pid in _groups and _signal(child.pid, 0 if spare_background else signal.SIGKILL)
     child.wait()
     if not (alive and spare_background):
         _groups.discard(child.pid)
@@ -93,60 +98,89 @@ def end(child: subprocess.Popen[bytes], *, spare_background: bool = False) -> No
             pipe.close()
 
 
+def wait(child: subprocess.Popen[bytes], seconds: float) -> bool:
+    """Whether the child has exited within that time."""
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(max(0, seconds))
+    return child.returncode is not None
+
+
+def exit_code(child: subprocess.Popen[bytes]) -> int:
+    code = -signal.SIGKILL if child.returncode is None else child.returncode
+    return code if code >= 0 else 128 - code
+
+
 def run(command: Command, stdin: bytes = b"") -> Finished:
-    child = spawn(command)
+    pipes = Pipes(spawn(command))
     deadline = time.monotonic() + command.timeout
-    closed = timed_out = False
+    whole = exited = False
     try:
-        stdout, stderr, closed = _exchange(child, stdin, deadline)
-        child.wait(max(0, deadline - time.monotonic()))
-    except subprocess.TimeoutExpired:
-        timed_out = True
+        pipes.send(stdin, last=True)
+        whole = pipes.pump(deadline)
+        exited = wait(pipes.child, deadline - time.monotonic())
     finally:
         # A server started with `>/dev/null 2>&1 &` is meant for the layers that follow.
-        end(child, spare_background=closed and not timed_out)
-    code = child.returncode if child.returncode >= 0 else 128 - child.returncode
-    return Finished(code, stdout, stderr, command.timeout if timed_out else None)
+        end(pipes.child, spare_background=whole and exited)
+    return replace(
+        pipes.finished(), timed_out_after=None if exited else command.timeout, whole=whole
+    )
 
 
-def _exchange(
-    child: subprocess.Popen[bytes], stdin: bytes, deadline: float
-) -> tuple[bytes, bytes, bool]:
-    """Feed the child and collect its output. The flag says whether that came to its end."""
-    assert child.stdin and child.stdout and child.stderr
-    outputs = {child.stdout.fileno(): bytearray(), child.stderr.fileno(): bytearray()}
-    unsent = memoryview(stdin)
-    os.set_blocking(child.stdin.fileno(), False)
-    with selectors.DefaultSelector() as selector:
-        selector.register(child.stdin, selectors.EVENT_WRITE)
-        for descriptor in outputs:
-            selector.register(descriptor, selectors.EVENT_READ)
-        while selector.get_map() and (left := deadline - time.monotonic()) > 0:
-            for key, _ in selector.select(min(left, _POLL)):
-                if key.fd not in outputs:
-                    if not (unsent := feed(key.fd, unsent)):
-                        selector.unregister(key.fd)
-                        child.stdin.close()
-                elif chunk := os.read(key.fd, 1 << 16):
-                    outputs[key.fd] += chunk
-                    if len(outputs[key.fd]) > MAX_OUTPUT:
-                        raise Unverified(f"the command wrote more than {MAX_OUTPUT >> 20} MiB")
-                else:
-                    selector.unregister(key.fd)
-            if child.poll() is not None:
+class Pipes:
+    """Feeds a child and collects its output on one thread, without ever blocking on either."""
+
+    def __init__(self, child: subprocess.Popen[bytes]) -> None:
+        assert child.stdin and child.stdout and child.stderr
+        self.child = child
+        self.stdout, self._stderr = bytearray(), bytearray()
+        self._stdin = child.stdin
+        self._open = {child.stdout.fileno(): self.stdout, child.stderr.fileno(): self._stderr}
+        self._unsent = bytearray()
+        self._last = False
+        os.set_blocking(self._stdin.fileno(), False)
+
+    def send(self, data: bytes, *, last: bool) -> None:
+        """Queue input for `pump`. After the `last` of it, the child sees the end of its stdin."""
+        self._unsent += data
+        self._last |= last
+
+    def pump(self, deadline: float, enough: Callable[[], bool] = lambda: False) -> bool:
+        """Run until the output has ended or is `enough`. False if the deadline came first."""
+        while self._open and not enough():
+            if self.child.poll() is not None:
                 deadline = min(deadline, time.monotonic() + _LINGER)
-        stdout, stderr = map(bytes, outputs.values())
-        return stdout, stderr, not selector.get_map()
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            if self._last and not self._unsent:
+                self._stdin.close()
+            poller = select.poll()
+            for descriptor in self._open:
+                poller.register(descriptor, select.POLLIN)
+            if self._unsent and not self._stdin.closed:
+                poller.register(self._stdin, select.POLLOUT)
+            for descriptor, _ in poller.poll(min(left, _POLL) * 1000):
+                (self._read if descriptor in self._open else self._write)(descriptor)
+        return True
 
+    def finished(self) -> Finished:
+        wait(self.child, _LINGER)
+        return Finished(exit_code(self.child), bytes(self.stdout), bytes(self._stderr))
 
-def feed(descriptor: int, data: memoryview) -> memoryview:
-    """Write what fits and return the rest. A child may ignore its input."""
-    try:
-        return data[os.write(descriptor, data[: 1 << 16]) :]
-    except BlockingIOError:
-        return data
-    except BrokenPipeError:
-        return data[:0]
+    def _read(self, descriptor: int) -> None:
+        if not (chunk := os.read(descriptor, 1 << 16)):
+            del self._open[descriptor]
+            return
+        self._open[descriptor] += chunk
+        if len(self._open[descriptor]) > MAX_OUTPUT:
+            raise Unverified(f"the command wrote more than {MAX_OUTPUT >> 20} MiB")
+
+    def _write(self, descriptor: int) -> None:
+        try:
+            del self._unsent[: os.write(descriptor, self._unsent[: 1 << 16])]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:  # a child may ignore its input
+            self._unsent.clear()
 
 
 def _signal(group: int, number: int) -> bool:

@@ -9,19 +9,22 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from heyllm_core import __version__
 from heyllm_core.errors import Unverified
-from heyllm_core.text import encoding
+from heyllm_core.runtime import deadlines
+from heyllm_core.text import encoding, secrets
 
 if TYPE_CHECKING:
     import ssl
+    from http.cookiejar import CookieJar
 
     import httpx
 
+APP_URL = "http://localhost"
 MAX_BODY = 64 * 1024 * 1024
 _MAX_REDIRECTS = 20
 _CONNECT_TIMEOUT = 10.0
@@ -35,6 +38,15 @@ class Unreachable(Unverified):
     """No whole answer came. Asking again may help."""
 
 
+class Exchange(NamedTuple):
+    """An in-process app's response."""
+
+    status: int
+    headers: list[list[str]]
+    body: str  # bytes, as Latin-1
+    seconds: float
+
+
 @dataclass(frozen=True)
 class Call:
     method: str
@@ -43,6 +55,8 @@ class Call:
     body: bytes | None = None
     timeout: float = 15.0  # for the whole exchange
     follow_redirects: bool = False
+    cookies: "CookieJar | None" = None
+    app: "Callable[[dict[str, Any], float], Exchange] | None" = None  # answers for APP_URL
 
 
 @dataclass(frozen=True)
@@ -70,27 +84,77 @@ def send(call: Call) -> Answer:
         raise Unverified(f"{where} cannot be sent: {error}") from error
 
 
+def cookie_jar() -> "CookieJar":
+    from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+    # Apps under test are mostly served without TLS, and still mark their cookies Secure.
+    return CookieJar(DefaultCookiePolicy(secure_protocols=("https", "http")))
+
+
 def _follow(call: Call) -> Answer:
     request = _httpx().Request(call.method, call.url, headers=_headers(call), content=call.body)
-    _client(secure=request.url.scheme == "https")  # setting up is not the server's latency
-    started = time.monotonic()
-    deadline = started + call.timeout
+    if request.url.userinfo and secrets.may_be_in(encoding.encode(call.url)):
+        secrets.add("basic-auth", f"{request.url.username}:{request.url.password}")
+    seconds = 0.0
     for _ in range(_MAX_REDIRECTS + 1):
-        left = max(0.001, deadline - time.monotonic())
-        limits = dict.fromkeys(("read", "write", "pool"), left)
-        request.extensions = {"timeout": {**limits, "connect": min(left, _CONNECT_TIMEOUT)}}
-        client = _client(secure=request.url.scheme == "https")
+        if call.cookies:
+            _httpx().Cookies(call.cookies).set_cookie_header(request)
+        left = max(0.001, call.timeout - seconds)
+        if call.app and request.url.netloc == b"localhost":
+            response, body, took = _in_process(call.app, request, left)
+        else:
+            response, body, took = _over_network(request, left)
+        seconds += took
+        if call.cookies is not None:
+            _httpx().Cookies(call.cookies).extract_cookies(response)
+        if not (call.follow_redirects and response.next_request):
+            return Answer(
+                response.status_code, dict(response.headers), _text(response, body), seconds
+            )
+        request = response.next_request
+        request.headers.pop("cookie", None)
+        if cookie := request.url.host == response.url.host and _headers(call).get(b"cookie"):
+            request.headers["cookie"] = cookie.decode()
+    raise Unverified(f"{call.method} {call.url} was redirected more than {_MAX_REDIRECTS} times")
+
+
+def _over_network(request: "httpx.Request", left: float) -> tuple["httpx.Response", bytes, float]:
+    client = _client(secure=request.url.scheme == "https")
+    limits = dict.fromkeys(("read", "write", "pool"), left) | {
+        "connect": min(left, _CONNECT_TIMEOUT)
+    }
+    request.extensions = {"timeout": limits, "trace": deadlines.trace}
+    started = time.monotonic()
+    with deadlines.within(left):
         response = client.send(request, stream=True)
         try:
-            body = _read(response, deadline)
+            return response, _read(response), time.monotonic() - started
         finally:
             response.close()
             client.cookies.clear()  # the next case on this thread must not inherit them
-        if not (call.follow_redirects and response.next_request):
-            text, seconds = _text(response, body), time.monotonic() - started
-            return Answer(response.status_code, dict(response.headers), text, seconds)
-        request = response.next_request
-    raise Unverified(f"{call.method} {call.url} was redirected more than {_MAX_REDIRECTS} times")
+
+
+def _in_process(
+    app: Callable[[dict[str, Any], float], Exchange], request: "httpx.Request", left: float
+) -> tuple["httpx.Response", bytes, float]:
+    httpx = _httpx()
+    path, _, query = request.url.raw_path.decode().partition("?")
+    sent = {
+        "method": request.method,
+        "scheme": request.url.scheme,
+        "path": path,
+        "query": query,
+        "headers": [[part.decode("latin-1") for part in header] for header in request.headers.raw],
+        "body": request.read().decode("latin-1"),
+    }
+    exchange = app(sent, left)
+    headers = [tuple(part.encode("latin-1", "replace") for part in h) for h in exchange.headers]
+    canned = httpx.Response(
+        exchange.status, headers=headers, content=exchange.body.encode("latin-1")
+    )
+    # Through a client, which works out where a redirect leads.
+    response = httpx.Client(transport=httpx.MockTransport(lambda _: canned)).send(request)
+    return response, response.content, exchange.seconds
 
 
 def _headers(call: Call) -> dict[bytes, bytes]:
@@ -101,14 +165,12 @@ def _headers(call: Call) -> dict[bytes, bytes]:
     return {encoding.encode(name): encoding.encode(value) for name, value in headers.items()}
 
 
-def _read(response: "httpx.Response", deadline: float) -> bytes:
+def _read(response: "httpx.Response") -> bytes:
     body = bytearray()
     for chunk in response.iter_bytes():
         body += chunk
         if len(body) > MAX_BODY:
             raise Unverified(f"the response is larger than {MAX_BODY >> 20} MiB")
-        if time.monotonic() > deadline:
-            raise TimeoutError
     return bytes(body)
 
 

@@ -13,7 +13,19 @@ from heyllm_core.text.display import show
 MAX_LINE = 256 * 1024 * 1024
 
 _LAYER = {"name": str, "position": int, "gate": bool}
-_CASE = {"id": str, "name": str, "source?": {"file": str, "line": int}, "layer?": _LAYER}
+_CASE = {
+    "id": str,
+    "name": str,
+    "source?": {"file": str, "line": int},
+    "layer?": _LAYER,
+    "root?": str,
+    "secrets?": [str],
+    **dict.fromkeys(("spec?", "providers?", "needs?", "suite?"), dict),
+    "settings?": {"envFile?": [str]},
+}
+_TRIAL = {"status": str, "why?": str}
+_CHAIN = {"trace?": [{"stage": str}], "rerun?": _TRIAL, "counterfactuals?": [_TRIAL]}
+_TURN = {"toolCalls?": [{"name": str}]}
 # What the tools rely on, checked by hand because jsonschema is too slow for every line.
 # A mapping is an object's fields, "?" marks an optional one, and a list is an array's items.
 _SHAPES: dict[str, Any] = {
@@ -25,7 +37,7 @@ _SHAPES: dict[str, Any] = {
         "cached?": bool,
         "case?": _CASE,
         "failures?": [{"path": str, "message": str}],
-        "attempts?": [dict],
+        "attempts?": [{**_TURN, "turns?": [_TURN], **_CHAIN}],
         "usage?": {"inputTokens": int, "outputTokens": int, "calls": int, "unmetered": int},
     },
     "notice": {"level": str, "message": str},

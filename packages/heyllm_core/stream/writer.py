@@ -11,6 +11,7 @@ from heyllm_core.text import jsontext, secrets
 # was masked when it was first written.
 _UNMASKED = frozenset(
     {"type", "id", "name", "tags", "status", "level", "run", "suite", "source", "root", "case"}
+    | {"usage", "durationMs"}
 )
 
 

@@ -1,23 +1,26 @@
 """Validates `expect` blocks: in lint as written, and in exec once placeholders are filled in."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from heyllm_core.errors import suggest
-from heyllm_core.matchers.match import is_matcher
+from heyllm_core.matchers.match import as_list, is_matcher
 from heyllm_core.matchers.validate import Problem, pattern_problem, spec_problems
 from heyllm_core.suite.templates import KeyPath
 
 _PROSE = ("text", "stdout", "stderr")
-_VALUES = ("json", "status", "exitCode", "latencyMs")
+_VALUES = ("json", "status", "exitCode", "latencyMs", "state", "effects")
+_NUMERIC = ("status", "exitCode", "latencyMs")
 _FINISHES = ("stop", "length", "refused")
 
 
 def blocks(spec: dict[str, Any]) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
     """Every `expect` block of a case, with its path."""
-    holders: list[tuple[KeyPath, Any]] = [((), spec)]
-    if isinstance(spec.get("conversation"), list):
-        holders += [(("conversation", i), turn) for i, turn in enumerate(spec["conversation"])]
+    holders: list[tuple[KeyPath, Any]] = [((), spec), (("dispatch",), spec.get("dispatch"))]
+    for key in ("conversation", "turns"):
+        if isinstance(spec.get(key), list):
+            holders += [((key, index), turn) for index, turn in enumerate(spec[key])]
     for path, holder in holders:
         if isinstance(holder, dict) and isinstance(holder.get("expect"), dict):
             yield (*path, "expect"), holder["expect"]
@@ -45,6 +48,10 @@ def static_rules(spec: dict[str, Any], key: str) -> list[dict[str, Any]]:
 def _key_problems(key: str, value: Any, path: KeyPath) -> Iterator[Problem]:
     if key in _PROSE or key in _VALUES:
         yield from spec_problems(value, path, prose=key in _PROSE)
+        if key in _NUMERIC and not all(map(_may_be_number, _operands(value))):
+            yield path, "is a number, and never equals text; remove the quotes"
+    elif key in ("toolCalled", "notToolCalled") and _is_blank(value):
+        yield path, "names no tool, so it checks nothing"
     elif key in ("jsonPath", "headers"):
         yield from _table_problems(value, path)
     elif key == "toolArgs" and isinstance(value, dict):
@@ -54,8 +61,25 @@ def _key_problems(key: str, value: Any, path: KeyPath) -> Iterator[Problem]:
         yield from argument_problems(value["args"], (*path, "args"))
     elif key == "finish":
         yield from spec_problems(value, path)
-        if not is_matcher(value) and value not in _FINISHES:
-            yield path, f"unknown finish; {suggest(str(value), _FINISHES)}"
+        for word in (word for word in _operands(value) if word not in _FINISHES):
+            yield path, f"unknown finish; {suggest(str(word), _FINISHES)}"
+
+
+def _is_blank(names: Any) -> bool:
+    return any(isinstance(name, str) and not name.strip() for name in as_list(names))
+
+
+def _operands(spec: Any) -> list[Any]:
+    """The values that a spec compares for equality."""
+    if not is_matcher(spec):
+        return [] if spec == {} else [spec]
+    inner = [*as_list(spec.get("$any", [])), *as_list(spec.get("$all", []))]
+    own = [spec[name] for name in ("$eq", "$ne") if name in spec] + as_list(spec.get("$in", []))
+    return own + [value for each in inner for value in _operands(each)]
+
+
+def _may_be_number(value: Any) -> bool:
+    return not isinstance(value, str) or "{{" in value
 
 
 def argument_problems(specs: Any, path: KeyPath) -> Iterator[Problem]:
@@ -71,5 +95,7 @@ def _table_problems(table: Any, path: KeyPath) -> Iterator[Problem]:
     for name, spec in table.items() if isinstance(table, dict) else ():
         if name[:1] == "$" and name[1:2].isalpha():
             yield (*path, name), f"is a matcher, but the keys of {path[-1]} are names or paths"
+        elif re.search(r"\*|\.\.|\[[^\d{]", name):
+            yield (*path, name), "paths take only keys and indexes; for all elements use $every"
         elif spec != {}:
             yield from spec_problems(spec, (*path, name))

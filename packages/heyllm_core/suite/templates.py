@@ -13,9 +13,13 @@ KeyPath = tuple[str | int, ...]
 class Role(enum.Enum):
     PROSE = enum.auto()  # an unknown name stays literal
     DATA = enum.auto()  # as PROSE, and a placeholder that is the whole value keeps its type
+    NUMBER = enum.auto()  # as DATA, and text that spells a number is read as one
     URL = enum.auto()
     SHELL = enum.auto()
     EXACT = enum.auto()  # a header, argument or path: an unknown name is an error
+
+
+LENIENT = (Role.PROSE, Role.DATA, Role.NUMBER)
 
 
 class Ref(NamedTuple):
@@ -44,11 +48,18 @@ _REFS: dict[KeyPath, Yields] = {
     ("toolResponses",): Yields.JSON,
     ("params", "responseSchema"): Yields.JSON,
     ("params", "toolResponseDefault"): Yields.VALUE,
+    ("calls",): Yields.JSON,
+    ("initialState",): Yields.VALUE,
+    ("dispatch", "initialState"): Yields.VALUE,
+    ("input",): Yields.VALUE,
+    ("stages", "*", "golden"): Yields.VALUE,
     ("compare", "left"): Yields.BYTES,
     ("compare", "right"): Yields.BYTES,
 }
-_EXACT = frozenset({"args", "cwd", "env", "file", "files", "headers", "method", "model"})
-_DATA = frozenset({"json", "jsonPath", "toolArgs", "toolResponses", "status", "exitCode"})
+_EXACT = frozenset("args cwd env export file files headers method model module".split())
+_DATA = frozenset("json jsonPath toolArgs toolResponses state effects".split())
+_DATA_ROOTS = frozenset("calls initialState input stages".split())
+_NUMBERS = frozenset("$gt $gte $lt $lte $length $minLength $maxLength".split())
 
 
 def is_literal(value: Any) -> bool:
@@ -88,7 +99,9 @@ def role_at(path: KeyPath, kind: str, ref: Ref | None = None) -> Role:
     """How text is filled in at this place of a case, or of a provider if `kind` is "provider"."""
     if ref:
         return Role.SHELL if ref.scheme == "exec" else Role.EXACT
-    if path[0] == "request":
+    if path[0] == "body" or (path[0] == "stages" and path[2:] == ("run",)):
+        return Role.DATA if path[0] == "body" else Role.SHELL
+    if path[0] in ("request", "dispatch"):
         path = path[1:]
     head = path[0] if path else ""
     if head in ("url", "baseUrl"):
@@ -97,7 +110,11 @@ def role_at(path: KeyPath, kind: str, ref: Ref | None = None) -> Role:
         return Role.SHELL if kind == "exec" else Role.EXACT
     if head in _EXACT:
         return Role.EXACT
-    return Role.DATA if _DATA.intersection(path) else Role.PROSE
+    if "expect" in path:
+        key = path[path.index("expect") + 1 :][:1]
+        if path[-1] in _NUMBERS or key in (("status",), ("exitCode",)):
+            return Role.NUMBER
+    return Role.DATA if head in _DATA_ROOTS or _DATA.intersection(path) else Role.PROSE
 
 
 def strings(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
@@ -112,6 +129,11 @@ def strings(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
             if "{{" in key:
                 yield (*path, key), key
             yield from strings(item, (*path, key))
+
+
+def saved_names(spec: dict[str, Any]) -> list[str]:
+    """What a case saves, in any of its turns or at its end."""
+    return [name for holder in (*spec.get("turns", ()), spec) for name in holder.get("save", ())]
 
 
 def dotted(path: KeyPath) -> str:

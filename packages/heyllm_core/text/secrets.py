@@ -37,11 +37,13 @@ def _escaped(value: str) -> str:
 
 _FORMS: dict[str, Callable[[str], str]] = {
     "": str,
+    "number": str,
     "json": _escaped,
     "json2": lambda value: _escaped(_escaped(value)),
     "quoted": lambda value: jsontext.dumps(value).decode()[1:-1],
     "slashes": lambda value: _escaped(value).replace("/", "\\/"),
     "url": lambda value: quote(encode(value), safe=""),
+    "path": lambda value: quote(encode(value), safe="!$&'()*+,/:;=?@[]%"),
     "base64": lambda value: base64.b64encode(encode(value)).decode().rstrip("="),
 }
 
@@ -89,7 +91,15 @@ def may_be_in(data: bytes) -> bool:
 
 def mask(value: Any) -> Any:
     register = _register
-    return _map(value, lambda text: register.pattern.sub(lambda m: register.markers[m[0]], text))
+
+    def masked(item: Any) -> Any:
+        if isinstance(item, str):
+            return register.pattern.sub(lambda found: register.markers[found[0]], item)
+        # A PIN that a model passes to a tool is a number. Short ones are counts by chance.
+        marker = register.markers.get(str(item)) if type(item) is int and item > 99_999 else None
+        return f"{marker[:-1]}:number]" if marker else item
+
+    return _map(value, masked)
 
 
 def restore(value: Any, lookup: Callable[[str], str | None]) -> Any:
@@ -105,9 +115,15 @@ def restore(value: Any, lookup: Callable[[str], str | None]) -> Any:
         add(name, secret)
         return _FORMS[form](secret.strip())
 
+    def restored(item: Any) -> Any:
+        if not isinstance(item, str):
+            return item
+        whole, text = _MARKER.fullmatch(item), _MARKER.sub(original, item)
+        return int(text) if whole and whole[2] == "number" and text.isdecimal() else text
+
     if _OPEN.encode() not in jsontext.dumps(value):
         return value
-    return _map(value, lambda text: _MARKER.sub(original, text))
+    return _map(value, restored)
 
 
 def widen(text: str, start: int, end: int) -> tuple[int, int]:
@@ -122,15 +138,13 @@ def widen(text: str, start: int, end: int) -> tuple[int, int]:
     return start, end
 
 
-def _map(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, str):
-        return change(value)
+def _map(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, list):
         return [_map(item, change) for item in value]
     if isinstance(value, dict):
         # A short word is a field name, which a dummy key such as "text" must not rename.
         return {
-            key if key.isalpha() and len(key) < 16 else change(key): _map(item, change)
+            key if key.isalpha() and len(key) < 10 else change(key): _map(item, change)
             for key, item in value.items()
         }
-    return value
+    return change(value)

@@ -4,6 +4,7 @@ from typing import Any
 
 from heyllm_core.errors import Unverified
 from heyllm_core.matchers.match import match
+from heyllm_core.matchers.polarity import forbids
 from heyllm_core.runtime import processes
 from heyllm_core.stream.records import Failure
 from heyllm_core.text import encoding
@@ -43,6 +44,9 @@ def run(spec: dict[str, Any], context: Context) -> Outcome:
                 expect, stdout, required="stdout" if spec.get("parseStdout") else ""
             ),
         ]
+    if not failures and not finished.whole and forbids(expect):
+        message = "a background process still held the output open, so an absence cannot be proved"
+        raise Unverified(f"{message}; wait for it, or redirect its output", "command")
     return Outcome.of(
         failures,
         exitCode=finished.code,

@@ -1,5 +1,6 @@
 """Asks a model and applies deterministic checks to what it does."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from heyllm_core.errors import Failed, Unverified
@@ -11,14 +12,14 @@ from heyllm_core.suite.templates import dotted
 from heyllm_exec import repetition
 from heyllm_exec.context import Context
 from heyllm_exec.llm import checks, dialogue
+from heyllm_exec.llm.folding import check_folded
 from heyllm_exec.outcome import Outcome
+from heyllm_exec.reducers.fold import Fold
 
 
 def run(spec: dict[str, Any], context: Context) -> Outcome:
     _check_inputs(spec, context)
-    model = Model(
-        context.providers["provider"], context.root, context.environment, context.child_env
-    )
+    model = Model(context.providers["provider"], context.environment, context.workplace)
     repeat = spec.get("repeat", 1)
     attempts = []
     out_of_budget = None
@@ -43,9 +44,14 @@ def run(spec: dict[str, Any], context: Context) -> Outcome:
 
 
 def _attempt(spec: dict[str, Any], model: Model, context: Context) -> Outcome:
-    turns = list(dialogue.drive(spec, model, context.meter))
-    findings = checks.check_attempt(spec, turns)
-    observed: Record = checks.summarize(turns) | ({"turns": turns} if len(turns) > 1 else {})
+    # The reducer starts first, so that one which cannot start costs no call.
+    with Fold(spec["dispatch"], context) if "dispatch" in spec else nullcontext() as fold:
+        turns = list(dialogue.drive(spec, model, context.meter))
+        findings = checks.check_attempt(spec, turns)
+        observed: Record = checks.summarize(turns) | ({"turns": turns} if len(turns) > 1 else {})
+        if fold:
+            findings.failures += check_folded(spec, turns, fold)
+            observed |= fold.observed()
     if findings.doubts and not findings.failures:
         return Outcome(Status.UNVERIFIED, findings.doubts, [observed])
     for message in findings.notices if not findings.failures else ():

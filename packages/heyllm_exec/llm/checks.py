@@ -3,9 +3,9 @@
 A reply that is not all there satisfies a check for absence without verifying it:
 
     the reply                          passes its checks, and they include    outcome
-    truncated or refused               a check for absence                    unverified
-    ended by a tool call left open     a check for absence in the text        unverified
-    empty                              any check on the text                  unverified
+    truncated, refused, out of rounds  a check for absence, or on a reducer   unverified
+    ended by a call with no fixture    a check for absence in the text        unverified
+    empty                              any check                              unverified
     any of these                       only checks for presence               pass, with a notice
 
 A case that expects `finish: length` or `finish: refused` has said that it knows.
@@ -20,9 +20,8 @@ from heyllm_core.matchers.polarity import forbids, wants_empty
 from heyllm_core.providers.types import Finish
 from heyllm_core.stream.records import Failure, Record
 from heyllm_exec import bodies
+from heyllm_exec.llm.dialogue import OUT_OF_ROUNDS
 from heyllm_exec.llm.tool_checks import check_tools, malformed_calls
-
-_TEXT_CHECKS = ("text", "json", "jsonPath")
 
 
 @dataclass
@@ -47,7 +46,8 @@ def check_attempt(spec: dict[str, Any], turns: list[Record]) -> Findings:
         zip(spec.get("conversation", ()), turns, strict=False), 1
     ):
         _check(written.get("expect", {}), [turn], f"turn {number}", findings)
-    _check(spec.get("expect", {}), turns, "", findings)
+    folded = {"state": None} if "expect" in spec.get("dispatch", ()) else {}
+    _check(spec.get("expect", {}) | folded, turns, "", findings)
     findings.failures += malformed_calls(summarize(turns)["toolCalls"])
     return findings
 
@@ -69,7 +69,7 @@ def _check(expect: Mapping[str, Any], turns: list[Record], label: str, findings:
     findings.failures += [failure.under(label) if label else failure for failure in failures]
     if doubt:
         findings.doubts.append(doubt.under(label) if label else doubt)
-    bears_on_checks = seen["finish"] != Finish.STOP or not expect.keys().isdisjoint(_TEXT_CHECKS)
+    bears_on_checks = seen["finish"] != Finish.STOP or not expect.keys().isdisjoint(bodies.CHECKS)
     if flaw and bears_on_checks and not _is_foreseen(expect, seen):
         findings.notices.append(f"passed, although {flaw}")
 
@@ -96,17 +96,28 @@ def _doubt(expect: Mapping[str, Any], turns: list[Record]) -> Failure | None:
     if empty and wants_empty(expect.get("text")) and last["finish"] == Finish.STOP:
         return None
     flaw = _flaw(last) or ("the reply is empty" if empty else None)
-    for key in _TEXT_CHECKS:
+    for key in bodies.CHECKS:
         if flaw and key in expect and (empty or forbids(expect[key])):
             return _unproven(key, flaw, last)
-    for turn in turns if "notToolCalled" in expect else ():
-        if turn["finish"] != Finish.STOP or not (turn["text"].strip() or turn["toolCalls"]):
-            return _unproven("notToolCalled", _flaw(turn) or "the reply is empty", turn)
-    # A quick refusal meets any limit on latency.
-    no_answer = not last["toolCalls"] and (empty or last["finish"] == Finish.REFUSED)
-    if flaw and no_answer and set(expect) == {"latencyMs"}:
-        return _unproven("latencyMs", flaw, last)
+    # That a reducer's state is as it was can be an absence too.
+    for key in (key for key in ("notToolCalled", "state", "effects") if key in expect):
+        for turn in turns:
+            if turn["finish"] != Finish.STOP or _is_blank(turn) or _is_out_of_rounds(turn):
+                path = key if key == "notToolCalled" else "dispatch"
+                return _unproven(path, _flaw(turn) or "the reply is empty", turn)
+    # No answer at all meets any limit on latency, and ends with "stop".
+    no_answer = _is_blank(last) or last["finish"] == Finish.REFUSED
+    if flaw and no_answer and expect.keys() <= {"latencyMs", "finish"}:
+        return _unproven("expect", flaw, last)
     return None
+
+
+def _is_blank(turn: Record) -> bool:
+    return not turn["text"].strip() and not turn["toolCalls"]
+
+
+def _is_out_of_rounds(turn: Record) -> bool:
+    return OUT_OF_ROUNDS in turn.get("stalled", "")
 
 
 def _unproven(path: str, flaw: str, turn: Record) -> Failure:

@@ -9,6 +9,7 @@ from heyllm_core.providers.model import Model
 from heyllm_core.providers.types import Finish, Message, Reply, Request, ToolResults, Turn
 from heyllm_core.stream.records import Record
 
+OUT_OF_ROUNDS = "the model was still calling tools"
 _MAX_ROUNDS = 3
 # Providers reject a history in which a call has no result, so the next turn needs one.
 _UNANSWERED = {"error": "no result is available"}
@@ -31,11 +32,11 @@ def drive(spec: dict[str, Any], model: Model, meter: Meter) -> Iterator[Record]:
         history += messages
         replies: list[Reply] = []
         stalled = None
-        while not replies or (replies[-1].calls and not stalled):
+        while not replies or (_awaits_results(spec, replies[-1]) and not stalled):
             reply = model.ask(replace(request, turns=tuple(history)), meter)
             replies.append(reply)
             history.append(reply)
-            if reply.calls:
+            if _awaits_results(spec, reply):
                 stalled = _stalled(spec, replies)
                 history.append(_answers(spec, reply))
         yield _turn(messages[-1].content, replies, stalled)
@@ -63,6 +64,10 @@ def _fixtures(spec: dict[str, Any], reply: Reply) -> dict[str, Any]:
     return dict.fromkeys(names, params.get("toolResponseDefault")) | fixtures
 
 
+def _awaits_results(spec: dict[str, Any], reply: Reply) -> bool:
+    return bool(reply.calls) and (not reply.acted or bool(_fixtures(spec, reply)))
+
+
 def _answers(spec: dict[str, Any], reply: Reply) -> ToolResults:
     fixtures = _fixtures(spec, reply)
     return ToolResults([(call, fixtures.get(call.name, _UNANSWERED)) for call in reply.calls])
@@ -77,16 +82,18 @@ def _stalled(spec: dict[str, Any], replies: list[Reply]) -> str | None:
     if missing := [call.name for call in reply.calls if call.name not in fixtures]:
         return f"the turn ended at a call to '{missing[0]}', which has no fixture in toolResponses"
     if len(replies) >= spec.get("maxRounds", _MAX_ROUNDS):
-        return f"the model was still calling tools after {len(replies)} rounds (maxRounds)"
+        return f"{OUT_OF_ROUNDS} after {len(replies)} rounds (maxRounds)"
     return None
 
 
 def _turn(user: str, replies: list[Reply], stalled: str | None) -> Record:
     last = replies[-1]
+    texts = [reply.text for reply in replies if reply.text.strip()]
     optional = {"finishReason": last.reason, "model": last.model, "stalled": stalled}
+    optional["allText"] = " ".join(texts) if len(texts) > 1 else None
     return {
         "user": user,
-        "text": next((reply.text for reply in reversed(replies) if reply.text.strip()), ""),
+        "text": texts[-1] if texts else "",
         "toolCalls": [call.record() for reply in replies for call in reply.calls],
         "finish": last.finish,
         "latencyMs": round(sum(reply.seconds for reply in replies) * 1000),

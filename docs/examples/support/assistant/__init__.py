@@ -1,0 +1,1 @@
+"""A support assistant, small enough to read in a minute."""

@@ -1,0 +1,163 @@
+"""Our end of a host: a child that has loaded the user's code and answers JSON lines.
+
+The lines travel on a socket of their own, so the child's stdout and stderr are only chatter. The
+first line from the child says whether the code loaded. Each later one answers the message with
+the same `id`, as `{id, value}` or `{id, error, trace}`.
+"""
+
+import contextlib
+import itertools
+import os
+import queue
+import socket
+import sys
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.runtime import processes
+from heyllm_core.text import encoding, jsontext
+
+LOAD_SECONDS = 120.0
+_CLOSE_SECONDS = 10.0
+_CHATTER_KEPT = 16_000
+
+
+class HostError(Exception):
+    def __init__(self, message: str, trace: str = "") -> None:
+        super().__init__(message)
+        self.trace = trace
+
+
+class CannotLoad(HostError):
+    pass
+
+
+class Raised(HostError):
+    """The user's code threw."""
+
+
+class Died(HostError):
+    pass
+
+
+class TimedOut(HostError):
+    pass
+
+
+def python_argv(interpreter: str | None, *arguments: str) -> list[str]:
+    script = Path(__file__).with_name("python_host.py")
+    return [interpreter or sys.executable, "-u", str(script), *arguments]
+
+
+def node_argv(*arguments: str) -> list[str]:
+    return ["node", str(Path(__file__).with_name("node_host.mjs")), *arguments]
+
+
+class Host:
+    def __init__(self, command: processes.Command) -> None:
+        """Start the child and wait, for `command.timeout`, until it has loaded the code."""
+        self._socket, theirs = socket.socketpair()
+        self._waiting: dict[int, queue.SimpleQueue[Any]] = {0: queue.SimpleQueue()}
+        self._ids = itertools.count(1)
+        self._sending = threading.Lock()
+        self._chatter = b""
+        self._death: str | None = None
+        with theirs:
+            try:
+                argv = [*command.argv, str(theirs.fileno())]
+                self._child = processes.spawn(replace(command, argv=argv), theirs.fileno())
+            except processes.CannotStart as error:
+                self._socket.close()
+                raise CannotLoad(str(error)) from error
+        assert self._child.stdin and self._child.stdout
+        self._child.stdin.close()
+        output = os.dup(self._child.stdout.fileno())
+        self._listener = threading.Thread(target=self._listen, args=(output,), daemon=True)
+        self._listener.start()
+        threading.Thread(target=self._receive, daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
+        try:
+            self._await(0, command.timeout)
+        except HostError as error:
+            self.kill()
+            raise CannotLoad(str(error), error.trace or self.take_chatter()) from error
+
+    @property
+    def alive(self) -> bool:
+        return self._death is None
+
+    def call(self, message: dict[str, Any], timeout: float) -> Any:
+        number = next(self._ids)
+        self._waiting[number] = queue.SimpleQueue()
+        if self._death:
+            raise Died(self._death)
+        with self._sending:
+            try:
+                self._socket.sendall(jsontext.dumps({"id": number, **message}) + b"\n")
+            except OSError as error:
+                raise Died(self._death or "its process has ended") from error
+        return self._await(number, timeout)
+
+    def take_chatter(self) -> str:
+        """The end of what the code has printed since this was last asked."""
+        chatter, self._chatter = self._chatter, b""
+        return encoding.decode(chatter, strict=False).strip()
+
+    def close(self) -> None:
+        """Let the code shut down in good order, if it does so promptly."""
+        self._shut(socket.SHUT_WR)
+        processes.wait(self._child, _CLOSE_SECONDS)
+        self.kill()
+
+    def kill(self) -> None:
+        processes.end(self._child)
+        self._listener.join(1)
+
+    def _await(self, number: int, timeout: float) -> Any:
+        try:
+            answer = self._waiting[number].get(timeout=timeout)
+        except queue.Empty:
+            raise TimedOut(f"timed out after {timeout * 1000:.0f} ms") from None
+        finally:
+            del self._waiting[number]
+        if answer is None:
+            raise Died(self._death or "")
+        if "error" in answer:
+            raise Raised(answer["error"], answer.get("trace", ""))
+        return answer.get("value")
+
+    def _receive(self) -> None:
+        cause = None
+        with self._socket, self._socket.makefile("rb") as lines:
+            try:
+                while line := lines.readline(2 * processes.MAX_OUTPUT):
+                    answer = jsontext.loads(line)
+                    if waiting := self._waiting.get(answer["id"]):
+                        waiting.put(answer)
+            except ValueError:
+                cause = "its answer was too large or cut short"
+            except OSError:
+                pass
+        processes.wait(self._child, 1)
+        self._listener.join(0.2)
+        self._death = cause or f"its process exited with {processes.exit_code(self._child)}"
+        for waiting in self._waiting.copy().values():
+            waiting.put(None)
+
+    def _watch(self) -> None:
+        self._child.wait()
+        self._shut(socket.SHUT_RD)  # a process that it forked may hold the socket open
+
+    def _listen(self, descriptor: int) -> None:
+        with open(descriptor, "rb", buffering=0) as output:
+            while chunk := output.read(1 << 16):
+                self._chatter += chunk
+                if len(self._chatter) > _CHATTER_KEPT:
+                    # Whole lines only: the tail of a cut line might be half of a secret.
+                    self._chatter = self._chatter[-_CHATTER_KEPT:].partition(b"\n")[2]
+
+    def _shut(self, how: int) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(how)

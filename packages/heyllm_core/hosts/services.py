@@ -1,0 +1,115 @@
+"""Long-lived hosts for the user's Python app or function, shared by the cases of a run."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.cli import lifecycle
+from heyllm_core.errors import Unverified
+from heyllm_core.hosts.host import LOAD_SECONDS, CannotLoad, Host, TimedOut, python_argv
+from heyllm_core.runtime.processes import Command
+from heyllm_core.text.display import tail
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """Where and how the user's code runs."""
+
+    root: Path
+    env: Mapping[str, str]
+    python: str | None = None  # settings.python
+    alone: bool = False  # calls come one at a time, so they can run on the main thread
+
+    @property
+    def interpreter(self) -> str | None:
+        # Not resolved: a venv's python is a symlink, and following it would leave the venv.
+        return str(self.root / self.python) if self.python and "/" in self.python else self.python
+
+
+class Service:
+    def __init__(self, target: str, command: Command) -> None:
+        self._target = target
+        self._command = command
+        self._lock = threading.Lock()
+        self._host: Host | None = None
+        self._failure = ""
+        self._calls: Counter[Host] = Counter()
+
+    def call(self, message: dict[str, Any], timeout: float) -> tuple[Any, float]:
+        """The answer and the seconds that it took.
+
+        Raises Unverified if the code does not load, and a HostError if the call goes wrong.
+        """
+        host = self._enter()
+        stuck, started = False, time.monotonic()
+        try:
+            return host.call(message, timeout), time.monotonic() - started
+        except TimedOut:
+            stuck = True
+            raise
+        finally:
+            self._leave(host, retire=stuck or not host.alive)
+
+    def show_output(self) -> None:
+        """Pass on what the code printed. It goes to stderr, never to the stream."""
+        if self._host:
+            self._show(self._host)
+
+    def close(self) -> None:
+        if self._host:
+            self._host.close()
+
+    def _show(self, host: Host) -> None:
+        if chatter := tail(host.take_chatter(), 2000):
+            lifecycle.say("\n".join(f"{self._target} | {line}" for line in chatter.split("\n")))
+
+    def _enter(self) -> Host:
+        with self._lock:
+            if self._host is None and not self._failure:
+                try:
+                    self._host = Host(self._command)
+                except CannotLoad as error:
+                    lifecycle.say(
+                        f"{self._target} did not load:\n{tail(error.trace, 2000)}".strip()
+                    )
+                    self._failure = (
+                        f"{self._command.argv[0]} cannot load {self._target}: {error}. Check the "
+                        "name, which is imported from the project root; if it needs other "
+                        "packages, install heyllm beside them or point settings.python at their "
+                        "interpreter"
+                    )
+            if self._host is None:
+                raise Unverified(self._failure)
+            self._calls[self._host] += 1
+            return self._host
+
+    def _leave(self, host: Host, *, retire: bool) -> None:
+        """A stuck or dead host gets no more calls, and ends once those in flight are over."""
+        with self._lock:
+            self._calls[host] -= 1
+            if retire and self._host is host:
+                self._host = None
+            finished = self._host is not host and not self._calls[host]
+        if finished:
+            host.kill()
+            self._show(host)
+
+
+_services: dict[tuple[Any, ...], Service] = {}
+
+
+def service(role: str, target: str, place: Workplace) -> Service:
+    """`role` is "app" or "function"."""
+    argv = python_argv(place.interpreter, role, target, str(place.root))
+    key = (*argv, *sorted(place.env.items()))
+    command = Command(argv, place.root, place.env, LOAD_SECONDS)
+    return _services.get(key) or _services.setdefault(key, Service(target, command))
+
+
+def close_all() -> None:
+    while _services:
+        _services.popitem()[1].close()

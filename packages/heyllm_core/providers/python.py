@@ -1,0 +1,94 @@
+"""A Python function as a model, so that a whole RAG chain or agent can be the subject."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from heyllm_core.errors import Unverified, suggest
+from heyllm_core.hosts.host import HostError
+from heyllm_core.hosts.services import Workplace, service
+from heyllm_core.providers.types import (
+    Finish,
+    Message,
+    ProviderError,
+    Reply,
+    Request,
+    Settings,
+    ToolCall,
+    Turn,
+    Usage,
+)
+from heyllm_core.providers.wire import finish_of, present, served
+from heyllm_core.stream.records import Record
+from heyllm_core.text.display import show
+from heyllm_core.text.jsontext import as_text
+
+_KEYS = ("text", "toolCalls", "tool_calls", "usage", "finish", "model")
+
+
+def ask(settings: Settings, request: Request, place: Workplace) -> tuple[Reply, Usage]:
+    target = settings["function"]
+    own = {name: as_text(value) for name, value in settings.get("env", {}).items()}
+    function = service("function", target, replace(place, env={**place.env, **own}))
+    params = present(
+        model=settings.get("model"),
+        temperature=request.temperature,
+        maxTokens=request.max_tokens,
+        json=request.json or None,
+        responseSchema=request.schema,
+    )
+    messages = [message for turn in request.turns for message in _messages(turn)]
+    sent = {
+        "system": request.system,
+        "messages": messages,
+        "tools": request.tools,
+        "params": params,
+    }
+    try:
+        timeout = settings.get("timeoutMs", 120_000) / 1000
+        value, seconds = function.call({"request": sent, "alone": place.alone}, timeout)
+    except HostError as error:
+        function.show_output()
+        message = f"{target}: {error}\n{error.trace}".rstrip()
+        raise ProviderError(message, retry="retries" in settings) from error
+    except Unverified as error:
+        raise ProviderError(error.message) from error
+    try:
+        return _read({"text": value} if isinstance(value, str) else value, request, seconds)
+    except (TypeError, AttributeError) as error:
+        message = f"{target} must return text, or {{text, toolCalls, usage}}, not {show(value)}"
+        raise ProviderError(message) from error
+
+
+def _messages(turn: Turn) -> Iterator[Record]:
+    if isinstance(turn, Message):
+        yield {"role": turn.role, "content": turn.content}
+    elif isinstance(turn, Reply):
+        calls = [{"id": call.id, **call.record()} for call in turn.calls]
+        yield {"role": "assistant", "content": turn.text, **present(toolCalls=calls)}
+    else:
+        for call, result in turn.results:
+            yield {"role": "tool", "id": call.id, "name": call.name, "content": as_text(result)}
+
+
+def _read(value: Any, request: Request, seconds: float) -> tuple[Reply, Usage]:
+    for key in sorted(value.keys() - _KEYS):
+        raise ProviderError(f"the function returned the unknown key '{key}'; {suggest(key, _KEYS)}")
+    text = "" if value.get("text") is None else value["text"]
+    if not isinstance(text, str):
+        raise TypeError("text")
+    calls = [
+        ToolCall.parse(c.get("id", f"call_{n}"), c.get("name"), c.get("args", c.get("arguments")))
+        for n, c in enumerate(value.get("toolCalls") or value.get("tool_calls") or ())
+    ]
+    offered = {tool["name"] for tool in request.tools}
+    reply = Reply(
+        text,
+        calls,
+        finish_of(value.get("finish"), {finish.value: finish for finish in Finish}),
+        model=served(value.get("model")),
+        seconds=seconds,
+        acted=bool(text) and not offered.intersection(call.name for call in calls),
+    )
+    sides = ["inputTokens", "input_tokens"], ["outputTokens", "output_tokens"]
+    return reply, Usage.of_call(value.get("usage"), *sides)

@@ -1,0 +1,1 @@
+"""The user's reducer, as a module or as a command."""
