@@ -10,9 +10,12 @@ COMMANDS = (
     "heyllm",
     "heyllm run",
     "heyllm validate",
+    "heyllm doctor",
     "heyllm demo",
     "heyllm-lint",
     "heyllm-exec",
+    "heyllm-judge",
+    "heyllm-judge calibrate",
     "heyllm-report",
     "heyllm-mock",
 )

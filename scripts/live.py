@@ -1,6 +1,7 @@
 """Serves a small real model and runs the live example against it. Start it with scripts/live."""
 
 import contextlib
+import json
 import os
 import shutil
 import socket
@@ -51,11 +52,36 @@ def heyllm(project: Path, url: str, *arguments: str) -> int:
     return code
 
 
+def judge(project: Path, url: str) -> int:
+    """So small a model is a poor judge. What matters is that no pass rests on a lost vote."""
+    saved = project / "judged.jsonl"
+    heyllm(
+        project,
+        url,
+        "run",
+        "--only",
+        "quality",
+        "-v",
+        "--report=jsonl",
+        "--report-file=judged.jsonl",
+    )
+    records = map(json.loads, saved.read_text("utf-8").splitlines())
+    results = [record for record in records if record["type"] == "result"]
+    unread = [result for result in results if not result["attempts"][0].get("judgments")]
+    print(f"\n{len(unread)} of {len(results)} cases got no readable vote from the judge.")
+    if not results or any(result["status"] != "unverified" for result in unread):
+        print("Each of those should have been unverified.", file=sys.stderr)
+        return 1
+    return 0
+
+
 def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         project = shutil.copytree(REPOSITORY / "docs/examples/live", Path(scratch, "project"))
         with serve(MODEL, Path(scratch, "server.log")) as url:
-            return heyllm(project, url, "run", "-v")
+            if heyllm(project, url, "run", "--only", "hygiene,replies"):
+                return 1
+            return judge(project, url)
 
 
 if __name__ == "__main__":

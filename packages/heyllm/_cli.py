@@ -6,13 +6,13 @@ from typing import Any, NoReturn
 
 import click
 
-from heyllm import _pipeline, _tools
+from heyllm import _pipeline
 from heyllm_core import __version__
-from heyllm_core.cli import flags, lifecycle, report_files
+from heyllm_core.cli import flags, lifecycle, programs, report_files
 
 
 def _become(tool: str, arguments: list[str]) -> NoReturn:
-    path = _tools.require(tool)
+    path = programs.require(tool)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited
     os.execv(path, [path, *arguments])
 
@@ -20,7 +20,7 @@ def _become(tool: str, arguments: list[str]) -> NoReturn:
 class _Launcher(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         tool = f"heyllm-{args[0]}"
-        if args[0] not in self.commands and os.sep not in tool and _tools.find(tool):
+        if args[0] not in self.commands and os.sep not in tool and programs.find(tool):
             _become(tool, args[1:])
         return super().resolve_command(ctx, args)
 
@@ -49,12 +49,12 @@ def run(print_pipeline: bool, **options: Any) -> int:
 
     Exits 0 for PASS or WARN, 1 for FAIL, and 2 for NOT VERIFIED.
     """
-    stages = _pipeline.plan(options)
+    plan = _pipeline.Plan(options)
     if print_pipeline:
-        click.echo(os.fsencode(_pipeline.shell_line(stages)))
+        click.echo(os.fsencode(plan.shell_line()))
         return 0
     report_files.destinations(options["report"], options["report_file"])
-    return _pipeline.run(stages)
+    return _pipeline.Run().through(plan)
 
 
 @launcher.command(
@@ -64,6 +64,14 @@ def run(print_pipeline: bool, **options: Any) -> int:
 def validate(**options: Any) -> None:
     """Check the suite without running it."""
     _become(flags.LINT, ["--check", *flags.arguments_for(flags.LINT, options)])
+
+
+@launcher.command(
+    params=flags.options_for(flags.DOCTOR), epilog=flags.example_text("heyllm doctor")
+)
+def doctor(**options: Any) -> None:
+    """Show which judged items are stable, without a model call."""
+    _become(flags.JUDGE, ["doctor", *flags.arguments_for(flags.DOCTOR, options)])
 
 
 @launcher.command(epilog=flags.example_text("heyllm demo --keep my-copy"))

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import click
 
-from heyllm import _tools
-from heyllm_core.cli import lifecycle
+from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
 
 _PROJECT = Path(__file__).with_name("demo_project")
@@ -18,7 +17,10 @@ _PROJECT = Path(__file__).with_name("demo_project")
 def run(keep: str | None) -> int:
     folder = _copy_project(keep)
     mock = subprocess.Popen(
-        [_tools.require("heyllm-mock"), "mock.yaml"], cwd=folder, stdout=subprocess.PIPE, text=True
+        [programs.require("heyllm-mock"), "mock.yaml"],
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        text=True,
     )
     lifecycle.at_exit(mock.terminate)
     url = mock.stdout.readline().strip() if mock.stdout else ""
@@ -29,7 +31,7 @@ def run(keep: str | None) -> int:
     def scene(story: str, mode: str, exit_code: int) -> None:
         click.secho(f"\n== {story}\n$ heyllm run", bold=True)
         _switch(folder / "mock.yaml", mode)
-        child = subprocess.Popen([_tools.require("heyllm"), "run"], cwd=folder, env=env)
+        child = subprocess.Popen([programs.require("heyllm"), "run"], cwd=folder, env=env)
         lifecycle.at_exit(child.terminate)
         if (code := child.wait()) != exit_code:
             raise Refusal(f"the demo expected exit {exit_code} here, but got {code}")

@@ -1,72 +1,121 @@
-"""Joins the tools with OS pipes, exactly as a shell would."""
+"""Joins the tools with OS pipes, exactly as a shell would.
+
+Lint's first line says how many `heyllm-exec | heyllm-judge` pairs the suite needs. So that the
+other tools can start up meanwhile, we read that line and relay lint's output ourselves.
+"""
 
 import contextlib
 import shlex
 import signal
 import subprocess
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from heyllm import _tools
-from heyllm_core.cli import flags, lifecycle
+from heyllm_core.cli import flags, lifecycle, programs
 from heyllm_core.cli.entry import STOP_SIGNALS
+from heyllm_core.text import jsontext
 
-RUN_TOOLS = (flags.LINT, flags.EXEC, flags.REPORT)
+RUN_TOOLS = (flags.LINT, flags.EXEC, flags.JUDGE, flags.REPORT)
+
+Child = subprocess.Popen[bytes]
 
 
 class Stage(NamedTuple):
     tool: str
     arguments: list[str]
 
+    def start(
+        self, stdin: IO[bytes] | int, stdout: IO[bytes] | int | None, **options: Any
+    ) -> Child:
+        command = [programs.require(self.tool), *self.arguments]
+        # Descriptors stay open because --report-file may name one, as >(...) does.
+        return subprocess.Popen(command, stdin=stdin, stdout=stdout, close_fds=False, **options)
 
-def plan(options: Mapping[str, Any]) -> list[Stage]:
-    return [Stage(tool, flags.arguments_for(tool, options)) for tool in RUN_TOOLS]
+
+class Plan:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = options
+        self.lint, *self.rest = (Stage(t, flags.arguments_for(t, options)) for t in RUN_TOOLS)
+
+    def earlier_pairs(self, first_line: bytes) -> list[Stage]:
+        """The stages that go between lint and the rest."""
+        try:
+            pairs = 1 if self._options["keep_going"] else jsontext.loads(first_line).get("pairs", 1)
+        except ValueError:
+            pairs = 1
+        once = {**self._options, "calibrate": None}
+        return [Stage(t, flags.arguments_for(t, once)) for t in (flags.EXEC, flags.JUDGE)] * (
+            pairs - 1
+        )
+
+    def shell_line(self) -> str:
+        with self.lint.start(
+            subprocess.DEVNULL, subprocess.PIPE, stderr=subprocess.DEVNULL
+        ) as lint:
+            assert lint.stdout
+            stages = [self.lint, *self.earlier_pairs(lint.stdout.readline()), *self.rest]
+        return " | ".join(shlex.join([programs.shell_name(s.tool), *s.arguments]) for s in stages)
 
 
-def shell_line(stages: list[Stage]) -> str:
-    return " | ".join(shlex.join([_tools.shell_name(s.tool), *s.arguments]) for s in stages)
+class Run:
+    def __init__(self) -> None:
+        self._children: list[tuple[Stage, Child]] = []
+        lifecycle.at_exit(lambda: self._forward(signal.SIGTERM))
+        lifecycle.on_signals(self._forward)
 
+    def through(self, plan: Plan) -> int:
+        """The last stage's exit code, unless a stage died."""
+        (lint,) = self._chain([plan.lint], subprocess.DEVNULL, subprocess.PIPE)
+        first, *_, last = self._chain(plan.rest, subprocess.PIPE, None)
+        assert lint.stdout and first.stdin
+        line, sink = lint.stdout.readline(), first.stdin
+        if earlier := plan.earlier_pairs(line):
+            with sink:
+                first = self._chain(earlier, subprocess.PIPE, sink)[0]
+        assert first.stdin
+        with contextlib.suppress(BrokenPipeError), lint.stdout as source, first.stdin as sink:
+            chunk = line
+            while chunk:
+                sink.write(chunk)
+                sink.flush()
+                chunk = source.read1(1 << 16)  # type: ignore[attr-defined]
+        verdict = last.wait()
+        if verdict not in (0, 1):
+            self._forward(signal.SIGTERM)  # nobody is reading what further calls would pay for
+        return self._exit_code(last)
 
-def run(stages: list[Stage]) -> int:
-    """The last stage's exit code, unless a stage died."""
-    children: list[subprocess.Popen[bytes]] = []
+    def _chain(
+        self, stages: list[Stage], stdin: int, stdout: IO[bytes] | int | None
+    ) -> list[Child]:
+        # Held back here until the stage is known, and there until it can end without a traceback.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        chain: list[Child] = []
+        for number, stage in enumerate(stages, 1):
+            source = chain[-1].stdout if chain else None
+            chain.append(
+                stage.start(source or stdin, stdout if number == len(stages) else subprocess.PIPE)
+            )
+            self._children.append((stage, chain[-1]))
+            if source:
+                source.close()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        return chain
 
-    def forward(number: int, _: object = None) -> None:
-        for child in children:
+    def _forward(self, number: int, _: object = None) -> None:
+        for _stage, child in self._children:
             with contextlib.suppress(OSError):
                 child.send_signal(number)
 
-    lifecycle.at_exit(lambda: forward(signal.SIGTERM))
-    lifecycle.on_signals(forward)
-    # Held back until every stage exists, and in each stage until it can end without a traceback.
-    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    for stage in stages:
-        source = children[-1].stdout if children else None
-        children.append(
-            subprocess.Popen(
-                [_tools.require(stage.tool), *stage.arguments],
-                stdin=source or subprocess.DEVNULL,
-                stdout=None if stage is stages[-1] else subprocess.PIPE,
-                close_fds=False,  # --report-file may name a descriptor, as >(...) does
-            )
-        )
-        if source:
-            source.close()
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    verdict = children[-1].wait()
-    if verdict not in (0, 1):
-        forward(signal.SIGTERM)  # nobody is reading what further calls would pay for
-    return _exit_code(stages, [child.wait() for child in children])
-
-
-def _exit_code(stages: list[Stage], codes: list[int]) -> int:
-    verdict = codes[-1]
-    if verdict in (0, 1) and not any(codes[:-1]):
+    def _exit_code(self, last: Child) -> int:
+        refused = lifecycle.NOT_VERIFIED
+        verdict = last.returncode
+        for stage, child in self._children:
+            code = child.wait()
+            if code == 0 or (child is last and code in (1, refused)):
+                continue
+            # After exit 2 the report has said why, and has had the others stopped.
+            if last.returncode != refused or (code != refused and -code not in STOP_SIGNALS):
+                how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+                lifecycle.say(f"NOT VERIFIED: {stage.tool} {how}")
+            verdict = refused
         return verdict
-    for stage, code in zip(stages, codes, strict=True):
-        stopped_by_us = verdict not in (0, 1) and -code in STOP_SIGNALS and stage is not stages[-1]
-        explained = verdict == lifecycle.NOT_VERIFIED and code == lifecycle.NOT_VERIFIED
-        if code and not stopped_by_us and not explained and (stage is not stages[-1] or code != 1):
-            how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
-            lifecycle.say(f"NOT VERIFIED: {stage.tool} {how}")
-    return lifecycle.NOT_VERIFIED

@@ -11,8 +11,8 @@ from heyllm_exec.context import Context
 class App:
     def __init__(self, context: Context) -> None:
         self._target = context.case["layer"]["app"]
-        self._service = service("app", self._target, context.workplace)
-        self._alone = context.workplace.alone
+        self._service = service("app", self._target, context.site.workplace)
+        self._alone = context.site.workplace.alone
         self.show_output = self._service.show_output
         self.raised = ""  # the exception behind the last 5xx
 

@@ -1,5 +1,6 @@
 """What a kind returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -15,10 +16,19 @@ class Outcome:
     reason: str = ""  # why it was skipped or halted
 
     @classmethod
-    def of(cls, failures: list[Failure], **observed: object) -> Self:
-        """The outcome of a single attempt, with what it saw."""
+    def of(
+        cls, failures: list[Failure], briefs: Sequence[Record] = (), /, **observed: object
+    ) -> Self:
+        """The outcome of a single attempt, with what it saw. A failure needs no judge."""
+        if briefs and not failures:
+            attempt = {"status": Status.PENDING, **observed, "briefs": briefs}
+            return cls(Status.PENDING, [], [attempt])
         status = Status.FAIL if failures else Status.PASS
         return cls(status, failures, [{"status": status, **observed}])
+
+    def as_attempt(self) -> Record:
+        failures = [failure.record() for failure in self.failures]
+        return {**next(iter(self.attempts), {}), "status": self.status, "failures": failures}
 
     @classmethod
     def of_error(cls, error: CaseError) -> Self:

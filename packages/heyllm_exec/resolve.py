@@ -17,19 +17,13 @@ from heyllm_core.suite.templates import (
     saved_names,
     yields_at,
 )
-from heyllm_core.text.jsontext import as_text
 from heyllm_exec import refs
 from heyllm_exec.context import Context
 from heyllm_exec.templating import Scope
 
 
 def scope_of(context: Context) -> Scope:
-    case, layer = context.case, context.case["layer"]
-    declared = {name: context.environment.get(name) for name in layer.get("env", ())}
-    if unset := [name for name, value in declared.items() if value is None]:
-        message = f"layer '{layer['name']}' declares {', '.join(unset)}, which is not set"
-        raise Unverified(f"{message}; export it, or put it in .env", "env")
-    trusted = {name: as_text(value) for name, value in (declared | layer.get("vars", {})).items()}
+    case, trusted = context.case, context.site.variables
     saved = context.session.saved.collect(case["id"], case.get("needs", {}))
     # What a scenario saves for its own later turns stays as written until then.
     later = {name: f"{{{{{name}}}}}" for name in saved_names(case["spec"])}
@@ -37,11 +31,9 @@ def scope_of(context: Context) -> Scope:
 
 
 def resolve(context: Context) -> dict[str, Any]:
-    """The case's spec with placeholders and refs filled in. Also resolves its providers."""
-    context.scope, case = scope_of(context), context.case
-    for role, settings in case.get("providers", {}).items():
-        context.providers[role] = _Resolver(context, context.scope, "provider").value(settings, ())
-    return _resolve(case["spec"], context, context.scope)
+    """The case's spec with secrets, placeholders and refs filled in."""
+    context.scope = scope_of(context)
+    return _resolve(context.case["spec"], context, context.scope)
 
 
 def resolve_again(context: Context, turn: int) -> dict[str, Any]:
@@ -55,7 +47,7 @@ def resolve_again(context: Context, turn: int) -> dict[str, Any]:
 
 def _resolve(spec: dict[str, Any], context: Context, scope: Scope) -> dict[str, Any]:
     resolver = _Resolver(context, scope, context.case["kind"])
-    resolved: dict[str, Any] = resolver.value(spec, ())
+    resolved: dict[str, Any] = resolver.value(context.site.restore(spec), ())
     if resolver.filled:
         # `text: "{{ANSWER}}"` checks nothing if ANSWER turns out to be empty.
         for path, message in check_problems(resolved):
@@ -86,7 +78,7 @@ class _Resolver:
         }
 
     def _string(self, text: str, path: KeyPath) -> Any:
-        ref = ref_at(path, text, captured=self._captured)
+        ref = ref_at(path, text, self._kind, captured=self._captured)
         if ref is None and "{{" not in text:
             return text
         self.filled |= not {"expect", "forbid", "require"}.isdisjoint(path)
@@ -94,7 +86,7 @@ class _Resolver:
             if ref is None:
                 return self._scope.fill(text, role_at(path, self._kind))
             ref = Ref(ref.scheme, self._scope.fill(ref.target, role_at(path, self._kind, ref)))
-            wanted = yields_at(path)
+            wanted = yields_at(path, self._kind)
             if wanted is None or wanted is Yields.BYTES:
                 return f"{ref.scheme}:{ref.target}"  # the kind fetches it
             return refs.interpret(ref, fetch(ref, self._context), wanted)

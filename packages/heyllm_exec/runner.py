@@ -1,41 +1,35 @@
 """Runs one case and words its result. Whatever goes wrong inside, there is a result."""
 
 import time
-from collections.abc import Iterable
 
 from heyllm_core.cli.lifecycle import describe_bug
-from heyllm_core.errors import CaseError, Unverified
-from heyllm_core.providers.budget import Meter
+from heyllm_core.errors import CaseError, Refusal, Unverified
 from heyllm_core.providers.types import Usage
 from heyllm_core.stream.records import Record
-from heyllm_core.text import secrets
 from heyllm_exec import kinds
-from heyllm_exec.context import Context, Session
+from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
 from heyllm_exec.resolve import resolve
 
 
-def run_case(case: Record, session: Session) -> tuple[Record, Iterable[tuple[str, str]]]:
-    """The result, and the level and message of each notice."""
+def run_case(context: Context) -> Record:
     started = time.monotonic()
-    context = Context(case, session, Meter(session.budget))
-    resolved = None
+    case, resolved = context.case, None
     try:
-        masked = {key: case.get(key, {}) for key in ("spec", "layer", "providers")}
-        context.case = case | secrets.restore(masked, context.environment.get)
         resolved = resolve(context)
         outcome = kinds.runner(case["kind"])(resolved, context)
     except CaseError as error:
         outcome = Outcome.of_error(error)
+    except Refusal:
+        raise
     except Exception as error:
         outcome = Outcome.of_error(Unverified(describe_bug(error)))
-    session.saved.publish(case["id"], context.saves)
-    session.unmetered |= bool(context.meter.usage.unmetered)
+    context.session.saved.publish(case["id"], context.saves)
     result = result_of(case, outcome, context.meter.usage)
     if resolved is not None:
         result["resolved"] = resolved
     result["durationMs"] = round((time.monotonic() - started) * 1000)
-    return result, context.notices
+    return result
 
 
 def result_of(case: Record, outcome: Outcome, usage: Usage | None = None) -> Record:

@@ -12,14 +12,15 @@ from typing import Any
 from heyllm_core.cli.flags import EXEC
 from heyllm_core.errors import Refusal
 from heyllm_core.hosts import services
-from heyllm_core.providers.budget import Budget
+from heyllm_core.providers.budget import UNCOUNTED, Budget
+from heyllm_core.runtime.site import Sites
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.records import PROTOCOL, Record, Status, is_error, new_run_id, notice
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_exec import runner
-from heyllm_exec.context import Session
+from heyllm_exec.context import Context, Session
 from heyllm_exec.gates import Gates
 from heyllm_exec.kinds import KINDS
 from heyllm_exec.outcome import Outcome
@@ -51,7 +52,7 @@ class Scheduler:
         self._options = options
         self._out = out
         self._workers = Workers()
-        self._budget = Budget(options.max_spend)
+        self._sites = Sites(options.root, options.concurrency)
         self._run: _Run | None = None
         self._upstream_failed = False
 
@@ -81,19 +82,21 @@ class Scheduler:
             return
         if record["type"] == "start":
             self._leave_run()
-            self._enter_run(record["run"], record.get("suite"), ours=False)
-        elif record["type"] == "result" and self._run:
+            self._enter_run(record, ours=False)
+            return
+        if record["type"] == "result" and self._run:
             self._run.gates.observe(record)
         self._upstream_failed |= is_error(record)
         self._out.forward(raw)
 
-    def _enter_run(self, run_id: str, suite: Any, *, ours: bool) -> _Run:
-        self._run = _Run(
-            run_id,
-            suite,
-            Session(self._budget, self._options.root, self._options.concurrency),
-            ours,
-        )
+    def _enter_run(self, start: Record, *, ours: bool) -> _Run:
+        limit = self._options.max_spend
+        if limit is not None and "budget" not in start:
+            # An id of its own, so that running a saved stream again starts from nothing.
+            start = start | {"budget": {"id": new_run_id(), "limit": limit}}
+        self._out.forward(jsontext.dumps(start))
+        session = Session(Budget(limit, start), self._sites)
+        self._run = _Run(start["run"], start.get("suite"), session, ours)
         return self._run
 
     def _leave_run(self) -> None:
@@ -112,24 +115,23 @@ class Scheduler:
         services.close_all()
         if not run.ours and record["run"] != run.id:
             raise Refusal(f"run {run.id} is followed by the `end` of another run")
-        if self._budget.limit is not None and run.session.unmetered:
-            message = "--max-spend cannot count calls that come without usage figures"
-            self._out.write(notice("warning", message, tool=EXEC))
+        if run.session.budget.has_blind_spots:
+            self._out.write(notice("warning", UNCOUNTED, tool=EXEC))
         # After an earlier heyllm-exec the count stands: recounting would hide a lost result.
         due = run.cases if run.ours else record.get("results", run.cases)
         self._out.forward(jsontext.dumps({**record, "run": run.id, "results": due}))
         self._run = None
 
     def _frame(self, case: Record) -> _Run:
-        suite = case.get("suite") or {}
-        if self._run and (not self._run.ours or self._run.suite == suite.get("hash")):
+        suite = {"hash": "", **case.get("suite", {})}
+        if self._run and (not self._run.ours or self._run.suite == suite["hash"]):
             return self._run
         self._leave_run()
-        run = self._enter_run(new_run_id(), suite.get("hash"), ours=True)
-        start = {"type": "start", "protocol": PROTOCOL, "run": run.id, "suite": run.suite or run.id}
+        start = {"type": "start", "protocol": PROTOCOL, "run": new_run_id(), "suite": suite["hash"]}
         total = {"total": suite["cases"]} if "cases" in suite else {}
-        self._out.write({**start, **total, "pairs": suite.get("pairs", 1), "layers": []})
-        return run
+        return self._enter_run(
+            {**start, **total, "pairs": suite.get("pairs", 1), "layers": []}, ours=True
+        )
 
     def _case(self, case: Record, raw: bytes) -> None:
         if missing := [name for name in _CASE_FIELDS if name not in case]:
@@ -149,16 +151,16 @@ class Scheduler:
         elif gated and run.gates.undecided_before(layer["position"]):
             self._out.forward(raw)
         else:
-            run.session.admit(case)
-            job = functools.partial(self._execute, run, case)
-            self._workers.submit(job, run.session.concurrency(case))
+            context = run.session.admit(case)
+            job = functools.partial(self._execute, run, context)
+            self._workers.submit(job, context.site.concurrency)
 
     def _settle(self, case: Record, outcome: Outcome) -> None:
         self._out.write(runner.result_of(case, outcome))
 
-    def _execute(self, run: _Run, case: Record) -> None:
-        result, notices = runner.run_case(case, run.session)
+    def _execute(self, run: _Run, context: Context) -> None:
+        result = runner.run_case(context)
         run.gates.observe(result)
         self._out.write(result)
-        for level, message in notices:
-            self._out.write(notice(level, message, tool=EXEC, id=case["id"]))
+        for level, message in context.notices:
+            self._out.write(notice(level, message, tool=EXEC, id=result["id"]))

@@ -7,7 +7,9 @@ from typing import Any
 from heyllm_core.matchers.patterns import BadPattern, compile_pattern
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.suite.expectations import blocks
-from heyllm_core.suite.templates import KeyPath, ref_at, saved_names
+from heyllm_core.suite.grading import JUDGED_KINDS
+from heyllm_core.suite.templates import KeyPath, saved_names
+from heyllm_lint.judge_rules import grading_problems
 from heyllm_lint.providers import KEY_IN_YAML, KEY_SHAPE
 
 Spec = dict[str, Any]
@@ -21,6 +23,8 @@ def no_check(kind: str, spec: Spec) -> str | None:
         rules = [key for key in _FILE_RULES if spec.get(key, False) is not False]
         checked = rules or spec.get("mustExist", True)
         return None if checked else "add `forbid` or `require`, or drop `mustExist: false`"
+    if kind in JUDGED_KINDS:
+        return None if spec.keys() & {"rubric", "metrics"} else "add `rubric` or `metrics`"
     if kind == "exec" or "dispatch" in spec or any(blocks(spec)) or saved_names(spec):
         return None
     return "add `expect`"
@@ -54,9 +58,7 @@ def _static(spec: Spec) -> Iterator[Problem]:
     if compare := spec.get("compare"):
         for key in (key for key in (*_FILE_RULES, "mustExist") if key in spec):
             yield (key,), "is not applied beside `compare`; move it to a case of its own"
-        if ref_at(("compare", "left"), compare["left"]) == ref_at(
-            ("compare", "right"), compare["right"]
-        ):
+        if compare["left"] == compare["right"]:
             yield ("compare", "right"), "is the same ref as `left`, so it checks nothing"
         if "sections" in compare:
             yield from _pattern(compare["sections"], ("compare", "sections"))
@@ -86,11 +88,36 @@ def request_problems(request: Spec, *, has_app: bool) -> Iterator[Problem]:
 
 def _llm(spec: Spec) -> Iterator[Problem]:
     yield from _one_of(spec, "prompt", "messages", "conversation")
-    for index, message in enumerate(spec.get("messages", ())):
-        if set(message) not in ({"role", "content"}, {"user"}, {"assistant"}):
-            yield ("messages", index), "write {role, content}, {user: ...} or {assistant: ...}"
+    yield from _messages(spec, "messages")
     yield from _repeated_names(spec, "tools")
     yield from _folding(spec)
+
+
+def _messages(spec: Spec, key: str) -> Iterator[Problem]:
+    for index, message in enumerate(spec.get(key, ())):
+        if set(message) not in ({"role", "content"}, {"user"}, {"assistant"}):
+            yield (key, index), "write {role, content}, {user: ...} or {assistant: ...}"
+
+
+def _judge(spec: Spec) -> Iterator[Problem]:
+    yield from _one_of(spec, "input", "output", "transcript")
+    yield from _messages(spec, "transcript")
+    if "input" in spec:
+        yield from ((("input", *path), message) for path, message in _llm(spec["input"]))
+    else:
+        for key in spec.get("expect", {}).keys() - {"text", "json", "jsonPath", "satisfies"}:
+            yield ("expect", key), "needs a live reply; give the case an `input`"
+    if "question" in spec and "output" not in spec:
+        yield ("question",), "applies only beside `output`; remove it"
+    roles = [m.get("role", next(iter(m), "")) for m in spec.get("transcript", [{"assistant": ""}])]
+    if "assistant" not in roles:
+        yield ("transcript",), "has no assistant message to judge"
+    yield from grading_problems(spec)
+
+
+def _conversation(spec: Spec) -> Iterator[Problem]:
+    yield from _scenario(spec)
+    yield from grading_problems(spec)
 
 
 def _folding(spec: Spec) -> Iterator[Problem]:
@@ -137,4 +164,6 @@ _RULES: dict[str, Callable[[Spec], Iterator[Problem]]] = {
     "dispatch": _reducer,
     "scenario": _scenario,
     "chain": _chain,
+    "judge": _judge,
+    "conversation": _conversation,
 }

@@ -7,7 +7,16 @@ from heyllm_core.suite.expectations import blocks, check_problems
 from heyllm_core.suite.llm_inputs import unoffered_tools
 from heyllm_core.suite.templates import ref_at, strings, without_literals
 from heyllm_lint import case_rules, placeholders, prompts
-from heyllm_lint.model import KINDS, METADATA, WEB_KINDS, Case, Layer, Suite
+from heyllm_lint.model import (
+    CRITERIA_KINDS,
+    FOR_CRITERIA,
+    KINDS,
+    METADATA,
+    WEB_KINDS,
+    Case,
+    Layer,
+    Suite,
+)
 from heyllm_lint.problems import Place, Problems
 from heyllm_lint.providers import KEY_IN_YAML, KEY_SHAPE
 
@@ -49,9 +58,10 @@ def _writer(case: Case, key: str) -> Place:
 
 
 def _check_layer(layer: Layer, problems: Problems) -> None:
-    for key in sorted(_DEFAULTS.intersection(layer.keys) - set(KINDS[layer.kind].inherits)):
+    used = {*KINDS[layer.kind].inherits, *(FOR_CRITERIA if layer.kind in CRITERIA_KINDS else ())}
+    for key in sorted(_DEFAULTS.intersection(layer.keys) - used):
         problems.warn(layer.place, (key,), f"has no effect on {layer.kind} cases; remove it")
-    if "inputs" in layer.keys and layer.cases and not any(map(prompts.takes_prompt, layer.cases)):
+    if "inputs" in layer.keys and layer.cases and not any(case.inputs for case in layer.cases):
         problems.error(layer.place, ("inputs",), "binds nothing: no case here sends a prompt")
     if "app" in layer.keys and layer.kind not in WEB_KINDS:
         problems.error(layer.place, ("app",), f"serves only {', '.join(WEB_KINDS)} layers")
@@ -78,36 +88,40 @@ def _check_case(case: Case, problems: Problems) -> None:
             if fix := case_rules.no_check(case.layer.kind, spec):
                 found.append(((), f"case '{case.name}' checks nothing; {fix}"))
             prompts.check_contract(case, problems)
-        if not isinstance(spec.get("tools"), str):
-            for (path, message), is_typo in unoffered_tools(spec):
-                (problems.error if is_typo else problems.warn)(case.place, path, message)
+        if not isinstance(case.inputs.get("tools"), str):
+            for (path, message), is_typo in unoffered_tools(without_literals(case.inputs)):
+                report = problems.error if is_typo else problems.warn
+                report(case.place, case.in_inputs(path), message)
     for path, message in found:
-        problems.error(case.place, path, message)
+        is_inherited = path and path[0] not in case.place.value and path[0] in case.layer.keys
+        problems.error(case.layer.place if is_inherited else case.place, path, message)
 
 
 def _check_providers(case: Case, suite: Suite, problems: Problems) -> None:
     providers = suite.providers
-    if case.layer.kind == "llm" and not any(
-        "provider" in place.value for place in (case.place, case.layer.place)
-    ):
-        problems.error(case.layer.place, ("provider",), "is missing; name one of `providers`")
+    asker = "subject" if case.layer.kind == "judge" else "provider"
+    for role, is_needed in ((asker, case.inputs), ("judge", case.is_judged)):
+        if is_needed and not any(role in place.value for place in (case.place, case.layer.place)):
+            problems.error(case.layer.place, (role,), "is missing; name one of `providers`")
     for role, name in case.provider_names.items():
         if name not in providers.active and name not in providers.profiles:
             fix = suggest(name, {*providers.active, *providers.profiles})
             problems.error(_writer(case, role), (role,), f"no provider is named '{name}'; {fix}")
-    if providers.active.get(case.spec.get("provider", ""), {}).get("kind") == "command":
-        paths = [
-            (*path, k) for path, expect in blocks(case.spec) for k in _TOOL_CHECKS if k in expect
+    if providers.active.get(case.spec.get(asker, ""), {}).get("kind") == "command":
+        checks = [
+            (*at, key)
+            for at, expect in blocks(case.inputs)
+            for key in expect
+            if key in _TOOL_CHECKS
         ]
-        for path in [("tools",)] if case.spec.get("tools") else paths:
-            problems.error(
-                case.place, path, "a command provider cannot call tools; use another kind"
-            )
+        for path in [("tools",)] if case.inputs.get("tools") else checks:
+            message = "a command provider cannot call tools; use another kind"
+            problems.error(case.place, case.in_inputs(path), message)
 
 
 def _check_files(case: Case, problems: Problems, may_be_built: bool) -> None:
     for path, text in strings(case.spec):
-        ref = ref_at(path, text, captured="capturedAt" in case.metadata)
+        ref = ref_at(path, text, case.layer.kind, captured="capturedAt" in case.metadata)
         if not ref or ref.scheme != "file" or "{{" in ref.target:
             continue
         if not os.path.isfile(case.place.file.parent / ref.target):

@@ -9,9 +9,10 @@ from heyllm_core.cli import flags, lifecycle
 from heyllm_core.errors import Refusal
 from heyllm_core.runtime.environment import Environment
 from heyllm_core.stream import writer
+from heyllm_core.suite.config_file import find_config
 from heyllm_core.text import secrets
 from heyllm_core.text.display import count, printable
-from heyllm_lint import checks, config, files, records, schema, summary
+from heyllm_lint import checks, config, records, schema, summary
 from heyllm_lint.problems import Problems
 from heyllm_lint.selection import Selection
 
@@ -32,7 +33,7 @@ def lint(**options: Any) -> None:
         return
     problems = Problems()
     profile = options["profile"] or os.environ.get("HEYLLM_PROFILE") or None
-    suite = config.load(files.find_config(options["config"]), profile, problems)
+    suite = config.load(find_config(options["config"]), profile, problems)
     checks.check_suite(suite, problems)
     selection = Selection(*(options[key] for key in ("only", "grep", "id", "tags", "exclude_tag")))
     try:

@@ -11,10 +11,20 @@ from typing import Any
 from heyllm_core.errors import suggest
 from heyllm_core.matchers.match import as_list
 from heyllm_core.suite.globs import find_files
+from heyllm_core.suite.grading import has_criteria
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
 from heyllm_lint import files, providers, schema
-from heyllm_lint.model import INHERITED_BY_ALL, KINDS, METADATA, Case, Layer, Providers, Suite
+from heyllm_lint.model import (
+    FOR_CRITERIA,
+    INHERITED_BY_ALL,
+    KINDS,
+    METADATA,
+    Case,
+    Layer,
+    Providers,
+    Suite,
+)
 from heyllm_lint.problems import Place, Problems
 
 
@@ -129,12 +139,15 @@ def _load_case(place: Place, layer: Layer, problems: Problems) -> Case | None:
     broken = schema.check(f"{layer.kind}Case", place, problems)
     keys = _sound_keys(place.value, (), broken) if broken else place.value
     inherited = (*KINDS[layer.kind].inherits, *INHERITED_BY_ALL)
+    inherited += FOR_CRITERIA if has_criteria(keys) else ()
+    defaults = {key: layer.keys[key] for key in inherited if key in layer.keys}
+    if "input" not in keys:
+        defaults.pop("subject", None)
     return Case(
         name=str(keys.get("name", f"{place.file}:{place.at}")),
         layer=layer,
         place=place,
         metadata={key: keys[key] for key in METADATA if key in keys},
-        spec={key: layer.keys[key] for key in inherited if key in layer.keys}
-        | {key: value for key, value in keys.items() if key not in METADATA},
+        spec=defaults | {key: value for key, value in keys.items() if key not in METADATA},
         whole=not broken,
     )

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from heyllm_core.suite.grading import JUDGED_KINDS, has_criteria
+from heyllm_core.suite.llm_inputs import model_inputs
+from heyllm_core.suite.templates import KeyPath
 from heyllm_lint.problems import Place
 
 
@@ -13,6 +16,9 @@ class Kind(NamedTuple):
     inherits: tuple[str, ...] = ()  # layer keys that are defaults for its cases
 
 
+# What a layer hands to the cases that use `satisfies`.
+FOR_CRITERIA = ("judge", "votes", "judgeParams", "reliability")
+_FOR_RUBRICS = (*FOR_CRITERIA, "threshold", "scale", "baseline", "maxDrop")
 KINDS = {
     "static": Kind(gate=True, concurrency=8),
     "exec": Kind(gate=True, concurrency=1),
@@ -21,11 +27,14 @@ KINDS = {
     "dispatch": Kind(gate=True, concurrency=8),
     "scenario": Kind(gate=False, concurrency=1),
     "chain": Kind(gate=True, concurrency=1),
+    "judge": Kind(gate=False, concurrency=8, inherits=("subject", *_FOR_RUBRICS)),
+    "conversation": Kind(gate=False, concurrency=1, inherits=_FOR_RUBRICS),
 }
-WEB_KINDS = ("http", "scenario")
+WEB_KINDS = ("http", "scenario", "conversation")
+CRITERIA_KINDS = ("llm", "http", "scenario")
 INHERITED_BY_ALL = ("maxCacheAgeDays", "fingerprintIgnore")
 METADATA = ("name", "description", "tags", "skip", "note", "source", "capturedAt")
-PROVIDER_ROLES = ("provider",)
+PROVIDER_ROLES = ("provider", "subject", "judge")
 
 
 @dataclass
@@ -71,6 +80,19 @@ class Case:
     @property
     def skipped(self) -> bool:
         return bool(self.metadata.get("skip"))
+
+    @property
+    def is_judged(self) -> bool:
+        return self.layer.kind in JUDGED_KINDS or has_criteria(self.spec)
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """What it sends to a model, as an llm case; {} if it sends nothing."""
+        return model_inputs(self.layer.kind, self.spec)
+
+    def in_inputs(self, path: KeyPath) -> KeyPath:
+        """Where a path within `inputs` is written."""
+        return ("input", *path) if self.layer.kind == "judge" and path[:1] != ("expect",) else path
 
     @property
     def provider_names(self) -> dict[str, str]:

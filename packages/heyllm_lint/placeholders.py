@@ -52,7 +52,7 @@ def _uses(
 ) -> Iterator[tuple[KeyPath, str, Role]]:
     for path, text in strings(spec):
         if "{{" in text:
-            role = role_at(path, kind, ref_at(path, text, captured=captured))
+            role = role_at(path, kind, ref_at(path, text, kind, captured=captured))
             for name in PLACEHOLDER.findall(text):
                 yield path, name, role
 

@@ -16,26 +16,22 @@ _FIXES = {
 }
 
 
-def takes_prompt(case: Case) -> bool:
-    return case.layer.kind == "llm"
-
-
 def origin(case: Case) -> str:
-    system: Any = case.spec.get("system", "")
-    if ref := ref_at(("system",), system):
+    system: Any = case.inputs.get("system", "")
+    if ref := ref_at(("system",), system, "llm"):
         return ref.scheme
     return "inline" if without_literals(system).strip() else "absent"
 
 
 def check_contract(case: Case, problems: Problems) -> None:
     contract = case.layer.keys.get("inputs")
-    if not contract or not takes_prompt(case):
+    if not contract or not case.inputs:
         return
     found, wanted = origin(case), contract.get("system", "required")
-    system = case.spec.get("system", "")
+    system = case.inputs.get("system", "")
     if found not in _ADMITS[wanted]:
         message = f"is {found}, but the layer's inputs contract says {wanted}; {_FIXES[wanted]}"
-        problems.error(case.place, ("system",), message)
+        problems.error(case.place, case.in_inputs(("system",)), message)
     is_final = found == "inline" and (is_literal(system) or not PLACEHOLDER.search(system))
     if is_final and (breach := missing_phrases(contract, without_literals(system))):
-        problems.error(case.place, ("system",), breach)
+        problems.error(case.place, case.in_inputs(("system",)), breach)

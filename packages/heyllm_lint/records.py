@@ -20,6 +20,7 @@ def secret_names(suite: Suite) -> list[str]:
 
 def stream(suite: Suite, selected: list[Case], warnings: list[str]) -> Iterator[Record]:
     run, total, suite_hash = new_run_id(), len(suite.cases), _hash(suite)
+    pairs = _pairs(selected)
     counts = Counter(case.layer.name for case in selected)
     layers = {layer.name: _layer(layer) for layer in suite.layers if counts[layer.name]}
     yield {
@@ -30,7 +31,7 @@ def stream(suite: Suite, selected: list[Case], warnings: list[str]) -> Iterator[
         **({"profile": suite.profile} if suite.profile else {}),
         "cases": len(selected),
         "total": total,
-        "pairs": 1,
+        "pairs": pairs,
         "layers": [
             {key: layer[key] for key in ("name", "kind", "position", "gate")}
             | {"cases": counts[name]}
@@ -43,7 +44,7 @@ def stream(suite: Suite, selected: list[Case], warnings: list[str]) -> Iterator[
         "root": str(suite.root),
         "settings": {**suite.settings, "envFile": suite.env_files},
         "secrets": secret_names(suite),
-        "suite": {"hash": suite_hash, "cases": total},
+        "suite": {"hash": suite_hash, "cases": total, "pairs": pairs},
     }
     files: dict[Path, str] = {}
     for case in selected:
@@ -67,6 +68,13 @@ def stream(suite: Suite, selected: list[Case], warnings: list[str]) -> Iterator[
             **shared,
         }
     yield {"type": "end", "run": run, "cases": len(selected)}
+
+
+def _pairs(selected: list[Case]) -> int:
+    """One, and one more for each gate that waits for a judge while later layers wait for it."""
+    live = [case for case in selected if not case.skipped]
+    gates = {case.layer.position for case in live if case.layer.gate and case.is_judged}
+    return 1 + sum(position < live[-1].layer.position for position in gates)
 
 
 def _layer(layer: Layer) -> Record:

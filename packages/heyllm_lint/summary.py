@@ -14,11 +14,13 @@ def lines(suite: Suite, selected: list[Case]) -> Iterator[str]:
     groups = [list(cases) for _, cases in groupby(selected, key=lambda case: case.layer.name)]
     for cases in groups:
         layer = cases[0].layer
-        row = f"{layer.name:<{width}}  {layer.kind:<8}  {'gated' if layer.gate else 'warn-only':<9}"
+        row = (
+            f"{layer.name:<{width}}  {layer.kind:<12}  {'gated' if layer.gate else 'warn-only':<9}"
+        )
         row += f"  {count(len(cases), 'case')}"
         if skipped := sum(case.skipped for case in cases):
             row += f" ({skipped} skipped)"
-        if census := Counter(prompts.origin(case) for case in cases if prompts.takes_prompt(case)):
+        if census := Counter(prompts.origin(case) for case in cases if case.inputs):
             row += "; system prompts: " + ", ".join(f"{census[o]} {o}" for o in prompts.ORIGINS)
         yield row
     total = len(suite.cases)

@@ -1,9 +1,7 @@
 """The heyllm-report command."""
 
 import contextlib
-import signal
 import sys
-from collections.abc import Iterator
 from typing import IO, Any
 
 import click
@@ -16,7 +14,7 @@ from heyllm_report.console import Console
 from heyllm_report.tally import Tally
 from heyllm_report.verdict import decide
 
-_GRACE_SECONDS = 3
+_GRACE_SECONDS = 4  # longer than any filter before us
 
 
 @flags.command(flags.REPORT, "heyllm-lint | heyllm-exec | heyllm-report --strict")
@@ -38,7 +36,7 @@ def report(files: tuple[str, ...], **options: Any) -> int:
     with contextlib.ExitStack() as stack:
         copies = [_open(path, stack) for path in paths]
         try:
-            with _patience():
+            with lifecycle.patience(seconds=_GRACE_SECONDS):
                 for line in reader.read_lines(files):
                     for copy in copies:
                         copy.write(line.raw + b"\n")
@@ -60,25 +58,6 @@ def _open(path: str, stack: contextlib.ExitStack) -> IO[bytes]:
     return (
         sys.stdout.buffer if path == report_files.STDOUT else stack.enter_context(open(path, "wb"))
     )
-
-
-@contextlib.contextmanager
-def _patience() -> Iterator[None]:
-    """After a signal, read on briefly: the earlier tools are stopping too, and finish first."""
-
-    def start_grace(*_: object) -> None:
-        if not signal.getitimer(signal.ITIMER_REAL)[0]:
-            signal.setitimer(signal.ITIMER_REAL, _GRACE_SECONDS)
-
-    def give_up(*_: object) -> None:
-        raise Interrupted("interrupted before the stream ended")
-
-    signal.signal(signal.SIGALRM, give_up)
-    lifecycle.on_signals(start_grace)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGALRM, lambda *_: lifecycle.crash(Interrupted("interrupted")))
 
 
 def main() -> None:

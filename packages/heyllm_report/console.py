@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from heyllm_core.cli import lifecycle
+from heyllm_core.stream import calibration
 from heyllm_core.stream.audit import Audit
 from heyllm_core.stream.records import RED, Record, Status, layer_of
+from heyllm_core.text.jsontext import is_number
 from heyllm_report import summary
 from heyllm_report.details import Details, location, telling_attempt
 from heyllm_report.progress import Progress
@@ -34,6 +36,9 @@ class Console:
     def add(self, record: Record) -> None:
         if self._progress and record["type"] == "start":
             self._progress.total += record.get("cases", 0)
+        if record["type"] == "calibration":
+            lines = calibration.describe(record, None if self._verbose else _MOST_ALIKE)
+            self._blocks[len(self._blocks)] = "\n".join(lines), []
         if record["type"] != "result":
             return
         if self._progress:
@@ -63,13 +68,17 @@ class Console:
         notes = [
             status if status not in (Status.PASS, Status.FAIL) else "",
             result.get("reason"),
+            f"score {result['score']:g}" if is_number(result.get("score")) else "",
             "cached" if result.get("cached") else "",
             f"{passes} of {len(attempts)} attempts" if len(attempts) > 1 else "",
             f"{result['durationMs']} ms" if self._verbose and "durationMs" in result else "",
         ]
         note = ", ".join(str(note) for note in notes if note)
         line = f"  {style.mark(status)} {style(result.get('name', result['id']))}"
-        self._print([*lines, f"{line} {style(f'({note})', 'dim')}" if note else line])
+        lines.append(f"{line} {style(f'({note})', 'dim')}" if note else line)
+        if self._verbose and status == Status.PASS:
+            lines += self._details.judgments(telling_attempt(result))
+        self._print(lines)
 
     def _explain(self, result: Record) -> None:
         key: object = len(self._blocks)

@@ -31,6 +31,10 @@ def telling_attempt(result: Record) -> Record:
     return next((a for a in attempts if a.get("status") == result["status"]), attempts[0])
 
 
+def _answer(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else show(value)
+
+
 @dataclass(frozen=True)
 class Details:
     style: Style
@@ -81,8 +85,26 @@ class Details:
             if key in attempt:
                 yield f"    {self.style(key + ':', 'dim')} {self.style(self._value(attempt[key]))}"
         yield from self._chain(attempt)
+        yield from self.judgments(attempt)
         for name in ("stdout", "stderr"):
             yield from self._text(name, attempt.get(name), from_end=True)
+
+    def judgments(self, attempt: Record) -> Iterator[str]:
+        style = self.style
+        for judgment in attempt.get("judgments", ()):
+            yield f"    {style(judgment['name'] + ':', 'dim')}"
+            for item in judgment["items"]:
+                votes = ", ".join(_answer(vote) for vote in item["votes"])
+                score = (
+                    f"{_answer(item.get('score'))} (votes: {votes})"
+                    if len(item["votes"]) > 1
+                    else votes
+                )
+                about = self._value(item["claim"]) if "claim" in item else item["question"]
+                yield f"      {style(item['id'], 'bold')} = {style(score)}  {style(about, 'dim')}"
+                if "span" in item:
+                    yield f"        {style('quote:', 'dim')} {style(self._value(item['span']))}"
+            yield from self._text("reasoning", judgment["reasoning"])
 
     def _value(self, value: object) -> str:
         return show(value, sys.maxsize if self.verbose else _CUT)

@@ -11,6 +11,7 @@ from heyllm_report.tally import Tally
 from heyllm_report.terminal import Style
 from heyllm_report.verdict import Verdict
 
+_MOST_METRICS = 20
 _WORDS = {Status.PASS: "passed", Status.FAIL: "failed"}
 _COLORS = {"PASS": "green", "WARN": "yellow", "FAIL": "red", "NOT VERIFIED": "magenta"}
 
@@ -25,6 +26,11 @@ def lines(tally: Tally, audit: Audit, verdict: Verdict, style: Style) -> Iterato
         )
     if tally.layers:
         yield ""
+    for name, metric in list(tally.metrics.items())[:_MOST_METRICS]:
+        mean = f"mean {metric.total / metric.scored:.2f}, " if metric.scored else ""
+        yield f"Metric {style(name)}: {mean}{metric.scored:,} of {metric.due:,} scored"
+    if len(tally.metrics) > _MOST_METRICS:
+        yield f"and {count(len(tally.metrics) - _MOST_METRICS, 'more metric')}, in the stream"
     for (level, message), cases in tally.notices.items():
         where = f"{some(cases, 3)}: " if cases else ""
         label = style(f"{level}:", "dim" if level == "info" else "yellow")

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from heyllm_core.providers.types import Usage
 from heyllm_core.stream.records import RED, Record, Status, is_error, layer_of
+from heyllm_core.suite.grading import metric_names
+from heyllm_core.text.jsontext import is_number
 
 
 @dataclass
@@ -22,7 +24,15 @@ class LayerTally:
 
 
 @dataclass
+class Metric:
+    due: int = 0  # cases that should have given it
+    scored: int = 0
+    total: float = 0
+
+
+@dataclass
 class Tally:
+    metrics: dict[str, Metric] = field(default_factory=dict)
     layers: dict[tuple[str, bool], LayerTally] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)
     notices: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # the cases of each
@@ -51,6 +61,16 @@ class Tally:
             cases += [str(record["id"])] if "id" in record else []
         elif record["type"] == "result":
             self._add_result(record)
+        elif record["type"] == "calibration":
+            self.usage += Usage.from_record(record.get("usage", {}))
+
+    def _add_metrics(self, result: Record) -> None:
+        scored = {name: v for name, v in result.get("metrics", {}).items() if is_number(v)}
+        for name in dict.fromkeys([*metric_names(result.get("case", {}).get("spec", {})), *scored]):
+            metric = self.metrics.setdefault(name, Metric())
+            metric.due += 1
+            metric.scored += name in scored
+            metric.total += scored.get(name, 0)
 
     def _add_result(self, result: Record) -> None:
         layer = self.layer(layer_of(result))
@@ -58,4 +78,6 @@ class Tally:
         layer.cached += result["status"] == Status.PASS and result.get("cached", False)
         if result["status"] == Status.HALTED:
             layer.halted_by = str(result.get("reason", ""))
+        if result["status"] not in (Status.SKIPPED, Status.HALTED):
+            self._add_metrics(result)
         self.usage += Usage.from_record(result.get("usage", {}))

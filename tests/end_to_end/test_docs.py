@@ -16,8 +16,13 @@ EXAMPLES = {
     for page in PAGES
     for number, text in enumerate(re.findall(r"(?ms)^```yaml\n(.*?)^```", page.read_text("utf-8")))
 }
-PROVIDERS = {"bot": {"kind": "anthropic", "model": "m", "baseUrl": "http://127.0.0.1:1"}}
-NEEDS = {"llm": {"provider": "bot"}}
+PROVIDER = {"kind": "anthropic", "model": "m", "baseUrl": "http://127.0.0.1:1"}
+PROVIDERS = {"bot": PROVIDER, "grader": PROVIDER}
+NEEDS = {
+    "llm": {"provider": "bot", "judge": "bot"},
+    "judge": {"subject": "bot", "judge": "bot"},
+    "conversation": {"judge": "bot"},
+}
 STAND_IN = {"name": "x", "kind": "exec", "cases": [{"name": "x", "command": "true"}]}
 
 

@@ -12,11 +12,17 @@ HANGS = {
 }
 
 
+def is_for_run(flag):
+    return not flag.alone and any(" " not in tool for tool in flag.tools)  # not a subcommand's
+
+
 def test_help_lists_every_flag_and_each_is_declared_once(project):
     text = project.sh("heyllm run --help").out
     names = [name for flag in FLAGS for name in flag.names]
     assert len(names) == len(set(names))
-    assert not [name for flag in FLAGS if not flag.alone for name in flag.names if name not in text]
+    assert not [
+        name for flag in FLAGS if is_for_run(flag) for name in flag.names if name not in text
+    ]
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ CASES = {
         ("prompt: hi, expect: {json: {$schema: {type: object, requierd: [a]}}}", "'required'"),
         ("prompt: hi, expect: {json: {$schema: {$ref: 'http://127.0.0.1/s'}}}", "local refs"),
         ("prompt: hi, expect: {json: {$all: {a: 1}}}", "use $every"),
+        ("prompt: hi, expect: {satisfies: []}", "checks nothing"),
         ("prompt: hi, expect: {toolCalled: []}", "checks nothing"),
         ("prompt: hi, expect: {anyToolCalled: {names: []}}", "checks nothing"),
         ("prompt: hi, expect: {toolArgs: {t: {}}}", "use toolCalled"),
@@ -95,6 +96,30 @@ CASES = {
             "give a first value in `vars`",
         ),
     ],
+    "judge": [
+        ("output: a", "add `rubric` or `metrics`"),
+        ("output: a, rubric: []", "rubric: is empty"),
+        ("rubric: [{id: a, question: q}]", "needs one of: input, output, transcript"),
+        ("output: a, rubric: [{id: a, question: q, weight: 0}]", "weights sum to 0"),
+        ("output: a, rubric: [{id: a, question: q}], threshold: 1", "checks nothing"),
+        ("output: a, rubric: [{id: a, question: q}], threshold: 11", "can never pass"),
+        ("output: a, rubric: [{id: a, question: q}], scale: {min: 8}", "threshold: 7 is not above"),
+        ("output: a, rubric: [{id: a, question: q}], scale: {max: 1}", "must be under max"),
+        ("output: a, rubric: [{id: tone, question: q}], minScores: {ton: 5}", "'tone'?"),
+        ("output: a, rubric: [&i {id: a, question: q}, *i]", "two items have the id"),
+        ("output: a, metrics: [faithfulness]", "needs `context`"),
+        ("output: a, metrics: {correctness: 0.9}", "needs `reference`"),
+        ("output: a, metrics: [answer_relevance]", "add `question`"),
+        ("output: a, metrics: [faithfullness]", "did you mean 'faithfulness'?"),
+        ("output: a, reference: b, metrics: {correctness: 0}", "must be above 0"),
+        ("output: a, reference: b, metrics: [correctness], votes: 0", "at least 1"),
+        ("transcript: [{user: a}], rubric: [{id: a, question: q}]", "no assistant message"),
+        ("input: {system: a}, rubric: [{id: a, question: q}]", "input: the case needs one of"),
+        (
+            "output: a, rubric: [{id: a, question: q}], expect: {notToolCalled: t}",
+            "needs a live reply",
+        ),
+    ],
     "chain": [
         ("stages: [{name: a, run: 'exec:cat'}]", "checks nothing"),
         ("stages: [{name: a, run: cat}], expect: {text: a}", "must be exec:COMMAND"),
@@ -137,7 +162,15 @@ CONFIG = [
     ("settings: {triage: {repaet: 3}}", "did you mean 'repeat'?"),
     ("layers:", None),
     ("  - {name: llm, kind: llm, provider: bot, include: llm.yaml}", None),
-    *((f"  - {{name: {k}, kind: {k}, include: {k}.yaml}}", None) for k in list(CASES)[1:]),
+    *(
+        (f"  - {{name: {k}, kind: {k}, include: {k}.yaml, subject: bot, judge: bot}}", None)
+        for k in list(CASES)[1:]
+    ),
+    (
+        "  - {name: l, kind: llm, provider: bot, "
+        "cases: [{name: x, prompt: a, expect: {satisfies: b}}]}",
+        "judge: is missing",
+    ),
     ("  - {name: a, kind: exec, gaet: true, cases: []}", "did you mean 'gate'?"),
     ("  - {name: a, kind: exec, cases: []}", "two layers are named 'a'"),
     ("  - {name: b, kind: exec, include: 'none/*.yaml'}", "matches no file"),

@@ -1,5 +1,6 @@
 """Every pipeline flag, declared once with the tools that receive it."""
 
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -9,7 +10,8 @@ import click
 
 from heyllm_core import __version__
 
-LINT, EXEC, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-report"
+LINT, EXEC, JUDGE, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-judge", "heyllm-report"
+DOCTOR, CALIBRATE = "heyllm-judge doctor", "heyllm-judge calibrate"
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 
@@ -34,6 +36,14 @@ class Flag:
         return [word for item in values if item is not None for word in (self.long, str(item))]
 
 
+class _Finite(click.FloatRange):
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):  # nothing is ever under NaN
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
 def _names(help_text: str, metavar: str) -> dict[str, Any]:
     return {"multiple": True, "metavar": metavar, "help": f"{help_text} Comma list; repeatable."}
 
@@ -41,13 +51,13 @@ def _names(help_text: str, metavar: str) -> dict[str, Any]:
 FLAGS = (
     Flag(
         "--config",
-        tools=[LINT],
+        tools=[LINT, DOCTOR, CALIBRATE],
         metavar="FILE",
         help="The config file. Default: the nearest heyllm.yaml, here or above.",
     ),
     Flag(
         "--profile",
-        tools=[LINT],
+        tools=[LINT, CALIBRATE],
         metavar="NAME",
         help="Merge this profile over the config. Default: $HEYLLM_PROFILE.",
     ),
@@ -72,7 +82,7 @@ FLAGS = (
     Flag("--schema", tools=[LINT], alone=True, is_flag=True, help="Print the suite's JSON Schema."),
     Flag(
         "--root",
-        tools=[EXEC],
+        tools=[EXEC, JUDGE],
         type=click.Path(exists=True, file_okay=False),
         metavar="DIR",
         help="Use this project root in place of the one in the case records.",
@@ -80,18 +90,48 @@ FLAGS = (
     Flag("--keep-going", tools=[EXEC], is_flag=True, help="Run later layers after a gate closes."),
     Flag(
         "--concurrency",
-        tools=[EXEC],
+        tools=[EXEC, JUDGE, CALIBRATE],
         type=click.IntRange(1, 4096),
         metavar="N",
         help="Run this many cases at once, in every layer.",
     ),
     Flag(
         "--max-spend",
-        tools=[EXEC],
+        tools=[EXEC, JUDGE, CALIBRATE],
         type=click.IntRange(0),
         metavar="TOKENS",
         help="Make no further model call once this many tokens are spent.",
     ),
+    Flag(
+        "--calibrate",
+        tools=[JUDGE],
+        type=click.Path(exists=True, dir_okay=False),
+        metavar="FILE",
+        help="Also measure the judge against the labels in this JSONL file.",
+    ),
+    Flag(
+        "--min-kappa",
+        tools=[CALIBRATE],
+        type=_Finite(-1, 1),
+        metavar="R",
+        help="Exit 1 if Cohen's kappa is under this.",
+    ),
+    Flag("--judge", tools=[CALIBRATE], metavar="NAME", help="Which of the suite's judges to ask."),
+    Flag(
+        "--max-spread",
+        tools=[DOCTOR],
+        type=_Finite(0),
+        metavar="N",
+        help="Allow this spread, in place of each case's maxSpread.",
+    ),
+    Flag(
+        "--reset",
+        tools=[DOCTOR],
+        multiple=True,
+        metavar="ID",
+        help="First forget this case, item or CASE#ITEM. Repeatable.",
+    ),
+    Flag("--json", tools=[DOCTOR, CALIBRATE], is_flag=True, help="Print JSON."),
     Flag("--strict", tools=[REPORT], is_flag=True, help="Fail on red in warn-only layers too."),
     Flag(
         "--partial",

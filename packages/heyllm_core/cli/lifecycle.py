@@ -5,7 +5,7 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import NoReturn
 
@@ -33,6 +33,26 @@ def on_signals(handler: Callable[[int, FrameType | None], None]) -> None:
     for number in STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def patience(notify: Callable[[], None] = lambda: None, seconds: float = 2) -> Iterator[None]:
+    """After a signal, read on briefly: earlier tools are stopping too, and have last words."""
+
+    def begin(*_: object) -> None:
+        notify()
+        if not signal.getitimer(signal.ITIMER_REAL)[0]:
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+
+    def give_up(*_: object) -> None:
+        raise Interrupted("interrupted before the stream ended")
+
+    signal.signal(signal.SIGALRM, give_up)
+    on_signals(begin)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGALRM, lambda *_: crash(Interrupted("interrupted")))
 
 
 def writes_stream(enabled: bool) -> None:

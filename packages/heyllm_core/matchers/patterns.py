@@ -52,8 +52,17 @@ class Pattern:
                 return found
             return self._compiled.search(normalize("NFC", text), timeout=TIME_LIMIT)
         except (TimeoutError, MemoryError) as error:
-            message = f"the pattern {self.shown} ran past {TIME_LIMIT:g} s; simplify it"
-            raise Unverified(message) from error
+            raise self._too_slow() from error
+
+    def blank(self, text: str) -> str:
+        """`text` without any match."""
+        try:
+            return str(self._compiled.sub("", text, timeout=TIME_LIMIT))
+        except (TimeoutError, MemoryError) as error:
+            raise self._too_slow() from error
+
+    def _too_slow(self) -> Unverified:
+        return Unverified(f"the pattern {self.shown} ran past {TIME_LIMIT:g} s; simplify it")
 
     @property
     def matches_anything(self) -> bool:

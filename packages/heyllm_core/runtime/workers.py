@@ -18,10 +18,21 @@ class Workers:
         self._changed = threading.Condition()
         self._busy = 0
         self._threads = 0
+        self.cancelled = False
+
+    def cancel(self) -> None:
+        """Start no more jobs, and wait for none. Safe in a signal handler."""
+        self.cancelled = True
+
+    def _wait(self, limit: int) -> None:
+        while self._busy >= limit and not self.cancelled:
+            self._changed.wait(0.1)
 
     def submit(self, job: Callable[[], None], limit: int) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: self._busy < limit)
+            self._wait(limit)
+            if self.cancelled:
+                return
             self._busy += 1
             short_of_threads = self._busy > self._threads
             self._threads += short_of_threads
@@ -31,7 +42,7 @@ class Workers:
 
     def drain(self) -> None:
         with self._changed:
-            self._changed.wait_for(lambda: not self._busy)
+            self._wait(1)
 
     def _work(self) -> None:
         while True:

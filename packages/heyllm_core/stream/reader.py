@@ -25,20 +25,38 @@ _CASE = {
 }
 _TRIAL = {"status": str, "why?": str}
 _CHAIN = {"trace?": [{"stage": str}], "rerun?": _TRIAL, "counterfactuals?": [_TRIAL]}
+_JUDGMENT = {"name": str, "reasoning": str, "items": [{"id": str, "question": str, "votes": list}]}
 _TURN = {"toolCalls?": [{"name": str}]}
 # What the tools rely on, checked by hand because jsonschema is too slow for every line.
 # A mapping is an object's fields, "?" marks an optional one, and a list is an array's items.
 _SHAPES: dict[str, Any] = {
-    "start": {"protocol": int, "run": str, "cases?": int, "total?": int, "layers?": [_LAYER]},
+    "start": {
+        "protocol": int,
+        "run": str,
+        "cases?": int,
+        "total?": int,
+        "layers?": [_LAYER],
+        "pairs?": int,
+        "budget?": {"id": str, "limit": int},
+    },
     "case": _CASE,
     "result": {
         "id": str,
         "status": str,
         "cached?": bool,
+        "metrics?": dict,
         "case?": _CASE,
         "failures?": [{"path": str, "message": str}],
-        "attempts?": [{**_TURN, "turns?": [_TURN], **_CHAIN}],
+        "attempts?": [{**_TURN, "turns?": [_TURN], **_CHAIN, "judgments?": [_JUDGMENT]}],
         "usage?": {"inputTokens": int, "outputTokens": int, "calls": int, "unmetered": int},
+    },
+    "calibration": {
+        "n": int,
+        "rows": int,
+        "disagreements": [{"line": int}],
+        "unscored": [{"line": int}],
+        "file": str,
+        "confusion": dict,
     },
     "notice": {"level": str, "message": str},
     "end": {"run": str, "cases?": int, "results?": int},

@@ -21,6 +21,8 @@ def blocks(spec: dict[str, Any]) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
     for key in ("conversation", "turns"):
         if isinstance(spec.get(key), list):
             holders += [((key, index), turn) for index, turn in enumerate(spec[key])]
+    if "stages" not in spec and isinstance(spec.get("input"), dict):  # a chain's input is data
+        yield from ((("input", *path), expect) for path, expect in blocks(spec["input"]))
     for path, holder in holders:
         if isinstance(holder, dict) and isinstance(holder.get("expect"), dict):
             yield (*path, "expect"), holder["expect"]
@@ -52,6 +54,8 @@ def _key_problems(key: str, value: Any, path: KeyPath) -> Iterator[Problem]:
             yield path, "is a number, and never equals text; remove the quotes"
     elif key in ("toolCalled", "notToolCalled") and _is_blank(value):
         yield path, "names no tool, so it checks nothing"
+    elif key == "satisfies" and _is_blank(value):
+        yield path, "states no criterion, so it checks nothing"
     elif key in ("jsonPath", "headers"):
         yield from _table_problems(value, path)
     elif key == "toolArgs" and isinstance(value, dict):

@@ -10,6 +10,13 @@ from heyllm_core.suite.expectations import blocks
 from heyllm_core.text.display import show, some
 
 
+def model_inputs(kind: str, spec: dict[str, Any]) -> dict[str, Any]:
+    """A case that asks a model, in the shape of an llm case; {} for any other."""
+    if kind == "judge" and "input" in spec:
+        return {**spec["input"], **({"expect": spec["expect"]} if "expect" in spec else {})}
+    return spec if kind == "llm" else {}
+
+
 def missing_phrases(contract: Mapping[str, Any], system: str) -> str | None:
     """How a system prompt breaks its layer's `inputs.mustContain`, if it does."""
     missing = [

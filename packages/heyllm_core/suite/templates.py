@@ -48,6 +48,14 @@ _REFS: dict[KeyPath, Yields] = {
     ("toolResponses",): Yields.JSON,
     ("params", "responseSchema"): Yields.JSON,
     ("params", "toolResponseDefault"): Yields.VALUE,
+    ("output",): Yields.MESSAGE,
+    ("question",): Yields.MESSAGE,
+    ("reference",): Yields.MESSAGE,
+    ("context",): Yields.MESSAGE,
+    ("context", "*"): Yields.MESSAGE,
+    ("transcript", "*", "content"): Yields.MESSAGE,
+    ("transcript", "*", "user"): Yields.MESSAGE,
+    ("transcript", "*", "assistant"): Yields.MESSAGE,
     ("calls",): Yields.JSON,
     ("initialState",): Yields.VALUE,
     ("dispatch", "initialState"): Yields.VALUE,
@@ -74,8 +82,9 @@ def without_literals(value: Any) -> Any:
     return [without_literals(item) for item in value] if isinstance(value, list) else value
 
 
-def yields_at(path: KeyPath) -> Yields | None:
+def yields_at(path: KeyPath, kind: str) -> Yields | None:
     """What a ref at this place of a case must yield; None where refs are plain text."""
+    path = path[1:] if kind == "judge" and path[:1] == ("input",) else path
     if path[-1:] == ("$schema",) and "expect" in path and path.count("$schema") == 1:
         return Yields.JSON
     if len(path) == 2 and path[0] == "toolResponses":
@@ -83,11 +92,11 @@ def yields_at(path: KeyPath) -> Yields | None:
     return _REFS.get(tuple("*" if isinstance(step, int) else step for step in path))
 
 
-def ref_at(path: KeyPath, value: Any, *, captured: bool = False) -> Ref | None:
+def ref_at(path: KeyPath, value: Any, kind: str, *, captured: bool = False) -> Ref | None:
     """The ref that `value` is, if any. What a user typed into a `captured` case never is one."""
     if not isinstance(value, str) or not value.startswith(("file:", "exec:")):
         return None
-    wanted = yields_at(path)
+    wanted = yields_at(path, kind)
     if wanted is None:
         return None
     if wanted is Yields.MESSAGE and (captured or re.match(r"\w+:(\s|//|$)", value)):
@@ -101,7 +110,7 @@ def role_at(path: KeyPath, kind: str, ref: Ref | None = None) -> Role:
         return Role.SHELL if ref.scheme == "exec" else Role.EXACT
     if path[0] == "body" or (path[0] == "stages" and path[2:] == ("run",)):
         return Role.DATA if path[0] == "body" else Role.SHELL
-    if path[0] in ("request", "dispatch"):
+    if path[0] in ("request", "dispatch") or (kind, path[0]) == ("judge", "input"):
         path = path[1:]
     head = path[0] if path else ""
     if head in ("url", "baseUrl"):

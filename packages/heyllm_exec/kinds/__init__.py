@@ -13,7 +13,7 @@ from heyllm_exec.outcome import Outcome
 
 Run = Callable[[dict[str, Any], Context], Outcome]
 
-KINDS = ("static", "exec", "http", "llm", "dispatch", "scenario", "chain")
+KINDS = ("static", "exec", "http", "llm", "dispatch", "scenario", "chain", "judge", "conversation")
 
 
 @functools.cache

@@ -3,7 +3,9 @@
 from typing import Any
 
 from heyllm_core.matchers.polarity import demands
-from heyllm_exec import bodies, web
+from heyllm_core.stream.records import Record
+from heyllm_core.text.jsontext import as_text
+from heyllm_exec import bodies, briefs, web
 from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
 
@@ -18,4 +20,15 @@ def run(spec: dict[str, Any], context: Context) -> Outcome:
     failures = web.check(expect, answer, any_status=any_status) + unsaved
     if not failures and "status" not in expect:
         bodies.refuse_empty(expect, answer.text)
-    return Outcome.of(browser.explain(failures), **web.observed(answer))
+    wanted = (
+        []
+        if failures
+        else briefs.brief(expect, _asked(spec["request"]), bodies.readable(answer.text))
+    )
+    return Outcome.of(browser.explain(failures), wanted, **web.observed(answer))
+
+
+def _asked(request: Record) -> list[Record]:
+    """What was sent, without the URL and headers, which may hold credentials."""
+    sent = request.get("json", request.get("body"))
+    return [] if sent is None else [{"role": "user", "content": as_text(sent)}]

@@ -7,7 +7,7 @@ from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.runtime.transport import Answer
 from heyllm_core.stream.records import Failure, Record
 from heyllm_core.text.jsontext import as_text
-from heyllm_exec import bodies, web
+from heyllm_exec import bodies, briefs, web
 from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
 from heyllm_exec.resolve import resolve_again
@@ -17,26 +17,31 @@ def run(spec: dict[str, Any], context: Context) -> Outcome:
     """Stops at the first turn that fails: later ones would only talk past the fault."""
     browser = web.Browser(context)
     turns: list[Record] = []
+    wanted: list[Record] = []
     for index in range(len(spec["turns"])):
         try:
-            failures = _turn(spec, index, turns, browser, context)
+            filled = spec | resolve_again(context, index)
+            failures = _turn(filled, index == len(spec["turns"]) - 1, turns, browser, context)
+            outcome = Outcome.of(browser.explain(failures))
+            if not failures:
+                exchange, expect = (
+                    briefs.exchange_of(turns, "reply"),
+                    filled["turns"][-1].get("expect", {}),
+                )
+                wanted += briefs.brief(expect, exchange, turns[-1]["reply"], turn=index + 1)
         except CaseError as error:
             outcome = Outcome.of_error(error)
-        else:
-            outcome = Outcome.of(browser.explain(failures))
         if outcome.failures:
-            outcome.failures = [failure.under(f"turn {index + 1}") for failure in outcome.failures]
-            break
-    outcome.attempts = [{"status": outcome.status, "turns": turns}]
-    return outcome
+            failures = [failure.under(f"turn {index + 1}") for failure in outcome.failures]
+            return Outcome(outcome.status, failures, [{"status": outcome.status, "turns": turns}])
+    return Outcome.of([], wanted, turns=turns)
 
 
 def _turn(
-    spec: dict[str, Any], index: int, turns: list[Record], browser: web.Browser, context: Context
+    spec: dict[str, Any], is_last: bool, turns: list[Record], browser: web.Browser, context: Context
 ) -> list[Failure]:
-    is_last = index == len(spec["turns"]) - 1
-    spec = spec | resolve_again(context, index)
-    turn = spec["turns"][index]
+    """Take the last of `spec.turns`, and add what happened to `turns`."""
+    turn = spec["turns"][-1]
     expect = turn.get("expect", {})
     answer = browser.send({"method": "POST", **spec["request"], "json": _body(spec, turn, turns)})
     wanted = turn.get("save", {}) | (spec.get("save", {}) if is_last else {})

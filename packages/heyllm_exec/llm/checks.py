@@ -3,7 +3,7 @@
 A reply that is not all there satisfies a check for absence without verifying it:
 
     the reply                          passes its checks, and they include    outcome
-    truncated, refused, out of rounds  a check for absence, or on a reducer   unverified
+    truncated, refused, out of rounds  a check for absence, reducer or judge  unverified
     ended by a call with no fixture    a check for absence in the text        unverified
     empty                              any check                              unverified
     any of these                       only checks for presence               pass, with a notice
@@ -40,14 +40,20 @@ def summarize(turns: list[Record]) -> Record:
     }
 
 
-def check_attempt(spec: dict[str, Any], turns: list[Record]) -> Findings:
+def check_attempt(spec: dict[str, Any], turns: list[Record], *, graded: bool) -> Findings:
     findings = Findings()
     for number, (written, turn) in enumerate(
         zip(spec.get("conversation", ()), turns, strict=False), 1
     ):
         _check(written.get("expect", {}), [turn], f"turn {number}", findings)
-    folded = {"state": None} if "expect" in spec.get("dispatch", ()) else {}
-    _check(spec.get("expect", {}) | folded, turns, "", findings)
+    # Checks that are made elsewhere need a whole reply just as much.
+    elsewhere = {"state": "expect" in spec.get("dispatch", ()), "satisfies": graded}
+    _check(
+        {key: None for key in elsewhere if elsewhere[key]} | spec.get("expect", {}),
+        turns,
+        "",
+        findings,
+    )
     findings.failures += malformed_calls(summarize(turns)["toolCalls"])
     return findings
 
@@ -90,9 +96,11 @@ def _is_foreseen(expect: Mapping[str, Any], turn: Record) -> bool:
 
 def _doubt(expect: Mapping[str, Any], turns: list[Record]) -> Failure | None:
     last = turns[-1]
+    empty = not last["text"].strip()
+    if "satisfies" in expect and (empty or (_flaw(last) and not _is_foreseen(expect, last))):
+        return _unproven("judge", _flaw(last) or "the reply is empty", last)
     if _is_foreseen(expect, last):
         return None
-    empty = not last["text"].strip()
     if empty and wants_empty(expect.get("text")) and last["finish"] == Finish.STOP:
         return None
     flaw = _flaw(last) or ("the reply is empty" if empty else None)

@@ -21,7 +21,9 @@ class ModuleReducer:
             raise Failed(f"no file '{spec['module']}'; paths start at the folder of the YAML file")
         if file.suffix == ".py":
             target = f"{file}:{spec.get('export', 'reduce')}"
-            argv = python_argv(context.workplace.interpreter, "reducer", target, str(context.root))
+            argv = python_argv(
+                context.site.workplace.interpreter, "reducer", target, str(context.root)
+            )
         else:
             argv = node_argv(str(file), spec.get("export", "default"))
         command = context.command(argv, spec, timeout_ms)

@@ -12,7 +12,9 @@ def find(name: str) -> str | None:
     """Our own siblings come first, so an unactivated venv works and versions never mix."""
     beside = os.path.dirname(os.path.realpath(sys.argv[0]))
     return (
-        shutil.which(name, path=beside if os.path.basename(sys.argv[0]) == "heyllm" else "")
+        shutil.which(
+            name, path=beside if os.path.basename(sys.argv[0]).startswith("heyllm") else ""
+        )
         or shutil.which(name, path=sysconfig.get_path("scripts"))
         or shutil.which(name)
     )

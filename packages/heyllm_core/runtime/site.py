@@ -1,0 +1,76 @@
+"""A case's surroundings on this machine: its root, variables, secrets and providers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.errors import Unverified
+from heyllm_core.hosts.services import Workplace
+from heyllm_core.providers.model import Model
+from heyllm_core.runtime.environment import Environment
+from heyllm_core.stream.records import Record
+from heyllm_core.suite.templates import PLACEHOLDER
+from heyllm_core.text import secrets
+from heyllm_core.text.jsontext import as_text
+
+
+@dataclass
+class Site:
+    case: Record
+    root: Path
+    environment: Environment
+    concurrency: int
+
+    def restore(self, masked: Any) -> Any:
+        """A value from the stream with its secrets put back. May raise Unverified."""
+        return secrets.restore(masked, self.environment.get)
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """What the layer gives `{{NAME}}`."""
+        layer = self.case["layer"]
+        declared = {name: self.environment.get(name) for name in layer.get("env", ())}
+        if unset := [name for name, value in declared.items() if value is None]:
+            message = f"layer '{layer['name']}' declares {', '.join(unset)}, which is not set"
+            raise Unverified(f"{message}; export it, or put it in .env", "env")
+        return {k: as_text(v) for k, v in (declared | self.restore(layer.get("vars", {}))).items()}
+
+    @cached_property
+    def workplace(self) -> Workplace:
+        declared = self.environment.for_child(self.case["layer"].get("env", ()))
+        python = self.case.get("settings", {}).get("python")
+        return Workplace(self.root, declared, python, alone=self.concurrency == 1)
+
+    def model(self, role: str) -> Model:
+        if role not in self.case.get("providers", ()):
+            raise Unverified(f"the case record has no {role}; take cases from heyllm-lint")
+        settings = self._filled(self.restore(self.case["providers"][role]))
+        return Model(settings, self.environment, self.workplace)
+
+    def _filled(self, value: Any) -> Any:
+        if isinstance(value, str) and "{{" in value:
+            return PLACEHOLDER.sub(lambda found: self.variables.get(found[1], found[0]), value)
+        if isinstance(value, dict):
+            return {key: self._filled(item) for key, item in value.items()}
+        return [self._filled(item) for item in value] if isinstance(value, list) else value
+
+
+class Sites:
+    """`root` and `concurrency` are the flags that override what a case says."""
+
+    def __init__(self, root: str | None = None, concurrency: int | None = None) -> None:
+        self._root = Path(root).absolute() if root else None
+        self._concurrency = concurrency
+        self._projects: dict[tuple[str, ...], tuple[Path, Environment]] = {}
+
+    def of(self, case: Record) -> Site:
+        """Also registers the project's secrets, so call it before writing about the case."""
+        files, names = case.get("settings", {}).get("envFile", ()), case.get("secrets", ())
+        key = (case["root"], *files, "", *names)
+        if key not in self._projects:
+            root = self._root or Path(case["root"])
+            self._projects[key] = root, Environment(root, files)
+            self._projects[key][1].register_secrets(names)
+        limit = self._concurrency or case["layer"].get("concurrency", 1)
+        return Site(case, *self._projects[key], max(1, limit))

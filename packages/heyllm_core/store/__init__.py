@@ -1,0 +1,1 @@
+"""What heyllm keeps under .heyllm/."""

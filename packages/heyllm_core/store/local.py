@@ -1,0 +1,89 @@
+"""The local store: one SQLite file that git ignores, and that is always safe to delete."""
+
+import contextlib
+import functools
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from heyllm_core.errors import Refusal
+
+VERSION = 1
+_WAIT_SECONDS = 30
+_TABLES = """
+CREATE TABLE IF NOT EXISTS spend (budget TEXT PRIMARY KEY, tokens INTEGER NOT NULL, at REAL);
+CREATE TABLE IF NOT EXISTS ledger (
+    case_id TEXT, item TEXT, inputs TEXT, run TEXT, output TEXT,
+    score REAL, max_spread REAL, split INTEGER, at REAL
+);
+CREATE INDEX IF NOT EXISTS ledger_by_item ON ledger (case_id, item);
+"""
+
+
+class StoreError(Refusal):
+    """The store cannot be used. Callers that can do without it say so, and go on."""
+
+
+class LocalStore:
+    def __init__(self, root: Path) -> None:
+        self.path = root / ".heyllm" / "local" / "store.sqlite"
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    @contextlib.contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+        """All or nothing, and safe beside other threads and other runs."""
+        try:
+            with self._lock:
+                self._connection = connection = self._connection or self._connect()
+                with connection:
+                    connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                    yield connection
+        except (sqlite3.Error, OSError) as error:
+            name = os.path.relpath(self.path)
+            fix = "deleting its folder is safe" if self.path.exists() else "is it writable?"
+            raise StoreError(f"cannot use {name} ({error}); {fix}") from error
+
+    def _connect(self) -> sqlite3.Connection:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if not (ignore := self.path.with_name(".gitignore")).exists() or not ignore.stat().st_size:
+            ignore.write_text("*\n")
+        connection = sqlite3.connect(
+            self.path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > VERSION:
+            raise Refusal(
+                f"{os.path.relpath(self.path)} has format {version}, and this heyllm knows only "
+                f"{VERSION}; upgrade heyllm, or delete that folder"
+            )
+        if version < VERSION:
+            _create(connection)
+        connection.execute("PRAGMA synchronous = NORMAL")
+        return connection
+
+
+def _create(connection: sqlite3.Connection) -> None:
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:  # this one statement does not wait for a lock
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.executescript(f"BEGIN IMMEDIATE; {_TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
+
+
+@functools.cache
+def store_at(root: Path) -> LocalStore:
+    return LocalStore(root)
+
+
+def storable(text: str) -> str:
+    """SQLite cannot hold a lone surrogate."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,30 @@
+"""The `--max-spend` counter that the tools of one run share, since a pipe runs only one way."""
+
+import time
+from pathlib import Path
+
+from heyllm_core.store.local import store_at
+
+_KEPT_SECONDS = 7 * 24 * 3600
+
+
+class SharedCounter:
+    def __init__(self, root: Path, budget: str) -> None:
+        self._store = store_at(root)
+        self._budget = budget
+        with self._store.transaction() as db:
+            db.execute("DELETE FROM spend WHERE at < ?", (time.time() - _KEPT_SECONDS,))
+            db.execute("INSERT OR IGNORE INTO spend VALUES (?, 0, ?)", (budget, time.time()))
+
+    def total(self) -> int:
+        with self._store.transaction(write=False) as db:
+            row = db.execute(
+                "SELECT tokens FROM spend WHERE budget = ?", (self._budget,)
+            ).fetchone()
+        return int(row[0]) if row else 0
+
+    def add(self, tokens: int) -> None:
+        with self._store.transaction() as db:
+            db.execute(
+                "UPDATE spend SET tokens = tokens + ? WHERE budget = ?", (tokens, self._budget)
+            )

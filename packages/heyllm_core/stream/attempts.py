@@ -1,0 +1,44 @@
+"""Folds a case's attempts into one status under its `passRate`.
+
+An attempt that is pending, unverified or inconclusive counts neither way. The case takes such a
+status only if those attempts could have tipped it.
+"""
+
+import math
+from collections import Counter
+
+from heyllm_core.stream.records import Failure, Record, Status
+
+
+def fold(attempts: list[Record], spec: Record) -> tuple[Status, list[Record]]:
+    """The case's status and failures. Attempts that were never made count as unverified."""
+    repeat = spec.get("repeat", 1)
+    need = max(1, math.ceil(repeat * spec.get("passRate", 1) - 1e-9))
+    counts = Counter(attempt["status"] for attempt in attempts)
+    passes, fails = counts[Status.PASS], counts[Status.FAIL]
+    if cut_off := [attempt for attempt in attempts if attempt.get("outOfBudget")]:
+        return Status.UNVERIFIED, cut_off[0]["failures"]
+    if repeat - fails < need:
+        status = Status.FAIL
+    elif counts[Status.PENDING]:
+        return Status.PENDING, []
+    elif passes >= need:
+        return Status.PASS, []
+    else:
+        status = Status.UNVERIFIED if counts[Status.UNVERIFIED] else Status.INCONCLUSIVE
+    failures: list[Record] = next(a["failures"] for a in attempts if a["status"] == status)
+    if repeat == 1:
+        return status, failures
+    tally = f"{passes} of {repeat} attempts passed; {need} must"
+    if unknown := repeat - passes - fails:
+        tally += f" ({unknown} went unchecked)"
+    return status, [*failures, Failure("passRate", tally).record()]
+
+
+def unchecked_note(attempts: list[Record]) -> str | None:
+    """What a reader should know about a case that passed without all of its attempts."""
+    unchecked = [a for a in attempts if a["status"] in (Status.UNVERIFIED, Status.INCONCLUSIVE)]
+    if not unchecked:
+        return None
+    cause = unchecked[0]["failures"][0]["message"]
+    return f"passed, but {len(unchecked)} of {len(attempts)} attempts went unchecked: {cause}"

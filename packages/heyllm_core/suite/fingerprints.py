@@ -1,0 +1,28 @@
+"""What counts as a change to a case or a provider."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from heyllm_core.matchers.match import as_list
+from heyllm_core.matchers.patterns import compile_pattern
+
+# These decide whether an answer arrives, but not what it says.
+_INCIDENTAL = ("name", "apiKeyEnv", "timeoutMs", "retries")
+
+
+def provider_identity(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in _INCIDENTAL}
+
+
+def without_ignored(value: Any, spec: Mapping[str, Any]) -> Any:
+    """`value` without the text that the case's `fingerprintIgnore` matches, such as a date."""
+    sources = as_list(spec.get("fingerprintIgnore", []))
+    if not sources:
+        return value
+    if isinstance(value, dict):
+        return {key: without_ignored(item, spec) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_ignored(item, spec) for item in value]
+    for source in sources if isinstance(value, str) else ():
+        value = compile_pattern(source, "m").blank(value)
+    return value

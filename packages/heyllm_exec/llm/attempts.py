@@ -1,0 +1,73 @@
+"""Makes and checks each attempt of a case that asks a model."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from heyllm_core.errors import Unverified
+from heyllm_core.providers.budget import OutOfBudget
+from heyllm_core.providers.model import Model
+from heyllm_core.stream import attempts
+from heyllm_core.stream.records import Failure, Record, Status
+from heyllm_exec import briefs
+from heyllm_exec.context import Context
+from heyllm_exec.llm import checks, dialogue
+from heyllm_exec.llm.folding import check_folded
+from heyllm_exec.llm.inputs import check_inputs
+from heyllm_exec.outcome import Outcome
+from heyllm_exec.reducers.fold import Fold
+
+
+@dataclass(frozen=True)
+class Subject:
+    spec: dict[str, Any]
+    context: Context
+    model: Model
+    graded: bool = False  # a rubric or metrics await its last reply
+
+    def run(self) -> Outcome:
+        check_inputs(self.spec, self.context)
+        made: list[Record] = []
+        while len(made) < self.spec.get("repeat", 1) and not (made and made[-1].get("outOfBudget")):
+            try:
+                made.append(self._attempt().as_attempt())
+            except Unverified as error:
+                flag = {"outOfBudget": True} if isinstance(error, OutOfBudget) else {}
+                made.append(Outcome.of_error(error).as_attempt() | flag)
+        status, failures = attempts.fold(made, self.spec)
+        if status == Status.PASS and (note := attempts.unchecked_note(made)):
+            self.context.notice(note)
+        return Outcome(status, [Failure(**failure) for failure in failures], made)
+
+    def _attempt(self) -> Outcome:
+        spec, context = self.spec, self.context
+        # The reducer starts first, so that one which cannot start costs no call.
+        with Fold(spec["dispatch"], context) if "dispatch" in spec else nullcontext() as fold:
+            turns = list(dialogue.drive(spec, self.model, context.meter))
+            findings = checks.check_attempt(spec, turns, graded=self.graded)
+            observed = checks.summarize(turns) | ({"turns": turns} if len(turns) > 1 else {})
+            if fold:
+                findings.failures += check_folded(spec, turns, fold)
+                observed |= fold.observed()
+        if findings.failures:
+            return Outcome.of(findings.failures, **observed)
+        if findings.doubts:
+            return Outcome(Status.UNVERIFIED, findings.doubts, [observed])
+        for message in findings.notices:
+            context.notice(message)
+        return Outcome.of([], self._briefs(turns), **observed)
+
+    def _briefs(self, turns: list[Record]) -> list[Record]:
+        history = [vars(dialogue.message_of(entry)) for entry in self.spec.get("messages", ())[:-1]]
+        wanted: list[tuple[Record, list[Record], Record]] = [
+            (turn.get("expect", {}), turns[:number], {"turn": number})
+            for number, turn in enumerate(self.spec.get("conversation", ()), 1)
+        ]
+        wanted.append((self.spec.get("expect", {}), turns, {"graded": self.graded}))
+        return [
+            brief
+            for expect, so_far, more in wanted
+            for brief in briefs.brief(
+                expect, history + briefs.exchange_of(so_far, "text"), so_far[-1]["text"], **more
+            )
+        ]

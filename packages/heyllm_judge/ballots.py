@@ -1,0 +1,115 @@
+"""Turns a brief into ballots. A ballot is one set of questions that a judge answers in one call."""
+
+import enum
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from heyllm_core.matchers.match import as_list
+from heyllm_core.stream.records import Record
+from heyllm_core.suite.grading import METRICS, Scale, pass_marks
+from heyllm_core.text.jsontext import as_text
+
+_MOST_CLAIMS = 40
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z\d])|(?<=[\u3002\uff01\uff1f])|\n")
+_QUESTIONS = {
+    "answer_relevance": "How directly and completely does the response address what was asked? "
+    "Leave aside whether it is true.",
+    "context_relevance": "How much of the context bears on what was asked? Grade the context, and "
+    "not the response.",
+    "correctness": "How well do the facts in the response agree with the reference answer? Leave "
+    "wording aside; count what is wrong or missing.",
+}
+
+
+class Ask(enum.StrEnum):
+    SCALE = "scale"
+    BINARY = "binary"
+    CLAIM = "claim"  # as BINARY, or null for a sentence that states no fact
+
+
+class Purpose(enum.StrEnum):
+    RUBRIC = "rubric"
+    SATISFIES = "satisfies"
+    METRIC = "metric"
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    question: str
+    ask: Ask
+    weight: float = 1
+    rules: tuple[str, ...] = ()
+    cite: bool = False
+    claim: str = ""  # the sentence that it asks about
+
+
+@dataclass(frozen=True)
+class Ballot:
+    purpose: Purpose
+    name: str  # of the metric, or of the place in the case
+    items: tuple[Item, ...]
+    background: Mapping[str, str]  # by section heading
+    response: str
+    scale: Scale
+
+
+def ballots_of(brief: Record, spec: Mapping[str, Any]) -> Iterator[Ballot]:
+    scale, response = Scale.of(spec), brief["response"]
+    known = {
+        "CONVERSATION": "\n\n".join(f"{m['role']}: {m['content']}" for m in brief["exchange"]),
+        "CONTEXT": "\n\n".join(map(as_text, as_list(spec.get("context", [])))),
+        "REFERENCE ANSWER": spec.get("reference", ""),
+    }
+
+    def ballot(purpose: Purpose, name: str, items: list[Item], *unseen: str) -> Ballot:
+        shown = {heading: text for heading, text in known.items() if text and heading not in unseen}
+        return Ballot(purpose, name, tuple(items), shown, response, scale)
+
+    if criteria := brief.get("criteria"):
+        turn = brief.get("turn")
+        prefix = f"turn-{turn}-" if turn else ""
+        items = [Item(f"{prefix}satisfies-{n}", c, Ask.BINARY) for n, c in enumerate(criteria, 1)]
+        yield ballot(Purpose.SATISFIES, f"turn {turn}, satisfies" if turn else "satisfies", items)
+    if not brief.get("graded"):
+        return
+    if "rubric" in spec:
+        yield ballot(Purpose.RUBRIC, "rubric", [_item(entry) for entry in spec["rubric"]])
+    own = {entry["id"] for entry in spec.get("rubric", ())}
+    for name in (name for name in pass_marks(spec) if name in METRICS and name not in own):
+        # A reference answer would pass for support, or for relevance, that is not there.
+        unseen = () if name == "correctness" else ("REFERENCE ANSWER",)
+        if name == "faithfulness":
+            items = list(_claims(brief.get("answer") or response))
+        else:
+            items = [Item(name, _QUESTIONS[name], Ask.SCALE)]
+        yield ballot(Purpose.METRIC, name, items, *unseen)
+
+
+def _item(entry: Record) -> Item:
+    return Item(
+        entry["id"],
+        entry["question"],
+        Ask(entry.get("ask", "scale")),
+        entry.get("weight", 1),
+        tuple(as_list(entry.get("rules", []))),
+        entry.get("citeSpan", False),
+    )
+
+
+def _claims(answer: str) -> Iterator[Item]:
+    """One for each sentence. Splitting here, not in the judge, keeps them the same in every run."""
+    pieces = (
+        re.sub(r"^\s*(?:[-*]|\d+[.)])(?:\s+|$)", "", p).strip() for p in _SENTENCE_END.split(answer)
+    )
+    sentences = list(dict.fromkeys(piece for piece in pieces if re.search(r"\w", piece))) or [
+        answer
+    ]
+    size = -(-len(sentences) // _MOST_CLAIMS)
+    for number, first in enumerate(range(0, len(sentences), size), 1):
+        question = f"Does the context support every fact in claim {number}?"
+        yield Item(
+            f"claim-{number}", question, Ask.CLAIM, claim=" ".join(sentences[first : first + size])
+        )

@@ -1,0 +1,47 @@
+"""`heyllm-judge calibrate`."""
+
+import io
+import subprocess
+from typing import Any
+
+import click
+
+from heyllm_core.cli import flags, programs
+from heyllm_core.errors import Refusal, suggest
+from heyllm_core.providers.budget import Budget
+from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.stream import calibration, reader
+from heyllm_core.text import jsontext, secrets
+from heyllm_judge.calibration import figures, labels
+
+
+def run(file: str, options: dict[str, Any]) -> int:
+    rows = labels.read(file)
+    site = _judge_of_suite(options) if labels.need_a_judge(rows) else None
+    record = secrets.mask(figures.calibrate(file, rows, site, Budget(options["max_spend"], {})))
+    click.echo(
+        jsontext.dumps(record) if options["json"] else "\n".join(calibration.describe(record))
+    )
+    if problem := figures.shortcoming(record):
+        raise Refusal(problem)
+    if options["min_kappa"] is not None and record["kappa"] < options["min_kappa"]:
+        click.echo(f"FAIL: kappa {record['kappa']:.4f} is under {options['min_kappa']:g}", err=True)
+        return 1
+    return 0
+
+
+def _judge_of_suite(options: dict[str, Any]) -> Site:
+    command = [programs.require(flags.LINT), *flags.arguments_for(flags.LINT, options)]
+    linted = subprocess.run(command, stdout=subprocess.PIPE, stdin=subprocess.DEVNULL)
+    if linted.returncode:
+        raise Refusal("rows without a `judge` label need a valid suite that names the judge")
+    cases: dict[str, Any] = {}
+    for line in reader.parse(io.BytesIO(linted.stdout), flags.LINT):
+        if line.record and (judge := line.record.get("providers", {}).get("judge")):
+            cases.setdefault(judge["name"], line.record)
+    if not cases:
+        raise Refusal("rows without a `judge` label need a suite in which some case uses a judge")
+    name = options["judge"] or (next(iter(cases)) if len(cases) == 1 else "")
+    if name not in cases:
+        raise Refusal(f"say which judge with --judge; {suggest(name, cases)}")
+    return Sites(concurrency=options["concurrency"]).of(cases[name])

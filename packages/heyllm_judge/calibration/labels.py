@@ -1,0 +1,89 @@
+"""Reads a JSONL file of labelled rows."""
+
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.errors import Refusal, nearest
+from heyllm_core.text import encoding, jsontext
+
+PASS, FAIL = "pass", "fail"
+_SYNONYMS = dict.fromkeys(("true", "yes"), PASS) | dict.fromkeys(("false", "no"), FAIL)
+_MOST_PROBLEMS = 20
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    fields: dict[str, Any]
+    human: str
+    judge: str | None  # None until it has been judged
+
+
+def need_a_judge(rows: list[Row]) -> bool:
+    return any(row.judge is None for row in rows)
+
+
+def read(file: str) -> list[Row]:
+    try:
+        text = encoding.decode(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
+    except OSError as error:
+        raise Refusal(f"cannot read {file}: {error.strerror}") from error
+    except encoding.NotText as error:
+        raise Refusal(f"{file}:{error.line}: {error}") from error
+    rows, problems = [], []
+    for number, line in enumerate(text.replace("\r", "\n").split("\n"), 1):
+        try:
+            rows += [_row(number, line)] if line.strip() else []
+        except ValueError as error:
+            problems.append(f"{file}:{number}: {error}")
+    rows = _digits_as_verdicts(rows)
+    problems += [
+        f"{file}:{row.line}: to judge a row now, `human` must be pass or fail"
+        for row in rows
+        if row.judge is None and row.human not in (PASS, FAIL)
+    ]
+    if problems or not rows:
+        raise Refusal("\n".join(problems[:_MOST_PROBLEMS]) or f"{file} has no rows")
+    return rows
+
+
+def _row(number: int, line: str) -> Row:
+    try:
+        fields = jsontext.loads(line)
+    except ValueError:
+        fields = None
+    if not isinstance(fields, dict):
+        raise ValueError('each line must be one JSON object, as in {"human": true, "judge": false}')
+    fields = {key.strip().lower(): value for key, value in fields.items()}
+    human, judge = _label(fields, "human"), _label(fields, "judge")
+    if human is None:
+        close = nearest("human", fields.keys() - {"human"})
+        raise ValueError("the row has no `human` label" + (f"; rename '{close}'" if close else ""))
+    texts = [fields.get(key) for key in ("output", "criterion")]
+    if judge is None and not all(isinstance(text, str) and text.strip() for text in texts):
+        raise ValueError("the row needs a `judge` label, or an `output` and a `criterion` to judge")
+    return Row(number, fields, human, judge)
+
+
+def _label(fields: dict[str, Any], key: str) -> str | None:
+    value = fields.get(key)
+    if isinstance(value, dict | list):
+        raise ValueError(f"`{key}` must be a boolean, a word or a number")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    word = "" if value is None else " ".join(jsontext.as_text(value).split()).casefold()
+    return _SYNONYMS.get(word, word) or None
+
+
+def _digits_as_verdicts(rows: list[Row]) -> list[Row]:
+    """Beside booleans, 1 and 0 mean pass and fail. Among other numbers they are categories."""
+    used = {label for row in rows for label in (row.human, row.judge)}
+    if not used <= {PASS, FAIL, None, "0", "1"} or used <= {"0", "1"}:
+        return rows
+    words = {"1": PASS, "0": FAIL}
+    return [
+        replace(r, human=words.get(r.human, r.human), judge=r.judge and words.get(r.judge, r.judge))
+        for r in rows
+    ]

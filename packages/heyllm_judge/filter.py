@@ -1,0 +1,111 @@
+"""Passes the stream on, settling pending results as they go by."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from heyllm_core.cli import lifecycle
+from heyllm_core.cli.flags import JUDGE
+from heyllm_core.errors import Interrupted, Refusal
+from heyllm_core.runtime.workers import Workers
+from heyllm_core.stream.passage import Passage
+from heyllm_core.stream.reader import Line
+from heyllm_core.stream.records import Record, Status, notice
+from heyllm_core.stream.writer import Writer
+from heyllm_core.text import jsontext
+
+if TYPE_CHECKING:
+    from heyllm_judge.session import Session
+
+
+@dataclass(frozen=True)
+class Options:
+    root: str | None = None
+    concurrency: int | None = None
+    max_spend: int | None = None
+    calibrate: str | None = None
+
+
+class Filter:
+    def __init__(self, options: Options, out: Writer) -> None:
+        self._options = options
+        self._out = out
+        self._workers = Workers()
+        self._unsettled: dict[int, Record] = {}
+        self._begin({})
+
+    def consume(self, lines: Iterable[Line]) -> bool:
+        """Handle a whole stream. False if an earlier tool said in it that it had failed."""
+        passage = Passage(lines)
+        try:
+            with lifecycle.patience(self._workers.cancel):
+                try:
+                    for record, raw in passage:
+                        self._handle(record, raw)
+                finally:
+                    self._workers.drain()  # calls that are paid for still get their results
+        finally:
+            self._abandon()
+        if self._workers.cancelled and not passage.upstream_failed:
+            raise Interrupted("interrupted")
+        return not passage.upstream_failed
+
+    def _begin(self, start: Record) -> None:
+        self._start = start
+        self._session: Session | None = None
+        self._spent = 0  # by heyllm-exec, as far as its results have told us
+
+    def _active(self) -> "Session":
+        """Most streams need no judge, and so never load one."""
+        if self._session is None:
+            from heyllm_judge.session import Session
+
+            self._session = Session(self._options, self._start)
+        self._session.count_upstream(self._spent)
+        self._spent = 0
+        return self._session
+
+    def _handle(self, record: Record, raw: bytes) -> None:
+        kind = record["type"]
+        if kind in ("start", "case", "end"):
+            # The next heyllm-exec must know every verdict before it meets a later layer's case.
+            self._workers.drain()
+            self._abandon()
+        if kind == "start":
+            self._begin(record)
+        elif kind == "end" and (self._session or self._options.calibrate):
+            for closing in self._active().closing_records(calibrate=not self._workers.cancelled):
+                self._out.write(closing)
+        elif kind == "result":
+            usage = record.get("usage", {})
+            self._spent += usage.get("inputTokens", 0) + usage.get("outputTokens", 0)
+            if self._options.calibrate and "case" in record:
+                self._active().meet(record["case"])
+            if record["status"] == Status.PENDING:
+                self._submit(record)
+                return
+        self._out.forward(raw)
+
+    def _submit(self, result: Record) -> None:
+        if not all(key in result for key in ("case", "resolved", "attempts")):
+            raise Refusal(f"result {result['id']} has lost fields that heyllm-exec gave it")
+        session = self._active()
+        site = session.admit(result["case"])
+        self._unsettled[id(result)] = result
+        self._workers.submit(functools.partial(self._settle, session, result), site.concurrency)
+
+    def _settle(self, session: "Session", result: Record) -> None:
+        settled, notices = session.settle(result)
+        if self._unsettled.pop(id(result), None):
+            self._out.forward(jsontext.dumps(settled))
+            for message in dict.fromkeys(notices):
+                self._out.write(notice("warning", message, tool=JUDGE, id=result["id"]))
+
+    def _abandon(self) -> None:
+        for key in list(self._unsettled):
+            if result := self._unsettled.pop(key, None):
+                failures = [{"path": "judge", "message": "the judge was interrupted"}]
+                self._out.forward(
+                    jsontext.dumps(result | {"status": Status.UNVERIFIED, "failures": failures})
+                )

@@ -1,0 +1,86 @@
+"""The ledger: how a judge has scored each item in its last runs."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from heyllm_core.store.local import LocalStore, storable
+
+RUNS_KEPT = 10
+_DAYS_KEPT = 180
+_COLUMNS = "run, output, score, max_spread, split"
+
+
+class Entry(NamedTuple):
+    run: str
+    output: str  # a hash
+    score: float
+    max_spread: float
+    split: bool  # this run's own votes disagreed
+
+
+@dataclass(frozen=True)
+class History:
+    entries: list[Entry]  # oldest first
+
+    @property
+    def runs(self) -> int:
+        return len({entry.run for entry in self.entries})
+
+    @property
+    def scores(self) -> list[float]:
+        return [entry.score for entry in self.entries]
+
+    @property
+    def spread(self) -> float:
+        return round(max(self.scores) - min(self.scores), 9)
+
+    def by_output(self) -> dict[str, "History"]:
+        groups = defaultdict(list)
+        for entry in self.entries:
+            groups[entry.output].append(entry)
+        return {output: History(entries) for output, entries in groups.items()}
+
+
+class Ledger:
+    def __init__(self, store: LocalStore) -> None:
+        self._store = store
+        self._swept = False
+
+    def add(self, case_id: str, item: str, inputs: str, entry: Entry) -> History:
+        """Record a score. If the hash of the `inputs` has changed, the item starts afresh."""
+        key = storable(case_id), storable(item)
+        mine = "case_id = ? AND item = ?"
+        with self._store.transaction() as db:
+            if not self._swept:
+                db.execute("DELETE FROM ledger WHERE at < ?", (time.time() - _DAYS_KEPT * 86400,))
+                self._swept = True
+            db.execute(f"DELETE FROM ledger WHERE {mine} AND inputs != ?", (*key, inputs))
+            db.execute(
+                f"INSERT INTO ledger (case_id, item, inputs, at, {_COLUMNS}) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*key, inputs, time.time(), *entry),
+            )
+            db.execute(
+                f"DELETE FROM ledger WHERE {mine} AND run NOT IN (SELECT run FROM ledger "
+                f"WHERE {mine} GROUP BY run ORDER BY max(rowid) DESC LIMIT {RUNS_KEPT})",
+                (*key, *key),
+            )
+            rows = db.execute(f"SELECT {_COLUMNS} FROM ledger WHERE {mine} ORDER BY rowid", key)
+            return History([Entry(*row) for row in rows])
+
+    def items(self) -> Iterator[tuple[str, str, History]]:
+        if not self._store.path.exists():
+            return
+        groups = defaultdict(list)
+        with self._store.transaction(write=False) as db:
+            for row in db.execute(f"SELECT case_id, item, {_COLUMNS} FROM ledger ORDER BY rowid"):
+                groups[row[:2]].append(Entry(*row[2:]))
+        for (case_id, item), entries in sorted(groups.items()):
+            yield case_id, item, History(entries)
+
+    def forget(self, case_id: str, item: str) -> None:
+        with self._store.transaction() as db:
+            db.execute("DELETE FROM ledger WHERE case_id = ? AND item = ?", (case_id, item))

@@ -1,0 +1,108 @@
+"""Collects the votes on a ballot from a live judge."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from heyllm_core.errors import Unverified
+from heyllm_core.providers.budget import Meter
+from heyllm_core.providers.model import Model
+from heyllm_core.providers.types import Finish, Message, ProviderError, Reply, Request
+from heyllm_core.text import jsontext
+from heyllm_judge import prompt
+from heyllm_judge.ballots import Ballot
+from heyllm_judge.votes import Unreadable, Vote, read_vote
+
+
+@dataclass(frozen=True)
+class _Manner:
+    """What a judge's server accepts. We start with the most, and give up what it rejects."""
+
+    temperature: bool = True
+    schema: bool = True
+    json: bool = True
+
+    def after(self, error: ProviderError, request: Request) -> "_Manner | None":
+        said = error.message.lower()
+        about_format = any(word in said for word in ("schema", "response_format", "grammar"))
+        if error.status not in (400, 422) and not (
+            about_format and error.status in (404, 500, 501)
+        ):
+            return None
+        if request.temperature is not None and "temperature" in said:
+            return replace(self, temperature=False)
+        if self.schema:
+            return replace(self, schema=False)
+        return replace(self, json=False) if self.json else None
+
+
+_manners: dict[str, _Manner] = {}  # the last that worked, by judge
+
+
+@dataclass(frozen=True)
+class Poll:
+    votes: list[Vote]
+    discarded: list[str]  # why, for each vote that was
+    model: str | None = None  # the version that was served
+
+
+@dataclass(frozen=True)
+class Judge:
+    model: Model
+    spec: Mapping[str, Any]
+    meter: Meter
+
+    def poll(self, ballot: Ballot) -> Poll:
+        """Raises Unverified once half of the votes are discarded."""
+        wanted = self.spec.get("votes", 1)
+        votes, discarded, served = [], [], None
+        for _ in range(wanted):
+            try:
+                vote, served = self._vote(ballot)
+                votes.append(vote)
+            except Unreadable as error:
+                found = f" (it gave {error.found})" if error.found else ""
+                discarded.append(f"the judge's reply was unreadable twice: {error}{found}")
+            except ProviderError as error:
+                discarded.append(error.message)
+            if 2 * len(discarded) >= wanted:
+                share = f"{len(discarded)} of {wanted} votes were discarded: " if wanted > 1 else ""
+                raise Unverified(share + discarded[-1], "judge")
+        return Poll(votes, discarded, served)
+
+    def _vote(self, ballot: Ballot) -> tuple[Vote, str | None]:
+        try:
+            return self._read(ballot, "")
+        except Unreadable as error:
+            return self._read(ballot, str(error))
+
+    def _read(self, ballot: Ballot, complaint: str) -> tuple[Vote, str | None]:
+        reply = self._ask(ballot, complaint)
+        if reply.finish is Finish.LENGTH:
+            raise Unreadable("it was cut off", "too much; raise judgeParams.maxTokens")
+        if reply.finish is Finish.REFUSED:
+            raise Unreadable("it was refused or filtered")
+        return read_vote(reply.text, ballot), reply.model
+
+    def _ask(self, ballot: Ballot, complaint: str) -> Reply:
+        params = self.spec.get("judgeParams", {})
+        key = jsontext.digest(dict(self.model.settings))
+        manner = _manners.get(key, _Manner())
+        while True:
+            request = Request(
+                [Message("user", prompt.user(ballot))],
+                prompt.system(ballot, complaint),
+                temperature=params.get("temperature", 0) if manner.temperature else None,
+                max_tokens=params.get("maxTokens"),
+                json=manner.json,
+                schema=prompt.reply_schema(ballot) if manner.schema else None,
+            )
+            try:
+                reply = self.model.ask(request, self.meter)
+            except ProviderError as error:
+                if (plainer := manner.after(error, request)) is None:
+                    raise
+                manner = plainer
+            else:
+                _manners[key] = manner
+                return reply

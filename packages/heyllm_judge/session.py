@@ -1,0 +1,61 @@
+"""What the judged cases of one run share."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from heyllm_core.cli.flags import JUDGE
+from heyllm_core.providers.budget import UNCOUNTED, Budget, Meter
+from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.store.local import store_at
+from heyllm_core.stream.records import Record, new_run_id, notice
+from heyllm_judge.calibration import figures, labels
+from heyllm_judge.ledger import Ledger
+from heyllm_judge.settle import Settlement
+
+if TYPE_CHECKING:
+    from heyllm_judge.filter import Options
+
+
+class Session:
+    def __init__(self, options: "Options", start: Record) -> None:
+        self._options = options
+        self._sites = Sites(options.root, options.concurrency)
+        self._budget = Budget(options.max_spend, start)
+        self._run = new_run_id()  # not the stream's: judging a saved stream again is another run
+        self._ledgers: dict[Path, Ledger] = {}
+        self._judges: dict[str, Record] = {}  # a case that uses each
+
+    def count_upstream(self, tokens: int) -> None:
+        if not self._budget.shared_as:
+            self._budget.charge(tokens)
+
+    def meet(self, case: Record) -> None:
+        if judge := case.get("providers", {}).get("judge"):
+            self._judges.setdefault(judge["name"], case)
+
+    def admit(self, case: Record) -> Site:
+        """Call on the reading thread, before `settle`."""
+        site = self._sites.of(case)
+        self._budget.attach(site.root)
+        if site.root not in self._ledgers:
+            self._ledgers[site.root] = Ledger(store_at(site.root))
+        return site
+
+    def settle(self, result: Record) -> tuple[Record, list[str]]:
+        site = self._sites.of(result["case"])
+        meter, ledger = Meter(self._budget), self._ledgers[site.root]
+        settlement = Settlement(result, site, meter, self._run, ledger)
+        return settlement.settle(), settlement.notices
+
+    def closing_records(self, *, calibrate: bool) -> Iterator[Record]:
+        if calibrate and self._options.calibrate:
+            rows = labels.read(self._options.calibrate)
+            sites = [self.admit(case) for case in self._judges.values()]
+            for site in sites if sites and labels.need_a_judge(rows) else [None]:
+                record = figures.calibrate(self._options.calibrate, rows, site, self._budget)
+                yield record
+                if problem := figures.shortcoming(record):
+                    yield notice("error", problem, tool=JUDGE)
+        if self._budget.has_blind_spots:
+            yield notice("warning", UNCOUNTED, tool=JUDGE)
