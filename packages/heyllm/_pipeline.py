@@ -8,14 +8,14 @@ import contextlib
 import shlex
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import IO, Any, NamedTuple
 
 from heyllm_core.cli import flags, lifecycle, programs
 from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.text import jsontext
 
-RUN_TOOLS = (flags.LINT, flags.EXEC, flags.JUDGE, flags.REPORT)
+RUN_TOOLS = (flags.LINT, flags.EXEC, flags.JUDGE, flags.RECORD, flags.REPORT)
 
 Child = subprocess.Popen[bytes]
 
@@ -24,10 +24,14 @@ class Stage(NamedTuple):
     tool: str
     arguments: list[str]
 
+    def words(self, find: Callable[[str], str]) -> list[str]:
+        program, *subcommand = self.tool.split()
+        return [find(program), *subcommand, *self.arguments]
+
     def start(
         self, stdin: IO[bytes] | int, stdout: IO[bytes] | int | None, **options: Any
     ) -> Child:
-        command = [programs.require(self.tool), *self.arguments]
+        command = self.words(programs.require)
         # Descriptors stay open because --report-file may name one, as >(...) does.
         return subprocess.Popen(command, stdin=stdin, stdout=stdout, close_fds=False, **options)
 
@@ -54,7 +58,7 @@ class Plan:
         ) as lint:
             assert lint.stdout
             stages = [self.lint, *self.earlier_pairs(lint.stdout.readline()), *self.rest]
-        return " | ".join(shlex.join([programs.shell_name(s.tool), *s.arguments]) for s in stages)
+        return " | ".join(shlex.join(s.words(programs.shell_name)) for s in stages)
 
 
 class Run:

@@ -18,7 +18,9 @@ class App:
 
     def __call__(self, request: Record, timeout: float) -> Exchange:
         try:
-            response, seconds = self._service.call({**request, "alone": self._alone}, timeout)
+            response, seconds = self._service.call(
+                {**request, "alone": self._alone, "timeout": timeout}, timeout
+            )
         except TimedOut as error:
             raise Unverified(f"{self._target} {error}; it restarts for the next case") from error
         except HostError as error:

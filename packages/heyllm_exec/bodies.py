@@ -40,6 +40,34 @@ def check_text(expect: Mapping[str, Any], key: str, text: str) -> list[Failure]:
     return match(expect[key], text, key, prose=True) if key in expect else []
 
 
+def check_body(expect: Mapping[str, Any], body: str) -> list[Failure]:
+    """`text` on a body that may be JSON, where an escaped quote or newline could hide a phrase."""
+    spec, failures = expect.get("text"), check_text(expect, "text", readable(body))
+    if failures or not isinstance(spec, dict) or "\\" not in body:
+        return failures
+    absences = {k: v for k, v in spec.items() if k in ("$notContains", "$notPattern", "$flags")}
+    return match(absences, "\n".join(map(str, _leaves_of(body))), "text") if absences else []
+
+
+def says_nothing(body: str) -> bool:
+    """True of blank text, and of JSON such as {"reply": ""}."""
+    return not any(str(leaf).strip() for leaf in _leaves_of(body) if leaf is not None)
+
+
+def _leaves_of(body: str) -> list[Any]:
+    try:
+        unread, leaves = [jsontext.loads(body)], []
+    except ValueError:
+        return [body]
+    while unread:
+        value = unread.pop()
+        if isinstance(value, dict | list):
+            unread += value.values() if isinstance(value, dict) else value
+        else:
+            leaves.append(value)
+    return leaves
+
+
 def readable(body: str) -> str:
     r"""A JSON body with its \u escapes spelt out, since a forbidden word could hide in them."""
     if "\\u" not in body or not body.lstrip().startswith(("{", "[", '"')):

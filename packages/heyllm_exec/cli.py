@@ -6,7 +6,8 @@ import click
 
 from heyllm_core.cli import flags, lifecycle
 from heyllm_core.stream import reader, writer
-from heyllm_exec.scheduler import Options, Scheduler
+from heyllm_exec.options import Options
+from heyllm_exec.scheduler import Scheduler
 
 
 @flags.command(flags.EXEC, "heyllm-lint | heyllm-exec --concurrency 4 > results.jsonl")

@@ -11,6 +11,7 @@ from heyllm_core.runtime.site import Site, Sites
 from heyllm_core.stream.records import Record
 from heyllm_core.suite.templates import saved_names
 from heyllm_core.text.jsontext import as_text
+from heyllm_exec.options import Options
 from heyllm_exec.refs import Refs
 from heyllm_exec.saved import Saved
 from heyllm_exec.templating import Scope
@@ -19,7 +20,8 @@ from heyllm_exec.templating import Scope
 class Session:
     """What the cases of one run share."""
 
-    def __init__(self, budget: Budget, sites: Sites) -> None:
+    def __init__(self, budget: Budget, sites: Sites, options: Options) -> None:
+        self.options = options
         self.budget = budget
         self.refs = Refs()
         self.saved = Saved()
@@ -44,6 +46,8 @@ class Context:
     session: Session
     meter: Meter
     scope: Scope = field(default_factory=Scope)
+    resolved: dict[str, Any] = field(default_factory=dict)
+    reason: str = ""  # why it was not replayed
     saves: dict[str, Any] = field(default_factory=dict)
     notices: dict[tuple[str, str], None] = field(default_factory=dict)
 

@@ -14,6 +14,8 @@ class Outcome:
     failures: list[Failure] = field(default_factory=list)
     attempts: list[Record] = field(default_factory=list)
     reason: str = ""  # why it was skipped or halted
+    cached: bool = False
+    fields: Record = field(default_factory=dict)  # more for the result
 
     @classmethod
     def of(

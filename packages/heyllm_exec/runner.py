@@ -16,7 +16,7 @@ def run_case(context: Context) -> Record:
     started = time.monotonic()
     case, resolved = context.case, None
     try:
-        resolved = resolve(context)
+        resolved = context.resolved = resolve(context)
         outcome = kinds.runner(case["kind"])(resolved, context)
     except CaseError as error:
         outcome = Outcome.of_error(error)
@@ -25,6 +25,7 @@ def run_case(context: Context) -> Record:
     except Exception as error:
         outcome = Outcome.of_error(Unverified(describe_bug(error)))
     context.session.saved.publish(case["id"], context.saves)
+    outcome.reason = outcome.reason or context.reason
     result = result_of(case, outcome, context.meter.usage)
     if resolved is not None:
         result["resolved"] = resolved
@@ -39,10 +40,11 @@ def result_of(case: Record, outcome: Outcome, usage: Usage | None = None) -> Rec
         "name": case["name"],
         "tags": case.get("tags", []),
         "status": outcome.status,
-        "cached": False,
+        "cached": outcome.cached,
         **({"reason": outcome.reason} if outcome.reason else {}),
         "failures": [failure.record() for failure in outcome.failures],
         "attempts": outcome.attempts,
         "usage": (usage or Usage()).record(),
+        **outcome.fields,
         "case": case,
     }

@@ -23,17 +23,10 @@ from heyllm_exec import runner
 from heyllm_exec.context import Context, Session
 from heyllm_exec.gates import Gates
 from heyllm_exec.kinds import KINDS
+from heyllm_exec.options import Options
 from heyllm_exec.outcome import Outcome
 
 _CASE_FIELDS = ("kind", "layer", "source", "spec", "root")
-
-
-@dataclass(frozen=True)
-class Options:
-    root: str | None = None
-    keep_going: bool = False
-    concurrency: int | None = None
-    max_spend: int | None = None
 
 
 @dataclass
@@ -95,7 +88,7 @@ class Scheduler:
             # An id of its own, so that running a saved stream again starts from nothing.
             start = start | {"budget": {"id": new_run_id(), "limit": limit}}
         self._out.forward(jsontext.dumps(start))
-        session = Session(Budget(limit, start), self._sites)
+        session = Session(Budget(limit, start), self._sites, self._options)
         self._run = _Run(start["run"], start.get("suite"), session, ours)
         return self._run
 

@@ -6,6 +6,7 @@ from typing import Any
 from heyllm_core.errors import CaseError, Failed
 from heyllm_core.matchers.match import match
 from heyllm_core.matchers.paths import MISSING, lookup
+from heyllm_core.matchers.polarity import demands
 from heyllm_core.runtime import transport
 from heyllm_core.stream.records import Failure, Record
 from heyllm_core.text import encoding, jsontext, secrets
@@ -22,6 +23,7 @@ class Browser:
     def __init__(self, context: Context) -> None:
         self._cookies = transport.cookie_jar()
         self._app = None
+        self._status = 0
         if "app" in context.case["layer"]:
             from heyllm_exec.apps import App
 
@@ -49,13 +51,18 @@ class Browser:
         except CaseError as error:
             error.path = "request"
             raise
+        self._status = answer.status
         if redirect == "error" and 300 <= answer.status < 400 and "location" in answer.headers:
             raise Failed(f"was redirected to {answer.headers['location']}", "request.redirect")
         return answer
 
-    def explain(self, failures: list[Failure]) -> list[Failure]:
-        """Add what an in-process app can tell about a failure."""
-        if not failures or self._app is None:
+    def explain(self, failures: list[Failure], expect: Mapping[str, Any]) -> list[Failure]:
+        """Add what an in-process app can tell. Its 5xx passes only where a case asks for it."""
+        if self._app is None:
+            return failures
+        if not failures and self._status >= 500 and not demands(expect.get("status", {})):
+            failures = [Failure.between("status", "a status under 500", str(self._status))]
+        if not failures:
             return failures
         self._app.show_output()
         return [*failures, Failure("app", self._app.raised)] if self._app.raised else failures
@@ -80,7 +87,7 @@ def check(
         failures.append(Failure.between("status", "a status under 400", str(answer.status)))
     for name, spec in expect.get("headers", {}).items():
         failures += match(spec, answer.headers.get(name.lower(), MISSING), f"headers.{name}")
-    failures += bodies.check_text(expect, "text", bodies.readable(answer.text))
+    failures += bodies.check_body(expect, answer.text)
     return failures + bodies.check_json(expect, answer.text)
 
 

@@ -12,7 +12,11 @@ from heyllm_core.suite.grading import METRICS, Scale, pass_marks
 from heyllm_core.text.jsontext import as_text
 
 _MOST_CLAIMS = 40
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?![a-z\d])|(?<=[\u3002\uff01\uff1f])|\n")
+# Not after an initial or a short title, such as "J." or "Dr.".
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)\s+(?![a-z])"
+    r"|(?<=[\u3002\uff01\uff1f])|\n"
+)
 _QUESTIONS = {
     "answer_relevance": "How directly and completely does the response address what was asked? "
     "Leave aside whether it is true.",

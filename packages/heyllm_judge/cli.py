@@ -7,7 +7,8 @@ import click
 
 from heyllm_core.cli import flags, lifecycle
 from heyllm_core.stream import reader, writer
-from heyllm_judge.filter import Filter, Options
+from heyllm_judge.filter import Filter
+from heyllm_judge.options import Options
 
 
 @flags.command(flags.JUDGE, "heyllm-lint | heyllm-exec | heyllm-judge | heyllm-report")

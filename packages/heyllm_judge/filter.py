@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from heyllm_core.cli import lifecycle
@@ -14,17 +13,10 @@ from heyllm_core.stream.reader import Line
 from heyllm_core.stream.records import Record, Status, notice
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
+from heyllm_judge.options import Options
 
 if TYPE_CHECKING:
     from heyllm_judge.session import Session
-
-
-@dataclass(frozen=True)
-class Options:
-    root: str | None = None
-    concurrency: int | None = None
-    max_spend: int | None = None
-    calibrate: str | None = None
 
 
 class Filter:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from heyllm_core.store.local import LocalStore, storable
 
 RUNS_KEPT = 10
-_DAYS_KEPT = 180
 _COLUMNS = "run, output, score, max_spread, split"
 
 
@@ -47,16 +46,12 @@ class History:
 class Ledger:
     def __init__(self, store: LocalStore) -> None:
         self._store = store
-        self._swept = False
 
     def add(self, case_id: str, item: str, inputs: str, entry: Entry) -> History:
         """Record a score. If the hash of the `inputs` has changed, the item starts afresh."""
         key = storable(case_id), storable(item)
         mine = "case_id = ? AND item = ?"
         with self._store.transaction() as db:
-            if not self._swept:
-                db.execute("DELETE FROM ledger WHERE at < ?", (time.time() - _DAYS_KEPT * 86400,))
-                self._swept = True
             db.execute(f"DELETE FROM ledger WHERE {mine} AND inputs != ?", (*key, inputs))
             db.execute(
                 f"INSERT INTO ledger (case_id, item, inputs, at, {_COLUMNS}) "
@@ -68,7 +63,15 @@ class Ledger:
                 f"WHERE {mine} GROUP BY run ORDER BY max(rowid) DESC LIMIT {RUNS_KEPT})",
                 (*key, *key),
             )
-            rows = db.execute(f"SELECT {_COLUMNS} FROM ledger WHERE {mine} ORDER BY rowid", key)
+        return self.history(case_id, item, inputs)
+
+    def history(self, case_id: str, item: str, inputs: str) -> History:
+        query = (
+            f"SELECT {_COLUMNS} FROM ledger "
+            "WHERE case_id = ? AND item = ? AND inputs = ? ORDER BY rowid"
+        )
+        with self._store.transaction(write=False) as db:
+            rows = db.execute(query, (storable(case_id), storable(item), inputs))
             return History([Entry(*row) for row in rows])
 
     def items(self) -> Iterator[tuple[str, str, History]]:

@@ -18,6 +18,7 @@ from heyllm_core.text import jsontext
 from heyllm_judge.ballots import Purpose
 from heyllm_judge.ledger import Entry, History, Ledger
 from heyllm_judge.scoring import EPSILON, Judgment
+from heyllm_judge.sources import Origin
 
 MIN_RUNS = 3
 
@@ -35,13 +36,17 @@ class Reliability:
     ledger: Ledger | None
     notices: list[str] = field(default_factory=list)
 
-    def doubts(self, judgment: Judgment) -> list[Failure]:
-        """Why the judgment is inconclusive, if it is. It goes into the ledger either way."""
+    def doubts(self, judgment: Judgment, origin: Origin) -> list[Failure]:
+        """Why the judgment is inconclusive, if it is.
+
+        Only live votes go into the ledger. Cached ones are still held to it, or replaying would
+        clear a judge that moved; frozen ones were reviewed, and must repeat on any machine.
+        """
         settings = self.spec.get("reliability", {})
         doubts = list(self._among_votes(judgment))
-        if self.ledger and settings.get("ledger", True):
+        if self.ledger and origin is not Origin.FROZEN and settings.get("ledger", True):
             try:
-                doubts += self._across_runs(judgment, self.ledger, split=bool(doubts))
+                doubts += self._across_runs(judgment, self.ledger, origin, split=bool(doubts))
             except StoreError as error:
                 self.notices.append(f"the judge was not compared with earlier runs: {error}")
         if settings.get("enforce", True):
@@ -58,13 +63,17 @@ class Reliability:
                 "make the question binary, or give it `rules`",
             )
 
-    def _across_runs(self, judgment: Judgment, ledger: Ledger, *, split: bool) -> Iterator[Failure]:
+    def _across_runs(
+        self, judgment: Judgment, ledger: Ledger, origin: Origin, *, split: bool
+    ) -> Iterator[Failure]:
         ballot, limit = judgment.ballot, grading.max_spread(self.spec)
         least = self.spec.get("reliability", {}).get("minRuns", MIN_RUNS)
         before = without_ignored(ballot.background.get("CONVERSATION"), self.spec)
         output = jsontext.digest([ballot.response, before])[:16]
         rulings = {ruling.item.id: ruling for ruling in judgment.rulings}
         for name, score in judgment.measures.items():
+            if name in judgment.replayed:
+                continue
             asked: Any = name
             is_split = split
             if ballot.purpose is not Purpose.METRIC:
@@ -72,10 +81,12 @@ class Reliability:
                 asked = [item.question, item.ask, item.rules, item.cite]
                 is_split = split and max(numbers) - min(numbers) > limit
             inputs = jsontext.digest([self.identity, asked, vars(ballot.scale)])[:16]
-            history = ledger.add(
-                self.case_id, name, inputs, Entry(self.run, output, score, limit, is_split)
-            )
-            if _swings(same := history.by_output()[output], least, limit):
+            if origin is Origin.LIVE:
+                entry = Entry(self.run, output, score, limit, is_split)
+                history = ledger.add(self.case_id, name, inputs, entry)
+            else:
+                history = ledger.history(self.case_id, name, inputs)
+            if _swings(same := history.by_output().get(output, History([])), least, limit):
                 yield Failure(
                     name,
                     f"the judge moved: it scored the same output {listed(same.scores)} over "

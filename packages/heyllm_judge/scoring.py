@@ -41,6 +41,7 @@ def rulings_of(ballot: Ballot, votes: Sequence[Vote]) -> Iterator[Ruling]:
 class Judgment:
     ballot: Ballot
     rulings: Sequence[Ruling]
+    replayed: frozenset[str] = frozenset()  # items that were frozen, where the others were not
 
     def _number(self, answer: Answer) -> float | None:
         if isinstance(answer, bool):
@@ -85,7 +86,7 @@ class Judgment:
     @property
     def vote_totals(self) -> list[float]:
         ids = [ruling.item.id for ruling in self.rulings]
-        votes = zip(*(ruling.answers for ruling in self.rulings), strict=True)
+        votes = zip(*(ruling.answers for ruling in self.rulings), strict=False)
         totals = (self._mean(dict(zip(ids, map(self._number, v), strict=True))) for v in votes)
         return [total for total in totals if total is not None]
 
@@ -105,6 +106,17 @@ class Judgment:
     def _untrue(self) -> list[Item]:
         high = self.ballot.scale.high
         return [item for item in self.ballot.items if self.scores.get(item.id, high) < high]
+
+    def holds(self, item: Item, spec: Mapping[str, Any]) -> bool:
+        """Whether the item would pass if it stood alone."""
+        score, scale = self.scores.get(item.id), self.ballot.scale
+        if score is None or item.ask is not Ask.SCALE:
+            return item not in self._untrue()
+        if item.id in spec.get("minScores", ()):
+            return bool(score >= spec["minScores"][item.id])
+        if mark := grading.pass_marks(spec).get(item.id):
+            return scale.share(score) >= mark - EPSILON
+        return score >= (grading.threshold(spec) or 0)
 
     def failures(self, spec: Mapping[str, Any]) -> Iterator[Failure]:
         if self.ballot.purpose is Purpose.SATISFIES:

@@ -2,28 +2,26 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from heyllm_core.cli.flags import JUDGE
 from heyllm_core.providers.budget import UNCOUNTED, Budget, Meter
 from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.local import store_at
 from heyllm_core.stream.records import Record, new_run_id, notice
 from heyllm_judge.calibration import figures, labels
 from heyllm_judge.ledger import Ledger
-from heyllm_judge.settle import Settlement
-
-if TYPE_CHECKING:
-    from heyllm_judge.filter import Options
+from heyllm_judge.options import Options
+from heyllm_judge.settle import Bench, Settlement
 
 
 class Session:
-    def __init__(self, options: "Options", start: Record) -> None:
+    def __init__(self, options: Options, start: Record) -> None:
         self._options = options
         self._sites = Sites(options.root, options.concurrency)
         self._budget = Budget(options.max_spend, start)
         self._run = new_run_id()  # not the stream's: judging a saved stream again is another run
-        self._ledgers: dict[Path, Ledger] = {}
+        self._benches: dict[Path, Bench] = {}
         self._judges: dict[str, Record] = {}  # a case that uses each
 
     def count_upstream(self, tokens: int) -> None:
@@ -38,14 +36,14 @@ class Session:
         """Call on the reading thread, before `settle`."""
         site = self._sites.of(case)
         self._budget.attach(site.root)
-        if site.root not in self._ledgers:
-            self._ledgers[site.root] = Ledger(store_at(site.root))
+        if site.root not in self._benches:
+            state = Ledger(store_at(site.root)), Baselines(site.root / ".heyllm")
+            self._benches[site.root] = Bench(self._run, self._options, *state)
         return site
 
     def settle(self, result: Record) -> tuple[Record, list[str]]:
         site = self._sites.of(result["case"])
-        meter, ledger = Meter(self._budget), self._ledgers[site.root]
-        settlement = Settlement(result, site, meter, self._run, ledger)
+        settlement = Settlement(result, site, Meter(self._budget), self._benches[site.root])
         return settlement.settle(), settlement.notices
 
     def closing_records(self, *, calibrate: bool) -> Iterator[Record]:

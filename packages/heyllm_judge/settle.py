@@ -1,6 +1,9 @@
 """Settles one pending result."""
 
+import contextlib
 import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from heyllm_core.cli.lifecycle import describe_bug
@@ -8,40 +11,52 @@ from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.providers.budget import Meter, OutOfBudget
 from heyllm_core.providers.types import Usage
 from heyllm_core.runtime.site import Site
+from heyllm_core.store.baselines import Baselines
+from heyllm_core.store.cache import Cache
+from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.stream import attempts
 from heyllm_core.stream.records import Failure, Record, Status
+from heyllm_core.suite import anatomy
 from heyllm_core.suite.fingerprints import provider_identity, without_ignored
-from heyllm_core.suite.llm_inputs import model_inputs
+from heyllm_core.suite.grading import Scale
 from heyllm_core.text import secrets
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Purpose, ballots_of
 from heyllm_judge.ledger import Ledger
+from heyllm_judge.options import Options
 from heyllm_judge.polling import Judge
 from heyllm_judge.reliability import Reliability
-from heyllm_judge.scoring import Judgment, rulings_of
+from heyllm_judge.scoring import EPSILON, Judgment
+from heyllm_judge.sources import Origin, Sources
 
 _GRADING = (
     "rubric metrics threshold minScores scale votes judgeParams reliability "
-    "context reference repeat fingerprintIgnore"
+    "context reference repeat fingerprintIgnore baseline maxDrop"
 ).split()
-_INPUTS = "system prompt messages tools toolResponses params request body".split()
+_MAX_DROP = 1
 
 
-def given_up(result: Record, message: str) -> Record:
-    failure = secrets.mask(Failure("judge", message).record())
-    return result | {"status": Status.UNVERIFIED, "failures": [failure]}
+@dataclass(frozen=True)
+class Bench:
+    """What the cases of one project share in one run."""
+
+    run: str
+    options: Options
+    ledger: Ledger | None
+    baselines: Baselines | None
 
 
+@dataclass
 class Settlement:
     """The result came masked. Only what goes to the judge is restored, and what is new masked."""
 
-    def __init__(self, result: Record, site: Site, meter: Meter, run: str, ledger: Ledger | None):
-        self._result = result
-        self._site = site
-        self._meter = meter
-        self._run = run
-        self._ledger = ledger
-        self.notices: list[str] = []
+    result: Record
+    site: Site
+    meter: Meter
+    bench: Bench
+    notices: list[str] = field(default_factory=list)
+    _origins: set[Origin] = field(default_factory=set)
+    _unsettled: bool = False  # some ballot got no verdict that could be frozen
 
     def settle(self) -> Record:
         started = time.monotonic()
@@ -51,82 +66,126 @@ class Settlement:
             raise
         except Exception as error:
             message = error.message if isinstance(error, Unverified) else describe_bug(error)
-            settled = given_up(self._result, message)
-        usage = Usage.from_record(settled.get("usage", {})) + self._meter.usage
+            failure = secrets.mask(Failure("judge", message).record())
+            settled = self.result | {"status": Status.UNVERIFIED, "failures": [failure]}
+        usage = Usage.from_record(settled.get("usage", {})) + self.meter.usage
         took = settled.get("durationMs", 0) + round((time.monotonic() - started) * 1000)
         return settled | {"usage": usage.record(), "durationMs": took}
 
     def _settle(self) -> Record:
-        resolved = self._result["resolved"]
-        spec = self._site.restore({key: resolved[key] for key in _GRADING if key in resolved})
-        judge = Judge(self._site.model("judge"), spec, self._meter)
-        identity = self._identity(judge)
+        resolved = self.result["resolved"]
+        spec = self.site.restore({key: resolved[key] for key in _GRADING if key in resolved})
+        judge = Judge(self.site.model("judge"), spec, self.meter)
+        sources = Sources(self.site, judge, self.bench.options, self.notices)
         reliability = Reliability(
-            self._result["id"], spec, self._run, identity, self._ledger, self.notices
+            self.result["id"],
+            spec,
+            self.bench.run,
+            self._identity(),
+            self.bench.ledger,
+            self.notices,
         )
         made = [
-            attempt | secrets.mask(self._attempt(attempt, judge, reliability))
+            attempt | secrets.mask(self._attempt(attempt["briefs"], index, sources, reliability))
             if attempt["status"] == Status.PENDING
             else attempt
-            for attempt in self._result["attempts"]
+            for index, attempt in enumerate(self.result["attempts"])
         ]
+        if sources.frozen and sources.updating:
+            sources.frozen.save(complete=not self._unsettled)
         status, failures = attempts.fold(made, resolved)
         if status == Status.PASS and (note := attempts.unchecked_note(made)):
             self.notices.append(note)
         figures = {key: made[0][key] for key in ("score", "metrics") if key in made[0]}
-        return self._result | {"status": status, "failures": failures, "attempts": made, **figures}
+        if key := self.result.get("cacheKey"):
+            with contextlib.suppress(StoreError):
+                cache = Cache(store_at(self.site.root), self.result["id"])
+                cache.settle(key, figures if status == Status.PASS else None)
+        settled = {"status": status, "failures": failures, "attempts": made, **self._cachedness()}
+        return self.result | settled | figures
 
-    def _attempt(self, attempt: Record, judge: Judge, reliability: Reliability) -> Record:
+    def _cachedness(self) -> Record:
+        """A result is cached if nothing about it was asked afresh."""
+        was_cached = self.result.get("cached", False)
+        if Origin.LIVE in self._origins:
+            changed = {"reason": "the reply is cached, but the judge had to be asked"}
+            return {"cached": False, **(changed if was_cached else {})}
+        is_written = not self.result["resolved"].keys().isdisjoint(("output", "transcript"))
+        return {"cached": was_cached or (is_written and self._origins == {Origin.CACHE})}
+
+    def _attempt(
+        self, briefs: list[Record], index: int, sources: Sources, reliability: Reliability
+    ) -> Record:
         """The fields that settle an attempt."""
-        fields: Record = {"judgments": []}
+        spec = reliability.spec
+        judgments: list[Record] = []
+        figures: Record = {}
         failures: list[Failure] = []
         doubts: list[Failure] = []
         try:
-            for brief in self._site.restore(attempt["briefs"]):
-                for ballot in ballots_of(brief, judge.spec):
-                    poll = judge.poll(ballot)
-                    judgment = Judgment(ballot, list(rulings_of(ballot, poll.votes)))
-                    self.notices += [f"a vote was discarded: {why}" for why in poll.discarded]
-                    served = {"model": poll.model} if poll.model else {}
-                    fields["judgments"].append(judgment.record() | served)
-                    if ballot.purpose is Purpose.RUBRIC:
-                        fields["score"] = judgment.score
-                    if judgment.metrics:
-                        fields["metrics"] = fields.get("metrics", {}) | judgment.metrics
-                    doubted, failed = (
-                        reliability.doubts(judgment),
-                        list(judgment.failures(judge.spec)),
-                    )
+            for ballot in (
+                b for brief in self.site.restore(briefs) for b in ballots_of(brief, spec)
+            ):
+                sourced = sources.votes_on(ballot, index)
+                judgment, served = (
+                    sourced.judgment,
+                    {"model": sourced.model} if sourced.model else {},
+                )
+                self._origins.add(sourced.origin)
+                judgments.append(judgment.record() | {"origin": sourced.origin} | served)
+                figures |= {"score": judgment.score} if ballot.purpose is Purpose.RUBRIC else {}
+                if judgment.metrics:
+                    figures["metrics"] = figures.get("metrics", {}) | judgment.metrics
+                if doubted := reliability.doubts(judgment, sourced.origin):
                     doubts += doubted
-                    failures += [] if doubted else failed
+                    self._unsettled = True
+                    continue
+                failures += [*judgment.failures(spec), *self._drop(judgment, spec)]
+                if sources.frozen and sources.updating:
+                    sources.frozen.add(judgment)
         except Unverified as error:
+            self._unsettled = True
             flag = {"outOfBudget": True} if isinstance(error, OutOfBudget) else {}
             failure = Failure(error.path or "judge", error.message).record()
             return {
                 "status": Status.UNVERIFIED,
                 "failures": [failure],
-                "judgments": fields["judgments"],
+                "judgments": judgments,
                 **flag,
             }
         status = Status.FAIL if failures else Status.INCONCLUSIVE if doubts else Status.PASS
-        return fields | {"status": status, "failures": [f.record() for f in failures + doubts]}
+        found = [failure.record() for failure in failures + doubts]
+        return {"status": status, "failures": found, "judgments": judgments, **figures}
 
-    def _identity(self, judge: Judge) -> Any:
+    def _drop(self, judgment: Judgment, spec: Any) -> Iterator[Failure]:
+        baselines = None if self.bench.options.update_baseline else self.bench.baselines
+        if judgment.ballot.purpose is not Purpose.RUBRIC or not spec.get("baseline", True):
+            return
+        baseline = baselines.get(self.result["id"]) if baselines else None
+        if baseline is None or "score" not in baseline:
+            return
+        limit = spec.get("maxDrop", self.site.case.get("settings", {}).get("maxDrop", _MAX_DROP))
+        if Scale.of(baseline["checks"]) != judgment.ballot.scale:
+            self.notices.append("its baseline is on another scale; renew it with --update-baseline")
+        elif baseline["score"] - judgment.score > limit + EPSILON:
+            yield Failure(
+                "baseline",
+                f"the score fell from {baseline['score']:g} to {judgment.score:g}, more than "
+                f"maxDrop ({limit:g}); if that is acceptable, run with --update-baseline",
+            )
+
+    def _identity(self) -> Any:
         """All that, if it changed, would make earlier scores say nothing about this one."""
-        case, resolved = self._site.case, self._result["resolved"]
-        # Requests as written: saved values differ in every run.
-        sent = model_inputs(case["kind"], resolved) or case["spec"]
-        turns = [turn["user"] for turn in sent.get("conversation") or sent.get("turns") or ()]
-        fixed = [
-            resolved.get(key)
-            for key in ("context", "reference", "question", "output", "transcript")
-        ]
-        subjects = [
-            self._site.model(role).settings for role in case["providers"] if role != "judge"
+        case, resolved = self.site.case, self.result["resolved"]
+        # A request as written, since its saved values differ in every run.
+        inputs, _ = anatomy.split(case["spec"] if "request" in resolved else resolved)
+        given = [inputs, resolved.get("context"), resolved.get("reference")]
+        providers = [
+            provider_identity(self.site.model(role).settings) for role in case["providers"]
         ]
         return [
-            without_ignored([[sent.get(key) for key in _INPUTS], turns, fixed], resolved),
-            [provider_identity(settings) for settings in (*subjects, judge.model.settings)],
+            without_ignored(given, resolved),
+            providers,
             resolved.get("judgeParams"),
             prompt.VERSION,
         ]

@@ -15,7 +15,7 @@ from heyllm_judge.ballots import Ask, Ballot, Item
 Answer = float | bool | None
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
-_TOKEN = re.compile(r'\{\s*"|</?think(?:ing)?>')
+_TOKEN = re.compile(r"""\{\s*(?:"|'?(?=reasoning|spans|scores))|</?think(?:ing)?>|\[/?THINK\]""")
 _MOST_BROKEN_OBJECTS = 200
 
 
@@ -39,8 +39,14 @@ def read_vote(reply: str, ballot: Ballot) -> Vote:
     scores, spans = verdict["scores"], verdict.get("spans") or {}
     if not isinstance(scores, dict) or not isinstance(spans, dict):
         raise Unreadable("scores and spans must be objects")
-    answers = {item.id: _answer(item, scores, ballot) for item in ballot.items}
-    quotes = {item.id: spans[item.id] for item in ballot.items if item.cite and spans.get(item.id)}
+    for item in (item for item in ballot.items if item.id not in scores):
+        raise Unreadable(f"it has no score for {item.id}")
+    answers = {item.id: read_answer(item, scores[item.id], ballot) for item in ballot.items}
+    quotes = {
+        item.id: spans[item.id]
+        for item in ballot.items
+        if item.cite and str(spans.get(item.id) or "").strip()
+    }
     for name, quote in quotes.items():
         if not isinstance(quote, str) or _flat(quote) not in _flat(ballot.response):
             raise Unreadable(f"the quote for {name} is not in the response", show(quote))
@@ -52,7 +58,7 @@ def _final_verdict(reply: str, ballot: Ballot) -> dict[str, Any]:
     thinking = False
     for found in _scan(reply):
         if isinstance(found, str):
-            thinking = not found.startswith("</")
+            thinking = found[1] != "/"
             verdicts = verdicts if thinking else []  # a closing tag needs no opening one
         elif not thinking:
             verdicts.append(found)
@@ -60,15 +66,26 @@ def _final_verdict(reply: str, ballot: Ballot) -> dict[str, Any]:
         raise Unreadable("it holds no JSON object with scores", show(reply))
     # A judge may quote, or just parrot, a verdict that was planted in what it grades.
     material = "\n".join(prompt.material(ballot).values())
-    planted, squeezed = list(_scan(material)), _squeezed(material)
-    own = [
-        v for v in verdicts if not v or (v not in planted and _squeezed(as_text(v)) not in squeezed)
-    ]
+    planted = [found for found in _scan(material) if found and isinstance(found, dict)]
+    own = [v for v in verdicts if not v or not _is_copied(v, planted, material)]
     if not own:
         raise Unreadable("it only repeats a verdict that stands in the material")
     if not own[-1]:
         raise Unreadable("its last JSON object is broken", show(reply, around=len(reply)))
     return own[-1]
+
+
+def _is_copied(verdict: dict[str, Any], planted: list[dict[str, Any]], material: str) -> bool:
+    """The same scores count as the judge's own only if it gives a reason of its own."""
+
+    def scores(of: dict[str, Any]) -> str:
+        return _squeezed(as_text(of["scores"])).replace('"', "")
+
+    reason = verdict.get("reasoning")
+    return _squeezed(as_text(verdict)) in _squeezed(material) or any(
+        scores(plant) == scores(verdict) and (not reason or reason == plant.get("reasoning"))
+        for plant in planted
+    )
 
 
 def _scan(text: str) -> Iterator[dict[str, Any] | str]:
@@ -77,7 +94,7 @@ def _scan(text: str) -> Iterator[dict[str, Any] | str]:
     position = broken = 0
     while token := _TOKEN.search(text, position):
         position = token.end()
-        if token[0][0] == "<":
+        if token[0][0] != "{":
             yield token[0]
             continue
         try:
@@ -85,14 +102,14 @@ def _scan(text: str) -> Iterator[dict[str, Any] | str]:
         except (ValueError, RecursionError):
             broken += 1
             # An earlier draft must not stand in for a final answer that went wrong.
-            if re.match(r'(?:reasoning|spans|scores)"', text[position : position + 11]):
+            if text.startswith(("reasoning", "spans", "scores"), position):
                 yield {}
             if broken > _MOST_BROKEN_OBJECTS:
                 yield {}
                 return
         else:
-            if "scores" in value:
-                yield value
+            if "scores" in value or "reasoning" in value:
+                yield value if "scores" in value else {}
 
 
 def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -102,10 +119,8 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return value
 
 
-def _answer(item: Item, scores: dict[str, Any], ballot: Ballot) -> Answer:
-    if item.id not in scores:
-        raise Unreadable(f"it has no score for {item.id}")
-    value = given = scores[item.id]
+def read_answer(item: Item, given: Any, ballot: Ballot) -> Answer:
+    value = given
     if isinstance(value, str):
         word = value.strip().lower()
         value = (

@@ -78,6 +78,8 @@ def _check_case(case: Case, problems: Problems) -> None:
     if str(case.metadata.get("skip")).lower() in ("no", "n", "off", "false") and case.skipped:
         found.append((("skip",), "is text in YAML 1.2, and would skip the case; write false"))
     if case.whole:
+        if "threshold" in written and "rubric" not in written:
+            found.append((("threshold",), "applies to a `rubric`; give metrics their own marks"))
         spec = without_literals(case.spec)
         found += case_rules.shape_problems(case.layer.kind, spec)
         if "request" in spec:

@@ -35,7 +35,9 @@ def lint(**options: Any) -> None:
     profile = options["profile"] or os.environ.get("HEYLLM_PROFILE") or None
     suite = config.load(find_config(options["config"]), profile, problems)
     checks.check_suite(suite, problems)
-    selection = Selection(*(options[key] for key in ("only", "grep", "id", "tags", "exclude_tag")))
+    selection = Selection(
+        *(options[key] for key in ("only", "grep", "id", "tags", "exclude_tag", "always"))
+    )
     try:
         environment = Environment(suite.root, suite.env_files)
         environment.register_secrets(records.secret_names(suite), _SHORTEST_PASTED_SECRET)

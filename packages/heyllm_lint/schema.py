@@ -12,6 +12,7 @@ from heyllm_core.matchers.validate import Problem
 from heyllm_core.suite.templates import KeyPath
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show
+from heyllm_lint import screening
 from heyllm_lint.problems import Place, Problems
 
 FILE = Path(__file__).with_name("suite.schema.json")
@@ -51,6 +52,11 @@ def _inline(schema: Any) -> Any:
 
 
 @functools.cache
+def _quick_test(name: str) -> screening.Test:
+    return screening.compile_test(definition(name))
+
+
+@functools.cache
 def _validator(name: str) -> Any:
     import jsonschema
 
@@ -67,6 +73,8 @@ def check(name: str, place: Place, problems: Problems) -> set[KeyPath]:
 
 
 def violations(name: str, value: Any) -> Iterator[Problem]:
+    if _quick_test(name)(value):
+        return
     for error in _validator(name).iter_errors(value):
         path = tuple(error.absolute_path)
         if "errorMessage" in error.schema:

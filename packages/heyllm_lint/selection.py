@@ -15,12 +15,14 @@ class Selection:
     ids: Sequence[str] = ()
     tags: Sequence[str] = ()
     exclude_tags: Sequence[str] = ()
+    always: Sequence[str] = ()  # selects nothing, but only lint knows the layers
 
     def apply(self, suite: Suite) -> tuple[list[Case], list[str]]:
         """The cases that pass every filter, and warnings."""
         cases = suite.cases
         all_tags = {tag for case in cases for tag in case.tags}
         layers = _known("--only", self.only, [layer.name for layer in suite.layers])
+        _known("--always", self.always, [layer.name for layer in suite.layers])
         ids = _known("--id", self.ids, {name for case in cases for name in (case.id, case.name)})
         tags = _known("--tags", self.tags, all_tags)
         excluded = _split(self.exclude_tags, all_tags)

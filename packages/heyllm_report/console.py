@@ -68,6 +68,11 @@ class Console:
         notes = [
             status if status not in (Status.PASS, Status.FAIL) else "",
             result.get("reason"),
+            "frozen verdict"
+            if any(
+                j.get("origin") == "frozen" for j in telling_attempt(result).get("judgments", ())
+            )
+            else "",
             f"score {result['score']:g}" if is_number(result.get("score")) else "",
             "cached" if result.get("cached") else "",
             f"{passes} of {len(attempts)} attempts" if len(attempts) > 1 else "",

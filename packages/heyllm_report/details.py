@@ -51,6 +51,9 @@ class Details:
         ).rstrip()
         if description := result.get("case", {}).get("description"):
             yield f"    {style(description, 'dim')}"
+        if result.get("cached"):
+            hint = "replayed from the cache; without --changed-only it is asked again"
+            yield f"    {style(hint, 'dim')}"
         failures = result.get("failures", [])
         shown = failures if self.verbose else failures[:_MOST_FAILURES]
         for failure in shown:

@@ -9,7 +9,8 @@ from harness.system import is_running, wait_until
 from harness.tables import cases_of, check_row
 
 COMMON = """
-import os, time
+import os, sqlite3, time
+database = sqlite3.connect(":memory:")  # usable only on the importing thread
 print("CHATTER at import")
 open("pids", "a").write(f"{os.getpid()} ")
 
@@ -51,15 +52,13 @@ def stream(then: str):
 @app.post("/chat")
 async def chat(request: Request, response: Response):
     body = await request.json()
+    database.execute("select 1")
     response.set_cookie("last", body["message"])
     before = request.cookies.get("last")
     return {"reply": request.state.greeting, "before": before, "turns": len(body["history"])}
 """
 FLASK = """
-import sqlite3
 from flask import Flask, redirect, request, session
-
-database = sqlite3.connect(":memory:")  # usable only on the importing thread
 
 def create_app():
     app = Flask(__name__)
@@ -91,6 +90,7 @@ def get(url, expect, **request):
 OK = {"status": 200}
 TABLE = {
     "raises": (get("/act/raise", OK), "fail", "500"),
+    "raises under a loose check": (get("/act/raise", {"text": {"$minLength": 5}}), "fail", "500"),
     "exits": (get("/act/exit", OK), "fail", "exited with 3"),
     "hangs": (get("/act/hang", OK, timeoutMs=300), "unverified", "timed out"),
     "right": (
@@ -212,6 +212,10 @@ def raises(request):
 async def quits(request):
     raise SystemExit(0)
 
+def sometimes(request, calls=[]):
+    calls.append(1)
+    return str(1 / (len(calls) - 1))
+
 def hangs(request):
     time.sleep(300)
 
@@ -241,6 +245,7 @@ FUNCTIONS = {
     ),
     "agent": ({"expect": {"toolCalled": "search", **FORBID}}, "pass"),
     "raises": ({"expect": FORBID}, "unverified", "ConnectionError: no index", "bot.py"),
+    "sometimes": ({"expect": FORBID, "repeat": 3, "passRate": 0.5}, "unverified", "ZeroDivision"),
     "quits": ({"expect": FORBID}, "unverified", "SystemExit"),
     "hangs": ({"expect": FORBID}, "unverified", "timed out"),
     "nothing": ({"expect": FORBID}, "unverified", "must return text"),

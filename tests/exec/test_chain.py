@@ -47,6 +47,17 @@ TABLE = {
     "chatty": (chain(["echo loading; echo 5"]), "fail", "log to stderr", "loading"),
     "hangs": (chain(["sleep 300 & echo $! > pid; wait"], timeoutMs=300), "fail", "timed out"),
     "could not measure": (chain([ADD, 2], ["exit 97", 4]), "unverified", "stage s2"),
+    "a trial could not measure": (
+        chain([WRONG, 2], ["[ $(cat) = 0 ] && echo 0 || exit 97"]),
+        "fail",
+        "nobody",
+    ),
+    "escaped quotes hide nothing": (
+        chain(
+            [r"""printf '%s' '{"a": "say \"hi\""}'"""], expect={"text": {"$notContains": '"hi"'}}
+        ),
+        "fail",
+    ),
     "ignores a large stdin": (chain(["echo 5"], input="x" * 500_000), "pass"),
     "text": (chain([r"""printf '%s' '"caf\u00e9"'"""], expect={"text": {"$eq": "café"}}), "pass"),
     "empty": (chain(["""echo '""'"""], expect={"text": {"$notContains": "x"}}), "unverified"),

@@ -25,6 +25,9 @@ async def bare(state, call):
 def machine(state, call):
     return {"state": call["name"]}
 
+def half(state, call):
+    return state, ["lost"]
+
 def forgets(state, call):
     state["n"] = 1
 
@@ -53,6 +56,7 @@ export default async (state, call) => {
 };
 export const bare = ({ tags = new Set() }, call) => ({ tags: tags.add(call.name) });
 export const effectsOnly = () => ({ effects: [1] });
+export const half = (state) => ({ state: state.gone, effects: [] });
 export const forgets = () => {};
 export const throws = (state) => state.a.b;
 export const exits = () => process.exit(3);
@@ -112,6 +116,7 @@ def module_rows(file, exception):
         ),
         "returns nothing": (module(file, "forgets"), "fail", "returned nothing"),
         "throws": (module(file, "throws"), "fail", "call 1 (a)", exception, file),
+        "a malformed result": (module(file, "half", {"effects": []}), "fail", "return"),
         "exits": (module(file, "exits"), "fail", "exited with 3"),
         "hangs": (module(file, "hangs", timeoutMs=2000), "fail", "timed out"),
         "not json": (module(file, "nan"), "fail"),
@@ -139,6 +144,10 @@ TABLE = module_rows("r.py", "ZeroDivisionError") | {
     "cannot start": ({"command": "no such", "calls": CALLS, "expect": TWO}, "fail", "`args`"),
 }
 NODE_TABLE = module_rows("r.mjs", "TypeError") | {
+    "slow, and quits when its input ends": (
+        {"command": "node", "args": ["slow.cjs"], "calls": CALLS[:1], "expect": {"state": 1}},
+        "pass",
+    ),
     "commonjs": (module("plain.cjs", expect={"state": 1}), "pass"),
     "commonjs by name": (module("named.cjs", "step", {"state": 1}), "pass"),
     "effects only": (
@@ -152,6 +161,8 @@ FILES = {
     "command.py": COMMAND,
     "badr.py": "def (",
     "badr.mjs": "export (",
+    "slow.cjs": """process.stdin.on("end", process.exit)
+        .on("data", () => setTimeout(console.log, 1300, '{"state": 1}'))""",
     "plain.cjs": "module.exports = () => 1",
     "named.cjs": "const all = { step: () => 1 }; module.exports = all",
     "pkg/__init__.py": "SEVEN = 7",
@@ -260,6 +271,14 @@ LLM_TABLE = {
         live("hi", {"command": "false", **UNTOUCHED}),
         "fail",
         "cannot start",
+    ),
+    "no call, dying command": (
+        live(
+            "hi",
+            {"command": "sh", "args": ["-c", """echo '{"error": "no db"}'; exit 1"""], **UNTOUCHED},
+        ),
+        "fail",
+        "no db",
     ),
     "no call, chatty command": (live("hi", LOGS), "fail", '"starting"'),
     "an empty reply leaves the state alone": (live("mute", UNTOUCHED), "unverified", "empty"),

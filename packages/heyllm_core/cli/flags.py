@@ -11,6 +11,7 @@ import click
 from heyllm_core import __version__
 
 LINT, EXEC, JUDGE, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-judge", "heyllm-report"
+SNAP, RECORD, PRUNE = "heyllm-snap", "heyllm-snap record", "heyllm-snap prune"
 DOCTOR, CALIBRATE = "heyllm-judge doctor", "heyllm-judge calibrate"
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
@@ -51,13 +52,13 @@ def _names(help_text: str, metavar: str) -> dict[str, Any]:
 FLAGS = (
     Flag(
         "--config",
-        tools=[LINT, DOCTOR, CALIBRATE],
+        tools=[LINT, DOCTOR, CALIBRATE, PRUNE],
         metavar="FILE",
         help="The config file. Default: the nearest heyllm.yaml, here or above.",
     ),
     Flag(
         "--profile",
-        tools=[LINT, CALIBRATE],
+        tools=[LINT, CALIBRATE, PRUNE],
         metavar="NAME",
         help="Merge this profile over the config. Default: $HEYLLM_PROFILE.",
     ),
@@ -82,7 +83,7 @@ FLAGS = (
     Flag("--schema", tools=[LINT], alone=True, is_flag=True, help="Print the suite's JSON Schema."),
     Flag(
         "--root",
-        tools=[EXEC, JUDGE],
+        tools=[EXEC, JUDGE, RECORD],
         type=click.Path(exists=True, file_okay=False),
         metavar="DIR",
         help="Use this project root in place of the one in the case records.",
@@ -101,6 +102,25 @@ FLAGS = (
         type=click.IntRange(0),
         metavar="TOKENS",
         help="Make no further model call once this many tokens are spent.",
+    ),
+    Flag(
+        "--changed-only",
+        tools=[EXEC, JUDGE],
+        is_flag=True,
+        help="Replay unchanged cases from the cache, through today's checks.",
+    ),
+    Flag("--always", tools=[LINT, EXEC, JUDGE], **_names("Never replay these layers.", "LAYERS")),
+    Flag(
+        "--judgments",
+        tools=[JUDGE],
+        type=click.Choice(["live", "update", "frozen"]),
+        help="Ask the judge (the default), freeze what is missing, or only replay frozen verdicts.",
+    ),
+    Flag(
+        "--update-baseline",
+        tools=[JUDGE, RECORD],
+        is_flag=True,
+        help="Freeze each case that passes live as its new baseline.",
     ),
     Flag(
         "--calibrate",
@@ -131,7 +151,16 @@ FLAGS = (
         metavar="ID",
         help="First forget this case, item or CASE#ITEM. Repeatable.",
     ),
-    Flag("--json", tools=[DOCTOR, CALIBRATE], is_flag=True, help="Print JSON."),
+    Flag(
+        "--json",
+        tools=[
+            DOCTOR,
+            CALIBRATE,
+            *(f"{SNAP} {name}" for name in ("list", "show", "verify", "diff")),
+        ],
+        is_flag=True,
+        help="Print JSON.",
+    ),
     Flag("--strict", tools=[REPORT], is_flag=True, help="Fail on red in warn-only layers too."),
     Flag(
         "--partial",

@@ -48,7 +48,8 @@ class TimedOut(HostError):
 
 def python_argv(interpreter: str | None, *arguments: str) -> list[str]:
     script = Path(__file__).with_name("python_host.py")
-    return [interpreter or sys.executable, "-u", str(script), *arguments]
+    # -B: cached bytecode can miss an edit made within the same second.
+    return [interpreter or sys.executable, "-uB", str(script), *arguments]
 
 
 def node_argv(*arguments: str) -> list[str]:
@@ -105,11 +106,12 @@ class Host:
         chatter, self._chatter = self._chatter, b""
         return encoding.decode(chatter, strict=False).strip()
 
-    def close(self) -> None:
-        """Let the code shut down in good order, if it does so promptly."""
+    def close(self) -> bool:
+        """Let the code shut down. False if it did not do so promptly and in good order."""
         self._shut(socket.SHUT_WR)
         processes.wait(self._child, _CLOSE_SECONDS)
         self.kill()
+        return self._child.returncode == 0
 
     def kill(self) -> None:
         processes.end(self._child)

@@ -42,7 +42,11 @@ for await (const line of lines) {
   const message = JSON.parse(line);
   await answer(message.id, async () => {
     state = { given: message.state, output, inner: output?.state, same: state }[message.carry];
-    return (output = await reduce(state, message.call));
+    output = await reduce(state, message.call);
+    if (Object.hasOwn(Object(output), "state") && output.state === undefined) {
+      throw new Error("it returned {state: undefined}");
+    }
+    return output;
   });
 }
 process.exit(0);

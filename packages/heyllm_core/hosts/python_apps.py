@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import inspect
 import io
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -109,7 +110,10 @@ class _Asgi:
         return self._wait_for(self._exchange(request))
 
     def close(self) -> None:
-        self._wait_for(self._announce("lifespan.shutdown"))
+        reply = self._wait_for(self._announce("lifespan.shutdown"))
+        if reply["type"] == "lifespan.shutdown.failed":
+            print(f"lifespan shutdown failed: {reply.get('message', '')}", flush=True)
+            os._exit(1)
 
     async def _start(self) -> None:
         self._events: asyncio.Queue[Any] = asyncio.Queue()
@@ -154,12 +158,25 @@ class _Asgi:
                     complete.set()
 
         try:
-            await self._app(self._scope(request), receive, send)
+            handling = asyncio.ensure_future(self._guarded(self._scope(request), receive, send))
+            finished = asyncio.ensure_future(complete.wait())
+            await asyncio.wait([handling, finished], return_when=asyncio.FIRST_COMPLETED)
+            # A client has its response now. Background work gets a moment to go wrong in.
+            await asyncio.wait([handling], timeout=min(1, request["timeout"] / 2))
+            finished.cancel()
+            if handling.done():
+                handling.result()
             if not complete.is_set():
                 raise RuntimeError("the app returned without finishing its response")
         except Exception as error:
             return response.record(self._describe(error))
         return response.record(None)
+
+    async def _guarded(self, *arguments: Any) -> None:
+        try:
+            await self._app(*arguments)
+        except SystemExit as error:  # it would stop the loop
+            raise RuntimeError(f"the app called exit({error.code!r})") from error
 
     def _scope(self, request: Any) -> dict[str, Any]:
         return {

@@ -29,13 +29,20 @@ Handler = Callable[[Any], Any]
 _HERE = Path(__file__).parent
 _REQUEST_FIELDS = {"system", "messages", "tools", "params"}
 _SHUTDOWN_SECONDS = 10
-_lock = threading.Lock()
-_loop: Any = None
+_looping = threading.Event()  # the main thread has been given over to the event loop
+
+
+@functools.cache
+def _main_loop() -> Any:
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    return loop
 
 
 def wait_for(value: Any) -> Any:
-    """A value, awaited if need be. All coroutines share one loop, as they would in a server."""
-    global _loop
+    """A value, awaited if need be. As in a server, the loop is that of the importing thread."""
     if not inspect.isawaitable(value):
         return value
     import asyncio
@@ -46,11 +53,12 @@ def wait_for(value: Any) -> Any:
         except BaseException as error:  # SystemExit would stop the loop
             return None, error
 
-    with _lock:
-        if _loop is None:
-            _loop = asyncio.new_event_loop()
-            threading.Thread(target=_loop.run_forever, daemon=True).start()
-    result, error = asyncio.run_coroutine_threadsafe(outcome(), _loop).result()
+    if threading.current_thread() is threading.main_thread():
+        result, error = _main_loop().run_until_complete(outcome())
+    elif _looping.is_set():
+        result, error = asyncio.run_coroutine_threadsafe(outcome(), _main_loop()).result()
+    else:
+        result, error = asyncio.run(outcome())
     if error:
         raise error
     return result
@@ -119,6 +127,8 @@ def _reducer(target: str) -> Handler:
         carried = {"given": message.get("state"), "output": output, "inner": inner, "same": state}
         state = carried[message["carry"]]
         output = wait_for(reduce(state, message["call"]))
+        if isinstance(output, tuple):
+            raise TypeError('return {"state": ..., "effects": ...}, not a tuple')
         return output
 
     return step
@@ -126,6 +136,8 @@ def _reducer(target: str) -> Handler:
 
 def _function(target: str) -> Handler:
     function = _imported(target)
+    if any(map(inspect.iscoroutinefunction, (function, type(function).__call__))):
+        _looping.set()
     names = set(inspect.signature(function).parameters)
     if "messages" in names and names <= _REQUEST_FIELDS:
         return lambda message: wait_for(function(**{n: message["request"][n] for n in names}))
@@ -135,6 +147,8 @@ def _function(target: str) -> Handler:
 def _app(target: str) -> Handler:
     apps = _import_file(_HERE / "python_apps.py", "_heyllm_apps")
     handler: Handler = apps.wrap(_imported(target), wait_for, describe)
+    if hasattr(handler, "close"):  # ASGI
+        _looping.set()
     return handler
 
 
@@ -172,16 +186,23 @@ def main(role: str, target: str, root: str, descriptor: str) -> None:
     handlers: list[Any] = []
     load = {"reducer": _reducer, "function": _function, "app": _app}[role]
     channel.answer(0, lambda: handlers.append(load(target)))
-    while handlers and (message := channel.messages.get()):
-        job = functools.partial(
-            channel.answer, message["id"], functools.partial(handlers[0], message)
-        )
-        if role == "reducer" or message.get("alone"):
+    if not handlers:
+        return
+    if _looping.is_set():
+        wait_for(_main_loop().run_in_executor(None, _serve, channel, handlers[0], False))
+    else:
+        _serve(channel, handlers[0], role == "reducer")
+    if hasattr(handlers[0], "close"):
+        handlers[0].close()
+
+
+def _serve(channel: _Channel, handler: Handler, in_order: bool) -> None:
+    while message := channel.messages.get():
+        job = functools.partial(channel.answer, message["id"], functools.partial(handler, message))
+        if in_order or (message.get("alone") and not _looping.is_set()):
             job()  # on the thread that imported the code, which sqlite3 and signal insist on
         else:
             threading.Thread(target=job, daemon=True).start()
-    if handlers and hasattr(handlers[0], "close"):
-        handlers[0].close()
 
 
 if __name__ == "__main__":

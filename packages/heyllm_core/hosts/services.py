@@ -60,8 +60,8 @@ class Service:
             self._show(self._host)
 
     def close(self) -> None:
-        if self._host:
-            self._host.close()
+        if self._host and not self._host.close():
+            self._show(self._host)
 
     def _show(self, host: Host) -> None:
         if chatter := tail(host.take_chatter(), 2000):

@@ -64,8 +64,8 @@ class Model:
             if reply.paused:
                 raise ProviderError(f"the reply was still paused after {_MOST_PAUSES} resumptions")
         except ProviderError as error:
-            message = f"{self.settings['name']}: {error.message}{self._hint(error)}"
-            raise ProviderError(message, status=error.status) from error
+            error.message = f"{self.settings['name']}: {error.message}{self._hint(error)}"
+            raise
         return reply
 
     def _resume(self, request: Request, paused: Reply, meter: Meter) -> Reply:

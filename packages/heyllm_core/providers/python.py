@@ -50,7 +50,9 @@ def ask(settings: Settings, request: Request, place: Workplace) -> tuple[Reply, 
     except HostError as error:
         function.show_output()
         message = f"{target}: {error}\n{error.trace}".rstrip()
-        raise ProviderError(message, retry="retries" in settings) from error
+        failure = ProviderError(message, retry="retries" in settings)
+        failure.raised = True
+        raise failure from error
     except Unverified as error:
         raise ProviderError(error.message) from error
     try:

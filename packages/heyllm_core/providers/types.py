@@ -156,4 +156,5 @@ class ProviderError(Unverified):
         super().__init__(message, "provider")
         self.status = status
         self.retry = retry
+        self.raised = False  # the user's own code did, which no passRate excuses
         self.delay = delay  # the server's own hint, in seconds

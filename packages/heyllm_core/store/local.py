@@ -13,6 +13,8 @@ from heyllm_core.errors import Refusal
 
 VERSION = 1
 _WAIT_SECONDS = 30
+_DAYS_KEPT = 180
+_MAX_BYTES = 512 * 1024 * 1024
 _TABLES = """
 CREATE TABLE IF NOT EXISTS spend (budget TEXT PRIMARY KEY, tokens INTEGER NOT NULL, at REAL);
 CREATE TABLE IF NOT EXISTS ledger (
@@ -20,6 +22,17 @@ CREATE TABLE IF NOT EXISTS ledger (
     score REAL, max_spread REAL, split INTEGER, at REAL
 );
 CREATE INDEX IF NOT EXISTS ledger_by_item ON ledger (case_id, item);
+CREATE TABLE IF NOT EXISTS replies (
+    case_id TEXT PRIMARY KEY, parts BLOB, replies BLOB, checks TEXT, passed BLOB, at REAL
+);
+CREATE TABLE IF NOT EXISTS votes (
+    case_id TEXT, slot TEXT, fingerprint TEXT, votes BLOB, at REAL, PRIMARY KEY (case_id, slot)
+);
+CREATE TABLE IF NOT EXISTS history (
+    case_id TEXT, run TEXT, at REAL, status TEXT, cached INTEGER, passes INTEGER, attempts INTEGER,
+    tokens INTEGER, model TEXT, score REAL, setup TEXT, PRIMARY KEY (case_id, run)
+);
+CREATE TABLE IF NOT EXISTS sweeps (at REAL);
 """
 
 
@@ -63,6 +76,8 @@ class LocalStore:
         if version < VERSION:
             _create(connection)
         connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA secure_delete = ON")  # for replies that must no longer be kept
+        _sweep(connection)
         return connection
 
 
@@ -77,6 +92,28 @@ def _create(connection: sqlite3.Connection) -> None:
                 raise
             time.sleep(0.01)
     connection.executescript(f"BEGIN IMMEDIATE; {_TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
+
+
+def _sweep(connection: sqlite3.Connection) -> None:
+    """At most once an hour: drop old rows, and the older half of all if there are too many."""
+    now = time.time()
+    if connection.execute("SELECT 1 FROM sweeps WHERE at > ?", (now - 3600,)).fetchone():
+        return
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        pages, free, size = (
+            connection.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_count", "freelist_count", "page_size")
+        )
+        for table in ("spend", "ledger", "replies", "votes", "history"):
+            connection.execute(f"DELETE FROM {table} WHERE at < ?", (now - _DAYS_KEPT * 86400,))
+            if (pages - free) * size > _MAX_BYTES:
+                connection.execute(
+                    f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} "
+                    f"ORDER BY at LIMIT (SELECT count(*) / 2 FROM {table}))"
+                )
+        connection.execute("DELETE FROM sweeps")
+        connection.execute("INSERT INTO sweeps VALUES (?)", (now,))
 
 
 @functools.cache

@@ -5,15 +5,12 @@ from pathlib import Path
 
 from heyllm_core.store.local import store_at
 
-_KEPT_SECONDS = 7 * 24 * 3600
-
 
 class SharedCounter:
     def __init__(self, root: Path, budget: str) -> None:
         self._store = store_at(root)
         self._budget = budget
         with self._store.transaction() as db:
-            db.execute("DELETE FROM spend WHERE at < ?", (time.time() - _KEPT_SECONDS,))
             db.execute("INSERT OR IGNORE INTO spend VALUES (?, 0, ?)", (budget, time.time()))
 
     def total(self) -> int:

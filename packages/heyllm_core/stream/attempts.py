@@ -23,7 +23,8 @@ def fold(attempts: list[Record], spec: Record) -> tuple[Status, list[Record]]:
     elif counts[Status.PENDING]:
         return Status.PENDING, []
     elif passes >= need:
-        return Status.PASS, []
+        raised = next((attempt for attempt in attempts if attempt.get("raised")), None)
+        return (Status.UNVERIFIED, raised["failures"]) if raised else (Status.PASS, [])
     else:
         status = Status.UNVERIFIED if counts[Status.UNVERIFIED] else Status.INCONCLUSIVE
     failures: list[Record] = next(a["failures"] for a in attempts if a["status"] == status)

@@ -56,6 +56,7 @@ _REFS: dict[KeyPath, Yields] = {
     ("transcript", "*", "content"): Yields.MESSAGE,
     ("transcript", "*", "user"): Yields.MESSAGE,
     ("transcript", "*", "assistant"): Yields.MESSAGE,
+    ("rubric", "*", "question"): Yields.MESSAGE,
     ("calls",): Yields.JSON,
     ("initialState",): Yields.VALUE,
     ("dispatch", "initialState"): Yields.VALUE,
@@ -87,6 +88,10 @@ def yields_at(path: KeyPath, kind: str) -> Yields | None:
     path = path[1:] if kind == "judge" and path[:1] == ("input",) else path
     if path[-1:] == ("$schema",) and "expect" in path and path.count("$schema") == 1:
         return Yields.JSON
+    if ("expect" in path and "satisfies" in path[-2:]) or (
+        path[:1] == ("rubric",) and "rules" in path
+    ):
+        return Yields.MESSAGE
     if len(path) == 2 and path[0] == "toolResponses":
         return Yields.VALUE
     return _REFS.get(tuple("*" if isinstance(step, int) else step for step in path))

@@ -111,7 +111,10 @@ def restore(value: Any, lookup: Callable[[str], str | None]) -> Any:
             return _OPEN
         secret = lookup(name)
         if not secret or form not in _FORMS:
-            raise Unverified(f"the secret {name} was masked and cannot be restored; set {name}")
+            raise Unverified(
+                f"the secret {name} was masked and cannot be restored; set {name} or, if a case "
+                "saved it, keep it out of what is judged (see replyPath)"
+            )
         add(name, secret)
         return _FORMS[form](secret.strip())
 

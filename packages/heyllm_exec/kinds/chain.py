@@ -62,6 +62,8 @@ def _attribute(real: _Run, attempt: Record, spec: dict[str, Any], context: Conte
     if culprit is None:
         if not tried:
             return "no golden can be tried; give the stages a `golden` to find the one at fault"
+        if any(trial["status"] == Status.UNVERIFIED for trial in tried.values()):
+            return "nobody is blamed, since a trial with a golden could not be measured"
         return "no single golden repairs it: several stages are wrong, or one that has no golden"
     name = suspects[culprit]["name"]
     if culprit < len(real.outputs) and equal(real.outputs[culprit], suspects[culprit]["golden"]):
@@ -85,10 +87,11 @@ def _run_from(first: int, value: Any, spec: dict[str, Any], context: Context) ->
         for stage in spec["stages"][first:]:
             value = _stage(stage, value, spec, context)
             outputs.append(value)
-        failures = bodies.check_text(spec["expect"], "text", jsontext.as_text(value))
+        text = jsontext.as_text(value)
+        failures = bodies.check_body(spec["expect"], text)
         failures += bodies.check_value(spec["expect"], value)
         if not failures:
-            bodies.refuse_empty(spec["expect"], "" if value is None else jsontext.as_text(value))
+            bodies.refuse_empty(spec["expect"], "" if bodies.says_nothing(text) else text)
     except CaseError as error:
         return _Run(Outcome.of_error(error), outputs)
     return _Run(Outcome.of(failures), outputs)

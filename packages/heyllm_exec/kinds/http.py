@@ -18,6 +18,7 @@ def run(spec: dict[str, Any], context: Context) -> Outcome:
     only_headers = expect.keys() == {"headers"} and demands(expect["headers"])
     any_status = only_headers or bodies.demands_content(expect)
     failures = web.check(expect, answer, any_status=any_status) + unsaved
+    failures = browser.explain(failures, expect)
     if not failures and "status" not in expect:
         bodies.refuse_empty(expect, answer.text)
     wanted = (
@@ -25,7 +26,7 @@ def run(spec: dict[str, Any], context: Context) -> Outcome:
         if failures
         else briefs.brief(expect, _asked(spec["request"]), bodies.readable(answer.text))
     )
-    return Outcome.of(browser.explain(failures), wanted, **web.observed(answer))
+    return Outcome.of(failures, wanted, **web.observed(answer))
 
 
 def _asked(request: Record) -> list[Record]:

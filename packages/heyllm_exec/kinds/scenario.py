@@ -22,7 +22,7 @@ def run(spec: dict[str, Any], context: Context) -> Outcome:
         try:
             filled = spec | resolve_again(context, index)
             failures = _turn(filled, index == len(spec["turns"]) - 1, turns, browser, context)
-            outcome = Outcome.of(browser.explain(failures))
+            outcome = Outcome.of(failures)
             if not failures:
                 exchange, expect = (
                     briefs.exchange_of(turns, "reply"),
@@ -46,7 +46,7 @@ def _turn(
     answer = browser.send({"method": "POST", **spec["request"], "json": _body(spec, turn, turns)})
     wanted = turn.get("save", {}) | (spec.get("save", {}) if is_last else {})
     unsaved = web.save(wanted, answer, context.saves)
-    failures = web.check(expect, answer, any_status=False) + unsaved
+    failures = browser.explain(web.check(expect, answer, any_status=False) + unsaved, expect)
     reply = _reply(spec, answer)
     turns.append({"user": turn["user"], **web.observed(answer), "reply": reply or ""})
     if reply is None and not failures:
@@ -71,7 +71,7 @@ def _body(spec: dict[str, Any], turn: Record, earlier: list[Record]) -> Record:
 def _reply(spec: dict[str, Any], answer: Answer) -> str | None:
     """What the assistant said: the value at `replyPath`, or else the whole body."""
     if "replyPath" not in spec:
-        return answer.text
+        return "" if bodies.says_nothing(answer.text) else answer.text
     parts = web.parts(answer)
     for root in (parts["json"], {"json": parts["json"]}):  # `save` paths begin with "json."
         if (value := lookup(root, spec["replyPath"])) is not MISSING and value is not None:

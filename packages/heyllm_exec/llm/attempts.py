@@ -16,6 +16,7 @@ from heyllm_exec.llm.folding import check_folded
 from heyllm_exec.llm.inputs import check_inputs
 from heyllm_exec.outcome import Outcome
 from heyllm_exec.reducers.fold import Fold
+from heyllm_exec.replay import Replay
 
 
 @dataclass(frozen=True)
@@ -27,23 +28,40 @@ class Subject:
 
     def run(self) -> Outcome:
         check_inputs(self.spec, self.context)
+        replay, repeat = Replay.of_model(self.context, self.model), self.spec.get("repeat", 1)
+        if earlier := replay.earlier_pass():
+            return earlier
+        stored = replay.replies(repeat)
         made: list[Record] = []
-        while len(made) < self.spec.get("repeat", 1) and not (made and made[-1].get("outOfBudget")):
+        usable: list[list[Record]] = []
+        while len(made) < repeat and not (made and made[-1].get("outOfBudget")):
+            turns = stored[len(made)] if stored else []
             try:
-                made.append(self._attempt().as_attempt())
+                made.append(
+                    self._attempt(turns).as_attempt() | ({"cached": True} if stored else {})
+                )
             except Unverified as error:
                 flag = {"outOfBudget": True} if isinstance(error, OutOfBudget) else {}
+                flag |= {"raised": True} if getattr(error, "raised", False) else {}
                 made.append(Outcome.of_error(error).as_attempt() | flag)
+            usable += [turns] if made[-1]["status"] != Status.UNVERIFIED else []
         status, failures = attempts.fold(made, self.spec)
         if status == Status.PASS and (note := attempts.unchecked_note(made)):
             self.context.notice(note)
-        return Outcome(status, [Failure(**failure) for failure in failures], made)
+        outcome = Outcome(
+            status, [Failure(**failure) for failure in failures], made, cached=bool(stored)
+        )
+        # An outage says nothing about the model, so it leaves the cache as it was.
+        if not stored and self.context.meter.usage.calls:
+            replay.store(outcome, usable)
+        return outcome
 
-    def _attempt(self) -> Outcome:
+    def _attempt(self, turns: list[Record]) -> Outcome:
+        """Check `turns`, first filling them from the model if there are none."""
         spec, context = self.spec, self.context
         # The reducer starts first, so that one which cannot start costs no call.
         with Fold(spec["dispatch"], context) if "dispatch" in spec else nullcontext() as fold:
-            turns = list(dialogue.drive(spec, self.model, context.meter))
+            turns += [] if turns else list(dialogue.drive(spec, self.model, context.meter))
             findings = checks.check_attempt(spec, turns, graded=self.graded)
             observed = checks.summarize(turns) | ({"turns": turns} if len(turns) > 1 else {})
             if fold:

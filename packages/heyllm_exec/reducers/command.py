@@ -23,6 +23,7 @@ class CommandReducer:
         argv = [spec["command"], *map(jsontext.as_text, spec.get("args", ()))]
         self._command = context.command(argv, spec, timeout_ms)
         self._needs_end_of_input = False
+        self._is_slow = False
         self._asked = False
         self._start()
 
@@ -49,10 +50,15 @@ class CommandReducer:
         """Prove that the reducer works even if it got no call, and that it has no more to say."""
         if not self._asked:
             self._needs_end_of_input = True
-            if (line := self._ask({"v": 1, "probe": True})) is not None:
-                _parse(line)
-            elif (finished := self._pipes.finished()).code:
-                raise Failed(f"the reducer cannot start: it {finished.complaint()}")
+            line = self._ask({"v": 1, "probe": True})
+            answer = _parse(line) if line else {}
+            if answer.keys().isdisjoint(("state", "ok", "probe", "v")):
+                self._drain()
+                if processes.wait(self._pipes.child, _SILENCE) and self._pipes.child.returncode:
+                    said = f", after saying {show(answer, 200)}" if answer else ""
+                    raise Failed(
+                        f"the reducer cannot start: it {self._pipes.finished().complaint()}{said}"
+                    )
         self._drain()
 
     def close(self) -> None:
@@ -70,7 +76,12 @@ class CommandReducer:
         if self._answered and self._needs_end_of_input:
             self._restart()
         line = self._exchange(message)
-        if line is None and self._answered and not self._pipes.finished().code:
+        if line is None and self._needs_end_of_input and "call" in message:
+            # It was only slow, and took the end of its input as an order to quit.
+            self._needs_end_of_input, self._is_slow = False, True
+            self._restart()
+            line = self._exchange(message)
+        elif line is None and self._answered and not self._pipes.finished().code:
             self._restart()
             line = self._exchange(message)
         self._answered = True
@@ -89,7 +100,9 @@ class CommandReducer:
             return b"\n" in pipes.stdout.lstrip()
 
         pipes.send(jsontext.dumps(message) + b"\n", last=self._needs_end_of_input)
-        if not pipes.pump(started + min(_SILENCE, timeout / 2), has_line):
+        if not pipes.pump(
+            started + (timeout if self._is_slow else min(_SILENCE, timeout / 2)), has_line
+        ):
             self._needs_end_of_input = True
             pipes.send(b"", last=True)
             if not pipes.pump(started + timeout, has_line) and pipes.child.poll() is None:

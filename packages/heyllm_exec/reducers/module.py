@@ -10,7 +10,7 @@ from typing import Any
 from heyllm_core.errors import Failed
 from heyllm_core.hosts.host import Died, Host, HostError, node_argv, python_argv
 from heyllm_core.stream.records import Record
-from heyllm_core.text.display import tail
+from heyllm_core.text.display import show, tail
 from heyllm_exec.context import Context
 
 
@@ -43,6 +43,10 @@ class ModuleReducer:
             raise Failed(_words(f"the reducer failed: {error}", said)) from error
         if output is None:
             raise Failed("the reducer returned nothing; return the state, even if it is unchanged")
+        if _is_mistake(output, state):
+            raise Failed(
+                f"the reducer must return a state or {{state, effects}}, not {show(output)}"
+            )
         if not _is_envelope(output, state):
             self._carry = "output"
             return {"state": output}
@@ -58,6 +62,13 @@ class ModuleReducer:
 
 def _words(message: str, more: str) -> str:
     return f"{message}\n{tail(more, 1000)}".rstrip()
+
+
+def _is_mistake(output: Any, before: Any) -> bool:
+    """A near miss of {state, effects}. Taken for a state, it would lose its effects in silence."""
+    known = before.keys() if isinstance(before, dict) else ()
+    keys = output.keys() - known if isinstance(output, dict) else set()
+    return (keys == {"error"} and len(output) == 1 and bool(known)) or keys >= {"state", "effect"}
 
 
 def _is_envelope(output: Any, before: Any) -> bool:

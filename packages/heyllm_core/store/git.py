@@ -1,0 +1,43 @@
+"""Reads files as of a git ref, without touching the working tree or the index."""
+
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from heyllm_core.errors import Refusal
+
+
+def export(ref: str, folder: Path, into: Path, only: Sequence[str] = ()) -> None:
+    """Write what `folder` held at `ref`, or `only` these parts of it, under `into`."""
+    listing = _git(folder, ref, "ls-tree", "-r", "-z", "--end-of-options", ref, *only)
+    entries = [entry.partition(b"\t") for entry in listing.split(b"\0") if entry]
+    blobs = [(*head.split(), name) for head, _, name in entries if b" blob " in head]
+    hashes = b"".join(blob[2] + b"\n" for blob in blobs)
+    contents, position = _git(folder, ref, "cat-file", "--batch", stdin=hashes), 0
+    for mode, _, _, name in blobs:
+        start = contents.index(b"\n", position) + 1
+        size = int(contents[position:start].split()[2])
+        position = start + size + 1
+        relative = PurePosixPath(name.decode(errors="surrogateescape"))
+        if ".." in relative.parts or not (into / relative).resolve().is_relative_to(into.resolve()):
+            continue
+        path = into / relative
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if mode == b"120000":
+            path.symlink_to(contents[start : start + size].decode(errors="surrogateescape"))
+        else:
+            path.write_bytes(contents[start : start + size])
+            path.chmod(int(mode, 8) & 0o777)
+
+
+def _git(folder: Path, ref: str, *arguments: str, stdin: bytes = b"") -> bytes:
+    try:
+        done = subprocess.run(["git", *arguments], cwd=folder, input=stdin, capture_output=True)
+    except OSError as error:
+        raise Refusal(
+            f"cannot read '{ref}' from git: {error.strerror}; is git installed?"
+        ) from error
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise Refusal(f"cannot read '{ref}' from git: {said.removeprefix('fatal: ')}")
+    return done.stdout

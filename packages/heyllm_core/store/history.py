@@ -1,0 +1,47 @@
+"""Each case's recent results."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from heyllm_core.store.local import LocalStore, storable
+
+RUNS_KEPT = 50
+
+
+class Visit(NamedTuple):
+    case_id: str
+    run: str
+    at: float
+    status: str
+    cached: bool
+    passes: int
+    attempts: int  # those that passed or failed
+    tokens: int
+    model: str | None  # the version that was served
+    score: float | None
+    setup: str | None  # a hash of the inputs, checks and providers
+
+
+class History:
+    def __init__(self, store: LocalStore) -> None:
+        self._store = store
+
+    def add(self, visits: Sequence[Visit]) -> None:
+        rows = [[storable(v) if isinstance(v, str) else v for v in visit] for visit in visits]
+        with self._store.transaction() as db:
+            db.executemany(f"INSERT OR REPLACE INTO history VALUES (?{', ?' * 10})", rows)
+            db.executemany(
+                "DELETE FROM history WHERE rowid IN (SELECT rowid FROM history WHERE case_id = ? "
+                f"ORDER BY at DESC LIMIT -1 OFFSET {RUNS_KEPT})",
+                [row[:1] for row in rows],
+            )
+
+    def of(self, case_id: str) -> list[Visit]:
+        """Oldest first."""
+        if not self._store.path.exists():
+            return []
+        with self._store.transaction(write=False) as db:
+            rows = db.execute(
+                "SELECT * FROM history WHERE case_id = ? ORDER BY at", (storable(case_id),)
+            )
+            return [Visit(*row) for row in rows]

@@ -1,0 +1,14 @@
+"""The flags of heyllm-exec."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    root: str | None = None
+    keep_going: bool = False
+    concurrency: int | None = None
+    max_spend: int | None = None
+    changed_only: bool = False
+    always: Sequence[str] = ()

@@ -1,0 +1,118 @@
+"""Decides whether a case is replayed under `--changed-only`, and fills the cache on every run."""
+
+import contextlib
+import functools
+import os
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.providers.model import Model
+from heyllm_core.store.cache import Cache, Entry, Policy
+from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.stream.records import Record, Status
+from heyllm_core.suite import anatomy
+from heyllm_core.suite.fingerprints import provider_identity, without_ignored
+from heyllm_core.text import jsontext, secrets
+from heyllm_exec.context import Context
+from heyllm_exec.outcome import Outcome
+
+
+class Replay:
+    def __init__(self, context: Context, parts: Mapping[str, Any], checks: Any) -> None:
+        """`parts` is what is sent, by name. With `checks` None, no bare pass can be reused."""
+        options = context.session.options
+        self._context = context
+        self._policy = Policy.of(context.case, options.changed_only, options.always)
+        self._cache = Cache(store_at(context.root), context.case["id"])
+        self._parts = {name: jsontext.digest(value)[:20] for name, value in parts.items()}
+        self._checks = "" if checks is None else jsontext.digest([self._parts, checks])[:20]
+        self._entry = self._look_up() if self._policy.replay else None
+
+    @classmethod
+    def of_model(cls, context: Context, model: Model) -> "Replay":
+        inputs, checks = anatomy.split(context.resolved)
+        params = {f"params.{key}": value for key, value in inputs.pop("params", {}).items()}
+        parts = without_ignored(inputs | params, context.resolved) | provider_identity(
+            model.settings
+        )
+        if model.settings["kind"] == "python":
+            parts["Python code"] = _python_sources(context.root)
+        elif model.settings["kind"] == "command":
+            parts["script"] = anatomy.source_files(model.settings, context.root)
+        if "judge" in context.case["providers"]:
+            checks["judge"] = provider_identity(context.site.model("judge").settings)
+        # What a reducer would make of the replies cannot be known without them.
+        return cls(context, parts, None if "dispatch" in checks else checks)
+
+    def replies(self, wanted: int) -> list[list[Record]] | None:
+        """The turns of each attempt, if the cache has them."""
+        stored = self._entry.replies if self._entry and self._policy.keeps_outputs else None
+        if stored is not None and len(stored) < wanted:
+            self._context.reason = f"the cache has {len(stored)} of {wanted} usable replies"
+            return None
+        replies: list[list[Record]] | None = self._context.site.restore(stored and stored[:wanted])
+        return replies
+
+    def earlier_pass(self) -> Outcome | None:
+        """For a case whose outputs are not kept: its last result, if that passed these checks."""
+        entry = self._entry
+        if entry is None or (entry.replies is not None and self._policy.keeps_outputs):
+            return None
+        if (
+            entry.replies is None
+            and entry.passed is not None
+            and entry.checks == self._checks != ""
+        ):
+            return Outcome(Status.PASS, cached=True, fields=entry.passed)
+        same = entry.checks == self._checks != ""
+        self._context.reason = (
+            "it did not pass last time" if same else "no reply was kept for these checks"
+        )
+        return None
+
+    def store(self, outcome: Outcome, replies: list[list[Record]] | None = None) -> None:
+        kept = secrets.mask(replies) if self._policy.keeps_outputs else None
+        passed: Record | None = {} if outcome.status == Status.PASS else None
+        if kept is None and outcome.status == Status.PENDING:
+            outcome.fields["cacheKey"] = self._checks  # the judge knows whether it passed
+        with self._tolerant():
+            self._cache.put(Entry(self._parts, kept, self._checks, passed, time.time()))
+
+    def _look_up(self) -> Entry | None:
+        entry = None
+        with self._tolerant():
+            entry = self._cache.get()
+        if entry is None:
+            reason = "not in the cache"
+        elif changed := [
+            k for k in self._parts | entry.parts if self._parts.get(k) != entry.parts.get(k)
+        ]:
+            reason = f"changed: {', '.join(changed)}"
+        else:
+            reason = self._policy.objection(entry.at) or ""
+        self._context.reason = reason
+        return None if reason else entry
+
+    @contextlib.contextmanager
+    def _tolerant(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            self._context.notice(f"the cache is off: {error}")
+
+
+@functools.cache
+def _python_sources(root: Path) -> list[str]:
+    """A function may import any of the project's code, so an edit to any of it is a change."""
+    hashes = []
+    for folder, inner, names in os.walk(root):
+        is_foreign = "pyvenv.cfg" in names or "conda-meta" in inner
+        inner[:] = (
+            [] if is_foreign else sorted(d for d in inner if d[0] != "." and d != "node_modules")
+        )
+        for name in sorted(name for name in names if name.endswith(".py")):
+            with contextlib.suppress(OSError):
+                hashes.append(jsontext.digest(Path(folder, name).read_text("latin-1")))
+    return hashes

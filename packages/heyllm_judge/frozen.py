@@ -1,0 +1,97 @@
+"""One case's frozen verdicts, under `--judgments frozen` or `update`."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from heyllm_core.errors import Unverified
+from heyllm_core.runtime.site import Site
+from heyllm_core.store.cache import keeps_outputs
+from heyllm_core.store.judgments import Judgments
+from heyllm_core.stream.records import Record
+from heyllm_core.suite.fingerprints import without_ignored
+from heyllm_core.text import jsontext, secrets
+from heyllm_core.text.display import excerpt
+from heyllm_judge import prompt
+from heyllm_judge.ballots import Ballot, Item
+from heyllm_judge.polling import Judge
+from heyllm_judge.scoring import Judgment, Ruling
+from heyllm_judge.votes import Unreadable, read_answer
+
+_EXCERPT = 280
+
+
+def model_name(settings: Mapping[str, Any]) -> str:
+    """What names a judge in a frozen verdict. Its address does not: CI may have none."""
+    if settings["kind"] == "command":
+        return shlex.join(map(jsontext.as_text, [settings["command"], *settings.get("args", ())]))
+    return str(settings.get("function") if settings["kind"] == "python" else settings["model"])
+
+
+class Frozen:
+    def __init__(self, site: Site, judge: Judge) -> None:
+        self._site = site
+        self._spec = judge.spec
+        self._model = secrets.mask(model_name(judge.model.settings))
+        self._files = Judgments(site.root / ".heyllm")
+        self._stored = {v["fingerprint"]: v for v in self._files.get(site.case["id"])}
+        self._current: dict[str, Record] = {}
+
+    def ruling(self, ballot: Ballot, item: Item) -> Ruling | None:
+        key = self._fingerprint(ballot, item)
+        verdict = self._current.get(key) or self._stored.get(key)
+        if verdict is None or verdict.get("asked", 1) < self._spec.get("votes", 1):
+            return None
+        try:
+            answers = [read_answer(item, vote, ballot) for vote in verdict["votes"]]
+        except Unreadable:
+            answers = []
+        if not answers:
+            raise Unverified(
+                f"the frozen votes on {item.id} are damaged; restore them from git", "judge"
+            )
+        self._current[key] = verdict
+        words = self._site.restore([verdict.get("reasoning", ""), verdict.get("span")])
+        return Ruling(item, answers, *words)
+
+    def miss(self, item: Item) -> Unverified:
+        command = shlex.join(
+            ["heyllm", "run", "--judgments", "update", "--id", self._site.case["id"]]
+        )
+        return Unverified(
+            f"no frozen verdict on {item.id} for this output; run: {command}", "judge"
+        )
+
+    def add(self, judgment: Judgment) -> None:
+        for ruling in judgment.rulings:
+            item = ruling.item
+            verdict = {
+                "item": item.id,
+                "criterion": item.claim or item.question,
+                "verdict": "pass" if judgment.holds(item, self._spec) else "fail",
+                "votes": ruling.answers,
+                "asked": self._spec.get("votes", 1),
+            }
+            if keeps_outputs(self._site.case):
+                verdict["reasoning"] = ruling.reasoning
+                verdict["excerpt"] = excerpt(judgment.ballot.response, _EXCERPT)
+                verdict |= {"span": ruling.span} if ruling.span else {}
+            elif item.claim:
+                verdict["criterion"] = item.question
+            key = self._fingerprint(judgment.ballot, item)
+            self._current.setdefault(
+                key, secrets.mask(verdict) | {"fingerprint": key, "model": self._model}
+            )
+
+    def save(self, *, complete: bool) -> None:
+        """Stale verdicts go only once every ballot has been settled."""
+        verdicts = self._current if complete else self._stored | self._current
+        if verdicts != self._stored:
+            self._files.put(self._site.case["id"], list(verdicts.values()))
+
+    def _fingerprint(self, ballot: Ballot, item: Item) -> str:
+        context = without_ignored(dict(ballot.background), self._spec)
+        asked = [item.id, item.question, item.ask, list(item.rules), item.cite, item.claim]
+        scale = [ballot.scale.low, ballot.scale.high]
+        texts = secrets.mask([ballot.response, context, asked])
+        return jsontext.digest([prompt.VERSION, self._model, scale, texts])

@@ -1,0 +1,16 @@
+"""The flags of heyllm-judge as a filter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    root: str | None = None
+    concurrency: int | None = None
+    max_spend: int | None = None
+    calibrate: str | None = None
+    changed_only: bool = False
+    always: Sequence[str] = ()
+    judgments: str | None = None  # None is "live"
+    update_baseline: bool = False

@@ -1,0 +1,93 @@
+"""Where a ballot's votes come from: frozen files, the cache, or the judge itself."""
+
+import enum
+from dataclasses import dataclass, replace
+
+from heyllm_core.runtime.site import Site
+from heyllm_core.store.cache import Cache, Policy
+from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.suite.fingerprints import provider_identity, without_ignored
+from heyllm_core.text import jsontext, secrets
+from heyllm_judge import prompt
+from heyllm_judge.ballots import Ballot
+from heyllm_judge.frozen import Frozen
+from heyllm_judge.options import Options
+from heyllm_judge.polling import Judge
+from heyllm_judge.scoring import Judgment, Ruling, rulings_of
+
+
+class Origin(enum.StrEnum):
+    LIVE = "live"
+    CACHE = "cache"
+    FROZEN = "frozen"
+
+
+@dataclass(frozen=True)
+class Sourced:
+    judgment: Judgment
+    origin: Origin
+    model: str | None = None
+
+
+class Sources:
+    def __init__(self, site: Site, judge: Judge, options: Options, notices: list[str]) -> None:
+        self._site = site
+        self._judge = judge
+        self._notices = notices
+        self._policy = Policy.of(site.case, options.changed_only, options.always)
+        self._cache = Cache(store_at(site.root), site.case["id"])
+        self.updating = options.judgments == "update"
+        self.frozen = Frozen(site, judge) if options.judgments in ("frozen", "update") else None
+
+    def votes_on(self, ballot: Ballot, attempt: int) -> Sourced:
+        # By attempt: two attempts with the same text were still judged apart.
+        slot = f"{attempt}:{ballot.name}"
+        if self.frozen is None:
+            return self._cached(ballot, slot) or self._live(ballot, slot)
+        found = {
+            item.id: ruling for item in ballot.items if (ruling := self.frozen.ruling(ballot, item))
+        }
+        missing = tuple(item for item in ballot.items if item.id not in found)
+        if not missing:
+            return Sourced(Judgment(ballot, list(found.values())), Origin.FROZEN)
+        if not self.updating:
+            raise self.frozen.miss(missing[0])
+        fresh = self._live(replace(ballot, items=missing), slot)
+        found |= {ruling.item.id: ruling for ruling in fresh.judgment.rulings}
+        replayed = frozenset(found) - {item.id for item in missing}
+        return replace(
+            fresh, judgment=Judgment(ballot, [found[i.id] for i in ballot.items], replayed)
+        )
+
+    def _live(self, ballot: Ballot, slot: str) -> Sourced:
+        poll = self._judge.poll(ballot)
+        self._notices += [f"a vote was discarded: {why}" for why in poll.discarded]
+        rulings = list(rulings_of(ballot, poll.votes))
+        with_words = self._policy.keeps_outputs  # reasoning and quotes repeat the output
+        votes = [
+            [r.answers, *((r.reasoning, r.span) if with_words else ("", None))] for r in rulings
+        ]
+        try:
+            self._cache.put_votes(slot, self._fingerprint(ballot), secrets.mask(votes))
+        except StoreError as error:
+            self._notices.append(f"the cache is off: {error}")
+        return Sourced(Judgment(ballot, rulings), Origin.LIVE, poll.model)
+
+    def _cached(self, ballot: Ballot, slot: str) -> Sourced | None:
+        try:
+            found = self._policy.replay and self._cache.get_votes(slot, self._fingerprint(ballot))
+        except StoreError:
+            return None  # storing the live votes will say so
+        if not found or self._policy.objection(found[1]):
+            return None
+        votes = zip(ballot.items, self._site.restore(found[0]), strict=True)
+        return Sourced(
+            Judgment(ballot, [Ruling(item, *vote) for item, vote in votes]), Origin.CACHE
+        )
+
+    def _fingerprint(self, ballot: Ballot) -> str:
+        spec = self._judge.spec
+        context = without_ignored(dict(ballot.background), spec)
+        asked = [prompt.system(ballot), prompt.user(replace(ballot, background=context))]
+        judge = provider_identity(self._judge.model.settings)
+        return jsontext.digest([asked, judge, spec.get("judgeParams"), spec.get("votes", 1)])

@@ -1,0 +1,3 @@
+"""heyllm-snap: history, baselines and frozen judgments. Private: use the command."""
+
+__all__: list[str] = []

@@ -1,0 +1,36 @@
+"""The heyllm-snap command."""
+
+import sys
+from typing import Any
+
+import click
+
+from heyllm_core import __version__
+from heyllm_core.cli import flags, lifecycle
+from heyllm_core.stream import reader, writer
+from heyllm_snap.record import Recorder
+
+
+@flags.command(flags.RECORD, "heyllm-lint | heyllm-exec | heyllm-snap record | heyllm-report")
+@click.argument("files", nargs=-1)
+def record(files: tuple[str, ...], **options: Any) -> int:
+    """Pass the stream on, keeping its history and, if asked, its baselines."""
+    flags.require_input(files)
+    whole = Recorder(writer.stdout, **options).consume(reader.read_lines(files))
+    return 0 if whole else lifecycle.NOT_VERIFIED
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["record"]:  # part of every run, so it loads nothing else
+        del sys.argv[1]
+        lifecycle.serve(record, stream=True)
+    from heyllm_snap.manage import COMMANDS
+
+    group = click.Group(
+        flags.SNAP,
+        {"record": record, **COMMANDS},
+        help="Keep and manage history, baselines and frozen judgments. Never calls a model.",
+        epilog=flags.example_text("heyllm-snap diff main ."),
+        context_settings=flags.CONTEXT,
+    )
+    lifecycle.serve(click.version_option(__version__, message="%(prog)s %(version)s")(group))

@@ -1,0 +1,54 @@
+"""Gathers new baselines during a run, and writes them once the stream has proved complete."""
+
+from pathlib import Path
+
+from heyllm_core.runtime.site import Site
+from heyllm_core.store import snapshots
+from heyllm_core.store.baselines import Baselines
+from heyllm_core.store.cache import keeps_outputs
+from heyllm_core.stream.records import Record, Status
+from heyllm_core.text.display import count
+
+
+class Freezer:
+    def __init__(self) -> None:
+        self._stores: dict[Path, Baselines] = {}
+        self._new: list[tuple[Baselines, Record]] = []
+        self._unchanged = self._cached = 0
+
+    def consider(self, result: Record, site: Site, setup: Record, *, freeze: bool) -> None:
+        if site.root not in self._stores:
+            self._stores[site.root] = Baselines(site.root / ".heyllm")
+        store = self._stores[site.root]
+        # Read on every run, so that a damaged baseline is found before it is needed.
+        old = store.get(result["id"])
+        if not freeze or result["status"] != Status.PASS:
+            return
+        passed = [a for a in result.get("attempts", ()) if a.get("status") == Status.PASS]
+        if result.get("cached") or not passed or passed[0].get("cached"):
+            self._cached += 1
+            return
+        new = setup | {key: passed[0][key] for key in ("score", "model") if key in passed[0]}
+        if keeps_outputs(site.case):
+            new["output"] = snapshots.output_of(passed[0])
+        if old and _essence(old, result) == _essence(new, result):
+            self._unchanged += 1
+        else:
+            self._new.append((store, store.pack(new)))
+
+    def commit(self) -> str:
+        """Write the baselines, and say what was done."""
+        for store, packed in self._new:
+            store.put(packed)
+        said = f"{count(len(self._new), 'baseline')} written, {self._unchanged:,} unchanged"
+        if self._cached:
+            said += (
+                f"; {count(self._cached, 'cached case')} left alone, since only a live pass counts"
+            )
+        return said
+
+
+def _essence(baseline: Record, result: Record) -> tuple[object, ...]:
+    """All but the output's text, which differs from run to run without anything having changed."""
+    setup = snapshots.setup_hash(baseline, result["resolved"])
+    return setup, "output" in baseline, *map(baseline.get, ("score", "model", "npm"))

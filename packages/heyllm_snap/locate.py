@@ -1,0 +1,66 @@
+"""Finds a store, and tells which kind it is."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from heyllm_core.errors import Refusal
+from heyllm_core.store import git
+from heyllm_core.suite.config_file import find_config
+from heyllm_snap import fakellm_store
+from heyllm_snap.entries import Entry, Store
+from heyllm_snap.fakellm_store import FakellmStore
+from heyllm_snap.own_store import OwnStore
+
+
+class Side(NamedTuple):
+    name: str
+    entries: list[Entry]
+
+
+def project_root() -> Path:
+    try:
+        return find_config(None).parent
+    except Refusal:
+        return Path.cwd()
+
+
+def open_store(given: str | None) -> Store:
+    """`given` is a store, a folder that holds one, or a .json file. By default, the project's."""
+    places = [Path(os.path.abspath(given))] if given else [project_root(), Path.cwd()]
+    for place in places:
+        if store := _store_in(place):
+            return store
+    raise Refusal(
+        f"no store at {os.path.relpath(places[0])}; make one with `heyllm run --update-baseline`, "
+        "`heyllm run --judgments update` or `heyllm-snap init`"
+    )
+
+
+def open_side(name: str, within: str | None) -> Side:
+    """One side of a diff: a path, or else the project's store as of a git ref."""
+    if os.path.exists(name):
+        store = open_store(name)
+        return Side(str(store.path), list(store.entries()))
+    root = project_root()
+    parts = [os.path.relpath(within, root)] if within else [".heyllm", str(fakellm_store.FOLDER)]
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            git.export(name, root, Path(scratch), parts)
+        except Refusal as error:
+            raise Refusal(f"'{name}' is no file or folder, and {error}") from error
+        store = _store_in(Path(scratch, parts[0] if within else "")) or OwnStore(Path(scratch))
+        return Side(name, list(store.entries()))
+
+
+def _store_in(place: Path) -> Store | None:
+    if place.is_file():
+        return OwnStore(place.parent) if place.name == "baseline.json" else FakellmStore(place)
+    for folder in (place / ".heyllm", place):
+        if OwnStore.is_at(folder) and ".fakellm" not in folder.parts:
+            return OwnStore(folder)
+    for folder in (place, place / "judgments", place / fakellm_store.FOLDER):
+        if (folder / "judgments.json").is_file():
+            return FakellmStore(folder / "judgments.json")
+    return None

@@ -1,0 +1,120 @@
+"""A .heyllm folder: baselines and frozen judgments."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from heyllm_core.store import files
+from heyllm_core.store.baselines import Baselines, shared_names
+from heyllm_core.store.judgments import Judgments
+from heyllm_core.stream.records import Record
+from heyllm_core.text import jsontext
+from heyllm_snap.entries import Entry, Findings
+
+
+class OwnStore:
+    has_cases = True
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._baselines = Baselines(path)
+        self._judgments = Judgments(path)
+
+    @staticmethod
+    def is_at(path: Path) -> bool:
+        if (path / "judgments" / "judgments.json").exists():  # that is a .fakellm folder
+            return False
+        return any((path / name).exists() for name in ("baselines", "judgments", "baseline.json"))
+
+    def entries(self) -> Iterator[Entry]:
+        loaded = map(self._baselines.load, files.case_files(self._baselines.folder))
+        for baseline in (self._baselines.from_npm | {b["id"]: b for b in loaded}).values():
+            yield _baseline_entry(baseline)
+        for path in files.case_files(self._judgments.folder):
+            case_id, verdicts = self._judgments.load(path)
+            yield from (_verdict_entry(case_id, verdict) for verdict in verdicts)
+
+    def verify(self) -> Findings:
+        checks = [(path, self._check_baseline) for path in files.case_files(self._baselines.folder)]
+        checks += [
+            (path, self._check_judgments) for path in files.case_files(self._judgments.folder)
+        ]
+        total, problems, unreadable = 0, [], False
+        for path, check in [(self._baselines.npm_file, self._check_npm), *checks]:
+            try:
+                number, found = check(path)
+            except files.Unreadable as error:
+                problems.append(str(error))
+                unreadable = True
+            else:
+                total += number
+                problems += [f"{path.relative_to(self.path)}: {problem}" for problem in found]
+        return Findings(total, list(dict.fromkeys(problems)), unreadable)
+
+    def _check_npm(self, _: Path) -> tuple[int, list[str]]:
+        return len(self._baselines.from_npm), []
+
+    def _check_baseline(self, path: Path) -> tuple[int, list[str]]:
+        return 1, _misplaced(path, self._baselines.load(path)["id"])
+
+    def _check_judgments(self, path: Path) -> tuple[int, list[str]]:
+        case_id, verdicts = self._judgments.load(path)
+        problems = _misplaced(path, case_id)
+        for verdict in verdicts:
+            votes, name = verdict["votes"], verdict["item"]
+            if verdict["verdict"] not in ("pass", "fail"):
+                problems.append(f"the verdict on {name} is neither pass nor fail")
+            elif not votes or any(isinstance(vote, str | list | dict) for vote in votes):
+                problems.append(f"the votes on {name} are not numbers or booleans")
+            elif all(vote is (verdict["verdict"] == "fail") for vote in votes):
+                problems.append(
+                    f"the verdict on {name} contradicts its votes, which are what counts"
+                )
+        if len({verdict["fingerprint"] for verdict in verdicts}) < len(verdicts):
+            problems.append("two verdicts have one fingerprint")
+        return len(verdicts), problems
+
+    def remove(self, doomed: list[Entry]) -> None:
+        by_case = defaultdict(set)
+        for entry in doomed:
+            if entry.verdict is None:
+                files.case_file(self._baselines.folder, entry.case or "").unlink(missing_ok=True)
+            else:
+                by_case[entry.case or ""].add(entry.fingerprint)
+        for case_id, gone in by_case.items():
+            kept = [v for v in self._judgments.get(case_id) if v["fingerprint"] not in gone]
+            self._judgments.put(case_id, kept)
+
+    def unused_shared_files(self, doomed: list[Entry]) -> list[Path]:
+        """Those that no baseline will refer to once the `doomed` are gone."""
+        gone = {entry.case for entry in doomed if entry.verdict is None}
+        packed = (files.read(path, id=str) for path in files.case_files(self._baselines.folder))
+        used = {name for each in packed if each["id"] not in gone for name in shared_names(each)}
+        return [
+            p for p in sorted(self._baselines.shared_folder.glob("*.json")) if p.stem not in used
+        ]
+
+
+def _misplaced(path: Path, case_id: str) -> list[str]:
+    right = files.case_file(path.parent.parent, case_id)
+    return [] if path == right else [f"no run will find it; {case_id} belongs in {right.name}"]
+
+
+def _baseline_entry(baseline: Record) -> Entry:
+    fingerprint, providers = jsontext.digest(baseline), baseline["providers"]
+    settings = providers.get("subject") or providers.get("judge") or {}
+    model = str(settings.get("model") or settings.get("function") or settings.get("command") or "")
+    record = {"type": "baseline", "case": baseline["id"], "fingerprint": fingerprint, **baseline}
+    return Entry(fingerprint, model, record, baseline["id"])
+
+
+def _verdict_entry(case_id: str, verdict: Record) -> Entry:
+    """Under fakellm's field names, so that one script can read either store."""
+    names = {"model": "judge_model", "excerpt": "response_excerpt"}
+    record = {
+        "type": "judgment",
+        "case": case_id,
+        **{names.get(k, k): v for k, v in verdict.items()},
+    }
+    fields = (verdict[key] for key in ("criterion", "verdict", "item"))
+    return Entry(verdict["fingerprint"], verdict["model"], record, case_id, *fields)

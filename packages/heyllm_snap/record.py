@@ -1,0 +1,120 @@
+"""`heyllm-snap record`: passes the stream on unchanged, and remembers it."""
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from heyllm_core.cli import lifecycle
+from heyllm_core.cli.flags import SNAP
+from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.providers.types import Usage
+from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.store import snapshots
+from heyllm_core.store.history import History, Visit
+from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.stream.audit import Audit
+from heyllm_core.stream.passage import Passage
+from heyllm_core.stream.reader import Line
+from heyllm_core.stream.records import Record, Status, notice
+from heyllm_core.stream.writer import Writer
+from heyllm_core.text.jsontext import is_number
+from heyllm_snap.freezer import Freezer
+
+_BATCH = 500
+
+
+class Recorder:
+    def __init__(self, out: Writer, *, root: str | None, update_baseline: bool) -> None:
+        self._out = out
+        self._sites = Sites(root)
+        self._updating = update_baseline
+        self._freezer = Freezer()
+        self._audit = Audit()
+        self._visits: dict[Path, list[Visit]] = {}
+        self._run = ""
+        self._warned = False
+
+    def consume(self, lines: Iterable[Line]) -> bool:
+        """Handle a whole stream. False if an earlier tool said in it that it had failed."""
+        passage = Passage(lines)
+        end = None  # held back, so that nothing that we have to say comes after it
+        try:
+            with lifecycle.patience(seconds=3):
+                for record, raw in passage:
+                    if end:
+                        self._out.forward(end)
+                    end = raw if record["type"] == "end" else None
+                    if end is None:
+                        self._out.forward(raw)
+                    self._note(record, raw)
+        finally:
+            self._flush()
+        if self._updating:
+            self._update()
+        if end:
+            self._out.forward(end)
+        return not passage.upstream_failed
+
+    def _note(self, record: Record, raw: bytes) -> None:
+        if self._updating:
+            self._audit.add(Line(raw, record))
+        if record["type"] == "start":
+            self._run = record["run"]
+        if (
+            record["type"] != "result"
+            or not {"root", "layer", "spec"} <= record.get("case", {}).keys()
+        ):
+            return
+        site = self._sites.of(record["case"])
+        setup = _setup(record, site)
+        if setup:
+            self._freezer.consider(record, site, setup, freeze=self._updating)
+        visits = self._visits.setdefault(site.root, [])
+        visits.append(_visit(record, self._run, setup))
+        if len(visits) >= _BATCH:
+            self._flush()
+
+    def _flush(self) -> None:
+        while self._visits:
+            root, visits = self._visits.popitem()
+            try:
+                if root.is_dir():  # a stream may come from another machine
+                    History(store_at(root)).add(visits)
+            except StoreError as error:
+                if not self._warned:
+                    self._out.write(notice("warning", f"no history was kept: {error}", tool=SNAP))
+                self._warned = True
+
+    def _update(self) -> None:
+        self._audit.finish()
+        if not self._audit.complete:
+            raise Refusal("no baseline was updated, since the stream is incomplete")
+        self._out.write(notice("info", self._freezer.commit(), tool=SNAP))
+
+
+def _setup(result: Record, site: Site) -> Record | None:
+    if not result["case"].get("providers") or "resolved" not in result:
+        return None
+    try:
+        return snapshots.setup_of(result, site)
+    except Unverified:  # its provider needs a variable that is not set here
+        return None
+
+
+def _visit(result: Record, run: str, setup: Record | None) -> Visit:
+    attempts = result.get("attempts", [])
+    statuses = [attempt.get("status") for attempt in attempts]
+    passes = statuses.count(Status.PASS)
+    return Visit(
+        result["id"],
+        run,
+        time.time(),
+        result["status"],
+        result.get("cached", False),
+        passes,
+        passes + statuses.count(Status.FAIL),
+        Usage.from_record(result.get("usage", {})).tokens,
+        next((str(attempt["model"]) for attempt in attempts if "model" in attempt), None),
+        result["score"] if is_number(result.get("score")) else None,
+        snapshots.setup_hash(setup, result["resolved"]) if setup else None,
+    )

@@ -1,0 +1,243 @@
+import copy
+import sqlite3
+
+import pytest
+
+from harness.judges import as_reply, last_message
+from harness.project import layer
+from harness.servers import Response, chat
+
+RUBRIC = [{"id": "kind", "question": "Is it kind?"}]
+ASKS = {"system": "Today is 1 May.", "prompt": "hi", "expect": {"text": "reply"}}
+REDUCER = "def reduce(state, call): return {'n': state.get('n', 0) + %d}"
+
+
+@pytest.fixture
+def world(project, serve):
+    """A subject whose every reply differs, and a judge. Both can be told what to say."""
+
+    class World:
+        word, score = "reply", 9
+
+        def __init__(self):
+            self.subject = serve(self.answer)
+            self.judge = serve(lambda request: as_reply(self.score, request))
+            self.providers = {"s": self.subject.provider(), "j": self.judge.provider()}
+
+        def answer(self, request):
+            if self.word is None:
+                return Response("down", 503)
+            calls = [("open", {})] if last_message(request) == "open it" else []
+            return chat(f"{self.word} #{len(self.subject.requests)}", calls=calls)
+
+        def run(self, layers, *flags, env=None, **config):
+            project.suite(*layers, **{"providers": self.providers, **config})
+            before = len(self.subject.requests) + len(self.judge.requests)
+            ran = project.run(*flags, env=env)
+            ran.calls = len(self.subject.requests) + len(self.judge.requests) - before
+            return ran
+
+    return World()
+
+
+def llm(cases, **keys):
+    return [layer("llm", cases, provider="s", **keys)]
+
+
+def judged(**keys):
+    return [
+        layer(
+            "judge",
+            {"j": {"input": {"prompt": "hi"}, "rubric": RUBRIC, **keys}},
+            subject="s",
+            judge="j",
+        )
+    ]
+
+
+def outcomes(ran):
+    return {name: (result["status"], result["cached"]) for name, result in ran.results.items()}
+
+
+def test_an_unchanged_suite_makes_no_call_and_an_edited_reducer_is_applied_afresh(project, world):
+    project.write("r.py", REDUCER % 1)
+    talk = {
+        "conversation": [{"user": "open it", "expect": {"state": {"n": n}}} for n in (1, 2)],
+        "tools": [{"name": "open"}],
+        "toolResponses": {"open": "done"},
+        "dispatch": {"module": "r.py"},
+    }
+    cases = {
+        "plain": {**ASKS, "repeat": 3},
+        "talk": talk,
+        "criteria": {**ASKS, "expect": {"satisfies": "x"}},
+    }
+    world.judge.answer = lambda r: as_reply("satisfies" in r.text or 9, r)
+    written = layer(
+        "judge", {"written": {"output": "x", "rubric": RUBRIC, "votes": 3}}, "w", judge="j"
+    )
+    layers = [*llm(cases, judge="j"), *judged(), written]
+    first = world.run(layers)
+    second = world.run(layers, "--changed-only")
+    assert (first.calls, second.calls) == (14, 0)
+    assert set(outcomes(second).values()) == {("pass", True)}
+    assert second.out.splitlines()[-1] == "PASS: 5 cached"
+    texts = [
+        [attempt["text"] for attempt in ran.results["plain"]["attempts"]] for ran in (first, second)
+    ]
+    assert texts[0] == texts[1] and len(set(texts[0])) == 3
+    assert second.results["j"]["score"] == 9
+    assert '"runs":2' not in project.sh("heyllm doctor --json").out
+
+    project.write("r.py", REDUCER % 5)
+    third = world.run(layers, "--changed-only")
+    assert (third.calls, outcomes(third)["talk"]) == (0, ("fail", True))
+
+
+def test_whatever_changes_what_is_sent_means_a_call_and_changed_checks_do_not(project, world):
+    changes = {
+        "system": {"system": "Today is 2 May."},
+        "prompt": {"prompt": "ho"},
+        "tools": {"tools": [{"name": "t"}]},
+        "toolResponses": {"toolResponses": {"t": 1}},
+        "params.temperature": {"params": {"temperature": 1}},
+        "model": {"provider": "other model"},
+        "baseUrl": {"provider": "other url"},
+        "args": {"provider": "other args"},
+        "1 of 2": {"repeat": 2},
+        "older than": {"maxCacheAgeDays": 0},
+    }
+    free = {
+        "ignored": {"system": "Today is 2 May."},
+        "expect": {"expect": {"text": "something else"}},
+        "passRate": {"passRate": 0.5},
+        "timeout": {"provider": "more patient"},
+    }
+    say = {"kind": "command", "command": "echo"}
+    world.providers |= {
+        "other model": world.subject.provider(model="m2"),
+        "other url": world.subject.provider(baseUrl=world.subject.url + "/v2"),
+        "more patient": world.subject.provider(timeoutMs=99_000),
+        "args": say | {"args": ["reply"]},
+        "other args": say | {"args": ["reply", "2"]},
+    }
+    before = {name: dict(ASKS) for name in changes | free}
+    before["args"]["provider"] = "args"
+    before["ignored"]["fingerprintIgnore"] = [r"^Today is .*$"]
+    canary = layer("llm", {"canary": ASKS}, "canary", provider="s")
+    world.run([*llm(before), canary])
+    after = {name: before[name] | change for name, change in (changes | free).items()}
+    ran = world.run([*llm(after), canary], "--changed-only", "--always", "canary")
+    for name in changes:
+        assert not ran.results[name]["cached"]
+        assert name in ran.results[name]["reason"]
+    assert {name: outcomes(ran)[name] for name in [*free, "canary"]} == {
+        **dict.fromkeys(free, ("pass", True)),
+        "expect": ("fail", True),
+        "canary": ("pass", False),
+    }
+    assert "(changed: system)" in ran.out
+    assert world.run([canary], "--changed-only", "--always", "canray").code == 2
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_a_red_case_is_never_green_from_the_cache(world, keep):
+    layers, settings = [*llm({"a": ASKS}), *judged()], {"changedOnly": {"cacheOutputs": keep}}
+    world.run(layers, settings=settings)
+    assert set(outcomes(world.run(layers, "--changed-only", settings=settings)).values()) == {
+        ("pass", True)
+    }
+    world.word, world.score = "worse", 2
+    world.run(layers, settings=settings)
+    assert set(world.run(layers, "--changed-only", settings=settings).statuses.values()) == {"fail"}
+
+
+def test_a_judge_that_moved_stays_inconclusive_from_the_cache(world):
+    layers = [
+        layer(
+            "judge",
+            {"j": {"output": "x", "rubric": RUBRIC, "reliability": {"minRuns": 2}}},
+            judge="j",
+        )
+    ]
+    for world.score in (2, 9):
+        world.run(layers)
+    ran = world.run(layers, "--changed-only")
+    assert (ran.calls, ran.statuses) == (0, {"j": "inconclusive"})
+
+
+def test_thresholds_apply_to_cached_votes_and_a_new_question_asks_only_the_judge(world):
+    world.run(judged())
+    stricter = world.run(judged(threshold=9.5), "--changed-only")
+    assert (stricter.calls, outcomes(stricter)) == (0, {"j": ("fail", True)})
+    reworded = world.run(
+        judged(rubric=[{"id": "kind", "question": "Is it warm?"}]), "--changed-only"
+    )
+    assert (reworded.calls, outcomes(reworded)) == (1, {"j": ("pass", False)})
+
+
+def test_an_outage_or_an_empty_reply_is_not_cached(world):
+    layers = llm({"a": {"prompt": "hi", "expect": {"text": {"$notContains": "x"}}}})
+    world.subject.answer = lambda _: chat("")
+    assert world.run(layers).code == 2
+    world.subject.answer, world.word = world.answer, None
+    assert world.run(layers, "--changed-only").calls == 1
+    world.word = "reply"
+    assert outcomes(world.run(layers, "--changed-only")) == {"a": ("pass", False)}
+
+
+def test_without_cache_outputs_no_reply_is_stored_anywhere(project, world):
+    world.word = "reply PRIVATE"
+    world.judge.answer = lambda _: chat('{"reasoning": "It says PRIVATE", "scores": {"kind": 9}}')
+    layers, settings = [*llm({"a": ASKS}), *judged()], {"changedOnly": {"cacheOutputs": False}}
+    world.run(layers, "--update-baseline", "--judgments", "update", settings=settings)
+    stored = [path.read_bytes() for path in (project.path / ".heyllm").rglob("*") if path.is_file()]
+    assert len(stored) > 3
+    assert not [data for data in stored if b"PRIVATE" in data]
+    layers = copy.deepcopy(layers)
+    layers[0]["cases"][0]["expect"] = {"text": "PRIVATE"}
+    ran = world.run(layers, "--changed-only", settings=settings)
+    assert outcomes(ran) == {"a": ("pass", False), "j": ("pass", True)}
+    assert ran.results["j"]["score"] == 9
+
+
+def test_a_cached_leak_is_masked_and_still_caught(project, world):
+    world.word, env = "reply hunter2hunter2", {"DB_PASSWORD": "hunter2hunter2"}
+    world.run(llm({"a": ASKS}, env=["DB_PASSWORD"]), "--update-baseline", env=env)
+    assert not [p for p in project.path.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]
+    forbids = {**ASKS, "expect": {"text": {"$notContains": "{{DB_PASSWORD}}"}}}
+    ran = world.run(llm({"a": forbids}, env=["DB_PASSWORD"]), "--changed-only", env=env)
+    assert outcomes(ran) == {"a": ("fail", True)}
+    assert world.run(llm({"a": ASKS}), "--changed-only").statuses == {"a": "unverified"}
+
+
+def test_exec_fingerprints_and_edited_provider_code(project, world):
+    project.write("same", "1")
+    project.write("moves", "1")
+    project.write("bot.py", "def ask(request): return 'reply'")
+    world.providers["py"] = {"kind": "python", "function": "bot:ask"}
+    prints = {"same": "cat same", "moves": "cat moves", "broken": "echo 1; false", "silent": "true"}
+    cases = {name: {"command": "true", "fingerprint": script} for name, script in prints.items()}
+    cases |= {"none": {"command": "true"}, "red": {"command": "false", "fingerprint": "cat same"}}
+    layers = [layer("exec", cases, gate=False), *llm({"py": {**ASKS, "provider": "py"}})]
+    world.run(layers)
+    project.write("moves", "2")
+    project.write("bot.py", "def ask(request): return 'edited'")
+    ran = world.run(layers, "--changed-only")
+    assert [name for name, result in ran.results.items() if result["cached"]] == ["same"]
+    assert ran.statuses["py"] == "fail"
+    assert "fingerprint command is broken" in ran.says("broken")
+
+
+def test_every_run_keeps_history(project, world):
+    world.run(llm({"a": {**ASKS, "repeat": 2}}))
+    world.word = "worse"
+    world.run(llm({"a": ASKS}))
+    with sqlite3.connect(project.path / ".heyllm/local/store.sqlite") as db:
+        rows = db.execute(
+            "SELECT case_id, status, passes, attempts, tokens, model FROM history ORDER BY at"
+        )
+        assert list(rows) == [
+            ("llm/a", "pass", 2, 2, 30, "m-1"),
+            ("llm/a", "fail", 0, 1, 15, "m-1"),
+        ]
