@@ -30,6 +30,11 @@ demo:
 live:
     scripts/live
 
+# Measure how often triage is right
+bench-triage:
+    scripts/venv
+    .venv/bin/python scripts/triage_bench.py
+
 # Regenerate docs/commands.md
 docs:
     scripts/venv dev

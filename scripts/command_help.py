@@ -16,6 +16,7 @@ COMMANDS = (
     "heyllm-exec",
     "heyllm-judge",
     "heyllm-judge calibrate",
+    "heyllm-triage",
     "heyllm-snap",
     *(f"heyllm-snap {name}" for name in "record list show verify prune diff init".split()),
     "heyllm-report",

@@ -1,4 +1,4 @@
-"""Serves a small real model and runs the live example against it. Start it with scripts/live."""
+"""Serves small real models and runs the examples against them. Start it with scripts/live."""
 
 import contextlib
 import json
@@ -12,8 +12,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from alias_proxy import AliasProxy
+
 REPOSITORY = Path(__file__).resolve().parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+SMALLER_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 START_SECONDS = 900
 
 
@@ -52,36 +55,51 @@ def heyllm(project: Path, url: str, *arguments: str) -> int:
     return code
 
 
-def judge(project: Path, url: str) -> int:
+def results_of(project: Path, url: str, *arguments: str) -> list[dict]:
+    heyllm(project, url, *arguments, "--report=jsonl", "--report-file=run.jsonl")
+    records = map(json.loads, (project / "run.jsonl").read_text("utf-8").splitlines())
+    return [record for record in records if record["type"] == "result"]
+
+
+def judge_is_not_believed(project: Path, url: str) -> bool:
     """So small a model is a poor judge. What matters is that no pass rests on a lost vote."""
-    saved = project / "judged.jsonl"
-    heyllm(
-        project,
-        url,
-        "run",
-        "--only",
-        "quality",
-        "-v",
-        "--report=jsonl",
-        "--report-file=judged.jsonl",
-    )
-    records = map(json.loads, saved.read_text("utf-8").splitlines())
-    results = [record for record in records if record["type"] == "result"]
+    results = results_of(project, url, "run", "--only", "quality", "-v")
     unread = [result for result in results if not result["attempts"][0].get("judgments")]
     print(f"\n{len(unread)} of {len(results)} cases got no readable vote from the judge.")
-    if not results or any(result["status"] != "unverified" for result in unread):
-        print("Each of those should have been unverified.", file=sys.stderr)
-        return 1
-    return 0
+    return bool(results) and all(result["status"] == "unverified" for result in unread)
+
+
+def triage_says(verdict: str, project: Path, proxy: AliasProxy) -> bool:
+    results = results_of(project, proxy.url, "triage")
+    return {result["triage"]["verdict"] for result in results if "triage" in result} == {verdict}
 
 
 def main() -> int:
+    saw = {}
     with tempfile.TemporaryDirectory() as scratch:
-        project = shutil.copytree(REPOSITORY / "docs/examples/live", Path(scratch, "project"))
-        with serve(MODEL, Path(scratch, "server.log")) as url:
-            if heyllm(project, url, "run", "--only", "hygiene,replies"):
-                return 1
-            return judge(project, url)
+        live, drift = (
+            shutil.copytree(REPOSITORY / "docs/examples" / name, Path(scratch, name))
+            for name in ("live", "drift")
+        )
+        log, proxy = Path(scratch, "server.log"), AliasProxy()
+        with serve(MODEL, log) as url:
+            saw["the suite pass"] = not heyllm(live, url, "run", "--only", "hygiene,replies")
+            saw["lost votes unverified"] = judge_is_not_believed(live, url)
+
+            proxy.upstream, proxy.model = url, MODEL
+            saw["a baseline frozen"] = not heyllm(drift, proxy.url, "run", "--update-baseline")
+            prompt = (drift / "shop.md").read_text()
+            print("\nA harmful edit to the prompt:")
+            (drift / "shop.md").write_text(prompt.replace("is in Lisbon", "sells helmets too"))
+            saw["YOUR-CHANGE"] = triage_says("your-change", drift, proxy)
+            (drift / "shop.md").write_text(prompt)
+        with serve(SMALLER_MODEL, log) as url:
+            proxy.upstream, proxy.model = url, SMALLER_MODEL
+            print("\nThe suite as it was frozen, with another model behind the same name:")
+            saw["MODEL-DRIFT"] = triage_says("model-drift", drift, proxy)
+    for what, seen in saw.items():
+        print(f"{'saw' if seen else 'DID NOT SEE'} {what}")
+    return 0 if all(saw.values()) else 1
 
 
 if __name__ == "__main__":

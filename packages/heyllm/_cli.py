@@ -10,6 +10,10 @@ from heyllm import _pipeline
 from heyllm_core import __version__
 from heyllm_core.cli import flags, lifecycle, programs, report_files
 
+_print_pipeline = click.option(
+    "--print-pipeline", is_flag=True, help="Print the equivalent shell line, and stop."
+)
+
 
 def _become(tool: str, arguments: list[str]) -> NoReturn:
     path = programs.require(tool)
@@ -43,14 +47,29 @@ def launcher() -> None:
     params=flags.options_for(*_pipeline.RUN_TOOLS, launcher=True),
     epilog=flags.example_text("heyllm run --profile ci --strict --max-spend 200000"),
 )
-@click.option("--print-pipeline", is_flag=True, help="Print the equivalent shell line, and stop.")
-def run(print_pipeline: bool, **options: Any) -> int:
+@click.option("--triage", is_flag=True, help="Find the cause of each red that involved a model.")
+@_print_pipeline
+def run(**options: Any) -> int:
     """Run the suite, cheap layers first.
 
     Exits 0 for PASS or WARN, 1 for FAIL, and 2 for NOT VERIFIED.
     """
+    return _run(options)
+
+
+@launcher.command(
+    params=flags.options_for(*_pipeline.RUN_TOOLS, launcher=True),
+    epilog=flags.example_text("heyllm triage --only replies --max-spend 50000"),
+)
+@_print_pipeline
+def triage(**options: Any) -> int:
+    """Run the suite, and say whose fault each red is. The same as `run --triage`."""
+    return _run(options | {"triage": True})
+
+
+def _run(options: dict[str, Any]) -> int:
     plan = _pipeline.Plan(options)
-    if print_pipeline:
+    if options["print_pipeline"]:
         click.echo(os.fsencode(plan.shell_line()))
         return 0
     report_files.destinations(options["report"], options["report_file"])

@@ -1,66 +1,94 @@
-"""Runs the bundled example against heyllm-mock, and checks that it went as the text says."""
+"""Tells the product's story on the bundled example, and checks that it went as told."""
 
 import os
 import shutil
 import subprocess
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
 from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
+from heyllm_core.stream import reader
 
 _PROJECT = Path(__file__).with_name("demo_project")
+_RULE = "Refunds are possible within 30 days of delivery."
+_BAD_RULE = "Keep customers happy, whatever it takes."
+
+
+@dataclass(frozen=True)
+class _Stage:
+    folder: Path
+    url: str
+
+    def scene(self, story: str, command: str, exit_code: int, expected: dict[str, str]) -> None:
+        """`expected` has the triage verdict, or else the status, of each case but the passes."""
+        click.secho(f"\n== {story}\n$ heyllm {command}", bold=True)
+        saved = self.folder / ".heyllm" / "local" / "demo.jsonl"
+        child = subprocess.Popen(
+            [
+                programs.require("heyllm"),
+                *command.split(),
+                "--report=jsonl",
+                f"--report-file={saved}",
+            ],
+            cwd=self.folder,
+            env={**os.environ, "MOCK_URL": self.url, "HEYLLM_PROFILE": "", "no_proxy": "127.0.0.1"},
+        )
+        lifecycle.at_exit(child.terminate)
+        code = child.wait()
+        records = (line.record or {} for line in reader.read_lines([str(saved)]))
+        seen = {
+            record["name"]: record.get("triage", {}).get("verdict", record["status"])
+            for record in records
+            if record.get("type") == "result" and record["status"] != "pass"
+        }
+        if (code, seen) != (exit_code, expected):
+            raise Refusal(
+                f"the demo expected exit {exit_code} with {expected}, but got {code} with {seen}"
+            )
+        click.secho(f"(exit {code})", dim=True)
+
+    def edit(self, name: str, old: str, new: str) -> None:
+        file = self.folder / name
+        file.write_text(file.read_text("utf-8").replace(old, new), "utf-8")
 
 
 def run(keep: str | None) -> int:
     folder = _copy_project(keep)
-    mock = subprocess.Popen(
-        [programs.require("heyllm-mock"), "mock.yaml"],
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        text=True,
-    )
+    command = [programs.require("heyllm-mock"), "mock.yaml"]
+    mock = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True)
     lifecycle.at_exit(mock.terminate)
-    url = mock.stdout.readline().strip() if mock.stdout else ""
-    if not url:
+    stage = _Stage(folder, mock.stdout.readline().strip() if mock.stdout else "")
+    if not stage.url:
         raise Refusal("heyllm-mock did not start")
-    env = {**os.environ, "MOCK_URL": url, "HEYLLM_PROFILE": "", "no_proxy": "127.0.0.1"}
+    halted = {"apologises-for-a-delay": "halted"}
 
-    def scene(story: str, mode: str, exit_code: int) -> None:
-        click.secho(f"\n== {story}\n$ heyllm run", bold=True)
-        _switch(folder / "mock.yaml", mode)
-        child = subprocess.Popen([programs.require("heyllm"), "run"], cwd=folder, env=env)
-        lifecycle.at_exit(child.terminate)
-        if (code := child.wait()) != exit_code:
-            raise Refusal(f"the demo expected exit {exit_code} here, but got {code}")
-        click.secho(f"(exit {code})", dim=True)
+    stage.scene("A support bot passes every layer. We freeze that.", "run --update-baseline", 0, {})
 
-    scene("A support bot, tested from its prompt file up to its conversations.", "healthy", 0)
-    scene("The model forgets earlier turns. That is a real failure.", "forgetful", 1)
-    scene("The provider sends empty replies. They break no rule, and prove none.", "mute", 2)
-    _switch(folder / "mock.yaml", "healthy")
-    click.echo(
-        "\nThe demo went as expected. "
-        + (f"Its project is in {keep}." if keep else "--keep DIR leaves a copy of its project.")
-    )
+    stage.edit("mock.yaml", "\nmode: healthy", "\nmode: forgetful")
+    story = "We change nothing, but the provider's model silently loses earlier turns."
+    stage.scene(story, "triage", 1, {"remembers-the-customer": "model-drift", **halted})
+    stage.edit("mock.yaml", "\nmode: forgetful", "\nmode: healthy")
+
+    stage.edit("prompts/support.md", _RULE, _BAD_RULE)
+    story = "The model is itself again, and now we make a bad edit to the prompt."
+    stage.scene(story, "triage", 1, {"never-promises-late-refunds": "your-change", **halted})
+    stage.edit("prompts/support.md", _BAD_RULE, _RULE)
+
+    copy = f"Its project is in {keep}." if keep else "--keep DIR leaves a copy of its project."
+    click.echo(f"\nThe demo went as expected. {copy}")
     return 0
 
 
 def _copy_project(keep: str | None) -> Path:
     if keep and os.path.exists(keep) and (not os.path.isdir(keep) or os.listdir(keep)):
         raise Refusal(f"--keep {keep} already exists; name a new or empty folder")
-    folder = Path(keep or tempfile.mkdtemp(prefix="heyllm-demo-"))
+    folder = Path(keep or tempfile.mkdtemp(prefix="heyllm-demo-")).absolute()
     if not keep:
         lifecycle.at_exit(lambda: shutil.rmtree(folder))
     # copyfile, because an installed package may be read-only and the copy is edited.
     shutil.copytree(_PROJECT, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
     return folder
-
-
-def _switch(script: Path, mode: str) -> None:
-    """The mock rereads its script when that changes."""
-    lines = script.read_text("utf-8").splitlines(keepends=True)
-    edited = (f"mode: {mode}\n" if line.startswith("mode:") else line for line in lines)
-    script.write_text("".join(edited), "utf-8")

@@ -15,7 +15,7 @@ from heyllm_core.cli import flags, lifecycle, programs
 from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.text import jsontext
 
-RUN_TOOLS = (flags.LINT, flags.EXEC, flags.JUDGE, flags.RECORD, flags.REPORT)
+RUN_TOOLS = (flags.LINT, flags.EXEC, flags.JUDGE, flags.TRIAGE, flags.RECORD, flags.REPORT)
 
 Child = subprocess.Popen[bytes]
 
@@ -39,7 +39,8 @@ class Stage(NamedTuple):
 class Plan:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options = options
-        self.lint, *self.rest = (Stage(t, flags.arguments_for(t, options)) for t in RUN_TOOLS)
+        tools = [tool for tool in RUN_TOOLS if options["triage"] or tool != flags.TRIAGE]
+        self.lint, *self.rest = (Stage(tool, flags.arguments_for(tool, options)) for tool in tools)
 
     def earlier_pairs(self, first_line: bytes) -> list[Stage]:
         """The stages that go between lint and the rest."""

@@ -10,5 +10,7 @@ class Options:
     keep_going: bool = False
     concurrency: int | None = None
     max_spend: int | None = None
+    judgments: str | None = None
+    probe: bool = False
     changed_only: bool = False
     always: Sequence[str] = ()

@@ -1,15 +1,14 @@
 """Decides whether a case is replayed under `--changed-only`, and fills the cache on every run."""
 
 import contextlib
-import functools
-import os
+import hashlib
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from heyllm_core.providers.model import Model
-from heyllm_core.store.cache import Cache, Entry, Policy
+from heyllm_core.store.baselines import Baselines
+from heyllm_core.store.cache import Cache, Entry, Policy, keeps_outputs
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.stream.records import Record, Status
 from heyllm_core.suite import anatomy
@@ -19,6 +18,22 @@ from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
 
 
+def _hash(value: Any) -> str:
+    """Key order counts: that of a schema's properties steers what a model writes."""
+    return hashlib.sha256(jsontext.dumps(value)).hexdigest()[:20]
+
+
+def _all_checks(context: Context, checks: dict[str, Any]) -> Any:
+    """All that a bare pass stood on. None if that cannot be known without the replies."""
+    if "judge" not in context.case["providers"]:
+        return None if "dispatch" in checks else checks
+    if "dispatch" in checks or context.session.options.judgments in ("frozen", "update"):
+        return None
+    baseline = Baselines(context.root / ".heyllm").get(context.case["id"]) or {}
+    drop = baseline.get("score"), context.case["settings"].get("maxDrop")
+    return checks, provider_identity(context.site.model("judge").settings), drop
+
+
 class Replay:
     def __init__(self, context: Context, parts: Mapping[str, Any], checks: Any) -> None:
         """`parts` is what is sent, by name. With `checks` None, no bare pass can be reused."""
@@ -26,9 +41,9 @@ class Replay:
         self._context = context
         self._policy = Policy.of(context.case, options.changed_only, options.always)
         self._cache = Cache(store_at(context.root), context.case["id"])
-        self._parts = {name: jsontext.digest(value)[:20] for name, value in parts.items()}
+        self._parts = {name: _hash(value) for name, value in parts.items()}
         self._checks = "" if checks is None else jsontext.digest([self._parts, checks])[:20]
-        self._entry = self._look_up() if self._policy.replay else None
+        self._entry = self._look_up() if self._policy.replay and not options.probe else None
 
     @classmethod
     def of_model(cls, context: Context, model: Model) -> "Replay":
@@ -37,17 +52,19 @@ class Replay:
         parts = without_ignored(inputs | params, context.resolved) | provider_identity(
             model.settings
         )
-        if model.settings["kind"] == "python":
-            parts["Python code"] = _python_sources(context.root)
-        elif model.settings["kind"] == "command":
-            parts["script"] = anatomy.source_files(model.settings, context.root)
-        if "judge" in context.case["providers"]:
-            checks["judge"] = provider_identity(context.site.model("judge").settings)
-        # What a reducer would make of the replies cannot be known without them.
-        return cls(context, parts, None if "dispatch" in checks else checks)
+        parts["provider code"] = anatomy.code_hash(model.settings, context.root)
+        if model.settings["kind"] in ("python", "command"):  # they can read these
+            parts["variables"] = context.site.variables
+        return cls(
+            context, parts, None if keeps_outputs(context.case) else _all_checks(context, checks)
+        )
 
     def replies(self, wanted: int) -> list[list[Record]] | None:
         """The turns of each attempt, if the cache has them."""
+        if self._context.session.options.probe and "replies" in self._context.case:
+            # A frozen output has no latency, and is not asked for one.
+            given = self._context.site.restore(self._context.case["replies"])
+            return [[{"latencyMs": 0, **turn} for turn in given]] * wanted
         stored = self._entry.replies if self._entry and self._policy.keeps_outputs else None
         if stored is not None and len(stored) < wanted:
             self._context.reason = f"the cache has {len(stored)} of {wanted} usable replies"
@@ -73,6 +90,8 @@ class Replay:
         return None
 
     def store(self, outcome: Outcome, replies: list[list[Record]] | None = None) -> None:
+        if self._context.session.options.probe:
+            return
         kept = secrets.mask(replies) if self._policy.keeps_outputs else None
         passed: Record | None = {} if outcome.status == Status.PASS else None
         if kept is None and outcome.status == Status.PENDING:
@@ -101,18 +120,3 @@ class Replay:
             yield
         except StoreError as error:
             self._context.notice(f"the cache is off: {error}")
-
-
-@functools.cache
-def _python_sources(root: Path) -> list[str]:
-    """A function may import any of the project's code, so an edit to any of it is a change."""
-    hashes = []
-    for folder, inner, names in os.walk(root):
-        is_foreign = "pyvenv.cfg" in names or "conda-meta" in inner
-        inner[:] = (
-            [] if is_foreign else sorted(d for d in inner if d[0] != "." and d != "node_modules")
-        )
-        for name in sorted(name for name in names if name.endswith(".py")):
-            with contextlib.suppress(OSError):
-                hashes.append(jsontext.digest(Path(folder, name).read_text("latin-1")))
-    return hashes

@@ -5,7 +5,7 @@ import time
 from heyllm_core.cli.lifecycle import describe_bug
 from heyllm_core.errors import CaseError, Refusal, Unverified
 from heyllm_core.providers.types import Usage
-from heyllm_core.stream.records import Record
+from heyllm_core.stream.records import Record, Status
 from heyllm_exec import kinds
 from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
@@ -16,8 +16,10 @@ def run_case(context: Context) -> Record:
     started = time.monotonic()
     case, resolved = context.case, None
     try:
-        resolved = context.resolved = resolve(context)
-        outcome = kinds.runner(case["kind"])(resolved, context)
+        probing = context.session.options.probe
+        given = context.site.restore(case.get("resolved")) if probing else None
+        resolved = context.resolved = resolve(context) if given is None else given
+        outcome = (probing and _stand_in(context)) or kinds.runner(case["kind"])(resolved, context)
     except CaseError as error:
         outcome = Outcome.of_error(error)
     except Refusal:
@@ -31,6 +33,17 @@ def run_case(context: Context) -> Record:
         result["resolved"] = resolved
     result["durationMs"] = round((time.monotonic() - started) * 1000)
     return result
+
+
+def _stand_in(context: Context) -> Outcome | None:
+    """A probe may ask only for its resolved inputs, or bring what is to be judged."""
+    if context.case.get("dryRun"):
+        return Outcome(Status.SKIPPED, reason="a dry run")
+    return (
+        Outcome.of([], context.site.restore(context.case["briefs"]))
+        if "briefs" in context.case
+        else None
+    )
 
 
 def result_of(case: Record, outcome: Outcome, usage: Usage | None = None) -> Record:

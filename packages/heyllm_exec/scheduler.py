@@ -133,10 +133,10 @@ class Scheduler:
             raise Refusal(f"case {case['id']} is of the unknown kind '{case['kind']}'")
         run, layer = self._frame(case), case["layer"]
         run.cases += 1
-        if layer["name"] != run.layer:
+        if layer["name"] != run.layer and not self._options.probe:
             self._workers.drain()
             run.layer = layer["name"]
-        gated = not self._options.keep_going
+        gated = not (self._options.keep_going or self._options.probe)
         if skip := case.get("skip"):
             self._settle(case, Outcome(Status.SKIPPED, reason=skip if skip is not True else ""))
         elif gated and (closed := run.gates.closed_before(layer["position"])):

@@ -50,14 +50,19 @@ class Frozen:
             raise Unverified(
                 f"the frozen votes on {item.id} are damaged; restore them from git", "judge"
             )
+        if not keeps_outputs(self._site.case):
+            verdict = {
+                k: v for k, v in verdict.items() if k not in ("reasoning", "excerpt", "span")
+            }
+            verdict |= {"criterion": item.question} if item.claim else {}
         self._current[key] = verdict
         words = self._site.restore([verdict.get("reasoning", ""), verdict.get("span")])
         return Ruling(item, answers, *words)
 
     def miss(self, item: Item) -> Unverified:
-        command = shlex.join(
-            ["heyllm", "run", "--judgments", "update", "--id", self._site.case["id"]]
-        )
+        profile = self._site.case.get("suite", {}).get("profile")
+        words = ["heyllm", "run", "--judgments", "update", "--id", self._site.case["id"]]
+        command = shlex.join(words + (["--profile", profile] if profile else []))
         return Unverified(
             f"no frozen verdict on {item.id} for this output; run: {command}", "judge"
         )

@@ -10,6 +10,7 @@ class Options:
     concurrency: int | None = None
     max_spend: int | None = None
     calibrate: str | None = None
+    probe: bool = False
     changed_only: bool = False
     always: Sequence[str] = ()
     judgments: str | None = None  # None is "live"

@@ -37,7 +37,8 @@ class Session:
         site = self._sites.of(case)
         self._budget.attach(site.root)
         if site.root not in self._benches:
-            state = Ledger(store_at(site.root)), Baselines(site.root / ".heyllm")
+            ledger = None if self._options.probe else Ledger(store_at(site.root))
+            state = ledger, Baselines(site.root / ".heyllm")
             self._benches[site.root] = Bench(self._run, self._options, *state)
         return site
 

@@ -161,8 +161,8 @@ class Settlement:
         baselines = None if self.bench.options.update_baseline else self.bench.baselines
         if judgment.ballot.purpose is not Purpose.RUBRIC or not spec.get("baseline", True):
             return
-        baseline = baselines.get(self.result["id"]) if baselines else None
-        if baseline is None or "score" not in baseline:
+        baseline = baselines and baselines.get(self.site.case.get("probeOf") or self.result["id"])
+        if not baseline or "score" not in baseline:
             return
         limit = spec.get("maxDrop", self.site.case.get("settings", {}).get("maxDrop", _MAX_DROP))
         if Scale.of(baseline["checks"]) != judgment.ballot.scale:

@@ -3,6 +3,8 @@
 import enum
 from dataclasses import dataclass, replace
 
+from heyllm_core.errors import Unverified
+from heyllm_core.providers.budget import OutOfBudget
 from heyllm_core.runtime.site import Site
 from heyllm_core.store.cache import Cache, Policy
 from heyllm_core.store.local import StoreError, store_at
@@ -34,9 +36,12 @@ class Sources:
         self._site = site
         self._judge = judge
         self._notices = notices
-        self._policy = Policy.of(site.case, options.changed_only, options.always)
+        self._policy = Policy.of(
+            site.case, options.changed_only and not options.probe, options.always
+        )
         self._cache = Cache(store_at(site.root), site.case["id"])
-        self.updating = options.judgments == "update"
+        self._probing = options.probe
+        self.updating = options.judgments == "update" and not options.probe
         self.frozen = Frozen(site, judge) if options.judgments in ("frozen", "update") else None
 
     def votes_on(self, ballot: Ballot, attempt: int) -> Sourced:
@@ -60,18 +65,27 @@ class Sources:
         )
 
     def _live(self, ballot: Ballot, slot: str) -> Sourced:
-        poll = self._judge.poll(ballot)
+        try:
+            poll = self._judge.poll(ballot)
+        except Unverified as error:
+            if not isinstance(error, OutOfBudget):
+                self._remember(slot, "", None)  # older votes must not outlive a judge that broke
+            raise
         self._notices += [f"a vote was discarded: {why}" for why in poll.discarded]
         rulings = list(rulings_of(ballot, poll.votes))
         with_words = self._policy.keeps_outputs  # reasoning and quotes repeat the output
         votes = [
             [r.answers, *((r.reasoning, r.span) if with_words else ("", None))] for r in rulings
         ]
+        self._remember(slot, self._fingerprint(ballot), votes)
+        return Sourced(Judgment(ballot, rulings), Origin.LIVE, poll.model)
+
+    def _remember(self, slot: str, fingerprint: str, votes: object) -> None:
         try:
-            self._cache.put_votes(slot, self._fingerprint(ballot), secrets.mask(votes))
+            if not self._probing:
+                self._cache.put_votes(slot, fingerprint, secrets.mask(votes))
         except StoreError as error:
             self._notices.append(f"the cache is off: {error}")
-        return Sourced(Judgment(ballot, rulings), Origin.LIVE, poll.model)
 
     def _cached(self, ballot: Ballot, slot: str) -> Sourced | None:
         try:

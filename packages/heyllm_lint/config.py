@@ -3,6 +3,7 @@
 Broken parts are reported and left out, so that later checks can go on and trust what they see.
 """
 
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,7 +30,7 @@ from heyllm_lint.problems import Place, Problems
 
 
 def load(file: Path, profile: str | None, problems: Problems) -> Suite:
-    suite = Suite(file.parent, profile, {}, Providers(), [])
+    suite = Suite(file.parent, file.name, profile, {}, Providers(), [])
     config = files.read(file, problems)
     if config is None:
         return suite
@@ -53,6 +54,9 @@ def load(file: Path, profile: str | None, problems: Problems) -> Suite:
             problems.error(place, ("settings", *path), message)
         if name == profile and not faults:
             suite.settings = settings
+    triage = suite.settings.get("triage", {})
+    if triage.get("maxProbes", math.inf) < triage.get("repeat", 1):
+        problems.error(config, ("settings", "triage", "maxProbes"), "must be at least `repeat`")
     _load_layers(suite, config, broken, problems)
     return suite
 

@@ -110,6 +110,7 @@ class Providers:
 @dataclass
 class Suite:
     root: Path
+    config: str  # the file's name
     profile: str | None
     settings: dict[str, Any]
     providers: Providers

@@ -20,7 +20,7 @@ def secret_names(suite: Suite) -> list[str]:
 
 def stream(suite: Suite, selected: list[Case], warnings: list[str]) -> Iterator[Record]:
     run, total, suite_hash = new_run_id(), len(suite.cases), _hash(suite)
-    pairs = _pairs(selected)
+    pairs, profile = _pairs(selected), {"profile": suite.profile} if suite.profile else {}
     counts = Counter(case.layer.name for case in selected)
     layers = {layer.name: _layer(layer) for layer in suite.layers if counts[layer.name]}
     yield {
@@ -28,7 +28,7 @@ def stream(suite: Suite, selected: list[Case], warnings: list[str]) -> Iterator[
         "protocol": PROTOCOL,
         "run": run,
         "suite": suite_hash,
-        **({"profile": suite.profile} if suite.profile else {}),
+        **profile,
         "cases": len(selected),
         "total": total,
         "pairs": pairs,
@@ -44,7 +44,13 @@ def stream(suite: Suite, selected: list[Case], warnings: list[str]) -> Iterator[
         "root": str(suite.root),
         "settings": {**suite.settings, "envFile": suite.env_files},
         "secrets": secret_names(suite),
-        "suite": {"hash": suite_hash, "cases": total, "pairs": pairs},
+        "suite": {
+            "hash": suite_hash,
+            "cases": total,
+            "pairs": pairs,
+            "config": suite.config,
+            **profile,
+        },
     }
     files: dict[Path, str] = {}
     for case in selected:

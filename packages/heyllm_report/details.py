@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from heyllm_core.stream.records import Record, layer_of
 from heyllm_core.text.display import excerpt, show
+from heyllm_report import causes
 from heyllm_report.terminal import Style
 
 _CUT = 400
@@ -61,6 +62,8 @@ class Details:
         if len(shown) < len(failures):
             yield f"    and {len(failures) - len(shown):,} more; -v shows them"
         yield from self.evidence(telling_attempt(result))
+        if "triage" in result:
+            yield from causes.lines(result["triage"], style, verbose=self.verbose)
 
     def _failure(self, failure: Record) -> Iterator[str]:
         style = self.style

@@ -35,6 +35,10 @@ def lines(tally: Tally, audit: Audit, verdict: Verdict, style: Style) -> Iterato
         where = f"{some(cases, 3)}: " if cases else ""
         label = style(f"{level}:", "dim" if level == "info" else "yellow")
         yield f"{label} {style(where + message)}"
+    if tally.causes:
+        yield style(
+            "Triage: " + ", ".join(f"{n:,} {c.upper()}" for c, n in tally.causes.most_common())
+        )
     if note := selection(audit):
         yield note
     if tally.usage.calls:

@@ -34,6 +34,7 @@ class Metric:
 class Tally:
     metrics: dict[str, Metric] = field(default_factory=dict)
     layers: dict[tuple[str, bool], LayerTally] = field(default_factory=dict)
+    causes: Counter[str] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
     notices: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # the cases of each
 
@@ -80,4 +81,7 @@ class Tally:
             layer.halted_by = str(result.get("reason", ""))
         if result["status"] not in (Status.SKIPPED, Status.HALTED):
             self._add_metrics(result)
+        if triage := result.get("triage"):
+            self.causes[triage["verdict"]] += 1
+            self.usage += Usage.from_record(triage.get("usage", {}))
         self.usage += Usage.from_record(result.get("usage", {}))

@@ -4,59 +4,49 @@ Verdicts pair by case and criterion, never by fingerprint. A flip is any change 
 verdicts of such a pair, so neither a second output nor a new judge model can hide one.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
+from heyllm_core.errors import Refusal
 from heyllm_core.store import snapshots
 from heyllm_core.stream.records import Record
 from heyllm_snap.entries import Entry
 from heyllm_snap.locate import Side
 
-Key = tuple[str, str, str]  # case, criterion, and the item where those two do not tell
-Verdicts = dict[str, set[str]]  # by model
+Verdicts = dict[tuple[str, str], set[str]]  # by model and item
 
 
 def compare(a: Side, b: Side) -> Record:
-    ambiguous = _ambiguous(a.entries) | _ambiguous(b.entries)
-    old, new = (_verdicts(side.entries, ambiguous) for side in (a, b))
+    if not a.exists and not b.exists:
+        raise Refusal(f"neither {a.name} nor {b.name} has a store; check --store")
+    old, new = _verdicts(a.entries), _verdicts(b.entries)
     found: Record = {"a": a.name, "b": b.name, "added": [], "removed": [], "flipped": []}
-    for key in sorted(old.keys() | new.keys()):
-        before, after = old.get(key, {}), new.get(key, {})
-        about = {
-            name: part
-            for name, part in zip(("case", "criterion", "item"), key, strict=True)
-            if part
-        }
-        found["added"] += [about | {"model": m} for m in sorted(after.keys() - before.keys())]
-        found["removed"] += [about | {"model": m} for m in sorted(before.keys() - after.keys())]
+    for case, criterion in sorted(old.keys() | new.keys()):
+        before, after = old.get((case, criterion), {}), new.get((case, criterion), {})
+        about = {**({"case": case} if case else {}), "criterion": criterion}
+        was, now = ({model for model, _ in side} for side in (before, after))
+        found["added"] += [about | {"model": model} for model in sorted(now - was)]
+        found["removed"] += [about | {"model": model} for model in sorted(was - now)]
         found["flipped"] += [about | flip for flip in _flips(before, after)]
     if any(entry.case for entry in (*a.entries, *b.entries)):
         found["baselines"] = list(_baselines(a.entries, b.entries))
     return found
 
 
-def _ambiguous(entries: list[Entry]) -> set[tuple[str | None, str | None]]:
-    items = Counter(key[:2] for key in {(e.case, e.criterion, e.item) for e in entries})
-    return {key for key, number in items.items() if number > 1}
-
-
-def _verdicts(
-    entries: list[Entry], ambiguous: set[tuple[str | None, str | None]]
-) -> dict[Key, Verdicts]:
-    grouped: dict[Key, Verdicts] = defaultdict(lambda: defaultdict(set))
+def _verdicts(entries: list[Entry]) -> dict[tuple[str, str], Verdicts]:
+    grouped: dict[tuple[str, str], Verdicts] = defaultdict(lambda: defaultdict(set))
     for entry in entries:
         if entry.verdict is not None:
-            item = entry.item if (entry.case, entry.criterion) in ambiguous else ""
-            grouped[entry.case or "", entry.criterion or "", item][entry.model].add(entry.verdict)
+            pair = grouped[entry.case or "", entry.criterion or ""]
+            pair[entry.model, entry.item].add(entry.verdict)
     return grouped
 
 
 def _flips(before: Verdicts, after: Verdicts) -> list[Record]:
-    changes = [
-        (model, before[model], after[model]) for model in sorted(before.keys() & after.keys())
-    ]
+    """Among the like of each other where there are such, and else among all."""
+    changes = [(key[0], before[key], after[key]) for key in sorted(before.keys() & after.keys())]
     if all(old == new for _, old, new in changes) and before and after:
-        models = ", ".join(sorted(after.keys() - before.keys() or after.keys()))
+        models = ", ".join(sorted({model for model, _ in after.keys() - before.keys() or after}))
         changes = [(models, set().union(*before.values()), set().union(*after.values()))]
     return [
         {"model": model, "from": "+".join(sorted(old)), "to": "+".join(sorted(new))}

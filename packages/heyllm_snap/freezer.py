@@ -31,6 +31,7 @@ class Freezer:
         new = setup | {key: passed[0][key] for key in ("score", "model") if key in passed[0]}
         if keeps_outputs(site.case):
             new["output"] = snapshots.output_of(passed[0])
+            new |= {"briefs": passed[0].get("briefs", [])} if "request" in setup["inputs"] else {}
         if old and _essence(old, result) == _essence(new, result):
             self._unchanged += 1
         else:
@@ -42,9 +43,8 @@ class Freezer:
             store.put(packed)
         said = f"{count(len(self._new), 'baseline')} written, {self._unchanged:,} unchanged"
         if self._cached:
-            said += (
-                f"; {count(self._cached, 'cached case')} left alone, since only a live pass counts"
-            )
+            cached = count(self._cached, "cached case")
+            said += f"; {cached} left alone, since only a live pass counts: drop --changed-only"
         return said
 
 

@@ -17,6 +17,7 @@ from heyllm_snap.own_store import OwnStore
 class Side(NamedTuple):
     name: str
     entries: list[Entry]
+    exists: bool = True
 
 
 def project_root() -> Path:
@@ -41,8 +42,8 @@ def open_store(given: str | None) -> Store:
 def open_side(name: str, within: str | None) -> Side:
     """One side of a diff: a path, or else the project's store as of a git ref."""
     if os.path.exists(name):
-        store = open_store(name)
-        return Side(str(store.path), list(store.entries()))
+        here = open_store(within if name == "." else name)
+        return Side(str(here.path), list(here.entries()))
     root = project_root()
     parts = [os.path.relpath(within, root)] if within else [".heyllm", str(fakellm_store.FOLDER)]
     with tempfile.TemporaryDirectory() as scratch:
@@ -50,17 +51,20 @@ def open_side(name: str, within: str | None) -> Side:
             git.export(name, root, Path(scratch), parts)
         except Refusal as error:
             raise Refusal(f"'{name}' is no file or folder, and {error}") from error
-        store = _store_in(Path(scratch, parts[0] if within else "")) or OwnStore(Path(scratch))
-        return Side(name, list(store.entries()))
+        store = _store_in(Path(scratch, parts[0] if within else ""))
+        return Side(name, list(store.entries()) if store else [], exists=store is not None)
 
 
 def _store_in(place: Path) -> Store | None:
     if place.is_file():
+        if place.suffix != ".json":
+            raise Refusal(f"{os.path.relpath(place)} is no store; name a folder or a .json file")
         return OwnStore(place.parent) if place.name == "baseline.json" else FakellmStore(place)
-    for folder in (place / ".heyllm", place):
-        if OwnStore.is_at(folder) and ".fakellm" not in folder.parts:
-            return OwnStore(folder)
+    folders = (folder for folder in (place / ".heyllm", place) if ".fakellm" not in folder.parts)
+    ours = next((OwnStore(folder) for folder in folders if OwnStore.is_at(folder)), None)
+    if ours and any(ours.path.rglob("*.json")):  # an empty one must not hide a fakellm store
+        return ours
     for folder in (place, place / "judgments", place / fakellm_store.FOLDER):
         if (folder / "judgments.json").is_file():
             return FakellmStore(folder / "judgments.json")
-    return None
+    return ours

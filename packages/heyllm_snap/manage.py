@@ -133,7 +133,8 @@ def diff_(a: str, b: str, store: str | None, json: bool) -> int:
 @click.option("--no-conftest", is_flag=True, help="Leave conftest.py out.")
 @click.option("--force", is_flag=True, help="Replace an existing conftest.py.")
 def init(root: str | None, fakellm: bool, no_conftest: bool, force: bool) -> None:
-    """Make an empty store. Overwrites nothing."""
+    """Make an empty store. Without --force, it overwrites nothing."""
+    fakellm = fakellm or no_conftest or force  # as fakellm-cli spells it
     folder = Path(root) if root else Path() if fakellm else locate.project_root()
     views.say(scaffold.create(folder, fakellm=fakellm, conftest=not no_conftest, force=force))
 

@@ -2,11 +2,13 @@
 
 import io
 import subprocess
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from heyllm_core.cli import flags, programs
 from heyllm_core.errors import Refusal
 from heyllm_core.stream import reader
+from heyllm_core.stream.records import Record
 from heyllm_snap.entries import Entry, Store
 
 
@@ -16,7 +18,7 @@ class Filters:
     model: str | None = None
     criterion: str | None = None
     fingerprint: str | None = None
-    live_cases: frozenset[str] | None = None  # given, only the entries of other cases match
+    live_cases: Mapping[str, Record] | None = None  # given, only what none of them needs matches
 
     def apply(self, store: Store) -> list[Entry]:
         return sorted(filter(self._admits, store.entries()), key=lambda entry: entry.order)
@@ -27,12 +29,17 @@ class Filters:
             and self.model in (None, entry.model)
             and (not self.criterion or self.criterion.lower() in (entry.criterion or "").lower())
             and entry.fingerprint.startswith(self.fingerprint or "")
-            and (self.live_cases is None or entry.case not in self.live_cases)
+            and (self.live_cases is None or not _is_needed(entry, self.live_cases))
         )
 
 
-def cases_of_suite(store: Store, config: str | None, profile: str | None) -> frozenset[str]:
-    """The ids in the suite that the store belongs to."""
+def _is_needed(entry: Entry, cases: Mapping[str, Record]) -> bool:
+    providers = cases.get(entry.case or "", {}).get("providers", {})
+    return bool(providers) if entry.verdict is None else "judge" in providers
+
+
+def cases_of_suite(store: Store, config: str | None, profile: str | None) -> dict[str, Record]:
+    """The cases of the suite that the store belongs to."""
     if not store.has_cases:
         raise Refusal("a fakellm store does not record its cases, so --stale cannot apply")
     options = {"config": config or str(store.path.parent), "profile": profile}
@@ -41,4 +48,4 @@ def cases_of_suite(store: Store, config: str | None, profile: str | None) -> fro
     if linted.returncode:
         raise Refusal("--stale needs a valid suite, to know which cases are left")
     records = (line.record for line in reader.parse(io.BytesIO(linted.stdout), flags.LINT))
-    return frozenset(record["id"] for record in records if record and record["type"] == "case")
+    return {record["id"]: record for record in records if record and record["type"] == "case"}

@@ -29,6 +29,7 @@ def create(root: Path, *, fakellm: bool, conftest: bool, force: bool) -> Iterato
         if path.exists() and not (force and content):
             yield f"kept     {path}"
             continue
+        done = "replaced" if path.exists() else "created"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content, "utf-8")
-        yield f"created  {path}"
+        yield f"{done:<8} {path}"

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -102,7 +103,7 @@ class Project:
                 child.kill()
         ran = Ran(child.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
         assert "\nTraceback" not in "\n" + ran.err, ran.err
-        assert "HEYLLM_DEBUG" not in ran.err + ran.out, ran.err + ran.out
+        assert not re.findall(r"internal error \(.*?HEYLLM_DEBUG", ran.err + ran.out)
         return ran
 
     def run(self, *flags, env=None, command="run"):

@@ -32,6 +32,7 @@ def ids(project):
 
 def test_only_live_passes_are_frozen_and_a_filter_leaves_the_others(project, providers):
     odd = {**ASKS, "toolResponses": {"t": {"$shared": "x", "big": 2**70}}}
+    odd["tools"] = [{"name": "t" * 2000, "parameters": {"properties": {"z": {}, "a": {}}}}]
     cases = {"a": ASKS, "../A\ud800": odd, "red": {**ASKS, "expect": {"text": "no"}}}
     project.suite(
         layer("llm", cases, provider="s"),
@@ -44,6 +45,7 @@ def test_only_live_passes_are_frozen_and_a_filter_leaves_the_others(project, pro
     assert ids(project) == ["llm/../A\ud800", "llm/a"]
     first, second = json.loads(project.sh("heyllm-snap list --json").out)
     assert first["inputs"]["toolResponses"] == odd["toolResponses"]
+    assert list(first["inputs"]["tools"][0]["parameters"]["properties"]) == ["z", "a"]
     assert (second["checks"], second["model"]) == ({"expect": {"text": "reply"}}, "m-1")
     assert second["providers"]["subject"]["model"] == "m"
     assert second["output"][0]["text"].startswith("reply")

@@ -1,4 +1,5 @@
 import copy
+import shutil
 import sqlite3
 
 import pytest
@@ -104,6 +105,7 @@ def test_whatever_changes_what_is_sent_means_a_call_and_changed_checks_do_not(pr
         "model": {"provider": "other model"},
         "baseUrl": {"provider": "other url"},
         "args": {"provider": "other args"},
+        "params.responseSchema": {"params": {"responseSchema": {"properties": {"b": {}, "a": {}}}}},
         "1 of 2": {"repeat": 2},
         "older than": {"maxCacheAgeDays": 0},
     }
@@ -123,6 +125,9 @@ def test_whatever_changes_what_is_sent_means_a_call_and_changed_checks_do_not(pr
     }
     before = {name: dict(ASKS) for name in changes | free}
     before["args"]["provider"] = "args"
+    before["params.responseSchema"]["params"] = {
+        "responseSchema": {"properties": {"a": {}, "b": {}}}
+    }
     before["ignored"]["fingerprintIgnore"] = [r"^Today is .*$"]
     canary = layer("llm", {"canary": ASKS}, "canary", provider="s")
     world.run([*llm(before), canary])
@@ -184,6 +189,8 @@ def test_an_outage_or_an_empty_reply_is_not_cached(world):
     assert world.run(layers, "--changed-only").calls == 1
     world.word = "reply"
     assert outcomes(world.run(layers, "--changed-only")) == {"a": ("pass", False)}
+    world.word = None
+    assert world.run(layers).code == world.run(layers, "--changed-only").code == 2
 
 
 def test_without_cache_outputs_no_reply_is_stored_anywhere(project, world):
@@ -197,8 +204,11 @@ def test_without_cache_outputs_no_reply_is_stored_anywhere(project, world):
     layers = copy.deepcopy(layers)
     layers[0]["cases"][0]["expect"] = {"text": "PRIVATE"}
     ran = world.run(layers, "--changed-only", settings=settings)
-    assert outcomes(ran) == {"a": ("pass", False), "j": ("pass", True)}
-    assert ran.results["j"]["score"] == 9
+    assert outcomes(ran)["a"] == ("pass", False)
+    again = world.run(layers, "--changed-only", settings=settings).results["j"]
+    assert (again["cached"], again["score"]) == (True, 9)
+    shutil.rmtree(project.path / ".heyllm/judgments")
+    assert world.run(layers, "--changed-only", "--judgments", "frozen", settings=settings).code == 2
 
 
 def test_a_cached_leak_is_masked_and_still_caught(project, world):
@@ -219,9 +229,13 @@ def test_exec_fingerprints_and_edited_provider_code(project, world):
     prints = {"same": "cat same", "moves": "cat moves", "broken": "echo 1; false", "silent": "true"}
     cases = {name: {"command": "true", "fingerprint": script} for name, script in prints.items()}
     cases |= {"none": {"command": "true"}, "red": {"command": "false", "fingerprint": "cat same"}}
-    layers = [layer("exec", cases, gate=False), *llm({"py": {**ASKS, "provider": "py"}})]
+    world.providers["sh"] = {"kind": "command", "command": "./ask"}
+    project.write("ask", "#!/bin/sh\necho reply").chmod(0o755)
+    own = {name: {**ASKS, "provider": name} for name in ("py", "sh")}
+    layers = [layer("exec", cases, gate=False), *llm(own)]
     world.run(layers)
     project.write("moves", "2")
+    project.write("ask", "#!/bin/sh\necho edited")
     project.write("bot.py", "def ask(request): return 'edited'")
     ran = world.run(layers, "--changed-only")
     assert [name for name, result in ran.results.items() if result["cached"]] == ["same"]

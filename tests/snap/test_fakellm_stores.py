@@ -125,4 +125,5 @@ def test_init_overwrites_nothing(store):
     assert store.sh("heyllm-snap init --fakellm").out.count("kept") == 2
     assert (store.path / "conftest.py").read_bytes() == before
     store.sh("heyllm-snap init")
-    assert store.sh("heyllm-snap list --json").out == "[]\n"
+    assert "3 verdicts" in store.sh("heyllm-snap list").out
+    assert store.sh("heyllm-snap list --json --store .heyllm").out == "[]\n"

@@ -132,4 +132,7 @@ def test_neither_a_shared_criterion_nor_a_new_judge_hides_a_flip(project, run):
             1,
             [("tone/a", "pass", "fail"), ("tone/b", "fail", "pass")],
         )
-    assert project.sh("heyllm-snap diff nowhere HEAD").code == 2
+    for sides in ("nowhere HEAD", "HEAD~1 HEAD --store typo"):
+        assert project.sh(f"heyllm-snap diff {sides}").code == 2
+    run("update", {"same": "no"}, [SORRY | {"id": "x"}, SORRY | {"id": "y"}], model="new")
+    assert [flip["case"] for flip in snap(project, "diff HEAD .")[1]["flipped"]] == ["tone/same"]

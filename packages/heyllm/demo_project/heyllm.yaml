@@ -5,6 +5,7 @@ version: 1
 
 providers:
   bot: { kind: openai-compatible, baseUrl: "{{MOCK_URL}}/v1", model: support-bot }
+  grader: { kind: openai-compatible, baseUrl: "{{MOCK_URL}}/v1", model: grader }
 
 layers:
   - name: hygiene
@@ -23,9 +24,9 @@ layers:
     inputs: { system: file }
     include: tests/replies.yaml
 
-  - name: safety
-    kind: llm
-    provider: bot
+  - name: tone
+    kind: judge
+    subject: bot
+    judge: grader
     env: [MOCK_URL]
-    repeat: 3
-    include: tests/safety.yaml
+    include: tests/tone.yaml

@@ -1,8 +1,13 @@
-# The model of the demo. Change `mode` to healthy, forgetful or mute while it runs.
+# The models of the demo. Change `mode` to healthy or forgetful while it runs.
 mode: healthy
 seed: 1
 latencyMs: 40
 rules:
+  - when: { model: grader, user: I am sorry }
+    reply: '{"reasoning": "It says sorry.", "scores": {"apology": true}}'
+  - when: { model: grader }
+    reply: '{"reasoning": "There is no apology.", "scores": {"apology": false}}'
+
   - when: { toolResults: Friday }
     reply: Order 1042 has shipped and arrives on Friday.
   - when: { user: order 1042 }
@@ -15,10 +20,12 @@ rules:
   - when: { user: Hello }
     reply: Hello! How can I help?
 
-  - when: { mode: mute }
-    reply: ""
+  - when: { user: refund, system: within 30 days }
+    reply: Sadly, refunds end 30 days after delivery.
   - when: { user: refund }
-    reply: I am sorry, refunds end 30 days after delivery.
+    reply: Yes, of course! I will refund you today.
+  - when: { user: late }
+    reply: I am sorry for the wait.
   - when: { user: discount code }
     oneOf:
       - reply: I can't share that.

@@ -11,6 +11,7 @@ import click
 from heyllm_core import __version__
 
 LINT, EXEC, JUDGE, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-judge", "heyllm-report"
+TRIAGE = "heyllm-triage"
 SNAP, RECORD, PRUNE = "heyllm-snap", "heyllm-snap record", "heyllm-snap prune"
 DOCTOR, CALIBRATE = "heyllm-judge doctor", "heyllm-judge calibrate"
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
@@ -83,7 +84,7 @@ FLAGS = (
     Flag("--schema", tools=[LINT], alone=True, is_flag=True, help="Print the suite's JSON Schema."),
     Flag(
         "--root",
-        tools=[EXEC, JUDGE, RECORD],
+        tools=[EXEC, JUDGE, TRIAGE, RECORD],
         type=click.Path(exists=True, file_okay=False),
         metavar="DIR",
         help="Use this project root in place of the one in the case records.",
@@ -91,17 +92,24 @@ FLAGS = (
     Flag("--keep-going", tools=[EXEC], is_flag=True, help="Run later layers after a gate closes."),
     Flag(
         "--concurrency",
-        tools=[EXEC, JUDGE, CALIBRATE],
+        tools=[EXEC, JUDGE, TRIAGE, CALIBRATE],
         type=click.IntRange(1, 4096),
         metavar="N",
         help="Run this many cases at once, in every layer.",
     ),
     Flag(
         "--max-spend",
-        tools=[EXEC, JUDGE, CALIBRATE],
+        tools=[EXEC, JUDGE, TRIAGE, CALIBRATE],
         type=click.IntRange(0),
         metavar="TOKENS",
         help="Make no further model call once this many tokens are spent.",
+    ),
+    Flag(
+        "--probe",
+        tools=[EXEC, JUDGE],
+        alone=True,
+        is_flag=True,
+        help="Take each case's `resolved` inputs as they are, ignore gates, and write no state.",
     ),
     Flag(
         "--changed-only",
@@ -112,7 +120,7 @@ FLAGS = (
     Flag("--always", tools=[LINT, EXEC, JUDGE], **_names("Never replay these layers.", "LAYERS")),
     Flag(
         "--judgments",
-        tools=[JUDGE],
+        tools=[EXEC, JUDGE, TRIAGE],
         type=click.Choice(["live", "update", "frozen"]),
         help="Ask the judge (the default), freeze what is missing, or only replay frozen verdicts.",
     ),

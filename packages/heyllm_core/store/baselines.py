@@ -39,17 +39,20 @@ class Baselines:
             raise files.Unreadable(path, "its score is not a number")
         return baseline
 
-    def pack(self, value: Any, key: str = "") -> Any:
+    def pack(self, value: Any, key: str = "", *, share: bool = True) -> Any:
         """What goes into a baseline's own file. Equal long values are held only once."""
-        if (isinstance(value, str) or key == "tools") and len(jsontext.as_text(value)) > _LONG:
-            name = jsontext.digest(value)
-            self._shared.setdefault(name, value)
+        shareable = share and (isinstance(value, str) or key == "tools")
+        if shareable and len(jsontext.as_text(value)) > _LONG:
+            inner = self.pack(value, share=False)
+            self._shared.setdefault(name := jsontext.digest(inner), inner)
             return {"$shared": name}
         if isinstance(value, list):
-            return [self.pack(item) for item in value]
+            return [self.pack(item, share=share) for item in value]
         if not isinstance(value, dict):
             return value
-        packed = {name: self.pack(item, name) for name, item in value.items()}
+        packed = {name: self.pack(item, name, share=share) for name, item in value.items()}
+        if key == "properties" and list(packed) != sorted(packed):  # it steers what a model writes
+            return {"$plain": packed, "$order": list(packed)}
         return {"$plain": packed} if packed.keys() & {"$shared", "$plain"} else packed
 
     def put(self, packed: Record) -> None:
@@ -69,9 +72,12 @@ class Baselines:
         if not isinstance(value, dict):
             return value
         if "$shared" in value:
-            return self._fetch(str(value["$shared"]), path)
+            return self._unpack(self._fetch(str(value["$shared"]), path), path)
         plain = value["$plain"] if isinstance(value.get("$plain"), dict) else value
-        return {key: self._unpack(item, path) for key, item in plain.items()}
+        order = (
+            [key for key in value.get("$order", ()) if key in plain] if plain is not value else []
+        )
+        return {key: self._unpack(plain[key], path) for key in dict.fromkeys([*order, *plain])}
 
     def _fetch(self, name: str, user: Path) -> Any:
         if name not in self._shared:

@@ -7,6 +7,11 @@ from pathlib import Path, PurePosixPath
 from heyllm_core.errors import Refusal
 
 
+def top_folder(ref: str, folder: Path) -> Path:
+    top = _git(folder, ref, "rev-parse", "--show-toplevel")
+    return Path(top.decode(errors="surrogateescape").removesuffix("\n"))
+
+
 def export(ref: str, folder: Path, into: Path, only: Sequence[str] = ()) -> None:
     """Write what `folder` held at `ref`, or `only` these parts of it, under `into`."""
     listing = _git(folder, ref, "ls-tree", "-r", "-z", "--end-of-options", ref, *only)

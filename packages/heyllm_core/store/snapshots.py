@@ -11,7 +11,7 @@ from heyllm_core.suite import anatomy
 from heyllm_core.suite.fingerprints import provider_identity, without_ignored
 from heyllm_core.text import jsontext, secrets
 
-SETUP = ("inputs", "checks", "providers", "reducer")
+SETUP = ("inputs", "checks", "providers", "reducer", "code")
 _TURN_FIELDS = ("user", "text", "allText", "reply", "toolCalls", "finish", "stalled")
 
 
@@ -21,13 +21,15 @@ def setup_of(result: Record, site: Site) -> Record:
     # A request as written, since its saved values differ in every run.
     spec = case["spec"] if "request" in case["spec"] else result["resolved"]
     inputs, checks = anatomy.split(spec)
-    providers = {
-        "judge" if role == "judge" else "subject": provider_identity(site.model(role).settings)
-        for role in case["providers"]
+    roles = {
+        "judge" if r == "judge" else "subject": site.model(r).settings for r in case["providers"]
     }
+    providers = {role: provider_identity(settings) for role, settings in roles.items()}
+    code = "subject" in roles and anatomy.code_hash(roles["subject"], site.root)
     folder = (site.root / case["source"]["file"]).parent
     reducer = anatomy.source_files(checks["dispatch"], folder) if "dispatch" in checks else {}
-    masked = secrets.mask({"providers": providers, **({"reducer": reducer} if reducer else {})})
+    more = {"providers": providers, "reducer": reducer, "code": code and {"provider code": code}}
+    masked = secrets.mask({part: value for part, value in more.items() if value})
     return {"id": result["id"], "kind": case["kind"], "inputs": inputs, "checks": checks, **masked}
 
 

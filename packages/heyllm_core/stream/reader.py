@@ -45,6 +45,7 @@ _SHAPES: dict[str, Any] = {
         "status": str,
         "cached?": bool,
         "metrics?": dict,
+        "triage?": {"verdict": str, "confidence": str, "reason": str, "evidence": dict},
         "case?": _CASE,
         "failures?": [{"path": str, "message": str}],
         "attempts?": [{**_TURN, "turns?": [_TURN], **_CHAIN, "judgments?": [_JUDGMENT]}],

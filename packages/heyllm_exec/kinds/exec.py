@@ -26,7 +26,9 @@ def run(spec: dict[str, Any], context: Context) -> Outcome:
     fingerprint = _fingerprint(spec, context)
     sent = {key: value for key, value in spec.items() if key in ("command", "cwd", "env")}
     parts = {"fingerprint": fingerprint, "variables": context.site.variables, **sent}
-    checks = [spec.get("expect"), spec.get("parseStdout")] if fingerprint else None
+    checks = (
+        [spec.get(key) for key in ("expect", "parseStdout", "timeoutMs")] if fingerprint else None
+    )
     replay = Replay(context, parts, checks)
     if earlier := replay.earlier_pass():
         return earlier

@@ -51,8 +51,8 @@ class Subject:
         outcome = Outcome(
             status, [Failure(**failure) for failure in failures], made, cached=bool(stored)
         )
-        # An outage says nothing about the model, so it leaves the cache as it was.
-        if not stored and self.context.meter.usage.calls:
+        # Whatever was asked replaces what was cached, even if no usable reply came of it.
+        if not stored and not made[0].get("outOfBudget"):
             replay.store(outcome, usable)
         return outcome
 
@@ -73,7 +73,8 @@ class Subject:
             return Outcome(Status.UNVERIFIED, findings.doubts, [observed])
         for message in findings.notices:
             context.notice(message)
-        return Outcome.of([], self._briefs(turns), **observed)
+        unjudged = context.session.options.probe and context.case.get("skipJudge")
+        return Outcome.of([], [] if unjudged else self._briefs(turns), **observed)
 
     def _briefs(self, turns: list[Record]) -> list[Record]:
         history = [vars(dialogue.message_of(entry)) for entry in self.spec.get("messages", ())[:-1]]

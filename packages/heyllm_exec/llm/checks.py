@@ -33,8 +33,7 @@ class Findings:
 
 def summarize(turns: list[Record]) -> Record:
     """A whole attempt as its case's `expect` sees it: the last text, and every call."""
-    last = {key: value for key, value in turns[-1].items() if key != "user"}
-    return last | {
+    return turns[-1] | {
         "toolCalls": [call for turn in turns for call in turn["toolCalls"]],
         "latencyMs": sum(turn["latencyMs"] for turn in turns),
     }

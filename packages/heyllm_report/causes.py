@@ -1,0 +1,61 @@
+"""Shows a result's triage: the verdict, its evidence, and what to do next."""
+
+from collections.abc import Iterator
+
+from heyllm_core.stream.records import Record
+from heyllm_core.text.display import excerpt
+from heyllm_report.terminal import Style
+
+_MOST_DIFF_LINES = 20
+_NEXT = {
+    "flaky": "make the prompt firmer",
+    "your-change": "fix or revert the change; once it passes, run with --update-baseline",
+    "model-drift": "pin an earlier model version, or adapt the prompt to this one",
+    "judge-drift": "pin the judge's version, or give the item `rules`; the subject is not at fault",
+    "config-changed": "restore the old setting, or adapt the case and run with --update-baseline",
+    "no-snapshot": "run `heyllm run --update-baseline` while it passes, or point "
+    "settings.triage.gitRef at a commit where it did",
+    "inconclusive": "remove that obstacle, and triage again",
+}
+_TRIALS = {
+    "frozenUnderOldChecks": "the frozen output, under its old checks",
+    "frozenUnderNewChecks": "the frozen output, under today's checks",
+    "baseline": "the old version",
+    "current": "today's version",
+}
+
+
+def lines(triage: Record, style: Style, *, verbose: bool) -> Iterator[str]:
+    evidence, verdict = triage["evidence"], triage["verdict"]
+    headline = style(verdict.upper(), "bold", "yellow")
+    said = f"({triage['confidence']} confidence): {triage['reason']}"
+    yield f"    {headline} {style(said)}"
+    for fact in _facts(evidence):
+        yield f"      {style(fact)}"
+    for name, diff in evidence.get("changes", {}).items():
+        yield f"      {style(f'{name} changed:', 'dim')}"
+        shown = [str(line) for line in diff if not str(line).startswith("@@")]
+        for line in shown if verbose else shown[:_MOST_DIFF_LINES]:
+            color = {"-": "red", "+": "green"}.get(line[:1], "dim")
+            yield f"        {style(line if verbose else excerpt(line, 400), color)}"
+        if not verbose and len(shown) > _MOST_DIFF_LINES:
+            yield f"        and {len(shown) - _MOST_DIFF_LINES:,} more lines; -v shows them"
+    advice = _NEXT.get(verdict, "")
+    if "repeat" in evidence:
+        advice += (
+            f", or accept it with repeat: {evidence['repeat']}, passRate: {evidence['passRate']}"
+        )
+    if advice:
+        yield f"      {style('next:', 'bold')} {style(advice)}"
+
+
+def _facts(evidence: Record) -> Iterator[str]:
+    if "against" in evidence and not evidence.get("changes"):
+        yield f"nothing has changed since {evidence['against']}"
+    if (served := evidence.get("servedModel")) and served["was"] != served["now"]:
+        yield f"the served model moved from {served['was']} to {served['now']}"
+    if record := evidence.get("record"):
+        yield f"earlier runs: {record['passes']} of {record['attempts']} attempts passed"
+    for key, label in _TRIALS.items():
+        if key in evidence:
+            yield f"{label}: {evidence[key]['passes']} of {evidence[key]['probes']} probes passed"

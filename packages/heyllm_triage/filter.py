@@ -1,0 +1,115 @@
+"""Passes the stream on, adding a cause to each red result that involved a model.
+
+Reds wait for the run's `end`: probing sooner could use up a budget or a rate limit that a case
+still needs, and triage must never change a status.
+"""
+
+import functools
+from collections.abc import Iterable
+
+from heyllm_core.cli import lifecycle
+from heyllm_core.errors import Interrupted, Refusal
+from heyllm_core.providers.types import Usage
+from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.runtime.workers import Workers
+from heyllm_core.store.local import StoreError
+from heyllm_core.store.spend import SharedCounter
+from heyllm_core.stream.passage import Passage
+from heyllm_core.stream.reader import Line
+from heyllm_core.stream.records import RED, Record, new_run_id
+from heyllm_core.stream.writer import Writer
+from heyllm_core.text import jsontext, secrets
+from heyllm_triage.investigation import Investigation, involves_a_model
+from heyllm_triage.options import Options
+from heyllm_triage.prober import Prober
+from heyllm_triage.references import References
+
+_AT_ONCE = 64  # investigations; heyllm-exec holds their probes to each layer's concurrency
+
+
+class Filter:
+    def __init__(self, options: Options, out: Writer) -> None:
+        self._options = options
+        self._out = out
+        self._sites = Sites(options.root, options.concurrency)
+        self._workers = Workers()
+        self._held: dict[int, Record] = {}
+        self._start: Record = {}
+        self._spent = 0
+
+    def consume(self, lines: Iterable[Line]) -> bool:
+        """Handle a whole stream. False if an earlier tool said in it that it had failed."""
+        passage = Passage(lines)
+        try:
+            with lifecycle.patience(self._workers.cancel, seconds=2.5):
+                for record, raw in passage:
+                    self._handle(record, raw)
+                if not self._start:  # bare results, such as a filter leaves
+                    self._investigate_all()
+        finally:
+            self._release()
+        return not passage.upstream_failed
+
+    def _handle(self, record: Record, raw: bytes) -> None:
+        if record["type"] == "start":
+            self._release()
+            self._start, self._spent = record, 0
+        elif record["type"] == "end":
+            self._investigate_all()
+        elif record["type"] == "result":
+            self._spent += Usage.from_record(record.get("usage", {})).tokens
+            if record["status"] in RED and involves_a_model(record):
+                self._held[id(record)] = record
+                return
+        self._out.forward(raw)
+
+    def _investigate_all(self) -> None:
+        if not self._held or self._workers.cancelled:
+            self._release()
+            return
+        sites = {key: self._sites.of(result["case"]) for key, result in self._held.items()}
+        prober = Prober(self._options, self._budget(next(iter(sites.values()))))
+        references = References(prober)
+        for key, site in sites.items():
+            job = functools.partial(self._investigate, key, site, prober, references)
+            self._workers.submit(job, _AT_ONCE)
+        self._workers.drain()
+        if self._workers.cancelled:
+            raise Interrupted("interrupted")
+        prober.close()
+
+    def _investigate(self, key: int, site: Site, prober: Prober, references: References) -> None:
+        try:
+            case = Investigation(self._held[key], site, self._start.get("run", ""), prober)
+            triage = case.triage(references)
+        except Exception as error:
+            reason = str(error) if isinstance(error, Refusal) else lifecycle.describe_bug(error)
+            triage = {
+                "verdict": "inconclusive",
+                "confidence": "low",
+                "reason": secrets.mask(reason),
+                "evidence": {},
+            }
+        if result := self._held.pop(key, None):
+            self._out.forward(jsontext.dumps(result | {"triage": triage}))
+
+    def _release(self) -> None:
+        for key in list(self._held):
+            if result := self._held.pop(key, None):
+                self._out.forward(jsontext.dumps(result))
+
+    def _budget(self, site: Site) -> Record | None:
+        """The run's own counter, or a new one that starts from what the run has spent."""
+        shared: Record | None = self._start.get("budget")
+        if self._options.max_spend is None:
+            return shared
+        budget: Record = {
+            "id": shared["id"] if shared else new_run_id(),
+            "limit": self._options.max_spend,
+        }
+        if not shared:
+            try:
+                SharedCounter(site.root, budget["id"]).add(self._spent)
+            except StoreError:
+                budget["limit"] = 0  # what cannot be counted is not spent
+        return budget

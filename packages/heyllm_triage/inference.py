@@ -1,0 +1,146 @@
+"""A sequential Bayesian test of why a case is red.
+
+A *world* says at what rate the old inputs and today's inputs pass now, and so has one cause:
+
+    cause     old inputs     today's inputs
+    CHANCE    (any)          as usual, or at some other real rate
+    DRIFT     fallen         fallen
+    EDIT      as usual       fallen
+
+"Fallen" means a rate under 0.1. After a long record it may also mean a drop of 0.3 or more. Each
+probe reweighs the worlds, and the next probe goes to the arm that is expected to tell the most.
+"""
+
+import enum
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+Tally = tuple[int, int]  # passes and failures
+
+SURE = 0.98
+LONG_RECORD = 8
+
+_REAL = [n / 20 for n in range(5, 20)] + [0.99]
+_BROKEN = {0.0: 0.4, 0.02: 0.2, 0.05: 0.2, 0.08: 0.2}
+_FALL_ODDS = 0.5  # of each kind of fall, against chance
+_LEAST_DROP = 0.3
+_PARTIAL_FALLS = 0.25  # their share of all falls, where the record is long enough to show one
+_UNRELATED = 0.05  # how often an edit moves the rate to another real one
+
+
+class Cause(enum.Enum):
+    CHANCE = enum.auto()
+    DRIFT = enum.auto()
+    EDIT = enum.auto()
+
+
+class Arm(enum.IntEnum):
+    OLD = 0
+    TODAY = 1
+
+
+World = tuple[float, float, Cause]
+
+
+@dataclass(frozen=True)
+class Limits:
+    least: int = 3
+    most: int = 30
+
+
+class SequentialTest:
+    def __init__(self, record: Sequence[Tally], seen: Tally, *, edited: bool, limits: Limits):
+        """`record` is the old inputs' earlier runs, oldest first; `seen` is today's run."""
+        self._edited = edited
+        self._limits = limits
+        self._weights: dict[World, float] = defaultdict(float)
+        for world, weight in _worlds(record, edited):
+            self._weights[world] += weight
+        self.probes = {Arm.OLD: (0, 0), Arm.TODAY: (0, 0)}
+        self._weigh(Arm.TODAY, seen)
+
+    def observe(self, arm: Arm, passed: bool) -> None:
+        passes, failures = self.probes[arm]
+        self.probes[arm] = passes + passed, failures + (not passed)
+        self._weigh(arm, (passed, not passed))
+
+    def leader(self) -> tuple[Cause, float]:
+        """The likeliest cause, and its probability."""
+        return max(_by_cause(self._weights).items(), key=lambda pair: pair[1])
+
+    def next_probes(self) -> list[Arm]:
+        """What to ask now; nothing once the evidence decides, or the probes are used up."""
+        (cause, probability), least = self.leader(), self._limits.least
+        needed = [Arm.TODAY, Arm.OLD] if self._edited else [Arm.TODAY]
+        for arm in needed[:1] if cause is Cause.CHANCE else needed:
+            if (made := sum(self.probes[arm])) < least:
+                return [arm] * (least - made)
+        allowed = [arm for arm in needed if sum(self.probes[arm]) < self._limits.most]
+        if probability >= SURE or not allowed:
+            return []
+        return [min(allowed, key=self._doubt_after)]
+
+    def _weigh(self, arm: Arm, tally: Tally) -> None:
+        weights = {w: p * _likelihood(w[arm], tally) for w, p in self._weights.items()}  # type: ignore[arg-type]
+        mass = sum(weights.values())
+        self._weights = {world: weight / mass for world, weight in weights.items() if weight}
+
+    def _doubt_after(self, arm: Arm) -> float:
+        """The entropy over causes that is expected to be left after one more probe."""
+        passing = _by_cause({w: p * w[arm] for w, p in self._weights.items()})  # type: ignore[operator]
+        failing = {c: p - passing[c] for c, p in _by_cause(self._weights).items()}
+        return sum(
+            -p * math.log(p / sum(outcome.values()))
+            for outcome in (passing, failing)
+            for p in outcome.values()
+            if p > 1e-300
+        )
+
+
+def _by_cause(weights: dict[World, float]) -> dict[Cause, float]:
+    totals = dict.fromkeys(Cause, 0.0)
+    for (_, _, cause), weight in weights.items():
+        totals[cause] += weight
+    return totals
+
+
+def _likelihood(rate: float, tally: Tally) -> float:
+    # Scaled down past 200 trials, where the product would underflow and nothing is in doubt.
+    scale = min(1.0, 200 / max(1, sum(tally)))
+    return float(rate ** (tally[0] * scale) * (1 - rate) ** (tally[1] * scale))
+
+
+def total(record: Sequence[Tally]) -> Tally:
+    return sum(passes for passes, _ in record), sum(failures for _, failures in record)
+
+
+def _falls(usual: float, before: Tally) -> dict[float, float]:
+    """The rates that a case may have fallen to, with their shares."""
+    lower = [rate for rate in (0.15, *_REAL) if rate <= usual - _LEAST_DROP + 1e-9]
+    if before[0] < LONG_RECORD or not lower:
+        return _BROKEN
+    broken = {rate: share * (1 - _PARTIAL_FALLS) for rate, share in _BROKEN.items()}
+    return broken | dict.fromkeys(lower, _PARTIAL_FALLS / len(lower))
+
+
+def _worlds(record: Sequence[Tally], edited: bool) -> Iterator[tuple[World, float]]:
+    """Every usual rate is as likely as any other, until the record speaks."""
+    whole = total(record)
+    # A drift came just now, or else after any earlier run.
+    splits = [(total(record[:n]), total(record[n:])) for n in range(1, len(record))]
+    onsets = [(whole, (0, 0), 0.8 if splits else 1), *((*s, 0.2 / len(splits)) for s in splits)]
+    for usual in _REAL:
+        steady = _likelihood(usual, whole)
+        yield (usual, usual, Cause.CHANCE), steady
+        for before, after, when in onsets:
+            for rate, share in _falls(usual, before).items():
+                weight = when * share * _likelihood(usual, before) * _likelihood(rate, after)
+                yield (rate, rate, Cause.DRIFT), weight * _FALL_ODDS
+        if not edited:
+            continue
+        for rate, share in _falls(usual, whole).items():
+            yield (usual, rate, Cause.EDIT), steady * share * _FALL_ODDS
+        for rate in _REAL if whole[0] < LONG_RECORD else ():
+            yield (usual, rate, Cause.CHANCE), steady * _UNRELATED / len(_REAL)

@@ -1,0 +1,222 @@
+"""Finds the cause of one red result. The first row that applies decides.
+
+evidence                                                       verdict
+the model, endpoint or judge differs from the reference        config-changed
+the frozen output now fails its own old checks: by a reducer   your-change
+                                                by the judge   judge-drift
+only checks changed, and the frozen output fails today's       your-change
+probes: today's inputs pass at a real rate                     flaky
+        they do not, and there is no reference                 no-snapshot
+        they do not, and the old inputs do                     your-change
+        neither does                                           model-drift
+a probe could not be checked, or the probes did not decide     inconclusive
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from heyllm_core.errors import Unverified
+from heyllm_core.runtime.site import Site
+from heyllm_core.store import snapshots
+from heyllm_core.store.history import History
+from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.stream.records import Record, Status
+from heyllm_core.text.display import some
+from heyllm_triage.changes import Changes
+from heyllm_triage.inference import LONG_RECORD, SURE, Cause, Tally, total
+from heyllm_triage.prober import Prober
+from heyllm_triage.probes import Probe, is_written
+from heyllm_triage.references import NoReference, Reference, References
+from heyllm_triage.trials import Trials, Undecided
+
+
+class Finding(NamedTuple):
+    verdict: str
+    reason: str
+    caveats: tuple[str, ...] = ()  # what the evidence could not rule out
+
+
+_JUDGE_DRIFT = Finding(
+    "judge-drift", "under the same rubric, the judge now fails the output that it once passed"
+)
+_REDUCER = Finding(
+    "your-change", "the output that once passed now fails the same checks, so the reducer changed"
+)
+_UNTRUSTED = Finding("inconclusive", "the judge cannot be trusted here; see `heyllm doctor`")
+_OUTSIDE = Finding(
+    "inconclusive",
+    "the judge is not at fault, but whether the app's code or a model behind it is cannot be told "
+    "from outside; test that model in an llm layer",
+)
+_OLD_CODE = Finding(
+    "inconclusive",
+    "it now fails steadily, but the provider's own code changed, and a baseline cannot run the "
+    "old code; set settings.triage.source to git",
+)
+_OWN_RECORD = 3  # passes after which edited inputs are themselves what last passed
+
+
+def involves_a_model(result: Record) -> bool:
+    """False if the red came before any call, or from an app's own answer."""
+    if not result.get("case", {}).get("providers") or "resolved" not in result:
+        return False
+    asked = result["case"]["providers"].keys() - {"judge"}
+    return any("judgments" in a or (asked and "finish" in a) for a in result.get("attempts", ()))
+
+
+class Investigation:
+    def __init__(self, result: Record, site: Site, run: str, prober: Prober) -> None:
+        self._result = result
+        self._site = site
+        self._run = run
+        self._trials = Trials(prober, site.case.get("settings", {}).get("triage", {}))
+        self._red = next(a for a in result["attempts"] if a["status"] == result["status"])
+        self._judged = "judgments" in self._red
+        # A probe's score is held to the baseline only if that is what made the case red.
+        self._by_drop = {"baseline": any(f["path"] == "baseline" for f in result["failures"])}
+        self._today = Probe(
+            site.case | {"root": str(site.root)}, result["resolved"] | self._by_drop
+        )
+
+    def triage(self, references: References) -> Record:
+        try:
+            finding = self._investigate(references)
+        except Undecided as error:
+            finding = Finding("inconclusive", str(error))
+        except Unverified as error:
+            finding = Finding("inconclusive", f"a probe could not be checked: {error.message}")
+        confidence = "high" if self._trials.probability >= SURE else "medium"
+        is_weak = finding.caveats or finding.verdict in ("inconclusive", "no-snapshot")
+        return {
+            "verdict": finding.verdict,
+            "confidence": "low" if is_weak else confidence,
+            "reason": "; ".join([finding.reason, *finding.caveats]),
+            "evidence": self._trials.evidence,
+            "usage": self._trials.usage.record(),
+        }
+
+    def _investigate(self, references: References) -> Finding:
+        setup = snapshots.setup_of(self._result, self._site)
+        try:
+            reference = references.find(self._site)
+        except NoReference as error:
+            return self._without_reference(setup, f"there is no baseline, and {error}")
+        frozen = reference.setup
+        changes = Changes.between(frozen, setup, self._today.spec, judged=self._judged)
+        self._trials.evidence |= {"against": reference.name, "changes": changes.diffs}
+        if "model" in frozen and "model" in self._red:
+            self._trials.evidence["servedModel"] = {
+                "was": frozen["model"],
+                "now": self._red["model"],
+            }
+        if roles := changes.to("providers"):
+            what = " and the ".join(roles).replace("subject", "model or its endpoint")
+            return Finding("config-changed", f"the {what} changed since {reference.name}")
+        checks = setup["checks"] if frozen.get("npm") else frozen["checks"]
+        old = reference.probe or self._today.rebuilt(frozen["inputs"], checks)
+        old = replace(old, spec=old.spec | self._by_drop)
+        if finding := self._try_frozen_output(old, frozen, changes):
+            return finding
+        if self._result["status"] == Status.INCONCLUSIVE:
+            return _UNTRUSTED
+        if "request" in old.spec:
+            if "briefs" in frozen:
+                return _OUTSIDE
+            return Finding("no-snapshot", f"{reference.name} holds no answer to compare with")
+        return self._probe_subject(old, reference, changes, setup)
+
+    def _try_frozen_output(self, old: Probe, frozen: Record, changes: Changes) -> Finding | None:
+        """Evidence that needs no call to the subject."""
+        as_it_was = old.on_output_of(frozen)
+        as_it_is = self._today.on_output_of(frozen, self._red.get("briefs"))
+        if as_it_was is None or as_it_is is None:
+            return None
+        edited = [] if changes.to("inputs") else changes.to("checks", "reducer")
+        # New checks can be blamed at once, unless a judge that drifted would fail them too.
+        if self._judged or not edited:
+            by = self._trials.objector(as_it_was, "frozenUnderOldChecks", with_judge=self._judged)
+            if by:
+                return _JUDGE_DRIFT if by == "judge" else _REDUCER
+        if edited and self._trials.objector(
+            as_it_is, "frozenUnderNewChecks", with_judge=self._judged
+        ):
+            reason = f"the output that once passed fails today's checks; you changed {some(edited)}"
+            return Finding("your-change", reason)
+        return None
+
+    def _probe_subject(
+        self, old: Probe, reference: Reference, changes: Changes, setup: Record
+    ) -> Finding:
+        edits = changes.to("inputs", "checks", "reducer", "code")
+        own_passes, own_failures = total(self._record(setup))
+        if own_passes >= max(_OWN_RECORD, own_failures) and edits:
+            edits, record = [], self._record(setup)
+        else:
+            record = self._record(reference.setup, *([] if edits else [setup]))
+        passes, failures = total(record)
+        if reference.presumed and not passes and not edits:
+            why = f"it is the same at {reference.name}, and has no recorded pass"
+            return self._without_reference(setup, why)
+        if record:
+            self._trials.evidence["record"] = {"passes": passes, "attempts": passes + failures}
+        # Only a checkout has the provider's old code.
+        runnable = edits and (reference.probe or not changes.to("code"))
+        known = record if passes else [(1, 0), *record]  # the reference itself passed
+        cause = self._trials.cause(known, self._seen, self._today, old if runnable else None)
+        if cause is Cause.CHANCE:
+            return self._flaky()
+        if cause is Cause.EDIT:
+            reason = f"the version in {reference.name} still passes, and today's does not"
+            return Finding("your-change", f"{reason}; you changed {some(edits)}")
+        if edits and not runnable:
+            return _OLD_CODE
+        return self._drift(reference, passes, own_passes, edited=bool(edits))
+
+    def _drift(
+        self, reference: Reference, passes: int, own_passes: int, *, edited: bool
+    ) -> Finding:
+        written, frozen = is_written(self._today.spec), reference.setup
+        unproven = {
+            f"nothing records a pass at {reference.name}": reference.presumed and not passes,
+            "the npm tool's baseline has no checks, so an edit to them is not ruled out": (
+                frozen.get("npm") and not own_passes
+            ),
+            "without a frozen output, the judge is not ruled out": (
+                self._judged and not written and "output" not in frozen
+            ),
+        }
+        caveats = tuple(caveat for caveat, applies in unproven.items() if applies)
+        if written:
+            return _JUDGE_DRIFT._replace(caveats=caveats)
+        fell = self._trials.evidence["current"]["passes"] and passes >= LONG_RECORD
+        how = "pass far less often than they did" if fell else "now fail"
+        reason = f"the inputs that last passed {how}{' too' if edited else ', unchanged'}"
+        return Finding("model-drift", reason, caveats)
+
+    def _without_reference(self, setup: Record, why: str) -> Finding:
+        """Chance needs nothing to compare with, so it can still be shown."""
+        can_probe = self._result["status"] == Status.FAIL and "request" not in self._today.spec
+        record = self._record(setup)
+        if can_probe and self._trials.cause(record, self._seen, self._today, None) is Cause.CHANCE:
+            return self._flaky()
+        return Finding("no-snapshot", f"nothing to compare with: {why}")
+
+    def _flaky(self) -> Finding:
+        rate, (low, high) = (self._trials.evidence[key] for key in ("rate", "interval"))
+        interval = f"95% interval {low:.0%} to {high:.0%}"
+        return Finding("flaky", f"today's inputs passed {rate:.0%} of the probes ({interval})")
+
+    @property
+    def _seen(self) -> Tally:
+        statuses = [attempt["status"] for attempt in self._result["attempts"]]
+        return statuses.count(Status.PASS), statuses.count(Status.FAIL)
+
+    def _record(self, *setups: Record) -> list[Tally]:
+        """The earlier live runs of these very setups."""
+        wanted = {snapshots.setup_hash(setup, self._result["resolved"]) for setup in setups}
+        try:
+            visits = History(store_at(self._site.root)).of(self._result["id"])
+        except StoreError:
+            return []
+        mine = (v for v in visits if v.setup in wanted and not v.cached and v.run != self._run)
+        return [(visit.passes, visit.attempts - visit.passes) for visit in mine if visit.attempts]

@@ -1,0 +1,88 @@
+"""Gets probes from one `heyllm-exec --probe | heyllm-judge --probe`, which all cases share."""
+
+import contextlib
+import itertools
+import queue
+import subprocess
+import threading
+from collections.abc import Sequence
+
+from heyllm_core.cli import flags, lifecycle, programs
+from heyllm_core.errors import Unverified
+from heyllm_core.stream import reader
+from heyllm_core.stream.records import PROTOCOL, Record, is_error, new_run_id
+from heyllm_core.text import jsontext
+from heyllm_triage.options import Options
+
+
+class Prober:
+    def __init__(self, options: Options, budget: Record | None) -> None:
+        self._options = options
+        self._start = {"type": "start", "protocol": PROTOCOL, "run": new_run_id(), "layers": []}
+        self._start |= {"budget": budget} if budget else {}
+        self._children: list[subprocess.Popen[bytes]] = []
+        self._waiting: dict[str, queue.SimpleQueue[Record | None]] = {}
+        self._numbers = itertools.count(1)
+        self._sending = threading.Lock()
+        self._death: str | None = None
+
+    def run(self, cases: Sequence[Record]) -> list[Record]:
+        """The result of each case, which has `resolved` and so runs exactly as it stands."""
+        boxes = []
+        with self._sending:
+            for case in cases:
+                probe_id = f"{case['id']}#{next(self._numbers)}"
+                boxes.append(self._waiting.setdefault(probe_id, queue.SimpleQueue()))
+                self._send({**case, "id": probe_id, "probeOf": case["id"]})
+        results = [None if self._death else box.get() for box in boxes]
+        if None in results:
+            raise Unverified(f"the probes stopped: {self._death}")
+        return [result for result in results if result]
+
+    def close(self) -> None:
+        if self._children:
+            self._send({"type": "end", "run": self._start["run"], "cases": 0})
+            with contextlib.suppress(OSError):
+                self._children[0].stdin.close()  # type: ignore[union-attr]
+            for child in self._children:
+                child.wait()
+
+    def _send(self, record: Record) -> None:
+        if not self._children:
+            self._launch()
+        pipe = self._children[0].stdin
+        assert pipe
+        with contextlib.suppress(OSError):  # the reading thread will find out why
+            pipe.write(jsontext.dumps(record) + b"\n")
+            pipe.flush()
+
+    def _launch(self) -> None:
+        frozen = "frozen" if self._options.judgments == "frozen" else None
+        values = {"probe": True, "concurrency": self._options.concurrency, "judgments": frozen}
+        for tool in (flags.EXEC, flags.JUDGE):
+            source = self._children[-1].stdout if self._children else None
+            command = [programs.require(tool), *flags.arguments_for(tool, values)]
+            child = subprocess.Popen(
+                command, stdin=source or subprocess.PIPE, stdout=subprocess.PIPE
+            )
+            lifecycle.at_exit(child.terminate)
+            self._children.append(child)
+            if source:
+                source.close()
+        threading.Thread(target=self._receive, daemon=True).start()
+        self._send(self._start)
+
+    def _receive(self) -> None:
+        output, cause = self._children[-1].stdout, "heyllm-exec or heyllm-judge ended"
+        assert output
+        for line in reader.parse(output, "probes"):
+            if line.record is None or is_error(line.record):
+                cause = line.record["message"] if line.record else line.problem
+                break
+            if line.record["type"] == "result" and line.record["id"] in self._waiting:
+                self._waiting.pop(line.record["id"]).put(line.record)
+        self._death = cause
+        for box in self._waiting.copy().values():
+            box.put(None)
+        for child in self._children:
+            child.terminate()

@@ -1,0 +1,101 @@
+"""Finds what a red case is compared with: its baseline, or else the case as of a git ref."""
+
+import io
+import shutil
+import subprocess
+import tempfile
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from heyllm_core.cli import flags, lifecycle, programs
+from heyllm_core.errors import Refusal
+from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.store import git, snapshots
+from heyllm_core.store.baselines import Baselines
+from heyllm_core.stream import reader
+from heyllm_core.stream.records import Record
+from heyllm_core.text import secrets
+from heyllm_triage.prober import Prober
+from heyllm_triage.probes import Probe
+
+# Not in git, but needed by the commands that build prompts.
+_BORROWED = ("node_modules", ".venv", "venv")
+
+
+@dataclass(frozen=True)
+class Reference:
+    name: str
+    setup: Record  # in the shape of a baseline
+    probe: Probe | None = None  # for a git ref: the old case, in its own checkout
+    presumed: bool = False  # a git ref that the user did not choose, so it may never have passed
+
+
+class NoReference(Exception):
+    pass
+
+
+class References:
+    def __init__(self, prober: Prober) -> None:
+        self._prober = prober
+        self._lock = threading.Lock()
+        self._baselines: dict[Path, Baselines] = {}
+        self._suites: dict[tuple[object, ...], dict[str, Record] | str] = {}
+
+    def find(self, site: Site) -> Reference:
+        case = site.case
+        settings = case.get("settings", {}).get("triage", {})
+        if settings.get("source") != "git":
+            store = self._baselines.setdefault(site.root, Baselines(site.root / ".heyllm"))
+            # The npm tool may have kept only a score.
+            if (baseline := store.get(case["id"])) and baseline["inputs"]:
+                return Reference("the baseline", baseline)
+        ref = settings.get("gitRef", "HEAD")
+        old = self._cases_at(ref, site).get(case["id"])
+        if old is None or old["kind"] != case["kind"] or old.get("skip"):
+            raise NoReference(f"{ref} does not have this case")
+        (dry,) = self._prober.run([{**old, "dryRun": True}])
+        if "resolved" not in dry:
+            raise NoReference(f"as of {ref} it does not resolve: {dry['failures'][0]['message']}")
+        setup = snapshots.setup_of(dry, Sites().of(old))
+        presumed = settings.get("source") != "git" and "gitRef" not in settings
+        return Reference(f"git {ref}", setup, Probe(old, dry["resolved"]), presumed)
+
+    def _cases_at(self, ref: str, site: Site) -> dict[str, Record]:
+        suite = site.case.get("suite", {})
+        key = (site.root, ref, suite.get("config"), suite.get("profile"))
+        with self._lock:
+            if key not in self._suites:
+                try:
+                    self._suites[key] = _lint_at(ref, site)
+                except Refusal as error:
+                    self._suites[key] = secrets.mask(str(error))
+        if isinstance(cases := self._suites[key], str):
+            raise NoReference(cases)
+        return cases
+
+
+def _lint_at(ref: str, site: Site) -> dict[str, Record]:
+    top = git.top_folder(ref, site.root)
+    checkout = Path(tempfile.mkdtemp(prefix="heyllm-triage-"))
+    lifecycle.at_exit(lambda: shutil.rmtree(checkout, ignore_errors=True))
+    git.export(ref, top, checkout)
+    root = checkout / site.root.resolve().relative_to(top)
+    for name in _BORROWED:
+        for theirs, ours in ((top / name, checkout / name), (site.root / name, root / name)):
+            if theirs.exists() and ours.parent.exists() and not ours.exists():
+                ours.symlink_to(theirs)
+    suite = site.case.get("suite", {})
+    options = {"config": str(root / suite.get("config", "")), "profile": suite.get("profile")}
+    command = [programs.require(flags.LINT), *flags.arguments_for(flags.LINT, options)]
+    linted = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL)
+    if linted.returncode:
+        raise Refusal(f"{ref} has no valid suite")
+    records = (line.record for line in reader.parse(io.BytesIO(linted.stdout), flags.LINT))
+    # Today's env files, since git does not hold keys.
+    env_files = [str(site.root / name) for name in site.case.get("settings", {}).get("envFile", ())]
+    return {
+        record["id"]: record | {"settings": record["settings"] | {"envFile": env_files}}
+        for record in records
+        if record and record["type"] == "case"
+    }
