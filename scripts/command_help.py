@@ -10,6 +10,8 @@ COMMANDS = (
     "heyllm",
     "heyllm run",
     "heyllm validate",
+    "heyllm list",
+    "heyllm pipelines",
     "heyllm doctor",
     "heyllm demo",
     "heyllm-lint",

@@ -15,6 +15,13 @@ _print_pipeline = click.option(
 )
 
 
+_triage = click.option(
+    "--triage", is_flag=True, help="Find the cause of each red that involved a model."
+)
+_targets = click.argument("targets", nargs=-1)
+_ALIASES = {"ls": "list", "cases": "list", "status": "pipelines"}
+
+
 def _become(tool: str, arguments: list[str]) -> NoReturn:
     path = programs.require(tool)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited
@@ -23,6 +30,7 @@ def _become(tool: str, arguments: list[str]) -> NoReturn:
 
 class _Launcher(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        args = [_ALIASES.get(args[0], args[0]), *args[1:]]
         tool = f"heyllm-{args[0]}"
         if args[0] not in self.commands and os.sep not in tool and programs.find(tool):
             _become(tool, args[1:])
@@ -47,7 +55,7 @@ def launcher() -> None:
     params=flags.options_for(*_pipeline.RUN_TOOLS, launcher=True),
     epilog=flags.example_text("heyllm run --profile ci --strict --max-spend 200000"),
 )
-@click.option("--triage", is_flag=True, help="Find the cause of each red that involved a model.")
+@_triage
 @_print_pipeline
 def run(**options: Any) -> int:
     """Run the suite, cheap layers first.
@@ -67,12 +75,49 @@ def triage(**options: Any) -> int:
     return _run(options | {"triage": True})
 
 
+@launcher.command(
+    params=flags.options_for(*_pipeline.RUN_TOOLS, launcher=True),
+    epilog=flags.example_text("heyllm test evals/ --min-pass-rate 0.9"),
+)
+@_targets
+@_triage
+@_print_pipeline
+def test(targets: tuple[str, ...], **options: Any) -> int:
+    """Run the *_test and *-test files under TARGETS (default: here), each as a layer."""
+    return _run(options | {"targets": targets or ["."]})
+
+
+@launcher.command(
+    "list",
+    params=[*flags.options_for(flags.LINT, launcher=True), flags.option("--json")],
+    epilog=flags.example_text("heyllm list --tags smoke"),
+)
+@_targets
+def list_cases(targets: tuple[str, ...], **options: Any) -> None:
+    """Show each layer's cases, and run nothing. Also `ls` and `cases`."""
+    _become(
+        flags.LINT, ["--list", *flags.arguments_for(flags.LINT, options), *flags.operands(targets)]
+    )
+
+
+@launcher.command(
+    params=flags.options_for(flags.STATUS), epilog=flags.example_text("heyllm pipelines --watch")
+)
+@_targets
+def pipelines(targets: tuple[str, ...], **options: Any) -> None:
+    """Show each layer's last results, and run nothing. Also `status`."""
+    _become(
+        flags.SNAP,
+        ["status", *flags.arguments_for(flags.STATUS, options), *flags.operands(targets)],
+    )
+
+
 def _run(options: dict[str, Any]) -> int:
     plan = _pipeline.Plan(options)
     if options["print_pipeline"]:
         click.echo(os.fsencode(plan.shell_line()))
         return 0
-    report_files.destinations(options["report"], options["report_file"])
+    report_files.destinations(options)
     return _pipeline.Run().through(plan)
 
 
@@ -80,9 +125,12 @@ def _run(options: dict[str, Any]) -> int:
     params=flags.options_for(flags.LINT, launcher=True),
     epilog=flags.example_text("heyllm validate --profile ci"),
 )
-def validate(**options: Any) -> None:
+@_targets
+def validate(targets: tuple[str, ...], **options: Any) -> None:
     """Check the suite without running it."""
-    _become(flags.LINT, ["--check", *flags.arguments_for(flags.LINT, options)])
+    _become(
+        flags.LINT, ["--check", *flags.arguments_for(flags.LINT, options), *flags.operands(targets)]
+    )
 
 
 @launcher.command(

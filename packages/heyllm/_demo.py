@@ -35,7 +35,13 @@ class _Stage:
                 f"--report-file={saved}",
             ],
             cwd=self.folder,
-            env={**os.environ, "MOCK_URL": self.url, "HEYLLM_PROFILE": "", "no_proxy": "127.0.0.1"},
+            env={
+                **os.environ,
+                "MOCK_URL": self.url,
+                "HEYLLM_PROFILE": "",
+                "GITHUB_ACTIONS": "",
+                "no_proxy": "127.0.0.1",
+            },
         )
         lifecycle.at_exit(child.terminate)
         code = child.wait()

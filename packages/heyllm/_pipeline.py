@@ -41,6 +41,7 @@ class Plan:
         self._options = options
         tools = [tool for tool in RUN_TOOLS if options["triage"] or tool != flags.TRIAGE]
         self.lint, *self.rest = (Stage(tool, flags.arguments_for(tool, options)) for tool in tools)
+        self.lint.arguments.extend(flags.operands(options.get("targets", ())))
 
     def earlier_pairs(self, first_line: bytes) -> list[Stage]:
         """The stages that go between lint and the rest."""

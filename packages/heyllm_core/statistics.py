@@ -36,3 +36,25 @@ def kappa(pairs: Sequence[tuple[str, str]]) -> Estimate | None:
     chance = by_chance / total**2
     low, high = ((bound - chance) / (1 - chance) for bound in proportion(hits, total)[1:])
     return Estimate((hits * total - by_chance) / (total**2 - by_chance), max(-1.0, low), high)
+
+
+def mean(values: Sequence[float]) -> Estimate:
+    """For values from 0 to 1. Agresti and Coull's interval, which adds about two values at each
+    end, so that a few equal values do not claim certainty."""
+    extra, average = _Z**2 / 2, math.fsum(values) / len(values)
+    size = len(values) + 2 * extra
+    centre = (math.fsum(values) + extra) / size
+    variance = (math.fsum(value**2 for value in values) + extra) / size - centre**2
+    reach = _Z * math.sqrt(max(0.0, variance) / size)
+    return Estimate(
+        average, max(0.0, min(average, centre - reach)), min(1.0, max(average, centre + reach))
+    )
+
+
+def sign_test(worse: int, better: int) -> float:
+    """How often chance alone splits paired changes at least this unevenly (exact, two-sided)."""
+    total, term, tail = worse + better, 1, 0
+    for k in range(min(worse, better) + 1):
+        tail += term
+        term = term * (total - k) // (k + 1)
+    return float(min(1.0, 2 * tail / 2**total))

@@ -1,6 +1,7 @@
 """Passes the stream on, settling pending results as they go by."""
 
 import functools
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -46,6 +47,8 @@ class Filter:
     def _begin(self, start: Record) -> None:
         self._start = start
         self._session: Session | None = None
+        self._labels = self._options.calibrate
+        self._is_last = True  # no later pair will follow, and no earlier one has calibrated
         self._spent = 0  # by heyllm-exec, as far as its results have told us
 
     def _active(self) -> "Session":
@@ -64,15 +67,25 @@ class Filter:
             # The next heyllm-exec must know every verdict before it meets a later layer's case.
             self._workers.drain()
             self._abandon()
+        if kind in ("case", "calibration") and not self._options.calibrate:
+            self._labels, self._is_last = None, False
         if kind == "start":
             self._begin(record)
-        elif kind == "end" and (self._session or self._options.calibrate):
-            for closing in self._active().closing_records(calibrate=not self._workers.cancelled):
+        elif kind == "end" and (self._session or self._labels):
+            for closing in self._active().closing_records(
+                None if self._workers.cancelled else self._labels
+            ):
                 self._out.write(closing)
         elif kind == "result":
             usage = record.get("usage", {})
             self._spent += usage.get("inputTokens", 0) + usage.get("outputTokens", 0)
-            if self._options.calibrate and "case" in record:
+            case = record.get("case", {})
+            written = case.get("settings", {}).get("gates", {}).get("calibrate")
+            if written and self._is_last and not (self._labels or self._options.probe):
+                self._labels = os.path.relpath(
+                    os.path.join(self._options.root or case["root"], written)
+                )
+            if self._labels and case:
                 self._active().meet(record["case"])
             if record["status"] == Status.PENDING:
                 self._submit(record)

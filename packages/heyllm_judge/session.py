@@ -47,12 +47,12 @@ class Session:
         settlement = Settlement(result, site, Meter(self._budget), self._benches[site.root])
         return settlement.settle(), settlement.notices
 
-    def closing_records(self, *, calibrate: bool) -> Iterator[Record]:
-        if calibrate and self._options.calibrate:
-            rows = labels.read(self._options.calibrate)
+    def closing_records(self, file: str | None) -> Iterator[Record]:
+        if file:
+            rows = labels.read(file)
             sites = [self.admit(case) for case in self._judges.values()]
             for site in sites if sites and labels.need_a_judge(rows) else [None]:
-                record = figures.calibrate(self._options.calibrate, rows, site, self._budget)
+                record = figures.calibrate(file, rows, site, self._budget)
                 yield record
                 if problem := figures.shortcoming(record):
                     yield notice("error", problem, tool=JUDGE)

@@ -18,7 +18,7 @@ from heyllm_core.stream import attempts
 from heyllm_core.stream.records import Failure, Record, Status
 from heyllm_core.suite import anatomy
 from heyllm_core.suite.fingerprints import provider_identity, without_ignored
-from heyllm_core.suite.grading import Scale
+from heyllm_core.suite.grading import Scale, max_drop
 from heyllm_core.text import secrets
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Purpose, ballots_of
@@ -33,7 +33,6 @@ _GRADING = (
     "rubric metrics threshold minScores scale votes judgeParams reliability "
     "context reference repeat fingerprintIgnore baseline maxDrop"
 ).split()
-_MAX_DROP = 1
 
 
 @dataclass(frozen=True)
@@ -164,7 +163,7 @@ class Settlement:
         baseline = baselines and baselines.get(self.site.case.get("probeOf") or self.result["id"])
         if not baseline or "score" not in baseline:
             return
-        limit = spec.get("maxDrop", self.site.case.get("settings", {}).get("maxDrop", _MAX_DROP))
+        limit = max_drop(spec, self.site.case.get("settings", {}))
         if Scale.of(baseline["checks"]) != judgment.ballot.scale:
             self.notices.append("its baseline is on another scale; renew it with --update-baseline")
         elif baseline["score"] - judgment.score > limit + EPSILON:

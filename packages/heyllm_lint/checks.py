@@ -34,12 +34,11 @@ def check_suite(suite: Suite, problems: Problems) -> None:
             _check_providers(case, suite, problems)
 
 
-def check_runnable(
-    suite: Suite, selected: list[Case], problems: Problems, *, running: bool
-) -> None:
+def check_runnable(selected: list[Case], problems: Problems, *, running: bool) -> None:
     """What must hold only of the cases that are about to run."""
     may_be_built = False  # an exec case may write a file that a later one refers to
     for case in (case for case in selected if not case.skipped):
+        suite = case.layer.suite
         for role, name in case.provider_names.items():
             profiles = suite.providers.profiles.get(name)
             if profiles and name not in suite.providers.active:

@@ -1,6 +1,7 @@
 """The heyllm-lint command."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -10,9 +11,9 @@ from heyllm_core.errors import Refusal
 from heyllm_core.runtime.environment import Environment
 from heyllm_core.stream import writer
 from heyllm_core.suite.config_file import find_config
-from heyllm_core.text import secrets
+from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count, printable
-from heyllm_lint import checks, config, records, schema, summary
+from heyllm_lint import catalog, checks, config, discovery, records, schema, summary
 from heyllm_lint.problems import Problems
 from heyllm_lint.selection import Selection
 
@@ -21,40 +22,59 @@ _SHORTEST_PASTED_SECRET = 12
 
 
 @flags.command(flags.LINT, "heyllm-lint --tags smoke | heyllm-exec | heyllm-report")
-def lint(**options: Any) -> None:
+@click.argument("targets", nargs=-1)
+def lint(targets: tuple[str, ...], **options: Any) -> None:
     """Validate a suite and write its cases as JSON Lines.
 
     Runs nothing and calls nothing. Unless the whole suite is valid, it lists every problem on
     stderr, writes no case and exits 2.
+
+    The suite is heyllm.yaml or, given TARGETS, the *_test and *-test files under them.
     """
-    lifecycle.writes_stream(not options["check"] and not options["schema"])
+    running = not any(options[view] for view in ("check", "schema", "list", "json"))
+    lifecycle.writes_stream(running)
     if options["schema"]:
         click.echo(schema.FILE.read_bytes(), nl=False)
         return
     problems = Problems()
     profile = options["profile"] or os.environ.get("HEYLLM_PROFILE") or None
-    suite = config.load(find_config(options["config"]), profile, problems)
-    checks.check_suite(suite, problems)
+    if targets:
+        suites = discovery.load(targets, options["config"], profile, problems)
+    else:
+        suites = [config.load(find_config(options["config"]), profile, problems)]
+    for suite in suites:
+        checks.check_suite(suite, problems)
+    if len({jsontext.digest(s.settings["gates"]) for s in suites if "gates" in s.settings}) > 1:
+        raise Refusal("these files' configs have different settings.gates; test them one at a time")
     selection = Selection(
         *(options[key] for key in ("only", "grep", "id", "tags", "exclude_tag", "always"))
     )
     try:
-        environment = Environment(suite.root, suite.env_files)
-        environment.register_secrets(records.secret_names(suite), _SHORTEST_PASTED_SECRET)
-        selected, warnings = selection.apply(suite)
+        for suite in suites:
+            environment = Environment(suite.root, suite.env_files)
+            environment.register_secrets(records.secret_names(suite), _SHORTEST_PASTED_SECRET)
+        selected, warnings = selection.apply(suites)
     except Refusal:
         _refuse_if_invalid(problems)
         raise
-    checks.check_runnable(suite, selected, problems, running=not options["check"])
+    checks.check_runnable(selected, problems, running=running)
     _refuse_if_invalid(problems)
     warnings += map(str, sorted(problems.warnings))
-    if options["check"]:
+    if running:
+        for record in records.stream(suites, selected, warnings):
+            writer.stdout.write(record)
+    elif options["json"]:
+        click.echo(jsontext.dumps(secrets.mask(catalog.catalog(selected))))
+    elif options["list"]:
+        _print(catalog.lines(catalog.catalog(selected)))
+    else:
         for warning in warnings:
             lifecycle.say(f"warning: {warning}")
-        click.echo(printable(secrets.mask("\n".join(summary.lines(suite, selected)))))
-    else:
-        for record in records.stream(suite, selected, warnings):
-            writer.stdout.write(record)
+        _print(summary.lines(sum(len(suite.cases) for suite in suites), selected))
+
+
+def _print(lines: Iterable[str]) -> None:
+    click.echo("\n".join(printable(secrets.mask(line)).replace("\n", "\\n") for line in lines))
 
 
 def _refuse_if_invalid(problems: Problems) -> None:

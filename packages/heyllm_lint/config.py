@@ -23,21 +23,32 @@ from heyllm_lint.model import (
     METADATA,
     Case,
     Layer,
-    Providers,
     Suite,
 )
 from heyllm_lint.problems import Place, Problems
 
 
 def load(file: Path, profile: str | None, problems: Problems) -> Suite:
-    suite = Suite(file.parent, file.name, profile, {}, Providers(), [])
-    config = files.read(file, problems)
-    if config is None:
-        return suite
-    if not isinstance(config.value, dict):
+    suite = Suite(file.parent, file.name, profile)
+    if config := files.read(file, problems):
+        broken = load_settings(suite, config, None, problems)
+        if isinstance(config.value, dict):
+            _load_layers(suite, config, broken, problems)
+    return suite
+
+
+def load_settings(
+    suite: Suite, config: Place | None, own: Place | None, problems: Problems
+) -> set[KeyPath]:
+    """Fill in providers and settings, and return what is broken. `own` is a test file."""
+    if config and not isinstance(config.value, dict):
         problems.error(config, (), "a config must be a mapping with `layers`")
-        return suite
-    broken = schema.check("config", config, problems)
+        config = None
+    profile = suite.profile
+    broken = schema.check("config", config, problems) if config else set()
+    if config and not own and "layers" not in config.value and not broken:
+        problems.error(config, ("layers",), "is missing; add it, or use `heyllm test`")
+    config = config or Place(own.file if own else suite.root, {})
     profiles = {
         name: config.child("profiles", name)
         for name in _mapping(config.value.get("profiles"))
@@ -45,8 +56,8 @@ def load(file: Path, profile: str | None, problems: Problems) -> Suite:
     }
     if profile and profile not in (names := _mapping(config.value.get("profiles"))):
         problems.error(config, ("profiles",), f"no profile '{profile}'; {suggest(profile, names)}")
-    suite.providers = providers.load(config, profiles, profile, problems)
-    suite.settings = base = _sound_keys(config.value.get("settings"), ("settings",), broken)
+    suite.providers = providers.load([config, *filter(None, [own])], profiles, profile, problems)
+    suite.settings = base = sound_keys(config.value.get("settings"), ("settings",), broken)
     for name, place in profiles.items():
         settings = merged(base, place.value.get("settings", {}))
         faults = list(schema.violations("settings", settings))
@@ -57,8 +68,7 @@ def load(file: Path, profile: str | None, problems: Problems) -> Suite:
     triage = suite.settings.get("triage", {})
     if triage.get("maxProbes", math.inf) < triage.get("repeat", 1):
         problems.error(config, ("settings", "triage", "maxProbes"), "must be at least `repeat`")
-    _load_layers(suite, config, broken, problems)
-    return suite
+    return broken
 
 
 def _mapping(value: Any) -> dict[str, Any]:
@@ -69,7 +79,7 @@ def _is_sound(path: KeyPath, broken: set[KeyPath]) -> bool:
     return not any(fault[: len(path)] == path for fault in broken)
 
 
-def _sound_keys(value: Any, path: KeyPath, broken: set[KeyPath]) -> dict[str, Any]:
+def sound_keys(value: Any, path: KeyPath, broken: set[KeyPath]) -> dict[str, Any]:
     return {k: v for k, v in _mapping(value).items() if _is_sound((*path, k), broken)}
 
 
@@ -77,22 +87,30 @@ def _load_layers(suite: Suite, config: Place, broken: set[KeyPath], problems: Pr
     listed = config.value.get("layers")
     seen: dict[str, Case] = {}
     for position, value in enumerate(listed if isinstance(listed, list) else ()):
-        keys = _sound_keys(value, ("layers", position), broken)
+        keys = sound_keys(value, ("layers", position), broken)
         if "kind" not in keys:
             continue
         place = config.child("layers", position)
-        layer = Layer(keys.get("name", f"#{position + 1}"), keys["kind"], position, place, keys)
+        layer = Layer(
+            keys.get("name", f"#{position + 1}"), keys["kind"], position, place, keys, suite
+        )
         if any(other.name == layer.name for other in suite.layers):
             problems.error(place, ("name",), f"two layers are named '{layer.name}'; rename one")
             layer.name += f"#{position + 1}"
-        suite.layers.append(layer)
-        if "include" not in value and "cases" not in value and value.keys() == keys.keys():
-            problems.error(place, (), f"layer '{layer.name}' needs `include` or `cases`")
-        for case_place in _case_places(suite, layer, problems):
-            if case := _load_case(case_place, layer, problems):
-                _add(case, seen, problems)
+        load_cases(layer, seen, problems)
     if not suite.cases and not problems.errors:
         problems.error(config, ("layers",), "the suite has no cases, so it verifies nothing")
+
+
+def load_cases(layer: Layer, seen: dict[str, Case], problems: Problems) -> None:
+    """Add the layer to its suite, with its cases. `seen` holds those before them, by id."""
+    layer.suite.layers.append(layer)
+    written = layer.place.value
+    if written.keys().isdisjoint(("include", "cases")) and written.keys() <= layer.keys.keys():
+        problems.error(layer.place, (), f"layer '{layer.name}' needs `include` or `cases`")
+    for case_place in _case_places(layer.suite, layer, problems):
+        if case := _load_case(case_place, layer, problems):
+            _add(case, seen, problems)
 
 
 def _add(case: Case, seen: dict[str, Case], problems: Problems) -> None:
@@ -110,9 +128,9 @@ def _case_places(suite: Suite, layer: Layer, problems: Problems) -> Iterator[Pla
     capture = Path(os.path.normpath(suite.root / capture))
     included: dict[Path, None] = {}
     for index, pattern in enumerate(as_list(layer.keys.get("include", []))):
-        found = find_files(suite.root, pattern)
+        found = find_files(layer.place.file.parent, pattern)
         if not found and Path(os.path.normpath(suite.root / pattern)) != capture:
-            message = f"'{pattern}' matches no file; paths start at the config's folder"
+            message = f"'{pattern}' matches no file; paths start at this file's folder"
             problems.error(layer.place, ("include", index), message)
         included |= dict.fromkeys(found)
     for file in included:
@@ -128,7 +146,7 @@ def _case_file(holder: Place, layer: Layer, problems: Problems) -> list[Place]:
     if not isinstance(holder.value, dict):
         problems.error(holder, (), "a case file must be a mapping; put its list under `cases:`")
         return []
-    keys = _sound_keys(holder.value, (), schema.check("caseFile", holder, problems))
+    keys = sound_keys(holder.value, (), schema.check("caseFile", holder, problems))
     if keys.get("kind", layer.kind) != layer.kind:
         message = f"is {keys['kind']}, but layer '{layer.name}' is {layer.kind}; fix its `include`"
         problems.error(holder, ("kind",), message)
@@ -141,7 +159,7 @@ def _load_case(place: Place, layer: Layer, problems: Problems) -> Case | None:
         problems.error(place, (), "a case must be a mapping with a `name`")
         return None
     broken = schema.check(f"{layer.kind}Case", place, problems)
-    keys = _sound_keys(place.value, (), broken) if broken else place.value
+    keys = sound_keys(place.value, (), broken) if broken else place.value
     inherited = (*KINDS[layer.kind].inherits, *INHERITED_BY_ALL)
     inherited += FOR_CRITERIA if has_criteria(keys) else ()
     defaults = {key: layer.keys[key] for key in inherited if key in layer.keys}

@@ -44,6 +44,7 @@ class Layer:
     position: int
     place: Place
     keys: dict[str, Any]  # those that passed the schema
+    suite: "Suite" = field(repr=False, compare=False)
     cases: list["Case"] = field(default_factory=list)
 
     @property
@@ -110,11 +111,12 @@ class Providers:
 @dataclass
 class Suite:
     root: Path
-    config: str  # the file's name
+    config: str | None  # the file's name
     profile: str | None
-    settings: dict[str, Any]
-    providers: Providers
-    layers: list[Layer]
+    discovered: bool = False  # it is one test file, found by name
+    settings: dict[str, Any] = field(default_factory=dict)
+    providers: Providers = field(default_factory=Providers)
+    layers: list[Layer] = field(default_factory=list)
 
     @property
     def cases(self) -> list[Case]:

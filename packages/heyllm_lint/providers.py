@@ -19,9 +19,9 @@ _NEEDS = {"command": "command", "python": "function"}  # the other kinds need a 
 
 
 def load(
-    config: Place, profiles: dict[str, Place], chosen: str | None, problems: Problems
+    holders: list[Place], profiles: dict[str, Place], chosen: str | None, problems: Problems
 ) -> Providers:
-    base = _places(config)
+    base = {name: place for holder in holders for name, place in _places(holder).items()}
     providers = Providers()
     for name, place in base.items():
         _check(place.value, [place], providers, problems, complete=False)

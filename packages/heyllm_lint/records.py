@@ -18,11 +18,11 @@ def secret_names(suite: Suite) -> list[str]:
     return sorted({*suite.providers.secrets, *filter(secrets.looks_secret, declared)})
 
 
-def stream(suite: Suite, selected: list[Case], warnings: list[str]) -> Iterator[Record]:
-    run, total, suite_hash = new_run_id(), len(suite.cases), _hash(suite)
-    pairs, profile = _pairs(selected), {"profile": suite.profile} if suite.profile else {}
+def stream(suites: list[Suite], selected: list[Case], warnings: list[str]) -> Iterator[Record]:
+    run, total, suite_hash = new_run_id(), sum(len(s.cases) for s in suites), _hash(suites)
+    pairs, profile = _pairs(selected), {"profile": suites[0].profile} if suites[0].profile else {}
     counts = Counter(case.layer.name for case in selected)
-    layers = {layer.name: _layer(layer) for layer in suite.layers if counts[layer.name]}
+    layers = {layer.name: _layer(layer) for s in suites for layer in s.layers if counts[layer.name]}
     yield {
         "type": "start",
         "protocol": PROTOCOL,
@@ -40,21 +40,22 @@ def stream(suite: Suite, selected: list[Case], warnings: list[str]) -> Iterator[
     }
     for warning in warnings:
         yield notice("warning", warning, tool="heyllm-lint")
+    whole = {"hash": suite_hash, "cases": total, "pairs": pairs, **profile}
+    # A command of one file may print the key of another.
+    names = sorted({name for suite in suites for name in secret_names(suite)})
     shared = {
-        "root": str(suite.root),
-        "settings": {**suite.settings, "envFile": suite.env_files},
-        "secrets": secret_names(suite),
-        "suite": {
-            "hash": suite_hash,
-            "cases": total,
-            "pairs": pairs,
-            "config": suite.config,
-            **profile,
-        },
+        id(suite): {
+            "root": str(suite.root),
+            "settings": {**suite.settings, "envFile": suite.env_files},
+            "secrets": names,
+            "suite": whole
+            | ({"discovered": True} if suite.discovered else {"config": suite.config}),
+        }
+        for suite in suites
     }
     files: dict[Path, str] = {}
     for case in selected:
-        file = case.place.file
+        file, suite = case.place.file, case.layer.suite
         if file not in files:
             files[file] = os.path.relpath(file, suite.root)
         yield {
@@ -71,7 +72,7 @@ def stream(suite: Suite, selected: list[Case], warnings: list[str]) -> Iterator[
             "spec": case.spec,
             "providers": _providers(case, suite),
             **({"needs": case.needs} if case.needs else {}),
-            **shared,
+            **shared[id(suite)],
         }
     yield {"type": "end", "run": run, "cases": len(selected)}
 
@@ -103,11 +104,13 @@ def _providers(case: Case, suite: Suite) -> Record:
     }
 
 
-def _hash(suite: Suite) -> str:
+def _hash(suites: list[Suite]) -> str:
     """Covers the whole suite whatever is selected, and nothing that differs between checkouts."""
-    digest = hashlib.sha256(jsontext.dumps([suite.providers.active, suite.settings], sort=True))
-    for layer in suite.layers:
-        digest.update(jsontext.dumps(_layer(layer), sort=True))
-        for case in layer.cases:
-            digest.update(jsontext.dumps([case.name, case.skipped, case.spec], sort=True))
+    digest = hashlib.sha256()
+    for suite in suites:
+        digest.update(jsontext.dumps([suite.providers.active, suite.settings], sort=True))
+        for layer in suite.layers:
+            digest.update(jsontext.dumps(_layer(layer), sort=True))
+            for case in layer.cases:
+                digest.update(jsontext.dumps([case.name, case.skipped, case.spec], sort=True))
     return digest.hexdigest()[:16]

@@ -17,12 +17,13 @@ class Selection:
     exclude_tags: Sequence[str] = ()
     always: Sequence[str] = ()  # selects nothing, but only lint knows the layers
 
-    def apply(self, suite: Suite) -> tuple[list[Case], list[str]]:
+    def apply(self, suites: list[Suite]) -> tuple[list[Case], list[str]]:
         """The cases that pass every filter, and warnings."""
-        cases = suite.cases
+        cases = [case for suite in suites for case in suite.cases]
+        layer_names = [layer.name for suite in suites for layer in suite.layers]
         all_tags = {tag for case in cases for tag in case.tags}
-        layers = _known("--only", self.only, [layer.name for layer in suite.layers])
-        _known("--always", self.always, [layer.name for layer in suite.layers])
+        layers = _known("--only", self.only, layer_names)
+        _known("--always", self.always, layer_names)
         ids = _known("--id", self.ids, {name for case in cases for name in (case.id, case.name)})
         tags = _known("--tags", self.tags, all_tags)
         excluded = _split(self.exclude_tags, all_tags)

@@ -6,10 +6,10 @@ from itertools import groupby
 
 from heyllm_core.text.display import count
 from heyllm_lint import prompts
-from heyllm_lint.model import Case, Suite
+from heyllm_lint.model import Case
 
 
-def lines(suite: Suite, selected: list[Case]) -> Iterator[str]:
+def lines(total: int, selected: list[Case]) -> Iterator[str]:
     width = max(len(case.layer.name) for case in selected)
     groups = [list(cases) for _, cases in groupby(selected, key=lambda case: case.layer.name)]
     for cases in groups:
@@ -23,6 +23,5 @@ def lines(suite: Suite, selected: list[Case]) -> Iterator[str]:
         if census := Counter(prompts.origin(case) for case in cases if case.inputs):
             row += "; system prompts: " + ", ".join(f"{census[o]} {o}" for o in prompts.ORIGINS)
         yield row
-    total = len(suite.cases)
     share = f"{len(selected):,} of " if len(selected) < total else ""
     yield f"Valid: {share}{count(total, 'case')} in {count(len(groups), 'layer')}. Nothing was run."

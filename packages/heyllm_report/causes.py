@@ -30,7 +30,7 @@ def lines(triage: Record, style: Style, *, verbose: bool) -> Iterator[str]:
     headline = style(verdict.upper(), "bold", "yellow")
     said = f"({triage['confidence']} confidence): {triage['reason']}"
     yield f"    {headline} {style(said)}"
-    for fact in _facts(evidence):
+    for fact in facts(evidence):
         yield f"      {style(fact)}"
     for name, diff in evidence.get("changes", {}).items():
         yield f"      {style(f'{name} changed:', 'dim')}"
@@ -40,16 +40,18 @@ def lines(triage: Record, style: Style, *, verbose: bool) -> Iterator[str]:
             yield f"        {style(line if verbose else excerpt(line, 400), color)}"
         if not verbose and len(shown) > _MOST_DIFF_LINES:
             yield f"        and {len(shown) - _MOST_DIFF_LINES:,} more lines; -v shows them"
-    advice = _NEXT.get(verdict, "")
-    if "repeat" in evidence:
-        advice += (
-            f", or accept it with repeat: {evidence['repeat']}, passRate: {evidence['passRate']}"
-        )
-    if advice:
-        yield f"      {style('next:', 'bold')} {style(advice)}"
+    yield f"      {style('next:', 'bold')} {style(next_step(triage))}"
 
 
-def _facts(evidence: Record) -> Iterator[str]:
+def next_step(triage: Record) -> str:
+    advice, evidence = _NEXT.get(triage["verdict"], ""), triage["evidence"]
+    if "repeat" not in evidence:
+        return advice
+    setting = f"repeat: {evidence['repeat']}, passRate: {evidence['passRate']}"
+    return f"{advice}, or accept it with {setting}"
+
+
+def facts(evidence: Record) -> Iterator[str]:
     if "against" in evidence and not evidence.get("changes"):
         yield f"nothing has changed since {evidence['against']}"
     if (served := evidence.get("servedModel")) and served["was"] != served["now"]:

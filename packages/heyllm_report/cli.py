@@ -1,7 +1,11 @@
 """The heyllm-report command."""
 
 import contextlib
+import importlib
+import os
 import sys
+import tempfile
+from collections.abc import Sequence
 from typing import IO, Any
 
 import click
@@ -10,47 +14,91 @@ from heyllm_core.cli import flags, lifecycle, report_files
 from heyllm_core.errors import Interrupted, Refusal
 from heyllm_core.stream import reader
 from heyllm_core.stream.audit import Audit
+from heyllm_core.text.encoding import encode
 from heyllm_report.console import Console
+from heyllm_report.finished import Finished
+from heyllm_report.gates import evaluate, outlets
+from heyllm_report.gates.settings import GateSettings
 from heyllm_report.tally import Tally
 from heyllm_report.verdict import decide
 
 _GRACE_SECONDS = 4  # longer than any filter before us
+_MODULES = {"json": "json_report"}
 
 
-@flags.command(flags.REPORT, "heyllm-lint | heyllm-exec | heyllm-report --strict")
+@flags.command(flags.REPORT, "heyllm-report results.jsonl --min-pass-rate 0.9 --report junit")
 @click.argument("files", nargs=-1)
 def report(files: tuple[str, ...], **options: Any) -> int:
-    """Show the results in FILES or on stdin, and decide the exit code.
+    """Show the results in FILES or on stdin, apply the eval gates, and decide the exit code.
 
     \b
     0  PASS, or WARN if only warn-only layers are red
-    1  FAIL: a gated layer is red
+    1  FAIL: a gated layer is red, or an eval gate is breached
     2  NOT VERIFIED: something could not be checked, or the stream is incomplete
     """
     flags.require_input(files)
-    targets = report_files.destinations(options["report"], options["report_file"], files)
-    paths = [path for _, path in targets]
-    out = sys.stderr if report_files.STDOUT in paths else sys.stdout
+    targets = report_files.destinations(options, files)
+    out = sys.stderr if any(path == report_files.STDOUT for _, path in targets) else sys.stdout
     console = Console(out, verbose=options["verbose"], no_color=options["no_color"])
-    audit, tally = Audit(), Tally()
+    on_github = os.environ.get("GITHUB_ACTIONS") == "true"
     with contextlib.ExitStack() as stack:
-        copies = [_open(path, stack) for path in paths]
-        try:
-            with lifecycle.patience(seconds=_GRACE_SECONDS):
-                for line in reader.read_lines(files):
-                    for copy in copies:
-                        copy.write(line.raw + b"\n")
-                        copy.flush()
-                    audit.add(line)
-                    if line.record is not None:
-                        tally.add(line.record)
-                        console.add(line.record)
-        except (Interrupted, Refusal) as error:
-            audit.faults.append(str(error))
+        outputs = [(form, _open(path, stack)) for form, path in targets]
+        spool = None
+        if on_github or any(form != "jsonl" for form, _ in outputs):
+            spool = stack.enter_context(tempfile.TemporaryFile())
+        copies = [output for form, output in outputs if form == "jsonl"]
+        run = _conclude(*_read(files, console, copies, spool), spool, options)
+        for form, output in (pair for pair in outputs if pair[0] != "jsonl"):
+            module = importlib.import_module(f"heyllm_report.formats.{_MODULES.get(form, form)}")
+            output.writelines(map(encode, module.render(run)))
+            output.flush()
+        if on_github:
+            from heyllm_report.formats import github
+
+            github.announce(run, out, strict=options["strict"])
+        # Last, so that no green headline comes before a report that could not be written.
+        console.finish(run)
+    return run.verdict.exit_code
+
+
+def _read(
+    files: Sequence[str], console: Console, copies: list[IO[bytes]], spool: IO[bytes] | None
+) -> tuple[Tally, Audit]:
+    tally, audit = Tally(), Audit()
+    try:
+        with lifecycle.patience(seconds=_GRACE_SECONDS):
+            for line in reader.read_lines(files):
+                for copy in copies:
+                    copy.write(line.raw + b"\n")
+                    copy.flush()
+                audit.add(line)
+                if line.record is None:
+                    continue
+                tally.add(line.record)
+                console.add(line.record)
+                if spool and line.record["type"] == "result":
+                    spool.write(line.raw + b"\n")
+    except (Interrupted, Refusal) as error:
+        audit.faults.append(str(error))
     audit.finish()
-    verdict = decide(tally, audit, strict=options["strict"], partial=options["partial"])
-    console.finish(tally, audit, verdict)
-    return verdict.exit_code
+    return tally, audit
+
+
+def _conclude(
+    tally: Tally, audit: Audit, spool: IO[bytes] | None, options: dict[str, Any]
+) -> Finished:
+    settings = GateSettings.of(options, tally.gated_case)
+    found = evaluate.evaluate(settings, tally.figures, tally.calibrations)
+    verdict = decide(tally, audit, found, strict=options["strict"], partial=options["partial"])
+    verified = verdict.exit_code != lifecycle.NOT_VERIFIED and audit.complete
+    evaluate.keep_baseline(settings, tally.figures, found, verified=verified)
+    run = Finished(tally, audit, found, verdict, settings.eval_label, spool)
+    if settings.eval_log:
+        outlets.append_to_log(settings.eval_log, run.summary)
+        run.trend = outlets.read_log(settings.eval_log) if "html" in options["report"] else []
+    if settings.alert_webhook is not None and found.breaches:
+        outlets.alert(settings.alert_webhook, run.summary)
+    return run
 
 
 def _open(path: str, stack: contextlib.ExitStack) -> IO[bytes]:

@@ -7,15 +7,13 @@ from typing import TextIO
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.stream import calibration
-from heyllm_core.stream.audit import Audit
 from heyllm_core.stream.records import RED, Record, Status, layer_of
 from heyllm_core.text.jsontext import is_number
 from heyllm_report import summary
 from heyllm_report.details import Details, location, telling_attempt
+from heyllm_report.finished import Finished
 from heyllm_report.progress import Progress
-from heyllm_report.tally import Tally
 from heyllm_report.terminal import Style, is_interactive
-from heyllm_report.verdict import Verdict
 
 _MOST_ALIKE = 10
 
@@ -49,7 +47,7 @@ class Console:
         if record["status"] in (*RED, Status.UNVERIFIED):
             self._explain(record)
 
-    def finish(self, tally: Tally, audit: Audit, verdict: Verdict) -> None:
+    def finish(self, run: Finished) -> None:
         if self._progress:
             self._progress.stop()
         for block, alike in self._blocks.values():
@@ -57,7 +55,7 @@ class Console:
             rest = [f"    and {len(alike) - len(shown):,} more"] if len(shown) < len(alike) else []
             self._print(["", block, *shown, *rest])
         gap = [""] if self._layer is not None else []
-        self._print([*gap, *summary.lines(tally, audit, verdict, self._style)])
+        self._print([*gap, *summary.lines(run, self._style)])
 
     def _announce(self, result: Record) -> None:
         style, status, layer = self._style, result["status"], layer_of(result)["name"]
@@ -82,6 +80,8 @@ class Console:
         line = f"  {style.mark(status)} {style(result.get('name', result['id']))}"
         lines.append(f"{line} {style(f'({note})', 'dim')}" if note else line)
         if self._verbose and status == Status.PASS:
+            if description := result.get("case", {}).get("description"):
+                lines.append(f"    {style(description.strip(), 'dim')}")
             lines += self._details.judgments(telling_attempt(result))
         self._print(lines)
 

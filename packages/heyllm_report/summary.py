@@ -7,16 +7,18 @@ from heyllm_core.providers.types import Usage
 from heyllm_core.stream.audit import Audit
 from heyllm_core.stream.records import Status
 from heyllm_core.text.display import count, some
-from heyllm_report.tally import Tally
+from heyllm_report.figures import PASS_RATE, describe
+from heyllm_report.finished import Finished
+from heyllm_report.gates import comparison
 from heyllm_report.terminal import Style
-from heyllm_report.verdict import Verdict
 
 _MOST_METRICS = 20
 _WORDS = {Status.PASS: "passed", Status.FAIL: "failed"}
 _COLORS = {"PASS": "green", "WARN": "yellow", "FAIL": "red", "NOT VERIFIED": "magenta"}
 
 
-def lines(tally: Tally, audit: Audit, verdict: Verdict, style: Style) -> Iterator[str]:
+def lines(run: Finished, style: Style) -> Iterator[str]:
+    tally, verdict = run.tally, run.verdict
     width = max((len(style(layer.name)) for layer in tally.layers.values()), default=0)
     for layer in tally.layers.values():
         halted = f" ({layer.halted_by}; --keep-going runs them)" if layer.halted_by else ""
@@ -26,29 +28,41 @@ def lines(tally: Tally, audit: Audit, verdict: Verdict, style: Style) -> Iterato
         )
     if tally.layers:
         yield ""
-    for name, metric in list(tally.metrics.items())[:_MOST_METRICS]:
-        mean = f"mean {metric.total / metric.scored:.2f}, " if metric.scored else ""
-        yield f"Metric {style(name)}: {mean}{metric.scored:,} of {metric.due:,} scored"
-    if len(tally.metrics) > _MOST_METRICS:
-        yield f"and {count(len(tally.metrics) - _MOST_METRICS, 'more metric')}, in the stream"
-    for (level, message), cases in tally.notices.items():
-        where = f"{some(cases, 3)}: " if cases else ""
-        label = style(f"{level}:", "dim" if level == "info" else "yellow")
-        yield f"{label} {style(where + message)}"
-    if tally.causes:
-        yield style(
-            "Triage: " + ", ".join(f"{n:,} {c.upper()}" for c, n in tally.causes.most_common())
-        )
-    if note := selection(audit):
-        yield note
-    if tally.usage.calls:
-        yield tokens(tally.usage)
-    label = verdict.headline + (" (PARTIAL)" if verdict.forgiven else "")
+    yield from map(style, _figures(run))
+    yield from map(style, asides(run))
+    for breach in run.evaluation.breaches:
+        yield style(f"eval-gate: {breach['name']} {breach['message']}", "red")
     for loss in verdict.forgiven:
         yield f"{style('partial:', 'yellow')} {style(loss)}"
     totals = [counts(tally.statuses, tally.cached)] if tally.statuses else []
-    headline = style(label, "bold", _COLORS[verdict.headline])
+    headline = style(run.headline, "bold", _COLORS[verdict.headline])
     yield f"{headline}: {style('; '.join(totals + verdict.reasons))}"
+
+
+def _figures(run: Finished) -> Iterator[str]:
+    figures = run.tally.figures.records()
+    if figures.get(PASS_RATE, {}).get("mean") in (None, 1) and not run.evaluation.changes:
+        figures.pop(PASS_RATE, None)  # the counts say it all
+    for name, figure in list(figures.items())[:_MOST_METRICS]:
+        yield f"{'Pass rate' if name == PASS_RATE else f'Metric {name}'}: {describe(figure)}"
+    if len(figures) > _MOST_METRICS:
+        yield f"and {count(len(figures) - _MOST_METRICS, 'more metric')}; --report json has them"
+    for name, change in run.evaluation.changes.items():
+        yield f"Against the baseline, {name}: {comparison.describe(name, change)}"
+
+
+def asides(run: Finished) -> Iterator[str]:
+    """What a reader should know besides results and figures."""
+    tally = run.tally
+    for (level, message), cases in tally.notices.items():
+        yield f"{level}: {f'{some(cases, 3)}: ' if cases else ''}{message}"
+    yield from run.evaluation.notes
+    if tally.causes:
+        yield "Triage: " + ", ".join(f"{n:,} {c.upper()}" for c, n in tally.causes.most_common())
+    if note := selection(run.audit):
+        yield note
+    if tally.usage.calls:
+        yield tokens(tally.usage)
 
 
 def counts(statuses: Counter[str], cached: int) -> str:

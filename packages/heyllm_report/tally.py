@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 from heyllm_core.providers.types import Usage
 from heyllm_core.stream.records import RED, Record, Status, is_error, layer_of
-from heyllm_core.suite.grading import metric_names
-from heyllm_core.text.jsontext import is_number
+from heyllm_report.figures import Figures
 
 
 @dataclass
@@ -24,15 +23,10 @@ class LayerTally:
 
 
 @dataclass
-class Metric:
-    due: int = 0  # cases that should have given it
-    scored: int = 0
-    total: float = 0
-
-
-@dataclass
 class Tally:
-    metrics: dict[str, Metric] = field(default_factory=dict)
+    figures: Figures = field(default_factory=Figures)
+    calibrations: list[Record] = field(default_factory=list)
+    gated_case: Record | None = None  # the first whose settings have eval gates
     layers: dict[tuple[str, bool], LayerTally] = field(default_factory=dict)
     causes: Counter[str] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
@@ -63,15 +57,8 @@ class Tally:
         elif record["type"] == "result":
             self._add_result(record)
         elif record["type"] == "calibration":
+            self.calibrations.append(record)
             self.usage += Usage.from_record(record.get("usage", {}))
-
-    def _add_metrics(self, result: Record) -> None:
-        scored = {name: v for name, v in result.get("metrics", {}).items() if is_number(v)}
-        for name in dict.fromkeys([*metric_names(result.get("case", {}).get("spec", {})), *scored]):
-            metric = self.metrics.setdefault(name, Metric())
-            metric.due += 1
-            metric.scored += name in scored
-            metric.total += scored.get(name, 0)
 
     def _add_result(self, result: Record) -> None:
         layer = self.layer(layer_of(result))
@@ -79,8 +66,9 @@ class Tally:
         layer.cached += result["status"] == Status.PASS and result.get("cached", False)
         if result["status"] == Status.HALTED:
             layer.halted_by = str(result.get("reason", ""))
-        if result["status"] not in (Status.SKIPPED, Status.HALTED):
-            self._add_metrics(result)
+        self.figures.add(result)
+        if self.gated_case is None and "gates" in result.get("case", {}).get("settings", {}):
+            self.gated_case = result["case"]
         if triage := result.get("triage"):
             self.causes[triage["verdict"]] += 1
             self.usage += Usage.from_record(triage.get("usage", {}))

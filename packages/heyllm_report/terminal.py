@@ -1,6 +1,7 @@
 """Writes lines for people: colour where it is wanted, and never a raw escape from a model."""
 
 import os
+import re
 from typing import TextIO
 
 from heyllm_core.stream.records import Status
@@ -31,6 +32,8 @@ class Style:
     def __call__(self, text: object, *styles: str) -> str:
         """Any text, made safe to stand on one line."""
         safe = printable(str(text)).replace("\n", "\\n")
+        # GitHub's runner obeys such lines in a job's log.
+        safe = re.sub(r"^(\s*)::", r"\1\\::", safe).replace("##[", "##\\[")
         if not self._color or not styles:
             return safe
         return f"\x1b[{';'.join(str(_CODES[style]) for style in styles)}m{safe}\x1b[0m"

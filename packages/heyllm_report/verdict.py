@@ -1,7 +1,7 @@
 """The headline and the exit code.
 
 2  NOT VERIFIED  a broken stream; any unverified result; nothing passed or failed at all
-1  FAIL          red in a gated layer, or anywhere under --strict
+1  FAIL          red in a gated layer, or anywhere under --strict; a breached eval gate
 0  WARN          red only in warn-only layers
 0  PASS          otherwise
 """
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from heyllm_core.stream.audit import Audit
 from heyllm_core.stream.records import Status
 from heyllm_core.text.display import count, some
+from heyllm_report.gates.evaluate import Evaluation
 from heyllm_report.tally import Tally
 
 _EXIT_CODES = {"NOT VERIFIED": 2, "FAIL": 1, "WARN": 0, "PASS": 0}
@@ -27,7 +28,9 @@ class Verdict:
         return _EXIT_CODES[self.headline]
 
 
-def decide(tally: Tally, audit: Audit, *, strict: bool, partial: bool) -> Verdict:
+def decide(
+    tally: Tally, audit: Audit, gates: Evaluation, *, strict: bool, partial: bool
+) -> Verdict:
     forgiven = audit.losses if partial else []
     doubts = audit.faults + ([] if partial else audit.losses)
     statuses = tally.statuses
@@ -36,10 +39,11 @@ def decide(tally: Tally, audit: Audit, *, strict: bool, partial: bool) -> Verdic
         doubts.append(f"{count(unverified, 'case')} could not be checked")
     if not doubts and not red and not statuses[Status.PASS]:
         doubts.append("no case passed or failed, so nothing was verified")
-    if doubts:
+    if doubts := doubts or gates.doubts:
         return Verdict("NOT VERIFIED", doubts, forgiven)
-    if any(layer.gate for layer in red):
-        return Verdict("FAIL", [], forgiven)
+    if gates.breaches or any(layer.gate for layer in red):
+        breached = [f"{count(len(gates.breaches), 'eval gate')} breached"] if gates.breaches else []
+        return Verdict("FAIL", breached, forgiven)
     if red:
         where = f"red in warn-only layers ({some(layer.name for layer in red)})"
         if strict:

@@ -1,15 +1,17 @@
 """The commands that manage a store. None of them calls a model."""
 
+import os
+import time
 from pathlib import Path
 from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle
+from heyllm_core.cli import flags, lifecycle, programs
 from heyllm_core.errors import Refusal
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
-from heyllm_snap import diff, locate, pruning, scaffold, views
+from heyllm_snap import diff, locate, pruning, scaffold, status, views
 from heyllm_snap.own_store import OwnStore
 
 _store = click.option(
@@ -139,7 +141,32 @@ def init(root: str | None, fakellm: bool, no_conftest: bool, force: bool) -> Non
     views.say(scaffold.create(folder, fakellm=fakellm, conftest=not no_conftest, force=force))
 
 
+@flags.command(flags.STATUS, "heyllm pipelines --watch")
+@click.argument("targets", nargs=-1)
+def status_(targets: tuple[str, ...], watch: bool, verbose: bool, **options: Any) -> int:
+    """Show each layer's last results from the local history."""
+    listed = programs.lint({**options, "json": True}, *flags.operands(targets))
+    if listed is None:
+        return lifecycle.NOT_VERIFIED
+    if watch:
+        lifecycle.on_signals(lambda *_: os._exit(0))  # being stopped is how watching ends
+    shown = None
+    while shown is None or watch:
+        time.sleep(0 if shown is None else 1)
+        found = status.status(jsontext.loads(listed))
+        state = [layer["cases"] for layer in found["layers"]]
+        if options["json"] and state != shown:
+            click.echo(jsontext.dumps(found))
+        elif not options["json"] and (state != shown or os.isatty(1)):
+            if watch:
+                click.clear()
+            views.say(status.lines(found, verbose=verbose))
+        shown = state
+    return 0
+
+
 COMMANDS = {
+    "status": status_,
     "list": list_,
     "show": show,
     "verify": verify,

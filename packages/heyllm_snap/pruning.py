@@ -1,14 +1,12 @@
 """Chooses what `list` shows and `prune` removes. Filters combine."""
 
-import io
-import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from heyllm_core.cli import flags, programs
+from heyllm_core.cli import programs
 from heyllm_core.errors import Refusal
-from heyllm_core.stream import reader
 from heyllm_core.stream.records import Record
+from heyllm_core.suite.test_files import test_files
 from heyllm_snap.entries import Entry, Store
 
 
@@ -42,10 +40,13 @@ def cases_of_suite(store: Store, config: str | None, profile: str | None) -> dic
     """The cases of the suite that the store belongs to."""
     if not store.has_cases:
         raise Refusal("a fakellm store does not record its cases, so --stale cannot apply")
-    options = {"config": config or str(store.path.parent), "profile": profile}
-    command = [programs.require(flags.LINT), *flags.arguments_for(flags.LINT, options)]
-    linted = subprocess.run(command, stdout=subprocess.PIPE, stdin=subprocess.DEVNULL)
-    if linted.returncode:
+    # Test files keep their state in the same store, and their cases are not stale.
+    root = store.path.parent
+    named = {"config": config or str(root), "profile": profile}
+    has_layers = config or any(b"layers" in file.read_bytes() for file in root.glob("heyllm.y*ml"))
+    streams = [programs.lint(named)] if has_layers else []
+    if any(test_files(root)):
+        streams.append(programs.lint({"profile": profile}, ".", cwd=root))
+    if not streams or None in streams:
         raise Refusal("--stale needs a valid suite, to know which cases are left")
-    records = (line.record for line in reader.parse(io.BytesIO(linted.stdout), flags.LINT))
-    return {record["id"]: record for record in records if record and record["type"] == "case"}
+    return programs.cases_in(b"".join(filter(None, streams)))

@@ -18,14 +18,14 @@ from typing import NamedTuple
 from heyllm_core.errors import Unverified
 from heyllm_core.runtime.site import Site
 from heyllm_core.store import snapshots
-from heyllm_core.store.history import History
-from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.stream.records import Record, Status
 from heyllm_core.text.display import some
+from heyllm_core.text.jsontext import as_text
 from heyllm_triage.changes import Changes
 from heyllm_triage.inference import LONG_RECORD, SURE, Cause, Tally, total
 from heyllm_triage.prober import Prober
 from heyllm_triage.probes import Probe, is_written
+from heyllm_triage.record import TrackRecord
 from heyllm_triage.references import NoReference, Reference, References
 from heyllm_triage.trials import Trials, Undecided
 
@@ -53,7 +53,12 @@ _OLD_CODE = Finding(
     "it now fails steadily, but the provider's own code changed, and a baseline cannot run the "
     "old code; set settings.triage.source to git",
 )
-_OWN_RECORD = 3  # passes after which edited inputs are themselves what last passed
+_OLD_REDUCER = Finding(
+    "inconclusive",
+    "it now fails steadily, but the reducer's code changed, and a baseline cannot run the old "
+    "code; set settings.triage.source to git",
+)
+_STALE = "another version has passed since, which is not frozen"
 
 
 def involves_a_model(result: Record) -> bool:
@@ -68,9 +73,10 @@ class Investigation:
     def __init__(self, result: Record, site: Site, run: str, prober: Prober) -> None:
         self._result = result
         self._site = site
-        self._run = run
+        self._record = TrackRecord(result, site, run)
         self._trials = Trials(prober, site.case.get("settings", {}).get("triage", {}))
         self._red = next(a for a in result["attempts"] if a["status"] == result["status"])
+        self._is_stale = False
         self._judged = "judgments" in self._red
         # A probe's score is held to the baseline only if that is what made the case red.
         self._by_drop = {"baseline": any(f["path"] == "baseline" for f in result["failures"])}
@@ -109,9 +115,19 @@ class Investigation:
                 "was": frozen["model"],
                 "now": self._red["model"],
             }
+        if changes.diffs and self._record.is_established(setup):
+            # Today's version has passed for some time, so it is itself what last passed.
+            reference, changes = Reference("its last passes", setup), Changes({})
+            self._trials.evidence = {"against": reference.name, "changes": {}}
+            frozen = setup
+        self._is_stale = not frozen.get("npm") and self._record.last_pass_was_neither(frozen, setup)
         if roles := changes.to("providers"):
             what = " and the ".join(roles).replace("subject", "model or its endpoint")
-            return Finding("config-changed", f"the {what} changed since {reference.name}")
+            return Finding(
+                "config-changed",
+                f"the {what} changed since {reference.name}",
+                (_STALE,) * self._is_stale,
+            )
         checks = setup["checks"] if frozen.get("npm") else frozen["checks"]
         old = reference.probe or self._today.rebuilt(frozen["inputs"], checks)
         old = replace(old, spec=old.spec | self._by_drop)
@@ -148,11 +164,9 @@ class Investigation:
         self, old: Probe, reference: Reference, changes: Changes, setup: Record
     ) -> Finding:
         edits = changes.to("inputs", "checks", "reducer", "code")
-        own_passes, own_failures = total(self._record(setup))
-        if own_passes >= max(_OWN_RECORD, own_failures) and edits:
-            edits, record = [], self._record(setup)
-        else:
-            record = self._record(reference.setup, *([] if edits else [setup]))
+        if reference.probe and self._has_own_code and not edits:
+            edits = ["the provider's code or data"]  # only running the checkout can tell
+        record = self._record.of(reference.setup, *([] if changes.diffs else [setup]))
         passes, failures = total(record)
         if reference.presumed and not passes and not edits:
             why = f"it is the same at {reference.name}, and has no recorded pass"
@@ -170,13 +184,21 @@ class Investigation:
             return Finding("your-change", f"{reason}; you changed {some(edits)}")
         if edits and not runnable:
             return _OLD_CODE
-        return self._drift(reference, passes, own_passes, edited=bool(edits))
+        if changes.to("reducer") and not reference.probe:
+            return _OLD_REDUCER
+        return self._drift(reference, passes, total(self._record.of(setup))[0], edited=bool(edits))
 
     def _drift(
         self, reference: Reference, passes: int, own_passes: int, *, edited: bool
     ) -> Finding:
         written, frozen = is_written(self._today.spec), reference.setup
+        builds_prompt = '"exec:' in as_text(self._site.case["spec"])
         unproven = {
+            _STALE: self._is_stale,
+            "the provider is your own code, whose other files are not watched": self._has_own_code,
+            "an exec: ref may have imported today's code even in the checkout": (
+                reference.probe and builds_prompt and not edited
+            ),
             f"nothing records a pass at {reference.name}": reference.presumed and not passes,
             "the npm tool's baseline has no checks, so an edit to them is not ruled out": (
                 frozen.get("npm") and not own_passes
@@ -196,27 +218,29 @@ class Investigation:
     def _without_reference(self, setup: Record, why: str) -> Finding:
         """Chance needs nothing to compare with, so it can still be shown."""
         can_probe = self._result["status"] == Status.FAIL and "request" not in self._today.spec
-        record = self._record(setup)
+        record = self._record.of(setup)
         if can_probe and self._trials.cause(record, self._seen, self._today, None) is Cause.CHANCE:
             return self._flaky()
         return Finding("no-snapshot", f"nothing to compare with: {why}")
 
     def _flaky(self) -> Finding:
         rate, (low, high) = (self._trials.evidence[key] for key in ("rate", "interval"))
+        if self._result.get("cached") and rate == 1:
+            self._trials.evidence.pop("repeat", None)
+            self._trials.evidence.pop("passRate", None)
+            return Finding(
+                "flaky",
+                "the cached reply is red, but every new one passed; run it without --changed-only",
+            )
         interval = f"95% interval {low:.0%} to {high:.0%}"
         return Finding("flaky", f"today's inputs passed {rate:.0%} of the probes ({interval})")
+
+    @property
+    def _has_own_code(self) -> bool:
+        subjects = (p for role, p in self._site.case["providers"].items() if role != "judge")
+        return any(provider["kind"] in ("python", "command") for provider in subjects)
 
     @property
     def _seen(self) -> Tally:
         statuses = [attempt["status"] for attempt in self._result["attempts"]]
         return statuses.count(Status.PASS), statuses.count(Status.FAIL)
-
-    def _record(self, *setups: Record) -> list[Tally]:
-        """The earlier live runs of these very setups."""
-        wanted = {snapshots.setup_hash(setup, self._result["resolved"]) for setup in setups}
-        try:
-            visits = History(store_at(self._site.root)).of(self._result["id"])
-        except StoreError:
-            return []
-        mine = (v for v in visits if v.setup in wanted and not v.cached and v.run != self._run)
-        return [(visit.passes, visit.attempts - visit.passes) for visit in mine if visit.attempts]

@@ -1,19 +1,16 @@
 """Finds what a red case is compared with: its baseline, or else the case as of a git ref."""
 
-import io
 import shutil
-import subprocess
 import tempfile
 import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from heyllm_core.cli import flags, lifecycle, programs
+from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
 from heyllm_core.runtime.site import Site, Sites
 from heyllm_core.store import git, snapshots
 from heyllm_core.store.baselines import Baselines
-from heyllm_core.stream import reader
 from heyllm_core.stream.records import Record
 from heyllm_core.text import secrets
 from heyllm_triage.prober import Prober
@@ -63,7 +60,8 @@ class References:
 
     def _cases_at(self, ref: str, site: Site) -> dict[str, Record]:
         suite = site.case.get("suite", {})
-        key = (site.root, ref, suite.get("config"), suite.get("profile"))
+        file = site.case["source"]["file"] if suite.get("discovered") else suite.get("config")
+        key = (site.root, ref, file, suite.get("profile"))
         with self._lock:
             if key not in self._suites:
                 try:
@@ -81,21 +79,22 @@ def _lint_at(ref: str, site: Site) -> dict[str, Record]:
     lifecycle.at_exit(lambda: shutil.rmtree(checkout, ignore_errors=True))
     git.export(ref, top, checkout)
     root = checkout / site.root.resolve().relative_to(top)
+    root.mkdir(parents=True, exist_ok=True)
     for name in _BORROWED:
         for theirs, ours in ((top / name, checkout / name), (site.root / name, root / name)):
             if theirs.exists() and ours.parent.exists() and not ours.exists():
                 ours.symlink_to(theirs)
     suite = site.case.get("suite", {})
-    options = {"config": str(root / suite.get("config", "")), "profile": suite.get("profile")}
-    command = [programs.require(flags.LINT), *flags.arguments_for(flags.LINT, options)]
-    linted = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL)
-    if linted.returncode:
+    options = {"profile": suite.get("profile")}
+    if suite.get("discovered"):
+        stream = programs.lint(options, "--", site.case["source"]["file"], quiet=True, cwd=root)
+    else:
+        stream = programs.lint({**options, "config": root / suite.get("config", "")}, quiet=True)
+    if stream is None:
         raise Refusal(f"{ref} has no valid suite")
-    records = (line.record for line in reader.parse(io.BytesIO(linted.stdout), flags.LINT))
     # Today's env files, since git does not hold keys.
     env_files = [str(site.root / name) for name in site.case.get("settings", {}).get("envFile", ())]
     return {
-        record["id"]: record | {"settings": record["settings"] | {"envFile": env_files}}
-        for record in records
-        if record and record["type"] == "case"
+        case_id: case | {"settings": case["settings"] | {"envFile": env_files}}
+        for case_id, case in programs.cases_in(stream).items()
     }

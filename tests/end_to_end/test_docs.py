@@ -14,6 +14,7 @@ PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
 EXAMPLES = {
     f"{page.name}-{number}": text
     for page in PAGES
+    if page.name != "recipes.md"  # test_recipes.py runs those
     for number, text in enumerate(re.findall(r"(?ms)^```yaml\n(.*?)^```", page.read_text("utf-8")))
 }
 PROVIDER = {"kind": "anthropic", "model": "m", "baseUrl": "http://127.0.0.1:1"}
@@ -36,6 +37,10 @@ def test_yaml_examples_are_valid(project, name):
     """An example is a mock script, a case file, or a config with parts left out."""
     text = EXAMPLES[name]
     (example,) = yaml12.load(text.encode()).documents
+    if "cases" in example and "providers" in example:
+        project.write("example_test.yaml", text)
+        assert project.sh("heyllm validate .").code == 0
+        return
     if "rules" in example:
         with mock(project.write("mock.yaml", text)) as server:
             assert server.call("/_mock/stats")["calls"] == 0

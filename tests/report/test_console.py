@@ -64,10 +64,11 @@ def test_one_outage_is_explained_once(saved):
 
 
 def test_the_summary(saved):
-    assert saved.out.splitlines()[-5:] == [
+    assert saved.out.splitlines()[-6:] == [
         "llm   gated      2 failed, 14 unverified",
         "exec  gated      1 halted (the gate of 'llm' closed; --keep-going runs them)",
         "",
+        "Pass rate: 0.000 (95% interval 0.00 to 0.66; 2 of 16 scored)",
         "Tokens: 30 (20 in, 10 out) in 2 calls",
         "NOT VERIFIED: 2 failed, 14 unverified, 1 halted; 14 cases could not be checked",
     ]

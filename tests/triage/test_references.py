@@ -52,10 +52,16 @@ def test_a_fall_from_a_long_record_to_half_is_drift_and_without_the_record_flaky
 def test_an_edit_that_has_long_passed_is_not_blamed(project, model):
     write(project, model)
     project.run("--update-baseline")
-    write(project, model, CASE | {"prompt": "edited", "repeat": 3})
+    write(project, model, CASE | {"prompt": "edited", "repeat": 3, "expect": {"text": "new"}})
+    model.replies = itertools.repeat("new")
     project.run()
     model.answer = lambda request: chat("wrong" if "edited" in request.text else "right")
     assert cause(project)["verdict"] == "model-drift"
+
+    write(project, model, CASE | {"prompt": "edited again"})
+    model.answer = lambda _: chat("wrong")
+    triage = cause(project)
+    assert (triage["confidence"], "not frozen" in triage["reason"]) == ("low", True)
 
 
 def test_without_a_baseline_the_old_arm_comes_from_git(project, model):
@@ -77,7 +83,7 @@ def test_without_a_baseline_the_old_arm_comes_from_git(project, model):
 
 def test_edited_provider_code_is_never_called_drift(project):
     def write_bot(reply, **triage):
-        project.write("bot.py", f"def ask(request): return {reply!r}")
+        project.write("bot.py", f"def ask(request): return {reply!r} * len(open('n').read())")
         case = {"prompt": "hi", "expect": {"text": "right"}}
         providers = {"p": {"kind": "python", "function": "bot:ask"}}
         project.suite(
@@ -86,6 +92,7 @@ def test_edited_provider_code_is_never_called_drift(project):
             settings={"triage": triage},
         )
 
+    project.write("n", "x")
     write_bot("right")
     project.run("--update-baseline")
     commit(project)
@@ -93,6 +100,11 @@ def test_edited_provider_code_is_never_called_drift(project):
     assert cause(project)["verdict"] == "inconclusive"
     write_bot("wrong", source="git")
     assert cause(project)["verdict"] == "your-change"
+    project.write("n", "")
+    write_bot("right", source="git")
+    assert cause(project)["verdict"] == "your-change"
+    write_bot("right")
+    assert cause(project)["confidence"] == "low"
 
 
 def test_the_npm_tools_snapshot_is_an_old_arm(project, model):

@@ -1,5 +1,6 @@
 """The first code that each executable runs. It imports as little as it can."""
 
+import gc
 import importlib
 import os
 import signal
@@ -15,4 +16,8 @@ def enter(module: str) -> None:
     if sys.getfilesystemencoding() != "utf-8":
         # Paths, arguments and variables must mean the same in every locale.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-    importlib.import_module(module).main()
+    gc.disable()  # importing makes no garbage, and looking for some slows every start
+    command = importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
+    command.main()

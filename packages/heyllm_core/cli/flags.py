@@ -13,6 +13,7 @@ from heyllm_core import __version__
 LINT, EXEC, JUDGE, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-judge", "heyllm-report"
 TRIAGE = "heyllm-triage"
 SNAP, RECORD, PRUNE = "heyllm-snap", "heyllm-snap record", "heyllm-snap prune"
+STATUS = "heyllm-snap status"
 DOCTOR, CALIBRATE = "heyllm-judge doctor", "heyllm-judge calibrate"
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
@@ -46,6 +47,15 @@ class _Finite(click.FloatRange):
         return number
 
 
+class _NamedShare(click.types.StringParamType):
+    def convert(self, value: Any, param: Any, ctx: Any) -> str:
+        name, _, share = value.rpartition("=")
+        if not name:
+            self.fail(f"write it as NAME=R, as in faithfulness=0.8, not {value!r}.", param, ctx)
+        _Finite(0, 1).convert(share, param, ctx)
+        return str(value)
+
+
 def _names(help_text: str, metavar: str) -> dict[str, Any]:
     return {"multiple": True, "metavar": metavar, "help": f"{help_text} Comma list; repeatable."}
 
@@ -53,27 +63,36 @@ def _names(help_text: str, metavar: str) -> dict[str, Any]:
 FLAGS = (
     Flag(
         "--config",
-        tools=[LINT, DOCTOR, CALIBRATE, PRUNE],
+        tools=[LINT, DOCTOR, CALIBRATE, PRUNE, STATUS],
         metavar="FILE",
         help="The config file. Default: the nearest heyllm.yaml, here or above.",
     ),
     Flag(
         "--profile",
-        tools=[LINT, CALIBRATE, PRUNE],
+        tools=[LINT, CALIBRATE, PRUNE, STATUS],
         metavar="NAME",
         help="Merge this profile over the config. Default: $HEYLLM_PROFILE.",
     ),
-    Flag("--only", tools=[LINT], **_names("Select these layers.", "LAYERS")),
+    Flag("--only", tools=[LINT, STATUS], **_names("Select these layers.", "LAYERS")),
     Flag(
         "--grep",
-        tools=[LINT],
+        tools=[LINT, STATUS],
         multiple=True,
         metavar="PATTERN",
         help="Select cases whose name matches, in any letter case. Repeatable.",
     ),
-    Flag("--id", tools=[LINT], **_names("Select cases by name or by layer/name.", "IDS")),
-    Flag("--tags", "--tag", tools=[LINT], **_names("Select cases with any of these tags.", "TAGS")),
-    Flag("--exclude-tag", tools=[LINT], **_names("Leave out cases with any of these.", "TAGS")),
+    Flag("--id", tools=[LINT, STATUS], **_names("Select cases by name or by layer/name.", "IDS")),
+    Flag(
+        "--tags",
+        "--tag",
+        tools=[LINT, STATUS],
+        **_names("Select cases with any of these tags.", "TAGS"),
+    ),
+    Flag(
+        "--exclude-tag",
+        tools=[LINT, STATUS],
+        **_names("Leave out cases with any of these.", "TAGS"),
+    ),
     Flag(
         "--check",
         tools=[LINT],
@@ -126,9 +145,9 @@ FLAGS = (
     ),
     Flag(
         "--update-baseline",
-        tools=[JUDGE, RECORD],
+        tools=[JUDGE, RECORD, REPORT],
         is_flag=True,
-        help="Freeze each case that passes live as its new baseline.",
+        help="Freeze each case that passes live, and overwrite any --baseline summary.",
     ),
     Flag(
         "--calibrate",
@@ -139,7 +158,7 @@ FLAGS = (
     ),
     Flag(
         "--min-kappa",
-        tools=[CALIBRATE],
+        tools=[CALIBRATE, REPORT],
         type=_Finite(-1, 1),
         metavar="R",
         help="Exit 1 if Cohen's kappa is under this.",
@@ -162,12 +181,55 @@ FLAGS = (
     Flag(
         "--json",
         tools=[
+            LINT,
             DOCTOR,
             CALIBRATE,
-            *(f"{SNAP} {name}" for name in ("list", "show", "verify", "diff")),
+            STATUS,
+            *(f"{SNAP} {c}" for c in "list show verify diff".split()),
         ],
+        alone=True,
         is_flag=True,
         help="Print JSON.",
+    ),
+    Flag(
+        "--list", tools=[LINT], alone=True, is_flag=True, help="Print the cases for people to read."
+    ),
+    Flag("--watch", tools=[STATUS], is_flag=True, help="Show it again whenever it changes."),
+    Flag(
+        "--min-pass-rate",
+        tools=[REPORT],
+        type=_Finite(0, 1),
+        metavar="R",
+        help="Exit 1 if the pass rate is under this.",
+    ),
+    Flag(
+        "--min-metric",
+        tools=[REPORT],
+        multiple=True,
+        type=_NamedShare(),
+        metavar="NAME=R",
+        help="Exit 1 if this metric's mean is under R. Repeatable.",
+    ),
+    Flag(
+        "--baseline",
+        tools=[REPORT],
+        metavar="PATH",
+        help="A summary to compare with. The first run writes it.",
+    ),
+    Flag(
+        "--max-regression",
+        tools=[REPORT],
+        type=_Finite(0, 1),
+        metavar="D",
+        help="Exit 1 if a metric fell more than this since --baseline.",
+    ),
+    Flag("--eval-log", tools=[REPORT], metavar="PATH", help="Append a line about this run."),
+    Flag("--eval-label", tools=[REPORT], metavar="L", help="What to call this run there."),
+    Flag(
+        "--alert-webhook",
+        tools=[REPORT],
+        metavar="URL",
+        help="POST here if an eval gate is breached.",
     ),
     Flag("--strict", tools=[REPORT], is_flag=True, help="Fail on red in warn-only layers too."),
     Flag(
@@ -180,7 +242,7 @@ FLAGS = (
         "--report",
         tools=[REPORT],
         multiple=True,
-        type=click.Choice(["jsonl"]),
+        type=click.Choice(["json", "jsonl", "junit", "html", "markdown"]),
         help="Also write this format, to its --report-file or else to stdout. Repeatable.",
     ),
     Flag(
@@ -190,9 +252,19 @@ FLAGS = (
         metavar="FILE",
         help="Where the --report in the same position goes. Repeatable.",
     ),
-    Flag("-v", "--verbose", tools=[REPORT], is_flag=True, help="Show replies and output in full."),
+    Flag(
+        "-v",
+        "--verbose",
+        tools=[REPORT, STATUS],
+        is_flag=True,
+        help="Show more: descriptions, and replies in full.",
+    ),
     Flag("--no-color", tools=[REPORT], is_flag=True, help="Use no colour. So does $NO_COLOR."),
 )
+
+
+def option(name: str) -> click.Option:
+    return next(flag for flag in FLAGS if name in flag.names).option()
 
 
 def options_for(*tools: str, launcher: bool = False) -> list[click.Parameter]:
@@ -237,3 +309,8 @@ def require_input(files: Iterable[str]) -> None:
     if not tuple(files) and os.isatty(0):
         click.echo(click.get_current_context().get_help(), file=sys.stderr)
         raise click.exceptions.Exit(2)
+
+
+def operands(paths: Iterable[str]) -> list[str]:
+    """Paths as arguments that cannot be taken for flags."""
+    return [f"./{path}" if path.startswith("-") else path for path in paths]

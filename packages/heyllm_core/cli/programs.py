@@ -1,11 +1,18 @@
-"""Finds the executables."""
+"""Finds the executables, and asks heyllm-lint about a suite."""
 
+import io
 import os
 import shutil
+import subprocess
 import sys
 import sysconfig
+from collections.abc import Mapping
+from typing import Any
 
+from heyllm_core.cli import flags
 from heyllm_core.errors import Refusal
+from heyllm_core.stream import reader
+from heyllm_core.stream.records import Record
 
 
 def find(name: str) -> str | None:
@@ -31,3 +38,20 @@ def shell_name(name: str) -> str:
     """What a shell must be told to run the same file as we would."""
     path, on_path = require(name), shutil.which(name)
     return name if on_path and os.path.samefile(path, on_path) else path
+
+
+def lint(
+    options: Mapping[str, Any], *arguments: str, quiet: bool = False, cwd: Any = None
+) -> bytes | None:
+    """What heyllm-lint prints, or None if the suite is invalid."""
+    command = [require(flags.LINT), *flags.arguments_for(flags.LINT, options), *arguments]
+    errors = subprocess.DEVNULL if quiet else None
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors, cwd=cwd
+    )
+    return None if done.returncode else done.stdout
+
+
+def cases_in(stream: bytes) -> dict[str, Record]:
+    records = (line.record for line in reader.parse(io.BytesIO(stream), flags.LINT))
+    return {record["id"]: record for record in records if record and record["type"] == "case"}

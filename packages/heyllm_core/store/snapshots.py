@@ -7,7 +7,7 @@ from typing import Any
 
 from heyllm_core.runtime.site import Site
 from heyllm_core.stream.records import Record
-from heyllm_core.suite import anatomy
+from heyllm_core.suite import anatomy, grading
 from heyllm_core.suite.fingerprints import provider_identity, without_ignored
 from heyllm_core.text import jsontext, secrets
 
@@ -25,6 +25,10 @@ def setup_of(result: Record, site: Site) -> Record:
         "judge" if r == "judge" else "subject": site.model(r).settings for r in case["providers"]
     }
     providers = {role: provider_identity(settings) for role, settings in roles.items()}
+    if roles.get("subject", {}).get("kind") in ("python", "command") and site.variables:
+        providers["subject"]["variables"] = site.variables  # its code can read them
+    if "rubric" in checks:
+        checks["maxDrop"] = grading.max_drop(checks, case.get("settings", {}))
     code = "subject" in roles and anatomy.code_hash(roles["subject"], site.root)
     folder = (site.root / case["source"]["file"]).parent
     reducer = anatomy.source_files(checks["dispatch"], folder) if "dispatch" in checks else {}

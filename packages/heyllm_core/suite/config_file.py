@@ -8,16 +8,20 @@ from heyllm_core.errors import Refusal
 _NAMES = ("heyllm.yaml", "heyllm.yml")
 
 
+def config_above(folder: Path) -> Path | None:
+    candidates = (each / name for each in (folder, *folder.parents) for name in _NAMES)
+    return next((candidate for candidate in candidates if candidate.exists()), None)
+
+
 def find_config(given: str | None) -> Path:
-    if given is not None:
-        path = Path(os.path.abspath(given))
-        candidates = [path / name for name in _NAMES] if path.is_dir() else [path]
-        missing = f"--config {given}: no such config file"
-    else:
-        folders = [Path.cwd(), *Path.cwd().parents]
-        candidates = [folder / name for folder in folders for name in _NAMES]
-        missing = "no heyllm.yaml here or in any folder above; write one, or pass --config FILE"
-    for candidate in candidates:
+    if given is None:
+        if found := config_above(Path.cwd()):
+            return found
+        raise Refusal(
+            "no heyllm.yaml here or in any folder above; write one, or pass --config FILE"
+        )
+    path = Path(os.path.abspath(given))
+    for candidate in [path / name for name in _NAMES] if path.is_dir() else [path]:
         if candidate.exists():
             return candidate
-    raise Refusal(missing)
+    raise Refusal(f"--config {given}: no such config file")

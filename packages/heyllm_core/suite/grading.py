@@ -59,3 +59,7 @@ def pass_marks(spec: Mapping[str, Any]) -> dict[str, float]:
 def metric_names(spec: Mapping[str, Any]) -> list[str]:
     """Every metric that a case yields once it is judged."""
     return [*(item["id"] for item in spec.get("rubric", ())), *pass_marks(spec)]
+
+
+def max_drop(spec: Mapping[str, Any], settings: Mapping[str, Any]) -> float:
+    return float(spec.get("maxDrop", settings.get("maxDrop", 1)))

@@ -1,16 +1,14 @@
 """`heyllm-judge calibrate`."""
 
-import io
-import subprocess
 from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, programs
+from heyllm_core.cli import programs
 from heyllm_core.errors import Refusal, suggest
 from heyllm_core.providers.budget import Budget
 from heyllm_core.runtime.site import Site, Sites
-from heyllm_core.stream import calibration, reader
+from heyllm_core.stream import calibration
 from heyllm_core.text import jsontext, secrets
 from heyllm_judge.calibration import figures, labels
 
@@ -31,14 +29,13 @@ def run(file: str, options: dict[str, Any]) -> int:
 
 
 def _judge_of_suite(options: dict[str, Any]) -> Site:
-    command = [programs.require(flags.LINT), *flags.arguments_for(flags.LINT, options)]
-    linted = subprocess.run(command, stdout=subprocess.PIPE, stdin=subprocess.DEVNULL)
-    if linted.returncode:
+    stream = programs.lint({key: options[key] for key in ("config", "profile")})
+    if stream is None:
         raise Refusal("rows without a `judge` label need a valid suite that names the judge")
     cases: dict[str, Any] = {}
-    for line in reader.parse(io.BytesIO(linted.stdout), flags.LINT):
-        if line.record and (judge := line.record.get("providers", {}).get("judge")):
-            cases.setdefault(judge["name"], line.record)
+    for case in programs.cases_in(stream).values():
+        if judge := case["providers"].get("judge"):
+            cases.setdefault(judge["name"], case)
     if not cases:
         raise Refusal("rows without a `judge` label need a suite in which some case uses a judge")
     name = options["judge"] or (next(iter(cases)) if len(cases) == 1 else "")

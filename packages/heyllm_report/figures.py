@@ -1,0 +1,67 @@
+"""The pass rate and the mean of each metric, with their n and intervals."""
+
+from dataclasses import dataclass, field
+
+from heyllm_core import statistics
+from heyllm_core.stream.records import RED, Record, Status
+from heyllm_core.suite.grading import metric_names
+from heyllm_core.text.jsontext import is_number
+
+PASS_RATE = "pass_rate"
+
+
+@dataclass
+class Series:
+    values: dict[str, float] = field(default_factory=dict)  # by case id
+    unscored: int = 0  # cases that ran and should have given a value
+    halted: int = 0
+
+    def record(self, name: str) -> Record:
+        values = list(self.values.values())
+        counts = {"n": len(values), "of": len(values) + self.unscored}
+        if not values:
+            return {"mean": None, "interval": None, **counts}
+        is_rate = name == PASS_RATE
+        found = (
+            statistics.proportion(round(sum(values)), len(values))
+            if is_rate
+            else statistics.mean(values)
+        )
+        return {"mean": found.value, "interval": [found.low, found.high], **counts}
+
+
+class Figures:
+    def __init__(self) -> None:
+        self.series: dict[str, Series] = {PASS_RATE: Series()}
+
+    def add(self, result: Record) -> None:
+        status = result["status"]
+        if status == Status.SKIPPED:
+            return
+        scored = {name: v for name, v in result.get("metrics", {}).items() if is_number(v)}
+        scored.pop(PASS_RATE, None)
+        if status in (Status.PASS, *RED):
+            scored[PASS_RATE] = float(status == Status.PASS)
+        due = [PASS_RATE, *metric_names(result.get("case", {}).get("spec", {})), *scored]
+        for name in dict.fromkeys(due):
+            series = self.series.setdefault(name, Series())
+            if name in scored:
+                key = result["id"]
+                while key in series.values:  # merged suites may share an id
+                    key += "'"
+                series.values[key] = scored[name]
+            elif status == Status.HALTED:
+                series.halted += 1
+            else:
+                series.unscored += 1
+
+    def records(self) -> dict[str, Record]:
+        return {name: s.record(name) for name, s in self.series.items() if s.values or s.unscored}
+
+
+def describe(figure: Record) -> str:
+    scored = f"{figure['n']:,} of {figure['of']:,} scored"
+    if figure["mean"] is None:
+        return scored
+    low, high = figure["interval"]
+    return f"{figure['mean']:.3f} (95% interval {low:.2f} to {high:.2f}; {scored})"

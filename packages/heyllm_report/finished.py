@@ -1,0 +1,61 @@
+"""A run that has been read to its end and judged: what every report is made from."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import IO
+
+from heyllm_core.stream.audit import Audit
+from heyllm_core.stream.records import Record, Status
+from heyllm_core.text import jsontext
+from heyllm_report.gates.evaluate import Evaluation
+from heyllm_report.tally import Tally
+from heyllm_report.verdict import Verdict
+
+
+@dataclass
+class Finished:
+    tally: Tally
+    audit: Audit
+    evaluation: Evaluation
+    verdict: Verdict
+    label: str | None
+    spool: IO[bytes] | None  # the results, on disk, if a format needs them again
+    trend: list[Record] = field(default_factory=list)
+
+    def results(self) -> Iterator[Record]:
+        assert self.spool
+        self.spool.seek(0)
+        return map(jsontext.loads, self.spool)
+
+    @property
+    def headline(self) -> str:
+        return self.verdict.headline + (" (PARTIAL)" if self.verdict.forgiven else "")
+
+    @cached_property
+    def summary(self) -> Record:
+        tally, statuses = self.tally, self.tally.statuses
+        return {
+            "version": 1,
+            "at": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            "runs": [run.start["run"] for run in self.audit.runs],
+            "label": self.label,
+            "headline": self.verdict.headline,
+            "exitCode": self.verdict.exit_code,
+            "partial": bool(self.verdict.forgiven),
+            "reasons": self.verdict.reasons,
+            "counts": {
+                **{status.value: statuses[status] for status in Status},
+                "cached": tally.cached,
+            },
+            "layers": [
+                {"name": x.name, "kind": x.kind, "gate": x.gate, "counts": dict(x.statuses)}
+                for x in tally.layers.values()
+            ],
+            "metrics": tally.figures.records(),
+            "changes": self.evaluation.changes,
+            "breaches": self.evaluation.breaches,
+            "triage": dict(tally.causes),
+            "usage": tally.usage.record(),
+        }

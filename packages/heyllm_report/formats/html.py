@@ -1,0 +1,85 @@
+"""One offline page. The data goes in as JSON, and the script shows it only ever as text."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.stream.records import Record, layer_of
+from heyllm_core.suite import anatomy
+from heyllm_core.text.jsontext import as_text
+from heyllm_report import causes, summary
+from heyllm_report.details import location
+from heyllm_report.finished import Finished
+from heyllm_report.gates import comparison
+
+_ASSETS = Path(__file__).parent
+_SHOWN = (
+    "id",
+    "name",
+    "tags",
+    "status",
+    "cached",
+    "reason",
+    "score",
+    "failures",
+    "attempts",
+    "durationMs",
+)
+
+
+def render(run: Finished) -> Iterator[str]:
+    style, script = ((_ASSETS / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'"
+    yield (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>heyllm: {run.headline}</title>\n<style>{style}</style></head>\n"
+        f"<body><noscript>{run.headline}. The rest of this report needs JavaScript.</noscript>\n"
+        '<script type="application/json" id="data">{"cases":['
+    )
+    prompts: dict[str, int] = {}  # thousands of cases may share one
+    for number, result in enumerate(run.results()):
+        yield (",\n" if number else "") + _embedded(_case(result, prompts))
+    tally = run.tally
+    rest = {
+        "prompts": list(prompts),
+        "summary": run.summary,
+        "headline": run.headline,
+        "totals": summary.counts(tally.statuses, tally.cached),
+        "notes": [*run.verdict.reasons, *run.verdict.forgiven, *summary.asides(run)],
+        "changes": {
+            name: comparison.describe(name, c) for name, c in run.evaluation.changes.items()
+        },
+        "trend": run.trend,
+    }
+    yield f"],{_embedded(rest)[1:]}</script>\n<script>{script}</script></body></html>\n"
+
+
+def _embedded(value: Any) -> str:
+    return as_text(value).replace("<", "\\u003c")
+
+
+def _case(result: Record, prompts: dict[str, int]) -> Record:
+    case = result.get("case", {})
+    shown = {key: result[key] for key in _SHOWN if key in result}
+    shown |= {
+        "layer": layer_of(result)["name"],
+        "where": location(result),
+        "description": case.get("description"),
+    }
+    if case.get("providers"):
+        inputs, _ = anatomy.split(result.get("resolved", {}))
+        shown["history"] = inputs.get("messages", [])[:-1] or inputs.get("transcript", [])[:-1]
+        if "system" in inputs:
+            shown["system"] = prompts.setdefault(inputs["system"], len(prompts))
+    if triage := result.get("triage"):
+        evidence = triage["evidence"]
+        shown["triage"] = triage | {
+            "facts": list(causes.facts(evidence)),
+            "next": causes.next_step(triage),
+        }
+    return shown

@@ -1,0 +1,88 @@
+"""JUnit XML. Whatever makes the run NOT VERIFIED is an error there, never a silent zero."""
+
+from collections.abc import Iterator
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from heyllm_core.stream.records import RED, Record, Status, layer_of
+from heyllm_core.text.display import printable
+from heyllm_report.finished import Finished
+from heyllm_report.formats import plain
+
+_COUNTED = {
+    "tests": "testcase",
+    "failures": "testcase/failure",
+    "errors": "testcase/error",
+    "skipped": "testcase/skipped",
+}
+
+
+def render(run: Finished) -> Iterator[str]:
+    root, suites = Element("testsuites", name="heyllm"), {}
+
+    def case(suite: str, name: str, **attributes: object) -> Element:
+        if suite not in suites:
+            suites[suite] = _add(root, "testsuite", name=suite)
+        return _add(suites[suite], "testcase", name=name, classname=suite, **attributes)
+
+    for result in run.results():
+        source = result.get("case", {}).get("source", {})
+        seconds = result.get("durationMs", 0) / 1000
+        _fill(
+            case(
+                layer_of(result)["name"], result.get("name") or result["id"], time=seconds, **source
+            ),
+            result,
+        )
+    for breach in run.evaluation.breaches:
+        message = f"eval-gate: {breach['name']} {breach['message']}"
+        _add(
+            case("eval-gates", breach["name"]),
+            "failure",
+            message,
+            message=message,
+            type="eval-gate",
+        )
+    doubts = [*run.audit.faults, *run.audit.losses, *run.evaluation.doubts]
+    if run.verdict.exit_code == 2 and (doubts or not root.findall("*/testcase/error")):
+        message = "; ".join(run.verdict.reasons)
+        _add(
+            case("heyllm", "the run was verified"),
+            "error",
+            message,
+            message=message,
+            type="NOT VERIFIED",
+        )
+    for name, path in _COUNTED.items():
+        root.set(name, str(len(root.findall(f"*/{path}"))))
+        for suite in root:
+            suite.set(name, str(len(suite.findall(path))))
+    ElementTree.indent(root)
+    yield f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: object) -> Element:
+    element = SubElement(parent, tag, {key: printable(str(v)) for key, v in attributes.items()})
+    element.text = text and printable(text)
+    return element
+
+
+def _fill(case: Element, result: Record) -> None:
+    status = result["status"]
+    facts = {key: result[key] for key in ("score", "cached") if result.get(key)}
+    if "triage" in result:
+        facts |= {
+            "triage": result["triage"]["verdict"],
+            "confidence": result["triage"]["confidence"],
+        }
+    if status in RED and not layer_of(result)["gate"]:
+        facts["warn-only"] = True
+    if facts:
+        properties = _add(case, "properties")
+        for name, value in facts.items():
+            _add(properties, "property", name=name, value=value)
+    if status in plain.NEEDS_ATTENTION:
+        tag = "failure" if status in RED else "error"
+        _add(case, tag, plain.explanation(result), message=plain.one_line(result), type=status)
+    elif status != Status.PASS:
+        _add(case, "skipped", message=f"{status}: {result.get('reason', '')}".removesuffix(": "))

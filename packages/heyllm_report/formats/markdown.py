@@ -1,0 +1,51 @@
+"""Markdown for a pull-request comment. Foreign text stands only in code, where it stays text."""
+
+import re
+from collections.abc import Iterator
+
+from heyllm_core.text.display import count, excerpt, printable
+from heyllm_report import summary
+from heyllm_report.finished import Finished
+from heyllm_report.formats import plain
+
+_ROOM = 50_000  # GitHub takes 65,536 characters in a comment
+_MOST_LAYERS = 50
+
+
+def render(run: Finished) -> Iterator[str]:
+    tally = run.tally
+    yield f"## heyllm: {run.headline}\n\n{summary.counts(tally.statuses, tally.cached)}\n\n"
+    if tally.layers:
+        yield "| Layer | Gate | Results |\n|---|---|---|\n"
+    worst_first = sorted(tally.layers.values(), key=lambda layer: not layer.red)
+    for layer in (
+        tally.layers.values() if len(worst_first) <= _MOST_LAYERS else worst_first[:_MOST_LAYERS]
+    ):
+        name = _code(layer.name).replace("|", "\\|")
+        counts = summary.counts(layer.statuses, layer.cached)
+        yield f"| {name} | {'gated' if layer.gate else 'warn-only'} | {counts} |\n"
+    closing = plain.closing_lines(run).rpartition("\n\n")[2]
+    yield f"\n{_block(excerpt(closing, 6000, around=len(closing)))}"
+    room, left_out = _ROOM, 0
+    for result in (r for r in run.results() if r["status"] in plain.NEEDS_ATTENTION):
+        cause = f", {_code(result['triage']['verdict'].upper())}" if "triage" in result else ""
+        text = f"\n### {_code(result['id'])}: {result['status']}{cause}\n\n"
+        text += _block(excerpt(plain.explanation(result), 4000))
+        room -= len(text)
+        left_out += room < 0
+        yield text if room >= 0 else ""
+    if left_out:
+        yield f"\n{count(left_out, 'more case')} did not fit here.\n"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    text = excerpt(printable(text).replace("\n", "\\n"), 120)
+    return f"{_fence(text, 1)} {text} {_fence(text, 1)}" if "`" in text else f"`{text}`"
+
+
+def _block(text: str) -> str:
+    return f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}\n"

@@ -1,0 +1,27 @@
+"""The console's wording without its colour, for formats that quote it."""
+
+import io
+
+from heyllm_core.stream.records import RED, Record, Status
+from heyllm_report import summary
+from heyllm_report.details import Details
+from heyllm_report.finished import Finished
+from heyllm_report.terminal import Style
+
+NEEDS_ATTENTION = (*RED, Status.UNVERIFIED, Status.PENDING)
+
+_STYLE = Style(io.TextIOWrapper(io.BytesIO(), "utf-8"), no_color=True)
+
+
+def explanation(result: Record) -> str:
+    return "\n".join(Details(_STYLE, verbose=False).lines(result))
+
+
+def one_line(result: Record) -> str:
+    cause = f"{result['triage']['verdict'].upper()}: " if "triage" in result else ""
+    first = next(iter(result.get("failures", ())), {"path": "", "message": result["status"]})
+    return cause + f"{first['path']}: {first['message']}".removeprefix(": ").partition("\n")[0]
+
+
+def closing_lines(run: Finished) -> str:
+    return "\n".join(summary.lines(run, _STYLE))

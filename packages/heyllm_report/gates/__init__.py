@@ -1,0 +1,1 @@
+"""Eval gates: limits on the figures of a whole run, applied after all cases."""

@@ -1,0 +1,74 @@
+"""The summary baseline, and how a run compares with it, case by case."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+
+from heyllm_core import statistics
+from heyllm_core.store import files
+from heyllm_core.stream.records import Record
+from heyllm_core.text.display import count, some
+from heyllm_core.text.jsontext import is_number
+from heyllm_report.figures import PASS_RATE, Figures
+
+Values = Mapping[str, float]
+
+_SIGNIFICANT = 0.05
+
+
+def read(path: str) -> dict[str, Values]:
+    metrics = files.read(Path(path), metrics=dict)["metrics"]
+    values = {name: isinstance(m, dict) and m.get("cases") for name, m in metrics.items()}
+    if not values or not all(
+        isinstance(v, dict) and v and all(map(is_number, v.values())) for v in values.values()
+    ):
+        raise files.Unreadable(
+            Path(path), "it is not a summary of ours; --update-baseline replaces it"
+        )
+    return {name: metric["cases"] for name, metric in metrics.items()}
+
+
+def write(path: str, figures: Figures) -> None:
+    metrics = {
+        name: {**series.record(name), "cases": series.values}
+        for name, series in figures.series.items()
+        if series.values
+    }
+    files.write(Path(path), {"metrics": metrics})
+
+
+def compare(old: Mapping[str, Values], figures: Figures) -> dict[str, Record]:
+    return {
+        name: _change(name, before, figures.series[name].values if name in figures.series else {})
+        for name, before in old.items()
+    }
+
+
+def _change(name: str, old: Values, new: Values) -> Record:
+    if not new:
+        return {"was": fmean(old.values()), "now": None, "paired": 0}
+    shared = sorted(old.keys() & new.keys())
+    # Over shared cases, so that adding or removing a case is not taken for a change in quality.
+    was, now = (fmean([side[case] for case in shared] or side.values()) for side in (old, new))
+    worse = [case for case in shared if new[case] < old[case]]
+    better = [case for case in shared if new[case] > old[case]]
+    p = statistics.sign_test(len(worse), len(better))
+    change = {"was": was, "now": now, "paired": len(shared), "p": p, "noise": p >= _SIGNIFICANT}
+    return change | {"worse": worse, "better": better}
+
+
+def describe(name: str, change: Record) -> str:
+    if change["now"] is None:
+        return f"was {change['was']:.3f}, and has vanished"
+    line = f"{change['was']:.3f} -> {change['now']:.3f} ({change['now'] - change['was']:+.3f})"
+    if not change["paired"]:
+        return f"{line}, with no case in common"
+    line += f" over {count(change['paired'], 'shared case')}"
+    if change["worse"] or change["better"]:
+        line += (
+            f"; {'could be' if change['noise'] else 'unlikely to be'} noise (p = {change['p']:.2g})"
+        )
+    words = ("flipped to red", "flipped to pass") if name == PASS_RATE else ("lower", "higher")
+    for word, cases in zip(words, (change["worse"], change["better"]), strict=True):
+        line += f"; {word}: {some(cases, 10)}" if cases else ""
+    return line

@@ -1,0 +1,99 @@
+"""Applies the eval gates. A figure that equals its limit holds."""
+
+import os
+from dataclasses import dataclass, field
+
+from heyllm_core.errors import Refusal, suggest
+from heyllm_core.stream.records import Record
+from heyllm_report.figures import PASS_RATE, Figures, describe
+from heyllm_report.gates import comparison
+from heyllm_report.gates.settings import GateSettings
+
+_EPSILON = 1e-9
+
+
+@dataclass
+class Evaluation:
+    breaches: list[Record] = field(default_factory=list)  # exit 1
+    doubts: list[str] = field(default_factory=list)  # gates that could not be applied: exit 2
+    changes: dict[str, Record] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def breach(self, name: str, message: str, value: float | None, limit: float) -> None:
+        self.breaches.append({"name": name, "message": message, "value": value, "limit": limit})
+
+
+def evaluate(settings: GateSettings, figures: Figures, calibrations: list[Record]) -> Evaluation:
+    found = Evaluation()
+    floors = dict(settings.min_metric)
+    if settings.min_pass_rate is not None:
+        floors = {PASS_RATE: settings.min_pass_rate} | floors
+    for name, floor in floors.items():
+        _floor(name, floor, figures, found)
+    if settings.min_kappa is not None:
+        _kappa(settings.min_kappa, calibrations, found)
+    if settings.baseline is None:
+        if settings.max_regression is not None:
+            found.doubts.append("--max-regression has nothing to compare with; add --baseline PATH")
+    elif os.path.exists(settings.baseline) and not settings.update_baseline:
+        try:
+            found.changes = comparison.compare(comparison.read(settings.baseline), figures)
+        except Refusal as error:
+            found.doubts.append(str(error))
+        if settings.max_regression is not None:
+            _regressions(settings.max_regression, found)
+    return found
+
+
+def _floor(name: str, floor: float, figures: Figures, found: Evaluation) -> None:
+    series = figures.series.get(name)
+    if series is None or not (series.values or series.unscored or series.halted):
+        found.doubts.append(
+            f"no case produced the metric '{name}'; {suggest(name, figures.series)}"
+        )
+        return
+    figure = series.record(name)
+    if figure["mean"] is not None and figure["mean"] < floor - _EPSILON:
+        found.breach(name, f"{describe(figure)} is under {floor:g}", figure["mean"], floor)
+    elif series.unscored or not series.values:
+        message = f"{describe(figure)} cannot be held to {floor:g}, since cases went unscored"
+        found.breach(name, message, figure["mean"], floor)
+
+
+def _kappa(floor: float, calibrations: list[Record], found: Evaluation) -> None:
+    if not calibrations:
+        found.doubts.append("--min-kappa has no calibration to check; add --calibrate FILE")
+    for record in calibrations:
+        if record.get("kappa") is None:
+            found.doubts.append(f"kappa is undefined on {record['file']}")
+        elif record["kappa"] < floor - _EPSILON:
+            low, high = record["kappaInterval"]
+            figure = (
+                f"{record['kappa']:.3f} (95% interval {low:.2f} to {high:.2f}; n = {record['n']})"
+            )
+            found.breach("kappa", f"{figure} is under {floor:g}", record["kappa"], floor)
+
+
+def _regressions(limit: float, found: Evaluation) -> None:
+    for name, change in found.changes.items():
+        if change["now"] is None:
+            found.breach(name, comparison.describe(name, change), None, limit)
+        elif (drop := change["was"] - change["now"]) > limit + _EPSILON:
+            message = f"regressed by {drop:.3f}, more than --max-regression {limit:g}"
+            found.breach(name, message, change["now"], limit)
+
+
+def keep_baseline(
+    settings: GateSettings, figures: Figures, found: Evaluation, *, verified: bool
+) -> None:
+    path = settings.baseline
+    if path is None or (os.path.exists(path) and not settings.update_baseline):
+        return
+    if verified:
+        comparison.write(path, figures)
+    said = (
+        "written; nothing was compared"
+        if verified
+        else "not written, since this run is not verified"
+    )
+    found.notes.append(f"The summary baseline {path} was {said}.")

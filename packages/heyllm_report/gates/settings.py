@@ -1,0 +1,52 @@
+"""The eval gates that apply: `settings.gates`, with the flags laid over it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from heyllm_core.runtime.environment import Environment
+from heyllm_core.stream.records import Record
+from heyllm_core.suite.templates import PLACEHOLDER
+
+
+@dataclass(frozen=True)
+class GateSettings:
+    min_pass_rate: float | None
+    min_metric: dict[str, float]
+    min_kappa: float | None
+    baseline: str | None
+    max_regression: float | None
+    update_baseline: bool
+    eval_log: str | None
+    eval_label: str | None
+    alert_webhook: str | None
+
+    @classmethod
+    def of(cls, options: dict[str, Any], case: Record | None) -> Self:
+        """`case` is any case of the run; it carries the settings and the project root."""
+        settings, root = (case or {}).get("settings", {}), (case or {}).get("root", "")
+        written = dict(settings.get("gates", {}))
+        for key in written.keys() & {"baseline", "evalLog"}:
+            written[key] = os.path.relpath(os.path.join(root, written[key]))
+        if "{{" in written.get("alertWebhook", ""):  # such a URL is itself a secret
+            environment = Environment(Path(root), settings.get("envFile", ()))
+            written["alertWebhook"] = PLACEHOLDER.sub(
+                lambda found: environment.get(found[1]) or "", written["alertWebhook"]
+            )
+
+        def chosen(flag: str, key: str) -> Any:
+            return written.get(key) if options[flag] is None else options[flag]
+
+        pairs = (pair.rpartition("=") for pair in options["min_metric"])
+        return cls(
+            chosen("min_pass_rate", "minPassRate"),
+            written.get("minMetric", {}) | {name: float(mark) for name, _, mark in pairs},
+            chosen("min_kappa", "minKappa"),
+            chosen("baseline", "baseline"),
+            chosen("max_regression", "maxRegression"),
+            options["update_baseline"],
+            chosen("eval_log", "evalLog"),
+            chosen("eval_label", "evalLabel"),
+            chosen("alert_webhook", "alertWebhook"),
+        )

@@ -1,0 +1,36 @@
+"""What a case's local history says about its versions."""
+
+from heyllm_core.runtime.site import Site
+from heyllm_core.store import snapshots
+from heyllm_core.store.history import History
+from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.stream.records import Record
+from heyllm_triage.inference import Tally, total
+
+_ESTABLISHED = 3  # passes after which an edited version is itself what last passed
+
+
+class TrackRecord:
+    def __init__(self, result: Record, site: Site, run: str) -> None:
+        self._spec = result["resolved"]
+        try:
+            visits = History(store_at(site.root)).of(result["id"])
+        except StoreError:
+            visits = []
+        self._visits = [v for v in visits if v.attempts and not v.cached and v.run != run]
+
+    def of(self, *setups: Record) -> list[Tally]:
+        """The earlier live runs of these very setups, oldest first."""
+        wanted = self._hashes(*setups)
+        return [(v.passes, v.attempts - v.passes) for v in self._visits if v.setup in wanted]
+
+    def is_established(self, setup: Record) -> bool:
+        passes, failures = total(self.of(setup))
+        return passes >= max(_ESTABLISHED, failures)
+
+    def last_pass_was_neither(self, *setups: Record) -> bool:
+        last = next((visit for visit in reversed(self._visits) if visit.passes), None)
+        return last is not None and last.setup not in self._hashes(*setups)
+
+    def _hashes(self, *setups: Record) -> set[str]:
+        return {snapshots.setup_hash(setup, self._spec) for setup in setups}
