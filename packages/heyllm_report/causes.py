@@ -34,7 +34,7 @@ def lines(triage: Record, style: Style, *, verbose: bool) -> Iterator[str]:
         yield f"      {style(fact)}"
     for name, diff in evidence.get("changes", {}).items():
         yield f"      {style(f'{name} changed:', 'dim')}"
-        shown = [str(line) for line in diff if not str(line).startswith("@@")]
+        shown = [str(line) for line in diff if str(line).strip() and str(line)[:2] != "@@"]
         for line in shown if verbose else shown[:_MOST_DIFF_LINES]:
             color = {"-": "red", "+": "green"}.get(line[:1], "dim")
             yield f"        {style(line if verbose else excerpt(line, 400), color)}"

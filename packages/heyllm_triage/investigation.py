@@ -156,7 +156,7 @@ class Investigation:
         if edited and self._trials.objector(
             as_it_is, "frozenUnderNewChecks", with_judge=self._judged
         ):
-            reason = f"the output that once passed fails today's checks; you changed {some(edited)}"
+            reason = f"the output that once passed fails today's checks; changed: {some(edited)}"
             return Finding("your-change", reason)
         return None
 
@@ -181,7 +181,7 @@ class Investigation:
             return self._flaky()
         if cause is Cause.EDIT:
             reason = f"the version in {reference.name} still passes, and today's does not"
-            return Finding("your-change", f"{reason}; you changed {some(edits)}")
+            return Finding("your-change", f"{reason}; changed: {some(edits)}")
         if edits and not runnable:
             return _OLD_CODE
         if changes.to("reducer") and not reference.probe:

@@ -13,7 +13,6 @@ class Run:
 
     start: Record
     results: int = 0  # results seen, and cases in place of results
-    ended: bool = False
 
 
 @dataclass
@@ -103,7 +102,7 @@ class Audit:
             self._abandon()
             self.losses.append(f"run {record['run']} has an `end` but no `start`")
             return
-        self._open, run.ended = None, True
+        self._open = None
         due = record.get("results")
         if due is None:
             if not self._unrun:

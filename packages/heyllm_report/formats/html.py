@@ -45,12 +45,15 @@ def render(run: Finished) -> Iterator[str]:
     for number, result in enumerate(run.results()):
         yield (",\n" if number else "") + _embedded(_case(result, prompts))
     tally = run.tally
+    doubts = (
+        [] if run.verdict.headline == "FAIL" and run.evaluation.breaches else run.verdict.reasons
+    )
     rest = {
         "prompts": list(prompts),
         "summary": run.summary,
         "headline": run.headline,
         "totals": summary.counts(tally.statuses, tally.cached),
-        "notes": [*run.verdict.reasons, *run.verdict.forgiven, *summary.asides(run)],
+        "notes": [*doubts, *run.verdict.forgiven, *summary.asides(run)],
         "changes": {
             name: comparison.describe(name, c) for name, c in run.evaluation.changes.items()
         },

@@ -100,7 +100,7 @@ function failureView(failure) {
   const side = (label, status, value) => el("div", el(`p.toned.${status}`, label), el("pre", value));
   const paired = "expected" in failure && "actual" in failure;
   return [
-    el("h3", failure.path),
+    el("h3.path", failure.path),
     paired ? el("div.pair", side("expected", "pass", failure.expected), side("actual", "fail", failure.actual))
       : el("pre", failure.message),
     failure.detail && el("pre", failure.detail),
@@ -109,8 +109,8 @@ function failureView(failure) {
 
 function triageView(triage) {
   const diffs = Object.entries(triage.evidence.changes ?? {}).map(([name, lines]) => [
-    el("h3", `${name} changed`),
-    el("pre", lines.filter((line) => !line.startsWith("@@"))
+    el("h3.path", `${name} changed`),
+    el("pre", lines.filter((line) => line.trim() && !line.startsWith("@@"))
       .map((line) => el({ "+": "div.toned.pass", "-": "div.toned.fail" }[line[0]] ?? "div.soft", line))),
   ]);
   return el("div.cause",

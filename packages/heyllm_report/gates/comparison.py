@@ -9,7 +9,7 @@ from heyllm_core.store import files
 from heyllm_core.stream.records import Record
 from heyllm_core.text.display import count, some
 from heyllm_core.text.jsontext import is_number
-from heyllm_report.figures import PASS_RATE, Figures
+from heyllm_report.figures import PASS_RATE, Figures, Series
 
 Values = Mapping[str, float]
 
@@ -38,15 +38,12 @@ def write(path: str, figures: Figures) -> None:
 
 
 def compare(old: Mapping[str, Values], figures: Figures) -> dict[str, Record]:
-    return {
-        name: _change(name, before, figures.series[name].values if name in figures.series else {})
-        for name, before in old.items()
-    }
+    return {name: _change(was, figures.series.get(name, Series())) for name, was in old.items()}
 
 
-def _change(name: str, old: Values, new: Values) -> Record:
-    if not new:
-        return {"was": fmean(old.values()), "now": None, "paired": 0}
+def _change(old: Values, series: Series) -> Record:
+    if not (new := series.values):
+        return {"was": fmean(old.values()), "now": None, "paired": 0, "halted": series.halted}
     shared = sorted(old.keys() & new.keys())
     # Over shared cases, so that adding or removing a case is not taken for a change in quality.
     was, now = (fmean([side[case] for case in shared] or side.values()) for side in (old, new))
@@ -59,7 +56,8 @@ def _change(name: str, old: Values, new: Values) -> Record:
 
 def describe(name: str, change: Record) -> str:
     if change["now"] is None:
-        return f"was {change['was']:.3f}, and has vanished"
+        fate = "its cases were halted" if change["halted"] else "has vanished"
+        return f"was {change['was']:.3f}, and {fate}"
     line = f"{change['was']:.3f} -> {change['now']:.3f} ({change['now'] - change['was']:+.3f})"
     if not change["paired"]:
         return f"{line}, with no case in common"
