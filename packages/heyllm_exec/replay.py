@@ -31,7 +31,7 @@ def _all_checks(context: Context, checks: dict[str, Any]) -> Any:
         return None
     baseline = Baselines(context.root / ".heyllm").get(context.case["id"]) or {}
     drop = baseline.get("score"), context.case["settings"].get("maxDrop")
-    return checks, provider_identity(context.site.model("judge").settings), drop
+    return checks, provider_identity(context.site.provider("judge")), drop
 
 
 class Replay:

@@ -179,9 +179,7 @@ class Settlement:
         # A request as written, since its saved values differ in every run.
         inputs, _ = anatomy.split(case["spec"] if "request" in resolved else resolved)
         given = [inputs, resolved.get("context"), resolved.get("reference")]
-        providers = [
-            provider_identity(self.site.model(role).settings) for role in case["providers"]
-        ]
+        providers = [provider_identity(self.site.provider(role)) for role in case["providers"]]
         return [
             without_ignored(given, resolved),
             providers,

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle
+from heyllm_core.cli import flags, lifecycle, report_files
 from heyllm_core.errors import Refusal
 from heyllm_core.runtime.environment import Environment
 from heyllm_core.stream import writer
@@ -14,6 +14,7 @@ from heyllm_core.suite.config_file import find_config
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count, printable
 from heyllm_lint import catalog, checks, config, discovery, records, schema, summary
+from heyllm_lint.model import Suite
 from heyllm_lint.problems import Problems
 from heyllm_lint.selection import Selection
 
@@ -44,8 +45,7 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
         suites = [config.load(find_config(options["config"]), profile, problems)]
     for suite in suites:
         checks.check_suite(suite, problems)
-    if len({jsontext.digest(s.settings["gates"]) for s in suites if "gates" in s.settings}) > 1:
-        raise Refusal("these files' configs have different settings.gates; test them one at a time")
+    _check_gates(suites, running=running)
     selection = Selection(
         *(options[key] for key in ("only", "grep", "id", "tags", "exclude_tag", "always"))
     )
@@ -71,6 +71,18 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
         for warning in warnings:
             lifecycle.say(f"warning: {warning}")
         _print(summary.lines(sum(len(suite.cases) for suite in suites), selected))
+
+
+def _check_gates(suites: list[Suite], *, running: bool) -> None:
+    if not running or not suites:
+        return
+    if len({jsontext.digest(suite.settings.get("gates")) for suite in suites}) > 1:
+        raise Refusal("these files' configs have different settings.gates; test them one at a time")
+    gates = suites[0].settings.get("gates", {})
+    paths = (
+        str(suites[0].root / gates[k]) if k in gates else None for k in ("baseline", "evalLog")
+    )
+    report_files.check_kept_files(*paths)
 
 
 def _print(lines: Iterable[str]) -> None:

@@ -5,6 +5,7 @@ Broken parts are reported and left out, so that later checks can go on and trust
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -65,6 +66,9 @@ def load_settings(
             problems.error(place, ("settings", *path), message)
         if name == profile and not faults:
             suite.settings = settings
+    if re.match(r"https://[^{]+$", suite.settings.get("gates", {}).get("alertWebhook", "")):
+        message = "would appear in the stream, and is often a secret; write it as {{NAME}}"
+        problems.warn(config, ("settings", "gates", "alertWebhook"), message)
     triage = suite.settings.get("triage", {})
     if triage.get("maxProbes", math.inf) < triage.get("repeat", 1):
         problems.error(config, ("settings", "triage", "maxProbes"), "must be at least `repeat`")

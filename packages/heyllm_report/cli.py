@@ -89,6 +89,8 @@ def _conclude(
 ) -> Finished:
     settings = GateSettings.of(options, tally.gated_case)
     found = evaluate.evaluate(settings, tally.figures, tally.calibrations)
+    if len(tally.gate_settings) > 1:
+        found.doubts.append("the streams have different settings.gates; report on them apart")
     verdict = decide(tally, audit, found, strict=options["strict"], partial=options["partial"])
     verified = verdict.exit_code != lifecycle.NOT_VERIFIED and audit.complete
     evaluate.keep_baseline(settings, tally.figures, found, verified=verified)

@@ -26,6 +26,7 @@ class LayerTally:
 class Tally:
     figures: Figures = field(default_factory=Figures)
     calibrations: list[Record] = field(default_factory=list)
+    gate_settings: list[Record | None] = field(default_factory=list)  # each distinct one
     gated_case: Record | None = None  # the first whose settings have eval gates
     layers: dict[tuple[str, bool], LayerTally] = field(default_factory=dict)
     causes: Counter[str] = field(default_factory=Counter)
@@ -67,8 +68,11 @@ class Tally:
         if result["status"] == Status.HALTED:
             layer.halted_by = str(result.get("reason", ""))
         self.figures.add(result)
-        if self.gated_case is None and "gates" in result.get("case", {}).get("settings", {}):
+        gates = result.get("case", {}).get("settings", {}).get("gates")
+        if gates and self.gated_case is None:
             self.gated_case = result["case"]
+        if gates not in self.gate_settings:
+            self.gate_settings.append(gates)
         if triage := result.get("triage"):
             self.causes[triage["verdict"]] += 1
             self.usage += Usage.from_record(triage.get("usage", {}))

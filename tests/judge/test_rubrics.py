@@ -230,4 +230,4 @@ def test_the_report_shows_scores_quotes_and_reasoning(judged):
     block = next(block for block in judged[0].out.split("\n\n") if "judge/a real quote" in block)
     for words in ("a = 2  Is it kind?", 'quote: "so sorry"', "Because."):
         assert words in block
-    assert "Metric faithfulness: 0.667 (95% interval 0.13 to 0.98; 2 of 3 scored)" in judged[0].out
+    assert "Metric faithfulness: 0.667 (95% interval 0.22 to 0.89; 2 of 3 scored)" in judged[0].out

@@ -59,6 +59,8 @@ def streams(shared_project, judge):
             "eval-gate: pass_rate 0.750 (95% interval 0.30 to 0.95; 4 of 4 scored)",
         ),
         ("--min-metric pass_rate=0.5 --min-metric tone=0.71", 1, "eval-gate: tone 0.700"),
+        ("--min-pass-rate 0.9 --min-metric pass_rate=0.1", 1, "is under 0.9"),
+        ("--baseline x --eval-log ./x", 2, "its own file"),
         ("--min-kappa 0.51", 1, "eval-gate: kappa 0.500"),
         ("--min-metric toen=0.1", 2, "did you mean 'tone'?"),
         ("--max-regression 0.1", 2, "add --baseline"),
@@ -78,6 +80,20 @@ def test_errored_cases_do_not_pass_a_gate_or_write_a_baseline(project, streams):
     assert "1 of 4 scored" in next(
         line for line in ran.out.splitlines() if line.startswith("eval-gate: tone")
     )
+
+
+def test_halted_unscored_and_differently_gated_cases_pass_no_gate(project, streams):
+    def report(flags, **changes):
+        start, first, *rest = map(json.loads, streams["good"].splitlines())
+        return project.sh(f"heyllm-report {flags}", jsonl([start, first | changes, *rest]))
+
+    assert "since cases were halted" in report("--baseline b.json", status="halted").out
+    report("--baseline b.json")
+    unscored = report("--baseline b.json --max-regression 1", metrics={})
+    assert (unscored.code, "3 of 4 scored) cannot be compared" in unscored.out) == (1, True)
+    case = json.loads(streams["good"].splitlines()[1])["case"]
+    other = report("", case=case | {"settings": {"gates": {"minPassRate": 0}}})
+    assert (other.code, "different settings.gates" in other.out) == (2, True)
 
 
 def test_the_summary_baseline(project, streams):

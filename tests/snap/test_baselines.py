@@ -141,12 +141,11 @@ def scored(project, serve):
     scores = []
     judge = serve(lambda request: as_reply(scores[-1], request)).provider()
 
-    def run(score, *flags, **keys):
+    def run(score, *flags, then=(), **keys):
         scores.append(score)
         case = {"output": "x", "rubric": RUBRIC, "reliability": {"ledger": False}}
-        later = layer("exec", {"later": {"command": "true"}})
         project.suite(
-            layer("judge", {"a": case}, judge="j", gate=True, **keys), later, providers={"j": judge}
+            layer("judge", {"a": case}, judge="j", gate=True, **keys), *then, providers={"j": judge}
         )
         return project.run(*flags)
 
@@ -156,7 +155,7 @@ def scored(project, serve):
 def test_max_drop(scored):
     scored(10, "--update-baseline")
     assert scored(9).code == 0
-    dropped = scored(8.5)
+    dropped = scored(8.5, then=[layer("exec", {"later": {"command": "true"}})])
     assert dropped.statuses == {"a": "fail", "later": "halted"}
     assert "fell from 10 to 8.5" in dropped.out
     assert scored(8, maxDrop=2).code == scored(7, baseline=False).code == 0

@@ -8,17 +8,14 @@ from typing import Any
 from heyllm_core.errors import Refusal
 
 STDOUT = "-"
+_SUITE_FILES = (".yaml", ".yml", "_test.json", "-test.json")
 
 
 def destinations(options: Mapping[str, Any], inputs: Sequence[str] = ()) -> list[tuple[str, str]]:
     """Each format with the path that it goes to, which is known to be writable."""
     formats, files = options["report"], options["report_file"]
-    kept = {flag: options[flag.replace("-", "_")] for flag in ("baseline", "eval-log")}
-    for flag, path in kept.items():
-        # A baseline that exists may well be read-only.
-        if path is not None and (flag != "baseline" or not os.path.isfile(path)):
-            _check_writable(Path(path), flag)
-    inputs = [*inputs, *filter(None, kept.values())]
+    check_kept_files(options["baseline"], options["eval_log"])
+    inputs = [*inputs, *filter(None, [options["baseline"], options["eval_log"]])]
     if len(files) > len(formats):
         raise Refusal(f"--report-file {files[-1]} has no format; add one, as in --report jsonl")
     paths = [*files, *[STDOUT] * (len(formats) - len(files))]
@@ -28,14 +25,23 @@ def destinations(options: Mapping[str, Any], inputs: Sequence[str] = ()) -> list
     for path in paths:
         if path == STDOUT:
             continue
-        if os.path.realpath(path) in taken or path.endswith((".yaml", ".yml")):
+        if os.path.realpath(path) in taken or path.endswith(_SUITE_FILES):
             raise Refusal(f"--report-file {path} may be an input or another report; rename it")
         taken.add(os.path.realpath(path))
-        _check_writable(Path(path), "report-file")
+        _check_writable(Path(path), "--report-file")
     return list(zip(formats, paths, strict=True))
 
 
-def _check_writable(path: Path, flag: str) -> None:
+def check_kept_files(baseline: str | None, log: str | None) -> None:
+    if baseline and log and os.path.realpath(baseline) == os.path.realpath(log):
+        raise Refusal(f"the baseline and the eval log are both {log}; give each its own file")
+    if baseline is not None and not os.path.isfile(baseline):  # one that exists may be read-only
+        _check_writable(Path(baseline), "the baseline")
+    if log is not None:
+        _check_writable(Path(log), "the eval log")
+
+
+def _check_writable(path: Path, what: str) -> None:
     try:
         if path.is_fifo():  # opening and closing it would end its reader
             return
@@ -46,4 +52,4 @@ def _check_writable(path: Path, flag: str) -> None:
             path.unlink()
     except OSError as error:
         cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
-        raise Refusal(f"cannot write --{flag} {path}: {cause}") from error
+        raise Refusal(f"cannot write {what} {path}: {cause}") from error

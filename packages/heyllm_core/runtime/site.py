@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from heyllm_core.errors import Unverified
-from heyllm_core.hosts.services import Workplace
-from heyllm_core.providers.model import Model
 from heyllm_core.runtime.environment import Environment
 from heyllm_core.stream.records import Record
 from heyllm_core.suite.templates import PLACEHOLDER
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
+
+if TYPE_CHECKING:  # heyllm-snap needs a site in every run, but never asks a model
+    from heyllm_core.hosts.services import Workplace
+    from heyllm_core.providers.model import Model
 
 
 @dataclass
@@ -37,16 +39,24 @@ class Site:
         return {k: as_text(v) for k, v in (declared | self.restore(layer.get("vars", {}))).items()}
 
     @cached_property
-    def workplace(self) -> Workplace:
+    def workplace(self) -> "Workplace":
+        from heyllm_core.hosts.services import Workplace
+
         declared = self.environment.for_child(self.case["layer"].get("env", ()))
         python = self.case.get("settings", {}).get("python")
         return Workplace(self.root, declared, python, alone=self.concurrency == 1)
 
-    def model(self, role: str) -> Model:
+    def model(self, role: str) -> "Model":
+        from heyllm_core.providers.model import Model
+
+        return Model(self.provider(role), self.environment, self.workplace)
+
+    def provider(self, role: str) -> Record:
+        """Its settings, with placeholders filled in."""
         if role not in self.case.get("providers", ()):
             raise Unverified(f"the case record has no {role}; take cases from heyllm-lint")
-        settings = self._filled(self.restore(self.case["providers"][role]))
-        return Model(settings, self.environment, self.workplace)
+        settings: Record = self._filled(self.restore(self.case["providers"][role]))
+        return settings
 
     def _filled(self, value: Any) -> Any:
         if isinstance(value, str) and "{{" in value:

@@ -21,9 +21,7 @@ def setup_of(result: Record, site: Site) -> Record:
     # A request as written, since its saved values differ in every run.
     spec = case["spec"] if "request" in case["spec"] else result["resolved"]
     inputs, checks = anatomy.split(spec)
-    roles = {
-        "judge" if r == "judge" else "subject": site.model(r).settings for r in case["providers"]
-    }
+    roles = {"judge" if r == "judge" else "subject": site.provider(r) for r in case["providers"]}
     providers = {role: provider_identity(settings) for role, settings in roles.items()}
     if roles.get("subject", {}).get("kind") in ("python", "command") and site.variables:
         providers["subject"]["variables"] = site.variables  # its code can read them

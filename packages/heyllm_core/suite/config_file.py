@@ -18,7 +18,8 @@ def find_config(given: str | None) -> Path:
         if found := config_above(Path.cwd()):
             return found
         raise Refusal(
-            "no heyllm.yaml here or in any folder above; write one, or pass --config FILE"
+            "no heyllm.yaml here or in any folder above; write one, pass --config FILE, "
+            "or name a folder of test files, as in `heyllm test .` or `heyllm list .`"
         )
     path = Path(os.path.abspath(given))
     for candidate in [path / name for name in _NAMES] if path.is_dir() else [path]:

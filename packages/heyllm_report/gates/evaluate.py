@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from heyllm_core.errors import Refusal, suggest
 from heyllm_core.stream.records import Record
+from heyllm_core.text.display import count
 from heyllm_report.figures import PASS_RATE, Figures, describe
 from heyllm_report.gates import comparison
 from heyllm_report.gates.settings import GateSettings
@@ -27,7 +28,7 @@ def evaluate(settings: GateSettings, figures: Figures, calibrations: list[Record
     found = Evaluation()
     floors = dict(settings.min_metric)
     if settings.min_pass_rate is not None:
-        floors = {PASS_RATE: settings.min_pass_rate} | floors
+        floors[PASS_RATE] = max(settings.min_pass_rate, floors.get(PASS_RATE, 0))
     for name, floor in floors.items():
         _floor(name, floor, figures, found)
     if settings.min_kappa is not None:
@@ -41,7 +42,7 @@ def evaluate(settings: GateSettings, figures: Figures, calibrations: list[Record
         except Refusal as error:
             found.doubts.append(str(error))
         if settings.max_regression is not None:
-            _regressions(settings.max_regression, found)
+            _regressions(settings.max_regression, figures, found)
     return found
 
 
@@ -74,12 +75,17 @@ def _kappa(floor: float, calibrations: list[Record], found: Evaluation) -> None:
             found.breach("kappa", f"{figure} is under {floor:g}", record["kappa"], floor)
 
 
-def _regressions(limit: float, found: Evaluation) -> None:
+def _regressions(limit: float, figures: Figures, found: Evaluation) -> None:
     for name, change in found.changes.items():
         if change["now"] is None:
             found.breach(name, comparison.describe(name, change), None, limit)
         elif (drop := change["was"] - change["now"]) > limit + _EPSILON:
             message = f"regressed by {drop:.3f}, more than --max-regression {limit:g}"
+            found.breach(name, message, change["now"], limit)
+        elif (series := figures.series[name]).unscored:
+            message = (
+                f"{describe(series.record(name))} cannot be compared, since cases went unscored"
+            )
             found.breach(name, message, change["now"], limit)
 
 
@@ -89,11 +95,10 @@ def keep_baseline(
     path = settings.baseline
     if path is None or (os.path.exists(path) and not settings.update_baseline):
         return
-    if verified:
-        comparison.write(path, figures)
-    said = (
-        "written; nothing was compared"
-        if verified
-        else "not written, since this run is not verified"
-    )
-    found.notes.append(f"The summary baseline {path} was {said}.")
+    if not verified or figures.series[PASS_RATE].halted:
+        why = "cases were halted" if verified else "this run is not verified"
+        found.notes.append(f"The summary baseline {path} was not written, since {why}.")
+        return
+    comparison.write(path, figures)
+    held = count(len(figures.series[PASS_RATE].values), "case")
+    found.notes.append(f"The summary baseline {path} now holds {held}; nothing was compared.")
