@@ -35,6 +35,11 @@ bench-triage:
     scripts/venv
     .venv/bin/python scripts/triage_bench.py
 
+# Time the search for near-duplicates
+bench-dedup:
+    scripts/venv
+    .venv/bin/python scripts/dedup_bench.py
+
 # Regenerate docs/commands.md
 docs:
     scripts/venv dev

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -18,7 +19,8 @@ _print_pipeline = click.option(
 _triage = click.option(
     "--triage", is_flag=True, help="Find the cause of each red that involved a model."
 )
-_targets = click.argument("targets", nargs=-1)
+_targets = click.argument("targets", nargs=-1, type=click.Path(readable=False))
+_FORWARDED: dict[str, str] = {}
 _ALIASES = {"ls": "list", "cases": "list", "status": "pipelines"}
 
 
@@ -32,6 +34,10 @@ class _Launcher(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         args = [_ALIASES.get(args[0], args[0]), *args[1:]]
         tool = f"heyllm-{args[0]}"
+        if ctx.resilient_parsing:  # only completing
+            return super().resolve_command(ctx, args)
+        if args[0] in _FORWARDED:
+            _become(_FORWARDED[args[0]], args)
         if args[0] not in self.commands and os.sep not in tool and programs.find(tool):
             _become(tool, args[1:])
         return super().resolve_command(ctx, args)
@@ -41,7 +47,7 @@ class _Launcher(click.Group):
     "heyllm",
     cls=_Launcher,
     context_settings=flags.CONTEXT,
-    epilog=flags.example_text("heyllm demo\nheyllm run --tags smoke"),
+    epilog=flags.example_text("heyllm init\nheyllm run --tags smoke"),
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def launcher() -> None:
@@ -139,6 +145,39 @@ def validate(targets: tuple[str, ...], **options: Any) -> None:
 def doctor(**options: Any) -> None:
     """Show which judged items are stable, without a model call."""
     _become(flags.JUDGE, ["doctor", *flags.arguments_for(flags.DOCTOR, options)])
+
+
+def _forward(tool: str, about: str) -> None:
+    """A command that is all another tool's. It is declared here for help and completion."""
+    program, name = tool.split()
+    _FORWARDED[name] = program
+    operand = click.Argument(["operands"], nargs=-1, type=click.Path())
+    launcher.add_command(
+        click.Command(name, params=[*flags.options_for(tool), operand], help=about)
+    )
+
+
+_forward(flags.INIT, "Write a small project that runs without keys.")
+_forward(flags.CAPTURE, "Turn what a user said into a case.")
+_forward(flags.INGEST, "Import a file of complaints as stubs.")
+
+
+@launcher.command(epilog=flags.example_text('eval "$(heyllm completion bash)"'))
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> int:
+    """Print the script that completes commands and flags in a shell."""
+    from click.shell_completion import shell_complete
+
+    return shell_complete(launcher, {}, "heyllm", "_HEYLLM_COMPLETE", f"{shell}_source")
+
+
+@launcher.command(epilog=flags.example_text("heyllm guide >> AGENTS.md"))
+def guide() -> None:
+    """Print the guide for coding agents that write or convert a suite."""
+    here = Path(__file__).parent
+    shipped = here / "AGENTS.md"  # a checkout has it under docs/
+    page = shipped if shipped.exists() else here.parents[1] / "docs" / "AGENTS.md"
+    click.echo(page.read_bytes(), nl=False)
 
 
 @launcher.command(epilog=flags.example_text("heyllm demo --keep my-copy"))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+SIGNIFICANT = 0.05
 _Z = 1.959963984540054
 
 

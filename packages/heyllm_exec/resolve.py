@@ -4,8 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from heyllm_core.errors import CaseError, Unverified
+from heyllm_core.matchers.cells import Cell
+from heyllm_core.stream.records import Record
 from heyllm_core.suite.expectations import check_problems
 from heyllm_core.suite.templates import (
+    PLACEHOLDER,
     KeyPath,
     Ref,
     Role,
@@ -27,7 +30,27 @@ def scope_of(context: Context) -> Scope:
     saved = context.session.saved.collect(case["id"], case.get("needs", {}))
     # What a scenario saves for its own later turns stays as written until then.
     later = {name: f"{{{{{name}}}}}" for name in saved_names(case["spec"])}
-    return Scope(later | trusted, saved)
+    return Scope(later | trusted, saved | context.site.restore(case.get("row", {}).get("vars", {})))
+
+
+def with_cells(case: Record, resolved: dict[str, Any]) -> dict[str, Any]:
+    """Marks the checks that are a CSV cell. JSON cannot, so a probe's are marked afresh too."""
+    row = case.get("row", {})
+
+    def marked(written: Any, value: Any, is_check: bool) -> Any:
+        if isinstance(written, dict) and isinstance(value, dict):
+            return {
+                key: marked(written.get(key), item, is_check or key == "expect")
+                for key, item in value.items()
+            }
+        if isinstance(written, list) and isinstance(value, list):
+            pairs = zip([*written, *[None] * len(value)], value, strict=False)
+            return [marked(*pair, is_check) for pair in pairs]
+        whole = is_check and isinstance(written, str) and PLACEHOLDER.fullmatch(written)
+        is_cell = whole and whole[1] in row["vars"] and isinstance(value, str)
+        return Cell(value) if is_cell else value
+
+    return resolved if row.get("typed", True) else dict(marked(case["spec"], resolved, False))
 
 
 def resolve(context: Context) -> dict[str, Any]:
@@ -42,7 +65,7 @@ def resolve_again(context: Context, turn: int) -> dict[str, Any]:
     part = {key: spec[key] for key in ("request", "body") if key in spec}
     turns: list[Any] = [{}] * turn + [spec["turns"][turn]]
     scope = replace(context.scope, foreign={**context.scope.foreign, **context.saves})
-    return _resolve(part | {"turns": turns}, context, scope)
+    return with_cells(context.case, _resolve(part | {"turns": turns}, context, scope))
 
 
 def _resolve(spec: dict[str, Any], context: Context, scope: Scope) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from heyllm_core.stream.records import Record, Status
 from heyllm_exec import kinds
 from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
-from heyllm_exec.resolve import resolve
+from heyllm_exec.resolve import resolve, with_cells
 
 
 def run_case(context: Context) -> Record:
@@ -18,7 +18,7 @@ def run_case(context: Context) -> Record:
     try:
         probing = context.session.options.probe
         given = context.site.restore(case.get("resolved")) if probing else None
-        resolved = context.resolved = resolve(context) if given is None else given
+        resolved = context.resolved = with_cells(case, resolve(context) if given is None else given)
         outcome = (probing and _stand_in(context)) or kinds.runner(case["kind"])(resolved, context)
     except CaseError as error:
         outcome = Outcome.of_error(error)

@@ -1,8 +1,8 @@
 """Fills in `{{NAME}}`, once.
 
-The suite's author wrote `vars` and `env`, so those go in as they are. A saved value came from a
-server, so it stays text wherever it lands: percent-encoded in a URL, and in a shell command
-passed as an environment variable, which the shell never parses.
+The suite's author wrote `vars` and `env`, so those go in as they are. A saved value or a dataset's
+cell came from elsewhere, so it stays text wherever it lands: percent-encoded in a URL, escaped in a
+pattern, and in a shell command passed as an environment variable, which the shell never parses.
 """
 
 import contextlib
@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import quote
 
 from heyllm_core.errors import Unverified
+from heyllm_core.matchers.cells import scalar_of
 from heyllm_core.suite.templates import LENIENT, PLACEHOLDER, Role
 from heyllm_core.text.encoding import encode
 from heyllm_core.text.jsontext import as_text, loads
@@ -28,8 +29,12 @@ class Scope:
         if "{{" not in text:
             return text
         whole = PLACEHOLDER.fullmatch(text)
-        if role in (Role.DATA, Role.NUMBER) and whole and whole[1] in self.foreign:
-            return self.foreign[whole[1]]
+        if whole and whole[1] in self.foreign:
+            value = self.foreign[whole[1]]
+            if role in (Role.DATA, Role.NUMBER):
+                return scalar_of(value) if role is Role.NUMBER and isinstance(value, str) else value
+            if role is Role.PATTERN:
+                return as_text(value)
         if role is Role.NUMBER and whole and whole[1] in self.trusted:
             with contextlib.suppress(ValueError):
                 return loads(self.trusted[whole[1]])
@@ -50,6 +55,8 @@ class Scope:
         if role is Role.URL and before:
             # A client would resolve ".." against the path before it.
             return quote(encode(value), safe="") if value.strip(".") else "%2E" * len(value)
+        if role is Role.PATTERN:
+            return re.sub(r"[][\\^$.*+?(){}|/-]", r"\\\g<0>", value)
         if role is Role.SHELL:
             variable = f"HEYLLM_VALUE_{len(self.shell_values)}"
             self.shell_values[variable] = value

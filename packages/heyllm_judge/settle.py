@@ -69,7 +69,9 @@ class Settlement:
             settled = self.result | {"status": Status.UNVERIFIED, "failures": [failure]}
         usage = Usage.from_record(settled.get("usage", {})) + self.meter.usage
         took = settled.get("durationMs", 0) + round((time.monotonic() - started) * 1000)
-        return settled | {"usage": usage.record(), "durationMs": took}
+        compared = "variant" in settled["case"] and "usage" in settled
+        own = {"subjectUsage": settled["usage"]} if compared else {}
+        return settled | own | {"usage": usage.record(), "durationMs": took}
 
     def _settle(self) -> Record:
         resolved = self.result["resolved"]

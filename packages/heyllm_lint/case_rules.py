@@ -8,7 +8,7 @@ from heyllm_core.matchers.patterns import BadPattern, compile_pattern
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.suite.expectations import blocks
 from heyllm_core.suite.grading import JUDGED_KINDS
-from heyllm_core.suite.templates import KeyPath, saved_names
+from heyllm_core.suite.templates import KeyPath, saved_names, strings
 from heyllm_lint.judge_rules import grading_problems
 from heyllm_lint.providers import KEY_IN_YAML, KEY_SHAPE
 
@@ -28,6 +28,18 @@ def no_check(kind: str, spec: Spec) -> str | None:
     if kind == "exec" or "dispatch" in spec or any(blocks(spec)) or saved_names(spec):
         return None
     return "add `expect`"
+
+
+def todo_marks(spec: Spec) -> Iterator[Problem]:
+    """What `heyllm capture` and `heyllm ingest` leave for a person to write."""
+    for path, text in strings(spec):
+        if not text.startswith("TODO") or "$notContains" in path or "$notPattern" in path:
+            continue
+        is_criterion = path[0] == "rubric" or "satisfies" in path
+        if re.match(r"TODO\b" if is_criterion else r"TODO: \w", text) and (
+            is_criterion or "expect" in path
+        ):
+            yield path, "still has its TODO mark; write the check, or give the case `skip` again"
 
 
 def shape_problems(kind: str, spec: Spec) -> Iterator[Problem]:

@@ -26,14 +26,16 @@ def catalog(selected: list[Case]) -> Record:
 
 
 def _entry(case: Case) -> Record:
-    file = os.path.relpath(case.place.file, case.layer.suite.root)
+    root = case.layer.suite.root
+    row = case.row and {"file": os.path.relpath(case.row.file, root), "line": case.row.line}
     return {
         "id": case.id,
         "name": case.name,
         "description": case.metadata.get("description", "").strip() or None,
         "tags": case.tags,
         "skip": case.metadata.get("skip", False),
-        "source": {"file": file, "line": case.place.at[0]},
+        "source": {"file": os.path.relpath(case.place.file, root), "line": case.place.at[0]},
+        **({"row": row} if row else {}),
     }
 
 

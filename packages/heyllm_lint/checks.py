@@ -29,7 +29,7 @@ def check_suite(suite: Suite, problems: Problems) -> None:
     for layer in suite.layers:
         _check_layer(layer, problems)
         placeholders.check_layer(layer, suite.providers, problems)
-        for case in layer.cases:
+        for case in (case for case in layer.cases if not case.is_repeat):
             _check_case(case, problems)
             _check_providers(case, suite, problems)
 
@@ -37,8 +37,13 @@ def check_suite(suite: Suite, problems: Problems) -> None:
 def check_runnable(selected: list[Case], problems: Problems, *, running: bool) -> None:
     """What must hold only of the cases that are about to run."""
     may_be_built = False  # an exec case may write a file that a later one refers to
+    met = set()
     for case in (case for case in selected if not case.skipped):
         suite = case.layer.suite
+        if case.template:
+            if (key := (id(case.template), *case.provider_names.values())) in met:
+                continue
+            met.add(key)
         for role, name in case.provider_names.items():
             profiles = suite.providers.profiles.get(name)
             if profiles and name not in suite.providers.active:
@@ -72,7 +77,8 @@ def _check_layer(layer: Layer, problems: Problems) -> None:
 
 
 def _check_case(case: Case, problems: Problems) -> None:
-    written = without_literals({k: v for k, v in case.place.value.items() if k not in METADATA})
+    own = {k: v for k, v in case.place.value.items() if k not in METADATA}
+    written = without_literals({key: case.spec[key] for key in own} if case.row else own)
     found = list(check_problems(written))
     if str(case.metadata.get("skip")).lower() in ("no", "n", "off", "false") and case.skipped:
         found.append((("skip",), "is text in YAML 1.2, and would skip the case; write false"))
@@ -87,14 +93,20 @@ def _check_case(case: Case, problems: Problems) -> None:
             )
         if not case.skipped:
             if fix := case_rules.no_check(case.layer.kind, spec):
-                found.append(((), f"case '{case.name}' checks nothing; {fix}"))
+                name = (case.template or case).name
+                found.append(((), f"case '{name}' checks nothing; {fix}"))
+            found += case_rules.todo_marks(case.spec)
             prompts.check_contract(case, problems)
         if not isinstance(case.inputs.get("tools"), str):
             for (path, message), is_typo in unoffered_tools(without_literals(case.inputs)):
                 report = problems.error if is_typo else problems.warn
                 report(case.place, case.in_inputs(path), message)
     for path, message in found:
-        is_inherited = path and path[0] not in case.place.value and path[0] in case.layer.keys
+        key = str(path[0]) if path else ""
+        if case.row and key in own and case.spec[key] != own[key]:
+            problems.error(Place(case.row.file, None, (case.row.line, 1)), path, message)
+            continue
+        is_inherited = key not in case.place.value and key in case.layer.keys
         problems.error(case.layer.place if is_inherited else case.place, path, message)
 
 

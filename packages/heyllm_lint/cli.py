@@ -47,7 +47,10 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
         checks.check_suite(suite, problems)
     _check_gates(suites, running=running)
     selection = Selection(
-        *(options[key] for key in ("only", "grep", "id", "tags", "exclude_tag", "always"))
+        *(
+            options[key]
+            for key in ("only", "grep", "id", "tags", "exclude_tag", "always", "id_file")
+        )
     )
     try:
         for suite in suites:

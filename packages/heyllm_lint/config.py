@@ -12,11 +12,12 @@ from typing import Any
 
 from heyllm_core.errors import suggest
 from heyllm_core.matchers.match import as_list
+from heyllm_core.suite.config_file import DEFAULT_CAPTURE_FILE
 from heyllm_core.suite.globs import find_files
 from heyllm_core.suite.grading import has_criteria
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
-from heyllm_lint import files, providers, schema
+from heyllm_lint import files, providers, schema, variants
 from heyllm_lint.model import (
     FOR_CRITERIA,
     INHERITED_BY_ALL,
@@ -113,7 +114,7 @@ def load_cases(layer: Layer, seen: dict[str, Case], problems: Problems) -> None:
     if written.keys().isdisjoint(("include", "cases")) and written.keys() <= layer.keys.keys():
         problems.error(layer.place, (), f"layer '{layer.name}' needs `include` or `cases`")
     for case_place in _case_places(layer.suite, layer, problems):
-        if case := _load_case(case_place, layer, problems):
+        for case in _cases_at(case_place, layer, problems):
             _add(case, seen, problems)
 
 
@@ -128,7 +129,7 @@ def _add(case: Case, seen: dict[str, Case], problems: Problems) -> None:
 
 def _case_places(suite: Suite, layer: Layer, problems: Problems) -> Iterator[Place]:
     holders = [layer.place] if "cases" in layer.keys else []
-    capture = suite.settings.get("capture", {}).get("file", "tests/captured.yaml")
+    capture = suite.settings.get("capture", {}).get("file", DEFAULT_CAPTURE_FILE)
     capture = Path(os.path.normpath(suite.root / capture))
     included: dict[Path, None] = {}
     for index, pattern in enumerate(as_list(layer.keys.get("include", []))):
@@ -158,11 +159,27 @@ def _case_file(holder: Place, layer: Layer, problems: Problems) -> list[Place]:
     return [holder] if "cases" in keys else []
 
 
-def _load_case(place: Place, layer: Layer, problems: Problems) -> Case | None:
+def _cases_at(place: Place, layer: Layer, problems: Problems) -> Iterator[Case]:
+    """What one written case stands for: itself, or one for each row and provider."""
     if not isinstance(place.value, dict):
         problems.error(place, (), "a case must be a mapping with a `name`")
-        return None
-    broken = schema.check(f"{layer.kind}Case", place, problems)
+        return
+    if "dataset" not in place.value:
+        yield from variants.expand(_load_case(place, layer, set(), problems))
+        return
+    from heyllm_lint import datasets
+
+    shaped = datasets.open_places(layer.kind, place.value)
+    case, met = _load_case(place, layer, shaped, problems), False
+    for row in datasets.expand(case, shaped, problems) if case.whole else ():
+        for each in variants.expand(row):
+            each.is_repeat = met and row.spec is case.spec
+            yield each
+        met = row.spec is case.spec
+
+
+def _load_case(place: Place, layer: Layer, shaped: set[KeyPath], problems: Problems) -> Case:
+    broken = schema.check(f"{layer.kind}Case", place, problems, but=shaped)
     keys = sound_keys(place.value, (), broken) if broken else place.value
     inherited = (*KINDS[layer.kind].inherits, *INHERITED_BY_ALL)
     inherited += FOR_CRITERIA if has_criteria(keys) else ()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from heyllm_core.suite.grading import JUDGED_KINDS, has_criteria
 from heyllm_core.suite.llm_inputs import model_inputs
-from heyllm_core.suite.templates import KeyPath
+from heyllm_core.suite.templates import KeyPath, saved_names
 from heyllm_lint.problems import Place
 
 
@@ -33,7 +33,7 @@ KINDS = {
 WEB_KINDS = ("http", "scenario", "conversation")
 CRITERIA_KINDS = ("llm", "http", "scenario")
 INHERITED_BY_ALL = ("maxCacheAgeDays", "fingerprintIgnore")
-METADATA = ("name", "description", "tags", "skip", "note", "source", "capturedAt")
+METADATA = ("name", "description", "tags", "skip", "note", "source", "capturedAt", "dataset")
 PROVIDER_ROLES = ("provider", "subject", "judge")
 
 
@@ -56,8 +56,19 @@ class Layer:
         """What `{{NAME}}` may name in any of its cases."""
         return [*self.keys.get("vars", ()), *self.keys.get("env", ())]
 
+    @property
+    def saved_names(self) -> set[str]:
+        return {name for case in self.cases if not case.is_repeat for name in case.saves}
 
-@dataclass
+
+class DatasetRow(NamedTuple):
+    file: Path
+    line: int
+    values: dict[str, Any]  # of the columns that the case uses
+    typed: bool
+
+
+@dataclass(slots=True)
 class Case:
     name: str
     layer: Layer
@@ -65,9 +76,23 @@ class Case:
     metadata: dict[str, Any]
     spec: dict[str, Any]  # the keys that passed the schema, over the layer's defaults
     whole: bool  # False if some of its keys did not
-    needs: dict[str, str] = field(
-        default_factory=dict
-    )  # saved name -> id of the case that saves it
+    needs: dict[str, str] = field(default_factory=dict)  # the case that saves each name
+    row: DatasetRow | None = None
+    variant: dict[str, Any] | None = None  # which of several providers it asks
+    template: "Case | None" = None  # the case as written, if that stands for several
+    is_repeat: bool = False  # only its row's text sets it apart from the case before it
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What `--id` may call it."""
+        group = (self.template.id, self.template.name) if self.template else ()
+        of = self.variant["of"] if self.variant else ""
+        row = (of, of.removeprefix(f"{self.layer.name}/")) if of else ()
+        return self.id, self.name, *group, *row
+
+    @property
+    def saves(self) -> list[str]:
+        return saved_names(self.spec)
 
     @property
     def id(self) -> str:

@@ -1,7 +1,7 @@
 """Checks that each `{{NAME}}` has a source, and notes which cases need another's `save`."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from heyllm_core.errors import nearest
 from heyllm_core.suite.templates import (
@@ -19,13 +19,36 @@ from heyllm_lint.problems import Problems
 from heyllm_lint.providers import place_of
 
 
+class Use(NamedTuple):
+    path: KeyPath
+    name: str
+    role: Role
+    is_whole: bool  # the placeholder is the whole value
+
+    @property
+    def is_check(self) -> bool:
+        return any(step in ("expect", "forbid", "require") for step in self.path)
+
+
+def uses_in(spec: dict[str, Any], kind: str, *, captured: bool = False) -> Iterator[Use]:
+    for path, text in strings(spec):
+        if "{{" in text:
+            role = role_at(path, kind, ref_at(path, text, kind, captured=captured))
+            is_whole = bool(PLACEHOLDER.fullmatch(text)) and path[-1] != text
+            yield from (Use(path, name, role, is_whole) for name in PLACEHOLDER.findall(text))
+
+
 def check_layer(layer: Layer, providers: Providers, problems: Problems) -> None:
     savers: dict[str, str] = {}
     declared = layer.names
     warned: set[str] = set()
+    uses: list[Use] = []
     for case in layer.cases:
-        captured = "capturedAt" in case.metadata
-        for path, name, role in _uses(case.spec, layer.kind, captured):
+        if not case.is_repeat:
+            uses = list(uses_in(case.spec, layer.kind, captured="capturedAt" in case.metadata))
+        for path, name, role, _ in uses:
+            if case.row and name in case.row.values:
+                continue
             if path[0] == "turns" and name in saved_names({"turns": case.spec["turns"][: path[1]]}):
                 continue
             if name in savers:
@@ -38,27 +61,17 @@ def check_layer(layer: Layer, providers: Providers, problems: Problems) -> None:
                 warned.add(name)
                 message = f"{_unknown(name, layer, [*savers])} (it is used as plain text)"
                 problems.warn(case.place, path, message)
-        savers |= dict.fromkeys(saved_names(case.spec), case.id)
+        savers |= dict.fromkeys(case.saves, case.id)
     for provider in {name for case in layer.cases for name in case.provider_names.values()}:
-        for path, name, role in _uses(providers.active.get(provider, {}), "provider"):
+        for path, name, role, _ in uses_in(providers.active.get(provider, {}), "provider"):
             if name not in declared:
                 report = problems.warn if role in LENIENT else problems.error
                 place = place_of(path[0], providers.places[provider])
                 report(place, path, _unknown(name, layer, []))
 
 
-def _uses(
-    spec: dict[str, Any], kind: str, captured: bool = False
-) -> Iterator[tuple[KeyPath, str, Role]]:
-    for path, text in strings(spec):
-        if "{{" in text:
-            role = role_at(path, kind, ref_at(path, text, kind, captured=captured))
-            for name in PLACEHOLDER.findall(text):
-                yield path, name, role
-
-
 def _unknown(name: str, layer: Layer, saved: list[str]) -> str:
-    if later := next((case for case in layer.cases if name in saved_names(case.spec)), None):
+    if later := next((case for case in layer.cases if name in case.saves), None):
         fix = f"'{later.name}' saves it only later; move that up, or give a first value in `vars`"
     elif close := nearest(name, [*layer.names, *saved], cutoff=0.75):
         fix = f"did you mean {{{{{close}}}}}?"

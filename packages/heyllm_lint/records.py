@@ -1,15 +1,16 @@
 """Turns a valid suite into stream records. Each case carries all that it needs to run alone."""
 
+import functools
 import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 from heyllm_core.stream.records import PROTOCOL, Record, new_run_id, notice
 from heyllm_core.text import jsontext, secrets
 from heyllm_lint.model import KINDS, Case, Layer, Suite
 
+_MOVED = ("name", "tags", "dataset")
 _RENAMED = {"source": "provenance"}
 
 
@@ -53,25 +54,26 @@ def stream(suites: list[Suite], selected: list[Case], warnings: list[str]) -> It
         }
         for suite in suites
     }
-    files: dict[Path, str] = {}
+    relative = functools.cache(os.path.relpath)
     for case in selected:
-        file, suite = case.place.file, case.layer.suite
-        if file not in files:
-            files[file] = os.path.relpath(file, suite.root)
+        suite, more = case.layer.suite, dict[str, object]()
+        if row := case.row:
+            file = relative(row.file, suite.root)
+            more["row"] = {"file": file, "line": row.line, "vars": row.values, "typed": row.typed}
+        more |= {"variant": case.variant} if case.variant else {}
         yield {
             "type": "case",
             "id": case.id,
             "name": case.name,
             "tags": case.tags,
-            "source": {"file": files[file], "line": case.place.at[0]},
-            **{
-                _RENAMED.get(k, k): v for k, v in case.metadata.items() if k not in ("name", "tags")
-            },
+            "source": {"file": relative(case.place.file, suite.root), "line": case.place.at[0]},
+            **{_RENAMED.get(k, k): v for k, v in case.metadata.items() if k not in _MOVED},
             "kind": case.layer.kind,
             "layer": layers[case.layer.name],
             "spec": case.spec,
             "providers": _providers(case, suite),
             **({"needs": case.needs} if case.needs else {}),
+            **more,
             **shared[id(suite)],
         }
     yield {"type": "end", "run": run, "cases": len(selected)}
@@ -112,5 +114,6 @@ def _hash(suites: list[Suite]) -> str:
         for layer in suite.layers:
             digest.update(jsontext.dumps(_layer(layer), sort=True))
             for case in layer.cases:
-                digest.update(jsontext.dumps([case.name, case.skipped, case.spec], sort=True))
+                parts = [case.name, case.skipped, case.spec, case.row and case.row.values]
+                digest.update(jsontext.dumps(parts, sort=True))
     return digest.hexdigest()[:16]

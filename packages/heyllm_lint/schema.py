@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -63,12 +63,15 @@ def _validator(name: str) -> Any:
     return jsonschema.Draft202012Validator(definition(name))
 
 
-def check(name: str, place: Place, problems: Problems) -> set[KeyPath]:
+def check(
+    name: str, place: Place, problems: Problems, but: Collection[KeyPath] = ()
+) -> set[KeyPath]:
     """Report how a value breaks the definition `name`. Returns the paths of the broken parts."""
     broken: set[KeyPath] = set()
     for path, message in violations(name, place.value):
-        problems.error(place, path, message)
-        broken.add(path)
+        if path not in but:
+            problems.error(place, path, message)
+            broken.add(path)
     return broken
 
 

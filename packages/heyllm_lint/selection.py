@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from heyllm_core.errors import Refusal, Unverified, suggest
 from heyllm_core.matchers.patterns import BadPattern, compile_pattern
+from heyllm_core.text import encoding, jsontext
 from heyllm_lint.model import Case, Suite
 
 
@@ -16,6 +18,7 @@ class Selection:
     tags: Sequence[str] = ()
     exclude_tags: Sequence[str] = ()
     always: Sequence[str] = ()  # selects nothing, but only lint knows the layers
+    id_file: str | None = None
 
     def apply(self, suites: list[Suite]) -> tuple[list[Case], list[str]]:
         """The cases that pass every filter, and warnings."""
@@ -24,7 +27,9 @@ class Selection:
         all_tags = {tag for case in cases for tag in case.tags}
         layers = _known("--only", self.only, layer_names)
         _known("--always", self.always, layer_names)
-        ids = _known("--id", self.ids, {name for case in cases for name in (case.id, case.name)})
+        listed = _listed_in(self.id_file) if self.id_file else []
+        called = {name for case in cases for name in case.names} if self.ids or listed else set()
+        ids = _known("--id", self.ids, called) | _known("--id-file", listed, called)
         tags = _known("--tags", self.tags, all_tags)
         excluded = _split(self.exclude_tags, all_tags)
         names = {name for pattern in self.grep for name in _grep(pattern, cases)}
@@ -32,7 +37,7 @@ class Selection:
             case
             for case in cases
             if (not layers or case.layer.name in layers)
-            and (not ids or case.id in ids or case.name in ids)
+            and (not ids or not ids.isdisjoint(case.names))
             and (not tags or tags.intersection(case.tags))
             and (not names or case.name in names)
             and not excluded.intersection(case.tags)
@@ -43,6 +48,18 @@ class Selection:
         return selected, [
             f"--exclude-tag '{t}' matches nothing; {suggest(t, all_tags)}" for t in unused
         ]
+
+
+def _listed_in(file: str) -> list[str]:
+    """A line may be a JSON string, as jq prints it, which can hold any id."""
+    try:
+        lines = filter(None, encoding.decode(Path(file).read_bytes()).split("\n"))
+        ids = [str(jsontext.loads(line)) if line[0] == '"' else line for line in lines]
+    except ValueError as error:
+        raise Refusal(f"--id-file {file} must hold one id a line: {error}") from error
+    if not ids:
+        raise Refusal(f"--id-file {file} is empty, so it selects no case")
+    return ids
 
 
 def _split(values: Sequence[str], known: Collection[str]) -> set[str]:

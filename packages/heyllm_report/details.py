@@ -18,12 +18,13 @@ _MOST_FAILURES = 20
 def location(result: Record) -> str:
     """`file:line`, as a path that opens from the current folder."""
     case = result.get("case", {})
-    if "source" not in case:
-        return ""
-    file = case["source"]["file"]
-    if os.path.exists(full := os.path.join(str(case.get("root", "")), file)):
-        file = os.path.relpath(full)
-    return f"{file}:{case['source']['line']}"
+    shown = []
+    for place in (case[key] for key in ("row", "source") if key in case):
+        file = place["file"]
+        if os.path.exists(full := os.path.join(str(case.get("root", "")), file)):
+            file = os.path.relpath(full)
+        shown.append(f"{file}:{place['line']}")
+    return ", a row of ".join(shown)
 
 
 def telling_attempt(result: Record) -> Record:
@@ -52,6 +53,9 @@ class Details:
         ).rstrip()
         if description := result.get("case", {}).get("description"):
             yield f"    {style(description, 'dim')}"
+        if row := result.get("case", {}).get("row"):
+            cells = (f"{name}={self._value(value)}" for name, value in row["vars"].items())
+            yield f"    {style('row:', 'dim')} {style(', '.join(cells))}"
         if result.get("cached"):
             hint = "replayed from the cache; without --changed-only it is asked again"
             yield f"    {style(hint, 'dim')}"

@@ -54,6 +54,7 @@ class Finished:
                 for x in tally.layers.values()
             ],
             "metrics": tally.figures.records(),
+            "comparisons": tally.contests.records(),
             "changes": self.evaluation.changes,
             "breaches": self.evaluation.breaches,
             "triage": dict(tally.causes),

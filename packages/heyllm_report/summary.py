@@ -5,14 +5,15 @@ from collections.abc import Iterator
 
 from heyllm_core.providers.types import Usage
 from heyllm_core.stream.audit import Audit
-from heyllm_core.stream.records import Status
+from heyllm_core.stream.records import Record, Status
 from heyllm_core.text.display import count, some
+from heyllm_report import contest
 from heyllm_report.figures import PASS_RATE, describe
 from heyllm_report.finished import Finished
 from heyllm_report.gates import comparison
 from heyllm_report.terminal import Style
 
-_MOST_METRICS = 20
+_MOST_METRICS = _MOST_DIFFERENCES = 20
 _WORDS = {Status.PASS: "passed", Status.FAIL: "failed"}
 _COLORS = {"PASS": "green", "WARN": "yellow", "FAIL": "red", "NOT VERIFIED": "magenta"}
 
@@ -28,6 +29,8 @@ def lines(run: Finished, style: Style) -> Iterator[str]:
         )
     if tally.layers:
         yield ""
+    for each in tally.contests.records():
+        yield from _side_by_side(each, style)
     yield from map(style, _figures(run))
     yield from map(style, asides(run))
     for breach in run.evaluation.breaches:
@@ -37,6 +40,19 @@ def lines(run: Finished, style: Style) -> Iterator[str]:
     totals = [counts(tally.statuses, tally.cached)] if tally.statuses else []
     headline = style(run.headline, "bold", _COLORS[verdict.headline])
     yield f"{headline}: {style('; '.join(totals + verdict.reasons))}"
+
+
+def _side_by_side(found: Record, style: Style) -> Iterator[str]:
+    hidden = max(0, len(found["differences"]) - _MOST_DIFFERENCES)
+    rows = [[style(cell) for cell in row] for row in contest.table(found)]
+    rows = rows[: len(rows) - hidden]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield style(contest.headline(found), "bold")
+    for row in rows:
+        yield "".join(f"  {c:<{width}}" for c, width in zip(row, widths, strict=True)).rstrip()
+    if hidden:
+        yield f"  and {hidden:,} more; --report html or json has them"
+    yield ""
 
 
 def _figures(run: Finished) -> Iterator[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from heyllm_core.providers.types import Usage
 from heyllm_core.stream.records import RED, Record, Status, is_error, layer_of
+from heyllm_report.contest import Contests
 from heyllm_report.figures import Figures
 
 
@@ -25,6 +26,7 @@ class LayerTally:
 @dataclass
 class Tally:
     figures: Figures = field(default_factory=Figures)
+    contests: Contests = field(default_factory=Contests)
     calibrations: list[Record] = field(default_factory=list)
     gate_settings: list[Record | None] = field(default_factory=list)  # each distinct one
     gated_case: Record | None = None  # the first whose settings have eval gates
@@ -68,6 +70,7 @@ class Tally:
         if result["status"] == Status.HALTED:
             layer.halted_by = str(result.get("reason", ""))
         self.figures.add(result)
+        self.contests.add(result)
         gates = result.get("case", {}).get("settings", {}).get("gates")
         if gates and self.gated_case is None:
             self.gated_case = result["case"]

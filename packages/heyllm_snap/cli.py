@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from heyllm_core import __version__
 from heyllm_core.cli import flags, lifecycle
 from heyllm_core.stream import reader, writer
 from heyllm_snap.record import Recorder
@@ -26,11 +25,6 @@ def main() -> None:
         lifecycle.serve(record, stream=True)
     from heyllm_snap.manage import COMMANDS
 
-    group = click.Group(
-        flags.SNAP,
-        {"record": record, **COMMANDS},
-        help="Keep and manage history, baselines and frozen judgments. Never calls a model.",
-        epilog=flags.example_text("heyllm-snap diff main ."),
-        context_settings=flags.CONTEXT,
-    )
-    lifecycle.serve(click.version_option(__version__, message="%(prog)s %(version)s")(group))
+    about = "Keep and manage history, baselines and frozen judgments. Never calls a model."
+    commands = {"record": record, **COMMANDS}
+    lifecycle.serve(flags.group(flags.SNAP, commands, about, "heyllm-snap diff main ."))

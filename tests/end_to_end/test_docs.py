@@ -18,7 +18,7 @@ EXAMPLES = {
     for number, text in enumerate(re.findall(r"(?ms)^```yaml\n(.*?)^```", page.read_text("utf-8")))
 }
 PROVIDER = {"kind": "anthropic", "model": "m", "baseUrl": "http://127.0.0.1:1"}
-PROVIDERS = {"bot": PROVIDER, "grader": PROVIDER}
+PROVIDERS = {"bot": PROVIDER, "grader": PROVIDER, "small": PROVIDER}
 NEEDS = {
     "llm": {"provider": "bot", "judge": "bot"},
     "judge": {"subject": "bot", "judge": "bot"},
@@ -47,6 +47,9 @@ def test_yaml_examples_are_valid(project, name):
         return
     for path in re.findall(r"file:([\w./-]+)", text):
         project.write(path, "")
+    for path in re.findall(r"dataset: ([\w./-]+)", text):
+        columns = sorted(set(re.findall(r"\{\{([a-z]+)", text)))
+        project.write(path, f"{','.join(columns)}\n{','.join('1' for _ in columns)}\n")
     if "cases" in example:
         project.write("cases.yaml", text)
         keys = {"include": "cases.yaml", "env": ["BASE_URL"], **NEEDS.get(example["kind"], {})}

@@ -19,8 +19,9 @@ def call(*command, **options):
 def test_the_demo_runs_from_an_install(project, route):
     source = project.path / "source"
     shutil.copytree(REPOSITORY / "packages", source / "packages")
-    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
-        shutil.copy(REPOSITORY / name, source)
+    (source / "docs").mkdir()
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "docs/AGENTS.md"):
+        shutil.copy(REPOSITORY / name, source / name)
     if route == "wheel":
         call(
             sys.executable,
@@ -54,6 +55,10 @@ def test_the_demo_runs_from_an_install(project, route):
         [venv / "bin/python", "-c", "import heyllm; print(heyllm.__file__)"], env=bare
     )
     assert where.out.startswith(str(site))
+    guide = project.sh([venv / "bin/heyllm", "guide"], env=bare)
+    assert guide.out == (REPOSITORY / "docs/AGENTS.md").read_text("utf-8")
+    assert project.sh([venv / "bin/heyllm", "init", "new"], env=bare).code == 0
+    assert project.sh([venv / "bin/heyllm", "run", "--config", "new"], env=bare).code == 0
     demo = project.sh([venv / "bin/heyllm", "demo"], env=bare)
     assert demo.code == 0, demo.out + demo.err
     assert "The demo went as expected" in demo.out

@@ -164,3 +164,13 @@ def test_html_draws_only_a_page_of_10000_cases(reported, project, page):
     assert page.locator(".case").count() == 200
     page.fill("#search", "case 9999")
     assert page.inner_text("#tally") == "1 of 10000"
+
+
+def test_html_shows_models_side_by_side(project, serve, page):
+    providers = {name: serve(lambda _, name=name: chat(name)).provider() for name in ("a", "<b>")}
+    cases = {"c": {"prompt": "x", "expect": {"text": "a"}}}
+    project.suite(layer("llm", cases, provider=list(providers)), providers=providers)
+    project.run("--report", "html", "--report-file", "out.html")
+    page.goto((project.path / "out.html").as_uri())
+    assert page.locator("th").all_inner_texts() == ["", "a", "<b>"]
+    assert page.locator("tr:last-child td").all_inner_texts() == ["c", "pass", "fail"]

@@ -19,5 +19,6 @@ def enter(module: str) -> None:
     gc.disable()  # importing makes no garbage, and looking for some slows every start
     command = importlib.import_module(module)
     gc.freeze()
+    gc.set_threshold(100_000, 50, 100)  # records hold no cycles, so there is little to find
     gc.enable()
     command.main()

@@ -15,6 +15,8 @@ TRIAGE = "heyllm-triage"
 SNAP, RECORD, PRUNE = "heyllm-snap", "heyllm-snap record", "heyllm-snap prune"
 STATUS = "heyllm-snap status"
 DOCTOR, CALIBRATE = "heyllm-judge doctor", "heyllm-judge calibrate"
+CORPUS = "heyllm-corpus"
+INIT, CAPTURE, INGEST = (f"{CORPUS} {name}" for name in ("init", "capture", "ingest"))
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 
@@ -29,7 +31,9 @@ class Flag:
         self.key = self.long[2:].replace("-", "_")
 
     def option(self) -> click.Option:
-        return click.Option([*self.names, self.key], **self.settings)
+        is_path = self.settings.get("metavar") in ("FILE", "PATH")
+        complete = click.Path().shell_complete if is_path else None
+        return click.Option([*self.names, self.key], shell_complete=complete, **self.settings)
 
     def arguments(self, value: Any) -> list[str]:
         """The words that hand a parsed value on to a tool."""
@@ -63,7 +67,7 @@ def _names(help_text: str, metavar: str) -> dict[str, Any]:
 FLAGS = (
     Flag(
         "--config",
-        tools=[LINT, DOCTOR, CALIBRATE, PRUNE, STATUS],
+        tools=[LINT, DOCTOR, CALIBRATE, PRUNE, STATUS, CAPTURE, INGEST],
         metavar="FILE",
         help="The config file. Default: the nearest heyllm.yaml, here or above.",
     ),
@@ -83,10 +87,16 @@ FLAGS = (
     ),
     Flag("--id", tools=[LINT, STATUS], **_names("Select cases by name or by layer/name.", "IDS")),
     Flag(
+        "--id-file",
+        tools=[LINT],
+        metavar="FILE",
+        help="Select the ids in this file, one a line.",
+    ),
+    Flag(
         "--tags",
         "--tag",
-        tools=[LINT, STATUS],
-        **_names("Select cases with any of these tags.", "TAGS"),
+        tools=[LINT, STATUS, CAPTURE],
+        **_names("Select cases with any of these tags; `capture` gives them.", "TAGS"),
     ),
     Flag(
         "--exclude-tag",
@@ -260,7 +270,51 @@ FLAGS = (
         help="Show more: descriptions, and replies in full.",
     ),
     Flag("--no-color", tools=[REPORT], is_flag=True, help="Use no colour. So does $NO_COLOR."),
+    Flag("--name", tools=[CAPTURE], metavar="NAME", help="Default: made from its first words."),
+    Flag("--note", tools=[CAPTURE], metavar="TEXT", help="What went wrong, or where."),
+    Flag(
+        "--map",
+        tools=[INGEST],
+        multiple=True,
+        metavar="FIELD=PATH",
+        help="Where rows have input, expected, id or url, if not under that name. Repeatable.",
+    ),
+    Flag("--source-name", tools=[INGEST], metavar="NAME", help="Default: the name of the file."),
+    Flag(
+        "--limit",
+        tools=[INGEST],
+        type=click.IntRange(1),
+        metavar="N",
+        help="Take the first N rows.",
+    ),
+    Flag("--dry-run", tools=[INGEST], is_flag=True, help="Count, and write nothing."),
+    Flag(
+        "--skip-invalid", tools=[INGEST], is_flag=True, help="Name bad rows, and import the rest."
+    ),
+    Flag("--out", tools=[INGEST], metavar="FILE", help="The case file. Default: the capture file."),
+    Flag(
+        "--layer",
+        tools=[CAPTURE, INGEST],
+        metavar="NAME",
+        help="Default: the layer that includes the file.",
+    ),
+    Flag(
+        "--dedup",
+        tools=[INGEST],
+        type=click.Choice(["exact", "near"]),
+        help="Merge equal inputs (the default), or similar ones too.",
+    ),
+    Flag(
+        "--dedup-threshold",
+        tools=[INGEST],
+        type=_Finite(0, 1, min_open=True),
+        metavar="R",
+        help="The trigram similarity at which --dedup near merges. Default: 0.8.",
+    ),
 )
+
+
+_version = click.version_option(__version__, message="%(prog)s %(version)s")
 
 
 def option(name: str) -> click.Option:
@@ -288,16 +342,22 @@ def command(name: str, example: str, **settings: Any) -> Callable[[Callable[...,
     """A click command with the flags of the tool `name`, `--version`, `-h` and an example."""
 
     def decorate(function: Callable[..., Any]) -> Any:
-        function = click.version_option(__version__, message="%(prog)s %(version)s")(function)
         return click.command(
             name,
             params=options_for(name),
             epilog=example_text(example),
             context_settings=CONTEXT,
             **settings,
-        )(function)
+        )(_version(function))
 
     return decorate
+
+
+def group(name: str, commands: dict[str, click.Command], about: str, example: str) -> click.Command:
+    made = click.Group(
+        name, commands, help=about, epilog=example_text(example), context_settings=CONTEXT
+    )
+    return _version(made)
 
 
 def example_text(example: str) -> str:

@@ -67,6 +67,11 @@ def say(message: str) -> None:
         click.echo(printable(secrets.mask(message)), err=True)
 
 
+def tell(message: str) -> None:
+    """Write a line for people to stdout."""
+    click.echo(printable(secrets.mask(message)))
+
+
 def serve(command: click.Command, *, stream: bool = False) -> NoReturn:
     """Run a click command as the whole life of this process."""
     global _tool
@@ -81,8 +86,8 @@ def serve(command: click.Command, *, stream: bool = False) -> NoReturn:
             raise Refusal("stdout is closed; to discard the output, use >/dev/null")
         code = command.main(prog_name=_tool, standalone_mode=False)
         sys.stdout.flush()
-    except SystemExit:  # click answers a closed pipe with exit 1, which would mean FAIL
-        code = NOT_VERIFIED
+    except SystemExit as leaving:  # click answers a closed pipe with exit 1, which would mean FAIL
+        code = NOT_VERIFIED if leaving.code else 0
     except BaseException as error:
         crash(error)
     _leave(code or 0)

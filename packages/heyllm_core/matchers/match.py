@@ -12,6 +12,7 @@ from typing import Any
 from unicodedata import normalize
 
 from heyllm_core.matchers import schemas
+from heyllm_core.matchers.cells import Cell
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.matchers.patterns import compile_pattern
 from heyllm_core.stream.records import Failure
@@ -72,6 +73,8 @@ def describe(value: Any) -> str:
 
 def equal(left: Any, right: Any) -> bool:
     """Deep equality in which `true` is not 1."""
+    if isinstance(left, Cell) and right is not MISSING:
+        left = left.beside(right)
     if right is MISSING or type_name(left) != type_name(right):
         return False
     if isinstance(left, dict):
@@ -176,6 +179,7 @@ def _has(element: Any, item: Any) -> bool:
         return _holds(item, _Subject(element, ""))
     if isinstance(element, str):
         return _find(as_text(item), element) >= 0
+    item = item.beside(element) if isinstance(item, Cell) else item
     if is_number(element) and is_number(item):
         return bool(element == item)
     return not isinstance(element, dict | list) and as_text(element) == as_text(item)

@@ -74,6 +74,8 @@ def replace(path: Path, data: bytes) -> None:
     draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
     try:
         draft.write_bytes(data)
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
         draft.replace(path)
     except OSError as error:
         raise Refusal(f"cannot write {os.path.relpath(path)}: {error.strerror}") from error

@@ -18,6 +18,8 @@ _CASE = {
     "name": str,
     "source?": {"file": str, "line": int},
     "layer?": _LAYER,
+    "row?": {"file": str, "line": int, "vars": dict},
+    "variant?": {"of": str, "provider": str, "among": [str]},
     "root?": str,
     "secrets?": [str],
     **dict.fromkeys(("spec?", "providers?", "needs?", "suite?"), dict),

@@ -60,3 +60,10 @@ def layer_of(record: Record) -> Record:
     """The layer of a case or result. One that lost it counts as gated, which is the safe side."""
     layer: Record | None = record.get("case", record).get("layer")
     return layer or {"name": record["id"].partition("/")[0], "position": 0, "gate": True}
+
+
+def place_of(result: Record) -> Record | None:
+    """The `file` and `line` that a failure points to: its dataset row, or else its case."""
+    case = result.get("case", {})
+    place = case.get("row") or case.get("source")
+    return {"file": place["file"], "line": place["line"]} if place else None

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from heyllm_core.errors import Refusal
 
-_NAMES = ("heyllm.yaml", "heyllm.yml")
+DEFAULT_CAPTURE_FILE = "tests/captured.yaml"
+CONFIG_NAMES = ("heyllm.yaml", "heyllm.yml")
 
 
 def config_above(folder: Path) -> Path | None:
-    candidates = (each / name for each in (folder, *folder.parents) for name in _NAMES)
+    candidates = (each / name for each in (folder, *folder.parents) for name in CONFIG_NAMES)
     return next((candidate for candidate in candidates if candidate.exists()), None)
 
 
@@ -18,11 +19,11 @@ def find_config(given: str | None) -> Path:
         if found := config_above(Path.cwd()):
             return found
         raise Refusal(
-            "no heyllm.yaml here or in any folder above; write one, pass --config FILE, "
+            "no heyllm.yaml here or in any folder above; run `heyllm init`, pass --config FILE, "
             "or name a folder of test files, as in `heyllm test .` or `heyllm list .`"
         )
     path = Path(os.path.abspath(given))
-    for candidate in [path / name for name in _NAMES] if path.is_dir() else [path]:
+    for candidate in [path / name for name in CONFIG_NAMES] if path.is_dir() else [path]:
         if candidate.exists():
             return candidate
     raise Refusal(f"--config {given}: no such config file")

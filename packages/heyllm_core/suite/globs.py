@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 
@@ -18,6 +19,22 @@ def find_files(folder: Path, pattern: str) -> list[Path]:
     }
     paths = sorted(Path(os.path.normpath(folder / name)) for name in names)
     return [path for path in paths if not path.is_dir()]
+
+
+def would_match(folder: Path, pattern: str, file: Path) -> bool:
+    """Whether `pattern` names a file that may not exist yet."""
+    choices = (os.path.normpath(folder / choice) for choice in (pattern, *_alternatives(pattern)))
+    return any(Path(choice) == file or _fits(Path(choice).parts, file.parts) for choice in choices)
+
+
+def _fits(pattern: tuple[str, ...], path: tuple[str, ...]) -> bool:
+    if not pattern or not path:
+        return pattern == path
+    if pattern[0] == "**":
+        return _fits(pattern[1:] or ("*",), path) or _fits(pattern, path[1:])
+    is_hidden = path[0][0] == "." != pattern[0][0]
+    fits = pattern[0] == path[0] or (fnmatchcase(path[0], pattern[0]) and not is_hidden)
+    return fits and _fits(pattern[1:], path[1:])
 
 
 def _alternatives(pattern: str) -> list[str]:

@@ -14,12 +14,13 @@ class Role(enum.Enum):
     PROSE = enum.auto()  # an unknown name stays literal
     DATA = enum.auto()  # as PROSE, and a placeholder that is the whole value keeps its type
     NUMBER = enum.auto()  # as DATA, and text that spells a number is read as one
+    PATTERN = enum.auto()  # as PROSE, and a foreign value inside a longer pattern is escaped
     URL = enum.auto()
     SHELL = enum.auto()
     EXACT = enum.auto()  # a header, argument or path: an unknown name is an error
 
 
-LENIENT = (Role.PROSE, Role.DATA, Role.NUMBER)
+LENIENT = (Role.PROSE, Role.DATA, Role.NUMBER, Role.PATTERN)
 
 
 class Ref(NamedTuple):
@@ -65,10 +66,11 @@ _REFS: dict[KeyPath, Yields] = {
     ("compare", "left"): Yields.BYTES,
     ("compare", "right"): Yields.BYTES,
 }
+_SCHEMES = ("file:", "exec:")
 _EXACT = frozenset("args cwd env export file files headers method model module".split())
 _DATA = frozenset("json jsonPath toolArgs toolResponses state effects".split())
 _DATA_ROOTS = frozenset("calls initialState input stages".split())
-_NUMBERS = frozenset("$gt $gte $lt $lte $length $minLength $maxLength".split())
+_NUMBERS = frozenset("$gt $gte $lt $lte $length $minLength $maxLength $exists".split())
 
 
 def is_literal(value: Any) -> bool:
@@ -81,6 +83,15 @@ def without_literals(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: without_literals(item) for key, item in value.items()}
     return [without_literals(item) for item in value] if isinstance(value, list) else value
+
+
+def as_written(value: Any) -> Any:
+    """`value` as a suite must spell it, so that none of its text is a ref or a template."""
+    if isinstance(value, str):
+        return {"literal": value} if "{{" in value or value.startswith(_SCHEMES) else value
+    if isinstance(value, dict):
+        return {key: as_written(item) for key, item in value.items()}
+    return [as_written(item) for item in value] if isinstance(value, list) else value
 
 
 def yields_at(path: KeyPath, kind: str) -> Yields | None:
@@ -99,7 +110,7 @@ def yields_at(path: KeyPath, kind: str) -> Yields | None:
 
 def ref_at(path: KeyPath, value: Any, kind: str, *, captured: bool = False) -> Ref | None:
     """The ref that `value` is, if any. What a user typed into a `captured` case never is one."""
-    if not isinstance(value, str) or not value.startswith(("file:", "exec:")):
+    if not isinstance(value, str) or not value.startswith(_SCHEMES):
         return None
     wanted = yields_at(path, kind)
     if wanted is None:
@@ -124,7 +135,11 @@ def role_at(path: KeyPath, kind: str, ref: Ref | None = None) -> Role:
         return Role.SHELL if kind == "exec" else Role.EXACT
     if head in _EXACT:
         return Role.EXACT
+    if head in ("forbid", "require") and path[-1] not in ("message", "flags"):
+        return Role.PATTERN
     if "expect" in path:
+        if path[-1] in ("$pattern", "$notPattern"):
+            return Role.PATTERN
         key = path[path.index("expect") + 1 :][:1]
         if path[-1] in _NUMBERS or key in (("status",), ("exitCode",)):
             return Role.NUMBER

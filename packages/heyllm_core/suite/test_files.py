@@ -8,6 +8,10 @@ from pathlib import Path
 _NAME = re.compile(r"[-_]test\.(?:yaml|yml|json)$")
 
 
+def is_test_file(name: str) -> bool:
+    return bool(_NAME.search(name))
+
+
 def test_files(top: Path, unreadable: Callable[[OSError], None] | None = None) -> Iterator[Path]:
     """In a fixed order, outside hidden folders, venvs and node_modules."""
     visited = set()
@@ -18,4 +22,4 @@ def test_files(top: Path, unreadable: Callable[[OSError], None] | None = None) -
             continue
         visited.add(real)
         inner[:] = sorted(n for n in inner if n[0] != "." and n not in ("node_modules", "venv"))
-        yield from (Path(folder, name) for name in sorted(names) if _NAME.search(name))
+        yield from (Path(folder, name) for name in sorted(names) if is_test_file(name))

@@ -30,6 +30,7 @@ _NUMBER = re.compile(
     r"|(?P<float>[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?)"
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)"
 )
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _CORE = "tag:yaml.org,2002:"
 _TAGS = {None, "!", *(_CORE + name for name in "str int float bool null seq map merge".split())}
 _HINTS = {
@@ -79,15 +80,18 @@ def load(data: bytes, *, any_yaml: bool = False) -> Loaded:
         fix = "save the file as UTF-8" if bad[0] == "\0" else 'escape it inside "double quotes"'
         at = text.count("\n", 0, bad.start()) + 1, bad.start() - text.rfind("\n", 0, bad.start())
         raise YamlError(f"YAML cannot hold the character U+{ord(bad[0]):04X}; {fix}", at)
-    # libyaml is several times faster, but refuses the surrogate pairs that JSON writers emit.
-    fast = yaml.__with_libyaml__ and not re.search(r"\\u[dD][89a-fA-F]", text)
     try:
-        events = yaml.parse(text, Loader=yaml.CSafeLoader if fast else yaml.SafeLoader)
-        return _Builder(events, any_yaml, pair_surrogates=not fast).read()
+        return _Builder(events(text), any_yaml, bool(_SURROGATE.search(text))).read()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error) from error
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise YamlError(f"invalid YAML: {error}", (1, 1)) from error
+
+
+def events(text: str) -> Iterator[Any]:
+    # libyaml is several times faster, but refuses the surrogate pairs that JSON writers emit.
+    fast = yaml.__with_libyaml__ and not _SURROGATE.search(text)
+    return iter(yaml.parse(text, Loader=yaml.CSafeLoader if fast else yaml.SafeLoader))
 
 
 def locate(value: Any, path: Sequence[str | int]) -> Position:

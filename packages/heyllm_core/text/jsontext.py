@@ -36,6 +36,11 @@ def loads(text: str | bytes, *, lenient: bool = False) -> Any:
         raise ValueError("nested too deeply") from None
 
 
+def load_at(text: str, position: int) -> tuple[Any, int]:
+    """The value that starts at `position`, and where it ends."""
+    return _STRICT.raw_decode(text, position)
+
+
 def dumps(value: Any, *, sort: bool = False) -> bytes:
     try:
         return orjson.dumps(value, option=orjson.OPT_SORT_KEYS if sort else None)

@@ -25,7 +25,8 @@ def run(spec: dict[str, Any], context: Context) -> Outcome:
 
     fingerprint = _fingerprint(spec, context)
     sent = {key: value for key, value in spec.items() if key in ("command", "cwd", "env")}
-    parts = {"fingerprint": fingerprint, "variables": context.site.variables, **sent}
+    variables = context.site.variables | context.scope.shell_values
+    parts = {"fingerprint": fingerprint, "variables": variables, **sent}
     checks = (
         [spec.get(key) for key in ("expect", "parseStdout", "timeoutMs")] if fingerprint else None
     )

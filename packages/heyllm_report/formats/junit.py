@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from heyllm_core.stream.records import RED, Record, Status, layer_of
+from heyllm_core.stream.records import RED, Record, Status, layer_of, place_of
 from heyllm_core.text.display import printable
 from heyllm_report.finished import Finished
 from heyllm_report.formats import plain
@@ -26,7 +26,7 @@ def render(run: Finished) -> Iterator[str]:
         return _add(suites[suite], "testcase", name=name, classname=suite, **attributes)
 
     for result in run.results():
-        source = result.get("case", {}).get("source", {})
+        source = place_of(result) or {}
         seconds = result.get("durationMs", 0) / 1000
         _fill(
             case(

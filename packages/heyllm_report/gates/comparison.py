@@ -13,8 +13,6 @@ from heyllm_report.figures import PASS_RATE, Figures, Series
 
 Values = Mapping[str, float]
 
-_SIGNIFICANT = 0.05
-
 
 def read(path: str) -> dict[str, Values]:
     metrics = files.read(Path(path), metrics=dict)["metrics"]
@@ -50,7 +48,13 @@ def _change(old: Values, series: Series) -> Record:
     worse = [case for case in shared if new[case] < old[case]]
     better = [case for case in shared if new[case] > old[case]]
     p = statistics.sign_test(len(worse), len(better))
-    change = {"was": was, "now": now, "paired": len(shared), "p": p, "noise": p >= _SIGNIFICANT}
+    change = {
+        "was": was,
+        "now": now,
+        "paired": len(shared),
+        "p": p,
+        "noise": p >= statistics.SIGNIFICANT,
+    }
     return change | {"worse": worse, "better": better}
 
 

@@ -11,11 +11,12 @@ from heyllm_core.stream.records import Record
 from heyllm_core.text import jsontext
 
 _WEBHOOK_SECONDS = 5
+_PER_CASE = ("changes", "comparisons")
 _TREND_RUNS = 100
 
 
 def append_to_log(path: str, summary: Record) -> None:
-    line = jsontext.dumps({key: value for key, value in summary.items() if key != "changes"})
+    line = jsontext.dumps({key: value for key, value in summary.items() if key not in _PER_CASE})
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with open(path, "a+b", buffering=0) as log:
         # One write, so that runs at once do not interleave; after a line that a kill cut short.

@@ -1,0 +1,32 @@
+"""A CSV cell is text, and is read as a number or boolean only where it is compared with one."""
+
+import re
+from typing import Any
+
+from heyllm_core.errors import Unverified
+from heyllm_core.text import jsontext
+from heyllm_core.text.display import show
+
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,999})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
+_GROUPED = re.compile(r"-?[0-9]+(?:[,.'\s][0-9]+)+%?|-?[0-9]+%")
+
+
+class Cell(str):
+    __slots__ = ()
+
+    def beside(self, other: Any) -> Any:
+        """What it means in a comparison with `other`."""
+        value, wanted = scalar_of(self), jsontext.type_name(other)
+        if wanted == "number" and value is self and _GROUPED.fullmatch(self.strip()):
+            raise Unverified(not_a_number(self), "dataset")
+        return value if jsontext.type_name(value) == wanted else self
+
+
+def scalar_of(text: str) -> Any:
+    """The number or boolean that a cell spells, or else the cell. 007 is no number."""
+    word = text.strip().lower()
+    return jsontext.loads(word) if word in ("true", "false") or _NUMBER.fullmatch(word) else text
+
+
+def not_a_number(text: str) -> str:
+    return f"the cell {show(text)} stands for a number; write it as in 1234.5, with no separators"

@@ -1,0 +1,86 @@
+"""CSV and TSV. The columns that the caller wants tell the delimiter, and where the header is."""
+
+import contextlib
+import csv
+import io
+import itertools
+import sys
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from heyllm_core.tables.rows import Row, Table, TableError, column_key
+
+_DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
+_MOST_TITLE_ROWS = 30
+
+csv.field_size_limit(sys.maxsize)
+
+
+class _Header(NamedTuple):
+    cells: list[str]
+    line: int
+    delimiter: str
+
+    @property
+    def width(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+def read(text: str, wanted: Collection[str]) -> Table:
+    table = Table(typed=False)
+    header = _header(text, {column_key(name) for name in wanted})
+    if header is None:
+        return table
+    names = [column_key(cell) for cell in header.cells]
+    for name in (name for index, name in enumerate(names) if name and name in names[:index]):
+        raise TableError(f"two columns are named '{name}'; rename one", header.line)
+    # One column needs no delimiter, so a spreadsheet may have left any of them unquoted.
+    delimiter = header.delimiter if len(names) > 1 else "\0"
+    spaced = len(names) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
+    body = "".join(itertools.islice(io.StringIO(text), header.line - 1, None))
+    records = _records(body, delimiter, spaced=spaced, line=header.line)
+    _, own = next(records)
+    for line, cells in records:
+        if cells == own:  # files were joined
+            continue
+        if any(cell.strip() for cell in cells[len(names) :]):
+            counts = f"the row has {len(cells)} cells, but the header has {len(names)}"
+            fix = f'put a cell that holds a {_DELIMITERS[delimiter]} in "double quotes"'
+            table.bad_rows.append(TableError(f"{counts}; {fix}", line))
+        else:
+            pairs = itertools.zip_longest(names, cells, fillvalue="")
+            table.rows.append(Row(line, {name: cell for name, cell in pairs if name}))
+    return table
+
+
+def _header(text: str, wanted: set[str]) -> _Header | None:
+    def merit(header: _Header) -> tuple[int, int, int, int]:
+        hits = len(wanted.intersection(map(column_key, header.cells)))
+        return hits, min(2, header.width) if hits else header.width, -header.line, header.width
+
+    candidates = []
+    for delimiter in _DELIMITERS:
+        with contextlib.suppress(TableError):
+            records = _records(text, delimiter, strict=False)
+            for line, cells in itertools.islice(records, _MOST_TITLE_ROWS):
+                candidates.append(_Header(cells, line, delimiter))
+    return max(candidates, key=merit, default=None)
+
+
+def _records(
+    text: str, delimiter: str, *, spaced: bool = False, strict: bool = True, line: int = 1
+) -> Iterator[tuple[int, list[str]]]:
+    """Each record that is not blank, with the line on which it starts."""
+    reader = csv.reader(
+        io.StringIO(text), delimiter=delimiter, skipinitialspace=spaced, strict=strict
+    )
+    first = line
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line = first + reader.line_num
+    except csv.Error as error:
+        fault = "is never closed" if "end of data" in str(error) else "closes before its cell ends"
+        fix = 'quote the whole cell, and double each quote inside it, as in "a ""b"" c"'
+        raise TableError(f"a quote in this row {fault}; {fix}", line) from error

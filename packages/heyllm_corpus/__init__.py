@@ -1,0 +1,3 @@
+"""heyllm-corpus: starts a suite, and grows it from complaints. Private: use the command."""
+
+__all__: list[str] = []

@@ -1,0 +1,54 @@
+"""The heyllm-corpus command."""
+
+from typing import Any
+
+import click
+
+from heyllm_core.cli import flags, lifecycle
+
+
+@flags.command(flags.INIT, "heyllm init\nheyllm run")
+@click.argument("folder", default=".")
+def init(folder: str) -> None:
+    """Write a small project into FOLDER (default: here) that runs without keys.
+
+    It overwrites nothing.
+    """
+    from heyllm_corpus import scaffold
+
+    scaffold.write(folder)
+
+
+@flags.command(flags.CAPTURE, 'heyllm capture "It came broken. Refund?" --tags refunds')
+@click.argument("text", metavar="INPUT")
+def capture(text: str, **options: Any) -> None:
+    """Append a case for what a user said (`-` is stdin) to the capture file.
+
+    It starts from settings.capture.defaults. Without a check there, it is a skipped stub.
+    """
+    from heyllm_corpus import capture
+
+    capture.run(text, options)
+
+
+@flags.command(flags.INGEST, "heyllm ingest tickets.csv --map input=message --map id=ticket")
+@click.argument("file")
+def ingest(file: str, **options: Any) -> None:
+    """Import the rows of FILE (JSONL, a JSON array or CSV; `-` is stdin) as skipped stubs.
+
+    Rows that the suite has already are left out, so a second import writes nothing.
+    """
+    from heyllm_corpus import ingest
+
+    ingest.run(file, options)
+
+
+def main() -> None:
+    lifecycle.serve(
+        flags.group(
+            flags.CORPUS,
+            {"init": init, "capture": capture, "ingest": ingest},
+            "Start a suite, and grow it from what users said. Never calls a model.",
+            'heyllm-corpus capture "Where is my order?"',
+        )
+    )

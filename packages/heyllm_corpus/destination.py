@@ -1,0 +1,108 @@
+"""Which file new cases go to, and which layer gives them their shape."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.cli import lifecycle, programs
+from heyllm_core.errors import Refusal, suggest
+from heyllm_core.matchers.match import as_list
+from heyllm_core.suite import globs
+from heyllm_core.suite.config_file import DEFAULT_CAPTURE_FILE, find_config
+from heyllm_corpus import case_file
+
+SCHEMA_COPY = ".heyllm/schema.json"
+_KINDS = ("llm", "judge", "scenario", "conversation")
+
+
+@dataclass(frozen=True)
+class Destination:
+    config: Path
+    file: Path
+    layer: dict[str, Any]
+    defaults: dict[str, Any]
+
+    @property
+    def kind(self) -> str:
+        return str(self.layer["kind"])
+
+    @property
+    def shown(self) -> str:
+        return os.path.relpath(self.file)
+
+    def known_cases(self) -> Iterator[dict[str, Any]]:
+        """Those of the whole layer, since a reviewed case may have moved to another file."""
+        patterns = as_list(self.layer.get("include", []))
+        found = (path for p in patterns for path in globs.find_files(self.config.parent, str(p)))
+        documents = (case_file.load(path) for path in dict.fromkeys([self.file, *found]))
+        for holder in (self.layer, *documents):
+            cases = holder.get("cases")
+            yield from (c for c in cases if isinstance(c, dict)) if isinstance(cases, list) else ()
+
+    def append(self, cases: list[dict[str, Any]]) -> None:
+        case_file.append(self.file, self.kind, cases, self.config.parent / SCHEMA_COPY)
+
+    def review(self) -> None:
+        """After writing: says why the new cases would not run."""
+        if not _includes(self.layer, self.config, self.file):
+            path = os.path.relpath(self.file, self.config.parent)
+            lifecycle.say(
+                f"warning: no layer includes {self.shown} as {self.kind} cases, so they never run; "
+                f"add {path} to the `include` of layer '{self.layer['name']}'"
+            )
+        elif programs.lint({"config": self.config}, "--json") is None:
+            lifecycle.say(f"warning: {self.shown} was written, but the suite needs the fixes above")
+
+
+def find(options: dict[str, Any]) -> Destination:
+    config = find_config(options["config"])
+    content = case_file.load(config)
+    try:
+        settings = content.get("settings", {}).get("capture", {})
+        own = Path(os.path.normpath(config.parent / settings.get("file", DEFAULT_CAPTURE_FILE)))
+        layers = {layer["name"]: layer for layer in content["layers"] if layer["kind"]}
+        defaults = dict(settings.get("defaults", {}))
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        shown = os.path.relpath(config)
+        raise Refusal(f"{shown} has no valid layers or settings; see `heyllm validate`") from error
+    file = Path(os.path.abspath(options["out"])) if options.get("out") else own
+    if file.suffix not in (".yaml", ".yml", ".json") or file == config:
+        raise Refusal(f"{os.path.relpath(file)} is no case file; name a .yaml file of its own")
+    including = [layer for layer in layers.values() if _includes(layer, config, file)]
+    name = options["layer"] or (settings.get("layer") if file == own or not including else None)
+    layer = _choose(name, layers, including)
+    if other := next((each for each in including if each["kind"] != layer["kind"]), None):
+        raise Refusal(
+            f"layer '{other['name']}' includes {os.path.relpath(file)} as {other['kind']} cases, "
+            f"but '{layer['name']}' is {layer['kind']}; use another file or layer"
+        )
+    return Destination(config, file, layer, _rebased(defaults, own.parent, file.parent))
+
+
+def _choose(name: str | None, layers: dict[str, Any], including: list[Any]) -> dict[str, Any]:
+    if name is not None and name not in layers:
+        raise Refusal(f"no layer is named '{name}'; {suggest(name, layers)}")
+    fitting = [layer for layer in layers.values() if layer["kind"] in _KINDS]
+    layer: dict[str, Any] | None = layers[name] if name else next(iter(including or fitting), None)
+    if layer is None or layer["kind"] not in _KINDS:
+        which = f"layer '{layer['name']}' is {layer['kind']}" if layer else "there is none"
+        raise Refusal(f"a user's message needs a layer of kind {', '.join(_KINDS)}, but {which}")
+    return layer
+
+
+def _includes(layer: dict[str, Any], config: Path, file: Path) -> bool:
+    patterns = as_list(layer.get("include", []))
+    return any(globs.would_match(config.parent, str(pattern), file) for pattern in patterns)
+
+
+def _rebased(value: Any, old: Path, new: Path) -> Any:
+    """The defaults' `file:` refs start at the capture file, and `--out` may be elsewhere."""
+    if isinstance(value, dict):
+        return {key: _rebased(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rebased(item, old, new) for item in value]
+    if isinstance(value, str) and value.startswith("file:") and value[5:6] != "/" and old != new:
+        return f"file:{os.path.relpath(old / value[5:].strip(), new)}"
+    return value

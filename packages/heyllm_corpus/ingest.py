@@ -1,0 +1,106 @@
+"""`heyllm ingest`: an export of complaints becomes stubs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.cli import lifecycle
+from heyllm_core.errors import Refusal
+from heyllm_core.matchers.paths import lookup
+from heyllm_core.text.display import count
+from heyllm_corpus import case_file, complaints, destination, stubs
+from heyllm_corpus.complaints import Complaint, digest
+from heyllm_corpus.similarity import NearIndex
+
+_THRESHOLD = 0.8
+_MOST_PROBLEMS = 20
+
+
+@dataclass
+class _Sorted:
+    groups: dict[str, list[Complaint]] = field(default_factory=dict)  # by the first one's digest
+    known: int = 0
+
+
+def run(file: str, options: dict[str, Any]) -> None:
+    threshold = options["dedup_threshold"]
+    if threshold and options["dedup"] == "exact":
+        raise Refusal("--dedup-threshold has no effect with --dedup exact; use --dedup near")
+    where = destination.find(options)
+    rows, problems = complaints.read(file, options["map"], options["limit"])
+    _judge_problems(problems, skip=options["skip_invalid"] and bool(rows))
+    source = options["source_name"] or ("stdin" if file == "-" else Path(file).stem)
+    index = NearIndex(threshold or _THRESHOLD) if threshold or options["dedup"] == "near" else None
+    with case_file.locked(where.config):
+        known = list(where.known_cases())
+        found = _sort(rows, known, index)
+        taken = {str(case.get("name")) for case in known}
+        cases = [_stub(where, source, group, taken) for group in found.groups.values()]
+        if cases and not options["dry_run"]:
+            where.append(cases)
+    duplicates = len(rows) - len(cases) - found.known
+    invalid = f", {len(problems):,} invalid" if problems else ""
+    lifecycle.tell(
+        f"{count(len(rows) + len(problems), 'row')}: {len(cases):,} new, "
+        f"{duplicates:,} duplicate, {found.known:,} already known{invalid}"
+    )
+    if not cases or options["dry_run"]:
+        lifecycle.tell(f"Nothing was written{', since this is a dry run' if cases else ''}.")
+        return
+    lifecycle.tell(
+        f"{where.shown} has {count(len(cases), 'more stub')} for layer '{where.layer['name']}'. "
+        "To make one run, fill in its TODO and remove `skip`."
+    )
+    where.review()
+
+
+def _judge_problems(problems: list[str], *, skip: bool) -> None:
+    for problem in problems if skip else problems[:_MOST_PROBLEMS]:
+        lifecycle.say(f"warning: skipped {problem}" if skip else problem)
+    if problems and not skip:
+        bad = count(len(problems), "bad row")
+        raise Refusal(f"{bad}, so nothing was written; mend that, or pass --skip-invalid")
+
+
+def _sort(rows: list[Complaint], cases: list[stubs.Case], index: NearIndex | None) -> _Sorted:
+    found = _Sorted()
+    # The digest that a case was imported under outlives edits to its prompt.
+    leaders = {str(lookup(case, "source.digest")): "" for case in cases}
+    for case in cases:
+        leaders |= {digest(text): "" for text in _merged_texts(case)}
+        if (text := stubs.input_of(case)) and text.strip():
+            leaders[digest(text)] = ""
+            if index:
+                index.match_or_add("", text, always_add=True)
+    for row in rows:
+        if (key := digest(row.text)) not in leaders:
+            near = index.match_or_add(key, row.text) if index else None
+            leaders[key] = key if near is None else near
+        if leaders[key]:
+            found.groups.setdefault(leaders[key], []).append(row)
+        else:
+            found.known += 1
+    return found
+
+
+def _merged_texts(case: stubs.Case) -> Iterator[str]:
+    merged = lookup(case, "source.merged")
+    texts = (lookup(entry, "input") for entry in (merged if isinstance(merged, list) else ()))
+    return (text for text in texts if isinstance(text, str))
+
+
+def _stub(
+    where: destination.Destination, source: str, group: list[Complaint], taken: set[str]
+) -> stubs.Case:
+    first, *others = group
+    provenance: dict[str, Any] = {"system": source, **first.facts, "digest": digest(first.text)}
+    if others:
+        entries = (({"input": o.text} if o.text != first.text else {}) | o.facts for o in others)
+        merged = [entry for entry in entries if entry]
+        provenance |= {"count": len(group)} | ({"merged": merged} if merged else {})
+    label = stubs.slug(first.facts.get("id", "")) or provenance["digest"][:8]
+    name = stubs.free_name(f"{stubs.slug(source) or 'ingested'}-{label}", taken)
+    case = stubs.build(where, name, first.text, ["ingested"], {})
+    expected = next((row.facts["expected"] for row in group if "expected" in row.facts), None)
+    return stubs.park(case, where.kind, expected) | {"source": provenance}

@@ -1,0 +1,46 @@
+"""`heyllm init`: copies the starter project."""
+
+import os
+from pathlib import Path
+
+from heyllm_core.cli import lifecycle, programs
+from heyllm_core.errors import Refusal
+from heyllm_core.suite.config_file import CONFIG_NAMES
+from heyllm_corpus.destination import SCHEMA_COPY
+
+_STARTER = Path(__file__).with_name("starter")
+
+
+def write(folder: str) -> None:
+    schema = programs.lint({}, "--schema")
+    if schema is None:
+        raise Refusal("heyllm-lint --schema failed; reinstall heyllm")
+    sources = (path for path in sorted(_STARTER.rglob("*.*")) if path.suffix != ".pyc")
+    starter = {str(path.relative_to(_STARTER)): path.read_bytes() for path in sources}
+    # Example cases beside somebody's own config might be swept up by its `include`.
+    config = next((name for name in CONFIG_NAMES if os.path.lexists(Path(folder, name))), None)
+    files = ({config: b""} if config else starter) | {SCHEMA_COPY: schema}
+    for name, content in files.items():
+        path = Path(folder, name)
+        lifecycle.tell(f"{'created' if _create(path, content) else 'kept   '} {path}")
+    if config:
+        lifecycle.tell(
+            f"\nThere is a suite already. For completion in editors, start {config} with"
+        )
+        lifecycle.tell(f"# yaml-language-server: $schema={SCHEMA_COPY}")
+    else:
+        go = "" if os.path.samefile(folder, ".") else f"in {folder}, "
+        lifecycle.tell(f"\nNext: {go}`heyllm run`. Then put your own model in heyllm.yaml.")
+
+
+def _create(path: Path, content: bytes) -> bool:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:
+        raise Refusal(f"cannot make the folder {path.parent}: a file is in the way") from error
+    try:
+        with path.open("xb") as file:
+            file.write(content)
+    except FileExistsError:
+        return False
+    return True

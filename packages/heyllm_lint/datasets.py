@@ -1,0 +1,193 @@
+"""Makes one case for each row of a `dataset`.
+
+Text stays in the row, for exec to fill in as text. Only a value that gives the case its shape, such
+as a list of messages, is written into it here, and then the case is checked again.
+"""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.errors import nearest, suggest
+from heyllm_core.matchers.cells import not_a_number, scalar_of
+from heyllm_core.matchers.paths import MISSING
+from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, Role, as_written, strings
+from heyllm_core.tables import formats
+from heyllm_core.tables.rows import Row, Table, TableError, column_key
+from heyllm_core.text import jsontext
+from heyllm_lint import schema
+from heyllm_lint.model import Case, DatasetRow
+from heyllm_lint.placeholders import Use, uses_in
+from heyllm_lint.problems import Place, Problems
+
+_LABELS = ("name", "description", "tags")
+_TAKE_LISTS = ("expect", "context", "rules", "forbid", "require", "files")
+_MOST_PROBLEMS = 20
+
+
+def open_places(kind: str, written: dict[str, Any]) -> set[KeyPath]:
+    """Where a case with a dataset has a placeholder in place of a list, a number or the like."""
+    if not isinstance(written.get("dataset"), str):
+        return set()
+    whole = {path for path, text in strings(written) if PLACEHOLDER.fullmatch(text)}
+    return whole.intersection(path for path, _ in schema.violations(f"{kind}Case", written))
+
+
+def expand(case: Case, shaped: set[KeyPath], problems: Problems) -> Iterator[Case]:
+    """`shaped` is what `open_places` found."""
+    file = Path(os.path.normpath(case.place.file.parent / case.metadata["dataset"]))
+    labels = {key: case.metadata[key] for key in _LABELS if key in case.metadata}
+    uses = list(uses_in(labels | case.spec, case.layer.kind))
+    table = _read(file, case, {use.name for use in uses}, problems)
+    if table is None:
+        return
+    columns = {name for name in {use.name for use in uses} if table.has(name)}
+    if not _check_columns(case, uses, columns, table, shaped, problems):
+        return
+    maker = _Maker(case, file, table.typed, [use for use in uses if use.name in columns], shaped)
+    faults = list(table.bad_rows)
+    for row in table.rows:
+        try:
+            yield maker.case_of(row)
+        except TableError as error:
+            faults.append(error)
+    _report(file, faults, problems)
+
+
+def _report(file: Path, faults: list[TableError], problems: Problems) -> None:
+    for number, fault in enumerate(sorted(faults, key=lambda f: f.line)[:_MOST_PROBLEMS], 1):
+        rest = len(faults) - number if number == _MOST_PROBLEMS else 0
+        more = f" ({rest:,} later rows have problems too)" if rest else ""
+        problems.error(Place(file, None, (fault.line, 1)), (), f"{fault}{more}")
+
+
+def _read(file: Path, case: Case, wanted: set[str], problems: Problems) -> Table | None:
+    try:
+        table = formats.read(file.read_bytes(), file.name, {*wanted, "id"})
+    except (OSError, ValueError) as error:
+        cause = f"cannot read '{case.metadata['dataset']}': {getattr(error, 'strerror', error)}"
+        problems.error(case.place, ("dataset",), f"{cause}; paths start at this file's folder")
+        return None
+    except TableError as error:
+        table = Table(bad_rows=[error])
+    if not table.rows:
+        empty = TableError("there are no rows, so nothing would be tested; a CSV needs a header")
+        _report(file, table.bad_rows or [empty], problems)
+    return table if table.rows else None
+
+
+def _check_columns(
+    case: Case,
+    uses: list[Use],
+    columns: set[str],
+    table: Table,
+    shaped: set[KeyPath],
+    problems: Problems,
+) -> bool:
+    before = len(problems.errors)
+    others = {*case.layer.names, *case.layer.saved_names, *case.saves}
+    for use in (use for use in uses if use.name not in columns):
+        is_needed = use.is_check or use.is_whole or nearest(use.name, table.columns)
+        if use.path in shaped or (use.name not in others and is_needed):
+            fix = suggest(use.name, map(column_key, table.columns))
+            problems.error(case.place, use.path, f"the dataset has no column '{use.name}'; {fix}")
+    is_used = any(use.name in columns and use.path[0] not in _LABELS for use in uses)
+    if not is_used and len(problems.errors) == before:
+        example = column_key(next(iter(table.columns), "column"))
+        message = f"no column is used, so every row is the same test; write {{{{{example}}}}}"
+        problems.error(case.place, ("dataset",), message)
+    return is_used and len(problems.errors) == before
+
+
+class _Maker:
+    def __init__(
+        self, case: Case, file: Path, typed: bool, uses: list[Use], shaped: set[KeyPath]
+    ) -> None:
+        self._case = case
+        self._file = file
+        self._typed = typed
+        self._uses = uses
+        self._shaped = shaped
+        self._lines: dict[str, int] = {}
+        self._copies: Counter[str] = Counter()
+        self._has_labels = any(use.path[0] in _LABELS for use in uses)
+
+    def case_of(self, row: Row) -> Case:
+        values, spec = {}, self._case.spec
+        for use in self._uses:
+            values[use.name] = value = self._value(row, use)
+            if use.path in self._shaped or _is_spread(use, value):
+                spec = _with(spec, use.path, as_written(value if self._typed else scalar_of(value)))
+        if spec is not self._case.spec:
+            written = {
+                "name": "x",
+                **{k: v for k, v in spec.items() if k in self._case.place.value},
+            }
+            for path, message in schema.violations(f"{self._case.layer.kind}Case", written):
+                raise TableError(self._case.place.problem(path, message).message, row.line)
+        metadata = self._case.metadata
+        if self._has_labels:
+            metadata = metadata | {k: _label(metadata[k], values) for k in _LABELS if k in metadata}
+        return replace(
+            self._case,
+            name=self._name(row, str(metadata["name"])),
+            metadata=metadata,
+            spec=spec,
+            row=DatasetRow(self._file, row.line, values, self._typed),
+            template=self._case,
+            needs={},
+        )
+
+    def _value(self, row: Row, use: Use) -> Any:
+        value = row.get(use.name)
+        may_be_null = use.is_whole and use.role is Role.DATA
+        if value is MISSING or (value is None and not may_be_null):
+            raise TableError(f"the row has no value for '{use.name}'; add one", row.line)
+        is_number = use.is_whole and use.role is Role.NUMBER and not self._typed
+        if is_number and scalar_of(value) is value:
+            raise TableError(f"{use.name}: {not_a_number(value)}", row.line)
+        return value
+
+    def _name(self, row: Row, name: str) -> str:
+        given = row.get("id")
+        key = "" if given is MISSING or given is None else jsontext.as_text(given).strip()
+        if name != self._case.name or key:
+            name = name if name != self._case.name else f"{name}[{key}]"
+            if name in self._lines:
+                message = f"the row on line {self._lines[name]} is also named '{name}'; change one"
+                raise TableError(message, row.line)
+            self._lines[name] = row.line
+            return name
+        # Blank cells do not count, so that a new, empty column renames nothing.
+        content = {column_key(k): v for k, v in row.fields.items() if v not in ("", None)}
+        key = hashlib.sha256(jsontext.dumps(content, sort=True)).hexdigest()[:12]
+        self._copies[key] += 1
+        return f"{name}[{key}{f'-{self._copies[key]}' if self._copies[key] > 1 else ''}]"
+
+
+def _is_spread(use: Use, value: Any) -> bool:
+    """Whether a list or mapping lands where it means more than its JSON text."""
+    is_text = use.role is Role.PROSE and not any(step in _TAKE_LISTS for step in use.path)
+    lands = use.is_whole and use.path[0] not in _LABELS and (use.role is Role.PROSE or use.is_check)
+    return isinstance(value, list | dict) and lands and not is_text
+
+
+def _with(value: Any, path: KeyPath, new: Any) -> Any:
+    if not path:
+        return new
+    copy: Any = list(value) if isinstance(value, list) else dict(value)
+    copy[path[0]] = _with(value[path[0]], path[1:], new)
+    return copy
+
+
+def _label(value: Any, values: dict[str, Any]) -> Any:
+    if isinstance(value, list):
+        filled = (_label(item, values) for item in value)
+        return [item for item in filled if item != ""]
+    if not isinstance(value, str):
+        return value
+    return PLACEHOLDER.sub(lambda m: jsontext.as_text(values.get(m[1], m[0])).strip(), value)
