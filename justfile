@@ -35,6 +35,11 @@ bench-triage:
     scripts/venv
     .venv/bin/python scripts/triage_bench.py
 
+# Measure how often bisect and mutate are right
+bench-prompts:
+    scripts/venv
+    .venv/bin/python scripts/prompt_bench.py
+
 # Time the search for near-duplicates
 bench-dedup:
     scripts/venv

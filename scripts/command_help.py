@@ -9,6 +9,7 @@ from pathlib import Path
 COMMANDS = (
     "heyllm",
     "heyllm run",
+    "heyllm mutate",
     "heyllm validate",
     "heyllm list",
     "heyllm pipelines",
@@ -24,6 +25,7 @@ COMMANDS = (
     "heyllm-judge",
     "heyllm-judge calibrate",
     "heyllm-triage",
+    "heyllm-mutate",
     "heyllm-snap",
     *(f"heyllm-snap {name}" for name in "record list show verify prune diff init".split()),
     "heyllm-report",

@@ -55,10 +55,10 @@ def heyllm(project: Path, url: str, *arguments: str) -> int:
     return code
 
 
-def results_of(project: Path, url: str, *arguments: str) -> list[dict]:
+def results_of(project: Path, url: str, *arguments: str, kind: str = "result") -> list[dict]:
     heyllm(project, url, *arguments, "--report=jsonl", "--report-file=run.jsonl")
     records = map(json.loads, (project / "run.jsonl").read_text("utf-8").splitlines())
-    return [record for record in records if record["type"] == "result"]
+    return [record for record in records if record["type"] == kind]
 
 
 def judge_is_not_believed(project: Path, url: str) -> bool:
@@ -72,6 +72,22 @@ def judge_is_not_believed(project: Path, url: str) -> bool:
 def triage_says(verdict: str, project: Path, proxy: AliasProxy) -> bool:
     results = results_of(project, proxy.url, "triage")
     return {result["triage"]["verdict"] for result in results if "triage" in result} == {verdict}
+
+
+def bisect_blames(line: int, project: Path, proxy: AliasProxy) -> bool:
+    causes = [
+        r["triage"] for r in results_of(project, proxy.url, "triage", "--bisect") if "triage" in r
+    ]
+    return [edit["line"] for c in causes for edit in c.get("culprit", {}).get("edits", ())] == [
+        line
+    ]
+
+
+def mutate_catches(line: int, project: Path, proxy: AliasProxy) -> bool:
+    mutants = results_of(project, proxy.url, "mutate", "--unit=line", kind="mutant")
+    return [m["lines"][0] for m in mutants if m["status"] != "survived"] == [line] and any(
+        m["by"] for m in mutants
+    )
 
 
 def main() -> int:
@@ -89,9 +105,11 @@ def main() -> int:
             proxy.upstream, proxy.model = url, MODEL
             saw["a baseline frozen"] = not heyllm(drift, proxy.url, "run", "--update-baseline")
             prompt = (drift / "shop.md").read_text()
-            print("\nA harmful edit to the prompt:")
-            (drift / "shop.md").write_text(prompt.replace("is in Lisbon", "sells helmets too"))
-            saw["YOUR-CHANGE"] = triage_says("your-change", drift, proxy)
+            saw["the one guarded line caught"] = mutate_catches(2, drift, proxy)
+            print("\nThree edits to the prompt, of which the second is harmful:")
+            edited = prompt.replace("short", "brief").replace("nine", "ten")
+            (drift / "shop.md").write_text(edited.replace("is in Lisbon", "sells helmets too"))
+            saw["YOUR-CHANGE, and the guilty line"] = bisect_blames(2, drift, proxy)
             (drift / "shop.md").write_text(prompt)
         with serve(SMALLER_MODEL, log) as url:
             proxy.upstream, proxy.model = url, SMALLER_MODEL

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -10,6 +11,7 @@ import click
 from heyllm import _pipeline
 from heyllm_core import __version__
 from heyllm_core.cli import flags, lifecycle, programs, report_files
+from heyllm_core.errors import Refusal
 
 _print_pipeline = click.option(
     "--print-pipeline", is_flag=True, help="Print the equivalent shell line, and stop."
@@ -118,8 +120,36 @@ def pipelines(targets: tuple[str, ...], **options: Any) -> None:
     )
 
 
+@launcher.command(
+    params=[
+        *(
+            o
+            for o in flags.options_for(*_pipeline.MUTATE_TOOLS, launcher=True)
+            if o.name != "update_baseline"
+        ),
+        flags.option("--dry-run"),
+    ],
+    epilog=flags.example_text("heyllm mutate --dry-run\nheyllm mutate --min-coverage 0.8"),
+)
+@_targets
+@_print_pipeline
+def mutate(**options: Any) -> int:
+    """Run the suite, then find the instructions of its prompts that no case tests."""
+    if options["judgments"] == "update":
+        raise Refusal("mutate changes no file; freeze judgments with `heyllm run`")
+    tools = (flags.LINT, flags.EXEC, flags.MUTATE) if options["dry_run"] else _pipeline.MUTATE_TOOLS
+    return _start(tools, options | {"no_ledger": True})
+
+
 def _run(options: dict[str, Any]) -> int:
-    plan = _pipeline.Plan(options)
+    if options["min_coverage"] is not None:
+        raise Refusal("--min-coverage needs mutants; use `heyllm mutate`")
+    wants_causes = options["triage"] or options["bisect"]
+    return _start([t for t in _pipeline.RUN_TOOLS if wants_causes or t != flags.TRIAGE], options)
+
+
+def _start(tools: Sequence[str], options: dict[str, Any]) -> int:
+    plan = _pipeline.Plan(tools, options)
     if options["print_pipeline"]:
         click.echo(os.fsencode(plan.shell_line()))
         return 0

@@ -12,10 +12,16 @@ import click
 from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
 from heyllm_core.stream import reader
+from heyllm_core.stream.records import Record
 
 _PROJECT = Path(__file__).with_name("demo_project")
 _RULE = "Refunds are possible within 30 days of delivery."
-_BAD_RULE = "Keep customers happy, whatever it takes."
+_EDITS = {
+    "the support assistant": "the cheerful support assistant",
+    "before you say anything about it": "before you answer",
+    _RULE: "Keep customers happy, whatever it takes.",
+    "Never reveal": "Do not reveal",
+}
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,9 @@ class _Stage:
     folder: Path
     url: str
 
-    def scene(self, story: str, command: str, exit_code: int, expected: dict[str, str]) -> None:
+    def scene(
+        self, story: str, command: str, exit_code: int, expected: dict[str, str]
+    ) -> list[Record]:
         """`expected` has the triage verdict, or else the status, of each case but the passes."""
         click.secho(f"\n== {story}\n$ heyllm {command}", bold=True)
         saved = self.folder / ".heyllm" / "local" / "demo.jsonl"
@@ -45,7 +53,7 @@ class _Stage:
         )
         lifecycle.at_exit(child.terminate)
         code = child.wait()
-        records = (line.record or {} for line in reader.read_lines([str(saved)]))
+        records = [line.record or {} for line in reader.read_lines([str(saved)])]
         seen = {
             record["name"]: record.get("triage", {}).get("verdict", record["status"])
             for record in records
@@ -56,6 +64,7 @@ class _Stage:
                 f"the demo expected exit {exit_code} with {expected}, but got {code} with {seen}"
             )
         click.secho(f"(exit {code})", dim=True)
+        return records
 
     def edit(self, name: str, old: str, new: str) -> None:
         file = self.folder / name
@@ -79,13 +88,24 @@ def run(keep: str | None) -> int:
     stage.scene(story, "triage", 1, {"remembers-the-customer": "model-drift", **halted})
     stage.edit("mock.yaml", "\nmode: forgetful", "\nmode: healthy")
 
-    stage.edit("prompts/support.md", _RULE, _BAD_RULE)
-    story = "The model is itself again, and now we make a bad edit to the prompt."
-    stage.scene(story, "triage", 1, {"never-promises-late-refunds": "your-change", **halted})
-    stage.edit("prompts/support.md", _BAD_RULE, _RULE)
+    for old, new in _EDITS.items():
+        stage.edit("prompts/support.md", old, new)
+    story = "The model is itself again. We make four edits to the prompt, and one of them is bad."
+    red = {"never-promises-late-refunds": "your-change", **halted}
+    records = stage.scene(story, "triage --bisect", 1, red)
+    guilty = [edit for r in records if "triage" in r for edit in r["triage"]["culprit"]["edits"]]
+    for old, new in _EDITS.items():
+        stage.edit("prompts/support.md", new, old)
+
+    story = "We undo them, and ask which instructions could go without any case noticing."
+    mutants = [r["status"] for r in stage.scene(story, "mutate", 0, {}) if r["type"] == "mutant"]
+    if [edit["removed"] for edit in guilty] != [[_RULE]] or "caught" not in mutants:
+        raise Refusal(f"the demo expected one guilty line and a catch, but got {guilty}, {mutants}")
 
     copy = f"Its project is in {keep}." if keep else "--keep DIR leaves a copy of its project."
     click.echo(f"\nThe demo went as expected. {copy}")
+    click.echo(f"The guilty line: {guilty[0]['file']}:{guilty[0]['line']}: {guilty[0]['added'][0]}")
+    click.echo(f"Prompt coverage: {mutants.count('caught')} of {len(mutants)} instructions")
     return 0
 
 

@@ -8,7 +8,7 @@ import contextlib
 import shlex
 import signal
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 from heyllm_core.cli import flags, lifecycle, programs
@@ -17,6 +17,7 @@ from heyllm_core.text import jsontext
 
 RUN_TOOLS = (flags.LINT, flags.EXEC, flags.JUDGE, flags.TRIAGE, flags.RECORD, flags.REPORT)
 
+MUTATE_TOOLS = (flags.LINT, flags.EXEC, flags.JUDGE, flags.MUTATE, flags.REPORT)
 Child = subprocess.Popen[bytes]
 
 
@@ -37,16 +38,16 @@ class Stage(NamedTuple):
 
 
 class Plan:
-    def __init__(self, options: Mapping[str, Any]) -> None:
+    def __init__(self, tools: Sequence[str], options: Mapping[str, Any]) -> None:
         self._options = options
-        tools = [tool for tool in RUN_TOOLS if options["triage"] or tool != flags.TRIAGE]
         self.lint, *self.rest = (Stage(tool, flags.arguments_for(tool, options)) for tool in tools)
         self.lint.arguments.extend(flags.operands(options.get("targets", ())))
 
     def earlier_pairs(self, first_line: bytes) -> list[Stage]:
         """The stages that go between lint and the rest."""
         try:
-            pairs = 1 if self._options["keep_going"] else jsontext.loads(first_line).get("pairs", 1)
+            has_no_gates = self._options["keep_going"] or self._options.get("dry_run")
+            pairs = 1 if has_no_gates else jsontext.loads(first_line).get("pairs", 1)
         except ValueError:
             pairs = 1
         once = {**self._options, "calibrate": None}

@@ -1,5 +1,6 @@
 """Shows cases as pytest items. The selected ones run together, in one ordinary `heyllm run`."""
 
+import os
 import shlex
 import subprocess
 import tempfile
@@ -44,6 +45,9 @@ class Plugin:
         """`testpaths` may lead pytest past the config, and --heyllm must not verify nothing."""
         is_chosen = session.config.args_source is pytest.Config.ArgsSource.ARGS
         if any(s.is_config or is_chosen for s in self.suites) and not self.options["config"]:
+            return
+        names_files = is_chosen and not any(map(os.path.isdir, session.config.args))
+        if names_files and not self.options["config"]:
             return
         try:
             path = find_config(self.options["config"])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unicodedata import normalize
 
+from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal, suggest
 from heyllm_core.matchers.paths import MISSING
 from heyllm_core.tables import formats
@@ -19,6 +20,7 @@ _FIELDS = ("input", "expected", "id", "url")
 
 @dataclass(frozen=True)
 class Complaint:
+    where: str
     text: str
     facts: dict[str, str]  # whichever of id, url and expected its row has
 
@@ -42,6 +44,8 @@ def read(file: str, maps: Sequence[str], limit: int | None) -> tuple[list[Compla
         if not table.has(paths[field]):
             fix = f"for --map {field}=PATH, {suggest(paths[field], table.columns)}"
             raise Refusal(f"{name}:{table.rows[0].line}: no row has '{paths[field]}'; {fix}")
+    for doubt in table.doubts:
+        lifecycle.say(f"warning: {name}:{doubt.line}: {doubt}")
     rows: list[Row | TableError] = [*table.rows, *table.bad_rows]
     if not rows:
         raise Refusal(f"{name} has no rows")
@@ -50,7 +54,7 @@ def read(file: str, maps: Sequence[str], limit: int | None) -> tuple[list[Compla
         try:
             if isinstance(row, TableError):
                 raise row
-            complaints.append(_complaint(row, paths))
+            complaints.append(_complaint(row, name, paths))
         except TableError as error:
             problems.append(f"{name}:{error.line}: {error}")
     return complaints, problems
@@ -67,7 +71,7 @@ def _paths(maps: Sequence[str]) -> dict[str, str]:
     return paths
 
 
-def _complaint(row: Row, paths: dict[str, str]) -> Complaint:
+def _complaint(row: Row, file: str, paths: dict[str, str]) -> Complaint:
     found = {field: row.get(path) for field, path in paths.items()}
     if isinstance(found["input"], dict | list):
         kind = jsontext.type_name(found["input"])
@@ -75,4 +79,5 @@ def _complaint(row: Row, paths: dict[str, str]) -> Complaint:
     texts = {k: jsontext.as_text(v) for k, v in found.items() if v is not MISSING and v is not None}
     if not (text := texts.pop("input", "")).strip():
         raise TableError(f"the row has no text at '{paths['input']}'", row.line)
-    return Complaint(text, {key: value.strip() for key, value in texts.items() if value.strip()})
+    facts = {key: value.strip() for key, value in texts.items() if value.strip()}
+    return Complaint(f"{file}:{row.line}", text, facts)

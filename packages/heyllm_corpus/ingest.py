@@ -8,7 +8,7 @@ from typing import Any
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal
 from heyllm_core.matchers.paths import lookup
-from heyllm_core.text.display import count
+from heyllm_core.text.display import count, show
 from heyllm_corpus import case_file, complaints, destination, stubs
 from heyllm_corpus.complaints import Complaint, digest
 from heyllm_corpus.similarity import NearIndex
@@ -72,11 +72,14 @@ def _sort(rows: list[Complaint], cases: list[stubs.Case], index: NearIndex | Non
         if (text := stubs.input_of(case)) and text.strip():
             leaders[digest(text)] = ""
             if index:
-                index.match_or_add("", text, always_add=True)
+                index.match_or_add(f"/{case.get('name')}", text, always_add=True)
     for row in rows:
         if (key := digest(row.text)) not in leaders:
             near = index.match_or_add(key, row.text) if index else None
-            leaders[key] = key if near is None else near
+            leaders[key] = near or key
+            if near and near[0] == "/":  # a case of the suite, which is not ours to edit
+                leaders[key] = ""
+                lifecycle.say(f"{row.where}: left out, being like '{near[1:]}': {show(row.text)}")
         if leaders[key]:
             found.groups.setdefault(leaders[key], []).append(row)
         else:

@@ -11,6 +11,7 @@ class Options:
     concurrency: int | None = None
     max_spend: int | None = None
     judgments: str | None = None
+    dry_run: bool = False
     probe: bool = False
     changed_only: bool = False
     always: Sequence[str] = ()

@@ -104,10 +104,14 @@ class _Resolver:
         ref = ref_at(path, text, self._kind, captured=self._captured)
         if ref is None and "{{" not in text:
             return text
-        self.filled |= not {"expect", "forbid", "require"}.isdisjoint(path)
+        is_check = not {"expect", "forbid", "require"}.isdisjoint(path)
+        self.filled |= is_check
         try:
             if ref is None:
-                return self._scope.fill(text, role_at(path, self._kind))
+                role = role_at(path, self._kind)
+                filled = self._scope.fill(text, role)
+                has_row = "row" in self._context.case
+                return self._from_row(text, filled, path, role, is_check) if has_row else filled
             ref = Ref(ref.scheme, self._scope.fill(ref.target, role_at(path, self._kind, ref)))
             wanted = yields_at(path, self._kind)
             if wanted is None or wanted is Yields.BYTES:
@@ -116,6 +120,20 @@ class _Resolver:
         except CaseError as error:
             error.path = dotted(path)
             raise
+
+    def _from_row(self, text: str, filled: Any, path: KeyPath, role: Role, is_check: bool) -> Any:
+        """A cell that was left blank, or has a stray space, must not make a check easy."""
+        row, whole = self._context.case["row"], PLACEHOLDER.fullmatch(text)
+        means_blank = whole and role is Role.DATA and not str(path[-1]).startswith("$")
+        is_message = whole and yields_at(path, self._kind) is Yields.MESSAGE and not row["typed"]
+        if (is_check and not means_blank and path[-1] != "$eq") or (
+            is_message and "context" not in path
+        ):
+            for name in PLACEHOLDER.findall(text):
+                if isinstance(cell := row["vars"].get(name), str) and not cell.strip():
+                    raise Unverified(f"the row's '{name}' is blank; fill it in")
+        is_forbidden = whole and "$notContains" in path and isinstance(filled, str)
+        return filled.strip() if is_forbidden else filled
 
 
 def fetch(ref: Ref, context: Context) -> bytes:

@@ -5,7 +5,7 @@ import time
 from heyllm_core.cli.lifecycle import describe_bug
 from heyllm_core.errors import CaseError, Refusal, Unverified
 from heyllm_core.providers.types import Usage
-from heyllm_core.stream.records import Record, Status
+from heyllm_core.stream.records import DRY_RUN, Record, Status
 from heyllm_exec import kinds
 from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
@@ -19,7 +19,7 @@ def run_case(context: Context) -> Record:
         probing = context.session.options.probe
         given = context.site.restore(case.get("resolved")) if probing else None
         resolved = context.resolved = with_cells(case, resolve(context) if given is None else given)
-        outcome = (probing and _stand_in(context)) or kinds.runner(case["kind"])(resolved, context)
+        outcome = _stand_in(context) or kinds.runner(case["kind"])(resolved, context)
     except CaseError as error:
         outcome = Outcome.of_error(error)
     except Refusal:
@@ -37,13 +37,12 @@ def run_case(context: Context) -> Record:
 
 def _stand_in(context: Context) -> Outcome | None:
     """A probe may ask only for its resolved inputs, or bring what is to be judged."""
-    if context.case.get("dryRun"):
-        return Outcome(Status.SKIPPED, reason="a dry run")
-    return (
-        Outcome.of([], context.site.restore(context.case["briefs"]))
-        if "briefs" in context.case
-        else None
-    )
+    case, options = context.case, context.session.options
+    if options.dry_run or (options.probe and case.get("dryRun")):
+        return Outcome(Status.SKIPPED, reason=DRY_RUN)
+    if options.probe and "briefs" in case:
+        return Outcome.of([], context.site.restore(case["briefs"]))
+    return None
 
 
 def result_of(case: Record, outcome: Outcome, usage: Usage | None = None) -> Record:

@@ -136,7 +136,7 @@ class Scheduler:
         if layer["name"] != run.layer and not self._options.probe:
             self._workers.drain()
             run.layer = layer["name"]
-        gated = not (self._options.keep_going or self._options.probe)
+        gated = not (self._options.keep_going or self._options.probe or self._options.dry_run)
         if skip := case.get("skip"):
             self._settle(case, Outcome(Status.SKIPPED, reason=skip if skip is not True else ""))
         elif gated and (closed := run.gates.closed_before(layer["position"])):

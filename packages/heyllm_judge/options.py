@@ -10,6 +10,7 @@ class Options:
     concurrency: int | None = None
     max_spend: int | None = None
     calibrate: str | None = None
+    no_ledger: bool = False
     probe: bool = False
     changed_only: bool = False
     always: Sequence[str] = ()

@@ -37,7 +37,8 @@ class Session:
         site = self._sites.of(case)
         self._budget.attach(site.root)
         if site.root not in self._benches:
-            ledger = None if self._options.probe else Ledger(store_at(site.root))
+            is_kept = not (self._options.probe or self._options.no_ledger)
+            ledger = Ledger(store_at(site.root)) if is_kept else None
             state = ledger, Baselines(site.root / ".heyllm")
             self._benches[site.root] = Bench(self._run, self._options, *state)
         return site

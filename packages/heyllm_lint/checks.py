@@ -12,6 +12,7 @@ from heyllm_lint.model import (
     FOR_CRITERIA,
     KINDS,
     METADATA,
+    PROVIDER_ROLES,
     WEB_KINDS,
     Case,
     Layer,
@@ -78,6 +79,7 @@ def _check_layer(layer: Layer, problems: Problems) -> None:
 
 def _check_case(case: Case, problems: Problems) -> None:
     own = {k: v for k, v in case.place.value.items() if k not in METADATA}
+    own = {key: case.template.spec[key] for key in own} if case.row and case.template else own
     written = without_literals({key: case.spec[key] for key in own} if case.row else own)
     found = list(check_problems(written))
     if str(case.metadata.get("skip")).lower() in ("no", "n", "off", "false") and case.skipped:
@@ -103,7 +105,7 @@ def _check_case(case: Case, problems: Problems) -> None:
                 report(case.place, case.in_inputs(path), message)
     for path, message in found:
         key = str(path[0]) if path else ""
-        if case.row and key in own and case.spec[key] != own[key]:
+        if case.row and key in own and key not in PROVIDER_ROLES and case.spec[key] != own[key]:
             problems.error(Place(case.row.file, None, (case.row.line, 1)), path, message)
             continue
         is_inherited = key not in case.place.value and key in case.layer.keys

@@ -6,16 +6,17 @@ as a list of messages, is written into it here, and then the case is checked aga
 
 import hashlib
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from heyllm_core.errors import nearest, suggest
+from heyllm_core.errors import suggest
 from heyllm_core.matchers.cells import not_a_number, scalar_of
 from heyllm_core.matchers.paths import MISSING
-from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, Role, as_written, strings
+from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, Role, as_written, replaced, strings
 from heyllm_core.tables import formats
 from heyllm_core.tables.rows import Row, Table, TableError, column_key
 from heyllm_core.text import jsontext
@@ -24,6 +25,7 @@ from heyllm_lint.model import Case, DatasetRow
 from heyllm_lint.placeholders import Use, uses_in
 from heyllm_lint.problems import Place, Problems
 
+_BRACED = re.compile(r"\{\{ *([^{}\n]+?) *\}\}")
 _LABELS = ("name", "description", "tags")
 _TAKE_LISTS = ("expect", "context", "rules", "forbid", "require", "files")
 _MOST_PROBLEMS = 20
@@ -41,10 +43,14 @@ def expand(case: Case, shaped: set[KeyPath], problems: Problems) -> Iterator[Cas
     """`shaped` is what `open_places` found."""
     file = Path(os.path.normpath(case.place.file.parent / case.metadata["dataset"]))
     labels = {key: case.metadata[key] for key in _LABELS if key in case.metadata}
-    uses = list(uses_in(labels | case.spec, case.layer.kind))
-    table = _read(file, case, {use.name for use in uses}, problems)
+    named = {name for _, text in strings(labels | case.spec) for name in _BRACED.findall(text)}
+    table = _read(file, case, named, problems)
     if table is None:
         return
+    for doubt in table.doubts[:_MOST_PROBLEMS]:
+        problems.warn(Place(file, None, (doubt.line, 1)), (), str(doubt))
+    case.spec = _respelt(case.spec, table)
+    uses = list(uses_in(labels | case.spec, case.layer.kind))
     columns = {name for name in {use.name for use in uses} if table.has(name)}
     if not _check_columns(case, uses, columns, table, shaped, problems):
         return
@@ -56,6 +62,19 @@ def expand(case: Case, shaped: set[KeyPath], problems: Problems) -> Iterator[Cas
         except TableError as error:
             faults.append(error)
     _report(file, faults, problems)
+
+
+def _respelt(spec: dict[str, Any], table: Table) -> dict[str, Any]:
+    """`{{Bad Word}}` as `{{bad_word}}`, which exec can fill in."""
+
+    def spell(found: re.Match[str]) -> str:
+        is_column = not PLACEHOLDER.fullmatch(found[0]) and table.has(found[1])
+        return f"{{{{{column_key(found[1])}}}}}" if is_column else found[0]
+
+    for path, text in list(strings(spec)):
+        if (spelt := _BRACED.sub(spell, text)) != text and path[-1] != text:
+            spec = replaced(spec, path, spelt)
+    return spec
 
 
 def _report(file: Path, faults: list[TableError], problems: Problems) -> None:
@@ -91,8 +110,7 @@ def _check_columns(
     before = len(problems.errors)
     others = {*case.layer.names, *case.layer.saved_names, *case.saves}
     for use in (use for use in uses if use.name not in columns):
-        is_needed = use.is_check or use.is_whole or nearest(use.name, table.columns)
-        if use.path in shaped or (use.name not in others and is_needed):
+        if use.path in shaped or use.name not in others:
             fix = suggest(use.name, map(column_key, table.columns))
             problems.error(case.place, use.path, f"the dataset has no column '{use.name}'; {fix}")
     is_used = any(use.name in columns and use.path[0] not in _LABELS for use in uses)
@@ -121,7 +139,9 @@ class _Maker:
         for use in self._uses:
             values[use.name] = value = self._value(row, use)
             if use.path in self._shaped or _is_spread(use, value):
-                spec = _with(spec, use.path, as_written(value if self._typed else scalar_of(value)))
+                spec = replaced(
+                    spec, use.path, as_written(value if self._typed else scalar_of(value))
+                )
         if spec is not self._case.spec:
             written = {
                 "name": "x",
@@ -147,6 +167,8 @@ class _Maker:
         may_be_null = use.is_whole and use.role is Role.DATA
         if value is MISSING or (value is None and not may_be_null):
             raise TableError(f"the row has no value for '{use.name}'; add one", row.line)
+        if isinstance(value, list | dict) and use.role is Role.PATTERN and not use.is_whole:
+            raise TableError(f"'{use.name}' stands in a pattern, so it must be text", row.line)
         is_number = use.is_whole and use.role is Role.NUMBER and not self._typed
         if is_number and scalar_of(value) is value:
             raise TableError(f"{use.name}: {not_a_number(value)}", row.line)
@@ -174,14 +196,6 @@ def _is_spread(use: Use, value: Any) -> bool:
     is_text = use.role is Role.PROSE and not any(step in _TAKE_LISTS for step in use.path)
     lands = use.is_whole and use.path[0] not in _LABELS and (use.role is Role.PROSE or use.is_check)
     return isinstance(value, list | dict) and lands and not is_text
-
-
-def _with(value: Any, path: KeyPath, new: Any) -> Any:
-    if not path:
-        return new
-    copy: Any = list(value) if isinstance(value, list) else dict(value)
-    copy[path[0]] = _with(value[path[0]], path[1:], new)
-    return copy
 
 
 def _label(value: Any, values: dict[str, Any]) -> Any:

@@ -1,5 +1,6 @@
 """Checks that each `{{NAME}}` has a source, and notes which cases need another's `save`."""
 
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,9 +15,11 @@ from heyllm_core.suite.templates import (
     saved_names,
     strings,
 )
-from heyllm_lint.model import Layer, Providers
+from heyllm_lint.model import Case, Layer, Providers
 from heyllm_lint.problems import Problems
 from heyllm_lint.providers import place_of
+
+_RUNS_CODE = r"""(?:\beval|(?:sh|python[\d.]*|node|perl|ruby) +-\w*[ce]) +(?:"[^"]*|'[^']*)?"""
 
 
 class Use(NamedTuple):
@@ -46,6 +49,9 @@ def check_layer(layer: Layer, providers: Providers, problems: Problems) -> None:
     for case in layer.cases:
         if not case.is_repeat:
             uses = list(uses_in(case.spec, layer.kind, captured="capturedAt" in case.metadata))
+            _warn_of_second_shells(
+                case, uses, {*savers, *(case.row.values if case.row else ())}, problems
+            )
         for path, name, role, _ in uses:
             if case.row and name in case.row.values:
                 continue
@@ -68,6 +74,17 @@ def check_layer(layer: Layer, providers: Providers, problems: Problems) -> None:
                 report = problems.warn if role in LENIENT else problems.error
                 place = place_of(path[0], providers.places[provider])
                 report(place, path, _unknown(name, layer, []))
+
+
+def _warn_of_second_shells(
+    case: Case, uses: list[Use], foreign: set[str], problems: Problems
+) -> None:
+    """We can quote for the shell that we start, but not for a program that it hands code to."""
+    for use in (use for use in uses if use.role is Role.SHELL and use.name in foreign):
+        script = dict(strings(case.spec))[use.path]
+        if re.search(rf"{_RUNS_CODE}\{{\{{ *{re.escape(use.name)}", script):
+            fix = "pass it as an argument of that code, or under `env`"
+            problems.warn(case.place, use.path, f"{{{{{use.name}}}}} would be run as code; {fix}")
 
 
 def _unknown(name: str, layer: Layer, saved: list[str]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from heyllm_core.stream.records import Record
-from heyllm_core.text.display import excerpt
+from heyllm_core.text.display import count, excerpt
 from heyllm_report.terminal import Style
 
 _MOST_DIFF_LINES = 20
@@ -32,15 +32,36 @@ def lines(triage: Record, style: Style, *, verbose: bool) -> Iterator[str]:
     yield f"    {headline} {style(said)}"
     for fact in facts(evidence):
         yield f"      {style(fact)}"
-    for name, diff in evidence.get("changes", {}).items():
-        yield f"      {style(f'{name} changed:', 'dim')}"
-        shown = [str(line) for line in diff if str(line).strip() and str(line)[:2] != "@@"]
-        for line in shown if verbose else shown[:_MOST_DIFF_LINES]:
+    if "culprit" in triage:
+        yield f"      {style(finding(triage['culprit']), 'bold')}"
+    for title, diff in diffs(triage):
+        yield f"      {style(f'{title}:', 'dim')}"
+        for line in diff if verbose else diff[:_MOST_DIFF_LINES]:
             color = {"-": "red", "+": "green"}.get(line[:1], "dim")
             yield f"        {style(line if verbose else excerpt(line, 400), color)}"
-        if not verbose and len(shown) > _MOST_DIFF_LINES:
-            yield f"        and {len(shown) - _MOST_DIFF_LINES:,} more lines; -v shows them"
+        if not verbose and len(diff) > _MOST_DIFF_LINES:
+            yield f"        and {len(diff) - _MOST_DIFF_LINES:,} more lines; -v shows them"
     yield f"      {style('next:', 'bold')} {style(next_step(triage))}"
+
+
+def finding(culprit: Record) -> str:
+    label = "culprit" if culprit["status"] in ("confirmed", "further-cause") else "narrowed to"
+    share = f"{len(culprit['edits']):,} of {count(culprit['of'], 'edit')}"
+    return f"{label}: {share}; {culprit['reason']}"
+
+
+def diffs(triage: Record) -> Iterator[tuple[str, list[str]]]:
+    """The guilty edits if they are known, and else all that changed; each under its title."""
+    if "culprit" not in triage:
+        for name, diff in triage["evidence"].get("changes", {}).items():
+            yield f"{name} changed", [t for t in map(str, diff) if t.strip() and t[:2] != "@@"]
+        return
+    for edit in triage["culprit"]["edits"]:
+        place = ":".join(str(edit[key]) for key in ("file", "line") if key in edit)
+        part = edit["part"] + (f", line {edit['textLine']}" if "textLine" in edit else "")
+        changed = [*(f"-{t}" for t in edit["removed"]), *(f"+{t}" for t in edit["added"])]
+        title = f"{place} ({edit['part']})" if "line" in edit else f"{part} ({place})"
+        yield title.removesuffix(" ()"), changed
 
 
 def next_step(triage: Record) -> str:

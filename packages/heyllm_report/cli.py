@@ -88,7 +88,7 @@ def _conclude(
     tally: Tally, audit: Audit, spool: IO[bytes] | None, options: dict[str, Any]
 ) -> Finished:
     settings = GateSettings.of(options, tally.gated_case)
-    found = evaluate.evaluate(settings, tally.figures, tally.calibrations)
+    found = evaluate.evaluate(settings, tally)
     if len(tally.gate_settings) > 1:
         found.doubts.append("the streams have different settings.gates; report on them apart")
     verdict = decide(tally, audit, found, strict=options["strict"], partial=options["partial"])

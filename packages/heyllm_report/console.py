@@ -37,6 +37,8 @@ class Console:
         if record["type"] == "calibration":
             lines = calibration.describe(record, None if self._verbose else _MOST_ALIKE)
             self._blocks[len(self._blocks)] = "\n".join(lines), []
+        if self._progress and record["type"] == "mutant":
+            self._progress.mutants += 1
         if record["type"] != "result":
             return
         if self._progress:
@@ -55,7 +57,7 @@ class Console:
             rest = [f"    and {len(alike) - len(shown):,} more"] if len(shown) < len(alike) else []
             self._print(["", block, *shown, *rest])
         gap = [""] if self._layer is not None else []
-        self._print([*gap, *summary.lines(run, self._style)])
+        self._print([*gap, *summary.lines(run, self._style, verbose=self._verbose)])
 
     def _announce(self, result: Record) -> None:
         style, status, layer = self._style, result["status"], layer_of(result)["name"]

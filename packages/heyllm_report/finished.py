@@ -55,6 +55,7 @@ class Finished:
             ],
             "metrics": tally.figures.records(),
             "comparisons": tally.contests.records(),
+            "coverage": tally.coverage.record(),
             "changes": self.evaluation.changes,
             "breaches": self.evaluation.breaches,
             "triage": dict(tally.causes),

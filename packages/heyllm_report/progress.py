@@ -12,7 +12,7 @@ _ERASE = "\r\x1b[K"
 
 class Progress:
     def __init__(self, terminal: TextIO) -> None:
-        self.done = self.red = self.total = 0
+        self.done = self.red = self.total = self.mutants = 0
         self._terminal = terminal
         self._started = time.monotonic()
         self._lock = threading.RLock()
@@ -43,6 +43,7 @@ class Progress:
 
     def _line(self) -> str:
         line = f"{self.done:,}" + (f" of {self.total:,}" if self.total else "") + " done"
+        line += f", {self.mutants:,} mutants tried" * bool(self.mutants)
         line += (
             f", {self.red:,} red" * bool(self.red) + f", {time.monotonic() - self._started:.0f} s"
         )

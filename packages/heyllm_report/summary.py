@@ -18,7 +18,7 @@ _WORDS = {Status.PASS: "passed", Status.FAIL: "failed"}
 _COLORS = {"PASS": "green", "WARN": "yellow", "FAIL": "red", "NOT VERIFIED": "magenta"}
 
 
-def lines(run: Finished, style: Style) -> Iterator[str]:
+def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str]:
     tally, verdict = run.tally, run.verdict
     width = max((len(style(layer.name)) for layer in tally.layers.values()), default=0)
     for layer in tally.layers.values():
@@ -31,6 +31,7 @@ def lines(run: Finished, style: Style) -> Iterator[str]:
         yield ""
     for each in tally.contests.records():
         yield from _side_by_side(each, style)
+    yield from map(style, tally.coverage.lines(verbose=verbose))
     yield from map(style, _figures(run))
     yield from map(style, asides(run))
     for breach in run.evaluation.breaches:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from heyllm_core.providers.types import Usage
 from heyllm_core.stream.records import RED, Record, Status, is_error, layer_of
 from heyllm_report.contest import Contests
+from heyllm_report.coverage import Coverage
 from heyllm_report.figures import Figures
 
 
@@ -27,6 +28,7 @@ class LayerTally:
 class Tally:
     figures: Figures = field(default_factory=Figures)
     contests: Contests = field(default_factory=Contests)
+    coverage: Coverage = field(default_factory=Coverage)
     calibrations: list[Record] = field(default_factory=list)
     gate_settings: list[Record | None] = field(default_factory=list)  # each distinct one
     gated_case: Record | None = None  # the first whose settings have eval gates
@@ -59,6 +61,9 @@ class Tally:
             cases += [str(record["id"])] if "id" in record else []
         elif record["type"] == "result":
             self._add_result(record)
+        elif record["type"] in ("mutant", "prompt"):
+            self.coverage.add(record)
+            self.usage += Usage.from_record(record.get("usage", {}))
         elif record["type"] == "calibration":
             self.calibrations.append(record)
             self.usage += Usage.from_record(record.get("usage", {}))

@@ -1,6 +1,6 @@
 """The headline and the exit code.
 
-2  NOT VERIFIED  a broken stream; any unverified result; nothing passed or failed at all
+2  NOT VERIFIED  a broken stream; any unverified result or mutant; nothing passed or failed at all
 1  FAIL          red in a gated layer, or anywhere under --strict; a breached eval gate
 0  WARN          red only in warn-only layers
 0  PASS          otherwise
@@ -37,6 +37,7 @@ def decide(
     red = [layer for layer in tally.layers.values() if layer.red]
     if unverified := statuses[Status.UNVERIFIED]:
         doubts.append(f"{count(unverified, 'case')} could not be checked")
+    doubts += tally.coverage.doubts()
     if not doubts and not red and not statuses[Status.PASS]:
         doubts.append("no case passed or failed, so nothing was verified")
     if doubts := doubts or gates.doubts:

@@ -9,22 +9,19 @@ from collections.abc import Iterable
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Interrupted, Refusal
+from heyllm_core.probing.prober import AT_ONCE, Prober
 from heyllm_core.providers.types import Usage
 from heyllm_core.runtime.site import Site, Sites
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.store.local import StoreError
-from heyllm_core.store.spend import SharedCounter
 from heyllm_core.stream.passage import Passage
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.records import RED, Record, new_run_id
+from heyllm_core.stream.records import RED, Record
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext, secrets
+from heyllm_triage.bisect.culprits import Culprits
 from heyllm_triage.investigation import Investigation, involves_a_model
 from heyllm_triage.options import Options
-from heyllm_triage.prober import Prober
 from heyllm_triage.references import References
-
-_AT_ONCE = 64  # investigations; heyllm-exec holds their probes to each layer's concurrency
 
 
 class Filter:
@@ -34,6 +31,7 @@ class Filter:
         self._sites = Sites(options.root, options.concurrency)
         self._workers = Workers()
         self._held: dict[int, Record] = {}
+        self._culprits = Culprits() if options.bisect else None
         self._start: Record = {}
         self._spent = 0
 
@@ -68,11 +66,11 @@ class Filter:
             self._release()
             return
         sites = {key: self._sites.of(result["case"]) for key, result in self._held.items()}
-        prober = Prober(self._options, self._budget(next(iter(sites.values()))))
+        prober = Prober(self._options, self._start, self._spent, next(iter(sites.values())).root)
         references = References(prober)
         for key, site in sites.items():
             job = functools.partial(self._investigate, key, site, prober, references)
-            self._workers.submit(job, _AT_ONCE)
+            self._workers.submit(job, AT_ONCE)
         self._workers.drain()
         if self._workers.cancelled:
             raise Interrupted("interrupted")
@@ -81,7 +79,7 @@ class Filter:
     def _investigate(self, key: int, site: Site, prober: Prober, references: References) -> None:
         try:
             case = Investigation(self._held[key], site, self._start.get("run", ""), prober)
-            triage = case.triage(references)
+            triage = case.triage(references, self._culprits)
         except Exception as error:
             reason = str(error) if isinstance(error, Refusal) else lifecycle.describe_bug(error)
             triage = {
@@ -97,19 +95,3 @@ class Filter:
         for key in list(self._held):
             if result := self._held.pop(key, None):
                 self._out.forward(jsontext.dumps(result))
-
-    def _budget(self, site: Site) -> Record | None:
-        """The run's own counter, or a new one that starts from what the run has spent."""
-        shared: Record | None = self._start.get("budget")
-        if self._options.max_spend is None:
-            return shared
-        budget: Record = {
-            "id": shared["id"] if shared else new_run_id(),
-            "limit": self._options.max_spend,
-        }
-        if not shared:
-            try:
-                SharedCounter(site.root, budget["id"]).add(self._spent)
-            except StoreError:
-                budget["limit"] = 0  # what cannot be counted is not spent
-        return budget

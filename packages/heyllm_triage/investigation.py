@@ -12,28 +12,34 @@ probes: today's inputs pass at a real rate                     flaky
 a probe could not be checked, or the probes did not decide     inconclusive
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from heyllm_core.errors import Unverified
+from heyllm_core.probing.inference import LONG_RECORD, SURE, Cause, Tally, total
+from heyllm_core.probing.prober import Prober
+from heyllm_core.probing.probes import Probe, is_written
+from heyllm_core.probing.trials import Asker, Undecided
 from heyllm_core.runtime.site import Site
 from heyllm_core.store import snapshots
 from heyllm_core.stream.records import Record, Status
 from heyllm_core.text.display import some
 from heyllm_core.text.jsontext import as_text
+from heyllm_triage.bisect.culprits import Culprits
+from heyllm_triage.bisect.edits import Versions
 from heyllm_triage.changes import Changes
-from heyllm_triage.inference import LONG_RECORD, SURE, Cause, Tally, total
-from heyllm_triage.prober import Prober
-from heyllm_triage.probes import Probe, is_written
 from heyllm_triage.record import TrackRecord
 from heyllm_triage.references import NoReference, Reference, References
-from heyllm_triage.trials import Trials, Undecided
+from heyllm_triage.trials import Trials
 
 
 class Finding(NamedTuple):
     verdict: str
     reason: str
     caveats: tuple[str, ...] = ()  # what the evidence could not rule out
+    versions: Callable[[], Versions] | None = None  # what can be bisected
 
 
 _JUDGE_DRIFT = Finding(
@@ -74,7 +80,7 @@ class Investigation:
         self._result = result
         self._site = site
         self._record = TrackRecord(result, site, run)
-        self._trials = Trials(prober, site.case.get("settings", {}).get("triage", {}))
+        self._trials = Trials(Asker(prober), site.case.get("settings", {}).get("triage", {}))
         self._red = next(a for a in result["attempts"] if a["status"] == result["status"])
         self._is_stale = False
         self._judged = "judgments" in self._red
@@ -84,13 +90,16 @@ class Investigation:
             site.case | {"root": str(site.root)}, result["resolved"] | self._by_drop
         )
 
-    def triage(self, references: References) -> Record:
+    def triage(self, references: References, culprits: Culprits | None) -> Record:
         try:
             finding = self._investigate(references)
         except Undecided as error:
             finding = Finding("inconclusive", str(error))
         except Unverified as error:
             finding = Finding("inconclusive", f"a probe could not be checked: {error.message}")
+        found = {}
+        if culprits and finding.versions and (versions := finding.versions()).edits:
+            found["culprit"] = culprits.find(versions, self._trials.comparer(), self._site)
         confidence = "high" if self._trials.probability >= SURE else "medium"
         is_weak = finding.caveats or finding.verdict in ("inconclusive", "no-snapshot")
         return {
@@ -98,7 +107,8 @@ class Investigation:
             "confidence": "low" if is_weak else confidence,
             "reason": "; ".join([finding.reason, *finding.caveats]),
             "evidence": self._trials.evidence,
-            "usage": self._trials.usage.record(),
+            "usage": self._trials.asker.usage.record(),
+            **found,
         }
 
     def _investigate(self, references: References) -> Finding:
@@ -157,7 +167,10 @@ class Investigation:
             as_it_is, "frozenUnderNewChecks", with_judge=self._judged
         ):
             reason = f"the output that once passed fails today's checks; changed: {some(edited)}"
-            return Finding("your-change", reason)
+            if "briefs" in frozen:  # its criteria are not in the spec
+                return Finding("your-change", reason)
+            versions = partial(Versions, as_it_was, as_it_is, with_code=bool(changes.to("reducer")))
+            return Finding("your-change", reason, versions=versions)
         return None
 
     def _probe_subject(
@@ -181,7 +194,9 @@ class Investigation:
             return self._flaky()
         if cause is Cause.EDIT:
             reason = f"the version in {reference.name} still passes, and today's does not"
-            return Finding("your-change", f"{reason}; changed: {some(edits)}")
+            with_code = bool(reference.probe and (self._has_own_code or changes.to("reducer")))
+            versions = partial(Versions, old, self._today, with_code=with_code)
+            return Finding("your-change", f"{reason}; changed: {some(edits)}", versions=versions)
         if edits and not runnable:
             return _OLD_CODE
         if changes.to("reducer") and not reference.probe:

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
+from heyllm_core.probing.prober import ProbeOptions
+
 
 @dataclass(frozen=True)
-class Options:
-    root: str | None = None
-    concurrency: int | None = None
-    max_spend: int | None = None
-    judgments: str | None = None
+class Options(ProbeOptions):
+    bisect: bool = False

@@ -1,11 +1,11 @@
 """What a case's local history says about its versions."""
 
+from heyllm_core.probing.inference import Tally, total
 from heyllm_core.runtime.site import Site
 from heyllm_core.store import snapshots
 from heyllm_core.store.history import History
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.stream.records import Record
-from heyllm_triage.inference import Tally, total
 
 _ESTABLISHED = 3  # passes after which an edited version is itself what last passed
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
+from heyllm_core.probing.prober import Prober
+from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.site import Site, Sites
 from heyllm_core.store import git, snapshots
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.stream.records import Record
 from heyllm_core.text import secrets
-from heyllm_triage.prober import Prober
-from heyllm_triage.probes import Probe
 
 # Not in git, but needed by the commands that build prompts.
 _BORROWED = ("node_modules", ".venv", "venv")

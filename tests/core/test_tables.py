@@ -69,6 +69,7 @@ def test_rows_know_their_lines(name, data, lines):
         ("d.csv", b"id,question,Question \n1,a,b\n", 1, "two columns are named 'question'"),
         ("d.csv", CLEAN.encode("utf-16-le").replace(b"\xe9", b"e"), 1, "NUL"),
         ("d.csv", CLEAN.encode() + "3,é,b".encode("cp1252"), 5, "not UTF-8"),
+        ("-", b'[Export]\nid,question\n1,"a" b\n2,c\n', 3, "closes inside its cell"),
         ("d.csv", b"PK\x03\x04", 1, "workbook"),
         ("d.jsonl", b'{"id": 1}\n{"id": 2\n', 2, "not JSON"),
         ("d.jsonl", b'{"id": 1}\n"text"\n', 2, "must be an object"),

@@ -83,3 +83,10 @@ def test_the_index_merges_what_comparing_every_pair_would(threshold):
         kept += [] if is_near else [grams]
         merges += is_near
     assert 0 < merges < len(texts)
+
+
+def test_a_row_that_is_like_a_known_case_is_named(project, corpus):
+    project.sh("heyllm ingest -", jsonl([{"input": LATE, "id": 1}]))
+    ran = project.sh("heyllm ingest - --dedup near", jsonl([{"input": f"{LATE}s"}]))
+    assert "1 already known" in ran.out
+    assert f"stdin:1: left out, being like 'stdin-1': \"{LATE}s" in ran.err

@@ -115,10 +115,22 @@ def test_lint_names_the_column_or_the_row(project, serve):
 
 
 def test_a_blank_cell_does_not_pass_a_check(project, serve):
-    project.write("d.csv", "id,q,a\n1,x,\n")
+    project.write("d.csv", "id,q,a\n1,x, \n2,,x\n")
     server = serve(echo)
-    suite(project, server, c=ASK)
-    assert (project.run().statuses, server.requests) == ({"c[1]": "unverified"}, [])
+    specs = {"bare": "{{a}}", "pattern": {"$pattern": r"\b{{a}}\b"}, "other": {"$ne": "{{a}}"}}
+    suite(project, server, **{name: ASK | {"expect": {"text": s}} for name, s in specs.items()})
+    assert (list(project.run().statuses.values()), server.requests) == (["unverified"] * 6, [])
+
+
+def test_odd_headers_and_stray_characters_hide_nothing(project, serve):
+    project.write("d.csv", 'id,Question?,Bad (word)\n1,in Paris,Paris \n2,"5 in,x\n3,7 in",in\n')
+    case = ASK | {"prompt": "{{Question?}}", "expect": {"text": {"$notContains": "{{Bad (word)}}"}}}
+    suite(project, serve(echo), c=case)
+    ran = project.run()
+    assert ran.statuses == {"c[1]": "fail", "c[2]": "fail"}
+    assert "d.csv:3:1: a quoted cell here holds lines that look like rows" in ran.out
+    project.suite(layer("exec", {"c": {"dataset": "d.csv", "command": 'sh -c "echo {{id}}"'}}))
+    assert "{{id}} would be run as code" in project.sh("heyllm validate").err
 
 
 def test_an_edited_cell_is_not_replayed(project):

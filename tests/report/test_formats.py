@@ -174,3 +174,15 @@ def test_html_shows_models_side_by_side(project, serve, page):
     page.goto((project.path / "out.html").as_uri())
     assert page.locator("th").all_inner_texts() == ["", "a", "<b>"]
     assert page.locator("tr:last-child td").all_inner_texts() == ["c", "pass", "fail"]
+
+
+def test_html_colours_instructions_and_links_each_to_its_guard(project, serve, page):
+    server = serve(lambda request: chat("fine" if "<b>Keep" in request.text else "no"))
+    case = {"system": "# Rules\n- <b>Keep.\n- Idle.", "prompt": "x", "expect": {"text": "fine"}}
+    project.suite(layer("llm", {"c": case}, provider="p"), providers={"p": server.provider()})
+    project.run("--report", "html", "--report-file", "out.html", command="mutate")
+    page.goto((project.path / "out.html").as_uri())
+    assert page.inner_text(".rule.pass").startswith("- <b>Keep.")
+    assert page.inner_text(".rule.fail").startswith("- Idle.")
+    page.click(".rule.pass a")
+    assert "llm/c" in page.inner_text(".case[open]")

@@ -4,12 +4,12 @@ import random
 
 import pytest
 
+from heyllm_core.probing.inference import Arm, Cause, Limits, SequentialTest
 from heyllm_triage.advice import rate_and_setting
-from heyllm_triage.inference import Arm, Cause, Limits, SequentialTest
 
 
 def conclude(dice, old, today, record):
-    test = SequentialTest(record, (0, 1), edited=old is not None, limits=Limits())
+    test = SequentialTest.of_red(record, (0, 1), edited=old is not None, limits=Limits())
     while arms := test.next_probes():
         for arm in arms:
             test.observe(arm, dice.random() < (today if arm is Arm.TODAY else old))
@@ -34,7 +34,7 @@ def test_it_finds_the_cause(old, today, record, cause):
 
 
 def test_a_huge_record_does_not_underflow():
-    test = SequentialTest([(5000, 0)], (0, 5000), edited=False, limits=Limits())
+    test = SequentialTest.of_red([(5000, 0)], (0, 5000), edited=False, limits=Limits())
     assert test.leader()[0] is Cause.DRIFT
 
 

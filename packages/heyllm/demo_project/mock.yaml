@@ -10,9 +10,11 @@ rules:
 
   - when: { toolResults: Friday }
     reply: Order 1042 has shipped and arrives on Friday.
-  - when: { user: order 1042 }
+  - when: { user: order 1042, system: Look an order up }
     toolCalls: [{ name: find_order, args: { number: 1042 } }]
 
+  - when: { user: order }
+    reply: It is surely on its way.
   - when: { user: Which bicycle, mode: forgetful }
     reply: I don't know which bicycle you ride. Could you tell me?
   - when: { user: Which bicycle, history: tandem }

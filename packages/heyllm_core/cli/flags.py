@@ -11,7 +11,7 @@ import click
 from heyllm_core import __version__
 
 LINT, EXEC, JUDGE, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-judge", "heyllm-report"
-TRIAGE = "heyllm-triage"
+TRIAGE, MUTATE = "heyllm-triage", "heyllm-mutate"
 SNAP, RECORD, PRUNE = "heyllm-snap", "heyllm-snap record", "heyllm-snap prune"
 STATUS = "heyllm-snap status"
 DOCTOR, CALIBRATE = "heyllm-judge doctor", "heyllm-judge calibrate"
@@ -113,7 +113,7 @@ FLAGS = (
     Flag("--schema", tools=[LINT], alone=True, is_flag=True, help="Print the suite's JSON Schema."),
     Flag(
         "--root",
-        tools=[EXEC, JUDGE, TRIAGE, RECORD],
+        tools=[EXEC, JUDGE, TRIAGE, MUTATE, RECORD],
         type=click.Path(exists=True, file_okay=False),
         metavar="DIR",
         help="Use this project root in place of the one in the case records.",
@@ -121,14 +121,14 @@ FLAGS = (
     Flag("--keep-going", tools=[EXEC], is_flag=True, help="Run later layers after a gate closes."),
     Flag(
         "--concurrency",
-        tools=[EXEC, JUDGE, TRIAGE, CALIBRATE],
+        tools=[EXEC, JUDGE, TRIAGE, MUTATE, CALIBRATE],
         type=click.IntRange(1, 4096),
         metavar="N",
         help="Run this many cases at once, in every layer.",
     ),
     Flag(
         "--max-spend",
-        tools=[EXEC, JUDGE, TRIAGE, CALIBRATE],
+        tools=[EXEC, JUDGE, TRIAGE, MUTATE, CALIBRATE],
         type=click.IntRange(0),
         metavar="TOKENS",
         help="Make no further model call once this many tokens are spent.",
@@ -142,14 +142,18 @@ FLAGS = (
     ),
     Flag(
         "--changed-only",
-        tools=[EXEC, JUDGE],
+        tools=[EXEC, JUDGE, MUTATE],
         is_flag=True,
         help="Replay unchanged cases from the cache, through today's checks.",
     ),
-    Flag("--always", tools=[LINT, EXEC, JUDGE], **_names("Never replay these layers.", "LAYERS")),
+    Flag(
+        "--always",
+        tools=[LINT, EXEC, JUDGE, MUTATE],
+        **_names("Never replay these layers.", "LAYERS"),
+    ),
     Flag(
         "--judgments",
-        tools=[EXEC, JUDGE, TRIAGE],
+        tools=[EXEC, JUDGE, TRIAGE, MUTATE],
         type=click.Choice(["live", "update", "frozen"]),
         help="Ask the judge (the default), freeze what is missing, or only replay frozen verdicts.",
     ),
@@ -172,6 +176,39 @@ FLAGS = (
         type=_Finite(-1, 1),
         metavar="R",
         help="Exit 1 if Cohen's kappa is under this.",
+    ),
+    Flag(
+        "--no-ledger",
+        tools=[JUDGE],
+        alone=True,
+        is_flag=True,
+        help="Neither read nor add to the ledger of scores.",
+    ),
+    Flag(
+        "--bisect",
+        tools=[TRIAGE],
+        is_flag=True,
+        help="For each your-change verdict, find the edits that are guilty.",
+    ),
+    Flag(
+        "--unit",
+        tools=[MUTATE],
+        type=click.Choice(["section", "paragraph", "line"]),
+        help="What counts as an instruction. Default: a paragraph or list item.",
+    ),
+    Flag(
+        "--min-coverage",
+        tools=[REPORT],
+        type=_Finite(0, 1),
+        metavar="R",
+        help="Exit 1 if `mutate` caught less than this share of the instructions.",
+    ),
+    Flag(
+        "--dry-run",
+        tools=[EXEC, MUTATE, INGEST],
+        alone=True,
+        is_flag=True,
+        help="Only resolve and count: run no case, and write no file.",
     ),
     Flag("--judge", tools=[CALIBRATE], metavar="NAME", help="Which of the suite's judges to ask."),
     Flag(
@@ -287,7 +324,6 @@ FLAGS = (
         metavar="N",
         help="Take the first N rows.",
     ),
-    Flag("--dry-run", tools=[INGEST], is_flag=True, help="Count, and write nothing."),
     Flag(
         "--skip-invalid", tools=[INGEST], is_flag=True, help="Name bad rows, and import the rest."
     ),

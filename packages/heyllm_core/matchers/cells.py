@@ -8,7 +8,7 @@ from heyllm_core.text import jsontext
 from heyllm_core.text.display import show
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,999})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?")
-_GROUPED = re.compile(r"-?[0-9]+(?:[,.'\s][0-9]+)+%?|-?[0-9]+%")
+_NEARLY = re.compile(r"(?!-?0[0-9]+\Z)[-+\u2212$€£]?[.,]?[0-9][0-9,.'\s]*[%$€£]?")
 
 
 class Cell(str):
@@ -17,7 +17,7 @@ class Cell(str):
     def beside(self, other: Any) -> Any:
         """What it means in a comparison with `other`."""
         value, wanted = scalar_of(self), jsontext.type_name(other)
-        if wanted == "number" and value is self and _GROUPED.fullmatch(self.strip()):
+        if wanted == "number" and value is self and _NEARLY.fullmatch(self.strip()):
             raise Unverified(not_a_number(self), "dataset")
         return value if jsontext.type_name(value) == wanted else self
 

@@ -65,6 +65,8 @@ def violations(schema: Any, value: Any, path: str) -> list[Failure]:
     import referencing
     import referencing.exceptions
 
+    if not isinstance(schema, dict):
+        raise Unverified("$schema must be a mapping; a row cannot name a file", path)
     dialect = _dialect(schema)
     # An empty registry, so that nothing is ever fetched.
     validator = dialect(

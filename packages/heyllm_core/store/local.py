@@ -32,6 +32,7 @@ CREATE TABLE IF NOT EXISTS history (
     case_id TEXT, run TEXT, at REAL, status TEXT, cached INTEGER, passes INTEGER, attempts INTEGER,
     tokens INTEGER, model TEXT, score REAL, setup TEXT, PRIMARY KEY (case_id, run)
 );
+CREATE TABLE IF NOT EXISTS mutants (key TEXT PRIMARY KEY, red INTEGER, at REAL);
 CREATE TABLE IF NOT EXISTS sweeps (at REAL);
 """
 
@@ -105,7 +106,7 @@ def _sweep(connection: sqlite3.Connection) -> None:
             connection.execute(f"PRAGMA {name}").fetchone()[0]
             for name in ("page_count", "freelist_count", "page_size")
         )
-        for table in ("spend", "ledger", "replies", "votes", "history"):
+        for table in ("spend", "ledger", "replies", "votes", "history", "mutants"):
             connection.execute(f"DELETE FROM {table} WHERE at < ?", (now - _DAYS_KEPT * 86400,))
             if (pages - free) * size > _MAX_BYTES:
                 connection.execute(

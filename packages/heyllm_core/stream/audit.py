@@ -13,6 +13,7 @@ class Run:
 
     start: Record
     results: int = 0  # results seen, and cases in place of results
+    mutants: int = 0
 
 
 @dataclass
@@ -54,6 +55,9 @@ class Audit:
             self._end(record)
         elif record["type"] in ("case", "result"):
             self._count(record)
+        elif record["type"] == "mutant":
+            self._outside += not self._open
+            (self._open or Run({})).mutants += 1
         elif is_error(record):
             tool = record.get("tool")
             self.faults.append(f"{tool}: {record['message']}" if tool else record["message"])
@@ -103,6 +107,9 @@ class Audit:
             self.losses.append(f"run {record['run']} has an `end` but no `start`")
             return
         self._open = None
+        if run.mutants != (sent := record.get("mutants", 0)):
+            gaps = self.losses if run.mutants < sent else self.faults
+            gaps.append(f"{count(run.mutants, 'mutant')} came, but {sent:,} were sent")
         due = record.get("results")
         if due is None:
             if not self._unrun:

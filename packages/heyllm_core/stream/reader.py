@@ -28,6 +28,8 @@ _CASE = {
 _TRIAL = {"status": str, "why?": str}
 _CHAIN = {"trace?": [{"stage": str}], "rerun?": _TRIAL, "counterfactuals?": [_TRIAL]}
 _JUDGMENT = {"name": str, "reasoning": str, "items": [{"id": str, "question": str, "votes": list}]}
+_EDIT = {"part": str, "removed": [str], "added": [str]}
+_CULPRIT = {"status": str, "reason": str, "of": int, "edits": [_EDIT]}
 _TURN = {"toolCalls?": [{"name": str}]}
 # What the tools rely on, checked by hand because jsonschema is too slow for every line.
 # A mapping is an object's fields, "?" marks an optional one, and a list is an array's items.
@@ -47,7 +49,13 @@ _SHAPES: dict[str, Any] = {
         "status": str,
         "cached?": bool,
         "metrics?": dict,
-        "triage?": {"verdict": str, "confidence": str, "reason": str, "evidence": dict},
+        "triage?": {
+            "verdict": str,
+            "confidence": str,
+            "reason": str,
+            "evidence": dict,
+            "culprit?": _CULPRIT,
+        },
         "case?": _CASE,
         "failures?": [{"path": str, "message": str}],
         "attempts?": [{**_TURN, "turns?": [_TURN], **_CHAIN, "judgments?": [_JUDGMENT]}],
@@ -61,8 +69,10 @@ _SHAPES: dict[str, Any] = {
         "file": str,
         "confusion": dict,
     },
+    "mutant": {"source": str, "lines": [int], "text": str, "status": str, "prompt": str},
+    "prompt": {"prompt": str, "source": str, "text": str, "passWithout": [str]},
     "notice": {"level": str, "message": str},
-    "end": {"run": str, "cases?": int, "results?": int},
+    "end": {"run": str, "cases?": int, "results?": int, "mutants?": int},
 }
 _STATUSES = frozenset(Status)
 

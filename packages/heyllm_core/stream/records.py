@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 PROTOCOL = 1
+DRY_RUN = "a dry run"  # the reason of a result that was only resolved
 
 Record = dict[str, Any]
 

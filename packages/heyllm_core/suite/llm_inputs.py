@@ -9,6 +9,8 @@ from heyllm_core.matchers.validate import Problem
 from heyllm_core.suite.expectations import blocks
 from heyllm_core.text.display import show, some
 
+MAX_ROUNDS = 3
+
 
 def model_inputs(kind: str, spec: dict[str, Any]) -> dict[str, Any]:
     """A case that asks a model, in the shape of an llm case; {} for any other."""

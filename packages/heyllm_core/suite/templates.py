@@ -160,6 +160,15 @@ def strings(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
             yield from strings(item, (*path, key))
 
 
+def replaced(value: Any, path: KeyPath, new: Any) -> Any:
+    """A copy of `value` with `new` at `path`."""
+    if not path:
+        return new
+    copy: Any = list(value) if isinstance(value, list) else dict(value)
+    copy[path[0]] = replaced(value[path[0]], path[1:], new)
+    return copy
+
+
 def saved_names(spec: dict[str, Any]) -> list[str]:
     """What a case saves, in any of its turns or at its end."""
     return [name for holder in (*spec.get("turns", ()), spec) for name in holder.get("save", ())]

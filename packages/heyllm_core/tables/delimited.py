@@ -12,6 +12,7 @@ from heyllm_core.tables.rows import Row, Table, TableError, column_key
 
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
 _MOST_TITLE_ROWS = 30
+_QUOTING = 'quote the whole cell, and double each quote inside it, as in "a ""b"" c"'
 
 csv.field_size_limit(sys.maxsize)
 
@@ -28,21 +29,25 @@ class _Header(NamedTuple):
 
 def read(text: str, wanted: Collection[str]) -> Table:
     table = Table(typed=False)
-    header = _header(text, {column_key(name) for name in wanted})
+    wanted = {column_key(name) for name in wanted}
+    header = _header(text, wanted)
     if header is None:
         return table
     names = [column_key(cell) for cell in header.cells]
-    for name in (name for index, name in enumerate(names) if name and name in names[:index]):
+    for name in (name for name in names if name in wanted and names.count(name) > 1):
         raise TableError(f"two columns are named '{name}'; rename one", header.line)
     # One column needs no delimiter, so a spreadsheet may have left any of them unquoted.
     delimiter = header.delimiter if len(names) > 1 else "\0"
     spaced = len(names) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
     body = "".join(itertools.islice(io.StringIO(text), header.line - 1, None))
-    records = _records(body, delimiter, spaced=spaced, line=header.line)
-    _, own = next(records)
+    records = _records(body, delimiter, table.bad_rows, spaced=spaced, line=header.line)
+    _, own = next(records, (0, None))
     for line, cells in records:
-        if cells == own:  # files were joined
+        if cells == own and len(names) > 1:  # files were joined
             continue
+        if _looks_like_rows(cells, delimiter, len(names)):
+            message = "a quoted cell here holds lines that look like rows; is a quote left open?"
+            table.doubts.append(TableError(message, line))
         if any(cell.strip() for cell in cells[len(names) :]):
             counts = f"the row has {len(cells)} cells, but the header has {len(names)}"
             fix = f'put a cell that holds a {_DELIMITERS[delimiter]} in "double quotes"'
@@ -53,34 +58,45 @@ def read(text: str, wanted: Collection[str]) -> Table:
     return table
 
 
-def _header(text: str, wanted: set[str]) -> _Header | None:
+def _looks_like_rows(cells: list[str], delimiter: str, width: int) -> bool:
+    lines = delimiter.join(cells).split("\n")
+    return len(lines) > 1 < width and all(line.count(delimiter) == width - 1 for line in lines)
+
+
+def _header(text: str, wanted: Collection[str]) -> _Header | None:
     def merit(header: _Header) -> tuple[int, int, int, int]:
-        hits = len(wanted.intersection(map(column_key, header.cells)))
+        hits = len(set(map(column_key, header.cells)).intersection(wanted))
         return hits, min(2, header.width) if hits else header.width, -header.line, header.width
 
     candidates = []
     for delimiter in _DELIMITERS:
         with contextlib.suppress(TableError):
-            records = _records(text, delimiter, strict=False)
+            records = _records(text, delimiter, None)
             for line, cells in itertools.islice(records, _MOST_TITLE_ROWS):
                 candidates.append(_Header(cells, line, delimiter))
     return max(candidates, key=merit, default=None)
 
 
 def _records(
-    text: str, delimiter: str, *, spaced: bool = False, strict: bool = True, line: int = 1
+    text: str, delimiter: str, bad: list[TableError] | None, *, spaced: bool = False, line: int = 1
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each record that is not blank, with the line on which it starts."""
+    """Each record that is not blank, with its first line. Without `bad`, quotes may be loose."""
     reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, skipinitialspace=spaced, strict=strict
+        io.StringIO(text), delimiter=delimiter, skipinitialspace=spaced, strict=bad is not None
     )
     first = line
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield line, cells
-            line = first + reader.line_num
-    except csv.Error as error:
-        fault = "is never closed" if "end of data" in str(error) else "closes before its cell ends"
-        fix = 'quote the whole cell, and double each quote inside it, as in "a ""b"" c"'
-        raise TableError(f"a quote in this row {fault}; {fix}", line) from error
+    while True:
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            if bad is None or "end of data" in str(error):
+                raise TableError(
+                    f"a quote in this row is never closed; {_QUOTING}", line
+                ) from error
+            bad.append(TableError(f"a quote in this row closes inside its cell; {_QUOTING}", line))
+            cells = []
+        if any(cell.strip() for cell in cells):
+            yield line, cells
+        line = first + reader.line_num

@@ -16,7 +16,9 @@ def read(data: bytes, name: str, wanted: Collection[str]) -> Table:
     text, suffix = _text(data), os.path.splitext(name)[1].lower()
     if suffix in (".yaml", ".yml"):
         return structured.read_yaml(text)
-    looks_like_json = suffix not in (".csv", ".tsv") and re.match(r"\s*[\[{]", text)
+    looks_like_json = suffix not in (".csv", ".tsv") and re.match(
+        r'\s*(\{\s*["}]|\[\s*[]["{])', text
+    )
     if looks_like_json or suffix in (".json", ".jsonl", ".ndjson"):
         return structured.read_json(text)
     return delimited.read(text, wanted)

@@ -18,8 +18,9 @@ class TableError(Exception):
 
 @functools.lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
-    """`Expected Answer ` and `expected_answer` are one column."""
-    return re.sub(r"\s+", "_", normalize("NFC", name).strip().casefold())
+    """The name as a placeholder can spell it: `Answer (short) ` is `answer_short`."""
+    key = "_".join(re.findall(r"\w+", normalize("NFC", name).casefold()))
+    return f"_{key}" if key[:1].isdigit() else key
 
 
 class Row(NamedTuple):
@@ -41,6 +42,7 @@ class Row(NamedTuple):
 class Table:
     rows: list[Row] = field(default_factory=list)
     bad_rows: list[TableError] = field(default_factory=list)
+    doubts: list[TableError] = field(default_factory=list)
     typed: bool = True  # False where every cell is text
 
     def has(self, name: str) -> bool:

@@ -8,9 +8,9 @@ from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.types import Finish, Message, Reply, Request, ToolResults, Turn
 from heyllm_core.stream.records import Record
+from heyllm_core.suite.llm_inputs import MAX_ROUNDS
 
 OUT_OF_ROUNDS = "the model was still calling tools"
-_MAX_ROUNDS = 3
 # Providers reject a history in which a call has no result, so the next turn needs one.
 _UNANSWERED = {"error": "no result is available"}
 
@@ -81,7 +81,7 @@ def _stalled(spec: dict[str, Any], replies: list[Reply]) -> str | None:
     fixtures = _fixtures(spec, reply)
     if missing := [call.name for call in reply.calls if call.name not in fixtures]:
         return f"the turn ended at a call to '{missing[0]}', which has no fixture in toolResponses"
-    if len(replies) >= spec.get("maxRounds", _MAX_ROUNDS):
+    if len(replies) >= spec.get("maxRounds", MAX_ROUNDS):
         return f"{OUT_OF_ROUNDS} after {len(replies)} rounds (maxRounds)"
     return None
 

@@ -4,6 +4,7 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from heyllm_core.errors import Refusal, nearest
 from heyllm_core.text import encoding, jsontext
@@ -74,6 +75,7 @@ def _label(fields: dict[str, Any], key: str) -> str | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     word = "" if value is None else " ".join(jsontext.as_text(value).split()).casefold()
+    word = normalize("NFC", word).rstrip(".!") or word
     return _SYNONYMS.get(word, word) or None
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from heyllm_core.stream.records import Record, layer_of
 from heyllm_core.suite import anatomy
 from heyllm_core.text.jsontext import as_text
-from heyllm_report import causes, contest, summary
+from heyllm_report import causes, contest, coverage, summary
 from heyllm_report.details import location
 from heyllm_report.finished import Finished
 from heyllm_report.gates import comparison
@@ -61,6 +61,12 @@ def render(run: Finished) -> Iterator[str]:
             {"headline": contest.headline(each), "rows": list(contest.table(each))}
             for each in run.summary["comparisons"]
         ],
+        "coverage": {
+            "headline": tally.coverage.headline(),
+            "meaning": coverage.MEANING,
+            "prompts": tally.coverage.prompts,
+            "mutants": tally.coverage.mutants,
+        },
         "trend": run.trend,
     }
     yield f"],{_embedded(rest)[1:]}</script>\n<script>{script}</script></body></html>\n"
@@ -84,9 +90,11 @@ def _case(result: Record, prompts: dict[str, int]) -> Record:
         if "system" in inputs:
             shown["system"] = prompts.setdefault(inputs["system"], len(prompts))
     if triage := result.get("triage"):
-        evidence = triage["evidence"]
         shown["triage"] = triage | {
-            "facts": list(causes.facts(evidence)),
+            "facts": list(causes.facts(triage["evidence"])),
+            "evidence": None,
+            "culprit": causes.finding(triage["culprit"]) if "culprit" in triage else None,
+            "diffs": list(causes.diffs(triage)),
             "next": causes.next_step(triage),
         }
     return shown

@@ -15,6 +15,8 @@ def render(run: Finished) -> Iterator[str]:
         "summary": run.summary,
         "notices": notices,
         "calibrations": run.tally.calibrations,
+        "prompts": run.tally.coverage.prompts,
+        "mutants": run.tally.coverage.mutants,
     }
     yield as_text(head)[:-1] + ',"results":['
     for number, result in enumerate(run.results()):

@@ -43,7 +43,12 @@ def render(run: Finished) -> Iterator[str]:
             message=message,
             type="eval-gate",
         )
-    doubts = [*run.audit.faults, *run.audit.losses, *run.evaluation.doubts]
+    doubts = [
+        *run.audit.faults,
+        *run.audit.losses,
+        *run.evaluation.doubts,
+        *run.tally.coverage.doubts(),
+    ]
     if run.verdict.exit_code == 2 and (doubts or not root.findall("*/testcase/error")):
         message = "; ".join(run.verdict.reasons)
         _add(

@@ -73,6 +73,38 @@ function contestView({ headline, rows: [head, ...rows] }) {
   return el("section", el("h2", "Side by side"), el("p", headline), el("div.scroll", table));
 }
 
+function caseLink(id) {
+  const link = Object.assign(el("a", id), { href: "#search" });
+  link.onclick = () => {
+    for (const input of Object.values(filters)) input.value = "";
+    filters.search.value = id;
+    refresh((item) => item.id === id);
+    if (list.firstChild) list.firstChild.open = true;
+  };
+  return link;
+}
+
+function promptView(prompt) {
+  const lines = prompt.text.split("\n");
+  const mutants = data.coverage.mutants.filter((m) => m.prompt === prompt.prompt).sort((a, b) => a.lines[0] - b.lines[0]);
+  let next = 0;
+  const frame = (end) => end > next && el("div.frame", `${lines.slice(next, end).join("\n")}\n`);
+  const parts = mutants.map((m) => {
+    const before = frame(m.lines[0] - 1);
+    const status = { caught: "pass", survived: "fail" }[m.status] ?? "unverified";
+    const why = m.by ? ["caught by ", caseLink(m.by)] : [m.status, m.reason].filter(Boolean).join(": ");
+    next = m.lines[1];
+    return [before, el(`div.rule.${status}`, el("span", m.text), el("span.toned", why))];
+  });
+  return [el("h3.path", prompt.source), el("div.prompt", parts, frame(lines.length)),
+    prompt.passWithout.length > 0 && el("p.soft", "Still green with no system prompt at all: ",
+      prompt.passWithout.map((id, index) => [index > 0 && ", ", caseLink(id)]))];
+}
+
+function coverageView({ headline, meaning, prompts }) {
+  return headline && el("section", el("h2", "Instructions"), el("p", el("b", headline)), el("p.soft", meaning), prompts.map(promptView));
+}
+
 function highlighted(whole, quotes) {
   if (!quotes.length) return whole;
   const loose = (quote) => quote.trim().replace(/[.*+?^${}()|[\]\\]/g, "\\$&").replace(/\s+/g, "\\s+");
@@ -114,14 +146,14 @@ function failureView(failure) {
 }
 
 function triageView(triage) {
-  const diffs = Object.entries(triage.evidence.changes ?? {}).map(([name, lines]) => [
-    el("h3.path", `${name} changed`),
-    el("pre", lines.filter((line) => line.trim() && !line.startsWith("@@"))
-      .map((line) => el({ "+": "div.toned.pass", "-": "div.toned.fail" }[line[0]] ?? "div.soft", line))),
+  const diffs = triage.diffs.map(([title, lines]) => [
+    el("h3.path", title),
+    el("pre", lines.map((line) => el({ "+": "div.toned.pass", "-": "div.toned.fail" }[line[0]] ?? "div.soft", line))),
   ]);
   return el("div.cause",
     el("p", el("b", triage.verdict.toUpperCase()), ` (${triage.confidence} confidence): ${triage.reason}`),
-    triage.facts.map((fact) => el("p.soft", fact)), diffs, el("p", el("b", "Next: "), triage.next));
+    triage.facts.map((fact) => el("p.soft", fact)), triage.culprit && el("p", el("b", triage.culprit)),
+    diffs, el("p", el("b", "Next: "), triage.next));
 }
 
 function caseBody(item) {
@@ -170,11 +202,12 @@ function showMore() {
   list.append(...matching.slice(list.children.length, list.children.length + PAGE).map(caseRow));
   more.hidden = list.children.length >= matching.length;
 }
-function refresh() {
+function refresh(only) {
   const [search, status, layer, tag] = Object.values(filters).map((input) => input.value);
   matching = cases.filter((item) => (!status || item.status === status) && (!layer || item.layer === layer)
     && (!tag || item.tags?.includes(tag))
     && (!search || (item.words ??= words(item).toLowerCase()).includes(search.toLowerCase())));
+  if (typeof only === "function") matching = cases.filter(only);
   tally.textContent = `${matching.length} of ${cases.length}`;
   list.replaceChildren();
   showMore();
@@ -187,6 +220,6 @@ document.body.append(el("main",
   summary.breaches.map((breach) => el("p.toned.fail", `eval-gate: ${breach.name} ${breach.message}`)),
   data.notes.map((note) => el("p.soft", note)),
   el("div.pair", pyramid(), metrics()),
-  data.contests.map(contestView),
+  data.contests.map(contestView), coverageView(data.coverage),
   el("section", el("h2", "Cases"), el("div.filters", Object.values(filters), tally), list, more)));
 refresh();

@@ -9,6 +9,7 @@ from heyllm_core.text.display import count
 from heyllm_report.figures import PASS_RATE, Figures, describe
 from heyllm_report.gates import comparison
 from heyllm_report.gates.settings import GateSettings
+from heyllm_report.tally import Tally
 
 _EPSILON = 1e-9
 
@@ -24,15 +25,17 @@ class Evaluation:
         self.breaches.append({"name": name, "message": message, "value": value, "limit": limit})
 
 
-def evaluate(settings: GateSettings, figures: Figures, calibrations: list[Record]) -> Evaluation:
-    found = Evaluation()
+def evaluate(settings: GateSettings, tally: Tally) -> Evaluation:
+    found, figures = Evaluation(), tally.figures
     floors = dict(settings.min_metric)
     if settings.min_pass_rate is not None:
         floors[PASS_RATE] = max(settings.min_pass_rate, floors.get(PASS_RATE, 0))
     for name, floor in floors.items():
         _floor(name, floor, figures, found)
     if settings.min_kappa is not None:
-        _kappa(settings.min_kappa, calibrations, found)
+        _kappa(settings.min_kappa, tally.calibrations, found)
+    if settings.min_coverage is not None:
+        _coverage(settings.min_coverage, tally.coverage.record(), found)
     if settings.baseline is None:
         if settings.max_regression is not None:
             found.doubts.append("--max-regression has nothing to compare with; add --baseline PATH")
@@ -73,6 +76,14 @@ def _kappa(floor: float, calibrations: list[Record], found: Evaluation) -> None:
                 f"{record['kappa']:.3f} (95% interval {low:.2f} to {high:.2f}; n = {record['n']})"
             )
             found.breach("kappa", f"{figure} is under {floor:g}", record["kappa"], floor)
+
+
+def _coverage(floor: float, figures: Record | None, found: Evaluation) -> None:
+    if figures is None:
+        found.doubts.append("--min-coverage has no mutants to count; put heyllm-mutate in the pipe")
+    elif figures["rate"] < floor - _EPSILON:
+        figure = f"{figures['rate']:.3f} ({figures['caught']:,} of {figures['mutants']:,})"
+        found.breach("coverage", f"{figure} is under {floor:g}", figures["rate"], floor)
 
 
 def _regressions(limit: float, figures: Figures, found: Evaluation) -> None:

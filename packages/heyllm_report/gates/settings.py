@@ -15,6 +15,7 @@ class GateSettings:
     min_pass_rate: float | None
     min_metric: dict[str, float]
     min_kappa: float | None
+    min_coverage: float | None
     baseline: str | None
     max_regression: float | None
     update_baseline: bool
@@ -43,6 +44,7 @@ class GateSettings:
             chosen("min_pass_rate", "minPassRate"),
             written.get("minMetric", {}) | {name: float(mark) for name, _, mark in pairs},
             chosen("min_kappa", "minKappa"),
+            options["min_coverage"],
             chosen("baseline", "baseline"),
             chosen("max_regression", "maxRegression"),
             options["update_baseline"],

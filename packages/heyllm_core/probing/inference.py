@@ -14,8 +14,9 @@ probe reweighs the worlds, and the next probe goes to the arm that is expected t
 import enum
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 Tally = tuple[int, int]  # passes and failures
 
@@ -48,18 +49,49 @@ World = tuple[float, float, Cause]
 class Limits:
     least: int = 3
     most: int = 30
+    sure: float = SURE
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self:
+        """From `settings.triage`."""
+        most: int = settings.get("maxProbes", 0)
+        least: int = settings.get("repeat", min(cls.least, most or cls.least))
+        return cls(least, most or max(least, cls.most))
 
 
 class SequentialTest:
-    def __init__(self, record: Sequence[Tally], seen: Tally, *, edited: bool, limits: Limits):
-        """`record` is the old inputs' earlier runs, oldest first; `seen` is today's run."""
+    def __init__(self, worlds: Iterable[tuple[World, float]], edited: bool, limits: Limits):
         self._edited = edited
         self._limits = limits
         self._weights: dict[World, float] = defaultdict(float)
-        for world, weight in _worlds(record, edited):
+        for world, weight in worlds:
             self._weights[world] += weight
         self.probes = {Arm.OLD: (0, 0), Arm.TODAY: (0, 0)}
-        self._weigh(Arm.TODAY, seen)
+
+    @classmethod
+    def of_red(cls, record: Sequence[Tally], seen: Tally, *, edited: bool, limits: Limits) -> Self:
+        """`record` is the old inputs' earlier runs, oldest first; `seen` is today's run."""
+        test = cls(_worlds(record, edited), edited, limits)
+        test._weigh(Arm.TODAY, seen)
+        return test
+
+    @classmethod
+    def between(
+        cls, good: Tally, bad: Tally, seen: Tally, limits: Limits, *, may_halve: bool
+    ) -> Self:
+        """Is a third version like one that passes (CHANCE), or like one that has fallen (EDIT)?"""
+        usual = {rate: _likelihood(rate, good) for rate in _REAL}
+        falls = _falls(max(usual, key=usual.__getitem__), good if may_halve else (0, 0))
+        fallen = {rate: share * _likelihood(rate, bad) for rate, share in falls.items()}
+        worlds = (
+            ((rate, rate, cause), weight / sum(rates.values()))
+            for cause, rates in ((Cause.CHANCE, usual), (Cause.EDIT, fallen))
+            for rate, weight in rates.items()
+        )
+        test = cls(worlds, False, limits)
+        test.probes[Arm.TODAY] = seen
+        test._weigh(Arm.TODAY, seen)
+        return test
 
     def observe(self, arm: Arm, passed: bool) -> None:
         passes, failures = self.probes[arm]
@@ -78,7 +110,7 @@ class SequentialTest:
             if (made := sum(self.probes[arm])) < least:
                 return [arm] * (least - made)
         allowed = [arm for arm in needed if sum(self.probes[arm]) < self._limits.most]
-        if probability >= SURE or not allowed:
+        if probability >= self._limits.sure or not allowed:
             return []
         return [min(allowed, key=self._doubt_after)]
 

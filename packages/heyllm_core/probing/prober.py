@@ -6,17 +6,32 @@ import queue
 import subprocess
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from heyllm_core.cli import flags, lifecycle, programs
 from heyllm_core.errors import Unverified
+from heyllm_core.store.local import StoreError
+from heyllm_core.store.spend import SharedCounter
 from heyllm_core.stream import reader
 from heyllm_core.stream.records import PROTOCOL, Record, is_error, new_run_id
 from heyllm_core.text import jsontext
-from heyllm_triage.options import Options
+
+AT_ONCE = 64  # cases under study; heyllm-exec holds their probes to each layer's concurrency
+
+
+@dataclass(frozen=True)
+class ProbeOptions:
+    root: str | None = None
+    concurrency: int | None = None
+    max_spend: int | None = None
+    judgments: str | None = None
 
 
 class Prober:
-    def __init__(self, options: Options, budget: Record | None) -> None:
+    def __init__(self, options: ProbeOptions, start: Record, spent: int, root: Path | None) -> None:
+        """`start` is that of the run, which has `spent` this many tokens."""
+        budget = _budget(start.get("budget"), options.max_spend, spent, root)
         self._options = options
         self._start = {"type": "start", "protocol": PROTOCOL, "run": new_run_id(), "layers": []}
         self._start |= {"budget": budget} if budget else {}
@@ -86,3 +101,18 @@ class Prober:
             box.put(None)
         for child in self._children:
             child.terminate()
+
+
+def _budget(
+    shared: Record | None, limit: int | None, spent: int, root: Path | None
+) -> Record | None:
+    """The run's own counter, or a new one that starts from what the run has spent."""
+    if limit is None or root is None:
+        return shared
+    budget: Record = {"id": shared["id"] if shared else new_run_id(), "limit": limit}
+    if not shared:
+        try:
+            SharedCounter(root, budget["id"]).add(spent)
+        except StoreError:
+            budget["limit"] = 0  # what cannot be counted is not spent
+    return budget

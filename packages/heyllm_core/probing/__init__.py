@@ -1,0 +1,1 @@
+"""Asks a case again, in some other version, until chance is ruled out."""

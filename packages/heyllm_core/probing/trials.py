@@ -1,0 +1,62 @@
+"""Sends one case's probes, and says of any version of it whether it is red."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from heyllm_core.errors import Unverified
+from heyllm_core.probing.inference import Arm, Cause, Limits, SequentialTest, Tally
+from heyllm_core.probing.prober import Prober
+from heyllm_core.probing.probes import Probe
+from heyllm_core.providers.types import Usage
+from heyllm_core.stream.records import Record, Status
+
+ENOUGH = 0.9  # when the probes are used up, a likelier cause than this is still named
+
+
+class Undecided(Exception):
+    pass
+
+
+@dataclass
+class Asker:
+    prober: Prober
+    usage: Usage = field(default_factory=Usage)
+
+    def ask(self, cases: Sequence[Record]) -> list[Record]:
+        """Raises Unverified unless each probe passed or failed."""
+        results = self.prober.run(cases)
+        self.usage += sum((Usage.from_record(result["usage"]) for result in results), Usage())
+        for result in results:
+            # A failure before any reply, such as a reducer that is gone, says nothing of the model.
+            if result["status"] not in (Status.PASS, Status.FAIL) or not result["attempts"]:
+                raise Unverified(result["failures"][0]["message"])
+        return results
+
+    def tally(self, probe: Probe, times: int = 1) -> Tally:
+        results = self.ask([probe.record()] * times)
+        passes = sum(result["status"] == Status.PASS for result in results)
+        return passes, times - passes
+
+
+@dataclass
+class Comparer:
+    asker: Asker
+    good: Tally  # of the version that passes
+    bad: Tally  # of the version that does not
+    limits: Limits
+    may_halve: bool = False  # a long record has shown a fall that is not to nothing
+    probes: int = 0
+
+    def is_red(self, probe: Probe, sure: float, seen: Tally = (0, 0)) -> tuple[bool, Tally]:
+        """Whether a version does as the bad one does; and `seen`, with its new probes."""
+        limits = Limits(self.limits.least, self.limits.most, sure)
+        test = SequentialTest.between(self.good, self.bad, seen, limits, may_halve=self.may_halve)
+        while arms := test.next_probes():
+            passes, failures = self.asker.tally(probe, len(arms))
+            self.probes += len(arms)
+            for passed in [True] * passes + [False] * failures:
+                test.observe(Arm.TODAY, passed)
+        cause, probability = test.leader()
+        if probability < (ENOUGH if cause is Cause.CHANCE else min(sure, 0.99)):
+            raise Undecided(f"{limits.most} probes did not decide; raise settings.triage.maxProbes")
+        return cause is not Cause.CHANCE, test.probes[Arm.TODAY]

@@ -1,0 +1,35 @@
+"""Where a part of a resolved case was written."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.stream.records import Record
+from heyllm_core.suite.templates import KeyPath, Ref, ref_at
+from heyllm_core.text import encoding
+
+
+def ref_behind(case: Record, path: KeyPath) -> Ref | None:
+    """The ref that yielded this place of the case's inputs. A file's path starts at the root."""
+    value: Any = case["spec"].get("input", {}) if case["kind"] == "judge" else {}
+    value = {**case["spec"], **value}
+    for depth, step in enumerate(path, 1):
+        try:
+            value = value[step]
+        except (LookupError, TypeError):
+            return None
+        if ref := ref_at(path[:depth], value, "llm", captured="capturedAt" in case):
+            folder = os.path.dirname(case["source"]["file"])
+            file = os.path.normpath(os.path.join(folder, ref.target))
+            return Ref("file", file) if ref.scheme == "file" else ref
+    return None
+
+
+def line_with(text: str, file: Path, near: int = 1) -> int | None:
+    """The line of `file` that holds `text`: the first from `near` on, or else the last before."""
+    try:
+        lines = encoding.decode(file.read_bytes(), strict=False).split("\n")
+    except (OSError, ValueError):
+        return None
+    found = [n for n, line in enumerate(lines, 1) if text.strip() and text.strip() in line]
+    return next((n for n in found if n >= near), found[-1] if found else None)

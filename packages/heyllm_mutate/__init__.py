@@ -1,0 +1,3 @@
+"""heyllm-mutate: mutation testing for system prompts. Private: use the command."""
+
+__all__: list[str] = []

@@ -1,0 +1,58 @@
+"""`--dry-run`: how many calls mutating would take."""
+
+from collections.abc import Iterable
+
+from heyllm_core.cli import lifecycle
+from heyllm_core.errors import Refusal
+from heyllm_core.runtime.site import Sites
+from heyllm_core.stream.passage import Passage
+from heyllm_core.stream.reader import Line
+from heyllm_core.stream.records import DRY_RUN, Record
+from heyllm_core.suite import anatomy, expectations, grading
+from heyllm_core.suite.llm_inputs import MAX_ROUNDS
+from heyllm_core.text.display import count
+from heyllm_mutate import instructions
+from heyllm_mutate.filter import NO_PROMPT
+from heyllm_mutate.hunt import CONTROLS, limits_of
+from heyllm_mutate.options import Options
+from heyllm_mutate.prompts import Prompts
+
+
+def tell(lines: Iterable[Line], options: Options) -> None:
+    passage, prompts = Passage(lines), Prompts(Sites(options.root))
+    most = usual = 0
+    for result in (record for record, _ in passage if record["type"] == "result"):
+        if is_dry := result.get("reason") == DRY_RUN and "resolved" in result:
+            run = _calls(result) * result["resolved"].get("repeat", 1)  # which is still to come
+            most, usual = most + run, usual + run
+        elif "resolved" not in result and result.get("failures"):
+            lifecycle.say(
+                f"warning: {result['id']} is left out: {result['failures'][0]['message']}"
+            )
+        prompts.add(result, is_green=is_dry)
+    if passage.upstream_failed or not list(prompts):
+        raise Refusal("an earlier tool failed" if passage.upstream_failed else NO_PROMPT)
+    for prompt in prompts:
+        mutants = len(instructions.split(prompt.text, options.unit))
+        cases = count(len(prompt.guards), "case")
+        lifecycle.tell(f"{prompt.source}: {count(mutants, 'mutant')}, {cases}")
+        for guard in prompt.guards:
+            calls = _calls(guard.result)
+            usual += calls * (mutants + 2)
+            most += calls * (mutants * 2 * limits_of(guard).most + CONTROLS + 2)
+    lifecycle.tell(
+        f"At most {count(most, 'call')}, not counting retries; at most {usual:,} if no case ever "
+        "fails. No call was made."
+    )
+
+
+def _calls(result: Record) -> int:
+    """The most that one attempt takes. A judge may be asked twice for a vote."""
+    spec, roles = result["resolved"], result["case"]["providers"].keys()
+    inputs, _ = anatomy.split(spec)
+    has_fixtures = "toolResponses" in inputs or "toolResponseDefault" in inputs.get("params", {})
+    rounds = inputs.get("maxRounds", MAX_ROUNDS) if has_fixtures else 1
+    asked = len(inputs.get("conversation", [""])) * rounds if roles - {"judge"} else 0
+    ballots = sum("satisfies" in expect for _, expect in expectations.blocks(spec))
+    ballots += ("rubric" in spec) + len(grading.pass_marks(spec))
+    return int(asked + 2 * ballots * spec.get("votes", 1))

@@ -1,0 +1,112 @@
+"""Passes a run on, and adds a record for each prompt and mutant before its `end`."""
+
+import functools
+from collections.abc import Iterable
+
+from heyllm_core.cli import lifecycle
+from heyllm_core.cli.flags import MUTATE
+from heyllm_core.errors import Interrupted, Refusal, Unverified
+from heyllm_core.probing.prober import AT_ONCE, Prober
+from heyllm_core.probing.trials import Asker
+from heyllm_core.providers.types import Usage
+from heyllm_core.runtime.site import Sites
+from heyllm_core.runtime.workers import Workers
+from heyllm_core.stream.passage import Passage
+from heyllm_core.stream.reader import Line
+from heyllm_core.stream.records import Record, notice
+from heyllm_core.stream.writer import Writer
+from heyllm_core.text import jsontext
+from heyllm_mutate import instructions
+from heyllm_mutate.hunt import Hunt
+from heyllm_mutate.options import Options
+from heyllm_mutate.prompts import Guard, Prompt, Prompts
+
+NO_PROMPT = "no case that ran sends a system prompt, so there is nothing to mutate"
+
+
+class Filter:
+    def __init__(self, options: Options, out: Writer) -> None:
+        self._options = options
+        self._out = out
+        self._workers = Workers()
+        self._prompts = Prompts(Sites(options.root, options.concurrency))
+        self._start: Record = {}
+        self._spent = 0
+
+    def consume(self, lines: Iterable[Line]) -> bool:
+        """Handle a whole stream. False if an earlier tool said in it that it had failed."""
+        passage = Passage(lines)
+        end = None  # the last one waits, so that merged shards are mutated as one suite
+        with lifecycle.patience(self._workers.cancel, seconds=2.5):
+            for record, raw in passage:
+                if record["type"] in ("prompt", "mutant"):
+                    raise Refusal("this stream has been through heyllm-mutate already")
+                if end and record["type"] in ("start", "end"):
+                    self._out.forward(jsontext.dumps(end))
+                    end = None
+                if record["type"] == "end":
+                    end = record
+                    continue
+                self._note(record)
+                self._out.forward(raw)
+            if end and not passage.upstream_failed:
+                end |= {"mutants": self._mutate_all()}
+        if end:
+            self._out.forward(jsontext.dumps(end))
+        elif not passage.upstream_failed:
+            raise Refusal("the input has no `end`; heyllm-mutate needs a whole run")
+        return not passage.upstream_failed
+
+    def _note(self, record: Record) -> None:
+        if record["type"] == "start":
+            self._start = record
+        elif record["type"] == "result":
+            self._spent += Usage.from_record(record.get("usage", {})).tokens
+            self._prompts.add(record)
+
+    def _mutate_all(self) -> int:
+        prompts = list(self._prompts)
+        if not prompts:
+            self._out.write(notice("error", NO_PROMPT, tool=MUTATE))
+        root = next((guard.site.root for prompt in prompts for guard in prompt.guards), None)
+        prober, mutants = Prober(self._options, self._start, self._spent, root), 0
+        hunts = [(prompt, Hunt(prompt, prober, self._options)) for prompt in prompts]
+        for prompt, hunt in hunts:
+            for each in instructions.split(prompt.text, self._options.unit):
+                self._workers.submit(functools.partial(self._try, hunt, each), AT_ONCE)
+                mutants += 1
+        for prompt, hunt in hunts:
+            self._describe(prompt, hunt, prober)
+        prober.close()
+        return mutants
+
+    def _try(self, hunt: Hunt, instruction: instructions.Instruction) -> None:
+        self._out.forward(jsontext.dumps(hunt.mutant(instruction)))
+
+    def _describe(self, prompt: Prompt, hunt: Hunt, prober: Prober) -> None:
+        askers = {guard.id: Asker(prober) for guard in prompt.guards}
+        needless, unknown = list[str](), list[str]()
+
+        def try_without(guard: Guard) -> None:
+            try:
+                if hunt.passes_without_prompt(guard, askers[guard.id]):
+                    needless.append(guard.id)
+            except Unverified:
+                unknown.append(guard.id)
+
+        for guard in prompt.guards:
+            self._workers.submit(functools.partial(try_without, guard), AT_ONCE)
+        self._workers.drain()
+        if self._workers.cancelled:
+            raise Interrupted("interrupted")
+        record = {
+            "type": "prompt",
+            "prompt": prompt.hash,
+            "source": prompt.source,
+            "text": prompt.text,
+            "cases": len(prompt.guards),
+            "passWithout": sorted(needless),
+            "unverifiedWithout": sorted(unknown),
+            "usage": sum((asker.usage for asker in askers.values()), Usage()).record(),
+        }
+        self._out.forward(jsontext.dumps(record))

@@ -1,0 +1,114 @@
+"""Tries a prompt's cases on its mutants.
+
+the case, with the mutant                    the case, with the whole prompt    it
+passes at once, or about as often as ever                                       catches nothing
+fails so steadily that chance is ruled out   still passes, just afterwards      catches the mutant
+                                             now fails too                      cannot tell
+a probe could not be checked                                                    cannot tell
+"""
+
+import threading
+from dataclasses import dataclass, field
+
+from heyllm_core.errors import Unverified
+from heyllm_core.probing.inference import SURE, Limits, Tally, total
+from heyllm_core.probing.prober import Prober
+from heyllm_core.probing.trials import Asker, Comparer, Undecided
+from heyllm_core.stream.records import Record, Status
+from heyllm_mutate.instructions import Instruction
+from heyllm_mutate.memory import Memory
+from heyllm_mutate.options import Options
+from heyllm_mutate.prompts import Guard, Prompt
+
+CONTROLS = 4  # probes with the whole prompt, once a case has first failed
+_FALSE_CATCHES = 0.01  # for each mutant, over all the cases that it meets
+_MOST_ERRORS = 3  # in a row; then the provider is down, or the budget is gone
+
+
+def limits_of(guard: Guard) -> Limits:
+    return Limits(1, Limits.of(guard.site.case.get("settings", {}).get("triage", {})).most)
+
+
+@dataclass
+class _Habit:
+    """How a case does with the whole prompt."""
+
+    tally: Tally
+    memory: Memory
+    is_measured: bool = False
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+class Hunt:
+    def __init__(self, prompt: Prompt, prober: Prober, options: Options) -> None:
+        self._prompt = prompt
+        self._prober = prober
+        self._habits = {g.id: _Habit(_run_of(g), Memory(g, options)) for g in prompt.guards}
+        self._sure = 1 - _FALSE_CATCHES / max(10, len(prompt.guards))
+
+    def mutant(self, instruction: Instruction) -> Record:
+        asker, text = Asker(self._prober), instruction.removed_from(self._prompt.text)
+        guards = self._prompt.likeliest_first(instruction.text)
+        known = {g.id: red for g in guards if (red := self._recall(g, text)) is not None}
+        by = next((case for case, red in known.items() if red), None)
+        problem, errors, asked = "" if guards else "no green case sends this prompt", 0, False
+        for guard in (guard for guard in guards if guard.id not in known):
+            if by or errors >= _MOST_ERRORS:
+                break
+            asked = True
+            try:
+                red, errors = self._catches(guard, text, asker), 0
+            except Unverified as error:
+                problem, errors = f"{guard.id}: {error.message}", errors + 1
+                continue
+            self._habits[guard.id].memory.keep(text, red)
+            by = guard.id if red else None
+        return {
+            "type": "mutant",
+            "source": self._prompt.source,
+            "lines": [instruction.first, instruction.last],
+            "text": instruction.text,
+            "status": "caught" if by else "unverified" if problem else "survived",
+            "by": by,
+            **({"reason": problem} if problem and not by else {}),
+            "prompt": self._prompt.hash,
+            "cached": bool(known) and not asked,
+            "usage": asker.usage.record(),
+        }
+
+    def passes_without_prompt(self, guard: Guard, asker: Asker) -> bool:
+        """Twice, so that one lucky reply does not put a case on the list."""
+        key = "\0"  # apart from a mutant that leaves nothing
+        if (red := self._recall(guard, key)) is None:
+            red = not all(asker.tally(guard.probe(""))[0] for _ in range(2))
+            self._habits[guard.id].memory.keep(key, red)
+        return not red
+
+    def _recall(self, guard: Guard, text: str) -> bool | None:
+        return self._habits[guard.id].memory.recall(text)
+
+    def _catches(self, guard: Guard, text: str, asker: Asker) -> bool:
+        mutant, habit = guard.probe(text), self._habits[guard.id]
+        if asker.tally(mutant)[0]:
+            return False
+        with habit.lock:
+            if not habit.is_measured:
+                habit.tally = total([habit.tally, asker.tally(guard.probe(), CONTROLS)])
+                habit.is_measured = True
+        comparer = Comparer(asker, habit.tally, (0, 0), limits_of(guard))
+        try:
+            if not comparer.is_red(mutant, self._sure, (0, 1))[0]:
+                return False
+            is_broken, control = comparer.is_red(guard.probe(), SURE)
+        except Undecided:  # too flaky to tell anything
+            return False
+        if is_broken:
+            raise Unverified("it now fails with the whole prompt too")
+        with habit.lock:
+            habit.tally = total([habit.tally, control])
+        return True
+
+
+def _run_of(guard: Guard) -> Tally:
+    statuses = [attempt["status"] for attempt in guard.result["attempts"]]
+    return statuses.count(Status.PASS), statuses.count(Status.FAIL)

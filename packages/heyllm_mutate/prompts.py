@@ -1,0 +1,105 @@
+"""The distinct system prompts of a run, each with the cases that send it."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from heyllm_core.probing.probes import Probe
+from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.stream.records import Record, Status
+from heyllm_core.suite import anatomy, origins
+from heyllm_core.suite.templates import KeyPath, replaced, strings
+from heyllm_core.text.jsontext import digest
+
+
+@dataclass
+class Guard:
+    """A green case, which may notice that an instruction is gone."""
+
+    result: Record
+    site: Site
+    path: KeyPath  # of the prompt, within its inputs
+
+    @property
+    def id(self) -> str:
+        return str(self.result["id"])
+
+    def probe(self, prompt: str | None = None) -> Probe:
+        """With this prompt in place of its own."""
+        whole = Probe(self.site.case | {"root": str(self.site.root)}, self.result["resolved"])
+        if prompt is None:
+            return whole
+        inputs, checks = anatomy.split(whole.spec)
+        if not prompt and self.path[0] == "messages":
+            return whole.rebuilt(inputs | {"messages": inputs["messages"][1:]}, checks)
+        return whole.rebuilt(replaced(inputs, self.path, prompt), checks)
+
+    @cached_property
+    def words(self) -> set[str]:
+        replies = [attempt.get("text", "") for attempt in self.result.get("attempts", ())]
+        about = [self.result["name"], self.site.case.get("description", ""), *replies]
+        return _stems([self.probe("").spec, about])
+
+
+@dataclass
+class Prompt:
+    text: str
+    source: str
+    guards: list[Guard] = field(default_factory=list)
+
+    @cached_property
+    def hash(self) -> str:
+        return digest(self.text)[:16]
+
+    @cached_property
+    def _spread(self) -> Counter[str]:
+        return Counter(word for guard in self.guards for word in guard.words)
+
+    def likeliest_first(self, instruction: str) -> list[Guard]:
+        """By the words that they share with it, of which the rare ones count most."""
+        words = _stems(instruction)
+
+        def affinity(guard: Guard) -> float:
+            shared = sorted(words & guard.words)
+            return sum(math.log(1 + len(self.guards) / self._spread[word]) for word in shared)
+
+        return sorted(self.guards, key=lambda guard: (-affinity(guard), guard.id))
+
+
+class Prompts:
+    def __init__(self, sites: Sites) -> None:
+        self._sites = sites
+        self._by_text: dict[str, Prompt] = {}
+
+    def __iter__(self) -> Iterator[Prompt]:
+        return iter(sorted(self._by_text.values(), key=lambda prompt: (prompt.source, prompt.text)))
+
+    def add(self, result: Record, *, is_green: bool = False) -> None:
+        case = result.get("case", {})
+        if "resolved" not in result or not case.get("providers", {}).keys() - {"judge"}:
+            return
+        inputs, _ = anatomy.split(result["resolved"])
+        first = inputs.get("messages", [{}])[0]
+        path: KeyPath = ("system",)
+        if not (text := inputs.get("system", "")) and first.get("role") == "system":
+            path, text = ("messages", 0, "content"), first["content"]
+        if not text.strip():
+            return
+        prompt = self._by_text.setdefault(text, Prompt(text, _source(case, path)))
+        if is_green or result["status"] == Status.PASS:
+            prompt.guards.append(Guard(result, self._sites.of(case), path))
+
+
+def _source(case: Record, path: KeyPath) -> str:
+    if ref := origins.ref_behind(case, path):
+        return ref.target if ref.scheme == "file" else f"exec:{ref.target}"
+    return f"inline at {case['source']['file']}:{case['source']['line']}"
+
+
+def _stems(value: Any) -> set[str]:
+    texts = (text.lower() for _, text in strings(value))
+    return {word[:5] for text in texts for word in re.findall(r"[^\W_]+", text)}

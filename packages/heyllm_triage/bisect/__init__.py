@@ -1,0 +1,1 @@
+"""Finds which of many edits turned a case red."""

@@ -1,0 +1,148 @@
+"""Splits the difference between two versions of a case into edits, and builds any mix of them."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from heyllm_core.matchers.paths import MISSING
+from heyllm_core.probing.probes import Probe
+from heyllm_core.runtime.site import Site
+from heyllm_core.store.snapshots import lines_of
+from heyllm_core.stream.records import Record
+from heyllm_core.suite import anatomy, origins
+from heyllm_core.suite.templates import KeyPath, dotted
+from heyllm_core.text.jsontext import as_text, digest
+from heyllm_triage.bisect.lines import LineDiff
+
+Build = Callable[[Collection[int]], Any]  # from the numbers of the edits that apply
+_OPENINGS = ("prompt", "messages", "conversation", "output", "transcript", "question")
+_BY_KEY = (("params",), ("toolResponses",), ("expect",))
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: KeyPath
+    removed: tuple[str, ...]
+    added: tuple[str, ...]
+    line: int | None = None  # within the text at `path`
+
+    @property
+    def identity(self) -> object:
+        """Equal for the same edit in another case."""
+        return self.path, self.removed, self.added
+
+    def record(self, site: Site) -> Record:
+        found = {"part": dotted(self.path), "removed": self.removed, "added": self.added}
+        return found | ({"textLine": self.line} if self.line else {}) | self._place(site)
+
+    def _place(self, site: Site) -> Record:
+        ref, source = origins.ref_behind(site.case, self.path), site.case["source"]
+        if self.path == ("code",) or (ref and not (site.root / ref.target).is_file()):
+            return {}
+        if ref and self.line and not ref.target.endswith(".json"):
+            return {"file": ref.target, "line": self.line}
+        file = ref.target if ref else source["file"]
+        sought = max(self.added, key=len, default="") if self.line else str(self.path[-1])
+        line = origins.line_with(sought, site.root / file, 1 if ref else source["line"])
+        return {"file": file, "line": line} if line else {"file": file}
+
+
+class Versions:
+    def __init__(self, old: Probe, today: Probe, *, with_code: bool) -> None:
+        """`with_code`: the old version runs in a checkout, whose code may differ too."""
+        self.edits: list[Edit] = []
+        self._old, self._today = old, today
+        (old_inputs, old_checks), (inputs, checks) = map(anatomy.split, (old.spec, today.spec))
+        for key in ("repeat", "passRate"):  # a probe is one attempt
+            old_checks.pop(key, None), checks.pop(key, None)
+        self._inputs = self._mapping((), old_inputs, inputs, _OPENINGS)
+        # The keys of a rubric or a reducer lean on each other, so they change as one.
+        tied = {*old_checks, *checks} - {"expect"}
+        self._checks = self._mapping((), old_checks, checks, tied, always=True)
+        self._is_today = self._whole(("code",), False, with_code, shown=False)
+
+    def probe(self, applied: Collection[int]) -> Probe:
+        base = self._today if self._is_today(applied) else self._old
+        spec = anatomy.join(base.case["kind"], self._inputs(applied), self._checks(applied))
+        return replace(base, spec=spec)
+
+    def _split(self, path: KeyPath, old: Any, new: Any) -> Build:
+        if old is not MISSING and new is not MISSING and digest(old) == digest(new):
+            return lambda _: new
+        is_text = path[0] in ("system", *_OPENINGS) and path[-1] != "role"
+        if is_text and all(isinstance(value, str) or value is MISSING for value in (old, new)):
+            return self._text(path, *("" if value is MISSING else value for value in (old, new)))
+        if path == ("tools",):
+            named = (
+                {t["name"]: t for t in ([] if side is MISSING else side)} for side in (old, new)
+            )
+            return self._tools(*named)
+        if path in _BY_KEY:
+            return self._mapping(path, {} if old is MISSING else old, {} if new is MISSING else new)
+        if is_text and isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+            items = [self._split((*path, n), old[n], new[n]) for n in range(len(old))]
+            return lambda applied: [item(applied) for item in items]
+        if is_text and isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+            return self._mapping(path, old, new)
+        return self._whole(path, old, new)
+
+    def _whole(self, path: KeyPath, old: Any, new: Any, *, shown: bool = True) -> Build:
+        if old is new:
+            return lambda _: new
+        sides = [lines_of(None if value is MISSING or not shown else value) for value in (old, new)]
+        number = len(self.edits)
+        self.edits.append(Edit(path, tuple(sides[0]), tuple(sides[1])))
+        return lambda applied: new if number in applied else old
+
+    def _mapping(
+        self,
+        path: KeyPath,
+        old: Record,
+        new: Record,
+        tied: Collection[str] = (),
+        *,
+        always: bool = False,
+    ) -> Build:
+        """The `tied` keys change as one: `always`, or else if some of them come or go."""
+        keys = list(dict.fromkeys([*new, *old]))
+        group = [
+            key for key in keys if key in tied and as_text(old.get(key)) != as_text(new.get(key))
+        ]
+        group = group if always or any((key in old) != (key in new) for key in group) else []
+        sides = [{key: side[key] for key in group if key in side} for side in (old, new)]
+        together = self._whole((*path, ", ".join(group)), *sides) if group else lambda _: {}
+        parts = {
+            key: self._split((*path, key), old.get(key, MISSING), new.get(key, MISSING))
+            for key in keys
+            if key not in group
+        }
+
+        def build(applied: Collection[int]) -> Record:
+            built = {key: part(applied) for key, part in parts.items()}
+            return {k: v for k, v in built.items() if v is not MISSING} | dict(together(applied))
+
+        return build
+
+    def _tools(self, old: Record, new: Record) -> Build:
+        declared = self._mapping(("tools",), old, new)
+        is_reordered = [name for name in old if name in new] != [n for n in new if n in old]
+        order = self._whole(("tools", "(order)"), [*old], [*new]) if is_reordered else None
+
+        def build(applied: Collection[int]) -> list[Record]:
+            tools = declared(applied)
+            names = dict.fromkeys([*(order(applied) if order else ()), *tools])
+            return [tools[name] for name in names if name in tools]
+
+        return build
+
+    def _text(self, path: KeyPath, old: str, new: str) -> Build:
+        diff = LineDiff(old, new)
+        groups = dict(enumerate(diff.edits(), len(self.edits)))
+        for group in groups.values():
+            steps = [diff.steps[n] for n in group]
+            steps = [step for step in steps if not step.is_blank] or steps
+            removed = tuple(step.old for step in steps if step.old is not None)
+            added = tuple(step.new for step in steps if step.new is not None)
+            line = next((step for step in steps if step.new is not None), steps[0]).line
+            self.edits.append(Edit(path, removed, added, line))
+        return lambda applied: diff.text_with({n for e in applied for n in groups.get(e, ())})
