@@ -23,6 +23,7 @@ _triage = click.option(
 )
 _targets = click.argument("targets", nargs=-1, type=click.Path(readable=False))
 _FORWARDED: dict[str, str] = {}
+_NOT_FOR_MUTATE = ("update_baseline", "judgments", "resume", "shard")
 _ALIASES = {"ls": "list", "cases": "list", "status": "pipelines"}
 
 
@@ -125,7 +126,7 @@ def pipelines(targets: tuple[str, ...], **options: Any) -> None:
         *(
             o
             for o in flags.options_for(*_pipeline.MUTATE_TOOLS, launcher=True)
-            if o.name != "update_baseline"
+            if o.name not in _NOT_FOR_MUTATE
         ),
         flags.option("--dry-run"),
     ],
@@ -135,8 +136,6 @@ def pipelines(targets: tuple[str, ...], **options: Any) -> None:
 @_print_pipeline
 def mutate(**options: Any) -> int:
     """Run the suite, then find the instructions of its prompts that no case tests."""
-    if options["judgments"] == "update":
-        raise Refusal("mutate changes no file; freeze judgments with `heyllm run`")
     tools = (flags.LINT, flags.EXEC, flags.MUTATE) if options["dry_run"] else _pipeline.MUTATE_TOOLS
     return _start(tools, options | {"no_ledger": True})
 

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from heyllm_core.cli import flags, lifecycle, programs
 from heyllm_core.cli.entry import STOP_SIGNALS
+from heyllm_core.runtime.guardian import Guardian
 from heyllm_core.text import jsontext
 
 RUN_TOOLS = (flags.LINT, flags.EXEC, flags.JUDGE, flags.TRIAGE, flags.RECORD, flags.REPORT)
@@ -67,6 +68,8 @@ class Plan:
 class Run:
     def __init__(self) -> None:
         self._children: list[tuple[Stage, Child]] = []
+        self._guardian = Guardian("TERM", own_session=False)
+        lifecycle.at_exit(self._guardian.dismiss)
         lifecycle.at_exit(lambda: self._forward(signal.SIGTERM))
         lifecycle.on_signals(self._forward)
 
@@ -106,6 +109,7 @@ class Run:
             if source:
                 source.close()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        self._guardian.watch(lambda: (child.pid for _, child in self._children))
         return chain
 
     def _forward(self, number: int, _: object = None) -> None:

@@ -11,7 +11,7 @@ from heyllm_core.matchers.paths import lookup
 from heyllm_core.suite.expectations import blocks
 from heyllm_core.suite.grading import JUDGED_KINDS
 from heyllm_core.suite.overlay import merged
-from heyllm_core.suite.templates import as_written, without_literals
+from heyllm_core.suite.templates import as_written, is_literal, without_literals
 from heyllm_corpus.destination import Destination
 
 Case = dict[str, Any]
@@ -71,8 +71,9 @@ def park(case: Case, kind: str, expected: str | None = None) -> Case:
 def input_of(case: Case) -> str | None:
     """What the user says in an existing case, if that is one message."""
     for path in ("source.raw", "prompt", "input.prompt", "turns.0.user"):
-        if isinstance(text := without_literals(lookup(case, path)), str):
-            return text
+        text = lookup(case, path)
+        if isinstance(text, str) or is_literal(text):
+            return str(without_literals(text))
     return None
 
 

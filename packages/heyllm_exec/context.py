@@ -8,6 +8,10 @@ from typing import Any
 from heyllm_core.providers.budget import Budget, Meter
 from heyllm_core.runtime import processes
 from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.store.cache import Policy
+from heyllm_core.store.journal import Journal
+from heyllm_core.store.local import store_at
+from heyllm_core.store.runs import Lineage
 from heyllm_core.stream.records import Record
 from heyllm_core.suite.templates import saved_names
 from heyllm_core.text.jsontext import as_text
@@ -20,23 +24,29 @@ from heyllm_exec.templating import Scope
 class Session:
     """What the cases of one run share."""
 
-    def __init__(self, budget: Budget, sites: Sites, options: Options) -> None:
+    def __init__(self, start: Record, sites: Sites, options: Options) -> None:
+        self._lineage = Lineage(start, resume=options.resume)
         self.options = options
-        self.budget = budget
+        self.budget = Budget(options.max_spend, start)
         self.refs = Refs()
         self.saved = Saved()
         self._sites = sites
 
-    def admit(self, case: Record) -> "Context":
+    def context_of(self, case: Record) -> "Context":
+        site, options = self._sites.of(case), self.options
+        since = None if options.keeps_no_state else self._lineage.since(site.root)
+        policy = Policy.of(case, options.changed_only, since, options.always)
+        return Context(case, site, self, Meter(self.budget), policy)
+
+    def admit(self, context: "Context") -> None:
         """Call in stream order, before the case starts."""
-        site = self._sites.of(case)
+        case = context.case
         if case.get("providers"):
-            self.budget.attach(site.root)
+            self.budget.attach(context.root)
         if case.get("needs"):
             self.saved.admit(case["id"], case["needs"])
         if saved_names(case["spec"]):
             self.saved.expect_from(case["id"])
-        return Context(case, site, self, Meter(self.budget))
 
 
 @dataclass
@@ -45,6 +55,8 @@ class Context:
     site: Site
     session: Session
     meter: Meter
+    policy: Policy
+    left_running: bool = False
     scope: Scope = field(default_factory=Scope)
     resolved: dict[str, Any] = field(default_factory=dict)
     reason: str = ""  # why it was not replayed
@@ -56,10 +68,12 @@ class Context:
         return self.site.root
 
     @property
+    def journal(self) -> Journal:
+        return Journal(store_at(self.root), self.case["id"], self.policy)
+
+    @property
     def folder(self) -> Path:
-        """Where the case's relative paths start."""
-        file: str = self.case["source"]["file"]
-        return (self.root / file).parent
+        return self.site.folder
 
     @property
     def child_env(self) -> dict[str, str]:

@@ -12,6 +12,11 @@ class Options:
     max_spend: int | None = None
     judgments: str | None = None
     dry_run: bool = False
+    resume: bool = False
     probe: bool = False
     changed_only: bool = False
     always: Sequence[str] = ()
+
+    @property
+    def keeps_no_state(self) -> bool:
+        return self.probe or self.dry_run

@@ -8,7 +8,7 @@ from typing import Any
 
 from heyllm_core.providers.model import Model
 from heyllm_core.store.baselines import Baselines
-from heyllm_core.store.cache import Cache, Entry, Policy, keeps_outputs
+from heyllm_core.store.cache import Cache, Entry, keeps_outputs
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.stream.records import Record, Status
 from heyllm_core.suite import anatomy
@@ -39,10 +39,10 @@ class Replay:
         """`parts` is what is sent, by name. With `checks` None, no bare pass can be reused."""
         options = context.session.options
         self._context = context
-        self._policy = Policy.of(context.case, options.changed_only, options.always)
+        self._policy = context.policy
         self._cache = Cache(store_at(context.root), context.case["id"])
-        self._parts = {name: _hash(value) for name, value in parts.items()}
-        self._checks = "" if checks is None else jsontext.digest([self._parts, checks])[:20]
+        self.parts = {name: _hash(value) for name, value in parts.items()}
+        self._checks = "" if checks is None else jsontext.digest([self.parts, checks])[:20]
         self._entry = self._look_up() if self._policy.replay and not options.probe else None
 
     @classmethod
@@ -97,7 +97,7 @@ class Replay:
         if kept is None and outcome.status == Status.PENDING:
             outcome.fields["cacheKey"] = self._checks  # the judge knows whether it passed
         with self._tolerant():
-            self._cache.put(Entry(self._parts, kept, self._checks, passed, time.time()))
+            self._cache.put(Entry(self.parts, kept, self._checks, passed, time.time()))
 
     def _look_up(self) -> Entry | None:
         entry = None
@@ -106,7 +106,7 @@ class Replay:
         if entry is None:
             reason = "not in the cache"
         elif changed := [
-            k for k in self._parts | entry.parts if self._parts.get(k) != entry.parts.get(k)
+            k for k in self.parts | entry.parts if self.parts.get(k) != entry.parts.get(k)
         ]:
             reason = f"changed: {', '.join(changed)}"
         else:

@@ -15,6 +15,7 @@ from heyllm_core.suite.templates import (
     Yields,
     dotted,
     is_literal,
+    mentions,
     ref_at,
     role_at,
     saved_names,
@@ -24,8 +25,10 @@ from heyllm_exec import refs
 from heyllm_exec.context import Context
 from heyllm_exec.templating import Scope
 
+_MARKS = (b"{{", b"file:", b"exec:", b'"literal"', b"[secret:")
 
-def scope_of(context: Context) -> Scope:
+
+def _scope_of(context: Context) -> Scope:
     case, trusted = context.case, context.site.variables
     saved = context.session.saved.collect(case["id"], case.get("needs", {}))
     # What a scenario saves for its own later turns stays as written until then.
@@ -55,8 +58,9 @@ def with_cells(case: Record, resolved: dict[str, Any]) -> dict[str, Any]:
 
 def resolve(context: Context) -> dict[str, Any]:
     """The case's spec with secrets, placeholders and refs filled in."""
-    context.scope = scope_of(context)
-    return _resolve(context.case["spec"], context, context.scope)
+    context.scope = _scope_of(context)
+    spec = context.case["spec"]
+    return _resolve(spec, context, context.scope) if mentions(spec, *_MARKS) else dict(spec)
 
 
 def resolve_again(context: Context, turn: int) -> dict[str, Any]:

@@ -5,6 +5,7 @@ Cases that arrive without a `start` are a selection, and get a `start` and `end`
 """
 
 import functools
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,14 +13,15 @@ from typing import Any
 from heyllm_core.cli.flags import EXEC
 from heyllm_core.errors import Refusal
 from heyllm_core.hosts import services
-from heyllm_core.providers.budget import UNCOUNTED, Budget
+from heyllm_core.providers.budget import UNCOUNTED
 from heyllm_core.runtime.site import Sites
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.records import PROTOCOL, Record, Status, is_error, new_run_id, notice
 from heyllm_core.stream.writer import Writer
+from heyllm_core.suite.templates import saved_names
 from heyllm_core.text import jsontext
-from heyllm_exec import runner
+from heyllm_exec import resuming, runner
 from heyllm_exec.context import Context, Session
 from heyllm_exec.gates import Gates
 from heyllm_exec.kinds import KINDS
@@ -38,13 +40,14 @@ class _Run:
     gates: Gates = field(default_factory=Gates)
     layer: str | None = None
     cases: int = 0
+    held: list[Context] = field(default_factory=list)  # under --resume, a layer that saves values
 
 
 class Scheduler:
     def __init__(self, options: Options, out: Writer) -> None:
         self._options = options
         self._out = out
-        self._workers = Workers()
+        self._workers = Workers(on_one_core=True)
         self._sites = Sites(options.root, options.concurrency)
         self._run: _Run | None = None
         self._upstream_failed = False
@@ -87,9 +90,10 @@ class Scheduler:
         if limit is not None and "budget" not in start:
             # An id of its own, so that running a saved stream again starts from nothing.
             start = start | {"budget": {"id": new_run_id(), "limit": limit}}
+        start = {**start, "startedAt": start.get("startedAt", time.time())}
         self._out.forward(jsontext.dumps(start))
-        session = Session(Budget(limit, start), self._sites, self._options)
-        self._run = _Run(start["run"], start.get("suite"), session, ours)
+        session = Session(start, self._sites, self._options)
+        self._run = _Run(start["run"], (start.get("suite"), start.get("shard")), session, ours)
         return self._run
 
     def _leave_run(self) -> None:
@@ -98,13 +102,13 @@ class Scheduler:
         if run and run.ours:
             self._end(run, {"type": "end", "run": run.id, "cases": run.cases})
         elif run:
-            self._workers.drain()
+            self._finish_layer(run)
             self._run = None
             if not self._upstream_failed:
                 raise Refusal("the input stops without its `end`, so cases may have been lost")
 
     def _end(self, run: _Run, record: Record) -> None:
-        self._workers.drain()
+        self._finish_layer(run)
         services.close_all()
         if not run.ours and record["run"] != run.id:
             raise Refusal(f"run {run.id} is followed by the `end` of another run")
@@ -117,11 +121,14 @@ class Scheduler:
 
     def _frame(self, case: Record) -> _Run:
         suite = {"hash": "", **case.get("suite", {})}
-        if self._run and (not self._run.ours or self._run.suite == suite["hash"]):
+        if self._run and (
+            not self._run.ours or self._run.suite == (suite["hash"], suite.get("shard"))
+        ):
             return self._run
         self._leave_run()
         start = {"type": "start", "protocol": PROTOCOL, "run": new_run_id(), "suite": suite["hash"]}
         total = {"total": suite["cases"]} if "cases" in suite else {}
+        total |= {"shard": suite["shard"]} if "shard" in suite else {}
         return self._enter_run(
             {**start, **total, "pairs": suite.get("pairs", 1), "layers": []}, ours=True
         )
@@ -134,9 +141,9 @@ class Scheduler:
         run, layer = self._frame(case), case["layer"]
         run.cases += 1
         if layer["name"] != run.layer and not self._options.probe:
-            self._workers.drain()
+            self._finish_layer(run)
             run.layer = layer["name"]
-        gated = not (self._options.keep_going or self._options.probe or self._options.dry_run)
+        gated = not (self._options.keep_going or self._options.keeps_no_state)
         if skip := case.get("skip"):
             self._settle(case, Outcome(Status.SKIPPED, reason=skip if skip is not True else ""))
         elif gated and (closed := run.gates.closed_before(layer["position"])):
@@ -144,15 +151,44 @@ class Scheduler:
         elif gated and run.gates.undecided_before(layer["position"]):
             self._out.forward(raw)
         else:
-            context = run.session.admit(case)
-            job = functools.partial(self._execute, run, context)
-            self._workers.submit(job, context.site.concurrency)
+            self._begin(run, run.session.context_of(case))
+
+    def _begin(self, run: _Run, context: Context) -> None:
+        if context.policy.since is None or not resuming.applies_to(context.case):
+            self._submit(run, context)
+            return
+        # Whether a case that saves must run again depends on those after it.
+        run.held.append(context)
+        if len(run.held) == 1 and not saved_names(context.case["spec"]):
+            self._release(run)
+
+    def _release(self, run: _Run) -> None:
+        held, run.held = run.held, []
+        finished = resuming.finished(held)
+        for context in held:
+            if result := finished.get(context.case["id"]):
+                run.gates.observe(result)
+                self._out.forward(jsontext.dumps(result))
+            else:
+                self._submit(run, context)
+
+    def _finish_layer(self, run: _Run) -> None:
+        self._release(run)
+        self._workers.drain()
+
+    def _submit(self, run: _Run, context: Context) -> None:
+        run.session.admit(context)
+        self._workers.submit(
+            functools.partial(self._execute, run, context), context.site.concurrency
+        )
 
     def _settle(self, case: Record, outcome: Outcome) -> None:
         self._out.write(runner.result_of(case, outcome))
 
     def _execute(self, run: _Run, context: Context) -> None:
         result = runner.run_case(context)
+        if resuming.applies_to(context.case) and not self._options.keeps_no_state:
+            resuming.keep(context, result)
         run.gates.observe(result)
         self._out.write(result)
         for level, message in context.notices:

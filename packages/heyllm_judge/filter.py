@@ -24,7 +24,7 @@ class Filter:
     def __init__(self, options: Options, out: Writer) -> None:
         self._options = options
         self._out = out
-        self._workers = Workers()
+        self._workers = Workers(on_one_core=True)
         self._unsettled: dict[int, Record] = {}
         self._begin({})
 

@@ -34,7 +34,8 @@ class Frozen:
         self._spec = judge.spec
         self._model = secrets.mask(model_name(judge.model.settings))
         self._files = Judgments(site.root / ".heyllm")
-        self._stored = {v["fingerprint"]: v for v in self._files.get(site.case["id"])}
+        self._id: str = site.case.get("probeOf") or site.case["id"]
+        self._stored = {v["fingerprint"]: v for v in self._files.get(self._id)}
         self._current: dict[str, Record] = {}
 
     def ruling(self, ballot: Ballot, item: Item) -> Ruling | None:
@@ -61,7 +62,7 @@ class Frozen:
 
     def miss(self, item: Item) -> Unverified:
         profile = self._site.case.get("suite", {}).get("profile")
-        words = ["heyllm", "run", "--judgments", "update", "--id", self._site.case["id"]]
+        words = ["heyllm", "run", "--judgments", "update", "--id", self._id]
         command = shlex.join(words + (["--profile", profile] if profile else []))
         return Unverified(
             f"no frozen verdict on {item.id} for this output; run: {command}", "judge"
@@ -92,7 +93,7 @@ class Frozen:
         """Stale verdicts go only once every ballot has been settled."""
         verdicts = self._current if complete else self._stored | self._current
         if verdicts != self._stored:
-            self._files.put(self._site.case["id"], list(verdicts.values()))
+            self._files.put(self._id, list(verdicts.values()))
 
     def _fingerprint(self, ballot: Ballot, item: Item) -> str:
         context = without_ignored(dict(ballot.background), self._spec)

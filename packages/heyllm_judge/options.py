@@ -11,6 +11,7 @@ class Options:
     max_spend: int | None = None
     calibrate: str | None = None
     no_ledger: bool = False
+    resume: bool = False
     probe: bool = False
     changed_only: bool = False
     always: Sequence[str] = ()

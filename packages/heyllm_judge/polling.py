@@ -7,11 +7,14 @@ from typing import Any
 from heyllm_core.errors import Unverified
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
+from heyllm_core.providers.resumable import ResumableModel
 from heyllm_core.providers.types import Finish, Message, ProviderError, Reply, Request
 from heyllm_core.text import jsontext
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Ballot
 from heyllm_judge.votes import Unreadable, Vote, read_vote
+
+UNREADABLE = "the judge's reply was unreadable twice"
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,8 @@ class _Manner:
 
     def after(self, error: ProviderError, request: Request) -> "_Manner | None":
         said = error.message.lower()
-        about_format = any(word in said for word in ("schema", "response_format", "grammar"))
         if error.status not in (400, 422) and not (
-            about_format and error.status in (404, 500, 501)
+            error.is_about_format and error.status in (404, 500, 501)
         ):
             return None
         if request.temperature is not None and "temperature" in said:
@@ -48,7 +50,7 @@ class Poll:
 
 @dataclass(frozen=True)
 class Judge:
-    model: Model
+    model: Model | ResumableModel
     spec: Mapping[str, Any]
     meter: Meter
 
@@ -62,7 +64,7 @@ class Judge:
                 votes.append(vote)
             except Unreadable as error:
                 found = f" (it gave {error.found})" if error.found else ""
-                discarded.append(f"the judge's reply was unreadable twice: {error}{found}")
+                discarded.append(f"{UNREADABLE}: {error}{found}")
             except ProviderError as error:
                 discarded.append(error.message)
             if 2 * len(discarded) >= wanted:

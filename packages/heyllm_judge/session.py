@@ -8,6 +8,7 @@ from heyllm_core.providers.budget import UNCOUNTED, Budget, Meter
 from heyllm_core.runtime.site import Site, Sites
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.local import store_at
+from heyllm_core.store.runs import Lineage
 from heyllm_core.stream.records import Record, new_run_id, notice
 from heyllm_judge.calibration import figures, labels
 from heyllm_judge.ledger import Ledger
@@ -21,6 +22,7 @@ class Session:
         self._sites = Sites(options.root, options.concurrency)
         self._budget = Budget(options.max_spend, start)
         self._run = new_run_id()  # not the stream's: judging a saved stream again is another run
+        self._lineage = Lineage(start, resume=options.resume)
         self._benches: dict[Path, Bench] = {}
         self._judges: dict[str, Record] = {}  # a case that uses each
 
@@ -39,7 +41,8 @@ class Session:
         if site.root not in self._benches:
             is_kept = not (self._options.probe or self._options.no_ledger)
             ledger = Ledger(store_at(site.root)) if is_kept else None
-            state = ledger, Baselines(site.root / ".heyllm")
+            since = self._lineage.since(site.root) if self._options.resume else None
+            state = ledger, Baselines(site.root / ".heyllm"), since
             self._benches[site.root] = Bench(self._run, self._options, *state)
         return site
 

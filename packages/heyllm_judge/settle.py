@@ -43,6 +43,7 @@ class Bench:
     options: Options
     ledger: Ledger | None
     baselines: Baselines | None
+    since: float | None = None  # under --resume: when the last run began
 
 
 @dataclass
@@ -77,7 +78,7 @@ class Settlement:
         resolved = self.result["resolved"]
         spec = self.site.restore({key: resolved[key] for key in _GRADING if key in resolved})
         judge = Judge(self.site.model("judge"), spec, self.meter)
-        sources = Sources(self.site, judge, self.bench.options, self.notices)
+        sources = Sources(self.site, judge, self.bench.options, self.bench.since, self.notices)
         reliability = Reliability(
             self.result["id"],
             spec,

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 
 from heyllm_core.errors import Unverified
 from heyllm_core.providers.budget import OutOfBudget
+from heyllm_core.providers.model import Model
+from heyllm_core.providers.resumable import ResumableModel
 from heyllm_core.runtime.site import Site
 from heyllm_core.store.cache import Cache, Policy
+from heyllm_core.store.journal import Journal
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.suite.fingerprints import provider_identity, without_ignored
 from heyllm_core.text import jsontext, secrets
@@ -14,7 +17,7 @@ from heyllm_judge import prompt
 from heyllm_judge.ballots import Ballot
 from heyllm_judge.frozen import Frozen
 from heyllm_judge.options import Options
-from heyllm_judge.polling import Judge
+from heyllm_judge.polling import UNREADABLE, Judge
 from heyllm_judge.scoring import Judgment, Ruling, rulings_of
 
 
@@ -32,12 +35,14 @@ class Sourced:
 
 
 class Sources:
-    def __init__(self, site: Site, judge: Judge, options: Options, notices: list[str]) -> None:
+    def __init__(
+        self, site: Site, judge: Judge, options: Options, since: float | None, notices: list[str]
+    ) -> None:
         self._site = site
         self._judge = judge
         self._notices = notices
         self._policy = Policy.of(
-            site.case, options.changed_only and not options.probe, options.always
+            site.case, options.changed_only and not options.probe, since, options.always
         )
         self._cache = Cache(store_at(site.root), site.case["id"])
         self._probing = options.probe
@@ -65,9 +70,12 @@ class Sources:
         )
 
     def _live(self, ballot: Ballot, slot: str) -> Sourced:
+        resumable = self._resumable(ballot, slot)
         try:
-            poll = self._judge.poll(ballot)
+            poll = replace(self._judge, model=resumable or self._judge.model).poll(ballot)
         except Unverified as error:
+            if resumable and UNREADABLE in error.message:
+                resumable.discard()
             if not isinstance(error, OutOfBudget):
                 self._remember(slot, "", None)  # older votes must not outlive a judge that broke
             raise
@@ -79,6 +87,15 @@ class Sources:
         ]
         self._remember(slot, self._fingerprint(ballot), votes)
         return Sourced(Judgment(ballot, rulings), Origin.LIVE, poll.model)
+
+    def _resumable(self, ballot: Ballot, slot: str) -> ResumableModel | None:
+        """So that the votes before an interruption are not lost."""
+        model, policy = self._judge.model, self._policy
+        if self._probing or self._judge.spec.get("votes", 1) == 1 or not policy.keeps_outputs:
+            return None
+        assert isinstance(model, Model)
+        journal = Journal(store_at(self._site.root), self._site.case["id"], policy)
+        return ResumableModel(model, journal, f"ballot {slot}", self._fingerprint(ballot))
 
     def _remember(self, slot: str, fingerprint: str, votes: object) -> None:
         try:

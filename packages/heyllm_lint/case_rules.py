@@ -8,7 +8,7 @@ from heyllm_core.matchers.patterns import BadPattern, compile_pattern
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.suite.expectations import blocks
 from heyllm_core.suite.grading import JUDGED_KINDS
-from heyllm_core.suite.templates import KeyPath, saved_names, strings
+from heyllm_core.suite.templates import KeyPath, mentions, saved_names, strings
 from heyllm_lint.judge_rules import grading_problems
 from heyllm_lint.providers import KEY_IN_YAML, KEY_SHAPE
 
@@ -32,7 +32,7 @@ def no_check(kind: str, spec: Spec) -> str | None:
 
 def todo_marks(spec: Spec) -> Iterator[Problem]:
     """What `heyllm capture` and `heyllm ingest` leave for a person to write."""
-    for path, text in strings(spec):
+    for path, text in strings(spec) if mentions(spec, b"TODO") else ():
         if not text.startswith("TODO") or "$notContains" in path or "$notPattern" in path:
             continue
         is_criterion = path[0] == "rubric" or "satisfies" in path

@@ -5,7 +5,7 @@ import os
 from heyllm_core.errors import suggest
 from heyllm_core.suite.expectations import blocks, check_problems
 from heyllm_core.suite.llm_inputs import unoffered_tools
-from heyllm_core.suite.templates import ref_at, strings, without_literals
+from heyllm_core.suite.templates import mentions, ref_at, strings, without_literals
 from heyllm_lint import case_rules, placeholders, prompts
 from heyllm_lint.model import (
     CRITERIA_KINDS,
@@ -99,7 +99,7 @@ def _check_case(case: Case, problems: Problems) -> None:
                 found.append(((), f"case '{name}' checks nothing; {fix}"))
             found += case_rules.todo_marks(case.spec)
             prompts.check_contract(case, problems)
-        if not isinstance(case.inputs.get("tools"), str):
+        if mentions(spec, b"notToolCalled") and not isinstance(case.inputs.get("tools"), str):
             for (path, message), is_typo in unoffered_tools(without_literals(case.inputs)):
                 report = problems.error if is_typo else problems.warn
                 report(case.place, case.in_inputs(path), message)
@@ -135,7 +135,7 @@ def _check_providers(case: Case, suite: Suite, problems: Problems) -> None:
 
 
 def _check_files(case: Case, problems: Problems, may_be_built: bool) -> None:
-    for path, text in strings(case.spec):
+    for path, text in strings(case.spec) if mentions(case.spec, b"file:") else ():
         ref = ref_at(path, text, case.layer.kind, captured="capturedAt" in case.metadata)
         if not ref or ref.scheme != "file" or "{{" in ref.target:
             continue

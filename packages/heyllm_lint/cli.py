@@ -13,7 +13,7 @@ from heyllm_core.stream import writer
 from heyllm_core.suite.config_file import find_config
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count, printable
-from heyllm_lint import catalog, checks, config, discovery, records, schema, summary
+from heyllm_lint import catalog, checks, config, discovery, records, schema, shards, summary
 from heyllm_lint.model import Suite
 from heyllm_lint.problems import Problems
 from heyllm_lint.selection import Selection
@@ -46,26 +46,24 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
     for suite in suites:
         checks.check_suite(suite, problems)
     _check_gates(suites, running=running)
-    selection = Selection(
-        *(
-            options[key]
-            for key in ("only", "grep", "id", "tags", "exclude_tag", "always", "id_file")
-        )
-    )
     try:
         for suite in suites:
             environment = Environment(suite.root, suite.env_files)
             environment.register_secrets(records.secret_names(suite), _SHORTEST_PASTED_SECRET)
-        selected, warnings = selection.apply(suites)
+        selection, warnings = _selection(suites, options)
+        selected, more = selection.apply(suites)
     except Refusal:
         _refuse_if_invalid(problems)
         raise
     checks.check_runnable(selected, problems, running=running)
     _refuse_if_invalid(problems)
-    warnings += map(str, sorted(problems.warnings))
+    warnings += [*more, *map(str, sorted(problems.warnings))]
+    scope = {"selection": selection.record()}
+    if shard := flags.shard_of(options["shard"]):
+        selected, scope["shard"] = shards.take(selected, shard)
     if running:
-        for record in records.stream(suites, selected, warnings):
-            writer.stdout.write(record)
+        scope = {key: value for key, value in scope.items() if value}
+        writer.stdout.write_all(records.stream(suites, selected, warnings, scope))
     elif options["json"]:
         click.echo(jsontext.dumps(secrets.mask(catalog.catalog(selected))))
     elif options["list"]:
@@ -74,6 +72,19 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
         for warning in warnings:
             lifecycle.say(f"warning: {warning}")
         _print(summary.lines(sum(len(suite.cases) for suite in suites), selected))
+
+
+def _selection(suites: list[Suite], options: dict[str, Any]) -> tuple[Selection, list[str]]:
+    keys = ("only", "grep", "id", "tags", "exclude_tag", "always", "id_file")
+    selection = Selection(*(options[key] for key in keys))
+    if not options["failed"] and not options["resume"]:
+        return selection, []
+    from heyllm_lint import last_run
+
+    if options["failed"]:
+        return last_run.failed(selection, suites), []
+    resumed = last_run.resumed(selection, suites, flags.shard_of(options["shard"]))
+    return (resumed, []) if resumed else (selection, ["there is no run to resume, so all is asked"])
 
 
 def _check_gates(suites: list[Suite], *, running: bool) -> None:

@@ -10,6 +10,7 @@ from heyllm_core.suite.templates import (
     PLACEHOLDER,
     KeyPath,
     Role,
+    mentions,
     ref_at,
     role_at,
     saved_names,
@@ -34,7 +35,7 @@ class Use(NamedTuple):
 
 
 def uses_in(spec: dict[str, Any], kind: str, *, captured: bool = False) -> Iterator[Use]:
-    for path, text in strings(spec):
+    for path, text in strings(spec) if mentions(spec, b"{{") else ():
         if "{{" in text:
             role = role_at(path, kind, ref_at(path, text, kind, captured=captured))
             is_whole = bool(PLACEHOLDER.fullmatch(text)) and path[-1] != text

@@ -19,7 +19,7 @@ class Problem(NamedTuple):
         return f"{self.file}:{self.line}:{self.column}: {self.message}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Place:
     """A value in a YAML file."""
 

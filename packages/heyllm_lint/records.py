@@ -19,7 +19,10 @@ def secret_names(suite: Suite) -> list[str]:
     return sorted({*suite.providers.secrets, *filter(secrets.looks_secret, declared)})
 
 
-def stream(suites: list[Suite], selected: list[Case], warnings: list[str]) -> Iterator[Record]:
+def stream(
+    suites: list[Suite], selected: list[Case], warnings: list[str], scope: Record
+) -> Iterator[Record]:
+    """`scope` has the `selection` and the `shard`, if there are any."""
     run, total, suite_hash = new_run_id(), sum(len(s.cases) for s in suites), _hash(suites)
     pairs, profile = _pairs(selected), {"profile": suites[0].profile} if suites[0].profile else {}
     counts = Counter(case.layer.name for case in selected)
@@ -30,6 +33,7 @@ def stream(suites: list[Suite], selected: list[Case], warnings: list[str]) -> It
         "run": run,
         "suite": suite_hash,
         **profile,
+        **scope,
         "cases": len(selected),
         "total": total,
         "pairs": pairs,
@@ -42,6 +46,7 @@ def stream(suites: list[Suite], selected: list[Case], warnings: list[str]) -> It
     for warning in warnings:
         yield notice("warning", warning, tool="heyllm-lint")
     whole = {"hash": suite_hash, "cases": total, "pairs": pairs, **profile}
+    whole |= {"shard": scope["shard"]} if "shard" in scope else {}
     # A command of one file may print the key of another.
     names = sorted({name for suite in suites for name in secret_names(suite)})
     shared = {

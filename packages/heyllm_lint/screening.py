@@ -31,7 +31,14 @@ def compile_test(schema: Any) -> Test:
     ]
     if schema.keys() & {"properties", "additionalProperties", "patternProperties"}:
         tests.append(_members(schema))
-    return tests[0] if len(tests) == 1 else lambda value: all(test(value) for test in tests)
+    return _all_of(tests)
+
+
+def _all_of(tests: list[Test]) -> Test:
+    if len(tests) < 2:
+        return tests[0] if tests else lambda _: True
+    first, rest = tests[0], _all_of(tests[1:])
+    return lambda value: first(value) and rest(value)
 
 
 def _members(schema: dict[str, Any]) -> Test:
@@ -61,8 +68,7 @@ def _keyword(key: str, operand: Any, schema: dict[str, Any]) -> Test:
         holder, each = list if key == "items" else dict, compile_test(operand)
         return lambda v: not isinstance(v, holder) or all(map(each, v))
     if key == "allOf":
-        parts = [compile_test(part) for part in operand]
-        return lambda v: all(part(v) for part in parts)
+        return _all_of([compile_test(part) for part in operand])
     if key == "if" and operand.keys() == {"type"}:
         when, then, otherwise = (compile_test(schema.get(k, True)) for k in ("if", "then", "else"))
         return lambda v: then(v) if when(v) else otherwise(v)

@@ -1,13 +1,17 @@
 """Chooses cases. A filter that matches nothing is refused, since a typo would go untested."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from heyllm_core.errors import Refusal, Unverified, suggest
 from heyllm_core.matchers.patterns import BadPattern, compile_pattern
+from heyllm_core.stream.records import Record
 from heyllm_core.text import encoding, jsontext
 from heyllm_lint.model import Case, Suite
+
+_FILTERS = ("only", "grep", "ids", "tags", "exclude_tags")
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,20 @@ class Selection:
     exclude_tags: Sequence[str] = ()
     always: Sequence[str] = ()  # selects nothing, but only lint knows the layers
     id_file: str | None = None
+    among: Sequence[str] = ()  # ids, of which some may be gone
+
+    @cached_property
+    def _listed(self) -> list[str]:
+        return _listed_in(self.id_file) if self.id_file else []
+
+    def record(self) -> Record:
+        """What `--resume` needs to select the same again."""
+        among = self._listed or self.among
+        values = {name: getattr(self, name) for name in _FILTERS} | {"among": among}
+        return {name: list(value) for name, value in values.items() if value}
+
+    def like(self, record: Record) -> "Selection":
+        return replace(self, **{k: v for k, v in record.items() if k in (*_FILTERS, "among")})
 
     def apply(self, suites: list[Suite]) -> tuple[list[Case], list[str]]:
         """The cases that pass every filter, and warnings."""
@@ -27,12 +45,13 @@ class Selection:
         all_tags = {tag for case in cases for tag in case.tags}
         layers = _known("--only", self.only, layer_names)
         _known("--always", self.always, layer_names)
-        listed = _listed_in(self.id_file) if self.id_file else []
+        listed = self._listed
         called = {name for case in cases for name in case.names} if self.ids or listed else set()
         ids = _known("--id", self.ids, called) | _known("--id-file", listed, called)
         tags = _known("--tags", self.tags, all_tags)
         excluded = _split(self.exclude_tags, all_tags)
         names = {name for pattern in self.grep for name in _grep(pattern, cases)}
+        among = set(self.among)
         selected = [
             case
             for case in cases
@@ -40,6 +59,7 @@ class Selection:
             and (not ids or not ids.isdisjoint(case.names))
             and (not tags or tags.intersection(case.tags))
             and (not names or case.name in names)
+            and (not among or not among.isdisjoint(case.names))
             and not excluded.intersection(case.tags)
         ]
         if not selected:

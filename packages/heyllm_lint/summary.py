@@ -10,7 +10,7 @@ from heyllm_lint.model import Case
 
 
 def lines(total: int, selected: list[Case]) -> Iterator[str]:
-    width = max(len(case.layer.name) for case in selected)
+    width = max(len(case.layer.name) for case in selected) if selected else 0
     groups = [list(cases) for _, cases in groupby(selected, key=lambda case: case.layer.name)]
     for cases in groups:
         layer = cases[0].layer

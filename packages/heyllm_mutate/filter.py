@@ -16,6 +16,7 @@ from heyllm_core.stream.reader import Line
 from heyllm_core.stream.records import Record, notice
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
+from heyllm_core.text.display import some
 from heyllm_mutate import instructions
 from heyllm_mutate.hunt import Hunt
 from heyllm_mutate.options import Options
@@ -68,6 +69,9 @@ class Filter:
         prompts = list(self._prompts)
         if not prompts:
             self._out.write(notice("error", NO_PROMPT, tool=MUTATE))
+        if left_out := self._prompts.left_out:
+            message = f"coverage leaves out any prompt that only these send: {some(left_out)}"
+            self._out.write(notice("warning", message, tool=MUTATE))
         root = next((guard.site.root for prompt in prompts for guard in prompt.guards), None)
         prober, mutants = Prober(self._options, self._start, self._spent, root), 0
         hunts = [(prompt, Hunt(prompt, prober, self._options)) for prompt in prompts]

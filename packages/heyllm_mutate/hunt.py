@@ -49,7 +49,9 @@ class Hunt:
     def mutant(self, instruction: Instruction) -> Record:
         asker, text = Asker(self._prober), instruction.removed_from(self._prompt.text)
         guards = self._prompt.likeliest_first(instruction.text)
-        known = {g.id: red for g in guards if (red := self._recall(g, text)) is not None}
+        known = {
+            g.id: red for g in guards if (red := self._recall(g, tuple(instruction))) is not None
+        }
         by = next((case for case, red in known.items() if red), None)
         problem, errors, asked = "" if guards else "no green case sends this prompt", 0, False
         for guard in (guard for guard in guards if guard.id not in known):
@@ -61,7 +63,7 @@ class Hunt:
             except Unverified as error:
                 problem, errors = f"{guard.id}: {error.message}", errors + 1
                 continue
-            self._habits[guard.id].memory.keep(text, red)
+            self._habits[guard.id].memory.keep(tuple(instruction), red)
             by = guard.id if red else None
         return {
             "type": "mutant",
@@ -78,14 +80,13 @@ class Hunt:
 
     def passes_without_prompt(self, guard: Guard, asker: Asker) -> bool:
         """Twice, so that one lucky reply does not put a case on the list."""
-        key = "\0"  # apart from a mutant that leaves nothing
-        if (red := self._recall(guard, key)) is None:
-            red = not all(asker.tally(guard.probe(""))[0] for _ in range(2))
-            self._habits[guard.id].memory.keep(key, red)
+        if (red := self._recall(guard, "all")) is None:
+            red = not all(asker.tally(guard.without_prompts())[0] for _ in range(2))
+            self._habits[guard.id].memory.keep("all", red)
         return not red
 
-    def _recall(self, guard: Guard, text: str) -> bool | None:
-        return self._habits[guard.id].memory.recall(text)
+    def _recall(self, guard: Guard, removed: object) -> bool | None:
+        return self._habits[guard.id].memory.recall(removed)
 
     def _catches(self, guard: Guard, text: str, asker: Asker) -> bool:
         mutant, habit = guard.probe(text), self._habits[guard.id]

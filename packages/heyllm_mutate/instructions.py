@@ -4,10 +4,10 @@ import re
 from typing import NamedTuple
 
 _HEADING = re.compile(r" {0,3}#{1,6}\s")
-_FRAME = re.compile(r"\s*(</?[\w:-]+(\s[^<>]*)?>|([-=*_] *){3,})\s*$")
-_UNDERLINE = re.compile(r"(={3,}|-{3,})\s*$")
+_FRAME = re.compile(r"\s*(</?[\w:-]+(\s[^<>]*)?(?<!/)>|([-=*_] *){3,})\s*$")
 _ITEM = re.compile(r"\s*([-*+•]|\d{1,3}[.)]|[a-z]\))\s")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})(?!.*`)")
+_LEFT_OUT = {"section": ("blank",), "line": ("blank", "frame")}
 
 
 class Instruction(NamedTuple):
@@ -28,7 +28,7 @@ def split(prompt: str, unit: str | None) -> list[Instruction]:
     spans: list[list[int]] = []
     joins = False  # the next line may go on with the last span
     for number, role in enumerate(_roles(lines), 1):
-        if role == "blank" or (role in ("frame", "heading") and unit != "section"):
+        if role in _LEFT_OUT.get(unit or "", ("blank", "frame", "heading")):
             joins = joins and unit == "section"
             continue
         starts = {"line": True, "section": role == "heading"}.get(unit or "", role == "item")
@@ -36,12 +36,14 @@ def split(prompt: str, unit: str | None) -> list[Instruction]:
             spans.append([number, number])
         spans[-1][1], joins = number, True
     found = [Instruction(a, b, "\n".join(lines[a - 1 : b])) for a, b in spans]
-    found = [each for each in found if each.text.strip() and not _is_bare(each.text)]
+    found = [each for each in found if each.text.strip() and not _is_bare(each.text, unit)]
     return found or [Instruction(1, len(lines), prompt)]
 
 
-def _is_bare(text: str) -> bool:
-    return "\n" not in text and bool(_HEADING.match(text) or _FENCE.match(text))
+def _is_bare(text: str, unit: str | None) -> bool:
+    return "\n" not in text and bool(
+        (unit == "section" and _HEADING.match(text)) or _FENCE.match(text)
+    )
 
 
 def _roles(lines: list[str]) -> list[str]:
@@ -62,7 +64,6 @@ def _roles(lines: list[str]) -> list[str]:
         elif _ITEM.match(line):
             roles.append("item")
         else:
-            # A sentence above a rule is no heading, whatever Markdown says.
-            is_title = _UNDERLINE.match(following) and len(line) < 40 and line[-1].isalnum()
-            roles.append("heading" if _HEADING.match(line) or is_title else "text")
+            is_title = _HEADING.match(line) or following.startswith("===")
+            roles.append("heading" if is_title else "text")
     return roles

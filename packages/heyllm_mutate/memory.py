@@ -6,7 +6,6 @@ import time
 from heyllm_core.store import snapshots
 from heyllm_core.store.cache import Policy
 from heyllm_core.store.local import StoreError, store_at
-from heyllm_core.suite.fingerprints import without_ignored
 from heyllm_core.text.jsontext import digest
 from heyllm_mutate.options import Options
 from heyllm_mutate.prompts import Guard
@@ -14,26 +13,25 @@ from heyllm_mutate.prompts import Guard
 
 class Memory:
     def __init__(self, guard: Guard, options: Options) -> None:
-        self._spec = guard.result["resolved"]
         self._store = store_at(guard.site.root)
-        self._policy = Policy.of(guard.site.case, options.changed_only, options.always)
+        self._policy = Policy.of(guard.site.case, options.changed_only, None, options.always)
         setup = snapshots.setup_of(guard.result, guard.site)
-        self._case = guard.id, snapshots.setup_hash(setup, self._spec)
+        self._case = guard.id, guard.path, snapshots.setup_hash(setup, guard.result["resolved"])
 
-    def recall(self, prompt: str) -> bool | None:
-        """Whether the case was red with this prompt, if that is known."""
+    def recall(self, removed: object) -> bool | None:
+        """Whether the case was red without that part of its prompt, if that is known."""
         if not self._policy.replay:
             return None
         with contextlib.suppress(StoreError), self._store.transaction(write=False) as db:
             query = "SELECT red, at FROM mutants WHERE key = ?"
-            row = db.execute(query, (self._key(prompt),)).fetchone()
+            row = db.execute(query, (self._key(removed),)).fetchone()
             return bool(row[0]) if row and not self._policy.objection(row[1]) else None
         return None
 
-    def keep(self, prompt: str, red: bool) -> None:
+    def keep(self, removed: object, red: bool) -> None:
         with contextlib.suppress(StoreError), self._store.transaction() as db:
-            row = self._key(prompt), red, time.time()
+            row = self._key(removed), red, time.time()
             db.execute("INSERT OR REPLACE INTO mutants VALUES (?, ?, ?)", row)
 
-    def _key(self, prompt: str) -> str:
-        return digest([self._case, without_ignored(prompt, self._spec)])[:32]
+    def _key(self, removed: object) -> str:
+        return digest([self._case, removed])[:32]

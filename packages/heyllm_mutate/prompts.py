@@ -34,15 +34,25 @@ class Guard:
         if prompt is None:
             return whole
         inputs, checks = anatomy.split(whole.spec)
-        if not prompt and self.path[0] == "messages":
-            return whole.rebuilt(inputs | {"messages": inputs["messages"][1:]}, checks)
-        return whole.rebuilt(replaced(inputs, self.path, prompt), checks)
+        inputs = replaced(inputs, self.path, prompt)
+        if "messages" in inputs:  # providers refuse an empty one
+            inputs["messages"] = [
+                m for m in inputs["messages"] if m != {"role": "system", "content": ""}
+            ]
+        return whole.rebuilt(inputs, checks)
+
+    def without_prompts(self) -> Probe:
+        inputs, checks = anatomy.split(self.result["resolved"])
+        inputs.pop("system", None)
+        if "messages" in inputs:
+            inputs["messages"] = [m for m in inputs["messages"] if m.get("role") != "system"]
+        return self.probe().rebuilt(inputs, checks)
 
     @cached_property
     def words(self) -> set[str]:
         replies = [attempt.get("text", "") for attempt in self.result.get("attempts", ())]
         about = [self.result["name"], self.site.case.get("description", ""), *replies]
-        return _stems([self.probe("").spec, about])
+        return _stems([self.without_prompts().spec, about])
 
 
 @dataclass
@@ -73,6 +83,7 @@ class Prompt:
 class Prompts:
     def __init__(self, sites: Sites) -> None:
         self._sites = sites
+        self.left_out: list[str] = []  # cases whose prompt was never resolved
         self._by_text: dict[str, Prompt] = {}
 
     def __iter__(self) -> Iterator[Prompt]:
@@ -80,18 +91,25 @@ class Prompts:
 
     def add(self, result: Record, *, is_green: bool = False) -> None:
         case = result.get("case", {})
-        if "resolved" not in result or not case.get("providers", {}).keys() - {"judge"}:
+        if not case.get("providers", {}).keys() - {"judge"}:
             return
-        inputs, _ = anatomy.split(result["resolved"])
-        first = inputs.get("messages", [{}])[0]
-        path: KeyPath = ("system",)
-        if not (text := inputs.get("system", "")) and first.get("role") == "system":
-            path, text = ("messages", 0, "content"), first["content"]
-        if not text.strip():
+        if "resolved" not in result:
+            sends_one = any(text for _, text in _system_texts(case["spec"]))
+            self.left_out += [result["id"]] if sends_one else []
             return
-        prompt = self._by_text.setdefault(text, Prompt(text, _source(case, path)))
-        if is_green or result["status"] == Status.PASS:
-            prompt.guards.append(Guard(result, self._sites.of(case), path))
+        sent = {text: path for path, text in _system_texts(result["resolved"]) if text.strip()}
+        for text, path in sent.items():
+            prompt = self._by_text.setdefault(text, Prompt(text, _source(case, path)))
+            if is_green or result["status"] == Status.PASS:
+                prompt.guards.append(Guard(result, self._sites.of(case), path))
+
+
+def _system_texts(spec: Record) -> Iterator[tuple[KeyPath, str]]:
+    inputs, _ = anatomy.split(spec)
+    yield ("system",), inputs.get("system", "")
+    for index, message in enumerate(inputs.get("messages", ())):
+        if message.get("role") == "system":
+            yield ("messages", index, "content"), message["content"]
 
 
 def _source(case: Record, path: KeyPath) -> str:

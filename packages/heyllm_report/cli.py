@@ -1,11 +1,12 @@
 """The heyllm-report command."""
 
 import contextlib
+import functools
 import importlib
 import os
 import sys
-import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO, Any
 
 import click
@@ -14,7 +15,11 @@ from heyllm_core.cli import flags, lifecycle, report_files
 from heyllm_core.errors import Interrupted, Refusal
 from heyllm_core.stream import reader
 from heyllm_core.stream.audit import Audit
+from heyllm_core.stream.records import Record
+from heyllm_core.suite.config_file import config_above
+from heyllm_core.text import jsontext
 from heyllm_core.text.encoding import encode
+from heyllm_report import shards
 from heyllm_report.console import Console
 from heyllm_report.finished import Finished
 from heyllm_report.gates import evaluate, outlets
@@ -45,9 +50,11 @@ def report(files: tuple[str, ...], **options: Any) -> int:
         outputs = [(form, _open(path, stack)) for form, path in targets]
         spool = None
         if on_github or any(form != "jsonl" for form, _ in outputs):
+            import tempfile
+
             spool = stack.enter_context(tempfile.TemporaryFile())
         copies = [output for form, output in outputs if form == "jsonl"]
-        run = _conclude(*_read(files, console, copies, spool), spool, options)
+        run = _conclude(*_read(files, console, copies, spool, options["root"]), spool, options)
         for form, output in (pair for pair in outputs if pair[0] != "jsonl"):
             module = importlib.import_module(f"heyllm_report.formats.{_MODULES.get(form, form)}")
             output.writelines(map(encode, module.render(run)))
@@ -62,7 +69,11 @@ def report(files: tuple[str, ...], **options: Any) -> int:
 
 
 def _read(
-    files: Sequence[str], console: Console, copies: list[IO[bytes]], spool: IO[bytes] | None
+    files: Sequence[str],
+    console: Console,
+    copies: list[IO[bytes]],
+    spool: IO[bytes] | None,
+    root: str | None,
 ) -> tuple[Tally, Audit]:
     tally, audit = Tally(), Audit()
     try:
@@ -74,27 +85,54 @@ def _read(
                 audit.add(line)
                 if line.record is None:
                     continue
+                raw = line.raw
+                if line.record["type"] == "result" and _moved(line.record.get("case", {}), root):
+                    raw = jsontext.dumps(line.record)
                 tally.add(line.record)
                 console.add(line.record)
                 if spool and line.record["type"] == "result":
-                    spool.write(line.raw + b"\n")
+                    spool.write(raw + b"\n")
     except (Interrupted, Refusal) as error:
         audit.faults.append(str(error))
     audit.finish()
     return tally, audit
 
 
+def _moved(case: Record, root: str | None) -> bool:
+    """Points a case from another machine at this checkout, where its files and gates are."""
+    if (here := _root_here(case.get("root", "."), root)) is not None:
+        case["root"] = here
+    return here is not None
+
+
+@functools.lru_cache(maxsize=64)
+def _root_here(recorded: str, given: str | None) -> str | None:
+    if given or os.path.isdir(recorded):
+        return given and os.path.abspath(given)
+    config = config_above(Path.cwd())
+    return str(config.parent if config else Path.cwd())
+
+
 def _conclude(
     tally: Tally, audit: Audit, spool: IO[bytes] | None, options: dict[str, Any]
 ) -> Finished:
-    settings = GateSettings.of(options, tally.gated_case)
-    found = evaluate.evaluate(settings, tally)
+    shard = flags.shard_of(options["shard"])
+    shards.check(audit, shard)
+    is_idle = bool(shard) and shards.has_busy_siblings(audit) and tally.is_idle
+    # The suite's eval gates are for all shards together.
+    settings = GateSettings.of(options, None if shard else tally.gated_case)
+    found = evaluate.Evaluation() if is_idle else evaluate.evaluate(settings, tally)
+    if shard and tally.gated_case:
+        found.notes.append("settings.gates was not applied; it is for the merged shards.")
     if len(tally.gate_settings) > 1:
         found.doubts.append("the streams have different settings.gates; report on them apart")
-    verdict = decide(tally, audit, found, strict=options["strict"], partial=options["partial"])
+    verdict = decide(
+        tally, audit, found, strict=options["strict"], partial=options["partial"], is_idle=is_idle
+    )
     verified = verdict.exit_code != lifecycle.NOT_VERIFIED and audit.complete
-    evaluate.keep_baseline(settings, tally.figures, found, verified=verified)
-    run = Finished(tally, audit, found, verdict, settings.eval_label, spool)
+    if not shard:
+        evaluate.keep_baseline(settings, tally.figures, found, verified=verified)
+    run = Finished(tally, audit, found, verdict, settings.eval_label, spool, options["shard"])
     if settings.eval_log:
         outlets.append_to_log(settings.eval_log, run.summary)
         run.trend = outlets.read_log(settings.eval_log) if "html" in options["report"] else []

@@ -1,6 +1,7 @@
 """The console report: a line for each result as it comes, then what needs attention."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Iterable
 from typing import TextIO
@@ -8,14 +9,16 @@ from typing import TextIO
 from heyllm_core.cli import lifecycle
 from heyllm_core.stream import calibration
 from heyllm_core.stream.records import RED, Record, Status, layer_of
-from heyllm_core.text.jsontext import is_number
+from heyllm_core.text.jsontext import digest, is_number
 from heyllm_report import summary
+from heyllm_report.blocks import Blocks
 from heyllm_report.details import Details, location, telling_attempt
 from heyllm_report.finished import Finished
 from heyllm_report.progress import Progress
 from heyllm_report.terminal import Style, is_interactive
 
 _MOST_ALIKE = 10
+_EFFORT = re.compile(r" \((tried|not asked)[^)]*\)")  # one outage, however often each case tried
 
 
 class Console:
@@ -25,8 +28,7 @@ class Console:
         self._style = Style(out, no_color=no_color)
         self._details = Details(self._style, verbose)
         self._layer: str | None = None
-        # Each explanation, and the further cases that are unverified for the very same reason.
-        self._blocks: dict[object, tuple[str, list[str]]] = {}
+        self._blocks = Blocks(most_alike=None if verbose else _MOST_ALIKE)
         self._progress = Progress(sys.stderr) if is_interactive(sys.stderr) else None
         if self._progress:
             lifecycle.at_exit(self._progress.stop)
@@ -36,7 +38,7 @@ class Console:
             self._progress.total += record.get("cases", 0)
         if record["type"] == "calibration":
             lines = calibration.describe(record, None if self._verbose else _MOST_ALIKE)
-            self._blocks[len(self._blocks)] = "\n".join(lines), []
+            self._blocks.add("\n".join(lines))
         if self._progress and record["type"] == "mutant":
             self._progress.mutants += 1
         if record["type"] != "result":
@@ -52,10 +54,8 @@ class Console:
     def finish(self, run: Finished) -> None:
         if self._progress:
             self._progress.stop()
-        for block, alike in self._blocks.values():
-            shown = alike if self._verbose else alike[:_MOST_ALIKE]
-            rest = [f"    and {len(alike) - len(shown):,} more"] if len(shown) < len(alike) else []
-            self._print(["", block, *shown, *rest])
+        for lines in self._blocks:
+            self._print(["", *lines])
         gap = [""] if self._layer is not None else []
         self._print([*gap, *summary.lines(run, self._style, verbose=self._verbose)])
 
@@ -88,14 +88,14 @@ class Console:
         self._print(lines)
 
     def _explain(self, result: Record) -> None:
-        key: object = len(self._blocks)
+        key = ""
         if result["status"] == Status.UNVERIFIED and not telling_attempt(result).get("text"):
-            key = tuple(failure["message"] for failure in result.get("failures", ()))
-        if key in self._blocks:
+            key = digest([_EFFORT.sub("", f["message"]) for f in result.get("failures", ())])[:16]
+        if key and self._blocks.has(key):
             also = f"likewise {result['id']}  {location(result)}"
-            self._blocks[key][1].append(f"    {self._style(also)}")
+            self._blocks.add_alike(key, f"    {self._style(also)}")
         else:
-            self._blocks[key] = "\n".join(self._details.lines(result)), []
+            self._blocks.add("\n".join(self._details.lines(result)), key)
 
     def _print(self, lines: Iterable[str]) -> None:
         with self._progress.hidden() if self._progress else contextlib.nullcontext():

@@ -41,7 +41,7 @@ class Coverage:
             yield f"{some(unknown)} could not be checked without a system prompt"
 
     def cases(self, key: str) -> list[str]:
-        return [case for prompt in self.prompts for case in prompt.get(key, ())]
+        return sorted({case for prompt in self.prompts for case in prompt.get(key, ())})
 
     def headline(self) -> str | None:
         if not (figures := self.record()):

@@ -22,6 +22,7 @@ class Finished:
     verdict: Verdict
     label: str | None
     spool: IO[bytes] | None  # the results, on disk, if a format needs them again
+    shard: str | None
     trend: list[Record] = field(default_factory=list)
 
     def results(self) -> Iterator[Record]:
@@ -31,7 +32,8 @@ class Finished:
 
     @property
     def headline(self) -> str:
-        return self.verdict.headline + (" (PARTIAL)" if self.verdict.forgiven else "")
+        partial = " (PARTIAL)" if self.verdict.forgiven else ""
+        return self.verdict.headline + partial + (f" (shard {self.shard})" if self.shard else "")
 
     @cached_property
     def summary(self) -> Record:
@@ -44,6 +46,7 @@ class Finished:
             "headline": self.verdict.headline,
             "exitCode": self.verdict.exit_code,
             "partial": bool(self.verdict.forgiven),
+            "shard": self.shard,
             "reasons": self.verdict.reasons,
             "counts": {
                 **{status.value: statuses[status] for status in Status},

@@ -42,6 +42,10 @@ class Tally:
         return sum((layer.statuses for layer in self.layers.values()), Counter())
 
     @property
+    def is_idle(self) -> bool:
+        return self.statuses.keys() <= {Status.SKIPPED}
+
+    @property
     def cached(self) -> int:
         return sum(layer.cached for layer in self.layers.values())
 

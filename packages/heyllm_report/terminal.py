@@ -8,7 +8,7 @@ from heyllm_core.stream.records import Status
 from heyllm_core.text.display import printable
 
 _CODES = {"red": 31, "green": 32, "yellow": 33, "magenta": 35, "bold": 1, "dim": 2}
-_MARKS = {
+_MARKS: dict[str, tuple[str, str, str]] = {
     Status.PASS: ("✓", "+", "green"),
     Status.FAIL: ("✗", "x", "red"),
     Status.UNVERIFIED: ("?", "?", "magenta"),
@@ -33,16 +33,17 @@ class Style:
         """Any text, made safe to stand on one line."""
         safe = printable(str(text)).replace("\n", "\\n")
         # GitHub's runner obeys such lines in a job's log.
-        safe = re.sub(r"^(\s*)::", r"\1\\::", safe).replace("##[", "##\\[")
+        safe = re.sub(r"^(\s*)::", r"\1\\::", safe) if "::" in safe else safe
+        safe = safe.replace("##[", "##\\[")
         if not self._color or not styles:
             return safe
         return f"\x1b[{';'.join(str(_CODES[style]) for style in styles)}m{safe}\x1b[0m"
 
     def status(self, text: str, status: str) -> str:
-        return self(text, _MARKS[Status(status)][2])
+        return self(text, _MARKS[status][2])
 
     def mark(self, status: str) -> str:
-        return self.status(_MARKS[Status(status)][0 if self._unicode else 1], status)
+        return self.status(_MARKS[status][0 if self._unicode else 1], status)
 
     def quote(self, text: str, indent: int) -> list[str]:
         """Foreign text behind a bar, so that none of its lines can pose as one of ours."""

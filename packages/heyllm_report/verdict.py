@@ -2,7 +2,7 @@
 
 2  NOT VERIFIED  a broken stream; any unverified result or mutant; nothing passed or failed at all
 1  FAIL          red in a gated layer, or anywhere under --strict; a breached eval gate
-0  WARN          red only in warn-only layers
+0  WARN          red only in warn-only layers; an empty shard
 0  PASS          otherwise
 """
 
@@ -29,8 +29,9 @@ class Verdict:
 
 
 def decide(
-    tally: Tally, audit: Audit, gates: Evaluation, *, strict: bool, partial: bool
+    tally: Tally, audit: Audit, gates: Evaluation, *, strict: bool, partial: bool, is_idle: bool
 ) -> Verdict:
+    """`is_idle`: this is one shard, and all cases that run fell to others."""
     forgiven = audit.losses if partial else []
     doubts = audit.faults + ([] if partial else audit.losses)
     statuses = tally.statuses
@@ -38,6 +39,8 @@ def decide(
     if unverified := statuses[Status.UNVERIFIED]:
         doubts.append(f"{count(unverified, 'case')} could not be checked")
     doubts += tally.coverage.doubts()
+    if is_idle and not doubts:
+        return Verdict("WARN", ["this shard has no case to run, and verified nothing"], forgiven)
     if not doubts and not red and not statuses[Status.PASS]:
         doubts.append("no case passed or failed, so nothing was verified")
     if doubts := doubts or gates.doubts:

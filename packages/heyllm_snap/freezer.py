@@ -44,7 +44,7 @@ class Freezer:
         said = f"{count(len(self._new), 'baseline')} written, {self._unchanged:,} unchanged"
         if self._cached:
             cached = count(self._cached, "cached case")
-            said += f"; {cached} left alone, since only a live pass counts: drop --changed-only"
+            said += f"; {cached} left alone, since only a live pass counts"
         return said
 
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import socket
+import struct
 import subprocess
 import threading
 import urllib.request
@@ -28,6 +30,10 @@ class Response:
     body: object = ""
     status: int = 200
     headers: dict = field(default_factory=dict)
+
+
+class Reset:
+    """As an answer: the connection is reset."""
 
 
 class Server(ThreadingHTTPServer):
@@ -63,6 +69,11 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, headers, body)
         self.server.requests.append(request)
         response = self.server.answer(request)
+        if response is Reset:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.rfile.close()
+            self.connection.close()
+            return
         if not isinstance(response, Response):
             response = Response(response)
         content = response.body

@@ -129,7 +129,7 @@ goes on.
     [
         ("paragraph", [(1, 2), (6, 7), (8, 8), (11, 15)]),
         ("section", [(1, 2), (4, 15)]),
-        ("line", [(1, 1), (2, 2), (6, 6), (7, 7), (8, 8), (14, 14)]),
+        ("line", [(1, 1), (2, 2), (4, 4), (6, 6), (7, 7), (8, 8), (12, 12), (14, 14)]),
     ],
 )
 def test_units(unit, spans):
@@ -141,3 +141,19 @@ def test_a_removal_leaves_no_double_gap():
         "b\n\nc",
         "a\n\nc",
     ]
+
+
+def test_every_system_text_counts_and_ignored_text_is_remembered_apart(project, serve):
+    server = serve(lambda request: chat("right" if "Keep" in request.text else "wrong"))
+    case = {
+        "system": "Top.",
+        "messages": [{"role": "system", "content": "<c>\n- Keep\n- Other\n</c>"}, {"user": "x"}],
+        "fingerprintIgnore": "(?s)<c>.*</c>",
+        "expect": {"text": "right"},
+    }
+    project.suite(layer("llm", {"c": case}, provider="p"), providers={"p": server.provider()})
+    for _ in range(2):
+        ran = project.run("--changed-only", command="mutate")
+        by = {mutant["text"]: mutant["by"] for mutant in ran.of_type("mutant")}
+        assert by == {"Top.": None, "- Keep": "llm/c", "- Other": None}
+        assert "no system prompt at all" not in ran.out

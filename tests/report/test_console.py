@@ -17,9 +17,9 @@ def saved(shared_project):
     def answer(request):
         return replies.get(request.json["messages"][0]["content"], Response("down", 503))
 
-    names = ["long", "hostile", *(f"down{n}" for n in range(14))]
-    cases = {name: {"prompt": name, "expect": {"text": "Paris"}} for name in names}
-    cases["name \x1b[31m\nPASS"] = cases.pop("hostile")
+    prompts = {"long": "long", "name \x1b[31m\nPASS": "hostile"}
+    prompts |= {f"down{n}": "down" for n in range(14)}
+    cases = {name: {"prompt": text, "expect": {"text": "Paris"}} for name, text in prompts.items()}
     with Server(answer) as server:
         shared_project.suite(
             layer("llm", cases, provider="p", gate=True, concurrency=1),

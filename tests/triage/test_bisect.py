@@ -125,3 +125,14 @@ def test_a_moved_line_is_one_edit_and_a_reworded_one_keeps_its_partner():
     assert len(LineDiff("a\nb\nc\nd", "b\nc\nd\na").edits()) == 1
     steps = LineDiff("never give a refund", "Hello\nalways give a refund").steps
     assert (steps[1].old, steps[1].new) == ("never give a refund", "always give a refund")
+
+
+def test_an_added_message_or_tool_is_an_edit_with_its_own_line(bisect, project):
+    said = [{"user": "Is evil near?"}]
+    new = {"messages": [{"user": "x"}, {"assistant": "BAD"}, *said], "tools": [{"name": "evil"}]}
+    old = {"messages": said, "expect": CASE["expect"]}
+    _, culprit = bisect(lambda sent: "BAD" in sent and "tools" in sent, OLD, old=old, new=old | new)
+    message, tool = culprit["edits"]
+    assert (message["part"], tool["part"], culprit["of"]) == ("messages[1]", "tools.evil", 3)
+    written = (project.path / tool["file"]).read_text().split("\n")
+    assert written[tool["line"] - 1].strip() == '"name": "evil"'

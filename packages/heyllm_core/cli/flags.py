@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -60,6 +61,18 @@ class _NamedShare(click.types.StringParamType):
         return str(value)
 
 
+class _Shard(click.types.StringParamType):
+    def convert(self, value: Any, param: Any, ctx: Any) -> str:
+        found = re.fullmatch(r"([0-9]{1,5})/([0-9]{1,5})", value)
+        if not found or not 1 <= int(found[1]) <= int(found[2]):
+            self.fail(f"write it as I/N, with I from 1 to N, as in 2/4, not {value!r}.", param, ctx)
+        return str(value)
+
+
+def shard_of(value: str | None) -> dict[str, int] | None:
+    return dict(zip(("index", "count"), map(int, value.split("/")), strict=True)) if value else None
+
+
 def _names(help_text: str, metavar: str) -> dict[str, Any]:
     return {"multiple": True, "metavar": metavar, "help": f"{help_text} Comma list; repeatable."}
 
@@ -103,6 +116,20 @@ FLAGS = (
         tools=[LINT, STATUS],
         **_names("Leave out cases with any of these.", "TAGS"),
     ),
+    Flag("--failed", tools=[LINT], is_flag=True, help="Select the last run's red cases."),
+    Flag(
+        "--shard",
+        tools=[LINT, REPORT],
+        type=_Shard(),
+        metavar="I/N",
+        help="Take the I-th of N even parts, and give a verdict on that alone.",
+    ),
+    Flag(
+        "--resume",
+        tools=[LINT, EXEC, JUDGE],
+        is_flag=True,
+        help="Go on with the last run: ask only what it left unfinished, or what has changed.",
+    ),
     Flag(
         "--check",
         tools=[LINT],
@@ -113,7 +140,7 @@ FLAGS = (
     Flag("--schema", tools=[LINT], alone=True, is_flag=True, help="Print the suite's JSON Schema."),
     Flag(
         "--root",
-        tools=[EXEC, JUDGE, TRIAGE, MUTATE, RECORD],
+        tools=[EXEC, JUDGE, TRIAGE, MUTATE, RECORD, REPORT],
         type=click.Path(exists=True, file_okay=False),
         metavar="DIR",
         help="Use this project root in place of the one in the case records.",
@@ -153,7 +180,7 @@ FLAGS = (
     ),
     Flag(
         "--judgments",
-        tools=[EXEC, JUDGE, TRIAGE, MUTATE],
+        tools=[EXEC, JUDGE, TRIAGE],
         type=click.Choice(["live", "update", "frozen"]),
         help="Ask the judge (the default), freeze what is missing, or only replay frozen verdicts.",
     ),

@@ -32,7 +32,7 @@ _LENGTH = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Subject:
     value: Any
     path: str

@@ -1,10 +1,12 @@
 """The `$schema` matcher. jsonschema is slow to import, so that waits until it is used."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
 from heyllm_core.errors import Unverified, nearest
+from heyllm_core.matchers.patterns import BadPattern, compile_pattern
 from heyllm_core.stream.records import Failure
 from heyllm_core.suite.templates import dotted
 from heyllm_core.text.display import excerpt, show
@@ -22,6 +24,18 @@ def _dialect(schema: Any) -> Any:
     import jsonschema
 
     return jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+
+
+@functools.cache
+def _with_timed_patterns(dialect: Any) -> Any:
+    """jsonschema would use `re`, which has no time limit and is not JavaScript's syntax."""
+    import jsonschema
+
+    def pattern(_: Any, source: str, value: Any, __: Any) -> Iterator[Any]:
+        if isinstance(value, str) and not compile_pattern(source).search(value):
+            yield jsonschema.ValidationError(f"{value!r} does not match {source!r}")
+
+    return jsonschema.validators.extend(dialect, {"pattern": pattern})  # type: ignore[no-untyped-call]
 
 
 def problem(schema: Any) -> str | None:
@@ -68,12 +82,15 @@ def violations(schema: Any, value: Any, path: str) -> list[Failure]:
     if not isinstance(schema, dict):
         raise Unverified("$schema must be a mapping; a row cannot name a file", path)
     dialect = _dialect(schema)
+    schema = {k: v for k, v in schema.items() if k != "$schema"}  # which would undo our changes
     # An empty registry, so that nothing is ever fetched.
-    validator = dialect(
+    validator = _with_timed_patterns(dialect)(
         schema, registry=referencing.Registry(), format_checker=dialect.FORMAT_CHECKER
     )
     try:
         errors = list(itertools.islice(validator.iter_errors(value), _MOST_VIOLATIONS))
+    except BadPattern as error:
+        raise Unverified(f"$schema has a bad pattern: {error}", path) from error
     except (referencing.exceptions.Unresolvable, RecursionError) as error:
         raise Unverified(f"$schema has a ref that leads nowhere: {error}", path) from error
     return [

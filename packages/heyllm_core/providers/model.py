@@ -1,21 +1,20 @@
 """Asks a provider of any kind, with retries and metering."""
 
-import random
+import contextlib
+import functools
+import importlib
+import os
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 from heyllm_core.errors import Unverified
 from heyllm_core.hosts.services import Workplace
-from heyllm_core.providers import (
-    anthropic,
-    command,
-    gemini,
-    http_errors,
-    openai_chat,
-    openai_responses,
-    python,
-)
+from heyllm_core.providers import http_errors
 from heyllm_core.providers.budget import Meter
+from heyllm_core.providers.pace import Pace
+from heyllm_core.providers.throttle import LONGEST_WAIT, Throttle, backoff
 from heyllm_core.providers.types import (
     UNMETERED,
     Finish,
@@ -23,27 +22,31 @@ from heyllm_core.providers.types import (
     Reply,
     Request,
     Settings,
+    Usage,
 )
 from heyllm_core.providers.wire import WireFormat
-from heyllm_core.runtime import transport
+from heyllm_core.runtime import direct, transport
 from heyllm_core.runtime.environment import Environment
 from heyllm_core.suite.overlay import merged
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show
 
-_FORMATS: dict[str, WireFormat] = {
-    "openai-compatible": openai_chat,
-    "openai-responses": openai_responses,
-    "anthropic": anthropic,
-    "gemini": gemini,
+_FORMATS = {
+    "openai-compatible": "openai_chat",
+    "openai-responses": "openai_responses",
+    "anthropic": "anthropic",
+    "gemini": "gemini",
 }
 _RETRIES = 2
 _TIMEOUT_MS = 120_000
-_LONGEST_WAIT = 120.0
+_MOST_EXCUSED = 20
 _MOST_PAUSES = 5
+_ADDRESS = ("kind", "baseUrl", "model", "apiKeyEnv", "command", "function")
+
+_limits: dict[tuple[Any, ...], tuple[Throttle, Pace | None]] = {}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Model:
     settings: Settings
     environment: Environment
@@ -51,11 +54,10 @@ class Model:
 
     def ask(self, request: Request, meter: Meter) -> Reply:
         """One whole reply, or ProviderError or OutOfBudget."""
-        request = replace(
-            request,
-            temperature=None if self.settings.get("omitTemperature") else request.temperature,
-            max_tokens=request.max_tokens or self.settings.get("maxTokens"),
-        )
+        if self.settings.get("omitTemperature"):
+            request = replace(request, temperature=None)
+        if "maxTokens" in self.settings and not request.max_tokens:
+            request = replace(request, max_tokens=self.settings["maxTokens"])
         try:
             reply = self._with_retries(request, meter)
             for _ in range(_MOST_PAUSES):
@@ -79,29 +81,39 @@ class Model:
         )
 
     def _with_retries(self, request: Request, meter: Meter) -> Reply:
-        tries = 0
+        retries, tries, excused = self.settings.get("retries", _RETRIES), 0, 0
         while True:
-            meter.budget.check()
             tries += 1
             try:
                 return self._once(request, meter)
             except ProviderError as error:
-                if not error.retry or tries > self.settings.get("retries", _RETRIES):
-                    error.message += f" (tried {tries} times)" if tries > 1 else ""
-                    raise
-                if (error.delay or 0) > _LONGEST_WAIT:
+                if (error.delay or 0) > LONGEST_WAIT and error.retry:
                     error.message += f" (the server asks for a wait of {error.delay:.0f} s)"
                     raise
-                backoff = min(8.0, 0.5 * 2 ** min(tries - 1, 4)) * random.uniform(0.75, 1)
-                time.sleep(backoff if error.delay is None else error.delay)
+                if error.was_crowded and retries and excused < _MOST_EXCUSED:
+                    excused += 1  # and the throttle does the waiting
+                    continue
+                if not error.retry or tries - excused > retries:
+                    error.message += f" (tried {tries} times)" if tries > 1 else ""
+                    raise
+                time.sleep(
+                    _jittered(backoff(tries - excused)) if error.delay is None else error.delay
+                )
 
     def _once(self, request: Request, meter: Meter) -> Reply:
-        if self.settings["kind"] in _FORMATS:
-            return self._over_http(_FORMATS[self.settings["kind"]], request, meter)
-        ask = python.ask if self.settings["kind"] == "python" else command.ask
-        reply, usage = ask(self.settings, request, self.workplace)
-        meter.charge(usage)
-        return reply
+        meter.budget.check()
+        throttle, pace = _limits_of(self.settings, self.workplace.root)
+        is_remote = self.settings["kind"] in _FORMATS
+        with throttle.slot() if is_remote else contextlib.nullcontext():
+            if pace:
+                pace.wait()
+            meter.budget.check()  # it may have run out during the wait
+            module = _module(self.settings["kind"])
+            if is_remote:
+                return self._over_http(module, request, meter)
+            answer: tuple[Reply, Usage] = module.ask(self.settings, request, self.workplace)
+        meter.charge(answer[1])
+        return answer[0]
 
     def _over_http(self, wire: WireFormat, request: Request, meter: Meter) -> Reply:
         answer = self._post(wire, request)
@@ -116,12 +128,14 @@ class Model:
             raise http_errors.classify(answer, body)
         meter.charge(wire.usage(body) if isinstance(body, dict) else UNMETERED)
         try:
-            return replace(wire.parse(body), seconds=answer.seconds)
+            reply = wire.parse(body)
         except (LookupError, TypeError, AttributeError) as error:
             raise ProviderError(
                 f"HTTP {answer.status}, but not a reply in the {self.settings['kind']} format; "
                 f"check baseUrl and kind. It holds {show(answer.text, 200)}"
             ) from error
+        reply.seconds = answer.seconds
+        return reply
 
     def _post(self, wire: WireFormat, request: Request) -> transport.Answer:
         try:
@@ -135,7 +149,7 @@ class Model:
                 jsontext.dumps(merged(payload.body, self.settings.get("extraBody", {}))),
                 self.settings.get("timeoutMs", _TIMEOUT_MS) / 1000,
             )
-            return transport.send(call)
+            return direct.send(call)
         except Unverified as error:
             retry = isinstance(error, transport.Unreachable)
             raise ProviderError(error.message, retry=retry) from error
@@ -160,3 +174,22 @@ class Model:
         if error.status == 400 and "temperature" in error.message:
             return "; if this model takes no temperature, set `omitTemperature: true`"
         return ""
+
+
+@functools.cache
+def _module(kind: str) -> Any:
+    return importlib.import_module(f"heyllm_core.providers.{_FORMATS.get(kind, kind)}")
+
+
+def _limits_of(settings: Settings, root: Path) -> tuple[Throttle, Pace | None]:
+    """Two names for one model at one address share them."""
+    where = *map(settings.get, _ADDRESS), str(settings.get("headers"))
+    rate, is_patient = settings.get("requestsPerMinute"), settings.get("retries") != 0
+    if (key := (*where, rate, is_patient)) not in _limits:
+        pace = Pace(jsontext.digest(where)[:16], rate, root) if rate else None
+        _limits.setdefault(key, (Throttle(is_patient=is_patient), pace))
+    return _limits[key]
+
+
+def _jittered(seconds: float) -> float:
+    return seconds * (1 - os.urandom(1)[0] / 1024)

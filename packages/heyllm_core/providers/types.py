@@ -1,6 +1,7 @@
 """What every provider takes and returns, whatever its wire format."""
 
 import enum
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -18,7 +19,7 @@ class Finish(enum.StrEnum):
     REFUSED = "refused"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
@@ -68,7 +69,7 @@ class Usage:
 UNMETERED = Usage(calls=1, unmetered=1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ToolCall:
     id: str | None
     name: str
@@ -93,13 +94,13 @@ class ToolCall:
         return {"name": self.name, "args": self.args, **flag}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Message:
     role: str  # system, user or assistant
     content: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reply:
     text: str
     calls: Sequence[ToolCall] = ()
@@ -112,7 +113,7 @@ class Reply:
     acted: bool = False  # an agent carried out its own calls, and this is its answer
 
 
-@dataclass(frozen=True)
+@dataclass
 class ToolResults:
     results: Sequence[tuple[ToolCall, Any]]
 
@@ -120,7 +121,7 @@ class ToolResults:
 Turn = Message | Reply | ToolResults
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
     turns: Sequence[Turn]
     system: str | None = None
@@ -137,7 +138,7 @@ class Request:
         return "\n\n".join(texts), [turn for turn in self.turns if turn not in inline]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Payload:
     url: str
     body: dict[str, Any]
@@ -158,3 +159,20 @@ class ProviderError(Unverified):
         self.retry = retry
         self.raised = False  # the user's own code did, which no passRate excuses
         self.delay = delay  # the server's own hint, in seconds
+        self.said = message  # before anything is added to it
+        self.was_crowded = False  # a 429 that our own other calls may have caused
+
+    @property
+    def is_about_format(self) -> bool:
+        return any(word in self.said.lower() for word in ("schema", "response_format", "grammar"))
+
+    @property
+    def may_be_general(self) -> bool:
+        """Whether any other request might well have met the same."""
+        is_barred = self.status in (401, 402, 403, 404, 429)
+        return (self.retry or is_barred) and not self.is_about_format
+
+    @property
+    def kind(self) -> object:
+        """Equal for the same fault, whatever request id or figure it quotes."""
+        return self.status, re.sub(r"\S*\d\S*", "", self.said)

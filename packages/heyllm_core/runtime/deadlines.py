@@ -21,7 +21,13 @@ _active: dict[int, tuple[float, weakref.WeakSet[socket.socket]]] = {}
 def trace(event: str, info: dict[str, Any]) -> None:
     """An httpx trace hook that notes the sockets which this thread opens."""
     if event.endswith(("connect_tcp.complete", "start_tls.complete")):
-        _local.sockets.add(info["return_value"].get_extra_info("socket"))
+        watch(info["return_value"].get_extra_info("socket"))
+
+
+def watch(connection: socket.socket) -> None:
+    _local.sockets.add(connection)
+    if threading.get_ident() not in _active:  # time ran out while it was connecting
+        raise TimeoutError
 
 
 @contextlib.contextmanager
@@ -29,10 +35,9 @@ def within(seconds: float) -> Iterator[None]:
     """Cut this thread's connections when time is up, and raise TimeoutError."""
     _start_watching()
     deadline = time.monotonic() + seconds
-    _active[threading.get_ident()] = (
-        deadline,
-        _local.__dict__.setdefault("sockets", weakref.WeakSet()),
-    )
+    if not hasattr(_local, "sockets"):
+        _local.sockets = weakref.WeakSet()
+    _active[threading.get_ident()] = deadline, _local.sockets
     try:
         yield
     finally:

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Unverified
+from heyllm_core.runtime import affinity
+from heyllm_core.runtime.guardian import Guardian
 from heyllm_core.text import encoding
 from heyllm_core.text.display import tail
 
@@ -24,6 +26,7 @@ _POLL = 0.2
 
 _groups: set[int] = set()
 _lock = threading.Lock()
+_guardian = Guardian("KILL", own_session=True)
 
 
 class CannotStart(Exception):
@@ -49,6 +52,7 @@ class Finished:
     stderr: bytes
     timed_out_after: float | None = None
     whole: bool = True  # False if something in the background still held the output open
+    left_running: bool = False  # something that it started lives on
 
     def complaint(self) -> str:
         """How the child failed, with the end of what it said."""
@@ -68,7 +72,7 @@ def spawn(command: Command, channel: int | None = None) -> subprocess.Popen[byte
         raise CannotStart(f"the folder {command.cwd} does not exist")
     extra = {encoding.encode(name): encoding.encode(value) for name, value in command.env.items()}
     try:
-        with _lock:
+        with _lock, affinity.lifted():
             child = subprocess.Popen(
                 [encoding.encode(word) for word in command.argv],
                 cwd=command.cwd,
@@ -81,6 +85,7 @@ def spawn(command: Command, channel: int | None = None) -> subprocess.Popen[byte
                 start_new_session=True,
             )
             _groups.add(child.pid)
+            _tell_guardian()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise CannotStart(f"cannot start {command.argv[0]}: {cause}") from error
@@ -93,6 +98,7 @@ def end(child: subprocess.Popen[bytes], *, spare_background: bool = False) -> No
     child.wait()
     if not (alive and spare_background):
         _groups.discard(child.pid)
+        _tell_guardian()
     for pipe in (child.stdin, child.stdout, child.stderr):
         if pipe:
             pipe.close()
@@ -122,7 +128,10 @@ def run(command: Command, stdin: bytes = b"") -> Finished:
         # A server started with `>/dev/null 2>&1 &` is meant for the layers that follow.
         end(pipes.child, spare_background=whole and exited)
     return replace(
-        pipes.finished(), timed_out_after=None if exited else command.timeout, whole=whole
+        pipes.finished(),
+        timed_out_after=None if exited else command.timeout,
+        whole=whole,
+        left_running=pipes.child.pid in _groups,
     )
 
 
@@ -183,6 +192,10 @@ class Pipes:
             self._unsent.clear()
 
 
+def _tell_guardian() -> None:
+    _guardian.watch(lambda: [-group for group in _groups.copy()])
+
+
 def _signal(group: int, number: int) -> bool:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(group, number)
@@ -199,6 +212,7 @@ def _end_all() -> None:
         groups = [group for group in groups if _signal(group, 0)]
     for group in groups:
         _signal(group, signal.SIGKILL)
+    _guardian.dismiss()
 
 
 lifecycle.at_exit(_end_all)

@@ -1,5 +1,6 @@
 """A case's surroundings on this machine: its root, variables, secrets and providers."""
 
+import functools
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from heyllm_core.errors import Unverified
 from heyllm_core.runtime.environment import Environment
 from heyllm_core.stream.records import Record
-from heyllm_core.suite.templates import PLACEHOLDER
+from heyllm_core.suite.templates import PLACEHOLDER, mentions
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
 
@@ -23,6 +24,11 @@ class Site:
     root: Path
     environment: Environment
     concurrency: int
+
+    @property
+    def folder(self) -> Path:
+        """Where the case's relative paths start."""
+        return _folder(self.root, self.case["source"]["file"])
 
     def restore(self, masked: Any) -> Any:
         """A value from the stream with its secrets put back. May raise Unverified."""
@@ -55,8 +61,8 @@ class Site:
         """Its settings, with placeholders filled in."""
         if role not in self.case.get("providers", ()):
             raise Unverified(f"the case record has no {role}; take cases from heyllm-lint")
-        settings: Record = self._filled(self.restore(self.case["providers"][role]))
-        return settings
+        settings: Record = self.restore(self.case["providers"][role])
+        return dict(self._filled(settings) if mentions(settings, b"{{") else settings)
 
     def _filled(self, value: Any) -> Any:
         if isinstance(value, str) and "{{" in value:
@@ -64,6 +70,11 @@ class Site:
         if isinstance(value, dict):
             return {key: self._filled(item) for key, item in value.items()}
         return [self._filled(item) for item in value] if isinstance(value, list) else value
+
+
+@functools.lru_cache(maxsize=1024)
+def _folder(root: Path, file: str) -> Path:
+    return (root / file).parent
 
 
 class Sites:

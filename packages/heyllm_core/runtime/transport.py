@@ -27,8 +27,11 @@ if TYPE_CHECKING:
 APP_URL = "http://localhost"
 MAX_BODY = 64 * 1024 * 1024
 _MAX_REDIRECTS = 20
-_CONNECT_TIMEOUT = 10.0
+CONNECT_TIMEOUT = 10.0
 _HEADERS = {"user-agent": f"heyllm/{__version__}", "accept": "*/*"}
+
+_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 _local = threading.local()
 _lock = threading.Lock()
@@ -47,7 +50,7 @@ class Exchange(NamedTuple):
     seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Call:
     method: str
     url: str
@@ -59,7 +62,7 @@ class Call:
     app: "Callable[[dict[str, Any], float], Exchange] | None" = None  # answers for APP_URL
 
 
-@dataclass(frozen=True)
+@dataclass
 class Answer:
     status: int
     headers: dict[str, str]  # names in lower case
@@ -69,19 +72,28 @@ class Answer:
 
 def send(call: Call) -> Answer:
     httpx = _httpx()
-    where = f"{call.method} {_without_credentials(call.url)}"
     try:
         return _follow(call)
     except (httpx.TimeoutException, TimeoutError) as error:
-        stage = "connection" if isinstance(error, httpx.ConnectTimeout) else "answer"
-        limit = min(call.timeout, _CONNECT_TIMEOUT) if stage == "connection" else call.timeout
-        raise Unreachable(f"{where} timed out: no {stage} in {limit * 1000:.0f} ms") from error
+        raise timed_out(call, connected=not isinstance(error, httpx.ConnectTimeout)) from error
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError) as error:
-        raise Unverified(f"{where} cannot be sent: {error}") from error
+        raise failed(call, error, for_good=True) from error
     except httpx.HTTPError as error:
-        raise Unreachable(f"{where} failed: {str(error) or type(error).__name__}") from error
+        raise failed(call, error, for_good=False) from error
     except (ValueError, ImportError, OSError) as error:  # a bad host name, proxy or CA file
-        raise Unverified(f"{where} cannot be sent: {error}") from error
+        raise failed(call, error, for_good=True) from error
+
+
+def timed_out(call: Call, *, connected: bool) -> Unreachable:
+    limit = call.timeout if connected else min(call.timeout, CONNECT_TIMEOUT)
+    missing = "answer" if connected else "connection"
+    return Unreachable(f"{_label(call)} timed out: no {missing} in {limit * 1000:.0f} ms")
+
+
+def failed(call: Call, error: Exception, *, for_good: bool) -> Unverified:
+    if for_good:
+        return Unverified(f"{_label(call)} cannot be sent: {error}")
+    return Unreachable(f"{_label(call)} failed: {str(error).strip() or type(error).__name__}")
 
 
 def cookie_jar() -> "CookieJar":
@@ -92,7 +104,7 @@ def cookie_jar() -> "CookieJar":
 
 
 def _follow(call: Call) -> Answer:
-    request = _httpx().Request(call.method, call.url, headers=_headers(call), content=call.body)
+    request = _httpx().Request(call.method, call.url, headers=headers_of(call), content=call.body)
     if request.url.userinfo and secrets.may_be_in(encoding.encode(call.url)):
         secrets.add("basic-auth", f"{request.url.username}:{request.url.password}")
     seconds = 0.0
@@ -109,11 +121,14 @@ def _follow(call: Call) -> Answer:
             _httpx().Cookies(call.cookies).extract_cookies(response)
         if not (call.follow_redirects and response.next_request):
             return Answer(
-                response.status_code, dict(response.headers), _text(response, body), seconds
+                response.status_code,
+                dict(response.headers),
+                text_of(body, response.charset_encoding),
+                seconds,
             )
         request = response.next_request
         request.headers.pop("cookie", None)
-        if cookie := request.url.host == response.url.host and _headers(call).get(b"cookie"):
+        if cookie := request.url.host == response.url.host and headers_of(call).get(b"cookie"):
             request.headers["cookie"] = cookie.decode()
     raise Unverified(f"{call.method} {call.url} was redirected more than {_MAX_REDIRECTS} times")
 
@@ -121,7 +136,7 @@ def _follow(call: Call) -> Answer:
 def _over_network(request: "httpx.Request", left: float) -> tuple["httpx.Response", bytes, float]:
     client = _client(secure=request.url.scheme == "https")
     limits = dict.fromkeys(("read", "write", "pool"), left) | {
-        "connect": min(left, _CONNECT_TIMEOUT)
+        "connect": min(left, CONNECT_TIMEOUT)
     }
     request.extensions = {"timeout": limits, "trace": deadlines.trace}
     started = time.monotonic()
@@ -157,10 +172,17 @@ def _in_process(
     return response, response.content, exchange.seconds
 
 
-def _headers(call: Call) -> dict[bytes, bytes]:
-    headers = _HEADERS | {name.lower(): value.strip() for name, value in call.headers.items()}
+def headers_of(call: Call) -> Mapping[bytes, bytes]:
+    return _encoded(*call.headers.items())
+
+
+@functools.lru_cache(maxsize=64)
+def _encoded(*given: tuple[str, str]) -> Mapping[bytes, bytes]:
+    headers = _HEADERS | {name.lower(): value.strip() for name, value in given}
     for name, value in headers.items():
-        if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
+        if not _NAME.fullmatch(name):
+            raise Unverified(f"{name!r} cannot be the name of a header")
+        if _CONTROL.search(value):
             raise Unverified(f"the header {name} holds a line break or a control character")
     return {encoding.encode(name): encoding.encode(value) for name, value in headers.items()}
 
@@ -169,20 +191,24 @@ def _read(response: "httpx.Response") -> bytes:
     body = bytearray()
     for chunk in response.iter_bytes():
         body += chunk
-        if len(body) > MAX_BODY:
-            raise Unverified(f"the response is larger than {MAX_BODY >> 20} MiB")
+        check_size(len(body))
     return bytes(body)
 
 
-def _text(response: "httpx.Response", body: bytes) -> str:
+def check_size(size: int) -> None:
+    if size > MAX_BODY:
+        raise Unverified(f"the response is larger than {MAX_BODY >> 20} MiB")
+
+
+def text_of(body: bytes, charset: str | None) -> str:
     try:
-        return body.decode(response.charset_encoding or encoding.announced(body), "replace")
-    except LookupError:
+        return body.decode(charset or encoding.announced(body), "replace")
+    except (LookupError, ValueError):
         return body.decode(errors="replace")
 
 
-def _without_credentials(url: str) -> str:
-    return re.sub(r"//[^/@]*@", "//", url, count=1)
+def _label(call: Call) -> str:
+    return f"{call.method} {re.sub(r'//[^/@]*@', '//', call.url, count=1)}"
 
 
 @functools.cache
@@ -197,10 +223,13 @@ def _httpx() -> Any:
 def _client(*, secure: bool) -> "httpx.Client":
     clients: dict[bool, httpx.Client] = _local.__dict__.setdefault("clients", {})
     if secure not in clients:
-        with _lock:
-            context = _ssl_context(secure)
-        clients[secure] = _httpx().Client(verify=context)
+        clients[secure] = _httpx().Client(verify=ssl_context(secure=secure))
     return clients[secure]
+
+
+def ssl_context(*, secure: bool) -> "ssl.SSLContext":
+    with _lock:
+        return _ssl_context(secure)
 
 
 @functools.cache

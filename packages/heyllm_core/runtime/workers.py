@@ -5,52 +5,63 @@ import threading
 from collections.abc import Callable
 
 from heyllm_core.cli import lifecycle
+from heyllm_core.runtime import affinity
+
+_MANY = 300  # jobs; a smaller run has nothing to gain from one core
 
 
 class Workers:
     """`submit` blocks while the limit is reached, so a slow reader slows the whole pipe.
 
-    Threads last as long as the process, because each one owns its HTTP connections.
+    Call it from one thread. Threads last as long as the process, since each owns its connections.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, on_one_core: bool = False) -> None:
+        """`on_one_core` suits jobs that start children only through `processes.spawn`."""
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._changed = threading.Condition()
-        self._busy = 0
-        self._threads = 0
+        self._done: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._on_one_core = on_one_core
+        self._busy = self._threads = self._started = 0
         self.cancelled = False
 
     def cancel(self) -> None:
         """Start no more jobs, and wait for none. Safe in a signal handler."""
         self.cancelled = True
-
-    def _wait(self, limit: int) -> None:
-        while self._busy >= limit and not self.cancelled:
-            self._changed.wait(0.1)
+        self._done.put(None)
 
     def submit(self, job: Callable[[], None], limit: int) -> None:
-        with self._changed:
-            self._wait(limit)
-            if self.cancelled:
-                return
-            self._busy += 1
-            short_of_threads = self._busy > self._threads
-            self._threads += short_of_threads
+        self._wait(limit)
+        if self.cancelled:
+            return
+        self._busy += 1
+        self._started += self._on_one_core
+        if self._started == _MANY:
+            affinity.settle()
         self._jobs.put(job)
-        if short_of_threads:
+        if self._busy > self._threads:
+            self._threads += 1
             threading.Thread(target=self._work, daemon=True).start()
 
     def drain(self) -> None:
-        with self._changed:
-            self._wait(1)
+        self._wait(1)
+
+    def _wait(self, limit: int) -> None:
+        while (self._busy >= limit or not self._done.empty()) and not self.cancelled:
+            try:
+                self._done.get(timeout=0.1)  # a signal that another thread took would not wake us
+            except queue.Empty:
+                continue
+            self._busy -= 1
 
     def _work(self) -> None:
+        is_settled = False
         while True:
             job = self._jobs.get()
+            if self._started > _MANY and not is_settled:
+                affinity.settle()
+                is_settled = True
             try:
                 job()
             except BaseException as error:
                 lifecycle.crash(error)
-            with self._changed:
-                self._busy -= 1
-                self._changed.notify_all()
+            self._done.put(None)

@@ -29,8 +29,12 @@ class Baselines:
 
     def get(self, case_id: str) -> Record | None:
         """Ours, or else the npm tool's, which has `npm: true` and no checks or output."""
-        path = files.case_file(self.folder, case_id)
-        return self.load(path) if path.exists() else self.from_npm.get(case_id)
+        path = self._has_any and files.case_file(self.folder, case_id)
+        return self.load(path) if path and path.exists() else self.from_npm.get(case_id)
+
+    @cached_property
+    def _has_any(self) -> bool:
+        return self.folder.exists()
 
     def load(self, path: Path) -> Record:
         baseline: Record = self._unpack(files.read(path, **_FIELDS), path)

@@ -12,26 +12,35 @@ from heyllm_core.text import jsontext
 _MAX_AGE_DAYS = 7
 
 
-@dataclass(frozen=True)
+@dataclass
 class Policy:
     """What a case may take from the cache, and put in it."""
 
-    replay: bool
+    changed_only: bool
+    since: float | None  # under --resume: when the last run began
     max_age_days: float
     keeps_outputs: bool
     always: bool
 
     @classmethod
-    def of(cls, case: Record, changed_only: bool, always: Sequence[str]) -> "Policy":
+    def of(
+        cls, case: Record, changed_only: bool, since: float | None, always: Sequence[str]
+    ) -> "Policy":
         settings = case.get("settings", {}).get("changedOnly", {})
         days = case["spec"].get("maxCacheAgeDays", settings.get("maxCacheAgeDays", _MAX_AGE_DAYS))
         layers = {name.strip() for value in always for name in (value, *value.split(","))}
-        return cls(changed_only, days, keeps_outputs(case), case["layer"]["name"] in layers)
+        return cls(changed_only, since, days, keeps_outputs(case), case["layer"]["name"] in layers)
+
+    @property
+    def replay(self) -> bool:
+        return self.changed_only or self.since is not None
 
     def objection(self, at: float) -> str | None:
         """Why what was stored at that time is not replayed."""
         if self.always:
             return "--always"
+        if not self.changed_only and at < (self.since or 0):
+            return "the last run did not finish it"
         if not 0 <= time.time() - at < self.max_age_days * 86400:
             return f"the cache is older than {self.max_age_days:g} days"
         return None
@@ -41,7 +50,7 @@ def keeps_outputs(case: Record) -> bool:
     return bool(case.get("settings", {}).get("changedOnly", {}).get("cacheOutputs", True))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Entry:
     parts: dict[str, str]  # a hash for each part of what was sent, and of where to
     replies: list[Any] | None  # the turns of each attempt; None if outputs are not kept
@@ -69,8 +78,7 @@ class Cache:
     def put(self, entry: Entry) -> None:
         parts, replies, passed = map(jsontext.dumps, (entry.parts, entry.replies, entry.passed))
         row = self._id, parts, replies, entry.checks, passed, entry.at
-        with self._store.transaction() as db:
-            db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?)", row)
+        self._store.write("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def settle(self, checks: str, passed: Record | None) -> None:
         """Record a judge's verdict on an entry whose outputs were not kept."""
@@ -86,5 +94,4 @@ class Cache:
 
     def put_votes(self, slot: str, fingerprint: str, votes: Any) -> None:
         row = self._id, slot, fingerprint, jsontext.dumps(votes), time.time()
-        with self._store.transaction() as db:
-            db.execute("INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?)", row)
+        self._store.write("INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?)", row)

@@ -36,6 +36,14 @@ class History:
                 [row[:1] for row in rows],
             )
 
+    def last_run(self) -> dict[str, str]:
+        """The status of each of its cases."""
+        if not self._store.path.exists():
+            return {}
+        with self._store.transaction(write=False) as db:
+            latest = "SELECT run FROM history ORDER BY at DESC LIMIT 1"
+            return dict(db.execute(f"SELECT case_id, status FROM history WHERE run = ({latest})"))
+
     def of(self, case_id: str) -> list[Visit]:
         """Oldest first."""
         if not self._store.path.exists():

@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from heyllm_core.errors import Refusal
@@ -15,6 +17,7 @@ VERSION = 1
 _WAIT_SECONDS = 30
 _DAYS_KEPT = 180
 _MAX_BYTES = 512 * 1024 * 1024
+_SWEPT = "spend ledger replies votes history mutants journal runs pace".split()
 _TABLES = """
 CREATE TABLE IF NOT EXISTS spend (budget TEXT PRIMARY KEY, tokens INTEGER NOT NULL, at REAL);
 CREATE TABLE IF NOT EXISTS ledger (
@@ -33,6 +36,13 @@ CREATE TABLE IF NOT EXISTS history (
     tokens INTEGER, model TEXT, score REAL, setup TEXT, PRIMARY KEY (case_id, run)
 );
 CREATE TABLE IF NOT EXISTS mutants (key TEXT PRIMARY KEY, red INTEGER, at REAL);
+CREATE TABLE IF NOT EXISTS journal (
+    case_id TEXT, slot TEXT, fingerprint TEXT, value BLOB, at REAL, PRIMARY KEY (case_id, slot)
+);
+CREATE TABLE IF NOT EXISTS runs (
+    lane TEXT, at REAL, since REAL, selection BLOB, PRIMARY KEY (lane, at)
+);
+CREATE TABLE IF NOT EXISTS pace (provider TEXT PRIMARY KEY, at REAL);
 CREATE TABLE IF NOT EXISTS sweeps (at REAL);
 """
 
@@ -44,7 +54,8 @@ class StoreError(Refusal):
 class LocalStore:
     def __init__(self, root: Path) -> None:
         self.path = root / ".heyllm" / "local" / "store.sqlite"
-        self._lock = threading.Lock()
+        self._lock, self._writing = threading.Lock(), threading.Lock()
+        self._unwritten: deque[tuple[str, Sequence[object]]] = deque()
         self._connection: sqlite3.Connection | None = None
 
     @contextlib.contextmanager
@@ -57,9 +68,18 @@ class LocalStore:
                     connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                     yield connection
         except (sqlite3.Error, OSError) as error:
-            name = os.path.relpath(self.path)
             fix = "deleting its folder is safe" if self.path.exists() else "is it writable?"
-            raise StoreError(f"cannot use {name} ({error}); {fix}") from error
+            raise StoreError(f"cannot use {os.path.relpath(self.path)} ({error}); {fix}") from error
+
+    def write(self, statement: str, values: Sequence[object]) -> None:
+        """Committed on return. Threads that write at the same time share one transaction."""
+        self._unwritten.append((statement, values))
+        with self._writing:
+            if self._unwritten:
+                batch = [self._unwritten.popleft() for _ in range(len(self._unwritten))]
+                with self.transaction() as db:
+                    for statement, rows in itertools.groupby(batch, key=lambda pair: pair[0]):
+                        db.executemany(statement, [row for _, row in rows])
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -106,7 +126,7 @@ def _sweep(connection: sqlite3.Connection) -> None:
             connection.execute(f"PRAGMA {name}").fetchone()[0]
             for name in ("page_count", "freelist_count", "page_size")
         )
-        for table in ("spend", "ledger", "replies", "votes", "history", "mutants"):
+        for table in _SWEPT:
             connection.execute(f"DELETE FROM {table} WHERE at < ?", (now - _DAYS_KEPT * 86400,))
             if (pages - free) * size > _MAX_BYTES:
                 connection.execute(

@@ -28,8 +28,7 @@ def setup_of(result: Record, site: Site) -> Record:
     if "rubric" in checks:
         checks["maxDrop"] = grading.max_drop(checks, case.get("settings", {}))
     code = "subject" in roles and anatomy.code_hash(roles["subject"], site.root)
-    folder = (site.root / case["source"]["file"]).parent
-    reducer = anatomy.source_files(checks["dispatch"], folder) if "dispatch" in checks else {}
+    reducer = "dispatch" in checks and anatomy.source_files(checks["dispatch"], site.folder)
     more = {"providers": providers, "reducer": reducer, "code": code and {"provider code": code}}
     masked = secrets.mask({part: value for part, value in more.items() if value})
     return {"id": result["id"], "kind": case["kind"], "inputs": inputs, "checks": checks, **masked}

@@ -1,8 +1,10 @@
 """Writes whole records to stdout, from any thread, with secrets masked."""
 
+import itertools
 import os
 import select
 import threading
+from collections.abc import Iterable
 
 from heyllm_core.stream.records import Record
 from heyllm_core.text import jsontext, secrets
@@ -11,8 +13,9 @@ from heyllm_core.text import jsontext, secrets
 # was masked when it was first written.
 _UNMASKED = frozenset(
     {"type", "id", "name", "tags", "status", "level", "run", "suite", "source", "root", "case"}
-    | {"usage", "durationMs"}
+    | {"usage", "durationMs", "shard", "selection"}
 )
+_BATCH = 64
 
 
 class Writer:
@@ -24,6 +27,12 @@ class Writer:
     def write(self, record: Record) -> None:
         """Write a record made here."""
         self.forward(encode(record))
+
+    def write_all(self, records: Iterable[Record]) -> None:
+        """For records that are all ready, and so need not each be flushed."""
+        lines = map(encode, records)
+        while batch := list(itertools.islice(lines, _BATCH)):
+            self.forward(b"\n".join(batch))
 
     def forward(self, line: bytes) -> None:
         """Pass on a line whose secrets are masked already."""

@@ -24,7 +24,7 @@ _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 def split(spec: Mapping[str, Any]) -> tuple[Spec, Spec]:
     """The inputs and the checks. A turn's checks go to `checks.turns`."""
     flat = {**spec.get("input", {}), **{k: v for k, v in spec.items() if k != "input"}}
-    inputs = {key: flat[key] for key in _INPUTS if key in flat}
+    inputs = {key: flat[key] for key in filter(flat.__contains__, _INPUTS)}
     checks = {k: v for k, v in flat.items() if k not in inputs and k not in _NEITHER}
     for key in inputs.keys() & {"conversation", "turns"}:
         checks["turns"] = [{k: v for k, v in turn.items() if k != "user"} for turn in inputs[key]]

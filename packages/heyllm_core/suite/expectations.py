@@ -12,11 +12,15 @@ from heyllm_core.suite.templates import KeyPath
 _PROSE = ("text", "stdout", "stderr")
 _VALUES = ("json", "status", "exitCode", "latencyMs", "state", "effects")
 _NUMERIC = ("status", "exitCode", "latencyMs")
+_HOLDERS = ("dispatch", "conversation", "turns", "input")
 _FINISHES = ("stop", "length", "refused")
 
 
 def blocks(spec: dict[str, Any]) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
     """Every `expect` block of a case, with its path."""
+    if spec.keys().isdisjoint(_HOLDERS):  # as in most cases
+        yield from [(("expect",), spec["expect"])] if isinstance(spec.get("expect"), dict) else ()
+        return
     holders: list[tuple[KeyPath, Any]] = [((), spec), (("dispatch",), spec.get("dispatch"))]
     for key in ("conversation", "turns"):
         if isinstance(spec.get(key), list):

@@ -1,6 +1,7 @@
 """Where a part of a resolved case was written."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,13 @@ def ref_behind(case: Record, path: KeyPath) -> Ref | None:
     return None
 
 
-def line_with(text: str, file: Path, near: int = 1) -> int | None:
-    """The line of `file` that holds `text`: the first from `near` on, or else the last before."""
+def line_with(file: Path, near: int, *patterns: str) -> int | None:
+    """The line that the first fruitful pattern finds: the next from `near` on, or the only one."""
     try:
         lines = encoding.decode(file.read_bytes(), strict=False).split("\n")
     except (OSError, ValueError):
         return None
-    found = [n for n, line in enumerate(lines, 1) if text.strip() and text.strip() in line]
-    return next((n for n in found if n >= near), found[-1] if found else None)
+    for pattern in patterns:
+        if found := [number for number, line in enumerate(lines, 1) if re.search(pattern, line)]:
+            return next((n for n in found if n >= near), found[0] if len(found) == 1 else None)
+    return None

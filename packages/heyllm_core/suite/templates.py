@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from heyllm_core.text import jsontext
+
 PLACEHOLDER = re.compile(r"\{\{ *([^\W\d][\w.-]*) *\}\}")
 
 KeyPath = tuple[str | int, ...]
@@ -77,12 +79,21 @@ def is_literal(value: Any) -> bool:
     return isinstance(value, dict) and len(value) == 1 and isinstance(value.get("literal"), str)
 
 
+def mentions(value: Any, *needles: bytes) -> bool:
+    """A quick test, to spare a walk through a value that cannot hold what is sought."""
+    return any(map(jsontext.dumps(value).__contains__, needles))
+
+
 def without_literals(value: Any) -> Any:
+    return _unwrapped(value) if mentions(value, b'"literal"') else value
+
+
+def _unwrapped(value: Any) -> Any:
     if is_literal(value):
         return value["literal"]
     if isinstance(value, dict):
-        return {key: without_literals(item) for key, item in value.items()}
-    return [without_literals(item) for item in value] if isinstance(value, list) else value
+        return {key: _unwrapped(item) for key, item in value.items()}
+    return [_unwrapped(item) for item in value] if isinstance(value, list) else value
 
 
 def as_written(value: Any) -> Any:

@@ -14,6 +14,8 @@ _UNPRINTABLE = re.compile(
 
 def printable(text: str) -> str:
     """Text that cannot drive a terminal or break an XML parser."""
+    if text.isascii() and text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda m: m[0].encode("unicode_escape").decode(), text)
 
 

@@ -86,11 +86,13 @@ def add(name: str, value: str) -> None:
 
 def may_be_in(data: bytes) -> bool:
     """A quick test on encoded JSON: False means that `mask` would change nothing."""
-    return any(needle in data for needle in _register.needles)
+    return any(map(data.__contains__, _register.needles))
 
 
 def mask(value: Any) -> Any:
     register = _register
+    if isinstance(value, dict | list) and not may_be_in(jsontext.dumps(value)):
+        return value
 
     def masked(item: Any) -> Any:
         if isinstance(item, str):
@@ -104,6 +106,8 @@ def mask(value: Any) -> Any:
 
 def restore(value: Any, lookup: Callable[[str], str | None]) -> Any:
     """Undo `mask`, taking the values from `lookup`."""
+    if not value or _OPEN.encode() not in jsontext.dumps(value):
+        return value
 
     def original(marker: re.Match[str]) -> str:
         name, form = marker[1], marker[2] or ""
@@ -124,8 +128,6 @@ def restore(value: Any, lookup: Callable[[str], str | None]) -> Any:
         whole, text = _MARKER.fullmatch(item), _MARKER.sub(original, item)
         return int(text) if whole and whole[2] == "number" and text.isdecimal() else text
 
-    if _OPEN.encode() not in jsontext.dumps(value):
-        return value
     return _map(value, restored)
 
 

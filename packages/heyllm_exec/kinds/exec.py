@@ -67,6 +67,7 @@ def _run(spec: dict[str, Any], context: Context) -> Outcome:
         finished = processes.run(command)
     except processes.CannotStart as error:
         raise Unverified(str(error), "command") from error
+    context.left_running = finished.left_running
     stdout, stderr = (
         encoding.decode(out, strict=False) for out in (finished.stdout, finished.stderr)
     )

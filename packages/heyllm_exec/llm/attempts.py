@@ -7,6 +7,7 @@ from typing import Any
 from heyllm_core.errors import Unverified
 from heyllm_core.providers.budget import OutOfBudget
 from heyllm_core.providers.model import Model
+from heyllm_core.providers.resumable import ResumableModel
 from heyllm_core.stream import attempts
 from heyllm_core.stream.records import Failure, Record, Status
 from heyllm_exec import briefs
@@ -19,7 +20,7 @@ from heyllm_exec.reducers.fold import Fold
 from heyllm_exec.replay import Replay
 
 
-@dataclass(frozen=True)
+@dataclass
 class Subject:
     spec: dict[str, Any]
     context: Context
@@ -36,10 +37,14 @@ class Subject:
         usable: list[list[Record]] = []
         while len(made) < repeat and not (made and made[-1].get("outOfBudget")):
             turns = stored[len(made)] if stored else []
+            resumable = None if stored else self._resumable(len(made), replay)
+            calls = self.context.meter.usage.calls
             try:
-                made.append(
-                    self._attempt(turns).as_attempt() | ({"cached": True} if stored else {})
-                )
+                attempt = self._attempt(turns, resumable or self.model).as_attempt()
+                was_asked = self.context.meter.usage.calls > calls
+                made.append(attempt | ({"cached": True} if turns and not was_asked else {}))
+                if resumable and attempt["status"] == Status.UNVERIFIED:
+                    resumable.discard()
             except Unverified as error:
                 flag = {"outOfBudget": True} if isinstance(error, OutOfBudget) else {}
                 flag |= {"raised": True} if getattr(error, "raised", False) else {}
@@ -49,19 +54,33 @@ class Subject:
         if status == Status.PASS and (note := attempts.unchecked_note(made)):
             self.context.notice(note)
         outcome = Outcome(
-            status, [Failure(**failure) for failure in failures], made, cached=bool(stored)
+            status,
+            [Failure(**failure) for failure in failures],
+            made,
+            cached=bool(stored) or all(a.get("cached") for a in made),
         )
         # Whatever was asked replaces what was cached, even if no usable reply came of it.
         if not stored and not made[0].get("outOfBudget"):
             replay.store(outcome, usable)
         return outcome
 
-    def _attempt(self, turns: list[Record]) -> Outcome:
+    def _resumable(self, attempt: int, replay: Replay) -> ResumableModel | None:
+        """For a case that may take more than one call."""
+        context, spec = self.context, self.spec
+        is_long = spec.get("repeat", 1) > 1 or "conversation" in spec or "tools" in spec
+        if not is_long or context.session.options.probe:
+            return None
+        if not context.policy.keeps_outputs:
+            context.journal.forget()
+            return None
+        return ResumableModel(self.model, context.journal, f"attempt {attempt}", replay.parts)
+
+    def _attempt(self, turns: list[Record], model: Model | ResumableModel) -> Outcome:
         """Check `turns`, first filling them from the model if there are none."""
         spec, context = self.spec, self.context
         # The reducer starts first, so that one which cannot start costs no call.
         with Fold(spec["dispatch"], context) if "dispatch" in spec else nullcontext() as fold:
-            turns += [] if turns else list(dialogue.drive(spec, self.model, context.meter))
+            turns += [] if turns else list(dialogue.drive(spec, model, context.meter))
             findings = checks.check_attempt(spec, turns, graded=self.graded)
             observed = checks.summarize(turns) | ({"turns": turns} if len(turns) > 1 else {})
             if fold:

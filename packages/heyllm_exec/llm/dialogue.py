@@ -1,11 +1,11 @@
 """Drives one attempt: each user turn, with its tool round trips. It checks nothing."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
+from heyllm_core.providers.resumable import ResumableModel
 from heyllm_core.providers.types import Finish, Message, Reply, Request, ToolResults, Turn
 from heyllm_core.stream.records import Record
 from heyllm_core.suite.llm_inputs import MAX_ROUNDS
@@ -15,12 +15,12 @@ OUT_OF_ROUNDS = "the model was still calling tools"
 _UNANSWERED = {"error": "no result is available"}
 
 
-def drive(spec: dict[str, Any], model: Model, meter: Meter) -> Iterator[Record]:
+def drive(spec: dict[str, Any], model: Model | ResumableModel, meter: Meter) -> Iterator[Record]:
     """Yield what each turn came to."""
     params = spec.get("params", {})
     history: list[Turn] = []
     request = Request(
-        turns=history,
+        turns=history,  # which grows between calls
         system=spec.get("system") or None,
         tools=spec.get("tools", ()),
         temperature=params.get("temperature"),
@@ -33,7 +33,7 @@ def drive(spec: dict[str, Any], model: Model, meter: Meter) -> Iterator[Record]:
         replies: list[Reply] = []
         stalled = None
         while not replies or (_awaits_results(spec, replies[-1]) and not stalled):
-            reply = model.ask(replace(request, turns=tuple(history)), meter)
+            reply = model.ask(request, meter)
             replies.append(reply)
             history.append(reply)
             if _awaits_results(spec, reply):

@@ -1,5 +1,6 @@
 """Splits the difference between two versions of a case into edits, and builds any mix of them."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +13,7 @@ from heyllm_core.stream.records import Record
 from heyllm_core.suite import anatomy, origins
 from heyllm_core.suite.templates import KeyPath, dotted
 from heyllm_core.text.jsontext import as_text, digest
-from heyllm_triage.bisect.lines import LineDiff
+from heyllm_triage.bisect.lines import LineDiff, aligned
 
 Build = Callable[[Collection[int]], Any]  # from the numbers of the edits that apply
 _OPENINGS = ("prompt", "messages", "conversation", "output", "transcript", "question")
@@ -41,10 +42,27 @@ class Edit:
             return {}
         if ref and self.line and not ref.target.endswith(".json"):
             return {"file": ref.target, "line": self.line}
+        if not ref and (row := site.case.get("row")):
+            cells = "\n".join(map(as_text, row["vars"].values()))
+            if any(line.strip() and line in cells for line in self.added):
+                return {"file": row["file"], "line": row["line"]}
         file = ref.target if ref else source["file"]
-        sought = max(self.added, key=len, default="") if self.line else str(self.path[-1])
-        line = origins.line_with(sought, site.root / file, 1 if ref else source["line"])
+        line = origins.line_with(site.root / file, 1 if ref else source["line"], *self._spellings())
         return {"file": file, "line": line} if line else {"file": file}
+
+    def _spellings(self) -> list[str]:
+        """How YAML or JSON may have it. A wrong line is worse than none."""
+        key = rf"""\b{re.escape(str(self.path[-1]))}["']?"""
+        if not self.added:
+            return []
+        if not self.line:
+            return [
+                rf"""\bname["']?: *["']?{key} *([,}}]|$)"""
+                if self.path[0] == "tools"
+                else f"{key}:"
+            ]
+        text = re.escape(max(self.added, key=len).strip())
+        return [rf"""^\s*{text}\s*$|{key}: *["']?(.*\\n)?{text}"""] if text else []
 
 
 class Versions:
@@ -79,6 +97,8 @@ class Versions:
             return self._tools(*named)
         if path in _BY_KEY:
             return self._mapping(path, {} if old is MISSING else old, {} if new is MISSING else new)
+        if path == ("messages",):
+            return self._messages(old, new)
         if is_text and isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
             items = [self._split((*path, n), old[n], new[n]) for n in range(len(old))]
             return lambda applied: [item(applied) for item in items]
@@ -123,6 +143,18 @@ class Versions:
 
         return build
 
+    def _messages(self, old: list[Record], new: list[Record]) -> Build:
+        parts, sides = [], (iter(old), iter(new))
+        position = 0
+        for pair in aligned(*([as_text(message) for message in side] for side in (old, new))):
+            before, after = (
+                MISSING if t is None else next(s) for t, s in zip(pair, sides, strict=True)
+            )
+            split = self._whole if MISSING in (before, after) else self._split
+            parts.append(split(("messages", position), before, after))
+            position += after is not MISSING
+        return lambda applied: [m for part in parts if (m := part(applied)) is not MISSING]
+
     def _tools(self, old: Record, new: Record) -> Build:
         declared = self._mapping(("tools",), old, new)
         is_reordered = [name for name in old if name in new] != [n for n in new if n in old]
@@ -141,8 +173,10 @@ class Versions:
         for group in groups.values():
             steps = [diff.steps[n] for n in group]
             steps = [step for step in steps if not step.is_blank] or steps
-            removed = tuple(step.old for step in steps if step.old is not None)
-            added = tuple(step.new for step in steps if step.new is not None)
+            unshown = (None,) if steps[0].is_blank else (None, "")
+            removed = tuple(str(step.old) for step in steps if step.old not in unshown)
+            added = tuple(str(step.new) for step in steps if step.new not in unshown)
             line = next((step for step in steps if step.new is not None), steps[0]).line
+            line = min(line, new.rstrip("\n").count("\n") + 1)
             self.edits.append(Edit(path, removed, added, line))
         return lambda applied: diff.text_with({n for e in applied for n in groups.get(e, ())})

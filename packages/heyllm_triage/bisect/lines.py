@@ -23,7 +23,7 @@ class LineDiff:
     def __init__(self, old: str, new: str) -> None:
         self.steps: list[Step] = []
         line = 1
-        for before, after in _aligned(*(text.split("\n") if text else [] for text in (old, new))):
+        for before, after in aligned(*(text.split("\n") if text else [] for text in (old, new))):
             self.steps.append(Step(before, after, line))
             line += after is not None
 
@@ -55,7 +55,7 @@ class LineDiff:
 Pair = tuple[str | None, str | None]
 
 
-def _aligned(old: list[str], new: list[str]) -> Iterator[Pair]:
+def aligned(old: list[str], new: list[str]) -> Iterator[Pair]:
     # Blank lines are junk, or they would tie unrelated paragraphs together.
     matcher = SequenceMatcher(lambda line: not line, old, new, autojunk=False)
     for tag, start, end, new_start, new_end in matcher.get_opcodes():

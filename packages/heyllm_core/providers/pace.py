@@ -1,0 +1,40 @@
+"""Holds a provider to `requestsPerMinute`, across all the tools and runs of a project."""
+
+import contextlib
+import threading
+import time
+from pathlib import Path
+
+from heyllm_core.store.local import StoreError, store_at
+
+
+class Pace:
+    def __init__(self, provider: str, per_minute: float, root: Path) -> None:
+        self._provider = provider
+        self._gap = 60 / per_minute
+        self._store = store_at(root)
+        self._turn = threading.Lock()
+        self._last = 0.0  # enough for this process, if the store cannot be used
+
+    def wait(self) -> None:
+        with self._turn:
+            while (left := self._claim()) > 0:
+                time.sleep(left)
+
+    def _claim(self) -> float:
+        """The time still to wait. With none, the turn is ours."""
+        with contextlib.suppress(StoreError), self._store.transaction() as db:
+            row = db.execute("SELECT at FROM pace WHERE provider = ?", (self._provider,)).fetchone()
+            if (left := self._left(row[0] if row else 0)) <= 0:
+                db.execute(
+                    "INSERT OR REPLACE INTO pace VALUES (?, ?)", (self._provider, self._last)
+                )
+            return left
+        return self._left(self._last)
+
+    def _left(self, last: float) -> float:
+        now = time.time()
+        if last <= now < last + self._gap:  # a clock that was set back must not stall the run
+            return last + self._gap - now
+        self._last = now
+        return 0

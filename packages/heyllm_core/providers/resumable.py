@@ -1,0 +1,49 @@
+"""A model whose replies go through the journal, for work that takes several calls."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from heyllm_core.providers.budget import Meter
+from heyllm_core.providers.model import Model
+from heyllm_core.providers.types import Finish, Reply, Request, ToolCall
+from heyllm_core.store.journal import Journal
+from heyllm_core.text import jsontext, secrets
+
+
+class ResumableModel:
+    def __init__(self, model: Model, journal: Journal, name: str, fingerprint: Any) -> None:
+        """`name` is that of the attempt or ballot, and `fingerprint` covers all that it sends."""
+        self.settings: Mapping[str, Any] = model.settings
+        self._model = model
+        self._journal = journal
+        self._name = name
+        self._fingerprint = jsontext.digest(fingerprint)[:20]
+        self._calls = 0
+        self._is_replaying = True  # once a reply is new, the stored ones after it no longer follow
+
+    def ask(self, request: Request, meter: Meter) -> Reply:
+        slot = f"{self._name}#{self._calls}"
+        stored = self._is_replaying and self._journal.get(slot, self._fingerprint)
+        if stored:
+            reply = _reply_of(secrets.restore(stored, self._model.environment.get))
+        else:
+            self._is_replaying = False
+            reply = self._model.ask(request, meter)
+            masked = jsontext.dumps(secrets.mask(_record_of(reply)))
+            self._journal.put(slot, self._fingerprint, masked)
+        self._calls += 1
+        return reply
+
+    def discard(self) -> None:
+        """For replies that came to nothing, and must be asked afresh."""
+        self._journal.forget(f"{self._name}#")
+
+
+def _record_of(reply: Reply) -> dict[str, Any]:
+    return vars(reply) | {"calls": [dataclasses.asdict(call) for call in reply.calls]}
+
+
+def _reply_of(stored: dict[str, Any]) -> Reply:
+    calls = [ToolCall(**call) for call in stored["calls"]]
+    return dataclasses.replace(Reply(**stored), calls=calls, finish=Finish(stored["finish"]))

@@ -1,0 +1,128 @@
+"""Decides when a call to one provider may start. All threads of a process share it.
+
+a 429                    all wait, and from then on only as many calls run as were admitted
+a calm stretch           one more may run; an attempt that is refused makes the next wait longer
+one fault, over and over calls go one at a time; if those meet it too, none is made for a while
+"""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from heyllm_core.providers.types import ProviderError
+
+LONGEST_WAIT = 120.0
+_SHORT_PAUSE = 0.05
+_SUSPICIOUS = {True: 5, False: 2}  # faults in a row, by whether a retry might mend them
+_SCOUTS, _SCOUTS_IF_ONCE_ALIVE = 2, 5
+_DEAD_SECONDS = 30.0
+
+
+def backoff(tries: int) -> float:
+    return float(min(8.0, 0.5 * 2 ** min(tries - 1, 4)))
+
+
+@dataclass
+class _Streak:
+    """Faults of one kind, with no answer between them."""
+
+    error: ProviderError
+    length: int = 0
+    scouts: int = 0
+    dead_until: float = 0.0
+
+    @property
+    def is_suspicious(self) -> bool:
+        return self.length >= _SUSPICIOUS[self.error.retry]
+
+
+class Throttle:
+    def __init__(self, *, is_patient: bool) -> None:
+        """`is_patient` is false under `retries: 0`, which asks for no waiting on a fault."""
+        self._is_patient = is_patient
+        self._changed = threading.Condition(threading.Lock())
+        self._active = 0
+        self._limit = math.inf
+        self._paused_until = self._grows_at = 0.0
+        self._calm = 0.25  # seconds between a 429 and the next rise
+        self._has_grown = self._was_alive = False
+        self._answers = 0  # since the limit last moved
+        self._streak: _Streak | None = None
+
+    @contextlib.contextmanager
+    def slot(self) -> Iterator[None]:
+        """Raises ProviderError in place of a call that is sure to fail."""
+        is_scout, fault = self._enter(), None
+        try:
+            yield
+        except ProviderError as error:
+            fault = error
+            raise
+        except BaseException:  # such as the budget, which says nothing of the provider
+            fault = ProviderError("")
+            raise
+        finally:
+            with self._changed:
+                self._active -= 1
+                if fault is None:
+                    self._answered()
+                else:
+                    self._faulted(fault, is_scout)
+                self._changed.notify(2)
+
+    def _enter(self) -> bool:
+        with self._changed:
+            try:
+                while True:
+                    streak, now = self._streak, time.monotonic()
+                    if streak and now < streak.dead_until:
+                        message = f"{streak.error.said} (not asked, since every call ends so)"
+                        raise ProviderError(message, status=streak.error.status)
+                    is_scout = bool(streak and streak.is_suspicious)
+                    if now < self._paused_until:
+                        self._changed.wait(self._paused_until - now)
+                    elif self._active >= (1 if is_scout else self._limit):
+                        self._changed.wait()
+                    else:
+                        self._active += 1
+                        return is_scout
+            finally:
+                if self._active < self._limit:
+                    self._changed.notify()
+
+    def _answered(self) -> None:
+        self._streak, self._was_alive = None, True
+        self._answers += 1
+        if self._answers >= 2 * self._limit and time.monotonic() >= self._grows_at:
+            self._calm = max(0.25, self._calm / 2) if self._has_grown else self._calm
+            self._limit, self._answers = self._limit + max(1, self._limit // 4), 0
+            self._has_grown = True
+
+    def _faulted(self, error: ProviderError, is_scout: bool) -> None:
+        if error.status == 429 and error.retry and (error.delay or 0) <= LONGEST_WAIT:
+            error.was_crowded = self._active > 0 or (self._was_alive and not is_scout)
+            self._slow_down(_SHORT_PAUSE if error.delay is None else error.delay)
+        if not error.may_be_general:
+            return
+        if self._streak is None or self._streak.error.kind != error.kind:
+            self._streak = _Streak(error)
+        streak, waits = self._streak, error.retry and self._is_patient
+        streak.length += 1
+        streak.scouts += is_scout
+        if streak.scouts >= (_SCOUTS_IF_ONCE_ALIVE if waits and self._was_alive else _SCOUTS):
+            streak.dead_until = time.monotonic() + _DEAD_SECONDS
+            self._changed.notify_all()
+        elif streak.is_suspicious and waits and error.delay is None:
+            self._pause(backoff(streak.scouts + 1))
+
+    def _slow_down(self, pause: float) -> None:
+        self._pause(pause if self._is_patient else 0)
+        self._limit, self._answers = max(1, min(self._limit, self._active)), 0
+        self._calm = min(60.0, self._calm * 2) if self._has_grown else self._calm
+        self._grows_at, self._has_grown = self._paused_until + max(self._calm, 4 * pause), False
+
+    def _pause(self, seconds: float) -> None:
+        self._paused_until = max(self._paused_until, time.monotonic() + seconds)

@@ -1,0 +1,75 @@
+"""`--resume` for the cases that ask no model: their whole result is kept, and given again.
+
+Static and dispatch cases cost nothing and read files, so they always run. So does a case whose
+saved values an unfinished case needs, since a token may have expired.
+"""
+
+import contextlib
+from collections.abc import Sequence
+
+from heyllm_core.errors import CaseError
+from heyllm_core.providers.types import Usage
+from heyllm_core.stream import writer
+from heyllm_core.stream.records import Record, Status
+from heyllm_core.suite import anatomy
+from heyllm_core.suite.templates import ref_at, strings
+from heyllm_core.text import jsontext
+from heyllm_exec.context import Context
+from heyllm_exec.refs import read_file
+
+_KINDS = ("exec", "http", "scenario", "conversation", "chain")
+_SLOT = "result"
+
+
+def applies_to(case: Record) -> bool:
+    return case["kind"] in _KINDS and "fingerprint" not in case["spec"]  # which the cache serves
+
+
+def keep(context: Context, result: Record) -> None:
+    """A command that left a server running must run again, for the layers that use it."""
+    if result["status"] == Status.UNVERIFIED or context.left_running:
+        context.journal.forget(_SLOT)
+        return
+    if not context.policy.keeps_outputs:
+        if result["status"] != Status.PASS:
+            context.journal.forget(_SLOT)
+            return
+        result = result | {"attempts": []}
+    if fingerprint := _fingerprint(context):
+        kept = {key: value for key, value in result.items() if key != "case"}
+        context.journal.put(_SLOT, fingerprint, writer.encode(kept))
+
+
+def finished(contexts: Sequence[Context]) -> dict[str, Record]:
+    """The results that stand, by id, of these cases of one layer."""
+    results: dict[str, Record] = {}
+    changed: set[str] = set()
+    for context in contexts:
+        case, fingerprint = context.case, _fingerprint(context)
+        stored = fingerprint and context.journal.get(_SLOT, fingerprint)
+        if stored and changed.isdisjoint(case.get("needs", {}).values()):
+            own = {"tags": case.get("tags", []), "case": case}
+            results[case["id"]] = stored | own | {"cached": True, "usage": Usage().record()}
+        else:
+            changed.add(case["id"])
+    for context in reversed(contexts):
+        if context.case["id"] not in results:
+            for saver in context.case.get("needs", {}).values():
+                results.pop(saver, None)
+    return results
+
+
+def _fingerprint(context: Context) -> str | None:
+    """None if only running a command could tell whether the case has changed."""
+    case, app = context.case, context.case["layer"].get("app")
+    refs = [
+        ref for path, text in strings(case["spec"]) if (ref := ref_at(path, text, case["kind"]))
+    ]
+    if any(ref.scheme == "exec" for ref in refs):
+        return None
+    with contextlib.suppress(CaseError):
+        files = [read_file(context.folder / ref.target).decode("latin-1") for ref in refs]
+        code = app and anatomy.code_hash({"kind": "python"}, context.root)
+        given = case.get("row", {}).get("vars"), context.site.variables
+        return jsontext.digest([case["spec"], files, given, app, code])
+    return None

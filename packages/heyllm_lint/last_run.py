@@ -1,0 +1,42 @@
+"""What `--failed` and `--resume` select, from the local store."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from heyllm_core.errors import Refusal
+from heyllm_core.store import runs
+from heyllm_core.store.history import History
+from heyllm_core.store.local import store_at
+from heyllm_core.stream.records import RED, Record, Status
+from heyllm_core.text.display import count
+from heyllm_lint.model import Suite
+from heyllm_lint.selection import Selection
+
+
+def failed(selection: Selection, suites: list[Suite]) -> Selection:
+    """Its reds, with the cases whose saved values they need."""
+    statuses: dict[str, str] = {}
+    for root in _roots(suites):
+        statuses |= History(store_at(root)).last_run()
+    wanted = {case for case, status in statuses.items() if status in RED}
+    cases = [case for suite in suites for case in suite.cases]
+    for case in (case for case in reversed(cases) if case.id in wanted):
+        wanted.update(case.needs.values())
+    if not (ids := [case.id for case in cases if case.id in wanted]):
+        why = "the last run had no red case" if statuses else "no run is on record here"
+        if unverified := list(statuses.values()).count(Status.UNVERIFIED):
+            why += f"; for its {count(unverified, 'unverified case')}, use --resume"
+        raise Refusal(f"--failed selects nothing: {why}")
+    return replace(selection, among=ids)
+
+
+def resumed(selection: Selection, suites: list[Suite], shard: Record | None) -> Selection | None:
+    """The selection of the last run, unless flags give another; None if there was no run."""
+    found = (runs.last(root, runs.lane_of(shard)) for root in _roots(suites))
+    if (run := next(filter(None, found), None)) is None:
+        return None
+    return selection if selection.record() else selection.like(run.selection)
+
+
+def _roots(suites: list[Suite]) -> list[Path]:
+    return list(dict.fromkeys(suite.root for suite in suites))

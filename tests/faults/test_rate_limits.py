@@ -1,0 +1,151 @@
+"""Providers that are crowded, dead or forbidden, and answers that are odd as HTTP."""
+
+import contextlib
+import gzip
+import itertools
+import socket
+import threading
+import time
+
+import pytest
+
+from harness.judges import by_word
+from harness.project import layer
+from harness.servers import Response, chat, echo
+from heyllm_core.errors import Unverified
+from heyllm_core.runtime import direct, transport
+
+
+def suite(project, server, cases, concurrency=8, **provider):
+    asks = {f"c{n}": {"prompt": f"p{n}", "expect": {"text": f"p{n}"}} for n in range(cases)}
+    settings = {key: value for key, value in server.provider().items() if key != "retries"}
+    llm = layer("llm", asks, provider="p", concurrency=concurrency)
+    project.suite(llm, providers={"p": settings | provider})
+
+
+class Narrow:
+    """Admits `seats` calls at once, and answers the rest with 429."""
+
+    def __init__(self, seats, headers):
+        self.seats, self.headers, self.lock = seats, headers, threading.Lock()
+        self.inside = self.most = self.refused = 0
+
+    def __call__(self, request):
+        with self.lock:
+            if self.inside >= self.seats:
+                self.refused += 1
+                return Response({"error": {"message": "slow down"}}, 429, self.headers)
+            self.inside += 1
+            self.most = max(self.most, self.inside)
+        time.sleep(0.03)
+        with self.lock:
+            self.inside -= 1
+        return echo(request)
+
+
+@pytest.mark.parametrize("headers", [{}, {"retry-after": "0.3"}])
+def test_a_server_that_admits_4_completes_a_suite_that_asks_for_32(project, serve, headers):
+    narrow = Narrow(4, headers)
+    suite(project, serve(narrow), 100, concurrency=32)
+    assert list(project.run().statuses.values()) == ["pass"] * 100
+    assert 0 < narrow.refused < 60
+
+
+def test_concurrency_recovers(project, serve):
+    narrow = Narrow(1, {})
+
+    def widening(request):
+        narrow.seats = 1 if len(server.requests) < 20 else 99
+        return narrow(request)
+
+    server = serve(widening)
+    suite(project, server, 150)
+    assert (project.run().headline, narrow.refused > 0, narrow.most >= 4) == ("PASS", True, True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (Response({"error": {"message": "bad key"}}, 401), "bad key"),
+        (Response({"error": {"type": "insufficient_quota"}}, 429), "quota is exhausted"),
+        (Response("down", 503), "HTTP 503"),
+        (Response("busy", 429), "HTTP 429"),
+    ],
+)
+def test_a_dead_provider_is_found_out_in_a_few_calls(project, serve, answer, said):
+    server = serve(lambda _: answer)
+    suite(project, server, 100)
+    ran = project.run()
+    assert list(ran.statuses.values()) == ["unverified"] * 100
+    assert len(server.requests) <= 20
+    assert said in ran.says("c99") and "not asked" in ran.says("c99")
+
+
+def test_faults_of_single_cases_do_not_stop_the_others(project, serve):
+    server = serve(lambda r: Response("no", 400) if len(server.requests) <= 20 else echo(r))
+    suite(project, server, 25, concurrency=1)
+    assert list(project.run().statuses.values()).count("pass") == 5
+
+
+def test_requests_per_minute_holds_for_subject_and_judge_together(project, serve):
+    server = serve(lambda r: by_word(r) if "[RUBRIC]" in r.text else chat("sorry"))
+    cases = {f"c{n}": {"prompt": "x", "expect": {"satisfies": "is sorry"}} for n in range(8)}
+    providers = {"p": server.provider(requestsPerMinute=600)}
+    project.suite(layer("llm", cases, provider="p", judge="p"), providers=providers)
+    started = time.monotonic()
+    assert (project.run().headline, len(server.requests)) == ("PASS", 16)
+    assert time.monotonic() - started >= 15 * 0.1
+
+
+@contextlib.contextmanager
+def speaking(chunks):
+    """A server that answers one request with these bytes."""
+
+    def answer():
+        with listener.accept()[0] as connection, contextlib.suppress(OSError):
+            connection.recv(1 << 16)
+            for chunk in chunks:
+                connection.sendall(chunk)
+                time.sleep(0.01)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        yield lambda timeout=20: direct.send(transport.Call("POST", url, {}, b"{}", timeout))
+
+
+OK, CHUNKED = b"HTTP/1.1 200 OK\r\n", b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
+
+
+@pytest.mark.parametrize(
+    "chunks",
+    [
+        [OK, b"Content-Length: 3\r", b"\n\r\n\xc3", b"\xa9!"],
+        [CHUNKED, b"2\r\n\xc3\xa9\r\n1\r\n!\r\n0\r\n\r\n"],
+        [b"HTTP/1.0 200 OK\r\n\r\n", "é!".encode()],
+        [b"HTTP/1.1 100 Continue\r\n\r\n", OK, b"content-length: 3\r\n\r\n\xc3\xa9!junk"],
+        [OK, b"content-encoding: gzip\r\n\r\n", gzip.compress("é!".encode())],
+        [OK, b"content-type: text/plain; charset=latin-1\r\n\r\n\xe9!"],
+    ],
+)
+def test_every_framing_gives_the_same_answer(chunks):
+    with speaking(chunks) as send:
+        answer = send()
+    assert (answer.status, answer.text) == (200, "é!")
+
+
+@pytest.mark.parametrize(
+    ("chunks", "timeout", "said"),
+    [
+        ([], 20, "without an answer"),
+        ([OK, b"content-length: 9\r\n\r\n{}"], 20, "before its answer was complete"),
+        ([CHUNKED, b"2\r\n{}\r\n"], 20, "before its answer was complete"),
+        ([b"SSH-2.0\r\n"], 20, "not HTTP"),
+        (itertools.chain([OK, b"\r\n"], itertools.repeat(b" ")), 0.2, "timed out"),
+        (itertools.chain([OK, b"\r\n"], itertools.repeat(b" " * (1 << 24))), 20, "larger than"),
+        ([OK, b"content-encoding: gzip\r\n\r\n", gzip.compress(bytes(65 << 20), 1)], 20, "larger"),
+    ],
+)
+def test_a_cut_or_endless_answer_is_never_taken_for_a_whole_one(chunks, timeout, said):
+    with speaking(chunks) as send, pytest.raises(Unverified, match=said):
+        send(timeout)
