@@ -30,6 +30,10 @@ demo:
 live:
     scripts/live
 
+# Time whole runs, beside any peers in $PEERS
+bench *work:
+    scripts/bench "$@"
+
 # Measure how often triage is right
 bench-triage:
     scripts/venv

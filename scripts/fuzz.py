@@ -35,60 +35,7 @@ RUBRIC = [
 (BALLOT,) = ballots_of(
     {"response": "I am sorry.", "exchange": [], "graded": True}, {"rubric": RUBRIC}
 )
-CASE = {
-    "id": "l/a",
-    "name": "a",
-    "source": {"file": "f", "line": 1},
-    "layer": {"name": "l", "position": 0, "gate": True},
-    "row": {"file": "d", "line": 2, "vars": {"q": 1}},
-    "variant": {"of": "l/a", "provider": "p", "among": ["p", "q"]},
-    "description": "d",
-    "spec": {"rubric": RUBRIC, "metrics": ["correctness"]},
-    "settings": {"gates": {"minPassRate": 1}},
-}
-JUDGMENT = {"name": "r", "reasoning": "", "items": [{"id": "a", "question": "?", "votes": [1, 2]}]}
-EVIDENCE = {
-    "changes": {"system": ["+a"]},
-    "servedModel": {"was": "a", "now": "b"},
-    "record": {"passes": 1, "attempts": 1},
-    "current": {"passes": 0, "probes": 1},
-    "repeat": 2,
-    "passRate": 1,
-}
-USAGE = {"inputTokens": 1, "outputTokens": 1, "calls": 1, "unmetered": 0}
-RECORDS = [
-    {"type": "start", "protocol": 1, "run": "r", "layers": [CASE["layer"]]},
-    {
-        "type": "result",
-        "id": "l/a",
-        "status": "fail",
-        "score": 1,
-        "metrics": {"a": 0.5},
-        "case": CASE,
-        "failures": [{"path": "p", "message": "m", "expected": "e", "actual": "a", "detail": "d"}],
-        "attempts": [{"status": "fail", "text": "t", "latencyMs": 1, "judgments": [JUDGMENT]}],
-        "usage": USAGE,
-        "subjectUsage": USAGE,
-        "triage": {
-            "verdict": "flaky",
-            "confidence": "",
-            "reason": "",
-            "evidence": EVIDENCE,
-            "usage": USAGE,
-        },
-    },
-    {
-        "type": "mutant",
-        "source": "s",
-        "lines": [1, 1],
-        "text": "t",
-        "status": "survived",
-        "prompt": "p",
-        "usage": USAGE,
-    },
-    {"type": "notice", "level": "info", "message": "m", "id": "l/a"},
-    {"type": "end", "run": "r", "results": 1},
-]
+SAMPLE = (REPOSITORY / "tests/report/every_field.jsonl").read_text()
 ODD_VALUES = [None, True, -1, 1.5, 10**400, "", "\ud800", [], [None], {}, {"a": None}]
 
 
@@ -99,7 +46,7 @@ def load_yaml(data: bytes) -> None:
 
 def read_stream(data: bytes) -> None:
     """Bytes as they come; and a sound stream in which they choose one value to spoil."""
-    records = holder = json.loads(json.dumps(RECORDS))
+    records = holder = [json.loads(line) for line in SAMPLE.splitlines()]
     for depth, byte in enumerate(data[1:9]):
         key = list(holder if isinstance(holder, dict) else range(len(holder)))[byte % len(holder)]
         if not isinstance(holder[key], dict | list) or not holder[key] or depth == data[0] // 32:
@@ -138,7 +85,7 @@ def read_judge_reply(data: bytes) -> None:
 
 TARGETS = {
     "yaml": (load_yaml, [path.read_text() for path in REPOSITORY.glob("docs/**/*.yaml")]),
-    "stream": (read_stream, ["\n".join(map(json.dumps, RECORDS))]),
+    "stream": (read_stream, [SAMPLE]),
     "dataset": (
         read_dataset,
         [

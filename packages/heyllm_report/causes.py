@@ -68,7 +68,7 @@ def next_step(triage: Record) -> str:
     advice, evidence = _NEXT.get(triage["verdict"], ""), triage["evidence"]
     if "repeat" not in evidence:
         return advice
-    setting = f"repeat: {evidence['repeat']}, passRate: {evidence['passRate']}"
+    setting = f"repeat: {evidence['repeat']}, passRate: {evidence.get('passRate')}"
     return f"{advice}, or accept it with {setting}"
 
 

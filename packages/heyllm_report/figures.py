@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from heyllm_core import statistics
 from heyllm_core.stream.records import RED, Record, Status
 from heyllm_core.suite.grading import metric_names
-from heyllm_core.text.jsontext import is_number
 
 PASS_RATE = "pass_rate"
 
@@ -38,7 +37,7 @@ class Figures:
         status = result["status"]
         if status == Status.SKIPPED:
             return
-        scored = {name: v for name, v in result.get("metrics", {}).items() if is_number(v)}
+        scored = {name: v for name, v in result.get("metrics", {}).items() if 0 <= v <= 1}
         scored.pop(PASS_RATE, None)
         if status in (Status.PASS, *RED):
             scored[PASS_RATE] = float(status == Status.PASS)

@@ -7,6 +7,8 @@ from heyllm_core.stream.audit import Audit
 from heyllm_core.stream.records import Record
 from heyllm_core.text.display import some
 
+_MOST_SHARDS = 99_999
+
 
 def check(audit: Audit, own: Record | None) -> None:
     """Adds what is wrong to the audit. `own` is `--shard`."""
@@ -24,7 +26,8 @@ def check(audit: Audit, own: Record | None) -> None:
         assert isinstance(count, int)
         if doubled := [f"{index}/{count}" for index, times in seen.items() if times > 1]:
             audit.faults.append(f"shard {some(doubled)} came more than once")
-        if missing := [f"{index}/{count}" for index in range(1, count + 1) if index not in seen]:
+        indexes = range(1, min(count, _MOST_SHARDS) + 1)
+        if missing := [f"{index}/{count}" for index in indexes if index not in seen]:
             gaps = audit.losses if len(splits) == 1 else audit.faults
             gaps.append(f"shard {some(missing)} is missing{''.join(_mixture(splits))}")
 

@@ -200,3 +200,11 @@ def test_any_pattern_compiles_or_is_called_bad(source):
         assert patterns.compile_pattern(source).shown == f"/{source}/"
     except patterns.BadPattern as error:
         assert str(error)
+
+
+def test_a_pattern_in_a_schema_has_the_time_limit_too(monkeypatch):
+    monkeypatch.setattr("heyllm_core.matchers.patterns.TIME_LIMIT", 0.01)
+    schema = {"properties": {"a": {"pattern": "^(a|aa)+$"}}}
+    assert [f.path for f in match({"$schema": schema}, {"a": "b"}, "json")] == ["json.a"]
+    with pytest.raises(Unverified, match="ran past"):
+        match({"$schema": schema}, {"a": "a" * 99 + "b"}, "json")

@@ -16,8 +16,9 @@ def _lines(record: Record, most_rows: int | None) -> Iterator[str]:
     scored = f"{record['n']:,} of {count(record['rows'], 'row')} scored"
     yield f"Calibration on {record['file']}{judge}: {scored}"
     for name, label in (("agreement", "agreement"), ("kappa", "Cohen's kappa")):
-        if record.get(name) is not None:
-            low, high = record[f"{name}Interval"]
+        interval = record.get(f"{name}Interval") or []
+        if record.get(name) is not None and len(interval) == 2:
+            low, high = interval
             yield f"  {label:<13}  {record[name]:.3f}  (95% interval {low:.3f} to {high:.3f})"
     if confusion := record["confusion"]:
         first = max(len("human \\ judge"), *map(len, confusion))
@@ -30,7 +31,7 @@ def _lines(record: Record, most_rows: int | None) -> Iterator[str]:
     rows = [*record["unscored"], *record["disagreements"]]
     for row in rows[:most_rows]:
         name = f" (id {show(row['id'], 40)})" if "id" in row else ""
-        what = row.get("error") or f"human {row['human']}, judge {row['judge']}"
+        what = row.get("error") or f"human {row.get('human')}, judge {row.get('judge')}"
         why = f": {show(row['reasoning'], 200)}" if row.get("reasoning") else ""
         yield f"  line {row['line']}{name}: {what}{why}"
     if most_rows is not None and len(rows) > most_rows:

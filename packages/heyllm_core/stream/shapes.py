@@ -1,19 +1,29 @@
 """The fields that the tools rely on, checked by hand because jsonschema is too slow for each line.
 
-A mapping is an object's fields, "?" marks an optional one, and a list is an array's items.
+A mapping is an object's fields, "?" marks an optional one, and "*" stands for every key. A list is
+an array's items, and a tuple is a choice.
 """
 
 import functools
 from collections.abc import Callable
+from types import NoneType
 from typing import Any
 
 from heyllm_core.stream.records import Record, Status
+from heyllm_core.text.jsontext import is_number
 
 Check = Callable[[Any], str | None]  # the path of the first part that does not fit
 
 _STATUSES = frozenset(Status)
+_HUGE = 1e100
 _ABSENT = object()
 _LAYER = {"name": str, "position": int, "gate": bool}
+_USAGE = {"inputTokens": int, "outputTokens": int, "calls": int, "unmetered": int}
+_GATES = {
+    **dict.fromkeys(("minPassRate?", "minKappa?", "maxRegression?"), float),
+    **dict.fromkeys(("baseline?", "evalLog?", "evalLabel?", "alertWebhook?"), str),
+    "minMetric?": {"*": float},
+}
 _CASE = {
     "id": str,
     "name": str,
@@ -22,24 +32,49 @@ _CASE = {
     "row?": {"file": str, "line": int, "vars": dict},
     "variant?": {"of": str, "provider": str, "among": [str]},
     "root?": str,
+    "description?": str,
     "secrets?": [str],
-    **dict.fromkeys(("spec?", "providers?", "needs?", "suite?"), dict),
-    "settings?": {"envFile?": [str]},
+    "spec?": {"rubric?": [{"id": str}], "metrics?": ([str], dict)},
+    **dict.fromkeys(("providers?", "needs?", "suite?"), dict),
+    "settings?": {"envFile?": [str], "gates?": _GATES},
 }
 _TRIAL = {"status": str, "why?": str}
-_CHAIN = {"trace?": [{"stage": str}], "rerun?": _TRIAL, "counterfactuals?": [_TRIAL]}
-_JUDGMENT = {"name": str, "reasoning": str, "items": [{"id": str, "question": str, "votes": list}]}
-_EDIT = {"part": str, "removed": [str], "added": [str]}
-_CULPRIT = {"status": str, "reason": str, "of": int, "edits": [_EDIT]}
-_TURN = {"toolCalls?": [{"name": str}]}
+_TURN = {"toolCalls?": [{"name": str}], "latencyMs?": float}
+_ATTEMPT = {
+    **_TURN,
+    "status?": str,
+    "turns?": [_TURN],
+    "trace?": [{"stage": str}],
+    "rerun?": _TRIAL,
+    "counterfactuals?": [_TRIAL],
+    "judgments?": [
+        {"name": str, "reasoning": str, "items": [{"id": str, "question": str, "votes": list}]}
+    ],
+}
+_PROBED = ("current?", "baseline?", "frozenUnderOldChecks?", "frozenUnderNewChecks?")
+_TRIAGE = {
+    **dict.fromkeys(("verdict", "confidence", "reason"), str),
+    "evidence": {
+        "changes?": {"*": list},
+        "servedModel?": {"was": str, "now": str},
+        "record?": {"passes": int, "attempts": int},
+        **{arm: {"passes": int, "probes": int} for arm in _PROBED},
+    },
+    "culprit?": {
+        "status": str,
+        "reason": str,
+        "of": int,
+        "edits": [{"part": str, "removed": [str], "added": [str]}],
+    },
+    "usage?": _USAGE,
+}
 _SHAPES: dict[str, Any] = {
     "start": {
         "protocol": int,
         "run": str,
-        "cases?": int,
-        "total?": int,
+        **dict.fromkeys(("cases?", "total?", "pairs?"), int),
+        "suite?": str,
         "layers?": [_LAYER],
-        "pairs?": int,
         "shard?": {"index": int, "count": int, "of": str, "live": int},
         "startedAt?": float,
         "selection?": dict,
@@ -50,31 +85,41 @@ _SHAPES: dict[str, Any] = {
         "id": str,
         "status": str,
         "cached?": bool,
-        "metrics?": dict,
-        "triage?": {
-            "verdict": str,
-            "confidence": str,
-            "reason": str,
-            "evidence": dict,
-            "culprit?": _CULPRIT,
-        },
+        "score?": float,
+        "durationMs?": float,
+        "metrics?": {"*": float},
+        "triage?": _TRIAGE,
         "case?": _CASE,
+        "resolved?": {"system?": str, "messages?": list, "transcript?": list},
         "failures?": [{"path": str, "message": str}],
-        "attempts?": [{**_TURN, "turns?": [_TURN], **_CHAIN, "judgments?": [_JUDGMENT]}],
-        "usage?": {"inputTokens": int, "outputTokens": int, "calls": int, "unmetered": int},
+        "attempts?": [_ATTEMPT],
+        "usage?": _USAGE,
+        "subjectUsage?": _USAGE,
     },
     "calibration": {
         "n": int,
         "rows": int,
+        "file": str,
+        **dict.fromkeys(("agreement?", "kappa?"), (float, NoneType)),
+        **dict.fromkeys(("agreementInterval?", "kappaInterval?"), ([float], NoneType)),
         "disagreements": [{"line": int}],
         "unscored": [{"line": int}],
-        "file": str,
-        "confusion": dict,
+        "confusion": {"*": {"*": int}},
+        "usage?": _USAGE,
     },
-    "mutant": {"source": str, "lines": [int], "text": str, "status": str, "prompt": str},
-    "prompt": {"prompt": str, "source": str, "text": str, "passWithout": [str]},
+    "mutant": {
+        **dict.fromkeys(("source", "text", "status", "prompt"), str),
+        "lines": [int],
+        "usage?": _USAGE,
+    },
+    "prompt": {
+        **dict.fromkeys(("prompt", "source", "text"), str),
+        "passWithout": [str],
+        "unverifiedWithout?": [str],
+        "usage?": _USAGE,
+    },
     "notice": {"level": str, "message": str},
-    "end": {"run": str, "cases?": int, "results?": int, "mutants?": int},
+    "end": {"run": str, **dict.fromkeys(("cases?", "results?", "mutants?"), int)},
 }
 
 
@@ -98,8 +143,16 @@ def _compiled(shape: Any) -> Check:
         return lambda v: (
             next((m for m in map(each, v) if m is not None), None) if type(v) is list else ""
         )
+    if isinstance(shape, tuple):
+        choices = list(map(_compiled, shape))
+        return lambda v: None if any(choice(v) is None for choice in choices) else ""
+    if shape is float:
+        return lambda v: None if is_number(v) and abs(v) < _HUGE else ""
     if isinstance(shape, type):
-        return lambda v: None if type(v) is shape or (shape is float and type(v) is int) else ""
+        return lambda v: None if type(v) is shape else ""
+    if "*" in shape:
+        values = _compiled([shape["*"]])
+        return lambda v: values(list(v.values())) if type(v) is dict else ""
     fields = [
         (key.rstrip("?"), key[-1] == "?", inner, _compiled(inner)) for key, inner in shape.items()
     ]
