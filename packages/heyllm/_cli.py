@@ -10,7 +10,7 @@ import click
 
 from heyllm import _pipeline
 from heyllm_core import __version__
-from heyllm_core.cli import flags, lifecycle, programs, report_files
+from heyllm_core.cli import flags, lifecycle, programs, report_files, usage
 from heyllm_core.errors import Refusal
 
 _print_pipeline = click.option(
@@ -49,8 +49,8 @@ class _Launcher(click.Group):
 @click.group(
     "heyllm",
     cls=_Launcher,
-    context_settings=flags.CONTEXT,
-    epilog=flags.example_text("heyllm init\nheyllm run --tags smoke"),
+    context_settings=usage.CONTEXT,
+    epilog=usage.example_text("heyllm init\nheyllm run --tags smoke"),
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def launcher() -> None:
@@ -62,7 +62,7 @@ def launcher() -> None:
 
 @launcher.command(
     params=flags.options_for(*_pipeline.RUN_TOOLS, launcher=True),
-    epilog=flags.example_text("heyllm run --profile ci --strict --max-spend 200000"),
+    epilog=usage.example_text("heyllm run --profile ci --strict --max-spend 200000"),
 )
 @_triage
 @_print_pipeline
@@ -76,7 +76,7 @@ def run(**options: Any) -> int:
 
 @launcher.command(
     params=flags.options_for(*_pipeline.RUN_TOOLS, launcher=True),
-    epilog=flags.example_text("heyllm triage --only replies --max-spend 50000"),
+    epilog=usage.example_text("heyllm triage --only replies --max-spend 50000"),
 )
 @_print_pipeline
 def triage(**options: Any) -> int:
@@ -86,7 +86,7 @@ def triage(**options: Any) -> int:
 
 @launcher.command(
     params=flags.options_for(*_pipeline.RUN_TOOLS, launcher=True),
-    epilog=flags.example_text("heyllm test evals/ --min-pass-rate 0.9"),
+    epilog=usage.example_text("heyllm test evals/ --min-pass-rate 0.9"),
 )
 @_targets
 @_triage
@@ -99,7 +99,7 @@ def test(targets: tuple[str, ...], **options: Any) -> int:
 @launcher.command(
     "list",
     params=[*flags.options_for(flags.LINT, launcher=True), flags.option("--json")],
-    epilog=flags.example_text("heyllm list --tags smoke"),
+    epilog=usage.example_text("heyllm list --tags smoke"),
 )
 @_targets
 def list_cases(targets: tuple[str, ...], **options: Any) -> None:
@@ -110,7 +110,7 @@ def list_cases(targets: tuple[str, ...], **options: Any) -> None:
 
 
 @launcher.command(
-    params=flags.options_for(flags.STATUS), epilog=flags.example_text("heyllm pipelines --watch")
+    params=flags.options_for(flags.STATUS), epilog=usage.example_text("heyllm pipelines --watch")
 )
 @_targets
 def pipelines(targets: tuple[str, ...], **options: Any) -> None:
@@ -130,7 +130,7 @@ def pipelines(targets: tuple[str, ...], **options: Any) -> None:
         ),
         flags.option("--dry-run"),
     ],
-    epilog=flags.example_text("heyllm mutate --dry-run\nheyllm mutate --min-coverage 0.8"),
+    epilog=usage.example_text("heyllm mutate --dry-run\nheyllm mutate --min-coverage 0.8"),
 )
 @_targets
 @_print_pipeline
@@ -158,7 +158,7 @@ def _start(tools: Sequence[str], options: dict[str, Any]) -> int:
 
 @launcher.command(
     params=flags.options_for(flags.LINT, launcher=True),
-    epilog=flags.example_text("heyllm validate --profile ci"),
+    epilog=usage.example_text("heyllm validate --profile ci"),
 )
 @_targets
 def validate(targets: tuple[str, ...], **options: Any) -> None:
@@ -169,7 +169,7 @@ def validate(targets: tuple[str, ...], **options: Any) -> None:
 
 
 @launcher.command(
-    params=flags.options_for(flags.DOCTOR), epilog=flags.example_text("heyllm doctor")
+    params=flags.options_for(flags.DOCTOR), epilog=usage.example_text("heyllm doctor")
 )
 def doctor(**options: Any) -> None:
     """Show which judged items are stable, without a model call."""
@@ -191,7 +191,7 @@ _forward(flags.CAPTURE, "Turn what a user said into a case.")
 _forward(flags.INGEST, "Import a file of complaints as stubs.")
 
 
-@launcher.command(epilog=flags.example_text('eval "$(heyllm completion bash)"'))
+@launcher.command(epilog=usage.example_text('eval "$(heyllm completion bash)"'))
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> int:
     """Print the script that completes commands and flags in a shell."""
@@ -200,7 +200,7 @@ def completion(shell: str) -> int:
     return shell_complete(launcher, {}, "heyllm", "_HEYLLM_COMPLETE", f"{shell}_source")
 
 
-@launcher.command(epilog=flags.example_text("heyllm guide >> AGENTS.md"))
+@launcher.command(epilog=usage.example_text("heyllm guide >> AGENTS.md"))
 def guide() -> None:
     """Print the guide for coding agents that write or convert a suite."""
     here = Path(__file__).parent
@@ -209,7 +209,7 @@ def guide() -> None:
     click.echo(page.read_bytes(), nl=False)
 
 
-@launcher.command(epilog=flags.example_text("heyllm demo --keep my-copy"))
+@launcher.command(epilog=usage.example_text("heyllm demo --keep my-copy"))
 @click.option("--keep", metavar="DIR", help="Put the example project in this new folder, to keep.")
 def demo(keep: str | None) -> int:
     """Run an example project against a mock model. Needs no keys."""

@@ -6,7 +6,6 @@ Failed        the user's side is at fault: the case is `fail`
 Interrupted   a signal asked the tool to stop
 """
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -37,6 +36,8 @@ class Interrupted(BaseException):
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.65) -> str | None:
     """The choice that `word` is most likely a misspelling of."""
+    import difflib
+
     folded = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word.lower(), folded, n=1, cutoff=cutoff)
     return folded[close[0]] if close else None

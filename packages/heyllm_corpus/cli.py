@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle
+from heyllm_core.cli import flags, lifecycle, usage
 
 
-@flags.command(flags.INIT, "heyllm init\nheyllm run")
+@usage.command(flags.INIT, "heyllm init\nheyllm run")
 @click.argument("folder", default=".")
 def init(folder: str) -> None:
     """Write a small project into FOLDER (default: here) that runs without keys.
@@ -19,7 +19,7 @@ def init(folder: str) -> None:
     scaffold.write(folder)
 
 
-@flags.command(flags.CAPTURE, 'heyllm capture "It came broken. Refund?" --tags refunds')
+@usage.command(flags.CAPTURE, 'heyllm capture "It came broken. Refund?" --tags refunds')
 @click.argument("text", metavar="INPUT")
 def capture(text: str, **options: Any) -> None:
     """Append a case for what a user said (`-` is stdin) to the capture file.
@@ -31,7 +31,7 @@ def capture(text: str, **options: Any) -> None:
     capture.run(text, options)
 
 
-@flags.command(flags.INGEST, "heyllm ingest tickets.csv --map input=message --map id=ticket")
+@usage.command(flags.INGEST, "heyllm ingest tickets.csv --map input=message --map id=ticket")
 @click.argument("file")
 def ingest(file: str, **options: Any) -> None:
     """Import the rows of FILE (JSONL, a JSON array or CSV; `-` is stdin) as skipped stubs.
@@ -45,7 +45,7 @@ def ingest(file: str, **options: Any) -> None:
 
 def main() -> None:
     lifecycle.serve(
-        flags.group(
+        usage.group(
             flags.CORPUS,
             {"init": init, "capture": capture, "ingest": ingest},
             "Start a suite, and grow it from what users said. Never calls a model.",

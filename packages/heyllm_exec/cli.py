@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle
+from heyllm_core.cli import flags, lifecycle, usage
 from heyllm_core.stream import reader, writer
 from heyllm_exec.options import Options
 from heyllm_exec.scheduler import Scheduler
 
 
-@flags.command(flags.EXEC, "heyllm-lint | heyllm-exec --concurrency 4 > results.jsonl")
+@usage.command(flags.EXEC, "heyllm-lint | heyllm-exec --concurrency 4 > results.jsonl")
 @click.argument("files", nargs=-1)
 def execute(files: tuple[str, ...], **options: Any) -> int:
     """Run the case records in FILES or on stdin, and write a result for each as it finishes.
@@ -18,7 +18,7 @@ def execute(files: tuple[str, ...], **options: Any) -> int:
     Layers run in order, and red in a gated layer halts those after it. A failing case is data:
     the exit code is 0 unless the input was broken.
     """
-    flags.require_input(files)
+    usage.require_input(files)
     scheduler = Scheduler(Options(**options), writer.stdout)
     return 0 if scheduler.consume(reader.read_lines(files)) else lifecycle.NOT_VERIFIED
 

@@ -14,7 +14,7 @@ from heyllm_core.store.local import store_at
 from heyllm_core.store.runs import Lineage
 from heyllm_core.stream.records import Record
 from heyllm_core.suite.templates import saved_names
-from heyllm_core.text.jsontext import as_text
+from heyllm_core.text.jsontext import as_text, digest
 from heyllm_exec.options import Options
 from heyllm_exec.refs import Refs
 from heyllm_exec.saved import Saved
@@ -25,18 +25,26 @@ class Session:
     """What the cases of one run share."""
 
     def __init__(self, start: Record, sites: Sites, options: Options) -> None:
-        self._lineage = Lineage(start, resume=options.resume)
+        self._lineage = Lineage(
+            {} if options.keeps_no_state else start,
+            resume=options.resume,
+            changed_only=options.changed_only,
+        )
         self.options = options
         self.budget = Budget(options.max_spend, start)
+        self._layer = self._commands = self._earlier_commands = ""
         self.refs = Refs()
         self.saved = Saved()
         self._sites = sites
 
     def context_of(self, case: Record) -> "Context":
-        site, options = self._sites.of(case), self.options
-        since = None if options.keeps_no_state else self._lineage.since(site.root)
-        policy = Policy.of(case, options.changed_only, since, options.always)
-        return Context(case, site, self, Meter(self.budget), policy)
+        site = self._sites.of(case)
+        policy = self._lineage.policy(case, site.root, self.options.always)
+        if case["layer"]["name"] != self._layer:
+            self._layer, self._earlier_commands = case["layer"]["name"], self._commands
+        if case["kind"] == "exec":
+            self._commands = digest([self._commands, case["spec"]])
+        return Context(case, site, self, Meter(self.budget), policy, self._earlier_commands)
 
     def admit(self, context: "Context") -> None:
         """Call in stream order, before the case starts."""
@@ -56,6 +64,7 @@ class Context:
     session: Session
     meter: Meter
     policy: Policy
+    earlier_commands: str  # a hash of those in earlier layers, which may build what this one tests
     left_running: bool = False
     scope: Scope = field(default_factory=Scope)
     resolved: dict[str, Any] = field(default_factory=dict)

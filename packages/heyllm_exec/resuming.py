@@ -12,8 +12,8 @@ from heyllm_core.providers.types import Usage
 from heyllm_core.stream import writer
 from heyllm_core.stream.records import Record, Status
 from heyllm_core.suite import anatomy
-from heyllm_core.suite.templates import ref_at, strings
-from heyllm_core.text import jsontext
+from heyllm_core.suite.templates import ref_at, saved_names, strings
+from heyllm_core.text import jsontext, secrets
 from heyllm_exec.context import Context
 from heyllm_exec.refs import read_file
 
@@ -27,7 +27,9 @@ def applies_to(case: Record) -> bool:
 
 def keep(context: Context, result: Record) -> None:
     """A command that left a server running must run again, for the layers that use it."""
-    if result["status"] == Status.UNVERIFIED or context.left_running:
+    if writer.stdout.is_sealed:  # we are stopping, and may have killed its command ourselves
+        return
+    if result["status"] == Status.UNVERIFIED or context.left_running or _met_an_outage(result):
         context.journal.forget(_SLOT)
         return
     if not context.policy.keeps_outputs:
@@ -38,6 +40,12 @@ def keep(context: Context, result: Record) -> None:
     if fingerprint := _fingerprint(context):
         kept = {key: value for key, value in result.items() if key != "case"}
         context.journal.put(_SLOT, fingerprint, writer.encode(kept))
+
+
+def _met_an_outage(result: Record) -> bool:
+    last = (attempt.get("turns") or [attempt] for attempt in result["attempts"])
+    is_out = any(turns[-1].get("httpStatus") in (429, 502, 503, 504) for turns in last)
+    return is_out and result["status"] == Status.FAIL
 
 
 def finished(contexts: Sequence[Context]) -> dict[str, Record]:
@@ -52,9 +60,14 @@ def finished(contexts: Sequence[Context]) -> dict[str, Record]:
             results[case["id"]] = stored | own | {"cached": True, "usage": Usage().record()}
         else:
             changed.add(case["id"])
-    for context in reversed(contexts):
-        if context.case["id"] not in results:
-            for saver in context.case.get("needs", {}).values():
+    any_runs = False
+    for case in (context.case for context in reversed(contexts)):
+        # Only a secret that was saved in this process is masked when a later answer echoes it.
+        if any_runs and any(map(secrets.looks_secret, saved_names(case["spec"]))):
+            results.pop(case["id"], None)
+        if case["id"] not in results:
+            any_runs = True
+            for saver in case.get("needs", {}).values():
                 results.pop(saver, None)
     return results
 
@@ -71,5 +84,5 @@ def _fingerprint(context: Context) -> str | None:
         files = [read_file(context.folder / ref.target).decode("latin-1") for ref in refs]
         code = app and anatomy.code_hash({"kind": "python"}, context.root)
         given = case.get("row", {}).get("vars"), context.site.variables
-        return jsontext.digest([case["spec"], files, given, app, code])
+        return jsontext.digest([case["spec"], files, given, app, code, context.earlier_commands])
     return None

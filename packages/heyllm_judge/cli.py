@@ -5,25 +5,25 @@ from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle
+from heyllm_core.cli import flags, lifecycle, usage
 from heyllm_core.stream import reader, writer
 from heyllm_judge.filter import Filter
 from heyllm_judge.options import Options
 
 
-@flags.command(flags.JUDGE, "heyllm-lint | heyllm-exec | heyllm-judge | heyllm-report")
+@usage.command(flags.JUDGE, "heyllm-lint | heyllm-exec | heyllm-judge | heyllm-report")
 @click.argument("files", nargs=-1)
 def judge(files: tuple[str, ...], **options: Any) -> int:
     """Settle the pending results in FILES or on stdin, and pass all else on.
 
     Also: `heyllm-judge doctor` and `heyllm-judge calibrate`, each with its own --help.
     """
-    flags.require_input(files)
+    usage.require_input(files)
     whole = Filter(Options(**options), writer.stdout).consume(reader.read_lines(files))
     return 0 if whole else lifecycle.NOT_VERIFIED
 
 
-@flags.command(flags.DOCTOR, "heyllm doctor --reset 'tone/apology#empathy'")
+@usage.command(flags.DOCTOR, "heyllm doctor --reset 'tone/apology#empathy'")
 def doctor(**options: Any) -> int:
     """Show each judged item's range and stability over its last runs, without a model call.
 
@@ -34,7 +34,7 @@ def doctor(**options: Any) -> int:
     return doctor.run(options)
 
 
-@flags.command(flags.CALIBRATE, "heyllm-judge calibrate labels.jsonl --min-kappa 0.7")
+@usage.command(flags.CALIBRATE, "heyllm-judge calibrate labels.jsonl --min-kappa 0.7")
 @click.argument("file")
 def calibrate(file: str, **options: Any) -> int:
     """Measure how well a judge agrees with the `human` labels in a JSONL file.

@@ -22,7 +22,11 @@ class Session:
         self._sites = Sites(options.root, options.concurrency)
         self._budget = Budget(options.max_spend, start)
         self._run = new_run_id()  # not the stream's: judging a saved stream again is another run
-        self._lineage = Lineage(start, resume=options.resume)
+        self._lineage = Lineage(
+            start if options.resume else {},
+            resume=options.resume,
+            changed_only=options.changed_only and not options.probe,
+        )
         self._benches: dict[Path, Bench] = {}
         self._judges: dict[str, Record] = {}  # a case that uses each
 
@@ -41,9 +45,9 @@ class Session:
         if site.root not in self._benches:
             is_kept = not (self._options.probe or self._options.no_ledger)
             ledger = Ledger(store_at(site.root)) if is_kept else None
-            since = self._lineage.since(site.root) if self._options.resume else None
-            state = ledger, Baselines(site.root / ".heyllm"), since
+            state = ledger, Baselines(site.root / ".heyllm"), self._lineage
             self._benches[site.root] = Bench(self._run, self._options, *state)
+        self._lineage.policy(case, site.root, ())  # so that no thread is the first
         return site
 
     def settle(self, result: Record) -> tuple[Record, list[str]]:

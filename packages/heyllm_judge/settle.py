@@ -14,6 +14,7 @@ from heyllm_core.runtime.site import Site
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import Cache
 from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.store.runs import Lineage
 from heyllm_core.stream import attempts
 from heyllm_core.stream.records import Failure, Record, Status
 from heyllm_core.suite import anatomy
@@ -43,7 +44,7 @@ class Bench:
     options: Options
     ledger: Ledger | None
     baselines: Baselines | None
-    since: float | None = None  # under --resume: when the last run began
+    lineage: Lineage
 
 
 @dataclass
@@ -78,7 +79,10 @@ class Settlement:
         resolved = self.result["resolved"]
         spec = self.site.restore({key: resolved[key] for key in _GRADING if key in resolved})
         judge = Judge(self.site.model("judge"), spec, self.meter)
-        sources = Sources(self.site, judge, self.bench.options, self.bench.since, self.notices)
+        policy = self.bench.lineage.policy(
+            self.site.case, self.site.root, self.bench.options.always
+        )
+        sources = Sources(self.site, judge, self.bench.options, policy, self.notices)
         reliability = Reliability(
             self.result["id"],
             spec,

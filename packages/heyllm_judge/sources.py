@@ -36,14 +36,12 @@ class Sourced:
 
 class Sources:
     def __init__(
-        self, site: Site, judge: Judge, options: Options, since: float | None, notices: list[str]
+        self, site: Site, judge: Judge, options: Options, policy: Policy, notices: list[str]
     ) -> None:
         self._site = site
         self._judge = judge
         self._notices = notices
-        self._policy = Policy.of(
-            site.case, options.changed_only and not options.probe, since, options.always
-        )
+        self._policy = policy
         self._cache = Cache(store_at(site.root), site.case["id"])
         self._probing = options.probe
         self.updating = options.judgments == "update" and not options.probe

@@ -6,23 +6,22 @@ from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle, report_files
+from heyllm_core.cli import flags, lifecycle, report_files, usage
 from heyllm_core.errors import Refusal
 from heyllm_core.runtime.environment import Environment
 from heyllm_core.stream import writer
 from heyllm_core.suite.config_file import find_config
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count, printable
-from heyllm_lint import catalog, checks, config, discovery, records, schema, shards, summary
+from heyllm_lint import catalog, checks, choice, config, discovery, records, schema, summary
 from heyllm_lint.model import Suite
 from heyllm_lint.problems import Problems
-from heyllm_lint.selection import Selection
 
 # A short dummy key such as "test" occurs in a suite by chance; a long one was pasted there.
 _SHORTEST_PASTED_SECRET = 12
 
 
-@flags.command(flags.LINT, "heyllm-lint --tags smoke | heyllm-exec | heyllm-report")
+@usage.command(flags.LINT, "heyllm-lint --tags smoke | heyllm-exec | heyllm-report")
 @click.argument("targets", nargs=-1)
 def lint(targets: tuple[str, ...], **options: Any) -> None:
     """Validate a suite and write its cases as JSON Lines.
@@ -50,19 +49,14 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
         for suite in suites:
             environment = Environment(suite.root, suite.env_files)
             environment.register_secrets(records.secret_names(suite), _SHORTEST_PASTED_SECRET)
-        selection, warnings = _selection(suites, options)
-        selected, more = selection.apply(suites)
+        selected, scope, warnings = choice.choose(suites, options)
     except Refusal:
         _refuse_if_invalid(problems)
         raise
     checks.check_runnable(selected, problems, running=running)
     _refuse_if_invalid(problems)
-    warnings += [*more, *map(str, sorted(problems.warnings))]
-    scope = {"selection": selection.record()}
-    if shard := flags.shard_of(options["shard"]):
-        selected, scope["shard"] = shards.take(selected, shard)
+    warnings += map(str, sorted(problems.warnings))
     if running:
-        scope = {key: value for key, value in scope.items() if value}
         writer.stdout.write_all(records.stream(suites, selected, warnings, scope))
     elif options["json"]:
         click.echo(jsontext.dumps(secrets.mask(catalog.catalog(selected))))
@@ -72,19 +66,6 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
         for warning in warnings:
             lifecycle.say(f"warning: {warning}")
         _print(summary.lines(sum(len(suite.cases) for suite in suites), selected))
-
-
-def _selection(suites: list[Suite], options: dict[str, Any]) -> tuple[Selection, list[str]]:
-    keys = ("only", "grep", "id", "tags", "exclude_tag", "always", "id_file")
-    selection = Selection(*(options[key] for key in keys))
-    if not options["failed"] and not options["resume"]:
-        return selection, []
-    from heyllm_lint import last_run
-
-    if options["failed"]:
-        return last_run.failed(selection, suites), []
-    resumed = last_run.resumed(selection, suites, flags.shard_of(options["shard"]))
-    return (resumed, []) if resumed else (selection, ["there is no run to resume, so all is asked"])
 
 
 def _check_gates(suites: list[Suite], *, running: bool) -> None:

@@ -1,6 +1,5 @@
 """What `--failed` and `--resume` select, from the local store."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from heyllm_core.errors import Refusal
@@ -13,11 +12,12 @@ from heyllm_lint.model import Suite
 from heyllm_lint.selection import Selection
 
 
-def failed(selection: Selection, suites: list[Suite]) -> Selection:
+def failed(suites: list[Suite]) -> list[str]:
     """Its reds, with the cases whose saved values they need."""
     statuses: dict[str, str] = {}
     for root in _roots(suites):
-        statuses |= History(store_at(root)).last_run()
+        if (began := runs.start_of_last(root)) is not None:
+            statuses |= History(store_at(root)).statuses_since(began)
     wanted = {case for case, status in statuses.items() if status in RED}
     cases = [case for suite in suites for case in suite.cases]
     for case in (case for case in reversed(cases) if case.id in wanted):
@@ -27,7 +27,7 @@ def failed(selection: Selection, suites: list[Suite]) -> Selection:
         if unverified := list(statuses.values()).count(Status.UNVERIFIED):
             why += f"; for its {count(unverified, 'unverified case')}, use --resume"
         raise Refusal(f"--failed selects nothing: {why}")
-    return replace(selection, among=ids)
+    return ids
 
 
 def resumed(selection: Selection, suites: list[Suite], shard: Record | None) -> Selection | None:

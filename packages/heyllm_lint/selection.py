@@ -11,7 +11,7 @@ from heyllm_core.stream.records import Record
 from heyllm_core.text import encoding, jsontext
 from heyllm_lint.model import Case, Suite
 
-_FILTERS = ("only", "grep", "ids", "tags", "exclude_tags")
+_FILTERS = ("only", "grep", "ids", "tags", "exclude_tags", "among")
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,13 @@ class Selection:
 
     def record(self) -> Record:
         """What `--resume` needs to select the same again."""
-        among = self._listed or self.among
-        values = {name: getattr(self, name) for name in _FILTERS} | {"among": among}
+        values = {name: getattr(self, name) for name in _FILTERS} | {
+            "ids": [*self.ids, *self._listed]
+        }
         return {name: list(value) for name, value in values.items() if value}
 
     def like(self, record: Record) -> "Selection":
-        return replace(self, **{k: v for k, v in record.items() if k in (*_FILTERS, "among")})
+        return replace(self, **{k: v for k, v in record.items() if k in _FILTERS})
 
     def apply(self, suites: list[Suite]) -> tuple[list[Case], list[str]]:
         """The cases that pass every filter, and warnings."""

@@ -7,12 +7,12 @@ from typing import IO
 
 import click
 
-from heyllm_core.cli import flags, lifecycle
+from heyllm_core.cli import lifecycle, usage
 from heyllm_mock.director import Director
 from heyllm_mock.server import Server
 
 
-@flags.command("heyllm-mock", "heyllm-mock mock.yaml --port 8099")
+@usage.command("heyllm-mock", "heyllm-mock mock.yaml --port 8099")
 @click.argument("script", type=click.Path(path_type=Path))
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: any free port."

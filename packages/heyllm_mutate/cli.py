@@ -4,21 +4,21 @@ from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle
+from heyllm_core.cli import flags, lifecycle, usage
 from heyllm_core.stream import reader, writer
 from heyllm_mutate import estimate
 from heyllm_mutate.filter import Filter
 from heyllm_mutate.options import Options
 
 
-@flags.command(flags.MUTATE, "heyllm-mutate results.jsonl | heyllm-report --min-coverage 0.8")
+@usage.command(flags.MUTATE, "heyllm-mutate results.jsonl | heyllm-report --min-coverage 0.8")
 @click.argument("files", nargs=-1)
 def mutate(files: tuple[str, ...], **options: Any) -> int:
     """Find the instructions that nothing tests, for the results in FILES or on stdin.
 
     It removes one instruction of a system prompt at a time, and asks the green cases again.
     """
-    flags.require_input(files)
+    usage.require_input(files)
     if options.pop("dry_run"):
         lifecycle.writes_stream(False)
         estimate.tell(reader.read_lines(files), Options(**options))

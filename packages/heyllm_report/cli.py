@@ -11,7 +11,8 @@ from typing import IO, Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle, report_files
+from heyllm_core.cli import flags, lifecycle, report_files, usage
+from heyllm_core.cli.flag_types import shard_of
 from heyllm_core.errors import Interrupted, Refusal
 from heyllm_core.stream import reader
 from heyllm_core.stream.audit import Audit
@@ -31,7 +32,7 @@ _GRACE_SECONDS = 4  # longer than any filter before us
 _MODULES = {"json": "json_report"}
 
 
-@flags.command(flags.REPORT, "heyllm-report results.jsonl --min-pass-rate 0.9 --report junit")
+@usage.command(flags.REPORT, "heyllm-report results.jsonl --min-pass-rate 0.9 --report junit")
 @click.argument("files", nargs=-1)
 def report(files: tuple[str, ...], **options: Any) -> int:
     """Show the results in FILES or on stdin, apply the eval gates, and decide the exit code.
@@ -41,7 +42,7 @@ def report(files: tuple[str, ...], **options: Any) -> int:
     1  FAIL: a gated layer is red, or an eval gate is breached
     2  NOT VERIFIED: something could not be checked, or the stream is incomplete
     """
-    flags.require_input(files)
+    usage.require_input(files)
     targets = report_files.destinations(options, files)
     out = sys.stderr if any(path == report_files.STDOUT for _, path in targets) else sys.stdout
     console = Console(out, verbose=options["verbose"], no_color=options["no_color"])
@@ -116,7 +117,7 @@ def _root_here(recorded: str, given: str | None) -> str | None:
 def _conclude(
     tally: Tally, audit: Audit, spool: IO[bytes] | None, options: dict[str, Any]
 ) -> Finished:
-    shard = flags.shard_of(options["shard"])
+    shard = shard_of(options["shard"])
     shards.check(audit, shard)
     is_idle = bool(shard) and shards.has_busy_siblings(audit) and tally.is_idle
     # The suite's eval gates are for all shards together.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from statistics import median
 
 from heyllm_core import statistics
 from heyllm_core.providers.types import Usage
@@ -20,6 +19,8 @@ class _Entrant:
     usage: Usage = field(default_factory=Usage)
 
     def record(self, name: str) -> Record:
+        from statistics import median
+
         return {
             "provider": name,
             "metrics": self.figures.records(),

@@ -57,7 +57,7 @@ class Details:
             cells = (f"{name}={self._value(value)}" for name, value in row["vars"].items())
             yield f"    {style('row:', 'dim')} {style(', '.join(cells))}"
         if result.get("cached"):
-            hint = "replayed from the cache; without --changed-only it is asked again"
+            hint = "replayed from the cache; without --changed-only or --resume it runs again"
             yield f"    {style(hint, 'dim')}"
         failures = result.get("failures", [])
         shown = failures if self.verbose else failures[:_MOST_FAILURES]

@@ -5,16 +5,16 @@ from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle
+from heyllm_core.cli import flags, lifecycle, usage
 from heyllm_core.stream import reader, writer
 from heyllm_snap.record import Recorder
 
 
-@flags.command(flags.RECORD, "heyllm-lint | heyllm-exec | heyllm-snap record | heyllm-report")
+@usage.command(flags.RECORD, "heyllm-lint | heyllm-exec | heyllm-snap record | heyllm-report")
 @click.argument("files", nargs=-1)
 def record(files: tuple[str, ...], **options: Any) -> int:
     """Pass the stream on, keeping its history and, if asked, its baselines."""
-    flags.require_input(files)
+    usage.require_input(files)
     whole = Recorder(writer.stdout, **options).consume(reader.read_lines(files))
     return 0 if whole else lifecycle.NOT_VERIFIED
 
@@ -27,4 +27,4 @@ def main() -> None:
 
     about = "Keep and manage history, baselines and frozen judgments. Never calls a model."
     commands = {"record": record, **COMMANDS}
-    lifecycle.serve(flags.group(flags.SNAP, commands, about, "heyllm-snap diff main ."))
+    lifecycle.serve(usage.group(flags.SNAP, commands, about, "heyllm-snap diff main ."))

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle, programs
+from heyllm_core.cli import flags, lifecycle, programs, usage
 from heyllm_core.errors import Refusal
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
@@ -23,7 +23,7 @@ _verdict = click.option(
 _model = click.option("--model", metavar="NAME", help="Only those of exactly this model.")
 
 
-@flags.command(f"{flags.SNAP} list", "heyllm-snap list --verdict fail")
+@usage.command(f"{flags.SNAP} list", "heyllm-snap list --verdict fail")
 @_store
 @_verdict
 @_model
@@ -36,7 +36,7 @@ def list_(store: str | None, verdict: str | None, model: str | None, json: bool)
         views.say([*map(views.row, entries), views.totals(entries)])
 
 
-@flags.command(f"{flags.SNAP} show", "heyllm-snap show tone/apology")
+@usage.command(f"{flags.SNAP} show", "heyllm-snap show tone/apology")
 @click.argument("selector")
 @_store
 def show(selector: str, store: str | None, json: bool) -> int:
@@ -66,7 +66,7 @@ def show(selector: str, store: str | None, json: bool) -> int:
     return 0 if found else 1
 
 
-@flags.command(f"{flags.SNAP} verify", "heyllm-snap verify")
+@usage.command(f"{flags.SNAP} verify", "heyllm-snap verify")
 @_store
 def verify(store: str | None, json: bool) -> int:
     """Check a store's integrity. Exits 1 for any problem, and 2 if a file cannot be read."""
@@ -85,7 +85,7 @@ def verify(store: str | None, json: bool) -> int:
     return 1 if findings.problems else 0
 
 
-@flags.command(f"{flags.SNAP} prune", "heyllm-snap prune --stale --yes")
+@usage.command(f"{flags.SNAP} prune", "heyllm-snap prune --stale --yes")
 @_store
 @_verdict
 @_model
@@ -113,7 +113,7 @@ def prune(store: str | None, stale: bool, yes: bool, **options: Any) -> None:
     )
 
 
-@flags.command(f"{flags.SNAP} diff", "heyllm-snap diff main .")
+@usage.command(f"{flags.SNAP} diff", "heyllm-snap diff main .")
 @click.argument("a")
 @click.argument("b")
 @click.option("--store", metavar="PATH", help="Where the store is within a git ref.")
@@ -127,7 +127,7 @@ def diff_(a: str, b: str, store: str | None, json: bool) -> int:
     return 1 if found["flipped"] else 0
 
 
-@flags.command(f"{flags.SNAP} init", "heyllm-snap init --fakellm")
+@usage.command(f"{flags.SNAP} init", "heyllm-snap init --fakellm")
 @click.option("--root", metavar="DIR", help="The project. Default: this one.")
 @click.option(
     "--fakellm", is_flag=True, help="Make a fakellm store, and a conftest.py for its judge."
@@ -141,7 +141,7 @@ def init(root: str | None, fakellm: bool, no_conftest: bool, force: bool) -> Non
     views.say(scaffold.create(folder, fakellm=fakellm, conftest=not no_conftest, force=force))
 
 
-@flags.command(flags.STATUS, "heyllm pipelines --watch")
+@usage.command(flags.STATUS, "heyllm pipelines --watch")
 @click.argument("targets", nargs=-1)
 def status_(targets: tuple[str, ...], watch: bool, verbose: bool, **options: Any) -> int:
     """Show each layer's last results from the local history."""

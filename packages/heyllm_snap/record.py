@@ -1,5 +1,6 @@
 """`heyllm-snap record`: passes the stream on unchanged, and remembers it."""
 
+import select
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,7 +16,7 @@ from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.stream.audit import Audit
 from heyllm_core.stream.passage import Passage
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.records import Record, Status, notice
+from heyllm_core.stream.records import RED, Record, Status, notice
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text.jsontext import is_number
 from heyllm_snap.freezer import Freezer
@@ -32,7 +33,7 @@ class Recorder:
         self._audit = Audit()
         self._visits: dict[Path, list[Visit]] = {}
         self._run = ""
-        self._warned = False
+        self._warned = self._holds_a_red = False
 
     def consume(self, lines: Iterable[Line]) -> bool:
         """Handle a whole stream. False if an earlier tool said in it that it had failed."""
@@ -71,10 +72,13 @@ class Recorder:
             self._freezer.consider(record, site, setup, freeze=self._updating)
         visits = self._visits.setdefault(site.root, [])
         visits.append(_visit(record, self._run, setup))
-        if len(visits) >= _BATCH:
+        # --failed must know a red even if we are killed while we wait for more.
+        self._holds_a_red |= record["status"] in RED
+        if len(visits) >= _BATCH or (self._holds_a_red and _input_is_idle()):
             self._flush()
 
     def _flush(self) -> None:
+        self._holds_a_red = False
         while self._visits:
             root, visits = self._visits.popitem()
             try:
@@ -90,6 +94,12 @@ class Recorder:
         if not self._audit.complete:
             raise Refusal("no baseline was updated, since the stream is incomplete")
         self._out.write(notice("info", self._freezer.commit(), tool=SNAP))
+
+
+def _input_is_idle() -> bool:
+    poller = select.poll()
+    poller.register(0, select.POLLIN)
+    return not poller.poll(0)
 
 
 def _setup(result: Record, site: Site) -> Record | None:

@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle
+from heyllm_core.cli import flags, lifecycle, usage
 from heyllm_core.stream import reader, writer
 from heyllm_triage.filter import Filter
 from heyllm_triage.options import Options
 
 
-@flags.command(flags.TRIAGE, "heyllm-triage results.jsonl | heyllm-report")
+@usage.command(flags.TRIAGE, "heyllm-triage results.jsonl | heyllm-report")
 @click.argument("files", nargs=-1)
 def triage(files: tuple[str, ...], **options: Any) -> int:
     """Say whose fault each red result in FILES or on stdin is: yours, the model's, the judge's, or
@@ -18,7 +18,7 @@ def triage(files: tuple[str, ...], **options: Any) -> int:
 
     It asks the models again to find out, and never changes a status.
     """
-    flags.require_input(files)
+    usage.require_input(files)
     whole = Filter(Options(**options), writer.stdout).consume(reader.read_lines(files))
     return 0 if whole else lifecycle.NOT_VERIFIED
 

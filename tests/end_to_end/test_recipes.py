@@ -18,14 +18,15 @@ def blocks(language):
     return [text for name, text in BLOCKS if name == language]
 
 
-def heyllm_command(text):
+def heyllm_commands(text):
     jobs = (document := yaml.safe_load(text)).get("jobs", document)
     steps = [
         step
         for job in jobs.values()
         for step in job.get("script") or [s.get("run", "") for s in job["steps"]]
     ]
-    return next(step for step in steps if step.startswith("heyllm"))
+    first, *rest = (step for step in steps if step.startswith("heyllm"))
+    return f"for SHARD in 1 2 3 4; do {first} & done; wait; {rest[0]}" if rest else first
 
 
 @pytest.fixture
@@ -46,11 +47,11 @@ def ask(project, serve):
     return write
 
 
-@pytest.mark.parametrize("text", blocks("yaml"), ids=["github", "gitlab", "nightly"])
+@pytest.mark.parametrize("text", blocks("yaml"), ids=["github", "matrix", "gitlab", "nightly"])
 def test_ci_jobs(project, ask, text):
     for prompt, code in (("good", 0), ("bad", 1)):
         ask(prompt)
-        assert project.sh(heyllm_command(text)).code == code
+        assert project.sh(heyllm_commands(text)).code == code
 
 
 def test_the_makefile_leaves_no_target_after_a_red_run(project, ask):

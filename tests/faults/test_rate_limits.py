@@ -78,13 +78,25 @@ def test_a_dead_provider_is_found_out_in_a_few_calls(project, serve, answer, sai
     ran = project.run()
     assert list(ran.statuses.values()) == ["unverified"] * 100
     assert len(server.requests) <= 20
-    assert said in ran.says("c99") and "not asked" in ran.says("c99")
+    assert all(said in ran.says(name) for name in ran.statuses)
 
 
 def test_faults_of_single_cases_do_not_stop_the_others(project, serve):
     server = serve(lambda r: Response("no", 400) if len(server.requests) <= 20 else echo(r))
     suite(project, server, 25, concurrency=1)
     assert list(project.run().statuses.values()).count("pass") == 5
+
+
+def test_a_run_of_requests_that_break_the_server_does_not_end_the_suite(project, serve):
+    server = serve(lambda r: Response("", 500) if len(server.requests) <= 8 else echo(r))
+    suite(project, server, 40, concurrency=1, retries=0)
+    assert list(project.run().statuses.values()).count("pass") >= 28
+
+
+def test_a_bad_key_is_found_out_under_a_cap_too(project, serve):
+    server = serve(lambda _: Response({"error": {"message": "API key not valid"}}, 400))
+    suite(project, server, 40, concurrency=32, requestsPerMinute=600)
+    assert (project.run().code, len(server.requests) <= 6) == (2, True)
 
 
 def test_requests_per_minute_holds_for_subject_and_judge_together(project, serve):

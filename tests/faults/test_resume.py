@@ -6,7 +6,7 @@ import pytest
 
 from harness.judges import by_word, last_message
 from harness.project import layer
-from harness.servers import Response, echo
+from harness.servers import Reset, Response, echo
 from harness.system import is_running, pid_in, wait_until
 
 
@@ -137,3 +137,47 @@ def test_a_kill_leaves_no_orphan(project, victim):
     assert project.sh("LAUNCHER=$$ exec heyllm run").code in (2, -signal.SIGKILL)
     pid = pid_in(project.path / "pid")
     wait_until(lambda: not is_running(pid))
+
+
+def test_an_edited_build_or_a_503_is_not_covered_by_an_old_result(project, serve):
+    server = serve(lambda _: Response("", 503))
+    web = layer(
+        "http", {"up": {"request": {"url": server.url}, "expect": {"status": 200}}}, gate=False
+    )
+
+    def resumed(word):
+        build = layer("exec", {"build": {"command": f"echo {word} >out"}}, "build")
+        project.suite(web, build, layer("exec", {"test": {"command": "grep good out"}}))
+        return list(project.run("--resume").statuses.values())
+
+    assert resumed("good") == ["fail", "pass", "pass"]
+    server.answer = lambda _: "fine"
+    assert resumed("bad") == ["pass", "pass", "fail"]
+
+
+def test_it_keeps_changed_only_and_masks_a_secret_that_is_only_echoed(project, serve):
+    model, app = serve(echo), serve(lambda r: {"v": "sesame-42"} if r.path == "/login" else Reset)
+    web = {
+        "login": {"request": {"url": f"{app.url}/login"}, "save": {"token": "json.v"}},
+        "me": {"request": {"url": app.url}, "expect": {"text": "other"}},
+    }
+    llm = layer("llm", {"a": ask("a")}, provider="p")
+    project.suite(llm, layer("http", web), providers={"p": model.provider()})
+    project.run("--only", "llm")
+    assert project.run("--changed-only").statuses["me"] == "unverified"
+    app.answer = lambda _: {"v": "sesame-42"}
+    ran = project.run("--resume")
+    assert (ran.statuses["me"], "sesame" in ran.stream, len(model.requests)) == ("fail", False, 1)
+
+
+def test_commands_that_a_signal_cut_short_run_again(project):
+    cases = {f"c{n}": {"command": "test -e go || { echo >>began; sleep 99; }"} for n in range(4)}
+    project.suite(layer("exec", {"red": {"command": "false"}, **cases}, concurrency=5))
+    began = project.write("began", "")
+    with project.start("exec heyllm run") as child:
+        wait_until(lambda: b"red" in child.stdout.readline())
+        wait_until(lambda: len(began.read_text()) == 4)
+        child.terminate()
+        child.communicate()
+    project.write("go", "")
+    assert project.run("--resume").statuses == {"red": "fail", **dict.fromkeys(cases, "pass")}

@@ -87,3 +87,18 @@ def test_an_empty_shard_is_valid_but_no_pass(project):
     assert project.run("--shard", "9/9").code == 0
     assert project.run("--shard", "2/2", "--id", "b").code == 2
     assert project.sh("heyllm run --shard 3/2").code == 2
+
+
+def test_failed_keeps_each_red_in_its_shard(project):
+    project.suite(layer("exec", {f"c{n}": {"command": f"test {n} -gt 2"} for n in range(4)}))
+    reds = [
+        {n for n, s in project.run(f"--shard={i}/2").statuses.items() if s == "fail"}
+        for i in (1, 2)
+    ]
+    assert set(project.sh("heyllm-lint --failed | heyllm-exec --probe").statuses) == {
+        "c0",
+        "c1",
+        "c2",
+    }
+    for index in (1, 2):
+        assert set(project.run("--failed", f"--shard={index}/2").statuses) == reds[index - 1]

@@ -1,15 +1,11 @@
 """Every pipeline flag, declared once with the tools that receive it."""
 
-import math
-import os
-import re
-import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import click
 
-from heyllm_core import __version__
+from heyllm_core.cli.flag_types import Finite, NamedShare, Shard
 
 LINT, EXEC, JUDGE, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-judge", "heyllm-report"
 TRIAGE, MUTATE = "heyllm-triage", "heyllm-mutate"
@@ -18,7 +14,6 @@ STATUS = "heyllm-snap status"
 DOCTOR, CALIBRATE = "heyllm-judge doctor", "heyllm-judge calibrate"
 CORPUS = "heyllm-corpus"
 INIT, CAPTURE, INGEST = (f"{CORPUS} {name}" for name in ("init", "capture", "ingest"))
-CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 
 
 class Flag:
@@ -42,35 +37,6 @@ class Flag:
             return [self.long] if value else []
         values = value if self.settings.get("multiple") else [value]
         return [word for item in values if item is not None for word in (self.long, str(item))]
-
-
-class _Finite(click.FloatRange):
-    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        number = super().convert(value, param, ctx)
-        if not math.isfinite(number):  # nothing is ever under NaN
-            self.fail(f"{value} is not a number.", param, ctx)
-        return number
-
-
-class _NamedShare(click.types.StringParamType):
-    def convert(self, value: Any, param: Any, ctx: Any) -> str:
-        name, _, share = value.rpartition("=")
-        if not name:
-            self.fail(f"write it as NAME=R, as in faithfulness=0.8, not {value!r}.", param, ctx)
-        _Finite(0, 1).convert(share, param, ctx)
-        return str(value)
-
-
-class _Shard(click.types.StringParamType):
-    def convert(self, value: Any, param: Any, ctx: Any) -> str:
-        found = re.fullmatch(r"([0-9]{1,5})/([0-9]{1,5})", value)
-        if not found or not 1 <= int(found[1]) <= int(found[2]):
-            self.fail(f"write it as I/N, with I from 1 to N, as in 2/4, not {value!r}.", param, ctx)
-        return str(value)
-
-
-def shard_of(value: str | None) -> dict[str, int] | None:
-    return dict(zip(("index", "count"), map(int, value.split("/")), strict=True)) if value else None
 
 
 def _names(help_text: str, metavar: str) -> dict[str, Any]:
@@ -120,7 +86,7 @@ FLAGS = (
     Flag(
         "--shard",
         tools=[LINT, REPORT],
-        type=_Shard(),
+        type=Shard(),
         metavar="I/N",
         help="Take the I-th of N even parts, and give a verdict on that alone.",
     ),
@@ -200,7 +166,7 @@ FLAGS = (
     Flag(
         "--min-kappa",
         tools=[CALIBRATE, REPORT],
-        type=_Finite(-1, 1),
+        type=Finite(-1, 1),
         metavar="R",
         help="Exit 1 if Cohen's kappa is under this.",
     ),
@@ -226,7 +192,7 @@ FLAGS = (
     Flag(
         "--min-coverage",
         tools=[REPORT],
-        type=_Finite(0, 1),
+        type=Finite(0, 1),
         metavar="R",
         help="Exit 1 if `mutate` caught less than this share of the instructions.",
     ),
@@ -241,7 +207,7 @@ FLAGS = (
     Flag(
         "--max-spread",
         tools=[DOCTOR],
-        type=_Finite(0),
+        type=Finite(0),
         metavar="N",
         help="Allow this spread, in place of each case's maxSpread.",
     ),
@@ -272,7 +238,7 @@ FLAGS = (
     Flag(
         "--min-pass-rate",
         tools=[REPORT],
-        type=_Finite(0, 1),
+        type=Finite(0, 1),
         metavar="R",
         help="Exit 1 if the pass rate is under this.",
     ),
@@ -280,7 +246,7 @@ FLAGS = (
         "--min-metric",
         tools=[REPORT],
         multiple=True,
-        type=_NamedShare(),
+        type=NamedShare(),
         metavar="NAME=R",
         help="Exit 1 if this metric's mean is under R. Repeatable.",
     ),
@@ -293,7 +259,7 @@ FLAGS = (
     Flag(
         "--max-regression",
         tools=[REPORT],
-        type=_Finite(0, 1),
+        type=Finite(0, 1),
         metavar="D",
         help="Exit 1 if a metric fell more than this since --baseline.",
     ),
@@ -370,14 +336,11 @@ FLAGS = (
     Flag(
         "--dedup-threshold",
         tools=[INGEST],
-        type=_Finite(0, 1, min_open=True),
+        type=Finite(0, 1, min_open=True),
         metavar="R",
         help="The trigram similarity at which --dedup near merges. Default: 0.8.",
     ),
 )
-
-
-_version = click.version_option(__version__, message="%(prog)s %(version)s")
 
 
 def option(name: str) -> click.Option:
@@ -399,39 +362,6 @@ def arguments_for(tool: str, values: Mapping[str, Any]) -> list[str]:
         if tool in flag.tools and flag.key in values
         for word in flag.arguments(values[flag.key])
     ]
-
-
-def command(name: str, example: str, **settings: Any) -> Callable[[Callable[..., Any]], Any]:
-    """A click command with the flags of the tool `name`, `--version`, `-h` and an example."""
-
-    def decorate(function: Callable[..., Any]) -> Any:
-        return click.command(
-            name,
-            params=options_for(name),
-            epilog=example_text(example),
-            context_settings=CONTEXT,
-            **settings,
-        )(_version(function))
-
-    return decorate
-
-
-def group(name: str, commands: dict[str, click.Command], about: str, example: str) -> click.Command:
-    made = click.Group(
-        name, commands, help=about, epilog=example_text(example), context_settings=CONTEXT
-    )
-    return _version(made)
-
-
-def example_text(example: str) -> str:
-    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in example.splitlines())
-
-
-def require_input(files: Iterable[str]) -> None:
-    """A filter that would sit waiting on a terminal shows its usage."""
-    if not tuple(files) and os.isatty(0):
-        click.echo(click.get_current_context().get_help(), file=sys.stderr)
-        raise click.exceptions.Exit(2)
 
 
 def operands(paths: Iterable[str]) -> list[str]:

@@ -104,9 +104,14 @@ class Model:
         meter.budget.check()
         throttle, pace = _limits_of(self.settings, self.workplace.root)
         is_remote = self.settings["kind"] in _FORMATS
-        with throttle.slot() if is_remote else contextlib.nullcontext():
-            if pace:
-                pace.wait()
+        with contextlib.ExitStack() as stack:
+            # One call at a time waits for its turn, so the others learn how that one went.
+            with pace.turn if pace else contextlib.nullcontext():
+                if is_remote:
+                    stack.enter_context(throttle.slot())
+                if pace:
+                    meter.budget.check()
+                    pace.wait()
             meter.budget.check()  # it may have run out during the wait
             module = _module(self.settings["kind"])
             if is_remote:

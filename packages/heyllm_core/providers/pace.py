@@ -13,13 +13,12 @@ class Pace:
         self._provider = provider
         self._gap = 60 / per_minute
         self._store = store_at(root)
-        self._turn = threading.Lock()
+        self.turn = threading.Lock()  # to be held for `wait`
         self._last = 0.0  # enough for this process, if the store cannot be used
 
     def wait(self) -> None:
-        with self._turn:
-            while (left := self._claim()) > 0:
-                time.sleep(left)
+        while (left := self._claim()) > 0:
+            time.sleep(left)
 
     def _claim(self) -> float:
         """The time still to wait. With none, the turn is ours."""

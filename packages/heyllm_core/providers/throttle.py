@@ -2,11 +2,12 @@
 
 a 429                    all wait, and from then on only as many calls run as were admitted
 a calm stretch           one more may run; an attempt that is refused makes the next wait longer
-one fault, over and over calls go one at a time; if those meet it too, none is made for a while
+one fault, over and over calls go one at a time; if those meet it too, they all but stop
 """
 
 import contextlib
 import math
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -16,8 +17,8 @@ from heyllm_core.providers.types import ProviderError
 
 LONGEST_WAIT = 120.0
 _SHORT_PAUSE = 0.05
-_SUSPICIOUS = {True: 5, False: 2}  # faults in a row, by whether a retry might mend them
-_SCOUTS, _SCOUTS_IF_ONCE_ALIVE = 2, 5
+_SUSPICIOUS, _SUSPICIOUS_IF_BARRED = 5, 2  # faults in a row
+_SCOUTS, _SCOUTS_IF_ONCE_ALIVE, _SCOUTS_FOR_A_MINUTE = 2, 5, 12
 _DEAD_SECONDS = 30.0
 
 
@@ -33,10 +34,22 @@ class _Streak:
     length: int = 0
     scouts: int = 0
     dead_until: float = 0.0
+    deaths: int = 0
+    refusals_left: float = math.inf  # then one more request is tried
 
     @property
     def is_suspicious(self) -> bool:
-        return self.length >= _SUSPICIOUS[self.error.retry]
+        return self.length >= (_SUSPICIOUS_IF_BARRED if self.error.is_barred else _SUSPICIOUS)
+
+    def give_up(self) -> None:
+        """An answer with an error may be about a run of odd requests, so some later ones are tried.
+
+        They are picked at random, so that resuming does not pass over the same ones again.
+        """
+        self.dead_until = time.monotonic() + _DEAD_SECONDS
+        if self.error.status not in (None, 429) and not self.error.is_barred:
+            self.refusals_left = 3**self.deaths * (256 + os.urandom(1)[0]) // 512
+        self.deaths += 1
 
 
 class Throttle:
@@ -78,7 +91,8 @@ class Throttle:
             try:
                 while True:
                     streak, now = self._streak, time.monotonic()
-                    if streak and now < streak.dead_until:
+                    if streak and now < streak.dead_until and streak.refusals_left > 0:
+                        streak.refusals_left -= 1
                         message = f"{streak.error.said} (not asked, since every call ends so)"
                         raise ProviderError(message, status=streak.error.status)
                     is_scout = bool(streak and streak.is_suspicious)
@@ -103,7 +117,7 @@ class Throttle:
 
     def _faulted(self, error: ProviderError, is_scout: bool) -> None:
         if error.status == 429 and error.retry and (error.delay or 0) <= LONGEST_WAIT:
-            error.was_crowded = self._active > 0 or (self._was_alive and not is_scout)
+            error.was_crowded = self._active > 0 or self._was_alive
             self._slow_down(_SHORT_PAUSE if error.delay is None else error.delay)
         if not error.may_be_general:
             return
@@ -112,11 +126,13 @@ class Throttle:
         streak, waits = self._streak, error.retry and self._is_patient
         streak.length += 1
         streak.scouts += is_scout
-        if streak.scouts >= (_SCOUTS_IF_ONCE_ALIVE if waits and self._was_alive else _SCOUTS):
-            streak.dead_until = time.monotonic() + _DEAD_SECONDS
+        is_window = error.status == 429 and error.delay is None  # most likely one of a minute
+        patience = _SCOUTS_FOR_A_MINUTE if is_window else _SCOUTS_IF_ONCE_ALIVE
+        if streak.scouts >= (patience if waits and self._was_alive else _SCOUTS):
+            streak.give_up()
             self._changed.notify_all()
-        elif streak.is_suspicious and waits and error.delay is None:
-            self._pause(backoff(streak.scouts + 1))
+        elif streak.is_suspicious and waits and (error.delay or 0) <= LONGEST_WAIT:
+            self._pause(max(error.delay or 0, backoff(streak.scouts + 1)))
 
     def _slow_down(self, pause: float) -> None:
         self._pause(pause if self._is_patient else 0)

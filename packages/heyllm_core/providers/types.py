@@ -167,10 +167,14 @@ class ProviderError(Unverified):
         return any(word in self.said.lower() for word in ("schema", "response_format", "grammar"))
 
     @property
+    def is_barred(self) -> bool:
+        """A bad key or address, or no quota: any other request would meet the same."""
+        is_key = self.status == 400 and "api key" in self.said.lower()  # as Gemini answers
+        return (self.status in (401, 402, 404, 429) or is_key) and not self.retry
+
+    @property
     def may_be_general(self) -> bool:
-        """Whether any other request might well have met the same."""
-        is_barred = self.status in (401, 402, 403, 404, 429)
-        return (self.retry or is_barred) and not self.is_about_format
+        return (self.retry or self.is_barred or self.status == 403) and not self.is_about_format
 
     @property
     def kind(self) -> object:

@@ -228,8 +228,11 @@ def _client(*, secure: bool) -> "httpx.Client":
 
 
 def ssl_context(*, secure: bool) -> "ssl.SSLContext":
-    with _lock:
-        return _ssl_context(secure)
+    try:
+        with _lock:
+            return _ssl_context(secure)
+    except OSError as error:
+        raise Unverified(f"cannot load the CA bundle ({error}); check SSL_CERT_FILE") from error
 
 
 @functools.cache

@@ -36,13 +36,11 @@ class History:
                 [row[:1] for row in rows],
             )
 
-    def last_run(self) -> dict[str, str]:
-        """The status of each of its cases."""
-        if not self._store.path.exists():
-            return {}
+    def statuses_since(self, moment: float) -> dict[str, str]:
+        """The latest of each case that has had a result since then."""
         with self._store.transaction(write=False) as db:
-            latest = "SELECT run FROM history ORDER BY at DESC LIMIT 1"
-            return dict(db.execute(f"SELECT case_id, status FROM history WHERE run = ({latest})"))
+            query = "SELECT case_id, status FROM history WHERE at >= ? ORDER BY at"
+            return dict(db.execute(query, (moment,)))
 
     def of(self, case_id: str) -> list[Visit]:
         """Oldest first."""

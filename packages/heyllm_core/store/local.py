@@ -40,7 +40,7 @@ CREATE TABLE IF NOT EXISTS journal (
     case_id TEXT, slot TEXT, fingerprint TEXT, value BLOB, at REAL, PRIMARY KEY (case_id, slot)
 );
 CREATE TABLE IF NOT EXISTS runs (
-    lane TEXT, at REAL, since REAL, selection BLOB, PRIMARY KEY (lane, at)
+    lane TEXT, at REAL, since REAL, changed_only INTEGER, selection BLOB, PRIMARY KEY (lane, at)
 );
 CREATE TABLE IF NOT EXISTS pace (provider TEXT PRIMARY KEY, at REAL);
 CREATE TABLE IF NOT EXISTS sweeps (at REAL);

@@ -2,9 +2,11 @@
 
 import contextlib
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from heyllm_core.store.cache import Policy
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.stream.records import Record
 from heyllm_core.text import jsontext
@@ -12,6 +14,7 @@ from heyllm_core.text import jsontext
 
 class Run(NamedTuple):
     since: float  # when it began or, if it was itself resumed, when the first of its line did
+    changed_only: bool
     selection: Record
 
 
@@ -24,38 +27,48 @@ def last(root: Path, lane: str, before: float = math.inf) -> Run | None:
     if not (store := store_at(root)).path.exists():
         return None
     with store.transaction(write=False) as db:
-        query = "SELECT since, selection FROM runs WHERE lane = ? AND at < ? ORDER BY at DESC"
+        query = "SELECT * FROM runs WHERE lane = ? AND at < ? ORDER BY at DESC LIMIT 1"
         row = db.execute(query, (lane, before)).fetchone()
-    return row and Run(row[0], jsontext.loads(row[1]))
+    return row and Run(row[2], bool(row[3]), jsontext.loads(row[4]))
+
+
+def start_of_last(root: Path) -> float | None:
+    """When the last run began. If that was a shard, its siblings count as part of it."""
+    if not (store := store_at(root)).path.exists():
+        return None
+    with store.transaction(write=False) as db:
+        lanes = db.execute(
+            "SELECT lane, since, max(at) FROM runs GROUP BY lane ORDER BY 3"
+        ).fetchall()
+    split = lanes[-1][0].partition("/")[2] if lanes else ""
+    return min((since for lane, since, _ in lanes if lane.partition("/")[2] == split), default=None)
 
 
 class Lineage:
     """A run's place in that record, for each project that it touches."""
 
-    def __init__(self, start: Record, *, resume: bool) -> None:
+    def __init__(self, start: Record, *, resume: bool, changed_only: bool) -> None:
         self._start = start
         self._resume = resume
-        self._since: dict[Path, float | None] = {}
+        self._changed_only = changed_only
+        self._resumed: dict[Path, Run | None] = {}
 
-    def since(self, root: Path) -> float | None:
-        """From when stored replies may be taken over; None for none. Also notes this run."""
-        if root not in self._since:
-            self._since[root] = None
+    def policy(self, case: Record, root: Path, always: Sequence[str]) -> Policy:
+        """What the case may take from the store. The first call also notes this run."""
+        if root not in self._resumed:
+            self._resumed[root] = None
             with contextlib.suppress(StoreError):  # storing the first reply will say so
                 self._enter(root)
-        return self._since[root]
+        run = self._resumed[root]
+        changed_only = self._changed_only or bool(run and run.changed_only)
+        return Policy.of(case, changed_only, run.since if run else None, always)
 
     def _enter(self, root: Path) -> None:
         if (began := self._start.get("startedAt")) is None:
             return
         lane = lane_of(self._start.get("shard"))
-        earlier = last(root, lane, began) if self._resume else None
-        self._since[root] = earlier.since if earlier else None
-        row = (
-            lane,
-            began,
-            self._since[root] or began,
-            jsontext.dumps(self._start.get("selection", {})),
-        )
-        with store_at(root).transaction() as db:
-            db.execute("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?)", row)
+        self._resumed[root] = run = last(root, lane, began) if self._resume else None
+        since, changed_only = (run.since, run.changed_only) if run else (began, False)
+        selection = jsontext.dumps(self._start.get("selection", {}))
+        row = lane, began, since, changed_only or self._changed_only, selection
+        store_at(root).write("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?)", row)

@@ -22,7 +22,7 @@ class Writer:
     def __init__(self, descriptor: int = 1) -> None:
         self._descriptor = descriptor
         self._lock = threading.RLock()
-        self._sealed = False
+        self.is_sealed = False
 
     def write(self, record: Record) -> None:
         """Write a record made here."""
@@ -38,7 +38,7 @@ class Writer:
         """Pass on a line whose secrets are masked already."""
         data = memoryview(line + b"\n")
         with self._lock:
-            while data and not self._sealed:
+            while data and not self.is_sealed:
                 try:
                     data = data[os.write(self._descriptor, data) :]
                 except BlockingIOError:
@@ -53,9 +53,9 @@ class Writer:
             except OSError:
                 pass
             finally:
-                self._sealed = True
+                self.is_sealed = True
                 self._lock.release()
-        self._sealed = True
+        self.is_sealed = True
 
 
 def encode(record: Record) -> bytes:

@@ -1,8 +1,8 @@
 """The summary baseline, and how a run compares with it, case by case."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from statistics import fmean
 
 from heyllm_core import statistics
 from heyllm_core.store import files
@@ -39,12 +39,16 @@ def compare(old: Mapping[str, Values], figures: Figures) -> dict[str, Record]:
     return {name: _change(was, figures.series.get(name, Series())) for name, was in old.items()}
 
 
+def _average(values: Collection[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
 def _change(old: Values, series: Series) -> Record:
     if not (new := series.values):
-        return {"was": fmean(old.values()), "now": None, "paired": 0, "halted": series.halted}
+        return {"was": _average(old.values()), "now": None, "paired": 0, "halted": series.halted}
     shared = sorted(old.keys() & new.keys())
     # Over shared cases, so that adding or removing a case is not taken for a change in quality.
-    was, now = (fmean([side[case] for case in shared] or side.values()) for side in (old, new))
+    was, now = (_average([side[case] for case in shared] or side.values()) for side in (old, new))
     worse = [case for case in shared if new[case] < old[case]]
     better = [case for case in shared if new[case] > old[case]]
     p = statistics.sign_test(len(worse), len(better))

@@ -1,0 +1,36 @@
+"""Decides which cases run: by the filters, the last run and the shard together."""
+
+from dataclasses import replace
+from typing import Any
+
+from heyllm_core.cli.flag_types import shard_of
+from heyllm_core.stream.records import Record
+from heyllm_lint import shards
+from heyllm_lint.model import Case, Suite
+from heyllm_lint.selection import Selection
+
+_KEYS = ("only", "grep", "id", "tags", "exclude_tag", "always", "id_file")
+
+
+def choose(suites: list[Suite], options: dict[str, Any]) -> tuple[list[Case], Record, list[str]]:
+    """The cases, what the `start` record says of this choice, and warnings."""
+    selection, shard = Selection(*(options[key] for key in _KEYS)), shard_of(options["shard"])
+    notes = []
+    if options["failed"] or options["resume"]:
+        from heyllm_lint import last_run  # only these need the store
+
+        if options["failed"]:
+            selection = replace(selection, among=last_run.failed(suites))
+        elif resumed := last_run.resumed(selection, suites, shard):
+            selection = resumed
+        else:
+            notes.append("there is no run to resume, so every case runs")
+    selected, warnings = selection.apply(suites)
+    scope = {"selection": record} if (record := selection.record()) else {}
+    if shard:
+        # A shard knows only its own reds, so they must stay where they fell.
+        dealt = replace(selection, among=()).apply(suites)[0] if selection.among else selected
+        own, scope["shard"] = shards.take(dealt, shard)
+        wanted = {case.id for case in selected}
+        selected = [case for case in own if case.id in wanted]
+    return selected, scope, notes + warnings
