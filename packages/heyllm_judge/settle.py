@@ -78,7 +78,11 @@ class Settlement:
     def _settle(self) -> Record:
         resolved = self.result["resolved"]
         spec = self.site.restore({key: resolved[key] for key in _GRADING if key in resolved})
-        judge = Judge(self.site.model("judge"), spec, self.meter)
+        model = self.site.model("judge")
+        if self.result.get("usage", {}).get("calls"):
+            for role in self.site.case["providers"].keys() - {"judge"}:
+                model.note_answer_from(self.site.provider(role))
+        judge = Judge(model, spec, self.meter)
         policy = self.bench.lineage.policy(
             self.site.case, self.site.root, self.bench.options.always
         )

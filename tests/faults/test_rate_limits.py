@@ -40,7 +40,7 @@ class Narrow:
         time.sleep(0.03)
         with self.lock:
             self.inside -= 1
-        return echo(request)
+        return by_word(request) if "[RUBRIC]" in request.text else echo(request)
 
 
 @pytest.mark.parametrize("headers", [{}, {"retry-after": "0.3"}])
@@ -49,6 +49,13 @@ def test_a_server_that_admits_4_completes_a_suite_that_asks_for_32(project, serv
     suite(project, serve(narrow), 100, concurrency=32)
     assert list(project.run().statuses.values()) == ["pass"] * 100
     assert 0 < narrow.refused < 60
+
+
+def test_a_judge_on_the_same_crowded_server_waits_its_turn(project, serve):
+    cases = {f"c{n}": {"prompt": "sorry", "expect": {"satisfies": "is sorry"}} for n in range(60)}
+    llm = layer("llm", cases, provider="p", judge="p", concurrency=32)
+    project.suite(llm, providers={"p": serve(Narrow(4, {})).provider(retries=2)})
+    assert list(project.run().statuses.values()) == ["pass"] * 60
 
 
 def test_concurrency_recovers(project, serve):

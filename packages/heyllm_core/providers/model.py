@@ -39,7 +39,7 @@ _FORMATS = {
 }
 _RETRIES = 2
 _TIMEOUT_MS = 120_000
-_MOST_EXCUSED = 20
+_MOST_EXCUSED = 50
 _MOST_PAUSES = 5
 _ADDRESS = ("kind", "baseUrl", "model", "apiKeyEnv", "command", "function")
 
@@ -69,6 +69,11 @@ class Model:
             error.message = f"{self.settings['name']}: {error.message}{self._hint(error)}"
             raise
         return reply
+
+    def note_answer_from(self, other: Settings) -> None:
+        """Tell it of a provider that has just answered an earlier tool."""
+        if all(self.settings.get(key) == other.get(key) for key in ("kind", "baseUrl")):
+            _limits_of(self.settings, self.workplace.root)[0].vouch()
 
     def _resume(self, request: Request, paused: Reply, meter: Meter) -> Reply:
         rest = self._with_retries(replace(request, turns=[*request.turns, paused]), meter)

@@ -16,9 +16,10 @@ from dataclasses import dataclass
 from heyllm_core.providers.types import ProviderError
 
 LONGEST_WAIT = 120.0
-_SHORT_PAUSE = 0.05
+_SHORT_PAUSE, _PAUSE_IF_ALONE = 0.05, 0.25
 _SUSPICIOUS, _SUSPICIOUS_IF_BARRED = 5, 2  # faults in a row
-_SCOUTS, _SCOUTS_IF_ONCE_ALIVE, _SCOUTS_FOR_A_MINUTE = 2, 5, 12
+_SCOUTS = 2
+_SCOUTS_IF_ONCE_ALIVE, _SCOUTS_IF_BUSY, _SCOUTS_FOR_A_MINUTE = 5, 7, 12
 _DEAD_SECONDS = 30.0
 
 
@@ -86,6 +87,10 @@ class Throttle:
                     self._faulted(fault, is_scout)
                 self._changed.notify(2)
 
+    def vouch(self) -> None:
+        """Another tool is being answered there, and may be what crowds us out."""
+        self._was_alive = True
+
     def _enter(self) -> bool:
         with self._changed:
             try:
@@ -118,7 +123,8 @@ class Throttle:
     def _faulted(self, error: ProviderError, is_scout: bool) -> None:
         if error.status == 429 and error.retry and (error.delay or 0) <= LONGEST_WAIT:
             error.was_crowded = self._active > 0 or self._was_alive
-            self._slow_down(_SHORT_PAUSE if error.delay is None else error.delay)
+            least = _SHORT_PAUSE if self._active else _PAUSE_IF_ALONE
+            self._slow_down(max(least, error.delay or 0))
         if not error.may_be_general:
             return
         if self._streak is None or self._streak.error.kind != error.kind:
@@ -126,8 +132,9 @@ class Throttle:
         streak, waits = self._streak, error.retry and self._is_patient
         streak.length += 1
         streak.scouts += is_scout
-        is_window = error.status == 429 and error.delay is None  # most likely one of a minute
-        patience = _SCOUTS_FOR_A_MINUTE if is_window else _SCOUTS_IF_ONCE_ALIVE
+        patience = _SCOUTS_IF_ONCE_ALIVE
+        if error.status == 429:  # without a hint, the limit is most likely one for a minute
+            patience = _SCOUTS_FOR_A_MINUTE if error.delay is None else _SCOUTS_IF_BUSY
         if streak.scouts >= (patience if waits and self._was_alive else _SCOUTS):
             streak.give_up()
             self._changed.notify_all()
