@@ -75,6 +75,7 @@ def test_rows_know_their_lines(name, data, lines):
         ("d.jsonl", b'{"id": 1}\n"text"\n', 2, "must be an object"),
         ("d.json", b'[\n{"id": 1},\n]', 3, "not JSON"),
         ("d.json", b'{\n"rows": []\n}', 1, "one object"),
+        ("d.jsonl", b'{"q": ' + b"[" * 200 + b"]" * 200 + b"}", 1, "nested more"),
         ("d.yaml", b"id: 1\n", 1, "list of rows"),
     ],
 )

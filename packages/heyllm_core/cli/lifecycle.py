@@ -108,6 +108,8 @@ def crash(error: BaseException) -> NoReturn:
 
 
 def describe_bug(error: BaseException) -> str:
+    if isinstance(error, RecursionError) and not os.environ.get("HEYLLM_DEBUG"):
+        return "a value is nested hundreds of levels deep, which is more than can be checked"
     if os.environ.get("HEYLLM_DEBUG"):
         import traceback
 

@@ -66,8 +66,21 @@ def _parse(text: str, line: int) -> Any:
         raise TableError(f"this is not JSON: {error}", line) from error
 
 
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(yaml12.MAX_DEPTH + 1):
+        inner = (
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)
+        )
+        if not (level := [item for items in inner for item in items]):
+            return False
+    return True
+
+
 def _add(table: Table, line: int, value: Any) -> None:
-    if isinstance(value, dict):
+    if _is_too_deep(value):
+        table.bad_rows.append(TableError(f"nested more than {yaml12.MAX_DEPTH} levels deep", line))
+    elif isinstance(value, dict):
         table.rows.append(Row(line, value))
     else:
         found = jsontext.type_name(value)
