@@ -147,12 +147,17 @@ def compare(name: str, url: str, options: argparse.Namespace) -> None:
     print(
         f"\n{name}: {work.cases:,} x {work.delay} ms, {work.at_once} at once; limit {work.limit} s"
     )
-    for tool, command in commands(work, isolated=options.isolated):
-        if command is None:
+    tools = dict(commands(work, isolated=options.isolated))
+    measured = {tool: [] for tool, command in tools.items() if command}
+    # In turns, so that a slow spell of the machine falls on all alike.
+    for turn in range(options.runs * (5 if work.cases == 1 else 1)):
+        for tool in (tool for tool in measured if tool != "promptfoo" or not turn):
+            measured[tool].append(measure(tools[tool], work, url))
+    for tool in tools:
+        if tool not in measured:
             print(f"  {tool}: skipped; it needs $PEERS and, for promptfoo, a working `unshare`")
             continue
-        times = 1 if tool == "promptfoo" else options.runs * (5 if work.cases == 1 else 1)
-        seconds, peaks = zip(*(measure(command, work, url) for _ in range(times)), strict=True)
+        seconds, peaks = zip(*measured[tool], strict=True)
         sizes = ", ".join(f"{process} {size}" for process, size in peaks[0].values())
         spread = f"{min(seconds):.2f} to {max(seconds):.2f}"
         print(f"  {tool}: {median(seconds):.2f} s ({spread}); peak MB: {sizes}", flush=True)

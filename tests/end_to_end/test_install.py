@@ -16,7 +16,7 @@ def call(*command, **options):
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_the_demo_runs_from_an_install(project, route):
+def test_an_install_has_all_its_files(project, route):
     source = project.path / "source"
     shutil.copytree(REPOSITORY / "packages", source / "packages")
     (source / "docs").mkdir()
@@ -59,6 +59,8 @@ def test_the_demo_runs_from_an_install(project, route):
     assert guide.out == (REPOSITORY / "docs/AGENTS.md").read_text("utf-8")
     assert project.sh([venv / "bin/heyllm", "init", "new"], env=bare).code == 0
     assert project.sh([venv / "bin/heyllm", "run", "--config", "new"], env=bare).code == 0
+    if route == "git":  # which builds the same wheel
+        return
     demo = project.sh([venv / "bin/heyllm", "demo"], env=bare)
     assert demo.code == 0, demo.out + demo.err
     assert "The demo went as expected" in demo.out

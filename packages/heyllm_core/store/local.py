@@ -7,7 +7,6 @@ import os
 import sqlite3
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from heyllm_core.errors import Refusal
 
 VERSION = 1
 _WAIT_SECONDS = 30
+_GATHER_SECONDS = 0.004  # under load, for more rows to join a transaction
 _DAYS_KEPT = 180
 _MAX_BYTES = 512 * 1024 * 1024
 _SWEPT = "spend ledger replies votes history mutants journal runs pace".split()
@@ -51,11 +51,18 @@ class StoreError(Refusal):
     """The store cannot be used. Callers that can do without it say so, and go on."""
 
 
+class _Batch:
+    def __init__(self) -> None:
+        self.rows: list[tuple[str, Sequence[object]]] = []
+        self.done = threading.Event()
+
+
 class LocalStore:
     def __init__(self, root: Path) -> None:
         self.path = root / ".heyllm" / "local" / "store.sqlite"
         self._lock, self._writing = threading.Lock(), threading.Lock()
-        self._unwritten: deque[tuple[str, Sequence[object]]] = deque()
+        self._joining, self._batch = threading.Lock(), _Batch()
+        self._busy_until = 0.0
         self._connection: sqlite3.Connection | None = None
 
     @contextlib.contextmanager
@@ -73,13 +80,25 @@ class LocalStore:
 
     def write(self, statement: str, values: Sequence[object]) -> None:
         """Committed on return. Threads that write at the same time share one transaction."""
-        self._unwritten.append((statement, values))
-        with self._writing:
-            if self._unwritten:
-                batch = [self._unwritten.popleft() for _ in range(len(self._unwritten))]
+        with self._joining:
+            batch = self._batch
+            batch.rows.append((statement, values))
+            is_first = len(batch.rows) == 1
+        if not is_first:
+            batch.done.wait()
+            return
+        try:
+            if time.monotonic() < self._busy_until:
+                time.sleep(_GATHER_SECONDS)
+            with self._writing:
+                with self._joining:
+                    self._batch = _Batch()
                 with self.transaction() as db:
-                    for statement, rows in itertools.groupby(batch, key=lambda pair: pair[0]):
-                        db.executemany(statement, [row for _, row in rows])
+                    for text, rows in itertools.groupby(batch.rows, key=lambda pair: pair[0]):
+                        db.executemany(text, [row for _, row in rows])
+            self._busy_until = time.monotonic() + _GATHER_SECONDS if len(batch.rows) > 1 else 0
+        finally:
+            batch.done.set()
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -98,6 +117,9 @@ class LocalStore:
             _create(connection)
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA secure_delete = ON")  # for replies that must no longer be kept
+        # A large run writes all over its indexes.
+        connection.execute("PRAGMA cache_size = -16000")
+        connection.execute("PRAGMA wal_autocheckpoint = 8000")
         _sweep(connection)
         return connection
 
