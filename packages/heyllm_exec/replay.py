@@ -1,6 +1,7 @@
 """Decides whether a case is replayed under `--changed-only`, and fills the cache on every run."""
 
 import contextlib
+import functools
 import hashlib
 import time
 from collections.abc import Iterator, Mapping
@@ -20,7 +21,12 @@ from heyllm_exec.outcome import Outcome
 
 def _hash(value: Any) -> str:
     """Key order counts: that of a schema's properties steers what a model writes."""
-    return hashlib.sha256(jsontext.dumps(value)).hexdigest()[:20]
+    return _hash_of(jsontext.dumps(value))
+
+
+@functools.lru_cache(maxsize=32)  # most parts are the same from case to case
+def _hash_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:20]
 
 
 def _all_checks(context: Context, checks: dict[str, Any]) -> Any:

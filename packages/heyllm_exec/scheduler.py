@@ -5,6 +5,7 @@ Cases that arrive without a `start` are a selection, and get a `start` and `end`
 """
 
 import functools
+import sys
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,7 +13,6 @@ from typing import Any
 
 from heyllm_core.cli.flags import EXEC
 from heyllm_core.errors import Refusal
-from heyllm_core.hosts import services
 from heyllm_core.providers.budget import UNCOUNTED
 from heyllm_core.runtime.site import Sites
 from heyllm_core.runtime.workers import Workers
@@ -109,7 +109,8 @@ class Scheduler:
 
     def _end(self, run: _Run, record: Record) -> None:
         self._finish_layer(run)
-        services.close_all()
+        if services := sys.modules.get("heyllm_core.hosts.services"):  # most runs never load it
+            services.close_all()
         if not run.ours and record["run"] != run.id:
             raise Refusal(f"run {run.id} is followed by the `end` of another run")
         if run.session.budget.has_blind_spots:

@@ -3,31 +3,14 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Unverified
 from heyllm_core.hosts.host import LOAD_SECONDS, CannotLoad, Host, TimedOut, python_argv
 from heyllm_core.runtime.processes import Command
+from heyllm_core.runtime.workplace import Workplace
 from heyllm_core.text.display import tail
-
-
-@dataclass(frozen=True)
-class Workplace:
-    """Where and how the user's code runs."""
-
-    root: Path
-    env: Mapping[str, str]
-    python: str | None = None  # settings.python
-    alone: bool = False  # calls come one at a time, so they can run on the main thread
-
-    @property
-    def interpreter(self) -> str | None:
-        # Not resolved: a venv's python is a symlink, and following it would leave the venv.
-        return str(self.root / self.python) if self.python and "/" in self.python else self.python
 
 
 class Service:

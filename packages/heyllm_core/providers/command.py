@@ -2,7 +2,6 @@
 
 import time
 
-from heyllm_core.hosts.services import Workplace
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.providers.types import (
     UNMETERED,
@@ -14,6 +13,7 @@ from heyllm_core.providers.types import (
     Usage,
 )
 from heyllm_core.runtime import processes
+from heyllm_core.runtime.workplace import Workplace
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.display import show
 

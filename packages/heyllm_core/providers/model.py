@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core.errors import Unverified
-from heyllm_core.hosts.services import Workplace
 from heyllm_core.providers import http_errors
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.pace import Pace
@@ -27,6 +26,7 @@ from heyllm_core.providers.types import (
 from heyllm_core.providers.wire import WireFormat
 from heyllm_core.runtime import direct, transport
 from heyllm_core.runtime.environment import Environment
+from heyllm_core.runtime.workplace import Workplace
 from heyllm_core.suite.overlay import merged
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show

@@ -1,12 +1,11 @@
 """A Python function as a model, so that a whole RAG chain or agent can be the subject."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from heyllm_core.errors import Unverified, suggest
 from heyllm_core.hosts.host import HostError
-from heyllm_core.hosts.services import Workplace, service
+from heyllm_core.hosts.services import service
 from heyllm_core.providers.types import (
     Finish,
     Message,
@@ -19,6 +18,7 @@ from heyllm_core.providers.types import (
     Usage,
 )
 from heyllm_core.providers.wire import finish_of, present, served
+from heyllm_core.runtime.workplace import Workplace
 from heyllm_core.stream.records import Record
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text
@@ -29,7 +29,7 @@ _KEYS = ("text", "toolCalls", "tool_calls", "usage", "finish", "model")
 def ask(settings: Settings, request: Request, place: Workplace) -> tuple[Reply, Usage]:
     target = settings["function"]
     own = {name: as_text(value) for name, value in settings.get("env", {}).items()}
-    function = service("function", target, replace(place, env={**place.env, **own}))
+    function = service("function", target, place._replace(env={**place.env, **own}))
     params = present(
         model=settings.get("model"),
         temperature=request.temperature,

@@ -2,19 +2,18 @@
 
 import functools
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from heyllm_core.errors import Unverified
 from heyllm_core.runtime.environment import Environment
+from heyllm_core.runtime.workplace import Workplace
 from heyllm_core.stream.records import Record
 from heyllm_core.suite.templates import PLACEHOLDER, mentions
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
 
 if TYPE_CHECKING:  # heyllm-snap needs a site in every run, but never asks a model
-    from heyllm_core.hosts.services import Workplace
     from heyllm_core.providers.model import Model
 
 
@@ -34,20 +33,20 @@ class Site:
         """A value from the stream with its secrets put back. May raise Unverified."""
         return secrets.restore(masked, self.environment.get)
 
-    @cached_property
+    @property
     def variables(self) -> dict[str, str]:
         """What the layer gives `{{NAME}}`."""
         layer = self.case["layer"]
+        if "env" not in layer and "vars" not in layer:
+            return {}
         declared = {name: self.environment.get(name) for name in layer.get("env", ())}
         if unset := [name for name, value in declared.items() if value is None]:
             message = f"layer '{layer['name']}' declares {', '.join(unset)}, which is not set"
             raise Unverified(f"{message}; export it, or put it in .env", "env")
         return {k: as_text(v) for k, v in (declared | self.restore(layer.get("vars", {}))).items()}
 
-    @cached_property
-    def workplace(self) -> "Workplace":
-        from heyllm_core.hosts.services import Workplace
-
+    @property
+    def workplace(self) -> Workplace:
         declared = self.environment.for_child(self.case["layer"].get("env", ()))
         python = self.case.get("settings", {}).get("python")
         return Workplace(self.root, declared, python, alone=self.concurrency == 1)

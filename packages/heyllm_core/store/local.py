@@ -7,6 +7,7 @@ import os
 import sqlite3
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from heyllm_core.errors import Refusal
 VERSION = 1
 _WAIT_SECONDS = 30
 _GATHER_SECONDS = 0.004  # under load, for more rows to join a transaction
+_BATCHES_WATCHED, _BUSY_RATE = 200, 600  # rows a second
 _DAYS_KEPT = 180
 _MAX_BYTES = 512 * 1024 * 1024
 _SWEPT = "spend ledger replies votes history mutants journal runs pace".split()
@@ -62,7 +64,8 @@ class LocalStore:
         self.path = root / ".heyllm" / "local" / "store.sqlite"
         self._lock, self._writing = threading.Lock(), threading.Lock()
         self._joining, self._batch = threading.Lock(), _Batch()
-        self._busy_until = 0.0
+        self._batches: deque[tuple[float, int]] = deque(maxlen=_BATCHES_WATCHED)
+        self._is_busy, self._written = False, 0
         self._connection: sqlite3.Connection | None = None
 
     @contextlib.contextmanager
@@ -88,7 +91,7 @@ class LocalStore:
             batch.done.wait()
             return
         try:
-            if time.monotonic() < self._busy_until:
+            if self._is_busy:
                 time.sleep(_GATHER_SECONDS)
             with self._writing:
                 with self._joining:
@@ -96,9 +99,17 @@ class LocalStore:
                 with self.transaction() as db:
                     for text, rows in itertools.groupby(batch.rows, key=lambda pair: pair[0]):
                         db.executemany(text, [row for _, row in rows])
-            self._busy_until = time.monotonic() + _GATHER_SECONDS if len(batch.rows) > 1 else 0
+                self._note_load(len(batch.rows))
         finally:
             batch.done.set()
+
+    def _note_load(self, rows: int) -> None:
+        """Waiting pays only while CPU time, and not the provider, is what holds a run back."""
+        self._written += rows
+        self._batches.append((now := time.monotonic(), self._written))
+        then, written = self._batches[0]
+        seconds, rows = now - then, self._written - written
+        self._is_busy = rows > max(1.2 * _BATCHES_WATCHED, _BUSY_RATE * seconds)
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)

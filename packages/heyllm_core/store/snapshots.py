@@ -1,6 +1,5 @@
 """A result in the shape of a baseline, and how two of those differ."""
 
-import difflib
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -54,6 +53,8 @@ def lines_of(value: Any) -> list[str]:
 
 def differences(old: Record, new: Record, parts: tuple[str, ...] = SETUP) -> dict[str, list[str]]:
     """The changed lines of each part that differs, by a name such as `inputs.system`."""
+    import difflib
+
     return {
         name: list(difflib.unified_diff(lines_of(before), lines_of(after), n=1, lineterm=""))[2:]
         for name, before, after in _pairs(old, new, parts)

@@ -13,6 +13,8 @@ from heyllm_core.stream.records import Failure, Record, Status
 def fold(attempts: list[Record], spec: Record) -> tuple[Status, list[Record]]:
     """The case's status and failures. Attempts that were never made count as unverified."""
     repeat = spec.get("repeat", 1)
+    if repeat == 1 and attempts[0]["status"] == Status.PASS:
+        return Status.PASS, []
     need = max(1, math.ceil(repeat * spec.get("passRate", 1) - 1e-9))
     counts = Counter(attempt["status"] for attempt in attempts)
     passes, fails = counts[Status.PASS], counts[Status.FAIL]

@@ -13,10 +13,8 @@ from heyllm_core.stream.records import Failure, Record, Status
 from heyllm_exec import briefs
 from heyllm_exec.context import Context
 from heyllm_exec.llm import checks, dialogue
-from heyllm_exec.llm.folding import check_folded
 from heyllm_exec.llm.inputs import check_inputs
 from heyllm_exec.outcome import Outcome
-from heyllm_exec.reducers.fold import Fold
 from heyllm_exec.replay import Replay
 
 
@@ -79,6 +77,9 @@ class Subject:
         """Check `turns`, first filling them from the model if there are none."""
         spec, context = self.spec, self.context
         # The reducer starts first, so that one which cannot start costs no call.
+        if "dispatch" in spec:
+            from heyllm_exec.llm.folding import check_folded
+            from heyllm_exec.reducers.fold import Fold
         with Fold(spec["dispatch"], context) if "dispatch" in spec else nullcontext() as fold:
             turns += [] if turns else list(dialogue.drive(spec, model, context.meter))
             findings = checks.check_attempt(spec, turns, graded=self.graded)

@@ -33,6 +33,8 @@ class Findings:
 
 def summarize(turns: list[Record]) -> Record:
     """A whole attempt as its case's `expect` sees it: the last text, and every call."""
+    if len(turns) == 1:
+        return turns[0]
     return turns[-1] | {
         "toolCalls": [call for turn in turns for call in turn["toolCalls"]],
         "latencyMs": sum(turn["latencyMs"] for turn in turns),
