@@ -86,9 +86,10 @@ class Case:
     def names(self) -> tuple[str, ...]:
         """What `--id` may call it."""
         group = (self.template.id, self.template.name) if self.template else ()
-        of = self.variant["of"] if self.variant else ""
-        row = (of, of.removeprefix(f"{self.layer.name}/")) if of else ()
-        return self.id, self.name, *group, *row
+        if not self.variant:
+            return self.id, self.name, *group
+        row = self.variant["of"], self.variant["of"].removeprefix(f"{self.layer.name}/")
+        return self.id, self.name, *group, *row, *(f"{n}@{self.variant['provider']}" for n in group)
 
     @property
     def saves(self) -> list[str]:

@@ -10,6 +10,8 @@ import pytest
 from harness.project import REPOSITORY
 from harness.system import need
 
+pytestmark = pytest.mark.slow
+
 
 def call(*command, **options):
     subprocess.run(command, check=True, capture_output=True, **options)

@@ -9,6 +9,8 @@ from harness.project import REPOSITORY, layer
 from harness.servers import chat
 from harness.system import need
 
+pytestmark = pytest.mark.slow
+
 BLOCKS = re.findall(
     r"(?ms)^```(\w+)\n(.*?)^```", (REPOSITORY / "docs/recipes.md").read_text("utf-8")
 )

@@ -1,4 +1,6 @@
 import json
+import os
+import sys
 
 import pytest
 
@@ -120,3 +122,15 @@ def test_the_locale_changes_no_result(project, env):
     )
     ran = project.run(env={**env, "WORD": "나"})
     assert (ran.code, ran.statuses) == (0, {"filed": "pass", "é 가": "pass"})
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux has it")
+def test_a_child_of_a_long_run_may_use_every_core(project):
+    project.write("f", "")
+    cores = f"{sys.executable} -c 'import os; print(len(os.sched_getaffinity(0)))'"
+    case = {"command": cores, "expect": {"json": len(os.sched_getaffinity(0))}}
+    project.suite(
+        layer("static", {f"c{n}": {"file": "f"} for n in range(320)}),
+        layer("exec", {"cores": case}),
+    )
+    assert project.sh("heyllm-lint | heyllm-exec").statuses["cores"] == "pass"

@@ -22,7 +22,10 @@ CASES = 24
 BLOWS = [None, "heyllm-exec", "full disk", "heyllm-judge", "heyllm-snap", "heyllm-report", "heyllm"]
 MARK = "CHAOS_RUN"
 
-pytestmark = pytest.mark.skipif(not Path("/proc/self/environ").exists(), reason="needs /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not Path("/proc/self/environ").exists(), reason="needs /proc"),
+]
 
 
 def stall():

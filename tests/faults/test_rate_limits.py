@@ -12,6 +12,7 @@ import pytest
 from harness.judges import by_word
 from harness.project import layer
 from harness.servers import Response, chat, echo
+from harness.system import wait_until
 from heyllm_core.errors import Unverified
 from heyllm_core.runtime import direct, transport
 
@@ -168,3 +169,13 @@ def test_every_framing_gives_the_same_answer(chunks):
 def test_a_cut_or_endless_answer_is_never_taken_for_a_whole_one(chunks, timeout, said):
     with speaking(chunks) as send, pytest.raises(Unverified, match=said):
         send(timeout)
+
+
+def test_a_reader_that_stalls_stops_the_calls(project, serve):
+    server = serve(lambda _: chat("x" * 100_000))
+    suite(project, server, 200, concurrency=2)
+    with project.start("exec heyllm run --report jsonl") as child:
+        wait_until(lambda: server.requests)
+        time.sleep(1)  # the longer, the stricter
+        assert len(server.requests) < 30
+        assert child.communicate()[0].count(b'"type":"result"') == 200

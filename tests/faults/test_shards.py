@@ -7,6 +7,8 @@ from harness.project import jsonl, layer
 from harness.servers import Server
 from harness.system import need
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def shards(shared_project):

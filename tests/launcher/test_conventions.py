@@ -7,6 +7,8 @@ from harness.system import need
 from heyllm import __version__
 from heyllm_core.suite import yaml12
 
+pytestmark = pytest.mark.slow
+
 COMPLETE = {
     "bash": 'eval "$(heyllm completion bash)"; COMP_WORDS=(heyllm ingest --dry); COMP_CWORD=2; '
     '_heyllm_completion heyllm; echo "${COMPREPLY[@]}"',

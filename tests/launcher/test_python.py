@@ -46,6 +46,7 @@ def test_run_is_false_when_nothing_ran(project):
         heyllm.run(tags=[])
 
 
+@pytest.mark.slow
 def test_pytest_shows_each_case(project, server):
     assert (project.sh(PYTEST).code, server.requests) == (5, [])
     ran = project.sh(f"{PYTEST} --heyllm")
@@ -59,6 +60,7 @@ def test_pytest_shows_each_case(project, server):
     assert ran.code == 1
 
 
+@pytest.mark.slow
 def test_pytest_selects_before_any_call(project, server):
     project.write("pytest.ini", "[pytest]\ntestpaths = unit\n")
     project.write("unit/test_own.py", "def test_own(): pass")
@@ -66,6 +68,7 @@ def test_pytest_selects_before_any_call(project, server):
     assert (ran.code, "1 passed, 5 deselected" in ran.out, len(server.requests)) == (0, True, 1)
 
 
+@pytest.mark.slow
 def test_pytest_is_red_when_only_the_run_is(project, server):
     ran = project.sh(f"{PYTEST} --heyllm -k soft --heyllm-args='--min-pass-rate 0.5'")
     assert (ran.code, "eval-gate: pass_rate" in ran.out) == (1, True)

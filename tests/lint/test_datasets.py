@@ -158,4 +158,5 @@ def test_models_stand_side_by_side(project, serve):
     assert compared["differences"] == [
         {"id": "llm/c[one]", "statuses": {"big": "pass", "small": "fail"}}
     ]
-    assert len(project.sh(["heyllm-lint", "--id", "c[one]"]).of_type("case")) == 2
+    chosen = project.sh(["heyllm-lint", "--id", "c[one],c@big"]).of_type("case")
+    assert [case["name"] for case in chosen] == ["c[both]@big", "c[one]@big", "c[one]@small"]

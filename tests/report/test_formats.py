@@ -114,6 +114,7 @@ def page():
         browser.close()
 
 
+@pytest.mark.slow
 def test_html_filters_opens_cases_and_keeps_hostile_text_as_text(reported, shared_project, page):
     page.goto(
         shutil.copy(shared_project.path / "out.html", shared_project.path / "page.html").as_uri()
@@ -153,6 +154,7 @@ def test_html_filters_opens_cases_and_keeps_hostile_text_as_text(reported, share
     assert page.problems == []
 
 
+@pytest.mark.slow
 def test_html_draws_only_a_page_of_10000_cases(reported, project, page):
     start, result = reported.records[0], reported.results["good"]
     results = [result | {"id": f"llm/case {n}"} for n in range(10_000)]
@@ -166,6 +168,7 @@ def test_html_draws_only_a_page_of_10000_cases(reported, project, page):
     assert page.inner_text("#tally") == "1 of 10000"
 
 
+@pytest.mark.slow
 def test_html_shows_models_side_by_side(project, serve, page):
     providers = {name: serve(lambda _, name=name: chat(name)).provider() for name in ("a", "<b>")}
     cases = {"c": {"prompt": "x", "expect": {"text": "a"}}}
@@ -176,6 +179,7 @@ def test_html_shows_models_side_by_side(project, serve, page):
     assert page.locator("tr:last-child td").all_inner_texts() == ["c", "pass", "fail"]
 
 
+@pytest.mark.slow
 def test_html_colours_instructions_and_links_each_to_its_guard(project, serve, page):
     server = serve(lambda request: chat("fine" if "<b>Keep" in request.text else "no"))
     case = {"system": "# Rules\n- <b>Keep.\n- Idle.", "prompt": "x", "expect": {"text": "fine"}}
