@@ -22,6 +22,7 @@ SAVED = {
     "sep line": f"sep=;\n{SEMICOLONS}".encode(),
     "title": f"Questions, as of May,,\n\n{CLEAN}".encode(),
     "title with an open quote": f'12" wheels\n"Draft" 2\n{CLEAN}'.encode(),
+    "fenced": f"```csv\n{CLEAN}```\n".encode(),
     "empty rows": f"\n{CLEAN},,\n \n".encode(),
     "header case": CLEAN.replace("id,question", " ID ,Question").encode(),
     "spaced": b'id, question, answer\n007, "Caf\xc3\xa9, tea?", N/A\n2, "Say ""hi""\nnow", {{x}}',

@@ -40,4 +40,6 @@ def _text(data: bytes) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise TableError("it holds NUL bytes, as UTF-16 does; save the file as UTF-8", line)
-    return text.replace("\r", "\n").rstrip("\x1a")
+    text = text.replace("\r", "\n").rstrip("\x1a")
+    fenced = re.fullmatch(r"```\w* *(\n.*\n)```\s*", text, re.DOTALL)  # as a model hands rows over
+    return fenced[1] if fenced else text
