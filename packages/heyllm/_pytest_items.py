@@ -15,12 +15,11 @@ from heyllm import _api, _cli
 from heyllm._results import Report, Result
 from heyllm_core.cli import flags, programs
 from heyllm_core.errors import Refusal
+from heyllm_core.stream.records import RED
 from heyllm_core.suite.config_file import CONFIG_NAMES, find_config
 from heyllm_core.suite.test_files import is_test_file
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import excerpt, printable
-
-_RED = ("fail", "inconclusive")
 
 
 class Plugin:
@@ -130,9 +129,9 @@ class Case(pytest.Item):
 
     def runtest(self) -> None:
         result = self._result
-        if result.status in _RED and (self._layer["gate"] or self.parent.plugin.options["strict"]):
+        if result.status in RED and (self._layer["gate"] or self.parent.plugin.options["strict"]):
             pytest.fail(_explanation(result), pytrace=False)
-        if result.status in _RED:
+        if result.status in RED:
             pytest.xfail(f"warn-only: {_explanation(result).splitlines()[0]}")
         if result.status != "pass":
             reason = f"{result.status}: {result.record.get('reason', '')}".removesuffix(": ")

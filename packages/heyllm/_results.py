@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from heyllm_core.stream.records import telling_attempt
+
 Status = Literal["pass", "fail", "unverified", "inconclusive", "skipped", "halted", "pending"]
 
 
@@ -52,8 +54,7 @@ class Result:
 
     @classmethod
     def _of(cls, record: dict[str, Any]) -> Self:
-        attempts, cause = record["attempts"], record.get("triage")
-        telling = [a for a in attempts if a["status"] == record["status"]] or attempts or [{}]
+        cause = record.get("triage")
         return cls(
             id=record["id"],
             name=record["name"],
@@ -61,7 +62,7 @@ class Result:
             status=record["status"],
             tags=tuple(record["tags"]),
             failures=tuple(Failure(f["path"], f["message"]) for f in record["failures"]),
-            text=telling[0].get("text"),
+            text=telling_attempt(record).get("text"),
             score=record.get("score"),
             metrics=record.get("metrics", {}),
             cached=record["cached"],

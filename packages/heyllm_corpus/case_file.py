@@ -62,12 +62,9 @@ def _blank(path: Path, kind: str, schema: Path) -> str:
 
 def _document(data: bytes, path: Path) -> dict[str, Any]:
     try:
-        loaded = yaml12.load(data)
-        for problem in loaded.problems:
-            raise problem
+        documents = yaml12.documents_of(data) or [{}]
     except yaml12.YamlError as error:
         raise files.Unreadable(path, error.message, error.at[0]) from error
-    documents = [document for document in loaded.documents if document is not None] or [{}]
     if len(documents) > 1 or not isinstance(documents[0], dict):
         raise files.Unreadable(path, "it must be one mapping; see `heyllm validate`")
     return documents[0]

@@ -14,6 +14,7 @@ from heyllm_core.suite.templates import (
     Role,
     Yields,
     dotted,
+    is_in_check,
     is_literal,
     mentions,
     ref_at,
@@ -108,7 +109,7 @@ class _Resolver:
         ref = ref_at(path, text, self._kind, captured=self._captured)
         if ref is None and "{{" not in text:
             return text
-        is_check = not {"expect", "forbid", "require"}.isdisjoint(path)
+        is_check = is_in_check(path)
         self.filled |= is_check
         try:
             if ref is None:

@@ -10,6 +10,7 @@ from heyllm_core.suite.templates import (
     PLACEHOLDER,
     KeyPath,
     Role,
+    is_in_check,
     mentions,
     ref_at,
     role_at,
@@ -31,7 +32,7 @@ class Use(NamedTuple):
 
     @property
     def is_check(self) -> bool:
-        return any(step in ("expect", "forbid", "require") for step in self.path)
+        return is_in_check(self.path)
 
 
 def uses_in(spec: dict[str, Any], kind: str, *, captured: bool = False) -> Iterator[Use]:

@@ -9,7 +9,7 @@ from typing import Any
 from heyllm_core.errors import nearest, suggest
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.validate import Problem
-from heyllm_core.suite.templates import KeyPath
+from heyllm_core.suite.templates import KeyPath, is_in_check
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show
 from heyllm_lint import screening
@@ -139,5 +139,5 @@ def _message(keyword: str, wanted: Any, value: Any, path: KeyPath) -> str:
         return f"must be {_BOUNDS[keyword]} {wanted}, not {show(value)}"
     if keyword == "pattern":
         return "as text it must be a ref: file:PATH or exec:COMMAND"
-    checks = ", so it checks nothing" if {"expect", "forbid", "require"} & set(path) else ""
+    checks = ", so it checks nothing" if is_in_check(path) else ""
     return f"is empty{checks}; fill it in or remove it"

@@ -14,7 +14,7 @@ from heyllm_core.errors import Unverified
 from heyllm_core.probing.inference import SURE, Limits, Tally, total
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.trials import Asker, Comparer, Undecided
-from heyllm_core.stream.records import Record, Status
+from heyllm_core.stream.records import Record, tally_of
 from heyllm_mutate.instructions import Instruction
 from heyllm_mutate.memory import Memory
 from heyllm_mutate.options import Options
@@ -43,7 +43,7 @@ class Hunt:
     def __init__(self, prompt: Prompt, prober: Prober, options: Options) -> None:
         self._prompt = prompt
         self._prober = prober
-        self._habits = {g.id: _Habit(_run_of(g), Memory(g, options)) for g in prompt.guards}
+        self._habits = {g.id: _Habit(tally_of(g.result), Memory(g, options)) for g in prompt.guards}
         self._sure = 1 - _FALSE_CATCHES / max(10, len(prompt.guards))
 
     def mutant(self, instruction: Instruction) -> Record:
@@ -108,8 +108,3 @@ class Hunt:
         with habit.lock:
             habit.tally = total([habit.tally, control])
         return True
-
-
-def _run_of(guard: Guard) -> Tally:
-    statuses = [attempt["status"] for attempt in guard.result["attempts"]]
-    return statuses.count(Status.PASS), statuses.count(Status.FAIL)

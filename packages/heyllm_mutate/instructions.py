@@ -52,11 +52,10 @@ def _roles(lines: list[str]) -> list[str]:
         mark = _FENCE.match(line)
         if fence or mark:
             roles.append("text")
-            fence = (
-                (mark[1] if not fence else "" if mark[1].startswith(fence) else fence)
-                if mark
-                else fence
-            )
+            if mark and not fence:
+                fence = mark[1]
+            elif mark and mark[1].startswith(fence):
+                fence = ""
         elif not line.strip():
             roles.append("blank")
         elif _FRAME.match(line):

@@ -29,9 +29,9 @@ class Memory:
         return None
 
     def keep(self, removed: object, red: bool) -> None:
-        with contextlib.suppress(StoreError), self._store.transaction() as db:
+        with contextlib.suppress(StoreError):
             row = self._key(removed), red, time.time()
-            db.execute("INSERT OR REPLACE INTO mutants VALUES (?, ?, ?)", row)
+            self._store.write("INSERT OR REPLACE INTO mutants VALUES (?, ?, ?)", row)
 
     def _key(self, removed: object) -> str:
         return digest([self._case, removed])[:32]

@@ -8,11 +8,11 @@ from typing import TextIO
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.stream import calibration
-from heyllm_core.stream.records import RED, Record, Status, layer_of
+from heyllm_core.stream.records import RED, Record, Status, layer_of, telling_attempt
 from heyllm_core.text.jsontext import digest, is_number
 from heyllm_report import summary
 from heyllm_report.blocks import Blocks
-from heyllm_report.details import Details, location, telling_attempt
+from heyllm_report.details import Details, location
 from heyllm_report.finished import Finished
 from heyllm_report.progress import Progress
 from heyllm_report.terminal import Style, is_interactive

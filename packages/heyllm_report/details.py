@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from heyllm_core.stream.records import Record, layer_of
+from heyllm_core.stream.records import Record, layer_of, telling_attempt
 from heyllm_core.text.display import excerpt, show
 from heyllm_report import causes
 from heyllm_report.terminal import Style
@@ -25,12 +25,6 @@ def location(result: Record) -> str:
             file = os.path.relpath(full)
         shown.append(f"{file}:{place['line']}")
     return ", a row of ".join(shown)
-
-
-def telling_attempt(result: Record) -> Record:
-    """The first attempt that ended as the case did."""
-    attempts: list[Record] = result.get("attempts") or [{}]
-    return next((a for a in attempts if a.get("status") == result["status"]), attempts[0])
 
 
 def _answer(value: object) -> str:

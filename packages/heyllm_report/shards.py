@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from heyllm_core.stream.audit import Audit
-from heyllm_core.stream.records import Record
+from heyllm_core.stream.records import Record, shard_label
 from heyllm_core.text.display import some
 
 _MOST_SHARDS = 99_999
@@ -14,8 +14,8 @@ def check(audit: Audit, own: Record | None) -> None:
     """Adds what is wrong to the audit. `own` is `--shard`."""
     starts = [run.start for run in audit.runs if "shard" in run.start]
     if own:
-        if [label(start["shard"]) for start in starts] != [label(own)] and audit.runs:
-            audit.faults.append(f"--shard {label(own)} needs the stream of that shard alone")
+        if [shard_label(start["shard"]) for start in starts] != [shard_label(own)] and audit.runs:
+            audit.faults.append(f"--shard {shard_label(own)} needs the stream of that shard alone")
         return
     splits: dict[tuple[object, ...], Counter[int]] = {}
     for start in starts:
@@ -38,10 +38,6 @@ def _mixture(splits: dict[tuple[object, ...], Counter[int]]) -> Iterator[str]:
         if len(set(values)) > 1:
             yield f", and some shards {cause}"
             return
-
-
-def label(shard: Record) -> str:
-    return f"{shard['index']}/{shard['count']}"
 
 
 def has_busy_siblings(audit: Audit) -> bool:

@@ -16,7 +16,7 @@ from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.stream.audit import Audit
 from heyllm_core.stream.passage import Passage
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.records import RED, Record, Status, notice
+from heyllm_core.stream.records import RED, Record, notice, tally_of
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text.jsontext import is_number
 from heyllm_snap.freezer import Freezer
@@ -113,8 +113,7 @@ def _setup(result: Record, site: Site) -> Record | None:
 
 def _visit(result: Record, run: str, setup: Record | None) -> Visit:
     attempts = result.get("attempts", [])
-    statuses = [attempt.get("status") for attempt in attempts]
-    passes = statuses.count(Status.PASS)
+    passes, failures = tally_of(result)
     return Visit(
         result["id"],
         run,
@@ -122,7 +121,7 @@ def _visit(result: Record, run: str, setup: Record | None) -> Visit:
         result["status"],
         result.get("cached", False),
         passes,
-        passes + statuses.count(Status.FAIL),
+        passes + failures,
         Usage.from_record(result.get("usage", {})).tokens,
         next((str(attempt["model"]) for attempt in attempts if "model" in attempt), None),
         result["score"] if is_number(result.get("score")) else None,

@@ -18,13 +18,13 @@ from functools import partial
 from typing import NamedTuple
 
 from heyllm_core.errors import Unverified
-from heyllm_core.probing.inference import LONG_RECORD, SURE, Cause, Tally, total
+from heyllm_core.probing.inference import LONG_RECORD, SURE, Cause, total
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.probes import Probe, is_written
 from heyllm_core.probing.trials import Asker, Undecided
 from heyllm_core.runtime.site import Site
 from heyllm_core.store import snapshots
-from heyllm_core.stream.records import Record, Status
+from heyllm_core.stream.records import Record, Status, tally_of
 from heyllm_core.text.display import some
 from heyllm_core.text.jsontext import as_text
 from heyllm_triage.bisect.culprits import Culprits
@@ -82,6 +82,7 @@ class Investigation:
         self._record = TrackRecord(result, site, run)
         self._trials = Trials(Asker(prober), site.case.get("settings", {}).get("triage", {}))
         self._red = next(a for a in result["attempts"] if a["status"] == result["status"])
+        self._seen = tally_of(result)
         self._is_stale = False
         self._judged = "judgments" in self._red
         # A probe's score is held to the baseline only if that is what made the case red.
@@ -254,8 +255,3 @@ class Investigation:
     def _has_own_code(self) -> bool:
         subjects = (p for role, p in self._site.case["providers"].items() if role != "judge")
         return any(provider["kind"] in ("python", "command") for provider in subjects)
-
-    @property
-    def _seen(self) -> Tally:
-        statuses = [attempt["status"] for attempt in self._result["attempts"]]
-        return statuses.count(Status.PASS), statuses.count(Status.FAIL)

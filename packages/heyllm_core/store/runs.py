@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from heyllm_core.store.cache import Policy
 from heyllm_core.store.local import StoreError, store_at
-from heyllm_core.stream.records import Record
+from heyllm_core.stream.records import Record, shard_label
 from heyllm_core.text import jsontext
 
 
@@ -20,7 +20,7 @@ class Run(NamedTuple):
 
 def lane_of(shard: Record | None) -> str:
     """Shards may run side by side in one checkout, and each has a last run of its own."""
-    return f"{shard['index']}/{shard['count']}" if shard else ""
+    return shard_label(shard) if shard else ""
 
 
 def last(root: Path, lane: str, before: float = math.inf) -> Run | None:

@@ -68,3 +68,19 @@ def place_of(result: Record) -> Record | None:
     case = result.get("case", {})
     place = case.get("row") or case.get("source")
     return {"file": place["file"], "line": place["line"]} if place else None
+
+
+def telling_attempt(result: Record) -> Record:
+    """The first attempt that ended as the case did."""
+    attempts: list[Record] = result.get("attempts") or [{}]
+    return next((a for a in attempts if a.get("status") == result["status"]), attempts[0])
+
+
+def tally_of(result: Record) -> tuple[int, int]:
+    """How many of its attempts passed, and how many failed."""
+    statuses = [attempt.get("status") for attempt in result.get("attempts", ())]
+    return statuses.count(Status.PASS), statuses.count(Status.FAIL)
+
+
+def shard_label(shard: Record) -> str:
+    return f"{shard['index']}/{shard['count']}"

@@ -26,13 +26,11 @@ def ref_behind(case: Record, path: KeyPath) -> Ref | None:
     return None
 
 
-def line_with(file: Path, near: int, *patterns: str) -> int | None:
-    """The line that the first fruitful pattern finds: the next from `near` on, or the only one."""
+def line_with(file: Path, near: int, pattern: str) -> int | None:
+    """The line that `pattern` finds: the next from `near` on, or the only one."""
     try:
         lines = encoding.decode(file.read_bytes(), strict=False).split("\n")
     except (OSError, ValueError):
         return None
-    for pattern in patterns:
-        if found := [number for number, line in enumerate(lines, 1) if re.search(pattern, line)]:
-            return next((n for n in found if n >= near), found[0] if len(found) == 1 else None)
-    return None
+    found = [number for number, line in enumerate(lines, 1) if re.search(pattern, line)]
+    return next((n for n in found if n >= near), found[0] if len(found) == 1 else None)

@@ -180,6 +180,10 @@ def replaced(value: Any, path: KeyPath, new: Any) -> Any:
     return copy
 
 
+def is_in_check(path: KeyPath) -> bool:
+    return not {"expect", "forbid", "require"}.isdisjoint(path)
+
+
 def saved_names(spec: dict[str, Any]) -> list[str]:
     """What a case saves, in any of its turns or at its end."""
     return [name for holder in (*spec.get("turns", ()), spec) for name in holder.get("save", ())]

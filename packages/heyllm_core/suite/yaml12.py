@@ -88,6 +88,14 @@ def load(data: bytes, *, any_yaml: bool = False) -> Loaded:
         raise YamlError(f"invalid YAML: {error}", (1, 1)) from error
 
 
+def documents_of(data: bytes) -> list[Any]:
+    """Those that are not empty. Raises YamlError at the first problem of any kind."""
+    loaded = load(data)
+    if loaded.problems:
+        raise loaded.problems[0]
+    return [document for document in loaded.documents if document is not None]
+
+
 def events(text: str) -> Iterator[Any]:
     # libyaml is several times faster, but refuses the surrogate pairs that JSON writers emit.
     fast = yaml.__with_libyaml__ and not _SURROGATE.search(text)

@@ -30,13 +30,11 @@ def read_json(text: str) -> Table:
 
 def read_yaml(text: str) -> Table:
     try:
-        loaded = yaml12.load(text.encode())
-        for problem in loaded.problems:
-            raise problem
+        documents = yaml12.documents_of(text.encode())
     except yaml12.YamlError as error:
         raise TableError(error.message, error.at[0]) from error
     table = Table()
-    for document in filter(None, loaded.documents):
+    for document in filter(None, documents):
         if not isinstance(document, yaml12.Seq):
             line = yaml12.locate(document, ())[0]
             raise TableError("the file must be a list of rows, each starting with '- '", line)

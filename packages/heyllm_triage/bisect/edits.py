@@ -47,22 +47,21 @@ class Edit:
             if any(line.strip() and line in cells for line in self.added):
                 return {"file": row["file"], "line": row["line"]}
         file = ref.target if ref else source["file"]
-        line = origins.line_with(site.root / file, 1 if ref else source["line"], *self._spellings())
+        near, spelling = 1 if ref else source["line"], self._spelling()
+        line = spelling and origins.line_with(site.root / file, near, spelling)
         return {"file": file, "line": line} if line else {"file": file}
 
-    def _spellings(self) -> list[str]:
-        """How YAML or JSON may have it. A wrong line is worse than none."""
-        key = rf"""\b{re.escape(str(self.path[-1]))}["']?"""
+    def _spelling(self) -> str | None:
+        """A pattern for how YAML or JSON may have it. A wrong line is worse than none."""
         if not self.added:
-            return []
-        if not self.line:
-            return [
-                rf"""\bname["']?: *["']?{key} *([,}}]|$)"""
-                if self.path[0] == "tools"
-                else f"{key}:"
-            ]
-        text = re.escape(max(self.added, key=len).strip())
-        return [rf"""^\s*{text}\s*$|{key}: *["']?(.*\\n)?{text}"""] if text else []
+            return None
+        key = rf"""\b{re.escape(str(self.path[-1]))}["']?"""
+        if self.line:
+            text = re.escape(max(self.added, key=len).strip())
+            return rf"""^\s*{text}\s*$|{key}: *["']?(.*\\n)?{text}""" if text else None
+        if self.path[0] == "tools":
+            return rf"""\bname["']?: *["']?{key} *([,}}]|$)"""
+        return f"{key}:"
 
 
 class Versions:
