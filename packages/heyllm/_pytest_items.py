@@ -57,6 +57,8 @@ class Plugin:
         items += session.genitems(
             Suite.from_parent(session, path=path, plugin=self, is_config=True)
         )
+        if not self.suites:
+            raise pytest.UsageError(f"--heyllm: {path} has no layers, and pytest met no test file")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:

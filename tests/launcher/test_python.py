@@ -72,3 +72,11 @@ def test_pytest_selects_before_any_call(project, server):
 def test_pytest_is_red_when_only_the_run_is(project, server):
     ran = project.sh(f"{PYTEST} --heyllm -k soft --heyllm-args='--min-pass-rate 0.5'")
     assert (ran.code, "eval-gate: pass_rate" in ran.out) == (1, True)
+
+
+@pytest.mark.slow
+def test_pytest_is_not_green_when_the_flag_finds_no_case(project):
+    project.write("heyllm.yaml", "providers: {}")
+    project.write("test_own.py", "def test_own(): pass")
+    ran = project.sh(f"{PYTEST} --heyllm")
+    assert (ran.code, "has no layers" in ran.err) == (4, True)
