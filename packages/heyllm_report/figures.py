@@ -37,11 +37,12 @@ class Figures:
         status = result["status"]
         if status == Status.SKIPPED:
             return
-        scored = {name: v for name, v in result.get("metrics", {}).items() if 0 <= v <= 1}
+        given = result.get("metrics", {})
+        scored = {name: v for name, v in given.items() if 0 <= v <= 1}  # the others go unscored
         scored.pop(PASS_RATE, None)
         if status in (Status.PASS, *RED):
             scored[PASS_RATE] = float(status == Status.PASS)
-        due = [PASS_RATE, *metric_names(result.get("case", {}).get("spec", {})), *scored]
+        due = [PASS_RATE, *metric_names(result.get("case", {}).get("spec", {})), *given]
         for name in dict.fromkeys(due):
             series = self.series.setdefault(name, Series())
             if name in scored:

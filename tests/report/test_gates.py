@@ -162,3 +162,11 @@ def test_the_sign_test():
         1 / 32,
         0.375,
     ]
+
+
+def test_a_metric_out_of_range_counts_as_unscored(project):
+    project.suite(layer("exec", {name: {"command": "true"} for name in "ab"}))
+    start, a, b, end = project.sh("heyllm-lint | heyllm-exec").records
+    stream = jsonl([start, a | {"metrics": {"own": 1}}, b | {"metrics": {"own": -1}}, end])
+    ran = project.sh("heyllm-report --min-metric own=0.9", stream)
+    assert (ran.code, "1 of 2 scored" in ran.out) == (1, True)
