@@ -25,18 +25,21 @@ def environment(**extra):
 
 
 @functools.cache
-def stream_schema():
-    schema = json.loads((files("heyllm_core.stream") / "stream.schema.json").read_bytes())
-    return jsonschema.Draft202012Validator(schema)
+def stream_schemas():
+    """The shipped schema, and that of each release, whose readers must still be served."""
+    shipped = files("heyllm_core.stream") / "stream.schema.json"
+    paths = [shipped, *REPOSITORY.glob("tests/release/*/stream.schema.json")]
+    return [jsonschema.Draft202012Validator(json.loads(path.read_bytes())) for path in paths]
 
 
 def parse_stream(text):
-    """Every stream that a test reads is also held to the shipped schema."""
+    """Every stream that a test reads is also held to the schemas."""
     records = [json.loads(line) for line in text.split("\n") if line]
     for record in records:
         # jsonschema is slow, and sees no difference between records of one outline.
         if (outline := _NUMBERED.sub("", json.dumps(record))) not in _valid:
-            stream_schema().validate(record)
+            for schema in stream_schemas():
+                schema.validate(record)
             _valid.add(outline)
     return records
 
