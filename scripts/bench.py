@@ -34,6 +34,7 @@ class Work(NamedTuple):
     at_once: int
     tools: tuple[str, ...] = ("heyllm", "hey-llm-you-okay", "promptfoo")
     is_dataset: bool = False
+    is_replay: bool = False  # the timed run is the second, under --changed-only
 
     @property
     def limit(self) -> float:
@@ -44,6 +45,7 @@ WORK = {
     "one": Work(1, 0, 8),
     "slow": Work(2_000, 200, 64),
     "instant": Work(10_000, 0, 64),
+    "replay": Work(10_000, 0, 64, ("heyllm", "hey-llm-you-okay"), is_replay=True),
     "wide": Work(10_000, 1000, 256, ("heyllm", "hey-llm-you-okay")),
     "rows": Work(10_000, 0, 64, ("heyllm",), is_dataset=True),
     "many-rows": Work(100_000, 0, 64, ("heyllm",), is_dataset=True),
@@ -99,18 +101,27 @@ def watch_memory(top: int, peaks: dict[int, tuple[str, int]], done: threading.Ev
 
 
 def measure(command: list, work: Work, server: str) -> tuple[float, dict]:
-    """A first run in a new folder. It counts only if it passed, with one call for each case."""
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
+    """Times a run in a new folder. For a replay, an untimed first run fills the cache."""
+    with tempfile.TemporaryDirectory() as folder:
         write_suite(Path(folder), work, f"{server}/{work.delay}/v1")
-        env = {k: v for k, v in os.environ.items() if "proxy" not in k.lower()}
-        env |= {**QUIET_PEERS, "PROMPTFOO_CONFIG_DIR": folder}
+        if not work.is_replay:
+            return timed(command, folder, server, work.cases)
+        timed([*command, "--changed-only"], folder, server, work.cases)
+        return timed([*command, "--changed-only"], folder, server, 0)
+
+
+def timed(command: list, folder: str, server: str, calls_due: int) -> tuple[float, dict]:
+    """A run counts only if it passed, and made exactly the calls that were due."""
+    env = {k: v for k, v in os.environ.items() if "proxy" not in k.lower()}
+    env |= {**QUIET_PEERS, "PROMPTFOO_CONFIG_DIR": folder}
+    with tempfile.TemporaryFile() as log:
         peaks, done, started = {}, threading.Event(), time.monotonic()
         with subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log) as child:
             threading.Thread(target=watch_memory, args=(child.pid, peaks, done)).start()
         seconds = time.monotonic() - started
         done.set()
         calls = json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(server))
-        if child.returncode or calls != work.cases:
+        if child.returncode or calls != calls_due:
             log.seek(0)
             said = log.read()[-2000:].decode(errors="replace")
             sys.exit(f"{command[0]} exited with {child.returncode} after {calls} calls:\n{said}")

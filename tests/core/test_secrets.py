@@ -108,8 +108,8 @@ def test_a_marker_that_cannot_be_restored_is_unverified(project):
         layer("exec", {"a": case}),
         providers={"p": {"kind": "command", "command": "cat", "apiKeyEnv": "K"}},
     )
-    cases = project.sh(["heyllm-lint"], env={"K": KEY}).records
-    ran = project.sh(["heyllm-exec"], jsonl(cases))
+    cases = project.call(["heyllm-lint"], env={"K": KEY}).records
+    ran = project.call(["heyllm-exec"], jsonl(cases))
     assert ran.statuses == {"a": "unverified"}
     assert "set K" in ran.says("a")
 
@@ -117,5 +117,5 @@ def test_a_marker_that_cannot_be_restored_is_unverified(project):
 def test_a_dummy_key_does_not_rewrite_the_stream(project):
     case = {"command": "echo pass", "expect": {"stdout": "pass"}}
     project.suite(layer("exec", {"pass": case}, env=["MY_KEY"]))
-    ran = project.sh("heyllm run", env={"MY_KEY": "pass"})
+    ran = project.call("heyllm run", env={"MY_KEY": "pass"})
     assert (ran.code, ran.headline) == (0, "PASS")

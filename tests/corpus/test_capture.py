@@ -21,22 +21,22 @@ def load(path):
 
 def test_a_new_user_gets_from_init_to_a_triaged_failure(project):
     project.write("prompts/other.md", "mine")
-    assert project.sh("heyllm init").code == 0
+    assert project.call("heyllm init").code == 0
     assert project.run("--update-baseline").headline == "PASS"
-    project.sh(["heyllm", "capture", "Do you deliver on Saturday?", "--name", "saturday"])
+    project.call(["heyllm", "capture", "Do you deliver on Saturday?", "--name", "saturday"])
     for file in project.path.rglob("*.yaml"):
         hint = re.match(r"# yaml-language-server: \$schema=(.+)", file.read_text())
         jsonschema.validate(load(file), load(file.parent / hint[1]))
     stub = (project.path / CAPTURED).read_text()
     project.write(CAPTURED, re.sub(r" +skip:.*\n", "", stub))
-    assert "expect.text: still has its TODO mark" in project.sh("heyllm validate").err
+    assert "expect.text: still has its TODO mark" in project.call("heyllm validate").err
     project.write(CAPTURED, stub)
     prompt = project.path / "prompts/support.md"
     prompt.write_text(prompt.read_text().replace("30 days", "a year"))
     ran = project.run(command="triage")
     assert ran.results["states-the-refund-limit"]["triage"]["verdict"] == "your-change"
     assert ran.statuses["saturday"] == "skipped"
-    assert "created" not in project.sh("heyllm init").out
+    assert "created" not in project.call("heyllm init").out
     assert "a year" in prompt.read_text()
 
 
@@ -55,14 +55,14 @@ def test_a_complaint_is_sent_as_it_is(project, serve):
     assert list(ran.statuses.values()) == ["pass"] * 4
     assert {r.json["messages"][-1]["content"] for r in server.requests} == set(texts)
     assert ran.results["1e3"]["tags"] == ["captured", "live", "a", "b"]
-    assert "named '1e3' already" in project.sh("heyllm capture x --name 1e3").err
+    assert "named '1e3' already" in project.call("heyllm capture x --name 1e3").err
 
 
 def test_it_warns_if_no_layer_includes_the_file(project):
     project.suite(layer("exec", {}), layer("llm", {}))
-    ran = project.sh("heyllm capture hello")
+    ran = project.call("heyllm capture hello")
     assert (ran.code, "no layer includes tests/captured.yaml" in ran.err) == (0, True)
-    assert "layer 'exec' is exec" in project.sh("heyllm capture hello --layer exec").err
+    assert "layer 'exec' is exec" in project.call("heyllm capture hello --layer exec").err
 
 
 LAYOUTS = [

@@ -36,10 +36,10 @@ def cases_in(file):
 
 
 def test_rows_become_stubs_once(project, corpus):
-    dry = project.sh(f"{INGEST} desk.jsonl --dry-run")
+    dry = project.call(f"{INGEST} desk.jsonl --dry-run")
     assert "4 rows: 3 new, 1 duplicate, 0 already known" in dry.out
     assert not corpus.exists()
-    ran = project.sh(f"{INGEST} - --source-name zd --dedup near", jsonl(ROWS))
+    ran = project.call(f"{INGEST} - --source-name zd --dedup near", jsonl(ROWS))
     assert ("2 new, 2 duplicate" in ran.out, ran.err) == (True, "")
     late, hostile = cases_in(corpus)
     assert (late["name"], bool(late["skip"]), late["input"]) == ("zd-1", True, {"prompt": LATE})
@@ -52,19 +52,19 @@ def test_rows_become_stubs_once(project, corpus):
     # Reviewing may redact a prompt, and move its case.
     moved = project.write("tests/done.yaml", corpus.read_text().replace("touch pwned", "[cut]"))
     corpus.unlink()
-    assert "0 new, 0 duplicate, 4 already known" in project.sh(f"{INGEST} desk.jsonl").out
+    assert "0 new, 0 duplicate, 4 already known" in project.call(f"{INGEST} desk.jsonl").out
     assert not corpus.exists()
     moved.write_text(re.sub(r" +skip:.*\n", "", moved.read_text()))
-    assert project.sh("heyllm validate").err.count("still has its TODO mark") == 3
+    assert project.call("heyllm validate").err.count("still has its TODO mark") == 3
 
 
 def test_a_bad_row_is_named_and_nothing_is_written(project, corpus):
     project.write("bad.csv", "Export\nInput;ID\nHello;1\n;2\na;b;c\nBye;4\n")
-    ran = project.sh("heyllm ingest bad.csv")
+    ran = project.call("heyllm ingest bad.csv")
     assert (ran.code, re.findall(r"bad.csv:(\d)", ran.err)) == (2, ["4", "5"])
-    assert "did you mean 'input'" in project.sh("heyllm ingest bad.csv --map input=inptu").err
+    assert "did you mean 'input'" in project.call("heyllm ingest bad.csv --map input=inptu").err
     assert not corpus.exists()
-    ran = project.sh("heyllm ingest bad.csv --skip-invalid --limit 3 --out llm/new.yaml")
+    ran = project.call("heyllm ingest bad.csv --skip-invalid --limit 3 --out llm/new.yaml")
     assert "3 rows: 1 new, 0 duplicate, 0 already known, 2 invalid" in ran.out
     assert [case["prompt"] for case in cases_in(project.path / "llm/new.yaml")] == ["Hello"]
 
@@ -86,7 +86,7 @@ def test_the_index_merges_what_comparing_every_pair_would(threshold):
 
 
 def test_a_row_that_is_like_a_known_case_is_named(project, corpus):
-    project.sh("heyllm ingest -", jsonl([{"input": LATE, "id": 1}]))
-    ran = project.sh("heyllm ingest - --dedup near", jsonl([{"input": f"{LATE}s"}]))
+    project.call("heyllm ingest -", jsonl([{"input": LATE, "id": 1}]))
+    ran = project.call("heyllm ingest - --dedup near", jsonl([{"input": f"{LATE}s"}]))
     assert "1 already known" in ran.out
     assert f"stdin:1: left out, being like 'stdin-1': \"{LATE}s" in ran.err

@@ -39,7 +39,7 @@ def test_yaml_examples_are_valid(project, name):
     (example,) = yaml12.load(text.encode()).documents
     if "cases" in example and "providers" in example:
         project.write("example_test.yaml", text)
-        assert project.sh("heyllm validate .").code == 0
+        assert project.call("heyllm validate .").code == 0
         return
     if "rules" in example:
         with mock(project.write("mock.yaml", text)) as server:
@@ -59,7 +59,7 @@ def test_yaml_examples_are_valid(project, name):
             project.write(pattern.replace("*", "x"), "cases: []")
     layers = [*example.get("layers", []), STAND_IN | {"name": "stand-in"}]
     project.write("heyllm.yaml", json.dumps({"providers": PROVIDERS, **example, "layers": layers}))
-    ran = project.sh("heyllm validate")
+    ran = project.call("heyllm validate")
     assert ran.code == 0, ran.err
 
 
@@ -67,7 +67,7 @@ def test_yaml_examples_are_valid(project, name):
     "config", sorted(REPOSITORY.glob("docs/examples/**/heyllm.yaml")), ids=lambda p: p.parent.name
 )
 def test_example_projects_are_valid(project, config):
-    ran = project.sh(["heyllm", "validate", "--config", config])
+    ran = project.call(["heyllm", "validate", "--config", config])
     assert (ran.code, ran.err) == (0, "")
 
 

@@ -133,4 +133,4 @@ def test_a_child_of_a_long_run_may_use_every_core(project):
         layer("static", {f"c{n}": {"file": "f"} for n in range(320)}),
         layer("exec", {"cores": case}),
     )
-    assert project.sh("heyllm-lint | heyllm-exec").statuses["cores"] == "pass"
+    assert project.call("heyllm-lint | heyllm-exec").statuses["cores"] == "pass"

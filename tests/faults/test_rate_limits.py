@@ -56,7 +56,7 @@ def test_a_judge_on_the_same_crowded_server_waits_its_turn(project, serve):
     cases = {f"c{n}": {"prompt": "sorry", "expect": {"satisfies": "is sorry"}} for n in range(60)}
     llm = layer("llm", cases, provider="p", judge="p", concurrency=32)
     project.suite(llm, providers={"p": serve(Narrow(4, {})).provider(retries=2)})
-    assert list(project.run().statuses.values()) == ["pass"] * 60
+    assert list(project.run(pipes=True).statuses.values()) == ["pass"] * 60
 
 
 def test_concurrency_recovers(project, serve):
@@ -113,7 +113,7 @@ def test_requests_per_minute_holds_for_subject_and_judge_together(project, serve
     providers = {"p": server.provider(requestsPerMinute=600)}
     project.suite(layer("llm", cases, provider="p", judge="p"), providers=providers)
     started = time.monotonic()
-    assert (project.run().headline, len(server.requests)) == ("PASS", 16)
+    assert (project.run(pipes=True).headline, len(server.requests)) == ("PASS", 16)
     assert time.monotonic() - started >= 15 * 0.1
 
 

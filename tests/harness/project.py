@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from importlib.resources import files
 from pathlib import Path
 
 import jsonschema
+
+from harness import in_process
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
@@ -109,17 +112,35 @@ class Project:
                 out, err = child.communicate(data, timeout=120)
             finally:
                 child.kill()
-        ran = Ran(child.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
-        assert "\nTraceback" not in "\n" + ran.err, ran.err
-        assert not re.findall(r"internal error \(.*?HEYLLM_DEBUG", ran.err + ran.out)
-        return ran
+        return _checked(child.returncode, out, err)
 
-    def run(self, *flags, env=None, command="run"):
+    def call(self, command, stdin="", env=None, cwd=None):
+        """Like `sh` for heyllm's own commands and pipes between them, but in this process."""
+        if os.environ.get("REAL_PIPES"):
+            return self.sh(command, stdin, env, cwd=cwd or self.path)
+        stages = command.split(" | ") if isinstance(command, str) else [command]
+        variables = environment(**self.env | (env or {}))
+        out, err = stdin.encode() if isinstance(stdin, str) else stdin, b""
+        for stage in stages:
+            words = shlex.split(stage) if isinstance(stage, str) else stage
+            code, out, said = in_process.call(words, out, cwd or self.path, variables)
+            err += said
+        return _checked(code, out, err)
+
+    def run(self, *flags, env=None, command="run", pipes=False):
+        """A whole run, with its stream. With `pipes`, its stages are real processes."""
         saved = self.path / "saved.jsonl"
         report = ["--report", "jsonl", "--report-file", str(saved)]
-        ran = self.sh(["heyllm", command, *flags, *report], env=env)
+        ran = (self.sh if pipes else self.call)(["heyllm", command, *flags, *report], env=env)
         ran.stream = saved.read_text("utf-8")
         return ran
+
+
+def _checked(code, out, err):
+    ran = Ran(code, out.decode(errors="replace"), err.decode(errors="replace"))
+    assert "\nTraceback" not in "\n" + ran.err, ran.err
+    assert not re.findall(r"internal error \(.*?HEYLLM_DEBUG", ran.err + ran.out)
+    return ran
 
 
 def layer(kind, cases, name=None, **keys):

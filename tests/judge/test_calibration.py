@@ -23,7 +23,7 @@ TO_JUDGE = [
 
 def calibrate(project, content, *flags):
     project.write("labels.jsonl", jsonl(content) if isinstance(content, list) else content)
-    return project.sh(["heyllm-judge", "calibrate", "labels.jsonl", *flags])
+    return project.call(["heyllm-judge", "calibrate", "labels.jsonl", *flags])
 
 
 def with_judge(project, server):

@@ -26,7 +26,7 @@ def test_without_the_judge_the_report_names_it(project, judge):
     project.suite(
         layer("judge", {"a": graded("sorry")}, judge="j"), providers={"j": judge.provider()}
     )
-    ran = project.sh("heyllm-lint | heyllm-exec | heyllm-report")
+    ran = project.call("heyllm-lint | heyllm-exec | heyllm-report")
     assert (ran.code, judge.requests) == (2, [])
     assert "heyllm-judge" in ran.out
 
@@ -53,11 +53,11 @@ def test_gates_work_across_the_pipe(project, judge, outputs, flags, statuses, pa
     ran = project.run(*flags)
     assert [ran.statuses[name] for name in ("j0", "e0", "j1", "e1")] == statuses
     assert ran.code == (1 if "fail" in statuses else 0)
-    line = project.sh(["heyllm", "run", "--print-pipeline", *flags]).out
+    line = project.call(["heyllm", "run", "--print-pipeline", *flags]).out
     assert line.count("heyllm-judge") == pairs
     if statuses == ["pass"] * 4:
         assert project.sh(line).out == ran.out
-        short = project.sh("heyllm-lint | heyllm-exec | heyllm-judge | heyllm-report")
+        short = project.call("heyllm-lint | heyllm-exec | heyllm-judge | heyllm-report")
         assert (short.code, "3 times" in short.out) == (2, True)
 
 
@@ -128,7 +128,7 @@ def test_judge_tokens_and_later_pairs_share_one_budget(project, serve, judge):
     ran = project.run("--max-spend", "45")
     assert (ran.code, ran.statuses) == (2, {"first": "pass", "second": "unverified"})
     assert (len(subject.requests), len(judge.requests)) == (2, 1)
-    alone = project.sh("heyllm-lint --only one | heyllm-exec | heyllm-judge --max-spend 15")
+    alone = project.call("heyllm-lint --only one | heyllm-exec | heyllm-judge --max-spend 15")
     assert "--max-spend" in alone.says("first")
 
 

@@ -30,7 +30,7 @@ def bench(project, serve):
 
 
 def doctor(project, *flags):
-    ran = project.sh(["heyllm", "doctor", "--json", *flags])
+    ran = project.call(["heyllm", "doctor", "--json", *flags])
     return ran.code, json.loads(ran.out)["items"]
 
 
@@ -41,13 +41,13 @@ def test_a_judge_that_moves_between_runs_is_inconclusive_and_doctor_names_the_it
     for words in ("the judge moved", "8.5, 2.5, 9.5", "`rules`, not more votes"):
         assert words in runs[2].out
 
-    ran = project.sh("heyllm doctor")
+    ran = project.call("heyllm doctor")
     assert (ran.code, ran.out.splitlines()[0]) == (
         1,
         "UNSTABLE  tone/a#empathy  2.5 to 9.5 over 3 runs",
     )
     assert doctor(project, "--max-spread", "7")[0] == 0
-    assert project.sh("heyllm doctor --reset tone/b").code == 2
+    assert project.call("heyllm doctor --reset tone/b").code == 2
     assert doctor(project, "--reset", "tone/a") == (0, [])
     assert (project.path / ".heyllm/local/.gitignore").read_text() == "*\n"
 
@@ -95,7 +95,7 @@ def test_a_damaged_store_is_a_warning_and_a_newer_one_is_refused(project, bench)
     store = project.write(".heyllm/local/store.sqlite", "not a database" * 100)
     ran = bench(9)
     assert (ran.code, "not compared with earlier runs" in ran.out) == (0, True)
-    assert project.sh("heyllm doctor").code == 2
+    assert project.call("heyllm doctor").code == 2
     store.unlink()
     sqlite3.connect(store).execute("PRAGMA user_version = 99").connection.close()
     ran = bench(9)

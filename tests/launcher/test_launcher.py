@@ -100,6 +100,6 @@ def test_a_signal_ends_every_process_and_keeps_finished_results(project, send, n
 
 def test_a_killed_stage_is_not_green(project):
     project.suite(layer("exec", {"a": {"command": "true"}, "kills": {"command": "kill -9 $PPID"}}))
-    ran = project.run()
+    ran = project.run(pipes=True)
     assert (ran.code, ran.headline) == (2, "NOT VERIFIED")
     assert "heyllm-exec was killed by signal 9" in ran.err

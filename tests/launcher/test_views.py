@@ -10,14 +10,14 @@ CASES = {
 
 def test_list_runs_nothing(project):
     project.suite(layer("exec", CASES, "unit"))
-    assert project.sh("heyllm list").out.splitlines() == [
+    assert project.call("heyllm list").out.splitlines() == [
         "unit (exec, gated, 2 cases)",
         "  steady  [smoke]",
         "      Always fine.",
         "  fickle",
         "2 cases, 1 with no description",
     ]
-    listed = json.loads(project.sh("heyllm ls --json --tags smoke").out)
+    listed = json.loads(project.call("heyllm ls --json --tags smoke").out)
     assert ([case["id"] for case in listed["layers"][0]["cases"]], listed["undescribed"]) == (
         ["unit/steady"],
         0,
@@ -37,14 +37,14 @@ def test_pipelines_shows_last_results_and_flips_and_can_watch(project):
         watcher.terminate()
     (project.path / "ok").unlink()
     project.run()
-    unit, later = json.loads(project.sh("heyllm status --json").out)["layers"]
+    unit, later = json.loads(project.call("heyllm status --json").out)["layers"]
     assert (unit["status"], unit["failures"], unit["flipping"], later["status"]) == (
         "fail",
         ["fickle"],
         ["fickle"],
         "halted",
     )
-    shown = project.sh("heyllm pipelines -v --only unit").out
+    shown = project.call("heyllm pipelines -v --only unit").out
     assert ("flipped between runs: fickle (1)" in shown, "+x" in shown, "next" in shown) == (
         True,
         True,

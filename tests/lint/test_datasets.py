@@ -62,7 +62,7 @@ def test_a_csv_cell_is_a_number_only_beside_one(project, serve):
     # A probe has only the JSON of what was resolved.
     passed = ran.results["c[number]"]
     probe = jsonl([passed["case"] | {"resolved": passed["resolved"]}])
-    assert project.sh("heyllm-exec --probe", probe).statuses == {"c[number]": "pass"}
+    assert project.call("heyllm-exec --probe", probe).statuses == {"c[number]": "pass"}
 
 
 def test_a_whole_value_keeps_a_json_rows_type(project, serve):
@@ -99,7 +99,7 @@ def test_lint_names_the_column_or_the_row(project, serve):
     cases["shape.jsonl"]["messages"] = cases["shape.jsonl"].pop("prompt")
     cases["unused"] = ASK | {"prompt": "x", "expect": {"text": "y"}}
     suite(project, serve(echo), **cases)
-    ran = project.sh("heyllm-lint")
+    ran = project.call("heyllm-lint")
     assert (ran.code, ran.of_type("case")) == (2, [])
     for said in (
         "has no column 'banned'; use one of: id, q, a",
@@ -130,7 +130,7 @@ def test_odd_headers_and_stray_characters_hide_nothing(project, serve):
     assert ran.statuses == {"c[1]": "fail", "c[2]": "fail"}
     assert "d.csv:3:1: a quoted cell here holds lines that look like rows" in ran.out
     project.suite(layer("exec", {"c": {"dataset": "d.csv", "command": 'sh -c "echo {{id}}"'}}))
-    assert "{{id}} would be run as code" in project.sh("heyllm validate").err
+    assert "{{id}} would be run as code" in project.call("heyllm validate").err
 
 
 def test_an_edited_cell_is_not_replayed(project):
@@ -158,5 +158,5 @@ def test_models_stand_side_by_side(project, serve):
     assert compared["differences"] == [
         {"id": "llm/c[one]", "statuses": {"big": "pass", "small": "fail"}}
     ]
-    chosen = project.sh(["heyllm-lint", "--id", "c[one],c@big"]).of_type("case")
+    chosen = project.call(["heyllm-lint", "--id", "c[one],c@big"]).of_type("case")
     assert [case["name"] for case in chosen] == ["c[both]@big", "c[one]@big", "c[one]@small"]

@@ -62,7 +62,7 @@ def test_files_are_found_by_name_and_run_cheapest_kind_first(project, serve):
 def test_nothing_is_passed_over_in_silence(project, files, targets, words):
     for name, text in files.items():
         project.write(name, text)
-    ran = project.sh(["heyllm-lint", *targets])
+    ran = project.call(["heyllm-lint", *targets])
     assert (ran.code, ran.of_type("case")) == (2, [])
     assert words in ran.err
 
@@ -70,7 +70,7 @@ def test_nothing_is_passed_over_in_silence(project, files, targets, words):
 def test_files_that_differ_only_in_extension_get_ids_of_their_own(project):
     for name in ("a_test.yaml", "a_test.yml"):
         project.write(name, OK)
-    assert [case["id"] for case in project.sh("heyllm-lint .").of_type("case")] == [
+    assert [case["id"] for case in project.call("heyllm-lint .").of_type("case")] == [
         "a_test.yaml/ok",
         "a_test.yml/ok",
     ]
@@ -89,8 +89,8 @@ def test_the_cases_of_test_files_are_not_stale(project, serve):
             }
         ),
     )
-    assert "1 baseline written" in project.sh("heyllm test --update-baseline").out
+    assert "1 baseline written" in project.call("heyllm test --update-baseline").out
     assert (
-        project.sh("heyllm-snap prune --stale").out
+        project.call("heyllm-snap prune --stale").out
         == "Would remove 0 verdicts (0 pass, 0 fail); add --yes\n"
     )

@@ -220,7 +220,7 @@ def linted(shared_project):
     for kind, rows in CASES.items():
         lines = (f"- {{name: c{n}, {text}}}" for n, (text, _) in enumerate(rows))
         shared_project.write(f"{kind}.yaml", "\n".join(["cases:", *lines]))
-    return shared_project.sh(["heyllm-lint"])
+    return shared_project.call(["heyllm-lint"])
 
 
 @pytest.mark.parametrize(
@@ -263,6 +263,6 @@ def test_files_of_the_wrong_shape(project, config, included, words):
     default = "layers: [{name: a, kind: exec, include: a.yaml}]"
     project.write("heyllm.yaml", default if config is None else config)
     project.write("a.yaml", included)
-    ran = project.sh(["heyllm-lint"])
+    ran = project.call(["heyllm-lint"])
     assert ran.code == 2
     assert words in ran.err

@@ -46,7 +46,7 @@ def suite(project):
 
 
 def test_the_stream_holds_each_case_with_all_it_needs(suite):
-    ran = suite.sh(["heyllm-lint"], cwd=suite.path / "tests/deep")
+    ran = suite.call(["heyllm-lint"], cwd=suite.path / "tests/deep")
     start, *_, end = ran.records
     assert [(x["name"], x["gate"], x["cases"]) for x in start["layers"]] == [
         ("unit", True, 2),
@@ -77,7 +77,7 @@ def test_the_stream_holds_each_case_with_all_it_needs(suite):
     ],
 )
 def test_selection(suite, flags, ids):
-    ran = suite.sh(["heyllm-lint", *flags])
+    ran = suite.call(["heyllm-lint", *flags])
     assert [case["id"] for case in ran.of_type("case")] == ids
     assert (ran.records[0]["cases"], ran.records[0]["total"]) == (len(ids), 6)
 
@@ -96,13 +96,13 @@ def test_selection(suite, flags, ids):
     ],
 )
 def test_a_filter_that_matches_nothing_is_refused(suite, flags, words):
-    ran = suite.sh(["heyllm-lint", *flags])
+    ran = suite.call(["heyllm-lint", *flags])
     assert (ran.code, ran.of_type("case")) == (2, [])
     assert words in ran.err
 
 
 def test_a_profile_merges_key_by_key_and_null_removes(suite):
-    ran = suite.sh(["heyllm-lint", "--id", "inline"], env={"HEYLLM_PROFILE": "ci"})
+    ran = suite.call(["heyllm-lint", "--id", "inline"], env={"HEYLLM_PROFILE": "ci"})
     assert ran.of_type("case")[0]["providers"]["provider"] == {
         "name": "bot",
         "kind": "openai-compatible",
@@ -113,15 +113,15 @@ def test_a_profile_merges_key_by_key_and_null_removes(suite):
 
 def test_a_provider_that_only_a_profile_defines(suite):
     suite.write("heyllm.yaml", CONFIG.replace("provider: bot", "provider: extra"))
-    refused = suite.sh(["heyllm-lint"])
+    refused = suite.call(["heyllm-lint"])
     assert refused.code == 2
     assert "pass --profile ci" in refused.err
     for flags in (["--profile", "ci"], ["--only", "unit"], ["--check"]):
-        assert suite.sh(["heyllm-lint", *flags]).code == 0
+        assert suite.call(["heyllm-lint", *flags]).code == 0
 
 
 def test_validate_prints_a_census_and_no_stream(suite):
-    ran = suite.sh(["heyllm", "validate"])
+    ran = suite.call(["heyllm", "validate"])
     assert ran.code == 0
     assert "4 cases (1 skipped); system prompts: 1 exec, 1 file, 1 inline, 1 absent" in ran.out
     assert "{" not in ran.out
@@ -129,7 +129,7 @@ def test_validate_prints_a_census_and_no_stream(suite):
 
 def test_the_suite_hash_follows_content_but_not_selection_or_encoding(suite):
     def suite_hash(*flags):
-        return suite.sh(["heyllm-lint", *flags]).records[0]["suite"]
+        return suite.call(["heyllm-lint", *flags]).records[0]["suite"]
 
     first = suite_hash()
     suite.write("tests/deep/chat.yaml", CASES.replace("\n", "\r\n").encode("utf-16"))
@@ -138,7 +138,7 @@ def test_the_suite_hash_follows_content_but_not_selection_or_encoding(suite):
 
 
 def test_the_printed_schema_serves_editors(project):
-    schema = json.loads(project.sh(["heyllm-lint", "--schema"]).out)
+    schema = json.loads(project.call(["heyllm-lint", "--schema"]).out)
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
     for text, typo in ((CONFIG, "command"), (CASES, "system")):

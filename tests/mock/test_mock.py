@@ -81,7 +81,7 @@ def test_a_bad_script_is_refused_by_line(project):
     project.write(
         "mock.yaml", "rules:\n- {replay: x}\n- {reply: x, when: {user: {$has: a}}}\n- {}\n"
     )
-    ran = project.sh(["heyllm-mock", "mock.yaml"])
+    ran = project.call(["heyllm-mock", "mock.yaml"])
     assert ran.code == 2
     for words in (
         "mock.yaml:2:4: rules[0].replay",

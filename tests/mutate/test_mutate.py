@@ -34,7 +34,7 @@ def statuses(ran):
 def test_exactly_the_guarded_instructions_are_caught(project, serve):
     server = serve(obedient)
     suite(project, server)
-    dry = project.sh("heyllm mutate --dry-run")
+    dry = project.call("heyllm mutate --dry-run")
     assert (dry.code, "prompt.md: 16 mutants, 5 cases" in dry.out, server.requests) == (0, True, [])
 
     ran = project.run("--min-coverage", "0.25", command="mutate")
@@ -53,7 +53,7 @@ def test_exactly_the_guarded_instructions_are_caught(project, serve):
     assert "eval-gate: coverage 0.250" in again.out
 
     kept = [record for record in ran.records if record.get("status") != "survived"]
-    assert "4 mutants came, but 16 were sent" in project.sh("heyllm-report", jsonl(kept)).out
+    assert "4 mutants came, but 16 were sent" in project.call("heyllm-report", jsonl(kept)).out
 
 
 def test_flaky_cases_catch_nothing(project, serve):
@@ -81,7 +81,7 @@ def test_a_budget_or_a_lack_of_prompts_is_never_coverage(project, serve):
     project.suite(layer("exec", {"c": {"command": "true"}}))
     ran = project.run(command="mutate")
     assert (ran.code, "nothing to mutate" in ran.out) == (2, True)
-    assert project.sh("heyllm run --min-coverage 0.5").code == 2
+    assert project.call("heyllm run --min-coverage 0.5").code == 2
 
 
 def test_a_built_prompt_is_judged_and_leaves_no_history_or_ledger(project, serve):

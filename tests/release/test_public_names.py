@@ -25,11 +25,11 @@ def released(part):
 def test_flags(project, command):
     wanted = {flag for names in NAMES for flag in names["flags"].get(command, ())}
     assert "--help" in wanted
-    assert wanted - set(surface.flags_in(project.sh(f"{command} --help").out)) == set()
+    assert wanted - set(surface.flags_in(project.call(f"{command} --help").out)) == set()
 
 
 def test_yaml_keys(project):
-    schema = json.loads(project.sh("heyllm-lint --schema").out)
+    schema = json.loads(project.call("heyllm-lint --schema").out)
     assert released("yamlKeys") - set(surface.yaml_keys(schema)) == set()
 
 
@@ -45,14 +45,14 @@ def written_today(tmp_path_factory):
     with mock(HERE / "project/mock.yaml") as server:
         project.env = {"MODEL_URL": server.url}
         written = {
-            "cases.jsonl": project.sh("heyllm-lint").out,
-            "pending.jsonl": project.sh("heyllm-lint | heyllm-exec").out,
+            "cases.jsonl": project.call("heyllm-lint").out,
+            "pending.jsonl": project.call("heyllm-lint | heyllm-exec").out,
             "results.jsonl": project.run(
                 *"--update-baseline --judgments update --calibrate labels.jsonl".split(),
                 *"--max-spend 100000 --baseline summary.json".split(),
             ).stream,
             "mutated.jsonl": project.run("--id", "capital", command="mutate").stream,
-            "report.json": project.sh("heyllm run --report json").out,
+            "report.json": project.call("heyllm run --report json").out,
         }
         project.write("prompt.md", (folder / "prompt.md").read_text() + "Say Lyon.\n")
         written["triaged.jsonl"] = project.run("--bisect", "--id=capital", "--shard=1/1").stream

@@ -70,12 +70,12 @@ def cached(ran):
 
 
 def test_its_cases_run(project, release):
-    ran = project.sh("heyllm-exec --root . | heyllm-judge --root .", read(release, "cases.jsonl"))
+    ran = project.call("heyllm-exec --root . | heyllm-judge --root .", read(release, "cases.jsonl"))
     assert ran.statuses == statuses_in(release, "results.jsonl")
 
 
 def test_its_pending_results_are_settled_by_its_frozen_verdicts(project, release, calls):
-    ran = project.sh("heyllm-judge --root . --judgments frozen", read(release, "pending.jsonl"))
+    ran = project.call("heyllm-judge --root . --judgments frozen", read(release, "pending.jsonl"))
     assert (ran.statuses, calls()) == (statuses_in(release, "results.jsonl"), 0)
 
 
@@ -85,11 +85,11 @@ def test_its_pending_results_are_settled_by_its_frozen_verdicts(project, release
 )
 def test_its_streams_pass_through_whole_and_give_every_report(project, release, name, headline):
     stream = read(release, name)
-    passed = project.sh("heyllm-judge --root . | heyllm-snap record --root .", stream)
+    passed = project.call("heyllm-judge --root . | heyllm-snap record --root .", stream)
     assert passed.out == stream
     formats = ("json", "junit", "html", "markdown")
     flags = " ".join(f"--report {form} --report-file out.{form}" for form in formats)
-    assert project.sh(f"heyllm-report {flags}", stream).headline == headline
+    assert project.call(f"heyllm-report {flags}", stream).headline == headline
     results = [record for record in parse_stream(stream) if record["type"] == "result"]
     for result in results:
         result["case"]["root"] = str(project.path)
@@ -121,11 +121,11 @@ def test_its_passes_without_outputs_replay_with_no_call(project, release, calls)
 
 def test_its_history_and_ledger_are_read(project, release):
     restore_store(project, release / "store.sql")
-    layers = json.loads(project.sh("heyllm pipelines --json").out)["layers"]
+    layers = json.loads(project.call("heyllm pipelines --json").out)["layers"]
     recent = {case["name"]: case["recent"] for layer in layers for case in layer["cases"]}
     assert recent["capital"] == recent["live"] == ["pass", "pass"]
     project.run("--id", "live")
-    items = json.loads(project.sh("heyllm doctor --json").out)["items"]
+    items = json.loads(project.call("heyllm doctor --json").out)["items"]
     assert {item["id"]: item["runs"] for item in items}["tone/live#kind"] == 3
 
 
@@ -146,7 +146,7 @@ def test_recording_again_rewrites_no_file(project, release):
     ran = project.run("--update-baseline", "--judgments", "update")
     assert "0 baselines written, 9 unchanged" in ran.out
     assert (ran.headline, committed_files(project)) == ("PASS", before)
-    assert project.sh("heyllm-snap verify").code == 0
+    assert project.call("heyllm-snap verify").code == 0
 
 
 def test_its_summary_baseline_and_eval_log_are_used(project, release):

@@ -55,7 +55,7 @@ def test_a_failure_has_its_place_and_expected_beside_actual(saved):
 def test_replies_are_cut_unless_verbose(saved, shared_project):
     assert "x" * 394 + "..." in saved.out
     assert "x" * 395 not in saved.out
-    assert "THE END" in shared_project.sh("heyllm-report -v saved.jsonl").out
+    assert "THE END" in shared_project.call("heyllm-report -v saved.jsonl").out
 
 
 def test_one_outage_is_explained_once(saved):
@@ -104,12 +104,14 @@ def test_a_filter_on_a_terminal_shows_its_usage(project, tool):
 
 
 def test_jsonl_on_stdout_moves_the_console_to_stderr(saved, shared_project):
-    ran = shared_project.sh("heyllm-report --report jsonl saved.jsonl")
+    ran = shared_project.call("heyllm-report --report jsonl saved.jsonl")
     assert (ran.out, ran.err) == (saved.stream, saved.out)
 
 
 def test_a_report_never_overwrites_its_input(saved, shared_project):
-    ran = shared_project.sh("heyllm-report saved.jsonl --report jsonl --report-file ./saved.jsonl")
+    ran = shared_project.call(
+        "heyllm-report saved.jsonl --report jsonl --report-file ./saved.jsonl"
+    )
     assert ran.code == 2
     assert (shared_project.path / "saved.jsonl").read_text() == saved.stream
 
@@ -117,7 +119,7 @@ def test_a_report_never_overwrites_its_input(saved, shared_project):
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_a_report_that_could_not_be_saved_is_not_green(project):
     project.suite(layer("exec", {"a": {"command": "true"}}))
-    ran = project.sh("heyllm run --report jsonl --report-file /dev/full")
+    ran = project.call("heyllm run --report jsonl --report-file /dev/full")
     assert ran.code == 2
     assert "No space left" in ran.err
 

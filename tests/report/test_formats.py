@@ -74,7 +74,7 @@ def test_junit_is_read_back(reported, shared_project):
 
 
 def test_a_broken_stream_is_a_junit_error_on_stdout(project):
-    ran = project.sh("heyllm-report --report junit")
+    ran = project.call("heyllm-report --report junit")
     assert (ran.code, junitparser.JUnitXml.fromstring(ran.out.encode()).errors) == (2, 1)
     assert "NOT VERIFIED" in ran.err
 
@@ -159,7 +159,7 @@ def test_html_draws_only_a_page_of_10000_cases(reported, project, page):
     start, result = reported.records[0], reported.results["good"]
     results = [result | {"id": f"llm/case {n}"} for n in range(10_000)]
     stream = jsonl([start, *results, reported.records[-1] | {"results": 10_000}])
-    assert project.sh("heyllm-report --report html --report-file big.html", stream).code == 0
+    assert project.call("heyllm-report --report html --report-file big.html", stream).code == 0
     page.goto((project.path / "big.html").as_uri())
     assert (page.locator(".case").count(), page.inner_text("#tally")) == (100, "10000 of 10000")
     page.click("#more")

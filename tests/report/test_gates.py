@@ -69,13 +69,13 @@ def streams(shared_project, judge):
     ],
 )
 def test_each_floor_on_both_sides(project, streams, flags, code, words):
-    ran = project.sh(f"heyllm-report {flags}", streams["good"])
+    ran = project.call(f"heyllm-report {flags}", streams["good"])
     assert ran.code == code
     assert words in ran.out + ran.err
 
 
 def test_errored_cases_do_not_pass_a_gate_or_write_a_baseline(project, streams):
-    ran = project.sh("heyllm-report --min-metric tone=0.5 --baseline b.json", streams["errored"])
+    ran = project.call("heyllm-report --min-metric tone=0.5 --baseline b.json", streams["errored"])
     assert (ran.code, (project.path / "b.json").exists()) == (2, False)
     assert "1 of 4 scored" in next(
         line for line in ran.out.splitlines() if line.startswith("eval-gate: tone")
@@ -85,7 +85,7 @@ def test_errored_cases_do_not_pass_a_gate_or_write_a_baseline(project, streams):
 def test_halted_unscored_and_differently_gated_cases_pass_no_gate(project, streams):
     def report(flags, **changes):
         start, first, *rest = map(json.loads, streams["good"].splitlines())
-        return project.sh(f"heyllm-report {flags}", jsonl([start, first | changes, *rest]))
+        return project.call(f"heyllm-report {flags}", jsonl([start, first | changes, *rest]))
 
     assert "since cases were halted" in report("--baseline b.json", status="halted").out
     report("--baseline b.json")
@@ -98,7 +98,7 @@ def test_halted_unscored_and_differently_gated_cases_pass_no_gate(project, strea
 
 def test_the_summary_baseline(project, streams):
     def report(name, flags=""):
-        return project.sh(f"heyllm-report --baseline out/b.json {flags}", streams[name])
+        return project.call(f"heyllm-report --baseline out/b.json {flags}", streams[name])
 
     assert "nothing was compared" in report("good", "--max-regression 0").out
     first = (file := project.path / "out/b.json").read_text()
@@ -130,10 +130,10 @@ def test_gates_in_settings_the_log_and_the_webhook(project, judge, serve):
     }
     write_suite(project, judge, {"a": 9}, **gates)
     project.env["HOOK"] = hook.url + "/T0P-SECRET"
-    ran = project.sh("heyllm run --eval-label first", cwd=project.write("sub/x", "").parent)
+    ran = project.call("heyllm run --eval-label first", cwd=project.write("sub/x", "").parent)
     assert (ran.code, "alert webhook at 127.0.0.1 failed: HTTP 500" in ran.err) == (1, True)
     assert "T0P" not in ran.out + ran.err
-    assert project.sh("heyllm run --min-kappa 0.5").code == 0
+    assert project.call("heyllm run --min-kappa 0.5").code == 0
     (alert,) = hook.requests
     assert (alert.json["breaches"][0]["name"], alert.json["summary"]["headline"]) == (
         "kappa",
@@ -166,7 +166,7 @@ def test_the_sign_test():
 
 def test_a_metric_out_of_range_counts_as_unscored(project):
     project.suite(layer("exec", {name: {"command": "true"} for name in "ab"}))
-    start, a, b, end = project.sh("heyllm-lint | heyllm-exec").records
+    start, a, b, end = project.call("heyllm-lint | heyllm-exec").records
     stream = jsonl([start, a | {"metrics": {"own": 1}}, b | {"metrics": {"own": -1}}, end])
-    ran = project.sh("heyllm-report --min-metric own=0.9", stream)
+    ran = project.call("heyllm-report --min-metric own=0.9", stream)
     assert (ran.code, "1 of 2 scored" in ran.out) == (1, True)

@@ -27,7 +27,7 @@ def stored(project):
 
 
 def ids(project):
-    return [entry["case"] for entry in json.loads(project.sh("heyllm-snap list --json").out)]
+    return [entry["case"] for entry in json.loads(project.call("heyllm-snap list --json").out)]
 
 
 def test_only_live_passes_are_frozen_and_a_filter_leaves_the_others(project, providers):
@@ -43,7 +43,7 @@ def test_only_live_passes_are_frozen_and_a_filter_leaves_the_others(project, pro
     assert "2 cached cases left alone" in project.run("--update-baseline", "--changed-only").out
     assert "2 baselines written" in project.run("--update-baseline").out
     assert ids(project) == ["llm/../A\ud800", "llm/a"]
-    first, second = json.loads(project.sh("heyllm-snap list --json").out)
+    first, second = json.loads(project.call("heyllm-snap list --json").out)
     assert first["inputs"]["toolResponses"] == odd["toolResponses"]
     assert list(first["inputs"]["tools"][0]["parameters"]["properties"]) == ["z", "a"]
     assert (second["checks"], second["model"]) == ({"expect": {"text": "reply"}}, "m-1")
@@ -61,12 +61,12 @@ def test_only_live_passes_are_frozen_and_a_filter_leaves_the_others(project, pro
 
 def test_nothing_is_frozen_from_an_incomplete_stream(project, providers):
     project.suite(layer("llm", {"a": ASKS, "b": ASKS}, provider="s"), providers=providers)
-    start, a, b, end = project.sh("heyllm-lint | heyllm-exec").records
+    start, a, b, end = project.call("heyllm-lint | heyllm-exec").records
     for records in ([start, a, b], [start, a, end], [a, b]):
-        ran = project.sh("heyllm-snap record --update-baseline | heyllm-report", jsonl(records))
+        ran = project.call("heyllm-snap record --update-baseline | heyllm-report", jsonl(records))
         assert (ran.code, stored(project)) == (2, {})
     whole = jsonl([start, a, b, end])
-    assert project.sh("heyllm-snap record", whole).out == whole
+    assert project.call("heyllm-snap record", whole).out == whole
 
 
 def test_branches_merge_and_recording_again_changes_no_byte(project, providers):
@@ -84,12 +84,12 @@ def test_branches_merge_and_recording_again_changes_no_byte(project, providers):
 
     project.write("prompt.md", "A long line.\n" * 199 + "Be rude.\n")
     project.run("--update-baseline")
-    diff = project.sh("heyllm-snap diff HEAD .")
+    diff = project.call("heyllm-snap diff HEAD .")
     assert diff.code == 0
     assert "    -A long line.\n    +Be rude.\n" in diff.out
-    assert "    | Be rude." in project.sh("heyllm-snap show llm/a").out
-    assert "1 shared text" in project.sh("heyllm-snap prune --stale --yes").out
-    assert project.sh("heyllm-snap verify").code == 0
+    assert "    | Be rude." in project.call("heyllm-snap show llm/a").out
+    assert "1 shared text" in project.call("heyllm-snap prune --stale --yes").out
+    assert project.call("heyllm-snap verify").code == 0
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def thousand(project, providers):
         layer("llm", {"a": {**ASKS, "system": "file:prompt.md"}}, provider="s"), providers=providers
     )
     project.write("prompt.md", "A rule.\n" * 6400)
-    start, result, end = project.sh("heyllm-lint | heyllm-exec").records
+    start, result, end = project.call("heyllm-lint | heyllm-exec").records
     results = [result | {"id": f"llm/{n}"} for n in range(1000)]
     project.write("stream", jsonl([start, *results, end | {"results": 1000}]))
 
@@ -109,11 +109,11 @@ def test_a_kill_leaves_a_readable_store_and_two_runs_at_once_lose_nothing(projec
     with project.start(command, stdout=subprocess.DEVNULL) as killed:
         wait_until(lambda: any(project.path.glob(".heyllm/baselines/*/*.json")))
         killed.send_signal(signal.SIGKILL)
-    assert project.sh("heyllm-snap verify").code == 0
+    assert project.call("heyllm-snap verify").code == 0
 
     runs = [project.start(command, stdout=subprocess.DEVNULL) for _ in range(2)]
     assert [(run.communicate()[1], run.returncode) for run in runs] == [(b"", 0)] * 2
-    assert "1,000 entries checked, 0 problems" in project.sh("heyllm-snap verify").out
+    assert "1,000 entries checked, 0 problems" in project.call("heyllm-snap verify").out
     assert sum(b"A rule." in data for data in stored(project).values()) == 1
 
 
@@ -174,7 +174,7 @@ def test_the_npm_tools_baseline_is_a_fallback_and_never_changed(project, scored)
     }
     file = project.write(".heyllm/baseline.json", json.dumps(npm))
     assert "fell from 10 to 8" in scored(8).out
-    assert "Old prompt" in project.sh("heyllm-snap show llm/gone").out
+    assert "Old prompt" in project.call("heyllm-snap show llm/gone").out
     assert scored(8, "--update-baseline").code == scored(8).code == 0
-    project.sh("heyllm-snap prune --stale --yes")
+    project.call("heyllm-snap prune --stale --yes")
     assert file.read_text() == json.dumps(npm)

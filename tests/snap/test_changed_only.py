@@ -88,7 +88,7 @@ def test_an_unchanged_suite_makes_no_call_and_an_edited_reducer_is_applied_afres
     ]
     assert texts[0] == texts[1] and len(set(texts[0])) == 3
     assert second.results["j"]["score"] == 9
-    assert '"runs":2' not in project.sh("heyllm doctor --json").out
+    assert '"runs":2' not in project.call("heyllm doctor --json").out
 
     project.write("r.py", REDUCER % 5)
     third = world.run(layers, "--changed-only")

@@ -31,7 +31,7 @@ def their_pytest(project, *arguments):
 @pytest.fixture(scope="module")
 def made(shared_project):
     """Made through our own scaffold, with its stub filled in."""
-    assert shared_project.sh("heyllm-snap init --fakellm").code == 0
+    assert shared_project.call("heyllm-snap init --fakellm").code == 0
     conftest = shared_project.path / "conftest.py"
     lines = [
         f"    {JUDGE}" if "NotImplemented" in line else line
@@ -55,9 +55,9 @@ def records(project):
 def test_what_we_prune_is_what_they_would_write_and_replay(store):
     before = (store.path / STORE).read_bytes()
     prune = "heyllm-snap prune --criterion BRIEF --verdict pass"
-    assert "Would remove 1 verdict" in store.sh(prune).out
+    assert "Would remove 1 verdict" in store.call(prune).out
     assert (store.path / STORE).read_bytes() == before
-    store.sh(f"{prune} --yes")
+    store.call(f"{prune} --yes")
     pruned = (store.path / STORE).read_text()
     replayed = their_pytest(store, "--fakellm-strict", "-k", "not rude").out
     assert "1 failed, 1 passed" in replayed
@@ -70,10 +70,10 @@ def test_what_we_prune_is_what_they_would_write_and_replay(store):
 
 
 def test_json_shapes_and_exit_codes(store):
-    listed = json.loads(store.sh("heyllm-snap list --json").out)
+    listed = json.loads(store.call("heyllm-snap list --json").out)
     assert [record["criterion"] for record in listed] == ["Apologises", "is brief", "is brief"]
     assert {record["fingerprint"]: record for record in listed} == records(store)
-    assert json.loads(store.sh(f"heyllm-snap verify --json --store {STORE}").out) == {
+    assert json.loads(store.call(f"heyllm-snap verify --json --store {STORE}").out) == {
         "store": str(store.path / STORE),
         "count": 3,
         "problems": [],
@@ -85,7 +85,7 @@ def test_json_shapes_and_exit_codes(store):
         "prune --stale": 2,
         "list --store x": 2,
     }
-    assert {command: store.sh(f"heyllm-snap {command}").code for command in commands} == commands
+    assert {command: store.call(f"heyllm-snap {command}").code for command in commands} == commands
 
 
 def test_verify_and_a_store_that_does_not_parse(store):
@@ -97,33 +97,33 @@ def test_verify_and_a_store_that_does_not_parse(store):
         "d": good | {"fingerprint": "", "verdict": "fail", "reasoning": " "},
     }
     store.write(STORE, json.dumps(bad))
-    ran = store.sh("heyllm-snap verify --json")
+    ran = store.call("heyllm-snap verify --json")
     assert (ran.code, [problem[0] for problem in json.loads(ran.out)["problems"]]) == (
         1,
         list("abcd"),
     )
     store.write(STORE, "[]")
-    ran = store.sh("heyllm-snap verify --json")
+    ran = store.call("heyllm-snap verify --json")
     assert (ran.code, ran.out) == (2, "")
 
 
 def test_any_change_to_a_criterions_set_of_verdicts_is_a_flip(store):
     kept = {key: record for key, record in records(store).items() if record["verdict"] == "pass"}
     store.write("before/judgments.json", json.dumps(kept))
-    ran = store.sh("heyllm-snap diff before .fakellm/judgments --json")
+    ran = store.call("heyllm-snap diff before .fakellm/judgments --json")
     found = json.loads(ran.out)
     assert (ran.code, list(found)) == (1, ["a", "b", "added", "removed", "flipped"])
     assert found["flipped"] == [
         {"criterion": "is brief", "model": "name-your-judge", "from": "pass", "to": "fail+pass"}
     ]
     store.write("empty.json", "{}")
-    assert store.sh("heyllm-snap diff before empty.json").code == 0
+    assert store.call("heyllm-snap diff before empty.json").code == 0
 
 
 def test_init_overwrites_nothing(store):
     before = (store.path / "conftest.py").read_bytes()
-    assert store.sh("heyllm-snap init --fakellm").out.count("kept") == 2
+    assert store.call("heyllm-snap init --fakellm").out.count("kept") == 2
     assert (store.path / "conftest.py").read_bytes() == before
-    store.sh("heyllm-snap init")
-    assert "3 verdicts" in store.sh("heyllm-snap list").out
-    assert store.sh("heyllm-snap list --json --store .heyllm").out == "[]\n"
+    store.call("heyllm-snap init")
+    assert "3 verdicts" in store.call("heyllm-snap list").out
+    assert store.call("heyllm-snap list --json --store .heyllm").out == "[]\n"

@@ -31,7 +31,7 @@ def run(project, judge):
 
 
 def snap(project, arguments):
-    ran = project.sh(f"heyllm-snap {arguments} --json")
+    ran = project.call(f"heyllm-snap {arguments} --json")
     return ran.code, json.loads(ran.out or "null")
 
 
@@ -49,7 +49,7 @@ def test_frozen_only_replays_and_needs_no_key(project, judge, run):
         )
     assert project.sh("git status --porcelain").out == ""
     assert {
-        item["runs"] for item in json.loads(project.sh("heyllm doctor --json").out)["items"]
+        item["runs"] for item in json.loads(project.call("heyllm doctor --json").out)["items"]
     } == {1}
 
 
@@ -90,25 +90,25 @@ def test_split_votes_are_not_frozen(project, judge, run):
 
 
 def test_list_show_verify_and_prune(project, run):
-    assert project.sh("heyllm-snap list").code == 2
+    assert project.call("heyllm-snap list").code == 2
     run("update", {"yes": "sorry", "no": "no", "gone": "no"}, [SORRY, BRIEF])
-    assert project.sh("heyllm snap list").out.splitlines()[-1] == "6 verdicts (2 pass, 4 fail)"
+    assert project.call("heyllm snap list").out.splitlines()[-1] == "6 verdicts (2 pass, 4 fail)"
     passes = snap(project, "list --verdict pass --model m")[1]
     assert snap(project, "list --model other") == (0, [])
     assert snap(project, f"show {passes[0]['fingerprint'][:8]}") == (0, passes[:1])
     assert snap(project, "show tone/yes") == (0, passes)
     assert [
-        project.sh(f"heyllm-snap show {selector}").code for selector in ("yes", "APOLOG", "zzz")
+        project.call(f"heyllm-snap show {selector}").code for selector in ("yes", "APOLOG", "zzz")
     ] == [0, 1, 1]
 
     run("frozen", {"yes": "sorry", "no": "no"})
-    assert project.sh("heyllm-snap prune --yes").code == 2
-    assert "Would remove 2 verdicts" in project.sh("heyllm-snap prune --stale").out
+    assert project.call("heyllm-snap prune --yes").code == 2
+    assert "Would remove 2 verdicts" in project.call("heyllm-snap prune --stale").out
     assert (
         "Removed 2 verdicts"
-        in project.sh("heyllm-snap prune --verdict fail --criterion BRIEF --yes").out
+        in project.call("heyllm-snap prune --verdict fail --criterion BRIEF --yes").out
     )
-    project.sh("heyllm-snap prune --stale --yes")
+    project.call("heyllm-snap prune --stale --yes")
     assert [(e["case"], e["item"]) for e in snap(project, "list --verdict fail")[1]] == [
         ("tone/no", "sorry")
     ]
@@ -133,6 +133,6 @@ def test_neither_a_shared_criterion_nor_a_new_judge_hides_a_flip(project, run):
             [("tone/a", "pass", "fail"), ("tone/b", "fail", "pass")],
         )
     for sides in ("nowhere HEAD", "HEAD~1 HEAD --store typo"):
-        assert project.sh(f"heyllm-snap diff {sides}").code == 2
+        assert project.call(f"heyllm-snap diff {sides}").code == 2
     run("update", {"same": "no"}, [SORRY | {"id": "x"}, SORRY | {"id": "y"}], model="new")
     assert [flip["case"] for flip in snap(project, "diff HEAD .")[1]["flipped"]] == ["tone/same"]

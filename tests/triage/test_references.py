@@ -37,9 +37,9 @@ def cause(project, *flags):
 def test_a_fall_from_a_long_record_to_half_is_drift_and_without_the_record_flaky(project, model):
     write(project, model)
     project.run("--update-baseline")
-    cases = project.sh("heyllm-lint").records
+    cases = project.call("heyllm-lint").records
     runs = [record | {"run": f"run{n}"} for n in range(20) for record in cases]
-    project.sh("heyllm-exec | heyllm-snap record", jsonl(runs))
+    project.call("heyllm-exec | heyllm-snap record", jsonl(runs))
     model.replies = itertools.cycle(["wrong", "right"])
     triage = cause(project)
     assert (triage["verdict"], triage["evidence"]["record"]["passes"]) == ("model-drift", 21)
@@ -142,7 +142,7 @@ def test_the_least_and_most_probes_and_the_budget_hold(project, model):
 def test_triage_is_one_more_stage_and_closes_no_broken_stream(project, model):
     write(project, model)
     project.write("prompt.md", "Be rude.")
-    line = project.sh("heyllm run --triage --print-pipeline").out
+    line = project.call("heyllm run --triage --print-pipeline").out
     assert (
         line == "heyllm-lint | heyllm-exec | heyllm-judge | heyllm-triage | "
         "heyllm-snap record | heyllm-report\n"

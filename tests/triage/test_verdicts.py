@@ -165,9 +165,9 @@ def triaged(shared_project):
         world.broken = True
         plain = shared_project.run()
         before, world.calls = state(shared_project), Counter()
-        ran = shared_project.sh(["heyllm-triage"], plain.stream)
+        ran = shared_project.call(["heyllm-triage"], plain.stream)
         assert state(shared_project) == before, "probes must write no state"
-    report = shared_project.sh(["heyllm-report"], ran.out)
+    report = shared_project.call(["heyllm-report"], ran.out)
     assert (ran.code, ran.statuses, report.code) == (0, plain.statuses, plain.code)
     return ran.results, report.out, world.calls
 

@@ -18,11 +18,12 @@ class Workers:
 
     def __init__(self, *, on_one_core: bool = False) -> None:
         """`on_one_core` suits jobs that start children only through `processes.spawn`."""
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._done: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._on_one_core = on_one_core
         self._busy = self._threads = self._started = 0
         self.cancelled = False
+        lifecycle.at_exit(self._dismiss)
 
     def cancel(self) -> None:
         """Start no more jobs, and wait for none. Safe in a signal handler."""
@@ -53,10 +54,13 @@ class Workers:
                 continue
             self._busy -= 1
 
+    def _dismiss(self) -> None:
+        for _ in range(self._threads):
+            self._jobs.put(None)
+
     def _work(self) -> None:
         is_settled = False
-        while True:
-            job = self._jobs.get()
+        while job := self._jobs.get():
             if self._started > _MANY and not is_settled:
                 affinity.settle()
                 is_settled = True
