@@ -153,7 +153,7 @@ def _start(tools: Sequence[str], options: dict[str, Any]) -> int:
         click.echo(os.fsencode(plan.shell_line()))
         return 0
     report_files.destinations(options)
-    return _pipeline.Run().through(plan)
+    return _pipeline.Pipeline().through(plan)
 
 
 @launcher.command(

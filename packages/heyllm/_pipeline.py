@@ -65,7 +65,7 @@ class Plan:
         return " | ".join(shlex.join(s.words(programs.shell_name)) for s in stages)
 
 
-class Run:
+class Pipeline:
     def __init__(self) -> None:
         self._children: list[tuple[Stage, Child]] = []
         self._guardian = Guardian("TERM", own_session=False)

@@ -3,7 +3,7 @@
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.hosts.host import HostError, TimedOut
 from heyllm_core.hosts.services import service
-from heyllm_core.runtime.transport import Exchange
+from heyllm_core.runtime.http import AppResponse
 from heyllm_core.stream.records import Record
 from heyllm_exec.context import Context
 
@@ -11,12 +11,12 @@ from heyllm_exec.context import Context
 class App:
     def __init__(self, context: Context) -> None:
         self._target = context.case["layer"]["app"]
-        self._service = service("app", self._target, context.site.workplace)
-        self._alone = context.site.workplace.alone
+        self._service = service("app", self._target, context.environment.child_settings)
+        self._alone = context.environment.child_settings.alone
         self.show_output = self._service.show_output
         self.raised = ""  # the exception behind the last 5xx
 
-    def __call__(self, request: Record, timeout: float) -> Exchange:
+    def __call__(self, request: Record, timeout: float) -> AppResponse:
         try:
             response, seconds = self._service.call(
                 {**request, "alone": self._alone, "timeout": timeout}, timeout
@@ -31,4 +31,4 @@ class App:
         )
         if raised and response["status"] < 500:
             raise Failed(self.raised)  # too late for an error page, but no success either
-        return Exchange(response["status"], response["headers"], response["body"], seconds)
+        return AppResponse(response["status"], response["headers"], response["body"], seconds)

@@ -7,11 +7,11 @@ from typing import Any
 
 from heyllm_core.providers.budget import Budget, Meter
 from heyllm_core.runtime import processes
-from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store.cache import Policy
 from heyllm_core.store.journal import Journal
 from heyllm_core.store.local import store_at
-from heyllm_core.store.runs import Lineage
+from heyllm_core.store.runs import RunLog
 from heyllm_core.stream.records import Record
 from heyllm_core.suite.templates import saved_names
 from heyllm_core.text.jsontext import as_text, digest
@@ -24,8 +24,8 @@ from heyllm_exec.templating import Scope
 class Session:
     """What the cases of one run share."""
 
-    def __init__(self, start: Record, sites: Sites, options: Options) -> None:
-        self._lineage = Lineage(
+    def __init__(self, start: Record, environments: Environments, options: Options) -> None:
+        self._run_log = RunLog(
             {} if options.keeps_no_state else start,
             resume=options.resume,
             changed_only=options.changed_only,
@@ -35,16 +35,16 @@ class Session:
         self._layer = self._commands = self._earlier_commands = ""
         self.refs = Refs()
         self.saved = Saved()
-        self._sites = sites
+        self._environments = environments
 
     def context_of(self, case: Record) -> "Context":
-        site = self._sites.of(case)
-        policy = self._lineage.policy(case, site.root, self.options.always)
+        environment = self._environments.of(case)
+        policy = self._run_log.policy(case, environment.root, self.options.always)
         if case["layer"]["name"] != self._layer:
             self._layer, self._earlier_commands = case["layer"]["name"], self._commands
         if case["kind"] == "exec":
             self._commands = digest([self._commands, case["spec"]])
-        return Context(case, site, self, Meter(self.budget), policy, self._earlier_commands)
+        return Context(case, environment, self, Meter(self.budget), policy, self._earlier_commands)
 
     def admit(self, context: "Context") -> None:
         """Call in stream order, before the case starts."""
@@ -60,7 +60,7 @@ class Session:
 @dataclass
 class Context:
     case: Record
-    site: Site
+    environment: CaseEnvironment
     session: Session
     meter: Meter
     policy: Policy
@@ -74,7 +74,7 @@ class Context:
 
     @property
     def root(self) -> Path:
-        return self.site.root
+        return self.environment.root
 
     @property
     def journal(self) -> Journal:
@@ -82,11 +82,11 @@ class Context:
 
     @property
     def folder(self) -> Path:
-        return self.site.folder
+        return self.environment.folder
 
     @property
     def child_env(self) -> dict[str, str]:
-        return {**self.site.workplace.env, **self.scope.shell_values}
+        return {**self.environment.child_settings.env, **self.scope.shell_values}
 
     def command(
         self, argv: list[str], spec: Mapping[str, Any], timeout_ms: int

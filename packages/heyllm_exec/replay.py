@@ -37,7 +37,7 @@ def _all_checks(context: Context, checks: dict[str, Any]) -> Any:
         return None
     baseline = Baselines(context.root / ".heyllm").get(context.case["id"]) or {}
     drop = baseline.get("score"), context.case["settings"].get("maxDrop")
-    return checks, provider_identity(context.site.provider("judge")), drop
+    return checks, provider_identity(context.environment.provider("judge")), drop
 
 
 class Replay:
@@ -60,7 +60,7 @@ class Replay:
         )
         parts["provider code"] = anatomy.code_hash(model.settings, context.root)
         if model.settings["kind"] in ("python", "command"):  # they can read these
-            parts["variables"] = context.site.variables
+            parts["variables"] = context.environment.variables
         return cls(
             context, parts, None if keeps_outputs(context.case) else _all_checks(context, checks)
         )
@@ -69,13 +69,15 @@ class Replay:
         """The turns of each attempt, if the cache has them."""
         if self._context.session.options.probe and "replies" in self._context.case:
             # A frozen output has no latency, and is not asked for one.
-            given = self._context.site.restore(self._context.case["replies"])
+            given = self._context.environment.restore(self._context.case["replies"])
             return [[{"latencyMs": 0, **turn} for turn in given]] * wanted
         stored = self._entry.replies if self._entry and self._policy.keeps_outputs else None
         if stored is not None and len(stored) < wanted:
             self._context.reason = f"the cache has {len(stored)} of {wanted} usable replies"
             return None
-        replies: list[list[Record]] | None = self._context.site.restore(stored and stored[:wanted])
+        replies: list[list[Record]] | None = self._context.environment.restore(
+            stored and stored[:wanted]
+        )
         return replies
 
     def earlier_pass(self) -> Outcome | None:

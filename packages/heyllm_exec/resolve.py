@@ -30,11 +30,13 @@ _MARKS = (b"{{", b"file:", b"exec:", b'"literal"', b"[secret:")
 
 
 def _scope_of(context: Context) -> Scope:
-    case, trusted = context.case, context.site.variables
+    case, trusted = context.case, context.environment.variables
     saved = context.session.saved.collect(case["id"], case.get("needs", {}))
     # What a scenario saves for its own later turns stays as written until then.
     later = {name: f"{{{{{name}}}}}" for name in saved_names(case["spec"])}
-    return Scope(later | trusted, saved | context.site.restore(case.get("row", {}).get("vars", {})))
+    return Scope(
+        later | trusted, saved | context.environment.restore(case.get("row", {}).get("vars", {}))
+    )
 
 
 def with_cells(case: Record, resolved: dict[str, Any]) -> dict[str, Any]:
@@ -75,7 +77,7 @@ def resolve_again(context: Context, turn: int) -> dict[str, Any]:
 
 def _resolve(spec: dict[str, Any], context: Context, scope: Scope) -> dict[str, Any]:
     resolver = _Resolver(context, scope, context.case["kind"])
-    resolved: dict[str, Any] = resolver.value(context.site.restore(spec), ())
+    resolved: dict[str, Any] = resolver.value(context.environment.restore(spec), ())
     if resolver.filled:
         # `text: "{{ANSWER}}"` checks nothing if ANSWER turns out to be empty.
         for path, message in check_problems(resolved):

@@ -83,6 +83,6 @@ def _fingerprint(context: Context) -> str | None:
     with contextlib.suppress(CaseError):
         files = [read_file(context.folder / ref.target).decode("latin-1") for ref in refs]
         code = app and anatomy.code_hash({"kind": "python"}, context.root)
-        given = case.get("row", {}).get("vars"), context.site.variables
+        given = case.get("row", {}).get("vars"), context.environment.variables
         return jsontext.digest([case["spec"], files, given, app, code, context.earlier_commands])
     return None

@@ -17,7 +17,7 @@ def run_case(context: Context) -> Record:
     case, resolved = context.case, None
     try:
         probing = context.session.options.probe
-        given = context.site.restore(case.get("resolved")) if probing else None
+        given = context.environment.restore(case.get("resolved")) if probing else None
         resolved = context.resolved = with_cells(case, resolve(context) if given is None else given)
         outcome = _stand_in(context) or kinds.runner(case["kind"])(resolved, context)
     except CaseError as error:
@@ -41,7 +41,7 @@ def _stand_in(context: Context) -> Outcome | None:
     if options.dry_run or (options.probe and case.get("dryRun")):
         return Outcome(Status.SKIPPED, reason=DRY_RUN)
     if options.probe and "briefs" in case:
-        return Outcome.of([], context.site.restore(case["briefs"]))
+        return Outcome.of([], context.environment.restore(case["briefs"]))
     return None
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from heyllm_core.cli.flags import EXEC
 from heyllm_core.errors import Refusal
 from heyllm_core.providers.budget import UNCOUNTED
-from heyllm_core.runtime.site import Sites
+from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.records import PROTOCOL, Record, Status, is_error, new_run_id, notice
@@ -32,7 +32,7 @@ _CASE_FIELDS = ("kind", "layer", "source", "spec", "root")
 
 
 @dataclass
-class _Run:
+class _OpenRun:
     id: str
     suite: Any
     session: Session
@@ -48,8 +48,8 @@ class Scheduler:
         self._options = options
         self._out = out
         self._workers = Workers(on_one_core=True)
-        self._sites = Sites(options.root, options.concurrency)
-        self._run: _Run | None = None
+        self._environments = Environments(options.root, options.concurrency)
+        self._run: _OpenRun | None = None
         self._upstream_failed = False
 
     def consume(self, lines: Iterable[Line]) -> bool:
@@ -85,15 +85,15 @@ class Scheduler:
         self._upstream_failed |= is_error(record)
         self._out.forward(raw)
 
-    def _enter_run(self, start: Record, *, ours: bool) -> _Run:
+    def _enter_run(self, start: Record, *, ours: bool) -> _OpenRun:
         limit = self._options.max_spend
         if limit is not None and "budget" not in start:
             # An id of its own, so that running a saved stream again starts from nothing.
             start = start | {"budget": {"id": new_run_id(), "limit": limit}}
         start = {**start, "startedAt": start.get("startedAt", time.time())}
         self._out.forward(jsontext.dumps(start))
-        session = Session(start, self._sites, self._options)
-        self._run = _Run(start["run"], (start.get("suite"), start.get("shard")), session, ours)
+        session = Session(start, self._environments, self._options)
+        self._run = _OpenRun(start["run"], (start.get("suite"), start.get("shard")), session, ours)
         return self._run
 
     def _leave_run(self) -> None:
@@ -107,7 +107,7 @@ class Scheduler:
             if not self._upstream_failed:
                 raise Refusal("the input stops without its `end`, so cases may have been lost")
 
-    def _end(self, run: _Run, record: Record) -> None:
+    def _end(self, run: _OpenRun, record: Record) -> None:
         self._finish_layer(run)
         if services := sys.modules.get("heyllm_core.hosts.services"):  # most runs never load it
             services.close_all()
@@ -120,7 +120,7 @@ class Scheduler:
         self._out.forward(jsontext.dumps({**record, "run": run.id, "results": due}))
         self._run = None
 
-    def _frame(self, case: Record) -> _Run:
+    def _frame(self, case: Record) -> _OpenRun:
         suite = {"hash": "", **case.get("suite", {})}
         if self._run and (
             not self._run.ours or self._run.suite == (suite["hash"], suite.get("shard"))
@@ -154,7 +154,7 @@ class Scheduler:
         else:
             self._begin(run, run.session.context_of(case))
 
-    def _begin(self, run: _Run, context: Context) -> None:
+    def _begin(self, run: _OpenRun, context: Context) -> None:
         if context.policy.since is None or not resuming.applies_to(context.case):
             self._submit(run, context)
             return
@@ -163,7 +163,7 @@ class Scheduler:
         if len(run.held) == 1 and not saved_names(context.case["spec"]):
             self._release(run)
 
-    def _release(self, run: _Run) -> None:
+    def _release(self, run: _OpenRun) -> None:
         held, run.held = run.held, []
         finished = resuming.finished(held)
         for context in held:
@@ -173,20 +173,20 @@ class Scheduler:
             else:
                 self._submit(run, context)
 
-    def _finish_layer(self, run: _Run) -> None:
+    def _finish_layer(self, run: _OpenRun) -> None:
         self._release(run)
         self._workers.drain()
 
-    def _submit(self, run: _Run, context: Context) -> None:
+    def _submit(self, run: _OpenRun, context: Context) -> None:
         run.session.admit(context)
         self._workers.submit(
-            functools.partial(self._execute, run, context), context.site.concurrency
+            functools.partial(self._execute, run, context), context.environment.concurrency
         )
 
     def _settle(self, case: Record, outcome: Outcome) -> None:
         self._out.write(runner.result_of(case, outcome))
 
-    def _execute(self, run: _Run, context: Context) -> None:
+    def _execute(self, run: _OpenRun, context: Context) -> None:
         result = runner.run_case(context)
         if resuming.applies_to(context.case) and not self._options.keeps_no_state:
             resuming.keep(context, result)

@@ -7,7 +7,7 @@ from heyllm_core.errors import CaseError, Failed
 from heyllm_core.matchers.match import match
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.matchers.polarity import demands
-from heyllm_core.runtime import transport
+from heyllm_core.runtime import http
 from heyllm_core.stream.records import Failure, Record
 from heyllm_core.text import encoding, jsontext, secrets
 from heyllm_core.text.display import excerpt
@@ -21,7 +21,7 @@ class Browser:
     """One case's requests. They share cookies with each other, and with no other case."""
 
     def __init__(self, context: Context) -> None:
-        self._cookies = transport.cookie_jar()
+        self._cookies = http.cookie_jar()
         self._app = None
         self._status = 0
         if "app" in context.case["layer"]:
@@ -29,16 +29,14 @@ class Browser:
 
             self._app = App(context)
 
-    def send(self, request: Mapping[str, Any]) -> transport.Answer:
+    def send(self, request: Mapping[str, Any]) -> http.Answer:
         headers, body = _content(request)
         headers |= {k.lower(): jsontext.as_text(v) for k, v in request.get("headers", {}).items()}
         redirect = request.get("redirect", "follow")
         in_process = self._app is not None and "://" not in request["url"].partition("?")[0]
-        call = transport.Call(
+        call = http.Call(
             request.get("method", "GET" if body is None else "POST").upper(),
-            f"{transport.APP_URL}/{request['url'].removeprefix('/')}"
-            if in_process
-            else request["url"],
+            f"{http.APP_URL}/{request['url'].removeprefix('/')}" if in_process else request["url"],
             headers,
             body,
             request.get("timeoutMs", _TIMEOUT_MS) / 1000,
@@ -47,7 +45,7 @@ class Browser:
             app=self._app if in_process else None,
         )
         try:
-            answer = transport.send(call)
+            answer = http.send(call)
         except CaseError as error:
             error.path = "request"
             raise
@@ -76,9 +74,7 @@ def _content(request: Mapping[str, Any]) -> tuple[dict[str, str], bytes | None]:
     return {}, None
 
 
-def check(
-    expect: Mapping[str, Any], answer: transport.Answer, *, any_status: bool
-) -> list[Failure]:
+def check(expect: Mapping[str, Any], answer: http.Answer, *, any_status: bool) -> list[Failure]:
     """Unless `any_status`, a 4xx or 5xx that `expect` does not name is a failure."""
     failures = []
     if "status" in expect:
@@ -91,7 +87,7 @@ def check(
     return failures + bodies.check_json(expect, answer.text)
 
 
-def parts(answer: transport.Answer) -> Record:
+def parts(answer: http.Answer) -> Record:
     """What a `save` path starts from."""
     try:
         parsed = jsontext.loads(answer.text)
@@ -100,9 +96,7 @@ def parts(answer: transport.Answer) -> Record:
     return {"status": answer.status, "text": answer.text, "json": parsed}
 
 
-def save(
-    wanted: Mapping[str, str], answer: transport.Answer, into: dict[str, Any]
-) -> list[Failure]:
+def save(wanted: Mapping[str, str], answer: http.Answer, into: dict[str, Any]) -> list[Failure]:
     failures = []
     sources = parts(answer) if wanted else {}
     for name, path in wanted.items():
@@ -119,7 +113,7 @@ def save(
     return failures
 
 
-def observed(answer: transport.Answer) -> Record:
+def observed(answer: http.Answer) -> Record:
     return {
         "httpStatus": answer.status,
         "text": excerpt(bodies.readable(answer.text), bodies.KEPT),

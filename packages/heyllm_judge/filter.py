@@ -9,7 +9,7 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import JUDGE
 from heyllm_core.errors import Interrupted, Refusal
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.stream.passage import Passage
+from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.records import Record, Status, notice
 from heyllm_core.stream.writer import Writer
@@ -30,19 +30,19 @@ class Filter:
 
     def consume(self, lines: Iterable[Line]) -> bool:
         """Handle a whole stream. False if an earlier tool said in it that it had failed."""
-        passage = Passage(lines)
+        incoming = PassThrough(lines)
         try:
-            with lifecycle.patience(self._workers.cancel):
+            with lifecycle.grace_period(self._workers.cancel):
                 try:
-                    for record, raw in passage:
+                    for record, raw in incoming:
                         self._handle(record, raw)
                 finally:
                     self._workers.drain()  # calls that are paid for still get their results
         finally:
             self._abandon()
-        if self._workers.cancelled and not passage.upstream_failed:
+        if self._workers.cancelled and not incoming.upstream_failed:
             raise Interrupted("interrupted")
-        return not passage.upstream_failed
+        return not incoming.upstream_failed
 
     def _begin(self, start: Record) -> None:
         self._start = start
@@ -96,9 +96,11 @@ class Filter:
         if not all(key in result for key in ("case", "resolved", "attempts")):
             raise Refusal(f"result {result['id']} has lost fields that heyllm-exec gave it")
         session = self._active()
-        site = session.admit(result["case"])
+        environment = session.admit(result["case"])
         self._unsettled[id(result)] = result
-        self._workers.submit(functools.partial(self._settle, session, result), site.concurrency)
+        self._workers.submit(
+            functools.partial(self._settle, session, result), environment.concurrency
+        )
 
     def _settle(self, session: "Session", result: Record) -> None:
         settled, notices = session.settle(result)

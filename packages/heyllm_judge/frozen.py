@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from heyllm_core.errors import Unverified
-from heyllm_core.runtime.site import Site
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.cache import keeps_outputs
 from heyllm_core.store.judgments import Judgments
 from heyllm_core.stream.records import Record
@@ -29,12 +29,12 @@ def model_name(settings: Mapping[str, Any]) -> str:
 
 
 class Frozen:
-    def __init__(self, site: Site, judge: Judge) -> None:
-        self._site = site
+    def __init__(self, environment: CaseEnvironment, judge: Judge) -> None:
+        self._environment = environment
         self._spec = judge.spec
         self._model = secrets.mask(model_name(judge.model.settings))
-        self._files = Judgments(site.root / ".heyllm")
-        self._id: str = site.case.get("probeOf") or site.case["id"]
+        self._files = Judgments(environment.root / ".heyllm")
+        self._id: str = environment.case.get("probeOf") or environment.case["id"]
         self._stored = {v["fingerprint"]: v for v in self._files.get(self._id)}
         self._current: dict[str, Record] = {}
 
@@ -51,17 +51,17 @@ class Frozen:
             raise Unverified(
                 f"the frozen votes on {item.id} are damaged; restore them from git", "judge"
             )
-        if not keeps_outputs(self._site.case):
+        if not keeps_outputs(self._environment.case):
             verdict = {
                 k: v for k, v in verdict.items() if k not in ("reasoning", "excerpt", "span")
             }
             verdict |= {"criterion": item.question} if item.claim else {}
         self._current[key] = verdict
-        words = self._site.restore([verdict.get("reasoning", ""), verdict.get("span")])
+        words = self._environment.restore([verdict.get("reasoning", ""), verdict.get("span")])
         return Ruling(item, answers, *words)
 
     def miss(self, item: Item) -> Unverified:
-        profile = self._site.case.get("suite", {}).get("profile")
+        profile = self._environment.case.get("suite", {}).get("profile")
         words = ["heyllm", "run", "--judgments", "update", "--id", self._id]
         command = shlex.join(words + (["--profile", profile] if profile else []))
         return Unverified(
@@ -78,7 +78,7 @@ class Frozen:
                 "votes": ruling.answers,
                 "asked": self._spec.get("votes", 1),
             }
-            if keeps_outputs(self._site.case):
+            if keeps_outputs(self._environment.case):
                 verdict["reasoning"] = ruling.reasoning
                 verdict["excerpt"] = excerpt(judgment.ballot.response, _EXCERPT)
                 verdict |= {"span": ruling.span} if ruling.span else {}

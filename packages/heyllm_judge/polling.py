@@ -18,14 +18,14 @@ UNREADABLE = "the judge's reply was unreadable twice"
 
 
 @dataclass(frozen=True)
-class _Manner:
+class _Features:
     """What a judge's server accepts. We start with the most, and give up what it rejects."""
 
     temperature: bool = True
     schema: bool = True
     json: bool = True
 
-    def after(self, error: ProviderError, request: Request) -> "_Manner | None":
+    def after(self, error: ProviderError, request: Request) -> "_Features | None":
         said = error.message.lower()
         if error.status not in (400, 422) and not (
             error.is_about_format and error.status in (404, 500, 501)
@@ -38,7 +38,7 @@ class _Manner:
         return replace(self, json=False) if self.json else None
 
 
-_manners: dict[str, _Manner] = {}  # the last that worked, by judge
+_known_features: dict[str, _Features] = {}  # the last that worked, by judge
 
 
 @dataclass(frozen=True)
@@ -89,22 +89,22 @@ class Judge:
     def _ask(self, ballot: Ballot, complaint: str) -> Reply:
         params = self.spec.get("judgeParams", {})
         key = jsontext.digest(dict(self.model.settings))
-        manner = _manners.get(key, _Manner())
+        features = _known_features.get(key, _Features())
         while True:
             request = Request(
                 [Message("user", prompt.user(ballot))],
                 prompt.system(ballot, complaint),
-                temperature=params.get("temperature", 0) if manner.temperature else None,
+                temperature=params.get("temperature", 0) if features.temperature else None,
                 max_tokens=params.get("maxTokens"),
-                json=manner.json,
-                schema=prompt.reply_schema(ballot) if manner.schema else None,
+                json=features.json,
+                schema=prompt.reply_schema(ballot) if features.schema else None,
             )
             try:
                 reply = self.model.ask(request, self.meter)
             except ProviderError as error:
-                if (plainer := manner.after(error, request)) is None:
+                if (plainer := features.after(error, request)) is None:
                     raise
-                manner = plainer
+                features = plainer
             else:
-                _manners[key] = manner
+                _known_features[key] = features
                 return reply

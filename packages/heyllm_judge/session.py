@@ -5,29 +5,29 @@ from pathlib import Path
 
 from heyllm_core.cli.flags import JUDGE
 from heyllm_core.providers.budget import UNCOUNTED, Budget, Meter
-from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.local import store_at
-from heyllm_core.store.runs import Lineage
+from heyllm_core.store.runs import RunLog
 from heyllm_core.stream.records import Record, new_run_id, notice
 from heyllm_judge.calibration import figures, labels
 from heyllm_judge.ledger import Ledger
 from heyllm_judge.options import Options
-from heyllm_judge.settle import Bench, Settlement
+from heyllm_judge.settle import ProjectState, Settlement
 
 
 class Session:
     def __init__(self, options: Options, start: Record) -> None:
         self._options = options
-        self._sites = Sites(options.root, options.concurrency)
+        self._environments = Environments(options.root, options.concurrency)
         self._budget = Budget(options.max_spend, start)
         self._run = new_run_id()  # not the stream's: judging a saved stream again is another run
-        self._lineage = Lineage(
+        self._run_log = RunLog(
             start if options.resume else {},
             resume=options.resume,
             changed_only=options.changed_only and not options.probe,
         )
-        self._benches: dict[Path, Bench] = {}
+        self._projects: dict[Path, ProjectState] = {}
         self._judges: dict[str, Record] = {}  # a case that uses each
 
     def count_upstream(self, tokens: int) -> None:
@@ -38,29 +38,33 @@ class Session:
         if judge := case.get("providers", {}).get("judge"):
             self._judges.setdefault(judge["name"], case)
 
-    def admit(self, case: Record) -> Site:
+    def admit(self, case: Record) -> CaseEnvironment:
         """Call on the reading thread, before `settle`."""
-        site = self._sites.of(case)
-        self._budget.attach(site.root)
-        if site.root not in self._benches:
+        environment = self._environments.of(case)
+        self._budget.attach(environment.root)
+        if environment.root not in self._projects:
             is_kept = not (self._options.probe or self._options.no_ledger)
-            ledger = Ledger(store_at(site.root)) if is_kept else None
-            state = ledger, Baselines(site.root / ".heyllm"), self._lineage
-            self._benches[site.root] = Bench(self._run, self._options, *state)
-        self._lineage.policy(case, site.root, ())  # so that no thread is the first
-        return site
+            ledger = Ledger(store_at(environment.root)) if is_kept else None
+            state = ledger, Baselines(environment.root / ".heyllm"), self._run_log
+            self._projects[environment.root] = ProjectState(self._run, self._options, *state)
+        self._run_log.policy(case, environment.root, ())  # so that no thread is the first
+        return environment
 
     def settle(self, result: Record) -> tuple[Record, list[str]]:
-        site = self._sites.of(result["case"])
-        settlement = Settlement(result, site, Meter(self._budget), self._benches[site.root])
+        environment = self._environments.of(result["case"])
+        settlement = Settlement(
+            result, environment, Meter(self._budget), self._projects[environment.root]
+        )
         return settlement.settle(), settlement.notices
 
     def closing_records(self, file: str | None) -> Iterator[Record]:
         if file:
             rows = labels.read(file)
-            sites = [self.admit(case) for case in self._judges.values()]
-            for site in sites if sites and labels.need_a_judge(rows) else [None]:
-                record = figures.calibrate(file, rows, site, self._budget)
+            environments = [self.admit(case) for case in self._judges.values()]
+            for environment in (
+                environments if environments and labels.need_a_judge(rows) else [None]
+            ):
+                record = figures.calibrate(file, rows, environment, self._budget)
                 yield record
                 if problem := figures.shortcoming(record):
                     yield notice("error", problem, tool=JUDGE)

@@ -10,11 +10,11 @@ from heyllm_core.cli.lifecycle import describe_bug
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.providers.budget import Meter, OutOfBudget
 from heyllm_core.providers.types import Usage
-from heyllm_core.runtime.site import Site
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import Cache
 from heyllm_core.store.local import StoreError, store_at
-from heyllm_core.store.runs import Lineage
+from heyllm_core.store.runs import RunLog
 from heyllm_core.stream import attempts
 from heyllm_core.stream.records import Failure, Record, Status
 from heyllm_core.suite import anatomy
@@ -37,14 +37,14 @@ _GRADING = (
 
 
 @dataclass(frozen=True)
-class Bench:
+class ProjectState:
     """What the cases of one project share in one run."""
 
     run: str
     options: Options
     ledger: Ledger | None
     baselines: Baselines | None
-    lineage: Lineage
+    run_log: RunLog
 
 
 @dataclass
@@ -52,9 +52,9 @@ class Settlement:
     """The result came masked. Only what goes to the judge is restored, and what is new masked."""
 
     result: Record
-    site: Site
+    environment: CaseEnvironment
     meter: Meter
-    bench: Bench
+    project: ProjectState
     notices: list[str] = field(default_factory=list)
     _origins: set[Origin] = field(default_factory=set)
     _unsettled: bool = False  # some ballot got no verdict that could be frozen
@@ -77,22 +77,22 @@ class Settlement:
 
     def _settle(self) -> Record:
         resolved = self.result["resolved"]
-        spec = self.site.restore({key: resolved[key] for key in _GRADING if key in resolved})
-        model = self.site.model("judge")
+        spec = self.environment.restore({key: resolved[key] for key in _GRADING if key in resolved})
+        model = self.environment.model("judge")
         if self.result.get("usage", {}).get("calls"):
-            for role in self.site.case["providers"].keys() - {"judge"}:
-                model.note_answer_from(self.site.provider(role))
+            for role in self.environment.case["providers"].keys() - {"judge"}:
+                model.note_answer_from(self.environment.provider(role))
         judge = Judge(model, spec, self.meter)
-        policy = self.bench.lineage.policy(
-            self.site.case, self.site.root, self.bench.options.always
+        policy = self.project.run_log.policy(
+            self.environment.case, self.environment.root, self.project.options.always
         )
-        sources = Sources(self.site, judge, self.bench.options, policy, self.notices)
+        sources = Sources(self.environment, judge, self.project.options, policy, self.notices)
         reliability = Reliability(
             self.result["id"],
             spec,
-            self.bench.run,
+            self.project.run,
             self._identity(),
-            self.bench.ledger,
+            self.project.ledger,
             self.notices,
         )
         made = [
@@ -109,7 +109,7 @@ class Settlement:
         figures = {key: made[0][key] for key in ("score", "metrics") if key in made[0]}
         if key := self.result.get("cacheKey"):
             with contextlib.suppress(StoreError):
-                cache = Cache(store_at(self.site.root), self.result["id"])
+                cache = Cache(store_at(self.environment.root), self.result["id"])
                 cache.settle(key, figures if status == Status.PASS else None)
         settled = {"status": status, "failures": failures, "attempts": made, **self._cachedness()}
         return self.result | settled | figures
@@ -134,7 +134,7 @@ class Settlement:
         doubts: list[Failure] = []
         try:
             for ballot in (
-                b for brief in self.site.restore(briefs) for b in ballots_of(brief, spec)
+                b for brief in self.environment.restore(briefs) for b in ballots_of(brief, spec)
             ):
                 sourced = sources.votes_on(ballot, index)
                 judgment, served = (
@@ -168,13 +168,15 @@ class Settlement:
         return {"status": status, "failures": found, "judgments": judgments, **figures}
 
     def _drop(self, judgment: Judgment, spec: Any) -> Iterator[Failure]:
-        baselines = None if self.bench.options.update_baseline else self.bench.baselines
+        baselines = None if self.project.options.update_baseline else self.project.baselines
         if judgment.ballot.purpose is not Purpose.RUBRIC or not spec.get("baseline", True):
             return
-        baseline = baselines and baselines.get(self.site.case.get("probeOf") or self.result["id"])
+        baseline = baselines and baselines.get(
+            self.environment.case.get("probeOf") or self.result["id"]
+        )
         if not baseline or "score" not in baseline:
             return
-        limit = max_drop(spec, self.site.case.get("settings", {}))
+        limit = max_drop(spec, self.environment.case.get("settings", {}))
         if Scale.of(baseline["checks"]) != judgment.ballot.scale:
             self.notices.append("its baseline is on another scale; renew it with --update-baseline")
         elif baseline["score"] - judgment.score > limit + EPSILON:
@@ -186,11 +188,13 @@ class Settlement:
 
     def _identity(self) -> Any:
         """All that, if it changed, would make earlier scores say nothing about this one."""
-        case, resolved = self.site.case, self.result["resolved"]
+        case, resolved = self.environment.case, self.result["resolved"]
         # A request as written, since its saved values differ in every run.
         inputs, _ = anatomy.split(case["spec"] if "request" in resolved else resolved)
         given = [inputs, resolved.get("context"), resolved.get("reference")]
-        providers = [provider_identity(self.site.provider(role)) for role in case["providers"]]
+        providers = [
+            provider_identity(self.environment.provider(role)) for role in case["providers"]
+        ]
         return [
             without_ignored(given, resolved),
             providers,

@@ -7,7 +7,7 @@ from heyllm_core.errors import Unverified
 from heyllm_core.providers.budget import OutOfBudget
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
-from heyllm_core.runtime.site import Site
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.cache import Cache, Policy
 from heyllm_core.store.journal import Journal
 from heyllm_core.store.local import StoreError, store_at
@@ -36,16 +36,23 @@ class Sourced:
 
 class Sources:
     def __init__(
-        self, site: Site, judge: Judge, options: Options, policy: Policy, notices: list[str]
+        self,
+        environment: CaseEnvironment,
+        judge: Judge,
+        options: Options,
+        policy: Policy,
+        notices: list[str],
     ) -> None:
-        self._site = site
+        self._environment = environment
         self._judge = judge
         self._notices = notices
         self._policy = policy
-        self._cache = Cache(store_at(site.root), site.case["id"])
+        self._cache = Cache(store_at(environment.root), environment.case["id"])
         self._probing = options.probe
         self.updating = options.judgments == "update" and not options.probe
-        self.frozen = Frozen(site, judge) if options.judgments in ("frozen", "update") else None
+        self.frozen = (
+            Frozen(environment, judge) if options.judgments in ("frozen", "update") else None
+        )
 
     def votes_on(self, ballot: Ballot, attempt: int) -> Sourced:
         # By attempt: two attempts with the same text were still judged apart.
@@ -92,7 +99,7 @@ class Sources:
         if self._probing or self._judge.spec.get("votes", 1) == 1 or not policy.keeps_outputs:
             return None
         assert isinstance(model, Model)
-        journal = Journal(store_at(self._site.root), self._site.case["id"], policy)
+        journal = Journal(store_at(self._environment.root), self._environment.case["id"], policy)
         return ResumableModel(model, journal, f"ballot {slot}", self._fingerprint(ballot))
 
     def _remember(self, slot: str, fingerprint: str, votes: object) -> None:
@@ -109,7 +116,7 @@ class Sources:
             return None  # storing the live votes will say so
         if not found or self._policy.objection(found[1]):
             return None
-        votes = zip(ballot.items, self._site.restore(found[0]), strict=True)
+        votes = zip(ballot.items, self._environment.restore(found[0]), strict=True)
         return Sourced(
             Judgment(ballot, [Ruling(item, *vote) for item, vote in votes]), Origin.CACHE
         )

@@ -114,15 +114,15 @@ def _check_case(case: Case, problems: Problems) -> None:
 
 def _check_providers(case: Case, suite: Suite, problems: Problems) -> None:
     providers = suite.providers
-    asker = "subject" if case.layer.kind == "judge" else "provider"
-    for role, is_needed in ((asker, case.inputs), ("judge", case.is_judged)):
+    role_of_model = "subject" if case.layer.kind == "judge" else "provider"
+    for role, is_needed in ((role_of_model, case.inputs), ("judge", case.is_judged)):
         if is_needed and not any(role in place.value for place in (case.place, case.layer.place)):
             problems.error(case.layer.place, (role,), "is missing; name one of `providers`")
     for role, name in case.provider_names.items():
         if name not in providers.active and name not in providers.profiles:
             fix = suggest(name, {*providers.active, *providers.profiles})
             problems.error(_writer(case, role), (role,), f"no provider is named '{name}'; {fix}")
-    if providers.active.get(case.spec.get(asker, ""), {}).get("kind") == "command":
+    if providers.active.get(case.spec.get(role_of_model, ""), {}).get("kind") == "command":
         checks = [
             (*at, key)
             for at, expect in blocks(case.inputs)

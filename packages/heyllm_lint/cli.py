@@ -8,7 +8,7 @@ import click
 
 from heyllm_core.cli import flags, lifecycle, report_files, usage
 from heyllm_core.errors import Refusal
-from heyllm_core.runtime.environment import Environment
+from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.stream import writer
 from heyllm_core.suite.config_file import find_config
 from heyllm_core.text import jsontext, secrets
@@ -47,8 +47,8 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
     _check_gates(suites, running=running)
     try:
         for suite in suites:
-            environment = Environment(suite.root, suite.env_files)
-            environment.register_secrets(records.secret_names(suite), _SHORTEST_PASTED_SECRET)
+            env_vars = EnvVars(suite.root, suite.env_files)
+            env_vars.register_secrets(records.secret_names(suite), _SHORTEST_PASTED_SECRET)
         selected, scope, warnings = choice.choose(suites, options)
     except Refusal:
         _refuse_if_invalid(problems)

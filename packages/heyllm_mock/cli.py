@@ -8,7 +8,7 @@ from typing import IO
 import click
 
 from heyllm_core.cli import lifecycle, usage
-from heyllm_mock.director import Director
+from heyllm_mock.responder import Responder
 from heyllm_mock.server import Server
 
 
@@ -24,7 +24,7 @@ def mock(script: Path, port: int, seed: int | None, log: IO[bytes] | None) -> No
 
     Prints its URL once it is ready, and rereads SCRIPT whenever that changes.
     """
-    server = Server(Director(script, seed), log)
+    server = Server(Responder(script, seed), log)
     lifecycle.on_signals(lambda *_: os._exit(0))  # being stopped is how a server ends well
     asyncio.run(server.serve(port, click.echo))
 

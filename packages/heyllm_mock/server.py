@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.text import jsontext
 from heyllm_mock import replies, requests
-from heyllm_mock.director import Director
+from heyllm_mock.responder import Responder
 
 HOST = "127.0.0.1"
 
@@ -25,8 +25,8 @@ def _error(status: int, message: str, headers: dict[str, Any] | None = None) -> 
 
 
 class Server:
-    def __init__(self, director: Director, log: IO[bytes] | None) -> None:
-        self._director = director
+    def __init__(self, responder: Responder, log: IO[bytes] | None) -> None:
+        self._responder = responder
         self._log = log
         self._calls = self._at_once = self._most_at_once = 0
 
@@ -55,18 +55,18 @@ class Server:
                     return
 
     async def _respond(self, method: str, path: str, body: bytes) -> _Response | None:
-        self._director.refresh()
+        self._responder.refresh()
         if (method, path) == ("POST", "/_mock/mode"):
-            self._director.mode = body.decode().strip()
+            self._responder.mode = body.decode().strip()
         if path in ("/_mock/mode", "/_mock/stats"):
             stats = {"calls": self._calls, "mostAtOnce": self._most_at_once}
-            return _Response(200, {"mode": self._director.mode, **stats})
+            return _Response(200, {"mode": self._responder.mode, **stats})
         wire = requests.format_of(path)
         if method != "POST" or wire is None:
             return _error(404, f"the mock serves no {method} {path}")
         try:
             facts = requests.facts_of(wire, path, jsontext.loads(body))
-            answer = self._director.answer(facts)
+            answer = self._responder.answer(facts)
         except (ValueError, LookupError, TypeError, AttributeError, Unverified) as error:
             return _error(400, f"the mock cannot read this {wire} request: {error!r}")
         self._calls += 1

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal
-from heyllm_core.runtime.site import Sites
-from heyllm_core.stream.passage import Passage
+from heyllm_core.runtime.environment import Environments
+from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.records import DRY_RUN, Record
 from heyllm_core.suite import anatomy, expectations, grading
@@ -13,15 +13,15 @@ from heyllm_core.suite.llm_inputs import MAX_ROUNDS
 from heyllm_core.text.display import count
 from heyllm_mutate import instructions
 from heyllm_mutate.filter import NO_PROMPT
-from heyllm_mutate.hunt import CONTROLS, limits_of
+from heyllm_mutate.mutant_runner import CONTROLS, limits_of
 from heyllm_mutate.options import Options
 from heyllm_mutate.prompts import Prompts
 
 
 def tell(lines: Iterable[Line], options: Options) -> None:
-    passage, prompts = Passage(lines), Prompts(Sites(options.root))
+    incoming, prompts = PassThrough(lines), Prompts(Environments(options.root))
     most = usual = 0
-    for result in (record for record, _ in passage if record["type"] == "result"):
+    for result in (record for record, _ in incoming if record["type"] == "result"):
         if is_dry := result.get("reason") == DRY_RUN and "resolved" in result:
             run = _calls(result) * result["resolved"].get("repeat", 1)  # which is still to come
             most, usual = most + run, usual + run
@@ -30,16 +30,16 @@ def tell(lines: Iterable[Line], options: Options) -> None:
                 f"warning: {result['id']} is left out: {result['failures'][0]['message']}"
             )
         prompts.add(result, is_green=is_dry)
-    if passage.upstream_failed or not list(prompts):
-        raise Refusal("an earlier tool failed" if passage.upstream_failed else NO_PROMPT)
+    if incoming.upstream_failed or not list(prompts):
+        raise Refusal("an earlier tool failed" if incoming.upstream_failed else NO_PROMPT)
     for prompt in prompts:
         mutants = len(instructions.split(prompt.text, options.unit))
-        cases = count(len(prompt.guards), "case")
+        cases = count(len(prompt.green_cases), "case")
         lifecycle.tell(f"{prompt.source}: {count(mutants, 'mutant')}, {cases}")
-        for guard in prompt.guards:
-            calls = _calls(guard.result)
+        for green in prompt.green_cases:
+            calls = _calls(green.result)
             usual += calls * (mutants + 2)
-            most += calls * (mutants * 2 * limits_of(guard).most + CONTROLS + 2)
+            most += calls * (mutants * 2 * limits_of(green).most + CONTROLS + 2)
     lifecycle.tell(
         f"At most {count(most, 'call')}, not counting retries; at most {usual:,} if no case ever "
         "fails. No call was made."

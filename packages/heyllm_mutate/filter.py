@@ -7,20 +7,20 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import MUTATE
 from heyllm_core.errors import Interrupted, Refusal, Unverified
 from heyllm_core.probing.prober import AT_ONCE, Prober
-from heyllm_core.probing.trials import Asker
+from heyllm_core.probing.trials import ProbeRunner
 from heyllm_core.providers.types import Usage
-from heyllm_core.runtime.site import Sites
+from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.stream.passage import Passage
+from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.records import Record, notice
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import some
 from heyllm_mutate import instructions
-from heyllm_mutate.hunt import Hunt
+from heyllm_mutate.mutant_runner import MutantRunner
 from heyllm_mutate.options import Options
-from heyllm_mutate.prompts import Guard, Prompt, Prompts
+from heyllm_mutate.prompts import GreenCase, Prompt, Prompts
 
 NO_PROMPT = "no case that ran sends a system prompt, so there is nothing to mutate"
 
@@ -30,16 +30,16 @@ class Filter:
         self._options = options
         self._out = out
         self._workers = Workers()
-        self._prompts = Prompts(Sites(options.root, options.concurrency))
+        self._prompts = Prompts(Environments(options.root, options.concurrency))
         self._start: Record = {}
         self._spent = 0
 
     def consume(self, lines: Iterable[Line]) -> bool:
         """Handle a whole stream. False if an earlier tool said in it that it had failed."""
-        passage = Passage(lines)
+        incoming = PassThrough(lines)
         end = None  # the last one waits, so that merged shards are mutated as one suite
-        with lifecycle.patience(self._workers.cancel, seconds=2.5):
-            for record, raw in passage:
+        with lifecycle.grace_period(self._workers.cancel, seconds=2.5):
+            for record, raw in incoming:
                 if record["type"] in ("prompt", "mutant"):
                     raise Refusal("this stream has been through heyllm-mutate already")
                 if end and record["type"] in ("start", "end"):
@@ -50,13 +50,13 @@ class Filter:
                     continue
                 self._note(record)
                 self._out.forward(raw)
-            if end and not passage.upstream_failed:
+            if end and not incoming.upstream_failed:
                 end |= {"mutants": self._mutate_all()}
         if end:
             self._out.forward(jsontext.dumps(end))
-        elif not passage.upstream_failed:
+        elif not incoming.upstream_failed:
             raise Refusal("the input has no `end`; heyllm-mutate needs a whole run")
-        return not passage.upstream_failed
+        return not incoming.upstream_failed
 
     def _note(self, record: Record) -> None:
         if record["type"] == "start":
@@ -72,34 +72,36 @@ class Filter:
         if left_out := self._prompts.left_out:
             message = f"coverage leaves out any prompt that only these send: {some(left_out)}"
             self._out.write(notice("warning", message, tool=MUTATE))
-        root = next((guard.site.root for prompt in prompts for guard in prompt.guards), None)
+        root = next(
+            (green.environment.root for prompt in prompts for green in prompt.green_cases), None
+        )
         prober, mutants = Prober(self._options, self._start, self._spent, root), 0
-        hunts = [(prompt, Hunt(prompt, prober, self._options)) for prompt in prompts]
-        for prompt, hunt in hunts:
+        runners = [(prompt, MutantRunner(prompt, prober, self._options)) for prompt in prompts]
+        for prompt, runner in runners:
             for each in instructions.split(prompt.text, self._options.unit):
-                self._workers.submit(functools.partial(self._try, hunt, each), AT_ONCE)
+                self._workers.submit(functools.partial(self._try, runner, each), AT_ONCE)
                 mutants += 1
-        for prompt, hunt in hunts:
-            self._describe(prompt, hunt, prober)
+        for prompt, runner in runners:
+            self._describe(prompt, runner, prober)
         prober.close()
         return mutants
 
-    def _try(self, hunt: Hunt, instruction: instructions.Instruction) -> None:
-        self._out.forward(jsontext.dumps(hunt.mutant(instruction)))
+    def _try(self, runner: MutantRunner, instruction: instructions.Instruction) -> None:
+        self._out.forward(jsontext.dumps(runner.mutant(instruction)))
 
-    def _describe(self, prompt: Prompt, hunt: Hunt, prober: Prober) -> None:
-        askers = {guard.id: Asker(prober) for guard in prompt.guards}
+    def _describe(self, prompt: Prompt, runner: MutantRunner, prober: Prober) -> None:
+        probe_runners = {green.id: ProbeRunner(prober) for green in prompt.green_cases}
         needless, unknown = list[str](), list[str]()
 
-        def try_without(guard: Guard) -> None:
+        def try_without(green: GreenCase) -> None:
             try:
-                if hunt.passes_without_prompt(guard, askers[guard.id]):
-                    needless.append(guard.id)
+                if runner.passes_without_prompt(green, probe_runners[green.id]):
+                    needless.append(green.id)
             except Unverified:
-                unknown.append(guard.id)
+                unknown.append(green.id)
 
-        for guard in prompt.guards:
-            self._workers.submit(functools.partial(try_without, guard), AT_ONCE)
+        for green in prompt.green_cases:
+            self._workers.submit(functools.partial(try_without, green), AT_ONCE)
         self._workers.drain()
         if self._workers.cancelled:
             raise Interrupted("interrupted")
@@ -108,9 +110,11 @@ class Filter:
             "prompt": prompt.hash,
             "source": prompt.source,
             "text": prompt.text,
-            "cases": len(prompt.guards),
+            "cases": len(prompt.green_cases),
             "passWithout": sorted(needless),
             "unverifiedWithout": sorted(unknown),
-            "usage": sum((asker.usage for asker in askers.values()), Usage()).record(),
+            "usage": sum(
+                (probe_runner.usage for probe_runner in probe_runners.values()), Usage()
+            ).record(),
         }
         self._out.forward(jsontext.dumps(record))

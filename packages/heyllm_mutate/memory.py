@@ -8,15 +8,15 @@ from heyllm_core.store.cache import Policy
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.text.jsontext import digest
 from heyllm_mutate.options import Options
-from heyllm_mutate.prompts import Guard
+from heyllm_mutate.prompts import GreenCase
 
 
 class Memory:
-    def __init__(self, guard: Guard, options: Options) -> None:
-        self._store = store_at(guard.site.root)
-        self._policy = Policy.of(guard.site.case, options.changed_only, None, options.always)
-        setup = snapshots.setup_of(guard.result, guard.site)
-        self._case = guard.id, guard.path, snapshots.setup_hash(setup, guard.result["resolved"])
+    def __init__(self, green: GreenCase, options: Options) -> None:
+        self._store = store_at(green.environment.root)
+        self._policy = Policy.of(green.environment.case, options.changed_only, None, options.always)
+        setup = snapshots.setup_of(green.result, green.environment)
+        self._case = green.id, green.path, snapshots.setup_hash(setup, green.result["resolved"])
 
     def recall(self, removed: object) -> bool | None:
         """Whether the case was red without that part of its prompt, if that is known."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from heyllm_core.probing.probes import Probe
-from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.stream.records import Record, Status
 from heyllm_core.suite import anatomy, origins
 from heyllm_core.suite.templates import KeyPath, replaced, strings
@@ -17,11 +17,11 @@ from heyllm_core.text.jsontext import digest
 
 
 @dataclass
-class Guard:
+class GreenCase:
     """A green case, which may notice that an instruction is gone."""
 
     result: Record
-    site: Site
+    environment: CaseEnvironment
     path: KeyPath  # of the prompt, within its inputs
 
     @property
@@ -30,7 +30,9 @@ class Guard:
 
     def probe(self, prompt: str | None = None) -> Probe:
         """With this prompt in place of its own."""
-        whole = Probe(self.site.case | {"root": str(self.site.root)}, self.result["resolved"])
+        whole = Probe(
+            self.environment.case | {"root": str(self.environment.root)}, self.result["resolved"]
+        )
         if prompt is None:
             return whole
         inputs, checks = anatomy.split(whole.spec)
@@ -51,7 +53,7 @@ class Guard:
     @cached_property
     def words(self) -> set[str]:
         replies = [attempt.get("text", "") for attempt in self.result.get("attempts", ())]
-        about = [self.result["name"], self.site.case.get("description", ""), *replies]
+        about = [self.result["name"], self.environment.case.get("description", ""), *replies]
         return _stems([self.without_prompts().spec, about])
 
 
@@ -59,7 +61,7 @@ class Guard:
 class Prompt:
     text: str
     source: str
-    guards: list[Guard] = field(default_factory=list)
+    green_cases: list[GreenCase] = field(default_factory=list)
 
     @cached_property
     def hash(self) -> str:
@@ -67,22 +69,22 @@ class Prompt:
 
     @cached_property
     def _spread(self) -> Counter[str]:
-        return Counter(word for guard in self.guards for word in guard.words)
+        return Counter(word for green in self.green_cases for word in green.words)
 
-    def likeliest_first(self, instruction: str) -> list[Guard]:
+    def likeliest_first(self, instruction: str) -> list[GreenCase]:
         """By the words that they share with it, of which the rare ones count most."""
         words = _stems(instruction)
 
-        def affinity(guard: Guard) -> float:
-            shared = sorted(words & guard.words)
-            return sum(math.log(1 + len(self.guards) / self._spread[word]) for word in shared)
+        def affinity(green: GreenCase) -> float:
+            shared = sorted(words & green.words)
+            return sum(math.log(1 + len(self.green_cases) / self._spread[word]) for word in shared)
 
-        return sorted(self.guards, key=lambda guard: (-affinity(guard), guard.id))
+        return sorted(self.green_cases, key=lambda green: (-affinity(green), green.id))
 
 
 class Prompts:
-    def __init__(self, sites: Sites) -> None:
-        self._sites = sites
+    def __init__(self, environments: Environments) -> None:
+        self._environments = environments
         self.left_out: list[str] = []  # cases whose prompt was never resolved
         self._by_text: dict[str, Prompt] = {}
 
@@ -101,7 +103,7 @@ class Prompts:
         for text, path in sent.items():
             prompt = self._by_text.setdefault(text, Prompt(text, _source(case, path)))
             if is_green or result["status"] == Status.PASS:
-                prompt.guards.append(Guard(result, self._sites.of(case), path))
+                prompt.green_cases.append(GreenCase(result, self._environments.of(case), path))
 
 
 def _system_texts(spec: Record) -> Iterator[tuple[KeyPath, str]]:

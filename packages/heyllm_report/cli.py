@@ -23,7 +23,7 @@ from heyllm_core.text.encoding import encode
 from heyllm_report import shards
 from heyllm_report.console import Console
 from heyllm_report.finished import Finished
-from heyllm_report.gates import evaluate, outlets
+from heyllm_report.gates import eval_log, evaluate
 from heyllm_report.gates.settings import GateSettings
 from heyllm_report.tally import Tally
 from heyllm_report.verdict import decide
@@ -78,7 +78,7 @@ def _read(
 ) -> tuple[Tally, Audit]:
     tally, audit = Tally(), Audit()
     try:
-        with lifecycle.patience(seconds=_GRACE_SECONDS):
+        with lifecycle.grace_period(seconds=_GRACE_SECONDS):
             for line in reader.read_lines(files):
                 for copy in copies:
                     copy.write(line.raw + b"\n")
@@ -135,10 +135,12 @@ def _conclude(
         evaluate.keep_baseline(settings, tally.figures, found, verified=verified)
     run = Finished(tally, audit, found, verdict, settings.eval_label, spool, options["shard"])
     if settings.eval_log:
-        outlets.append_to_log(settings.eval_log, run.summary)
-        run.trend = outlets.read_log(settings.eval_log) if "html" in options["report"] else []
+        eval_log.append(settings.eval_log, run.summary)
+        run.trend = eval_log.latest_runs(settings.eval_log) if "html" in options["report"] else []
     if settings.alert_webhook is not None and found.breaches:
-        outlets.alert(settings.alert_webhook, run.summary)
+        from heyllm_report.gates import webhook
+
+        webhook.alert(settings.alert_webhook, run.summary)
     return run
 
 

@@ -57,7 +57,7 @@ class Finished:
                 for x in tally.layers.values()
             ],
             "metrics": tally.figures.records(),
-            "comparisons": tally.contests.records(),
+            "comparisons": tally.model_comparisons.records(),
             "coverage": tally.coverage.record(),
             "changes": self.evaluation.changes,
             "breaches": self.evaluation.breaches,

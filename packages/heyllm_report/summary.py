@@ -7,7 +7,7 @@ from heyllm_core.providers.types import Usage
 from heyllm_core.stream.audit import Audit
 from heyllm_core.stream.records import Record, Status
 from heyllm_core.text.display import count, some
-from heyllm_report import contest
+from heyllm_report import model_comparison
 from heyllm_report.figures import PASS_RATE, describe
 from heyllm_report.finished import Finished
 from heyllm_report.gates import comparison
@@ -29,7 +29,7 @@ def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str
         )
     if tally.layers:
         yield ""
-    for each in tally.contests.records():
+    for each in tally.model_comparisons.records():
         yield from _side_by_side(each, style)
     yield from map(style, tally.coverage.lines(verbose=verbose))
     yield from map(style, _figures(run))
@@ -45,10 +45,10 @@ def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str
 
 def _side_by_side(found: Record, style: Style) -> Iterator[str]:
     hidden = max(0, len(found["differences"]) - _MOST_DIFFERENCES)
-    rows = [[style(cell) for cell in row] for row in contest.table(found)]
+    rows = [[style(cell) for cell in row] for row in model_comparison.table(found)]
     rows = rows[: len(rows) - hidden]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield style(contest.headline(found), "bold")
+    yield style(model_comparison.headline(found), "bold")
     for row in rows:
         yield "".join(f"  {c:<{width}}" for c, width in zip(row, widths, strict=True)).rstrip()
     if hidden:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from heyllm_core.providers.types import Usage
 from heyllm_core.stream.records import RED, Record, Status, is_error, layer_of
-from heyllm_report.contest import Contests
 from heyllm_report.coverage import Coverage
 from heyllm_report.figures import Figures
+from heyllm_report.model_comparison import ModelComparisons
 
 
 @dataclass
@@ -27,7 +27,7 @@ class LayerTally:
 @dataclass
 class Tally:
     figures: Figures = field(default_factory=Figures)
-    contests: Contests = field(default_factory=Contests)
+    model_comparisons: ModelComparisons = field(default_factory=ModelComparisons)
     coverage: Coverage = field(default_factory=Coverage)
     calibrations: list[Record] = field(default_factory=list)
     gate_settings: list[Record | None] = field(default_factory=list)  # each distinct one
@@ -79,7 +79,7 @@ class Tally:
         if result["status"] == Status.HALTED:
             layer.halted_by = str(result.get("reason", ""))
         self.figures.add(result)
-        self.contests.add(result)
+        self.model_comparisons.add(result)
         gates = result.get("case", {}).get("settings", {}).get("gates")
         if gates and self.gated_case is None:
             self.gated_case = result["case"]

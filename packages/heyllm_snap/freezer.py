@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from heyllm_core.runtime.site import Site
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store import snapshots
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import keeps_outputs
@@ -16,10 +16,12 @@ class Freezer:
         self._new: list[tuple[Baselines, Record]] = []
         self._unchanged = self._cached = 0
 
-    def consider(self, result: Record, site: Site, setup: Record, *, freeze: bool) -> None:
-        if site.root not in self._stores:
-            self._stores[site.root] = Baselines(site.root / ".heyllm")
-        store = self._stores[site.root]
+    def consider(
+        self, result: Record, environment: CaseEnvironment, setup: Record, *, freeze: bool
+    ) -> None:
+        if environment.root not in self._stores:
+            self._stores[environment.root] = Baselines(environment.root / ".heyllm")
+        store = self._stores[environment.root]
         # Read on every run, so that a damaged baseline is found before it is needed.
         old = store.get(result["id"])
         if not freeze or result["status"] != Status.PASS:
@@ -29,7 +31,7 @@ class Freezer:
             self._cached += 1
             return
         new = setup | {key: passed[0][key] for key in ("score", "model") if key in passed[0]}
-        if keeps_outputs(site.case):
+        if keeps_outputs(environment.case):
             new["output"] = snapshots.output_of(passed[0])
             new |= {"briefs": passed[0].get("briefs", [])} if "request" in setup["inputs"] else {}
         if old and _essence(old, result) == _essence(new, result):

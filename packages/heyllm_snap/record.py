@@ -9,12 +9,12 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import SNAP
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.providers.types import Usage
-from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store import snapshots
 from heyllm_core.store.history import History, Visit
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.stream.audit import Audit
-from heyllm_core.stream.passage import Passage
+from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.records import RED, Record, notice, tally_of
 from heyllm_core.stream.writer import Writer
@@ -27,7 +27,7 @@ _BATCH = 500
 class Recorder:
     def __init__(self, out: Writer, *, root: str | None, update_baseline: bool) -> None:
         self._out = out
-        self._sites = Sites(root)
+        self._environments = Environments(root)
         self._updating = update_baseline
         self._freezer = Freezer()
         self._audit = Audit()
@@ -37,11 +37,11 @@ class Recorder:
 
     def consume(self, lines: Iterable[Line]) -> bool:
         """Handle a whole stream. False if an earlier tool said in it that it had failed."""
-        passage = Passage(lines)
+        incoming = PassThrough(lines)
         end = None  # held back, so that nothing that we have to say comes after it
         try:
-            with lifecycle.patience(seconds=3):
-                for record, raw in passage:
+            with lifecycle.grace_period(seconds=3):
+                for record, raw in incoming:
                     if end:
                         self._out.forward(end)
                     end = raw if record["type"] == "end" else None
@@ -54,7 +54,7 @@ class Recorder:
             self._update()
         if end:
             self._out.forward(end)
-        return not passage.upstream_failed
+        return not incoming.upstream_failed
 
     def _note(self, record: Record, raw: bytes) -> None:
         if self._updating:
@@ -66,11 +66,11 @@ class Recorder:
             or not {"root", "layer", "spec"} <= record.get("case", {}).keys()
         ):
             return
-        site = self._sites.of(record["case"])
-        setup = _setup(record, site)
+        environment = self._environments.of(record["case"])
+        setup = _setup(record, environment)
         if setup:
-            self._freezer.consider(record, site, setup, freeze=self._updating)
-        visits = self._visits.setdefault(site.root, [])
+            self._freezer.consider(record, environment, setup, freeze=self._updating)
+        visits = self._visits.setdefault(environment.root, [])
         visits.append(_visit(record, self._run, setup))
         # --failed must know a red even if we are killed while we wait for more.
         self._holds_a_red |= record["status"] in RED
@@ -102,11 +102,11 @@ def _input_is_idle() -> bool:
     return not poller.poll(0)
 
 
-def _setup(result: Record, site: Site) -> Record | None:
+def _setup(result: Record, environment: CaseEnvironment) -> Record | None:
     if not result["case"].get("providers") or "resolved" not in result:
         return None
     try:
-        return snapshots.setup_of(result, site)
+        return snapshots.setup_of(result, environment)
     except Unverified:  # its provider needs a variable that is not set here
         return None
 

@@ -11,9 +11,9 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Interrupted, Refusal
 from heyllm_core.probing.prober import AT_ONCE, Prober
 from heyllm_core.providers.types import Usage
-from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.stream.passage import Passage
+from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.records import RED, Record
 from heyllm_core.stream.writer import Writer
@@ -28,7 +28,7 @@ class Filter:
     def __init__(self, options: Options, out: Writer) -> None:
         self._options = options
         self._out = out
-        self._sites = Sites(options.root, options.concurrency)
+        self._environments = Environments(options.root, options.concurrency)
         self._workers = Workers()
         self._held: dict[int, Record] = {}
         self._culprits = Culprits() if options.bisect else None
@@ -37,16 +37,16 @@ class Filter:
 
     def consume(self, lines: Iterable[Line]) -> bool:
         """Handle a whole stream. False if an earlier tool said in it that it had failed."""
-        passage = Passage(lines)
+        incoming = PassThrough(lines)
         try:
-            with lifecycle.patience(self._workers.cancel, seconds=2.5):
-                for record, raw in passage:
+            with lifecycle.grace_period(self._workers.cancel, seconds=2.5):
+                for record, raw in incoming:
                     self._handle(record, raw)
                 if not self._start:  # bare results, such as a filter leaves
                     self._investigate_all()
         finally:
             self._release()
-        return not passage.upstream_failed
+        return not incoming.upstream_failed
 
     def _handle(self, record: Record, raw: bytes) -> None:
         if record["type"] == "start":
@@ -65,20 +65,26 @@ class Filter:
         if not self._held or self._workers.cancelled:
             self._release()
             return
-        sites = {key: self._sites.of(result["case"]) for key, result in self._held.items()}
-        prober = Prober(self._options, self._start, self._spent, next(iter(sites.values())).root)
+        environments = {
+            key: self._environments.of(result["case"]) for key, result in self._held.items()
+        }
+        prober = Prober(
+            self._options, self._start, self._spent, next(iter(environments.values())).root
+        )
         references = References(prober)
-        for key, site in sites.items():
-            job = functools.partial(self._investigate, key, site, prober, references)
+        for key, environment in environments.items():
+            job = functools.partial(self._investigate, key, environment, prober, references)
             self._workers.submit(job, AT_ONCE)
         self._workers.drain()
         if self._workers.cancelled:
             raise Interrupted("interrupted")
         prober.close()
 
-    def _investigate(self, key: int, site: Site, prober: Prober, references: References) -> None:
+    def _investigate(
+        self, key: int, environment: CaseEnvironment, prober: Prober, references: References
+    ) -> None:
         try:
-            case = Investigation(self._held[key], site, self._start.get("run", ""), prober)
+            case = Investigation(self._held[key], environment, self._start.get("run", ""), prober)
             triage = case.triage(references, self._culprits)
         except Exception as error:
             reason = str(error) if isinstance(error, Refusal) else lifecycle.describe_bug(error)

@@ -21,8 +21,8 @@ from heyllm_core.errors import Unverified
 from heyllm_core.probing.inference import LONG_RECORD, SURE, Cause, total
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.probes import Probe, is_written
-from heyllm_core.probing.trials import Asker, Undecided
-from heyllm_core.runtime.site import Site
+from heyllm_core.probing.trials import ProbeRunner, Undecided
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store import snapshots
 from heyllm_core.stream.records import Record, Status, tally_of
 from heyllm_core.text.display import some
@@ -76,11 +76,15 @@ def involves_a_model(result: Record) -> bool:
 
 
 class Investigation:
-    def __init__(self, result: Record, site: Site, run: str, prober: Prober) -> None:
+    def __init__(
+        self, result: Record, environment: CaseEnvironment, run: str, prober: Prober
+    ) -> None:
         self._result = result
-        self._site = site
-        self._record = TrackRecord(result, site, run)
-        self._trials = Trials(Asker(prober), site.case.get("settings", {}).get("triage", {}))
+        self._environment = environment
+        self._record = TrackRecord(result, environment, run)
+        self._trials = Trials(
+            ProbeRunner(prober), environment.case.get("settings", {}).get("triage", {})
+        )
         self._red = next(a for a in result["attempts"] if a["status"] == result["status"])
         self._seen = tally_of(result)
         self._is_stale = False
@@ -88,7 +92,7 @@ class Investigation:
         # A probe's score is held to the baseline only if that is what made the case red.
         self._by_drop = {"baseline": any(f["path"] == "baseline" for f in result["failures"])}
         self._today = Probe(
-            site.case | {"root": str(site.root)}, result["resolved"] | self._by_drop
+            environment.case | {"root": str(environment.root)}, result["resolved"] | self._by_drop
         )
 
     def triage(self, references: References, culprits: Culprits | None) -> Record:
@@ -100,7 +104,7 @@ class Investigation:
             finding = Finding("inconclusive", f"a probe could not be checked: {error.message}")
         found = {}
         if culprits and finding.versions and (versions := finding.versions()).edits:
-            found["culprit"] = culprits.find(versions, self._trials.comparer(), self._site)
+            found["culprit"] = culprits.find(versions, self._trials.comparer(), self._environment)
         confidence = "high" if self._trials.probability >= SURE else "medium"
         is_weak = finding.caveats or finding.verdict in ("inconclusive", "no-snapshot")
         return {
@@ -108,14 +112,14 @@ class Investigation:
             "confidence": "low" if is_weak else confidence,
             "reason": "; ".join([finding.reason, *finding.caveats]),
             "evidence": self._trials.evidence,
-            "usage": self._trials.asker.usage.record(),
+            "usage": self._trials.probe_runner.usage.record(),
             **found,
         }
 
     def _investigate(self, references: References) -> Finding:
-        setup = snapshots.setup_of(self._result, self._site)
+        setup = snapshots.setup_of(self._result, self._environment)
         try:
-            reference = references.find(self._site)
+            reference = references.find(self._environment)
         except NoReference as error:
             return self._without_reference(setup, f"there is no baseline, and {error}")
         frozen = reference.setup
@@ -161,10 +165,10 @@ class Investigation:
         edited = [] if changes.to("inputs") else changes.to("checks", "reducer")
         # New checks can be blamed at once, unless a judge that drifted would fail them too.
         if self._judged or not edited:
-            by = self._trials.objector(as_it_was, "frozenUnderOldChecks", with_judge=self._judged)
+            by = self._trials.what_fails(as_it_was, "frozenUnderOldChecks", with_judge=self._judged)
             if by:
                 return _JUDGE_DRIFT if by == "judge" else _REDUCER
-        if edited and self._trials.objector(
+        if edited and self._trials.what_fails(
             as_it_is, "frozenUnderNewChecks", with_judge=self._judged
         ):
             reason = f"the output that once passed fails today's checks; changed: {some(edited)}"
@@ -208,7 +212,7 @@ class Investigation:
         self, reference: Reference, passes: int, own_passes: int, *, edited: bool
     ) -> Finding:
         written, frozen = is_written(self._today.spec), reference.setup
-        builds_prompt = '"exec:' in as_text(self._site.case["spec"])
+        builds_prompt = '"exec:' in as_text(self._environment.case["spec"])
         unproven = {
             _STALE: self._is_stale,
             "the provider is your own code, whose other files are not watched": self._has_own_code,
@@ -253,5 +257,5 @@ class Investigation:
 
     @property
     def _has_own_code(self) -> bool:
-        subjects = (p for role, p in self._site.case["providers"].items() if role != "judge")
+        subjects = (p for role, p in self._environment.case["providers"].items() if role != "judge")
         return any(provider["kind"] in ("python", "command") for provider in subjects)

@@ -1,7 +1,7 @@
 """What a case's local history says about its versions."""
 
 from heyllm_core.probing.inference import Tally, total
-from heyllm_core.runtime.site import Site
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store import snapshots
 from heyllm_core.store.history import History
 from heyllm_core.store.local import StoreError, store_at
@@ -11,10 +11,10 @@ _ESTABLISHED = 3  # passes after which an edited version is itself what last pas
 
 
 class TrackRecord:
-    def __init__(self, result: Record, site: Site, run: str) -> None:
+    def __init__(self, result: Record, environment: CaseEnvironment, run: str) -> None:
         self._spec = result["resolved"]
         try:
-            visits = History(store_at(site.root)).of(result["id"])
+            visits = History(store_at(environment.root)).of(result["id"])
         except StoreError:
             visits = []
         self._visits = [v for v in visits if v.attempts and not v.cached and v.run != run]

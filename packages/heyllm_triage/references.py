@@ -10,7 +10,7 @@ from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.probes import Probe
-from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store import git, snapshots
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.stream.records import Record
@@ -39,33 +39,37 @@ class References:
         self._baselines: dict[Path, Baselines] = {}
         self._suites: dict[tuple[object, ...], dict[str, Record] | str] = {}
 
-    def find(self, site: Site) -> Reference:
-        case = site.case
+    def find(self, environment: CaseEnvironment) -> Reference:
+        case = environment.case
         settings = case.get("settings", {}).get("triage", {})
         if settings.get("source") != "git":
-            store = self._baselines.setdefault(site.root, Baselines(site.root / ".heyllm"))
+            store = self._baselines.setdefault(
+                environment.root, Baselines(environment.root / ".heyllm")
+            )
             # The npm tool may have kept only a score.
             if (baseline := store.get(case["id"])) and baseline["inputs"]:
                 return Reference("the baseline", baseline)
         ref = settings.get("gitRef", "HEAD")
-        old = self._cases_at(ref, site).get(case["id"])
+        old = self._cases_at(ref, environment).get(case["id"])
         if old is None or old["kind"] != case["kind"] or old.get("skip"):
             raise NoReference(f"{ref} does not have this case")
         (dry,) = self._prober.run([{**old, "dryRun": True}])
         if "resolved" not in dry:
             raise NoReference(f"as of {ref} it does not resolve: {dry['failures'][0]['message']}")
-        setup = snapshots.setup_of(dry, Sites().of(old))
+        setup = snapshots.setup_of(dry, Environments().of(old))
         presumed = settings.get("source") != "git" and "gitRef" not in settings
         return Reference(f"git {ref}", setup, Probe(old, dry["resolved"]), presumed)
 
-    def _cases_at(self, ref: str, site: Site) -> dict[str, Record]:
-        suite = site.case.get("suite", {})
-        file = site.case["source"]["file"] if suite.get("discovered") else suite.get("config")
-        key = (site.root, ref, file, suite.get("profile"))
+    def _cases_at(self, ref: str, environment: CaseEnvironment) -> dict[str, Record]:
+        suite = environment.case.get("suite", {})
+        file = (
+            environment.case["source"]["file"] if suite.get("discovered") else suite.get("config")
+        )
+        key = (environment.root, ref, file, suite.get("profile"))
         with self._lock:
             if key not in self._suites:
                 try:
-                    self._suites[key] = _lint_at(ref, site)
+                    self._suites[key] = _lint_at(ref, environment)
                 except Refusal as error:
                     self._suites[key] = secrets.mask(str(error))
         if isinstance(cases := self._suites[key], str):
@@ -73,27 +77,32 @@ class References:
         return cases
 
 
-def _lint_at(ref: str, site: Site) -> dict[str, Record]:
-    top = git.top_folder(ref, site.root)
+def _lint_at(ref: str, environment: CaseEnvironment) -> dict[str, Record]:
+    top = git.top_folder(ref, environment.root)
     checkout = Path(tempfile.mkdtemp(prefix="heyllm-triage-"))
     lifecycle.at_exit(lambda: shutil.rmtree(checkout, ignore_errors=True))
     git.export(ref, top, checkout)
-    root = checkout / site.root.resolve().relative_to(top)
+    root = checkout / environment.root.resolve().relative_to(top)
     root.mkdir(parents=True, exist_ok=True)
     for name in _BORROWED:
-        for theirs, ours in ((top / name, checkout / name), (site.root / name, root / name)):
+        for theirs, ours in ((top / name, checkout / name), (environment.root / name, root / name)):
             if theirs.exists() and ours.parent.exists() and not ours.exists():
                 ours.symlink_to(theirs)
-    suite = site.case.get("suite", {})
+    suite = environment.case.get("suite", {})
     options = {"profile": suite.get("profile")}
     if suite.get("discovered"):
-        stream = programs.lint(options, "--", site.case["source"]["file"], quiet=True, cwd=root)
+        stream = programs.lint(
+            options, "--", environment.case["source"]["file"], quiet=True, cwd=root
+        )
     else:
         stream = programs.lint({**options, "config": root / suite.get("config", "")}, quiet=True)
     if stream is None:
         raise Refusal(f"{ref} has no valid suite")
     # Today's env files, since git does not hold keys.
-    env_files = [str(site.root / name) for name in site.case.get("settings", {}).get("envFile", ())]
+    env_files = [
+        str(environment.root / name)
+        for name in environment.case.get("settings", {}).get("envFile", ())
+    ]
     return {
         case_id: case | {"settings": case["settings"] | {"envFile": env_files}}
         for case_id, case in programs.cases_in(stream).items()

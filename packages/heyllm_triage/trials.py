@@ -13,7 +13,7 @@ from heyllm_core.probing.inference import (
     total,
 )
 from heyllm_core.probing.probes import Probe
-from heyllm_core.probing.trials import ENOUGH, Asker, Comparer, Undecided
+from heyllm_core.probing.trials import ENOUGH, Comparer, ProbeRunner, Undecided
 from heyllm_core.stream.records import Record, Status
 from heyllm_triage.advice import rate_and_setting
 
@@ -24,7 +24,7 @@ _NAMES = {Arm.TODAY: "current", Arm.OLD: "baseline"}
 class Trials:
     """Its methods raise Unverified if a probe could not be checked, and may raise Undecided."""
 
-    asker: Asker
+    probe_runner: ProbeRunner
     settings: Record  # settings.triage
     evidence: Record = field(default_factory=dict)
     probability: float = 1.0
@@ -41,9 +41,9 @@ class Trials:
             self.evidence |= rate_and_setting(passes, passes + failures)
         return cause
 
-    def objector(self, frozen: Probe, name: str, *, with_judge: bool) -> str | None:
+    def what_fails(self, frozen: Probe, name: str, *, with_judge: bool) -> str | None:
         """What fails a frozen output: its plain "checks", the "judge" (steadily), or nothing."""
-        (first,) = self.asker.ask([frozen.record() | {"skipJudge": not with_judge}])
+        (first,) = self.probe_runner.ask([frozen.record() | {"skipJudge": not with_judge}])
         passed = first["status"] == Status.PASS
         self.evidence[name] = {"passes": int(passed), "probes": 1}
         if passed:
@@ -59,7 +59,7 @@ class Trials:
         self, test: SequentialTest, probes: Mapping[Arm, Probe], names: Mapping[Arm, str]
     ) -> Cause:
         while arms := test.next_probes():
-            results = self.asker.ask([probes[arm].record() for arm in arms])
+            results = self.probe_runner.ask([probes[arm].record() for arm in arms])
             for arm, result in zip(arms, results, strict=True):
                 test.observe(arm, result["status"] == Status.PASS)
                 tally = test.probes[arm]
@@ -74,7 +74,7 @@ class Trials:
         """For further versions, which are told apart by what the probes so far have shown."""
         good, bad = self._sides
         limits = Limits(min(2, self._limits.least), self._limits.most)
-        return Comparer(self.asker, good, bad, limits, self._may_halve)
+        return Comparer(self.probe_runner, good, bad, limits, self._may_halve)
 
     @property
     def _limits(self) -> Limits:

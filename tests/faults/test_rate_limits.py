@@ -14,7 +14,7 @@ from harness.project import layer
 from harness.servers import Response, chat, echo
 from harness.system import wait_until
 from heyllm_core.errors import Unverified
-from heyllm_core.runtime import direct, transport
+from heyllm_core.runtime import http
 
 
 def suite(project, server, cases, concurrency=8, **provider):
@@ -123,7 +123,9 @@ def speaking(chunks):
 
     def answer():
         with listener.accept()[0] as connection, contextlib.suppress(OSError):
-            connection.recv(1 << 16)
+            request = b""
+            while not request.endswith(b"{}"):
+                request += connection.recv(1 << 16)
             for chunk in chunks:
                 connection.sendall(chunk)
                 time.sleep(0.01)
@@ -131,7 +133,7 @@ def speaking(chunks):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=answer, daemon=True).start()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        yield lambda timeout=20: direct.send(transport.Call("POST", url, {}, b"{}", timeout))
+        yield lambda timeout=20: http.send(http.Call("POST", url, {}, b"{}", timeout))
 
 
 OK, CHUNKED = b"HTTP/1.1 200 OK\r\n", b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
@@ -157,10 +159,10 @@ def test_every_framing_gives_the_same_answer(chunks):
 @pytest.mark.parametrize(
     ("chunks", "timeout", "said"),
     [
-        ([], 20, "without an answer"),
-        ([OK, b"content-length: 9\r\n\r\n{}"], 20, "before its answer was complete"),
-        ([CHUNKED, b"2\r\n{}\r\n"], 20, "before its answer was complete"),
-        ([b"SSH-2.0\r\n"], 20, "not HTTP"),
+        ([], 20, "without sending a response"),
+        ([OK, b"content-length: 9\r\n\r\n{}"], 20, "without sending complete message body"),
+        ([CHUNKED, b"2\r\n{}\r\n"], 20, "without sending complete message body"),
+        ([b"SSH-2.0\r\n\r\n"], 20, "illegal status line"),
         (itertools.chain([OK, b"\r\n"], itertools.repeat(b" ")), 0.2, "timed out"),
         (itertools.chain([OK, b"\r\n"], itertools.repeat(b" " * (1 << 24))), 20, "larger than"),
         ([OK, b"content-encoding: gzip\r\n\r\n", gzip.compress(bytes(65 << 20), 1)], 20, "larger"),

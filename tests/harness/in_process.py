@@ -21,7 +21,7 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.hosts import services
 from heyllm_core.providers import model
-from heyllm_core.runtime import direct, processes, transport
+from heyllm_core.runtime import http, processes
 from heyllm_core.runtime.guardian import Guardian
 from heyllm_core.store import local
 from heyllm_core.stream import writer
@@ -35,10 +35,10 @@ _CACHES = (
     local.store_at,
     anatomy._python_hash,
     report_cli._root_here,
-    transport._ssl_context,
-    direct._route,
+    http._ssl_context,
+    http._proxy_for,
 )
-_TABLES = (model._limits, polling._manners, services._services)
+_TABLES = (model._limits, polling._known_features, services._services)
 
 
 class _Exit(BaseException):
@@ -73,7 +73,7 @@ def _call(words, stdin):
         patch.object(sys, "argv", [str(word) for word in words]),
         patch.object(os, "_exit", leave),
         patch.object(os, "execv", lambda _, command: hand_over("command", command)),
-        patch.object(_pipeline.Run, "through", lambda _, plan: hand_over("plan", plan)),
+        patch.object(_pipeline.Pipeline, "through", lambda _, plan: hand_over("plan", plan)),
         contextlib.suppress(_Exit),
     ):
         importlib.import_module(module).main()

@@ -36,7 +36,7 @@ def on_signals(handler: Callable[[int, FrameType | None], None]) -> None:
 
 
 @contextlib.contextmanager
-def patience(notify: Callable[[], None] = lambda: None, seconds: float = 2) -> Iterator[None]:
+def grace_period(notify: Callable[[], None] = lambda: None, seconds: float = 2) -> Iterator[None]:
     """After a signal, read on briefly: earlier tools are stopping too, and have last words."""
 
     def begin(*_: object) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Unverified
 from heyllm_core.hosts.host import LOAD_SECONDS, CannotLoad, Host, TimedOut, python_argv
+from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.processes import Command
-from heyllm_core.runtime.workplace import Workplace
 from heyllm_core.text.display import tail
 
 
@@ -85,11 +85,11 @@ class Service:
 _services: dict[tuple[Any, ...], Service] = {}
 
 
-def service(role: str, target: str, place: Workplace) -> Service:
+def service(role: str, target: str, child: ChildSettings) -> Service:
     """`role` is "app" or "function"."""
-    argv = python_argv(place.interpreter, role, target, str(place.root))
-    key = (*argv, *sorted(place.env.items()))
-    command = Command(argv, place.root, place.env, LOAD_SECONDS)
+    argv = python_argv(child.interpreter, role, target, str(child.root))
+    key = (*argv, *sorted(child.env.items()))
+    command = Command(argv, child.root, child.env, LOAD_SECONDS)
     return _services.get(key) or _services.setdefault(key, Service(target, command))
 
 

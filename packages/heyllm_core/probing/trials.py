@@ -18,7 +18,7 @@ class Undecided(Exception):
 
 
 @dataclass
-class Asker:
+class ProbeRunner:
     prober: Prober
     usage: Usage = field(default_factory=Usage)
 
@@ -40,7 +40,7 @@ class Asker:
 
 @dataclass
 class Comparer:
-    asker: Asker
+    probe_runner: ProbeRunner
     good: Tally  # of the version that passes
     bad: Tally  # of the version that does not
     limits: Limits
@@ -52,7 +52,7 @@ class Comparer:
         limits = Limits(self.limits.least, self.limits.most, sure)
         test = SequentialTest.between(self.good, self.bad, seen, limits, may_halve=self.may_halve)
         while arms := test.next_probes():
-            passes, failures = self.asker.tally(probe, len(arms))
+            passes, failures = self.probe_runner.tally(probe, len(arms))
             self.probes += len(arms)
             for passed in [True] * passes + [False] * failures:
                 test.observe(Arm.TODAY, passed)

@@ -13,17 +13,17 @@ from heyllm_core.providers.types import (
     Usage,
 )
 from heyllm_core.runtime import processes
-from heyllm_core.runtime.workplace import Workplace
+from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.display import show
 
 
-def ask(settings: Settings, request: Request, place: Workplace) -> tuple[Reply, Usage]:
+def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Reply, Usage]:
     argv = [settings["command"], *map(jsontext.as_text, settings.get("args", ()))]
     env = {name: jsontext.as_text(value) for name, value in settings.get("env", {}).items()}
     timeout = settings.get("timeoutMs", 300_000) / 1000
     command = processes.Command(
-        argv, place.root / settings.get("cwd", "."), {**place.env, **env}, timeout
+        argv, child.root / settings.get("cwd", "."), {**child.env, **env}, timeout
     )
     started = time.monotonic()
     try:

@@ -24,9 +24,9 @@ from heyllm_core.providers.types import (
     Usage,
 )
 from heyllm_core.providers.wire import WireFormat
-from heyllm_core.runtime import direct, transport
-from heyllm_core.runtime.environment import Environment
-from heyllm_core.runtime.workplace import Workplace
+from heyllm_core.runtime import http
+from heyllm_core.runtime.child_settings import ChildSettings
+from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.suite.overlay import merged
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show
@@ -49,8 +49,8 @@ _limits: dict[tuple[Any, ...], tuple[Throttle, Pace | None]] = {}
 @dataclass
 class Model:
     settings: Settings
-    environment: Environment
-    workplace: Workplace
+    env_vars: EnvVars
+    child_settings: ChildSettings
 
     def ask(self, request: Request, meter: Meter) -> Reply:
         """One whole reply, or ProviderError or OutOfBudget."""
@@ -73,7 +73,7 @@ class Model:
     def note_answer_from(self, other: Settings) -> None:
         """Tell it of a provider that has just answered an earlier tool."""
         if all(self.settings.get(key) == other.get(key) for key in ("kind", "baseUrl")):
-            _limits_of(self.settings, self.workplace.root)[0].vouch()
+            _limits_of(self.settings, self.child_settings.root)[0].vouch()
 
     def _resume(self, request: Request, paused: Reply, meter: Meter) -> Reply:
         rest = self._with_retries(replace(request, turns=[*request.turns, paused]), meter)
@@ -107,7 +107,7 @@ class Model:
 
     def _once(self, request: Request, meter: Meter) -> Reply:
         meter.budget.check()
-        throttle, pace = _limits_of(self.settings, self.workplace.root)
+        throttle, pace = _limits_of(self.settings, self.child_settings.root)
         is_remote = self.settings["kind"] in _FORMATS
         with contextlib.ExitStack() as stack:
             # One call at a time waits for its turn, so the others learn how that one went.
@@ -121,7 +121,7 @@ class Model:
             module = _module(self.settings["kind"])
             if is_remote:
                 return self._over_http(module, request, meter)
-            answer: tuple[Reply, Usage] = module.ask(self.settings, request, self.workplace)
+            answer: tuple[Reply, Usage] = module.ask(self.settings, request, self.child_settings)
         meter.charge(answer[1])
         return answer[0]
 
@@ -147,10 +147,10 @@ class Model:
         reply.seconds = answer.seconds
         return reply
 
-    def _post(self, wire: WireFormat, request: Request) -> transport.Answer:
+    def _post(self, wire: WireFormat, request: Request) -> http.Answer:
         try:
             payload = wire.build(self.settings, request, self._key())
-            call = transport.Call(
+            call = http.Call(
                 "POST",
                 payload.url,
                 {"content-type": "application/json"}
@@ -159,9 +159,9 @@ class Model:
                 jsontext.dumps(merged(payload.body, self.settings.get("extraBody", {}))),
                 self.settings.get("timeoutMs", _TIMEOUT_MS) / 1000,
             )
-            return direct.send(call)
+            return http.send(call)
         except Unverified as error:
-            retry = isinstance(error, transport.Unreachable)
+            retry = isinstance(error, http.Unreachable)
             raise ProviderError(error.message, retry=retry) from error
         except ValueError as error:
             raise ProviderError(f"baseUrl is not a URL: {error}") from error
@@ -170,7 +170,7 @@ class Model:
         name = self.settings.get("apiKeyEnv")
         if name is None:
             return None
-        key = self.environment.get(name)
+        key = self.env_vars.get(name)
         if key is None:
             raise ProviderError(f"{name} is not set; export it, or put it in .env")
         return key.strip()

@@ -18,7 +18,7 @@ from heyllm_core.providers.types import (
     Usage,
 )
 from heyllm_core.providers.wire import finish_of, present, served
-from heyllm_core.runtime.workplace import Workplace
+from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.stream.records import Record
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text
@@ -26,10 +26,10 @@ from heyllm_core.text.jsontext import as_text
 _KEYS = ("text", "toolCalls", "tool_calls", "usage", "finish", "model")
 
 
-def ask(settings: Settings, request: Request, place: Workplace) -> tuple[Reply, Usage]:
+def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Reply, Usage]:
     target = settings["function"]
     own = {name: as_text(value) for name, value in settings.get("env", {}).items()}
-    function = service("function", target, place._replace(env={**place.env, **own}))
+    function = service("function", target, child._replace(env={**child.env, **own}))
     params = present(
         model=settings.get("model"),
         temperature=request.temperature,
@@ -46,7 +46,7 @@ def ask(settings: Settings, request: Request, place: Workplace) -> tuple[Reply, 
     }
     try:
         timeout = settings.get("timeoutMs", 120_000) / 1000
-        value, seconds = function.call({"request": sent, "alone": place.alone}, timeout)
+        value, seconds = function.call({"request": sent, "alone": child.alone}, timeout)
     except HostError as error:
         function.show_output()
         message = f"{target}: {error}\n{error.trace}".rstrip()

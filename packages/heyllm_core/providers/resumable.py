@@ -26,7 +26,7 @@ class ResumableModel:
         slot = f"{self._name}#{self._calls}"
         stored = self._is_replaying and self._journal.get(slot, self._fingerprint)
         if stored:
-            reply = _reply_of(secrets.restore(stored, self._model.environment.get))
+            reply = _reply_of(secrets.restore(stored, self._model.env_vars.get))
         else:
             self._is_replaying = False
             reply = self._model.ask(request, meter)

@@ -21,13 +21,9 @@ _active: dict[int, tuple[float, weakref.WeakSet[socket.socket]]] = {}
 def trace(event: str, info: dict[str, Any]) -> None:
     """An httpx trace hook that notes the sockets which this thread opens."""
     if event.endswith(("connect_tcp.complete", "start_tls.complete")):
-        watch(info["return_value"].get_extra_info("socket"))
-
-
-def watch(connection: socket.socket) -> None:
-    _local.sockets.add(connection)
-    if threading.get_ident() not in _active:  # time ran out while it was connecting
-        raise TimeoutError
+        _local.sockets.add(info["return_value"].get_extra_info("socket"))
+        if threading.get_ident() not in _active:  # Time ran out while it was connecting.
+            raise TimeoutError
 
 
 @contextlib.contextmanager

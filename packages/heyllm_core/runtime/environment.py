@@ -1,59 +1,96 @@
-"""Variables from the real environment and from a project's env files. Real ones win."""
+"""A case's surroundings on this machine: its root, variables, secrets and providers."""
 
-import io
-import os
-from collections.abc import Iterable, Sequence
+import functools
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from heyllm_core.errors import Refusal
-from heyllm_core.text import encoding, secrets
+from heyllm_core.errors import Unverified
+from heyllm_core.runtime.child_settings import ChildSettings
+from heyllm_core.runtime.env_vars import EnvVars
+from heyllm_core.stream.records import Record
+from heyllm_core.suite.templates import PLACEHOLDER, mentions
+from heyllm_core.text import secrets
+from heyllm_core.text.jsontext import as_text
 
-
-class Environment:
-    def __init__(self, root: Path, files: Sequence[str]) -> None:
-        self._from_files: dict[str, str] = {}
-        for name in reversed(files):
-            self._from_files |= _read(root / name, name)
-
-    def get(self, name: str) -> str | None:
-        """The value, or None if it is unset or blank: CI passes a missing secret as ""."""
-        value = os.environ.get(name) or self._from_files.get(name, "")
-        return value.rstrip("\r\n") if value.strip() else None
-
-    def for_child(self, declared: Iterable[str]) -> dict[str, str]:
-        """What a child gets beyond the real environment: only what its layer declares."""
-        return {
-            name: self._from_files[name]
-            for name in declared
-            if name in self._from_files and not os.environ.get(name)
-        }
-
-    def register_secrets(self, names: Iterable[str], shortest: int = secrets.SHORTEST) -> None:
-        for name in [*names, *filter(secrets.looks_secret, self._from_files)]:
-            for value in (os.environ.get(name, ""), self._from_files.get(name, "")):
-                if len(value) >= shortest:
-                    secrets.add(name, value)
+if TYPE_CHECKING:  # heyllm-snap needs an environment in every run, but never asks a model
+    from heyllm_core.providers.model import Model
 
 
-def _read(path: Path, name: str) -> dict[str, str]:
-    try:
-        text = encoding.decode(path.read_bytes())
-    except (FileNotFoundError, IsADirectoryError):  # .env is also a common name for a venv
-        return {}
-    except OSError as error:
-        raise Refusal(f"{name}: cannot read it: {error.strerror}") from error
-    except encoding.NotText as error:
-        raise Refusal(f"{name}:{error.line}:1: {error}") from error
+@dataclass
+class CaseEnvironment:
+    case: Record
+    root: Path
+    env_vars: EnvVars
+    concurrency: int
 
-    from dotenv.parser import parse_stream
+    @property
+    def folder(self) -> Path:
+        """Where the case's relative paths start."""
+        return _folder(self.root, self.case["source"]["file"])
 
-    values = {}
-    for binding in parse_stream(io.StringIO(text)):
-        if binding.error:
-            # The line is not quoted, since it may hold a key.
-            source = binding.original.string
-            line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
-            raise Refusal(f"{name}:{line}:1: write this line as NAME=value, and close its quotes")
-        if binding.key and binding.value is not None:
-            values[binding.key] = binding.value
-    return values
+    def restore(self, masked: Any) -> Any:
+        """A value from the stream with its secrets put back. May raise Unverified."""
+        return secrets.restore(masked, self.env_vars.get)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """What the layer gives `{{NAME}}`."""
+        layer = self.case["layer"]
+        if "env" not in layer and "vars" not in layer:
+            return {}
+        declared = {name: self.env_vars.get(name) for name in layer.get("env", ())}
+        if unset := [name for name, value in declared.items() if value is None]:
+            message = f"layer '{layer['name']}' declares {', '.join(unset)}, which is not set"
+            raise Unverified(f"{message}; export it, or put it in .env", "env")
+        return {k: as_text(v) for k, v in (declared | self.restore(layer.get("vars", {}))).items()}
+
+    @property
+    def child_settings(self) -> ChildSettings:
+        declared = self.env_vars.for_child(self.case["layer"].get("env", ()))
+        python = self.case.get("settings", {}).get("python")
+        return ChildSettings(self.root, declared, python, alone=self.concurrency == 1)
+
+    def model(self, role: str) -> "Model":
+        from heyllm_core.providers.model import Model
+
+        return Model(self.provider(role), self.env_vars, self.child_settings)
+
+    def provider(self, role: str) -> Record:
+        """Its settings, with placeholders filled in."""
+        if role not in self.case.get("providers", ()):
+            raise Unverified(f"the case record has no {role}; take cases from heyllm-lint")
+        settings: Record = self.restore(self.case["providers"][role])
+        return dict(self._filled(settings) if mentions(settings, b"{{") else settings)
+
+    def _filled(self, value: Any) -> Any:
+        if isinstance(value, str) and "{{" in value:
+            return PLACEHOLDER.sub(lambda found: self.variables.get(found[1], found[0]), value)
+        if isinstance(value, dict):
+            return {key: self._filled(item) for key, item in value.items()}
+        return [self._filled(item) for item in value] if isinstance(value, list) else value
+
+
+@functools.lru_cache(maxsize=1024)
+def _folder(root: Path, file: str) -> Path:
+    return (root / file).parent
+
+
+class Environments:
+    """`root` and `concurrency` are the flags that override what a case says."""
+
+    def __init__(self, root: str | None = None, concurrency: int | None = None) -> None:
+        self._root = Path(root).absolute() if root else None
+        self._concurrency = concurrency
+        self._projects: dict[tuple[str, ...], tuple[Path, EnvVars]] = {}
+
+    def of(self, case: Record) -> CaseEnvironment:
+        """Also registers the project's secrets, so call it before writing about the case."""
+        files, names = case.get("settings", {}).get("envFile", ()), case.get("secrets", ())
+        key = (case["root"], *files, "", *names)
+        if key not in self._projects:
+            root = self._root or Path(case["root"])
+            self._projects[key] = root, EnvVars(root, files)
+            self._projects[key][1].register_secrets(names)
+        limit = self._concurrency or case["layer"].get("concurrency", 1)
+        return CaseEnvironment(case, *self._projects[key], max(1, limit))

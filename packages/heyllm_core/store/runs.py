@@ -12,7 +12,7 @@ from heyllm_core.stream.records import Record, shard_label
 from heyllm_core.text import jsontext
 
 
-class Run(NamedTuple):
+class PastRun(NamedTuple):
     since: float  # when it began or, if it was itself resumed, when the first of its line did
     changed_only: bool
     selection: Record
@@ -23,13 +23,13 @@ def lane_of(shard: Record | None) -> str:
     return shard_label(shard) if shard else ""
 
 
-def last(root: Path, lane: str, before: float = math.inf) -> Run | None:
+def last(root: Path, lane: str, before: float = math.inf) -> PastRun | None:
     if not (store := store_at(root)).path.exists():
         return None
     with store.transaction(write=False) as db:
         query = "SELECT * FROM runs WHERE lane = ? AND at < ? ORDER BY at DESC LIMIT 1"
         row = db.execute(query, (lane, before)).fetchone()
-    return row and Run(row[2], bool(row[3]), jsontext.loads(row[4]))
+    return row and PastRun(row[2], bool(row[3]), jsontext.loads(row[4]))
 
 
 def start_of_last(root: Path) -> float | None:
@@ -44,14 +44,14 @@ def start_of_last(root: Path) -> float | None:
     return min((since for lane, since, _ in lanes if lane.partition("/")[2] == split), default=None)
 
 
-class Lineage:
+class RunLog:
     """A run's place in that record, for each project that it touches."""
 
     def __init__(self, start: Record, *, resume: bool, changed_only: bool) -> None:
         self._start = start
         self._resume = resume
         self._changed_only = changed_only
-        self._resumed: dict[Path, Run | None] = {}
+        self._resumed: dict[Path, PastRun | None] = {}
 
     def policy(self, case: Record, root: Path, always: Sequence[str]) -> Policy:
         """What the case may take from the store. The first call also notes this run."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from heyllm_core.runtime.site import Site
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.stream.records import Record
 from heyllm_core.suite import anatomy, grading
 from heyllm_core.suite.fingerprints import provider_identity, without_ignored
@@ -14,20 +14,22 @@ SETUP = ("inputs", "checks", "providers", "reducer", "code")
 _TURN_FIELDS = ("user", "text", "allText", "reply", "toolCalls", "finish", "stalled")
 
 
-def setup_of(result: Record, site: Site) -> Record:
+def setup_of(result: Record, environment: CaseEnvironment) -> Record:
     """All that the user controls about a case that involves a model. Secrets stay masked."""
     case = result["case"]
     # A request as written, since its saved values differ in every run.
     spec = case["spec"] if "request" in case["spec"] else result["resolved"]
     inputs, checks = anatomy.split(spec)
-    roles = {"judge" if r == "judge" else "subject": site.provider(r) for r in case["providers"]}
+    roles = {
+        "judge" if r == "judge" else "subject": environment.provider(r) for r in case["providers"]
+    }
     providers = {role: provider_identity(settings) for role, settings in roles.items()}
-    if roles.get("subject", {}).get("kind") in ("python", "command") and site.variables:
-        providers["subject"]["variables"] = site.variables  # its code can read them
+    if roles.get("subject", {}).get("kind") in ("python", "command") and environment.variables:
+        providers["subject"]["variables"] = environment.variables  # its code can read them
     if "rubric" in checks:
         checks["maxDrop"] = grading.max_drop(checks, case.get("settings", {}))
-    code = "subject" in roles and anatomy.code_hash(roles["subject"], site.root)
-    reducer = "dispatch" in checks and anatomy.source_files(checks["dispatch"], site.folder)
+    code = "subject" in roles and anatomy.code_hash(roles["subject"], environment.root)
+    reducer = "dispatch" in checks and anatomy.source_files(checks["dispatch"], environment.folder)
     more = {"providers": providers, "reducer": reducer, "code": code and {"provider code": code}}
     masked = secrets.mask({part: value for part, value in more.items() if value})
     return {"id": result["id"], "kind": case["kind"], "inputs": inputs, "checks": checks, **masked}

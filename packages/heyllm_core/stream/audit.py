@@ -8,7 +8,7 @@ from heyllm_core.text.display import count, some
 
 
 @dataclass
-class Run:
+class AuditedRun:
     """One `start` ... `end` stretch."""
 
     start: Record
@@ -24,10 +24,10 @@ class Audit:
     `faults` are never forgiven.
     """
 
-    runs: list[Run] = field(default_factory=list)
+    runs: list[AuditedRun] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
-    _open: Run | None = None
+    _open: AuditedRun | None = None
     _lines: int = 0
     _outside: int = 0
     _seen: dict[str, set[str]] = field(default_factory=dict)  # ids by suite
@@ -49,7 +49,7 @@ class Audit:
                 self.faults.append(line.problem)
         elif record["type"] == "start":
             self._abandon()
-            self._open = Run(record)
+            self._open = AuditedRun(record)
             self.runs.append(self._open)
         elif record["type"] == "end":
             self._end(record)
@@ -57,7 +57,7 @@ class Audit:
             self._count(record)
         elif record["type"] == "mutant":
             self._outside += not self._open
-            (self._open or Run({})).mutants += 1
+            (self._open or AuditedRun({})).mutants += 1
         elif is_error(record):
             tool = record.get("tool")
             self.faults.append(f"{tool}: {record['message']}" if tool else record["message"])

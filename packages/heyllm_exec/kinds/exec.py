@@ -25,7 +25,7 @@ def run(spec: dict[str, Any], context: Context) -> Outcome:
 
     fingerprint = _fingerprint(spec, context)
     sent = {key: value for key, value in spec.items() if key in ("command", "cwd", "env")}
-    variables = context.site.variables | context.scope.shell_values
+    variables = context.environment.variables | context.scope.shell_values
     parts = {"fingerprint": fingerprint, "variables": variables, **sent}
     checks = (
         [spec.get(key) for key in ("expect", "parseStdout", "timeoutMs")] if fingerprint else None

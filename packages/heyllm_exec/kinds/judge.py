@@ -12,7 +12,7 @@ from heyllm_exec.outcome import Outcome
 
 def run(spec: dict[str, Any], context: Context) -> Outcome:
     if "input" in spec:
-        model = context.site.model("subject")
+        model = context.environment.model("subject")
         return Subject(model_inputs("judge", spec), context, model, graded=True).run()
     if "output" in spec:
         text = spec["output"]

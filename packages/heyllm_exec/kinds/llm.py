@@ -8,4 +8,4 @@ from heyllm_exec.outcome import Outcome
 
 
 def run(spec: dict[str, Any], context: Context) -> Outcome:
-    return Subject(spec, context, context.site.model("provider")).run()
+    return Subject(spec, context, context.environment.model("provider")).run()

@@ -4,7 +4,7 @@ from typing import Any
 
 from heyllm_core.errors import CaseError
 from heyllm_core.matchers.paths import MISSING, lookup
-from heyllm_core.runtime.transport import Answer
+from heyllm_core.runtime.http import Answer
 from heyllm_core.stream.records import Failure, Record
 from heyllm_core.text.jsontext import as_text
 from heyllm_exec import bodies, briefs, web

@@ -12,7 +12,7 @@ def check_inputs(spec: dict[str, Any], context: Context) -> None:
     contract, system = context.case["layer"].get("inputs"), spec.get("system", "")
     if contract and not system.strip():
         raise Failed("is empty, but the layer's inputs contract requires one", "system")
-    if contract and (breach := missing_phrases(context.site.restore(contract), system)):
+    if contract and (breach := missing_phrases(context.environment.restore(contract), system)):
         raise Failed(breach, "system")
     tools = spec.get("tools", [])
     if not isinstance(tools, list) or not all(

@@ -22,7 +22,7 @@ class ModuleReducer:
         if file.suffix == ".py":
             target = f"{file}:{spec.get('export', 'reduce')}"
             argv = python_argv(
-                context.site.workplace.interpreter, "reducer", target, str(context.root)
+                context.environment.child_settings.interpreter, "reducer", target, str(context.root)
             )
         else:
             argv = node_argv(str(file), spec.get("export", "default"))

@@ -7,7 +7,7 @@ import click
 from heyllm_core.cli import programs
 from heyllm_core.errors import Refusal, suggest
 from heyllm_core.providers.budget import Budget
-from heyllm_core.runtime.site import Site, Sites
+from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.stream import calibration
 from heyllm_core.text import jsontext, secrets
 from heyllm_judge.calibration import figures, labels
@@ -15,8 +15,10 @@ from heyllm_judge.calibration import figures, labels
 
 def run(file: str, options: dict[str, Any]) -> int:
     rows = labels.read(file)
-    site = _judge_of_suite(options) if labels.need_a_judge(rows) else None
-    record = secrets.mask(figures.calibrate(file, rows, site, Budget(options["max_spend"], {})))
+    environment = _judge_of_suite(options) if labels.need_a_judge(rows) else None
+    record = secrets.mask(
+        figures.calibrate(file, rows, environment, Budget(options["max_spend"], {}))
+    )
     click.echo(
         jsontext.dumps(record) if options["json"] else "\n".join(calibration.describe(record))
     )
@@ -28,7 +30,7 @@ def run(file: str, options: dict[str, Any]) -> int:
     return 0
 
 
-def _judge_of_suite(options: dict[str, Any]) -> Site:
+def _judge_of_suite(options: dict[str, Any]) -> CaseEnvironment:
     stream = programs.lint({key: options[key] for key in ("config", "profile")})
     if stream is None:
         raise Refusal("rows without a `judge` label need a valid suite that names the judge")
@@ -41,4 +43,4 @@ def _judge_of_suite(options: dict[str, Any]) -> Site:
     name = options["judge"] or (next(iter(cases)) if len(cases) == 1 else "")
     if name not in cases:
         raise Refusal(f"say which judge with --judge; {suggest(name, cases)}")
-    return Sites(concurrency=options["concurrency"]).of(cases[name])
+    return Environments(concurrency=options["concurrency"]).of(cases[name])

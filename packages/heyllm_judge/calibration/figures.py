@@ -7,7 +7,7 @@ from heyllm_core import statistics
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.providers.budget import Budget, Meter
 from heyllm_core.providers.types import Usage
-from heyllm_core.runtime.site import Site
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream.records import Record
 from heyllm_core.text.display import count
@@ -18,8 +18,10 @@ from heyllm_judge.polling import Judge
 from heyllm_judge.scoring import Judgment, rulings_of
 
 
-def calibrate(file: str, rows: list[Row], site: Site | None, budget: Budget) -> Record:
-    """`site` is that of a case whose judge, votes and judgeParams are to be measured."""
+def calibrate(
+    file: str, rows: list[Row], environment: CaseEnvironment | None, budget: Budget
+) -> Record:
+    """`environment` is that of a case whose judge, votes and judgeParams are to be measured."""
     outcomes: list[Record] = [
         {"line": row.line, "human": row.human, "judge": row.judge}
         | ({"id": row.fields["id"]} if "id" in row.fields else {})
@@ -27,10 +29,10 @@ def calibrate(file: str, rows: list[Row], site: Site | None, budget: Budget) -> 
     ]
     record: Record = {"type": "calibration", "file": file, "rows": len(rows)}
     if need_a_judge(rows):
-        if site is None:
+        if environment is None:
             raise Refusal(f"{file} has rows to judge, but no selected case names a `judge`")
-        record["judge"] = site.case["providers"]["judge"]["name"]
-        record["usage"] = _judge_all(rows, outcomes, site, budget).record()
+        record["judge"] = environment.case["providers"]["judge"]["name"]
+        record["usage"] = _judge_all(rows, outcomes, environment, budget).record()
     scored = [outcome for outcome in outcomes if "error" not in outcome]
     return record | {
         **_figures([(outcome["human"], outcome["judge"]) for outcome in scored]),
@@ -62,28 +64,31 @@ def _figures(pairs: list[tuple[str, str]]) -> Record:
     return figures | {"confusion": {h: {j: counts[h, j] for j in labels} for h in labels}}
 
 
-def _judge_all(rows: list[Row], outcomes: list[Record], site: Site, budget: Budget) -> Usage:
+def _judge_all(
+    rows: list[Row], outcomes: list[Record], environment: CaseEnvironment, budget: Budget
+) -> Usage:
     workers, meters = Workers(), []
     for row, outcome in zip(rows, outcomes, strict=True):
         if row.judge is None:
             meters.append(Meter(budget))
             workers.submit(
-                functools.partial(_judge, row, outcome, site, meters[-1]), site.concurrency
+                functools.partial(_judge, row, outcome, environment, meters[-1]),
+                environment.concurrency,
             )
     workers.drain()
     return sum((meter.usage for meter in meters), Usage())
 
 
-def _judge(row: Row, outcome: Record, site: Site, meter: Meter) -> None:
+def _judge(row: Row, outcome: Record, environment: CaseEnvironment, meter: Meter) -> None:
     """Ask exactly as a `satisfies` check would."""
-    fields, written = row.fields, site.case["spec"]
+    fields, written = row.fields, environment.case["spec"]
     spec = {key: written[key] for key in ("votes", "judgeParams") if key in written}
     spec |= {"context": fields["context"]} if fields.get("context") else {}
     asked = [{"role": "user", "content": as_text(fields["input"])}] if fields.get("input") else []
     brief = {"exchange": asked, "response": fields["output"], "criteria": [fields["criterion"]]}
     (ballot,) = ballots_of(brief, spec)
     try:
-        votes = Judge(site.model("judge"), spec, meter).poll(ballot).votes
+        votes = Judge(environment.model("judge"), spec, meter).poll(ballot).votes
     except Unverified as error:
         outcome["error"] = error.message
         return

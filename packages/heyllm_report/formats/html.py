@@ -9,7 +9,7 @@ from typing import Any
 from heyllm_core.stream.records import Record, layer_of
 from heyllm_core.suite import anatomy
 from heyllm_core.text.jsontext import as_text
-from heyllm_report import causes, contest, coverage, summary
+from heyllm_report import causes, coverage, model_comparison, summary
 from heyllm_report.details import location
 from heyllm_report.finished import Finished
 from heyllm_report.gates import comparison
@@ -57,8 +57,11 @@ def render(run: Finished) -> Iterator[str]:
         "changes": {
             name: comparison.describe(name, c) for name, c in run.evaluation.changes.items()
         },
-        "contests": [
-            {"headline": contest.headline(each), "rows": list(contest.table(each))}
+        "comparisons": [
+            {
+                "headline": model_comparison.headline(each),
+                "rows": list(model_comparison.table(each)),
+            }
             for each in run.summary["comparisons"]
         ],
         "coverage": {

@@ -67,7 +67,7 @@ function metrics() {
   return rows.length > 0 && el("section", el("h2", "Metrics"), rows);
 }
 
-function contestView({ headline, rows: [head, ...rows] }) {
+function comparisonView({ headline, rows: [head, ...rows] }) {
   const cell = (value, column) => el(column && ORDER.includes(value) ? `td.toned.${value}` : "td", value);
   const table = el("table", el("tr", head.map((name) => el("th", name))), rows.map((row) => el("tr", row.map(cell))));
   return el("section", el("h2", "Side by side"), el("p", headline), el("div.scroll", table));
@@ -220,6 +220,6 @@ document.body.append(el("main",
   summary.breaches.map((breach) => el("p.toned.fail", `eval-gate: ${breach.name} ${breach.message}`)),
   data.notes.map((note) => el("p.soft", note)),
   el("div.pair", pyramid(), metrics()),
-  data.contests.map(contestView), coverageView(data.coverage),
+  data.comparisons.map(comparisonView), coverageView(data.coverage),
   el("section", el("h2", "Cases"), el("div.filters", Object.values(filters), tally), list, more)));
 refresh();

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from heyllm_core.runtime.environment import Environment
+from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.stream.records import Record
 from heyllm_core.suite.templates import PLACEHOLDER
 
@@ -31,9 +31,9 @@ class GateSettings:
         for key in written.keys() & {"baseline", "evalLog"}:
             written[key] = os.path.relpath(os.path.join(root, written[key]))
         if "{{" in written.get("alertWebhook", ""):  # such a URL is itself a secret
-            environment = Environment(Path(root), settings.get("envFile", ()))
+            env_vars = EnvVars(Path(root), settings.get("envFile", ()))
             written["alertWebhook"] = PLACEHOLDER.sub(
-                lambda found: environment.get(found[1]) or "", written["alertWebhook"]
+                lambda found: env_vars.get(found[1]) or "", written["alertWebhook"]
             )
 
         def chosen(flag: str, key: str) -> Any:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from heyllm_core.errors import Unverified
 from heyllm_core.probing.inference import SURE, Tally
 from heyllm_core.probing.trials import Comparer, Undecided
-from heyllm_core.runtime.site import Site
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.stream.records import Record
 from heyllm_triage.bisect.edits import Versions
 from heyllm_triage.bisect.search import Answer, Edits, Search
@@ -24,7 +24,7 @@ class Culprits:
         self._found: list[frozenset[object]] = []
         self._turns: defaultdict[object, threading.Lock] = defaultdict(threading.Lock)
 
-    def find(self, versions: Versions, comparer: Comparer, site: Site) -> Record:
+    def find(self, versions: Versions, comparer: Comparer, environment: CaseEnvironment) -> Record:
         edits, tallies = versions.edits, dict[Edits, Tally]()
 
         def is_red(applied: Edits, surely: bool) -> bool:
@@ -43,7 +43,7 @@ class Culprits:
         return {
             "status": answer.status,
             "reason": reason,
-            "edits": [edits[number].record(site) for number in sorted(answer.edits)],
+            "edits": [edits[number].record(environment) for number in sorted(answer.edits)],
             "of": len(edits),
             "probes": comparer.probes,
         }

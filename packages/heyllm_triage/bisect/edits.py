@@ -7,7 +7,7 @@ from typing import Any
 
 from heyllm_core.matchers.paths import MISSING
 from heyllm_core.probing.probes import Probe
-from heyllm_core.runtime.site import Site
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.snapshots import lines_of
 from heyllm_core.stream.records import Record
 from heyllm_core.suite import anatomy, origins
@@ -32,23 +32,23 @@ class Edit:
         """Equal for the same edit in another case."""
         return self.path, self.removed, self.added
 
-    def record(self, site: Site) -> Record:
+    def record(self, environment: CaseEnvironment) -> Record:
         found = {"part": dotted(self.path), "removed": self.removed, "added": self.added}
-        return found | ({"textLine": self.line} if self.line else {}) | self._place(site)
+        return found | ({"textLine": self.line} if self.line else {}) | self._place(environment)
 
-    def _place(self, site: Site) -> Record:
-        ref, source = origins.ref_behind(site.case, self.path), site.case["source"]
-        if self.path == ("code",) or (ref and not (site.root / ref.target).is_file()):
+    def _place(self, environment: CaseEnvironment) -> Record:
+        ref, source = origins.ref_behind(environment.case, self.path), environment.case["source"]
+        if self.path == ("code",) or (ref and not (environment.root / ref.target).is_file()):
             return {}
         if ref and self.line and not ref.target.endswith(".json"):
             return {"file": ref.target, "line": self.line}
-        if not ref and (row := site.case.get("row")):
+        if not ref and (row := environment.case.get("row")):
             cells = "\n".join(map(as_text, row["vars"].values()))
             if any(line.strip() and line in cells for line in self.added):
                 return {"file": row["file"], "line": row["line"]}
         file = ref.target if ref else source["file"]
         near, spelling = 1 if ref else source["line"], self._spelling()
-        line = spelling and origins.line_with(site.root / file, near, spelling)
+        line = spelling and origins.line_with(environment.root / file, near, spelling)
         return {"file": file, "line": line} if line else {"file": file}
 
     def _spelling(self) -> str | None:

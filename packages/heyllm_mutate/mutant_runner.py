@@ -13,24 +13,24 @@ from dataclasses import dataclass, field
 from heyllm_core.errors import Unverified
 from heyllm_core.probing.inference import SURE, Limits, Tally, total
 from heyllm_core.probing.prober import Prober
-from heyllm_core.probing.trials import Asker, Comparer, Undecided
+from heyllm_core.probing.trials import Comparer, ProbeRunner, Undecided
 from heyllm_core.stream.records import Record, tally_of
 from heyllm_mutate.instructions import Instruction
 from heyllm_mutate.memory import Memory
 from heyllm_mutate.options import Options
-from heyllm_mutate.prompts import Guard, Prompt
+from heyllm_mutate.prompts import GreenCase, Prompt
 
 CONTROLS = 4  # probes with the whole prompt, once a case has first failed
 _FALSE_CATCHES = 0.01  # for each mutant, over all the cases that it meets
 _MOST_ERRORS = 3  # in a row; then the provider is down, or the budget is gone
 
 
-def limits_of(guard: Guard) -> Limits:
-    return Limits(1, Limits.of(guard.site.case.get("settings", {}).get("triage", {})).most)
+def limits_of(green: GreenCase) -> Limits:
+    return Limits(1, Limits.of(green.environment.case.get("settings", {}).get("triage", {})).most)
 
 
 @dataclass
-class _Habit:
+class _Control:
     """How a case does with the whole prompt."""
 
     tally: Tally
@@ -39,32 +39,36 @@ class _Habit:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-class Hunt:
+class MutantRunner:
     def __init__(self, prompt: Prompt, prober: Prober, options: Options) -> None:
         self._prompt = prompt
         self._prober = prober
-        self._habits = {g.id: _Habit(tally_of(g.result), Memory(g, options)) for g in prompt.guards}
-        self._sure = 1 - _FALSE_CATCHES / max(10, len(prompt.guards))
+        self._controls = {
+            g.id: _Control(tally_of(g.result), Memory(g, options)) for g in prompt.green_cases
+        }
+        self._sure = 1 - _FALSE_CATCHES / max(10, len(prompt.green_cases))
 
     def mutant(self, instruction: Instruction) -> Record:
-        asker, text = Asker(self._prober), instruction.removed_from(self._prompt.text)
-        guards = self._prompt.likeliest_first(instruction.text)
+        probe_runner, text = ProbeRunner(self._prober), instruction.removed_from(self._prompt.text)
+        green_cases = self._prompt.likeliest_first(instruction.text)
         known = {
-            g.id: red for g in guards if (red := self._recall(g, tuple(instruction))) is not None
+            g.id: red
+            for g in green_cases
+            if (red := self._recall(g, tuple(instruction))) is not None
         }
         by = next((case for case, red in known.items() if red), None)
-        problem, errors, asked = "" if guards else "no green case sends this prompt", 0, False
-        for guard in (guard for guard in guards if guard.id not in known):
+        problem, errors, asked = "" if green_cases else "no green case sends this prompt", 0, False
+        for green in (green for green in green_cases if green.id not in known):
             if by or errors >= _MOST_ERRORS:
                 break
             asked = True
             try:
-                red, errors = self._catches(guard, text, asker), 0
+                red, errors = self._catches(green, text, probe_runner), 0
             except Unverified as error:
-                problem, errors = f"{guard.id}: {error.message}", errors + 1
+                problem, errors = f"{green.id}: {error.message}", errors + 1
                 continue
-            self._habits[guard.id].memory.keep(tuple(instruction), red)
-            by = guard.id if red else None
+            self._controls[green.id].memory.keep(tuple(instruction), red)
+            by = green.id if red else None
         return {
             "type": "mutant",
             "source": self._prompt.source,
@@ -75,36 +79,36 @@ class Hunt:
             **({"reason": problem} if problem and not by else {}),
             "prompt": self._prompt.hash,
             "cached": bool(known) and not asked,
-            "usage": asker.usage.record(),
+            "usage": probe_runner.usage.record(),
         }
 
-    def passes_without_prompt(self, guard: Guard, asker: Asker) -> bool:
+    def passes_without_prompt(self, green: GreenCase, probe_runner: ProbeRunner) -> bool:
         """Twice, so that one lucky reply does not put a case on the list."""
-        if (red := self._recall(guard, "all")) is None:
-            red = not all(asker.tally(guard.without_prompts())[0] for _ in range(2))
-            self._habits[guard.id].memory.keep("all", red)
+        if (red := self._recall(green, "all")) is None:
+            red = not all(probe_runner.tally(green.without_prompts())[0] for _ in range(2))
+            self._controls[green.id].memory.keep("all", red)
         return not red
 
-    def _recall(self, guard: Guard, removed: object) -> bool | None:
-        return self._habits[guard.id].memory.recall(removed)
+    def _recall(self, green: GreenCase, removed: object) -> bool | None:
+        return self._controls[green.id].memory.recall(removed)
 
-    def _catches(self, guard: Guard, text: str, asker: Asker) -> bool:
-        mutant, habit = guard.probe(text), self._habits[guard.id]
-        if asker.tally(mutant)[0]:
+    def _catches(self, green: GreenCase, text: str, probe_runner: ProbeRunner) -> bool:
+        mutant, control = green.probe(text), self._controls[green.id]
+        if probe_runner.tally(mutant)[0]:
             return False
-        with habit.lock:
-            if not habit.is_measured:
-                habit.tally = total([habit.tally, asker.tally(guard.probe(), CONTROLS)])
-                habit.is_measured = True
-        comparer = Comparer(asker, habit.tally, (0, 0), limits_of(guard))
+        with control.lock:
+            if not control.is_measured:
+                control.tally = total([control.tally, probe_runner.tally(green.probe(), CONTROLS)])
+                control.is_measured = True
+        comparer = Comparer(probe_runner, control.tally, (0, 0), limits_of(green))
         try:
             if not comparer.is_red(mutant, self._sure, (0, 1))[0]:
                 return False
-            is_broken, control = comparer.is_red(guard.probe(), SURE)
+            is_broken, probes = comparer.is_red(green.probe(), SURE)
         except Undecided:  # too flaky to tell anything
             return False
         if is_broken:
             raise Unverified("it now fails with the whole prompt too")
-        with habit.lock:
-            habit.tally = total([habit.tally, control])
+        with control.lock:
+            control.tally = total([control.tally, probes])
         return True

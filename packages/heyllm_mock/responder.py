@@ -13,7 +13,7 @@ from heyllm_core.text.display import show
 from heyllm_mock import script
 
 
-class Director:
+class Responder:
     def __init__(self, path: Path, seed: int | None) -> None:
         self._path = path
         self._seed = seed

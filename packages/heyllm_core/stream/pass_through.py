@@ -7,7 +7,7 @@ from heyllm_core.stream.reader import Line
 from heyllm_core.stream.records import Record, is_error
 
 
-class Passage:
+class PassThrough:
     def __init__(self, lines: Iterable[Line]) -> None:
         self._lines = lines
         self.upstream_failed = False

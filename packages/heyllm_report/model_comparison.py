@@ -13,7 +13,7 @@ _ANSWERED = (Status.PASS, *RED, Status.UNVERIFIED)
 
 
 @dataclass
-class _Entrant:
+class _Model:
     figures: Figures = field(default_factory=Figures)
     latencies: list[float] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
@@ -30,16 +30,16 @@ class _Entrant:
 
 
 @dataclass
-class _Contest:
-    entrants: dict[str, _Entrant]
+class _Comparison:
+    models: dict[str, _Model]
     statuses: dict[str, dict[str, str]] = field(default_factory=dict)  # by case, then provider
 
 
-class Contests:
+class ModelComparisons:
     """One for each layer and list of providers, so that like is compared with like."""
 
     def __init__(self) -> None:
-        self._all: dict[tuple[str, ...], _Contest] = {}
+        self._all: dict[tuple[str, ...], _Comparison] = {}
 
     def add(self, result: Record) -> None:
         variant = result.get("case", {}).get("variant")
@@ -47,58 +47,60 @@ class Contests:
             return
         key = (layer_of(result)["name"], *variant["among"])
         if key not in self._all:
-            self._all[key] = _Contest({name: _Entrant() for name in variant["among"]})
-        contest = self._all[key]
-        entrant = contest.entrants.setdefault(variant["provider"], _Entrant())
-        entrant.figures.add(result)
+            self._all[key] = _Comparison({name: _Model() for name in variant["among"]})
+        comparison = self._all[key]
+        model = comparison.models.setdefault(variant["provider"], _Model())
+        model.figures.add(result)
         timings = (attempt.get("latencyMs") for attempt in result.get("attempts", ()))
-        entrant.latencies += filter(is_number, timings)
-        entrant.usage += Usage.from_record(result.get("subjectUsage") or result.get("usage", {}))
-        seen = contest.statuses.setdefault(variant["of"], {})
+        model.latencies += filter(is_number, timings)
+        model.usage += Usage.from_record(result.get("subjectUsage") or result.get("usage", {}))
+        seen = comparison.statuses.setdefault(variant["of"], {})
         seen[variant["provider"]] = result["status"]
-        if len(seen) == len(contest.entrants) and len(set(seen.values())) == 1:
-            del contest.statuses[variant["of"]]
+        if len(seen) == len(comparison.models) and len(set(seen.values())) == 1:
+            del comparison.statuses[variant["of"]]
 
     def records(self) -> list[Record]:
-        return [_record(key[0], contest) for key, contest in self._all.items()]
+        return [_record(key[0], comparison) for key, comparison in self._all.items()]
 
 
-def _record(layer: str, contest: _Contest) -> Record:
-    differ = {c: seen for c, seen in sorted(contest.statuses.items()) if len({*seen.values()}) > 1}
+def _record(layer: str, comparison: _Comparison) -> Record:
+    differ = {
+        c: seen for c, seen in sorted(comparison.statuses.items()) if len({*seen.values()}) > 1
+    }
     found = {
         "layer": layer,
-        "providers": [entrant.record(name) for name, entrant in contest.entrants.items()],
+        "providers": [model.record(name) for name, model in comparison.models.items()],
         "differences": [{"id": case, "statuses": seen} for case, seen in differ.items()],
     }
-    if len(contest.entrants) != 2:
+    if len(comparison.models) != 2:
         return found
     decided = [s for s in differ.values() if Status.UNVERIFIED not in s.values()]
-    wins = [sum(seen[name] == Status.PASS for seen in decided) for name in contest.entrants]
+    wins = [sum(seen[name] == Status.PASS for seen in decided) for name in comparison.models]
     return found | ({"p": statistics.sign_test(*wins)} if any(wins) else {})
 
 
-def table(contest: Record) -> Iterator[list[str]]:
+def table(comparison: Record) -> Iterator[list[str]]:
     """Rows of cells: the heading, each figure, and then each case that differs."""
-    entrants = contest["providers"]
-    yield ["", *(entrant["provider"] for entrant in entrants)]
-    for name in dict.fromkeys(name for entrant in entrants for name in entrant["metrics"]):
-        cells = (_figure(entrant["metrics"].get(name)) for entrant in entrants)
+    models = comparison["providers"]
+    yield ["", *(model["provider"] for model in models)]
+    for name in dict.fromkeys(name for model in models for name in model["metrics"]):
+        cells = (_figure(model["metrics"].get(name)) for model in models)
         yield ["pass rate" if name == PASS_RATE else name, *cells]
-    timings = (entrant["latencyMs"] for entrant in entrants)
+    timings = (model["latencyMs"] for model in models)
     yield ["median latency", *("-" if ms is None else f"{ms:,} ms" for ms in timings)]
-    yield ["tokens", *(_tokens(Usage.from_record(entrant["usage"])) for entrant in entrants)]
-    for case in contest["differences"]:
-        statuses = (case["statuses"].get(entrant["provider"], "-") for entrant in entrants)
-        yield [case["id"].removeprefix(f"{contest['layer']}/"), *statuses]
+    yield ["tokens", *(_tokens(Usage.from_record(model["usage"])) for model in models)]
+    for case in comparison["differences"]:
+        statuses = (case["statuses"].get(model["provider"], "-") for model in models)
+        yield [case["id"].removeprefix(f"{comparison['layer']}/"), *statuses]
 
 
-def headline(contest: Record) -> str:
-    number = len(contest["differences"])
+def headline(comparison: Record) -> str:
+    number = len(comparison["differences"])
     differ = f"they differ on {number:,} case{'s' * (number > 1)}" if number else "no case differs"
-    if "p" in contest:
-        noise = "could be" if contest["p"] >= statistics.SIGNIFICANT else "is unlikely to be"
-        differ += f"; the gap {noise} noise (p = {contest['p']:.2g})"
-    return f"Models in {contest['layer']}: {differ}"
+    if "p" in comparison:
+        noise = "could be" if comparison["p"] >= statistics.SIGNIFICANT else "is unlikely to be"
+        differ += f"; the gap {noise} noise (p = {comparison['p']:.2g})"
+    return f"Models in {comparison['layer']}: {differ}"
 
 
 def _figure(figure: Record | None) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class Workplace(NamedTuple):
+class ChildSettings(NamedTuple):
     root: Path
     env: Mapping[str, str]
     python: str | None = None  # settings.python
