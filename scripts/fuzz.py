@@ -15,10 +15,11 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["heyllm_core", "heyllm_judge", "heyllm_report"]):
+    from heyllm_core.suite.grading import Scale
+
     from heyllm_core.stream import reader
     from heyllm_core.stream.audit import Audit
     from heyllm_core.suite import yaml12
-    from heyllm_core.suite.grading import Scale
     from heyllm_core.tables import formats
     from heyllm_core.tables.rows import TableError
     from heyllm_core.text import jsontext

@@ -11,8 +11,8 @@ import click
 
 from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
+from heyllm_core.model.records import Record
 from heyllm_core.stream import reader
-from heyllm_core.stream.records import Record
 
 _PROJECT = Path(__file__).with_name("demo_project")
 _RULE = "Refunds are possible within 30 days of delivery."
@@ -53,11 +53,11 @@ class _Stage:
         )
         lifecycle.at_exit(child.terminate)
         code = child.wait()
-        records = [line.record or {} for line in reader.read_lines([str(saved)])]
+        records = [line.record for line in reader.read_lines([str(saved)]) if line.record]
         seen = {
-            record["name"]: record.get("triage", {}).get("verdict", record["status"])
+            record["name"]: record["triage"]["verdict"] if "triage" in record else record["status"]
             for record in records
-            if record.get("type") == "result" and record["status"] != "pass"
+            if record["type"] == "result" and record["status"] != "pass"
         }
         if (code, seen) != (exit_code, expected):
             raise Refusal(
@@ -93,7 +93,8 @@ def run(keep: str | None) -> int:
     story = "The model is itself again. We make four edits to the prompt, and one of them is bad."
     red = {"never-promises-late-refunds": "your-change", **halted}
     records = stage.scene(story, "triage --bisect", 1, red)
-    guilty = [edit for r in records if "triage" in r for edit in r["triage"]["culprit"]["edits"]]
+    causes = [r["triage"] for r in records if r["type"] == "result" and "triage" in r]
+    guilty = [edit for cause in causes for edit in cause["culprit"]["edits"]]
     for old, new in _EDITS.items():
         stage.edit("prompts/support.md", new, old)
 

@@ -1,9 +1,10 @@
 """What `heyllm.run` returns."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
-from heyllm_core.stream.records import telling_attempt
+from heyllm_core.model import records
+from heyllm_core.model.results import telling_attempt
 
 Status = Literal["pass", "fail", "unverified", "inconclusive", "skipped", "halted", "pending"]
 
@@ -62,7 +63,7 @@ class Result:
             status=record["status"],
             tags=tuple(record["tags"]),
             failures=tuple(Failure(f["path"], f["message"]) for f in record["failures"]),
-            text=telling_attempt(record).get("text"),
+            text=telling_attempt(cast(records.Result, record)).get("text"),
             score=record.get("score"),
             metrics=record.get("metrics", {}),
             cached=record["cached"],

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from heyllm_core import kinds
 from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal, suggest
+from heyllm_core.kinds.kind import Kind
 from heyllm_core.matchers.match import as_list
 from heyllm_core.suite import globs
 from heyllm_core.suite.config_file import DEFAULT_CAPTURE_FILE, find_config
 from heyllm_corpus import case_file
 
 SCHEMA_COPY = ".heyllm/schema.json"
-_KINDS = ("llm", "judge", "scenario", "conversation")
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Destination:
     defaults: dict[str, Any]
 
     @property
-    def kind(self) -> str:
-        return str(self.layer["kind"])
+    def kind(self) -> Kind:
+        return kinds.named(self.layer["kind"])
 
     @property
     def shown(self) -> str:
@@ -42,15 +43,15 @@ class Destination:
             yield from (c for c in cases if isinstance(c, dict)) if isinstance(cases, list) else ()
 
     def append(self, cases: list[dict[str, Any]]) -> None:
-        case_file.append(self.file, self.kind, cases, self.config.parent / SCHEMA_COPY)
+        case_file.append(self.file, self.kind.name, cases, self.config.parent / SCHEMA_COPY)
 
     def review(self) -> None:
         """After writing: says why the new cases would not run."""
         if not _includes(self.layer, self.config, self.file):
             path = os.path.relpath(self.file, self.config.parent)
             lifecycle.say(
-                f"warning: no layer includes {self.shown} as {self.kind} cases, so they never run; "
-                f"add {path} to the `include` of layer '{self.layer['name']}'"
+                f"warning: no layer includes {self.shown} as {self.kind.name} cases, so they "
+                f"never run; add {path} to the `include` of layer '{self.layer['name']}'"
             )
         elif programs.lint({"config": self.config}, "--json") is None:
             lifecycle.say(f"warning: {self.shown} was written, but the suite needs the fixes above")
@@ -84,11 +85,12 @@ def find(options: dict[str, Any]) -> Destination:
 def _choose(name: str | None, layers: dict[str, Any], including: list[Any]) -> dict[str, Any]:
     if name is not None and name not in layers:
         raise Refusal(f"no layer is named '{name}'; {suggest(name, layers)}")
-    fitting = [layer for layer in layers.values() if layer["kind"] in _KINDS]
+    able = [kind.name for kind in kinds.cheapest_first() if kind.message_at]
+    fitting = [layer for layer in layers.values() if layer["kind"] in able]
     layer: dict[str, Any] | None = layers[name] if name else next(iter(including or fitting), None)
-    if layer is None or layer["kind"] not in _KINDS:
+    if layer is None or layer["kind"] not in able:
         which = f"layer '{layer['name']}' is {layer['kind']}" if layer else "there is none"
-        raise Refusal(f"a user's message needs a layer of kind {', '.join(_KINDS)}, but {which}")
+        raise Refusal(f"a user's message needs a layer of kind {', '.join(able)}, but {which}")
     return layer
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal
 from heyllm_core.matchers.paths import lookup
+from heyllm_core.model.values import Spec
 from heyllm_core.text.display import count, show
 from heyllm_corpus import case_file, complaints, destination, stubs
 from heyllm_corpus.complaints import Complaint, digest
@@ -63,7 +64,7 @@ def _judge_problems(problems: list[str], *, skip: bool) -> None:
         raise Refusal(f"{bad}, so nothing was written; mend that, or pass --skip-invalid")
 
 
-def _sort(rows: list[Complaint], cases: list[stubs.Case], index: NearIndex | None) -> _Sorted:
+def _sort(rows: list[Complaint], cases: list[Spec], index: NearIndex | None) -> _Sorted:
     found = _Sorted()
     # The digest that a case was imported under outlives edits to its prompt.
     leaders = {str(lookup(case, "source.digest")): "" for case in cases}
@@ -87,7 +88,7 @@ def _sort(rows: list[Complaint], cases: list[stubs.Case], index: NearIndex | Non
     return found
 
 
-def _merged_texts(case: stubs.Case) -> Iterator[str]:
+def _merged_texts(case: Spec) -> Iterator[str]:
     merged = lookup(case, "source.merged")
     texts = (lookup(entry, "input") for entry in (merged if isinstance(merged, list) else ()))
     return (text for text in texts if isinstance(text, str))
@@ -95,7 +96,7 @@ def _merged_texts(case: stubs.Case) -> Iterator[str]:
 
 def _stub(
     where: destination.Destination, source: str, group: list[Complaint], taken: set[str]
-) -> stubs.Case:
+) -> Spec:
     first, *others = group
     provenance: dict[str, Any] = {"system": source, **first.facts, "digest": digest(first.text)}
     if others:

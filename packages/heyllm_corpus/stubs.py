@@ -1,52 +1,40 @@
 """Builds a case around what a user said, in the shape that its layer needs."""
 
+import functools
 import itertools
 import re
 import time
-from typing import Any
+from typing import Any, cast
 
-from heyllm_core.errors import Refusal
+from heyllm_core import kinds
+from heyllm_core.kinds.kind import Kind
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.paths import lookup
-from heyllm_core.suite.expectations import blocks
-from heyllm_core.suite.grading import JUDGED_KINDS
-from heyllm_core.suite.overlay import merged
-from heyllm_core.suite.templates import as_written, is_literal, without_literals
+from heyllm_core.model.values import Spec
+from heyllm_core.suite.templates import as_written, dotted, is_literal, replaced, without_literals
 from heyllm_corpus.destination import Destination
 
-Case = dict[str, Any]
 _SKIP = "not reviewed; replace each TODO with a check, then remove this line"
-_INPUT_KEYS = ("system", "tools", "toolResponses", "maxRounds", "params")
 
 
-def build(where: Destination, name: str, text: str, tags: list[str], more: Case) -> Case:
+def build(where: Destination, name: str, text: str, tags: list[str], more: Spec) -> Spec:
     """`more` holds metadata, such as a note."""
     defaults = {k: v for k, v in where.defaults.items() if k not in ("name", "tags")}
     tags = list(dict.fromkeys(["captured", *as_list(where.defaults.get("tags", [])), *tags]))
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    said = as_written(text)
-    if where.kind == "llm":
-        own: Case = {"prompt": said}
-    elif where.kind == "judge":
-        moved = {key: defaults.pop(key) for key in _INPUT_KEYS if key in defaults}
-        own = {"input": moved | {"prompt": said}}
-    elif "request" in defaults:
-        own = {"turns": [{"user": said}]}
-        own["turns"][0] |= {"expect": defaults.pop("expect")} if "expect" in defaults else {}
-    else:
-        raise Refusal(f"a {where.kind} case needs a `request`; put it in settings.capture.defaults")
-    return {"name": name, "tags": tags, "capturedAt": now, **more, **merged(defaults, own)}
+    own = where.kind.case_around(as_written(text), defaults)
+    return {"name": name, "tags": tags, "capturedAt": now, **more, **own}
 
 
-def has_check(case: Case, kind: str) -> bool:
-    if kind in JUDGED_KINDS:
+def has_check(case: Spec, kind: Kind) -> bool:
+    if kind.is_graded:
         return bool(case.get("rubric") or case.get("metrics"))
-    return any(expect for _, expect in blocks(case))
+    return any(block.expect for block in kind.blocks(case))
 
 
-def park(case: Case, kind: str, expected: str | None = None) -> Case:
+def park(case: Spec, kind: Kind, expected: str | None = None) -> Spec:
     """Skipped, with a check that a person must finish."""
-    if kind in JUDGED_KINDS:
+    if kind.is_graded:
         question = (
             f"Does the reply do this? {expected}" if expected else "TODO: ask what it must do"
         )
@@ -59,18 +47,20 @@ def park(case: Case, kind: str, expected: str | None = None) -> Case:
         others = [each for each in case.get("rubric", ()) if each.get("id") != item["id"]]
         case = case | {"rubric": [*others, item]}
     else:
-        holder = dict(case if kind == "llm" else case["turns"][0])
+        assert kind.message_at
+        beside_message = kind.message_at[:-1]
+        holder = functools.reduce(lambda value, step: value[step], beside_message, cast(Any, case))
         expect = holder.get("expect", {})
         mark = "TODO: text that a good reply holds"
         text = {"$all": [expect["text"], mark]} if "text" in expect else mark
-        holder["expect"] = expect | {"text": text}
-        case = holder if kind == "llm" else case | {"turns": [holder]}
+        case = replaced(case, beside_message, holder | {"expect": expect | {"text": text}})
     return {"name": case["name"], "skip": _SKIP} | {k: v for k, v in case.items() if k != "skip"}
 
 
-def input_of(case: Case) -> str | None:
+def input_of(case: Spec) -> str | None:
     """What the user says in an existing case, if that is one message."""
-    for path in ("source.raw", "prompt", "input.prompt", "turns.0.user"):
+    places = (dotted(kind.message_at) for kind in kinds.cheapest_first() if kind.message_at)
+    for path in ("source.raw", *places):
         text = lookup(case, path)
         if isinstance(text, str) or is_literal(text):
             return str(without_literals(text))

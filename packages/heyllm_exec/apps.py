@@ -3,8 +3,8 @@
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.hosts.host import HostError, TimedOut
 from heyllm_core.hosts.services import service
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.http import AppResponse
-from heyllm_core.stream.records import Record
 from heyllm_exec.context import Context
 
 
@@ -16,7 +16,7 @@ class App:
         self.show_output = self._service.show_output
         self.raised = ""  # the exception behind the last 5xx
 
-    def __call__(self, request: Record, timeout: float) -> AppResponse:
+    def __call__(self, request: JsonObject, timeout: float) -> AppResponse:
         try:
             response, seconds = self._service.call(
                 {**request, "alone": self._alone, "timeout": timeout}, timeout

@@ -3,18 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from heyllm_core import kinds
+from heyllm_core.identity.runs import commands_key
+from heyllm_core.kinds.kind import Kind
+from heyllm_core.model.cases import Case, Given
+from heyllm_core.model.records import Start
+from heyllm_core.model.values import Spec
 from heyllm_core.providers.budget import Budget, Meter
 from heyllm_core.runtime import processes
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store.cache import Policy
 from heyllm_core.store.journal import Journal
-from heyllm_core.store.local import store_at
+from heyllm_core.store.local import LocalStore, null_store_at, store_at
 from heyllm_core.store.runs import RunLog
-from heyllm_core.stream.records import Record
-from heyllm_core.suite.templates import saved_names
-from heyllm_core.text.jsontext import as_text, digest
+from heyllm_core.text.jsontext import as_text
 from heyllm_exec.options import Options
 from heyllm_exec.refs import Refs
 from heyllm_exec.saved import Saved
@@ -24,11 +28,10 @@ from heyllm_exec.templating import Scope
 class Session:
     """What the cases of one run share."""
 
-    def __init__(self, start: Record, environments: Environments, options: Options) -> None:
+    def __init__(self, start: Start, environments: Environments, options: Options) -> None:
+        self.stores = null_store_at if options.keeps_no_state else store_at
         self._run_log = RunLog(
-            {} if options.keeps_no_state else start,
-            resume=options.resume,
-            changed_only=options.changed_only,
+            start, self.stores, resume=options.resume, changed_only=options.changed_only
         )
         self.options = options
         self.budget = Budget(options.max_spend, start)
@@ -37,14 +40,20 @@ class Session:
         self.saved = Saved()
         self._environments = environments
 
-    def context_of(self, case: Record) -> "Context":
+    def context_of(self, case: Case) -> "Context":
         environment = self._environments.of(case)
         policy = self._run_log.policy(case, environment.root, self.options.always)
         if case["layer"]["name"] != self._layer:
             self._layer, self._earlier_commands = case["layer"]["name"], self._commands
-        if case["kind"] == "exec":
-            self._commands = digest([self._commands, case["spec"]])
-        return Context(case, environment, self, Meter(self.budget), policy, self._earlier_commands)
+        kind = kinds.of(case)
+        if kind.runs_commands:
+            self._commands = commands_key(self._commands, case["spec"])
+        # Only a probe may bring its own inputs or replies, or a saved case could skip its checks.
+        given = cast(Given, case) if self.options.probe else Given()
+        if self.options.dry_run:
+            given = {**given, "dryRun": True}
+        meter = Meter(self.budget)
+        return Context(case, kind, given, environment, self, meter, policy, self._earlier_commands)
 
     def admit(self, context: "Context") -> None:
         """Call in stream order, before the case starts."""
@@ -53,13 +62,15 @@ class Session:
             self.budget.attach(context.root)
         if case.get("needs"):
             self.saved.admit(case["id"], case["needs"])
-        if saved_names(case["spec"]):
+        if context.kind.saved_names(case["spec"]):
             self.saved.expect_from(case["id"])
 
 
 @dataclass
 class Context:
-    case: Record
+    case: Case
+    kind: Kind
+    given: Given
     environment: CaseEnvironment
     session: Session
     meter: Meter
@@ -67,7 +78,7 @@ class Context:
     earlier_commands: str  # a hash of those in earlier layers, which may build what this one tests
     left_running: bool = False
     scope: Scope = field(default_factory=Scope)
-    resolved: dict[str, Any] = field(default_factory=dict)
+    resolved: Spec = field(default_factory=dict)
     reason: str = ""  # why it was not replayed
     saves: dict[str, Any] = field(default_factory=dict)
     notices: dict[tuple[str, str], None] = field(default_factory=dict)
@@ -77,8 +88,12 @@ class Context:
         return self.environment.root
 
     @property
+    def store(self) -> LocalStore:
+        return self.session.stores(self.root)
+
+    @property
     def journal(self) -> Journal:
-        return Journal(store_at(self.root), self.case["id"], self.policy)
+        return Journal(self.store, self.case["id"], self.policy)
 
     @property
     def folder(self) -> Path:

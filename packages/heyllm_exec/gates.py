@@ -5,7 +5,9 @@ fail, inconclusive or unverified    are halted: nobody knows that it is safe to 
 pending                             wait for the next heyllm-exec, after the judge
 """
 
-from heyllm_core.stream.records import RED, Record, Status, layer_of
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import layer_of
+from heyllm_core.model.status import RED, Status
 
 
 class Gates:
@@ -13,7 +15,7 @@ class Gates:
         self._closed: dict[int, str] = {}
         self._undecided: set[int] = set()
 
-    def observe(self, result: Record) -> None:
+    def observe(self, result: Result) -> None:
         layer = layer_of(result)
         if not layer["gate"]:
             return

@@ -5,8 +5,8 @@ from typing import Any
 
 from heyllm_core.errors import CaseError, Unverified
 from heyllm_core.matchers.cells import Cell
-from heyllm_core.stream.records import Record
-from heyllm_core.suite.expectations import check_problems
+from heyllm_core.model.cases import Case
+from heyllm_core.model.values import Spec
 from heyllm_core.suite.templates import (
     PLACEHOLDER,
     KeyPath,
@@ -14,13 +14,8 @@ from heyllm_core.suite.templates import (
     Role,
     Yields,
     dotted,
-    is_in_check,
     is_literal,
     mentions,
-    ref_at,
-    role_at,
-    saved_names,
-    yields_at,
 )
 from heyllm_exec import refs
 from heyllm_exec.context import Context
@@ -33,15 +28,17 @@ def _scope_of(context: Context) -> Scope:
     case, trusted = context.case, context.environment.variables
     saved = context.session.saved.collect(case["id"], case.get("needs", {}))
     # What a scenario saves for its own later turns stays as written until then.
-    later = {name: f"{{{{{name}}}}}" for name in saved_names(case["spec"])}
+    later = {name: f"{{{{{name}}}}}" for name in context.kind.saved_names(case["spec"])}
     return Scope(
         later | trusted, saved | context.environment.restore(case.get("row", {}).get("vars", {}))
     )
 
 
-def with_cells(case: Record, resolved: dict[str, Any]) -> dict[str, Any]:
+def with_cells(case: Case, resolved: Spec) -> Spec:
     """Marks the checks that are a CSV cell. JSON cannot, so a probe's are marked afresh too."""
-    row = case.get("row", {})
+    if "row" not in case or case["row"].get("typed", True):
+        return resolved
+    row = case["row"]
 
     def marked(written: Any, value: Any, is_check: bool) -> Any:
         if isinstance(written, dict) and isinstance(value, dict):
@@ -56,17 +53,17 @@ def with_cells(case: Record, resolved: dict[str, Any]) -> dict[str, Any]:
         is_cell = whole and whole[1] in row["vars"] and isinstance(value, str)
         return Cell(value) if is_cell else value
 
-    return resolved if row.get("typed", True) else dict(marked(case["spec"], resolved, False))
+    return dict(marked(case["spec"], resolved, False))
 
 
-def resolve(context: Context) -> dict[str, Any]:
+def resolve(context: Context) -> Spec:
     """The case's spec with secrets, placeholders and refs filled in."""
     context.scope = _scope_of(context)
     spec = context.case["spec"]
     return _resolve(spec, context, context.scope) if mentions(spec, *_MARKS) else dict(spec)
 
 
-def resolve_again(context: Context, turn: int) -> dict[str, Any]:
+def resolve_again(context: Context, turn: int) -> Spec:
     """A scenario's request, body and one turn, with what its earlier turns have saved."""
     spec = context.case["spec"]
     part = {key: spec[key] for key in ("request", "body") if key in spec}
@@ -75,21 +72,21 @@ def resolve_again(context: Context, turn: int) -> dict[str, Any]:
     return with_cells(context.case, _resolve(part | {"turns": turns}, context, scope))
 
 
-def _resolve(spec: dict[str, Any], context: Context, scope: Scope) -> dict[str, Any]:
-    resolver = _Resolver(context, scope, context.case["kind"])
-    resolved: dict[str, Any] = resolver.value(context.environment.restore(spec), ())
+def _resolve(spec: Spec, context: Context, scope: Scope) -> Spec:
+    resolver = _Resolver(context, scope)
+    resolved: Spec = resolver.value(context.environment.restore(spec), ())
     if resolver.filled:
         # `text: "{{ANSWER}}"` checks nothing if ANSWER turns out to be empty.
-        for path, message in check_problems(resolved):
+        for path, message in context.kind.check_problems(resolved):
             raise Unverified(f"once filled in, {message}", dotted(path))
     return resolved
 
 
 class _Resolver:
-    def __init__(self, context: Context, scope: Scope, kind: str) -> None:
+    def __init__(self, context: Context, scope: Scope) -> None:
         self._context = context
         self._scope = scope
-        self._kind = kind
+        self._kind = context.kind
         self._captured = "capturedAt" in context.case
         self.filled = False  # whether a check differs from what lint saw
 
@@ -108,19 +105,19 @@ class _Resolver:
         }
 
     def _string(self, text: str, path: KeyPath) -> Any:
-        ref = ref_at(path, text, self._kind, captured=self._captured)
+        ref = self._kind.ref_at(path, text, captured=self._captured)
         if ref is None and "{{" not in text:
             return text
-        is_check = is_in_check(path)
+        is_check = self._kind.is_in_check(path)
         self.filled |= is_check
         try:
             if ref is None:
-                role = role_at(path, self._kind)
+                role = self._kind.role_at(path)
                 filled = self._scope.fill(text, role)
                 has_row = "row" in self._context.case
                 return self._from_row(text, filled, path, role, is_check) if has_row else filled
-            ref = Ref(ref.scheme, self._scope.fill(ref.target, role_at(path, self._kind, ref)))
-            wanted = yields_at(path, self._kind)
+            ref = Ref(ref.scheme, self._scope.fill(ref.target, self._kind.role_at(path, ref)))
+            wanted = self._kind.yields_at(path)
             if wanted is None or wanted is Yields.BYTES:
                 return f"{ref.scheme}:{ref.target}"  # the kind fetches it
             return refs.interpret(ref, fetch(ref, self._context), wanted)
@@ -132,7 +129,7 @@ class _Resolver:
         """A cell that was left blank, or has a stray space, must not make a check easy."""
         row, whole = self._context.case["row"], PLACEHOLDER.fullmatch(text)
         means_blank = whole and role is Role.DATA and not str(path[-1]).startswith("$")
-        is_message = whole and yields_at(path, self._kind) is Yields.MESSAGE and not row["typed"]
+        is_message = whole and self._kind.yields_at(path) is Yields.MESSAGE and not row["typed"]
         if (is_check and not means_blank and path[-1] != "$eq") or (
             is_message and "context" not in path
         ):

@@ -7,25 +7,27 @@ saved values an unfinished case needs, since a token may have expired.
 import contextlib
 from collections.abc import Sequence
 
+from heyllm_core import kinds
 from heyllm_core.errors import CaseError
-from heyllm_core.providers.types import Usage
+from heyllm_core.identity.runs import result_key
+from heyllm_core.model.cases import Case
+from heyllm_core.model.records import Result
+from heyllm_core.model.status import Status
+from heyllm_core.model.usage import Usage
 from heyllm_core.stream import writer
-from heyllm_core.stream.records import Record, Status
-from heyllm_core.suite import anatomy
-from heyllm_core.suite.templates import ref_at, saved_names, strings
-from heyllm_core.text import jsontext, secrets
+from heyllm_core.suite.templates import strings
+from heyllm_core.text import secrets
 from heyllm_exec.context import Context
 from heyllm_exec.refs import read_file
 
-_KINDS = ("exec", "http", "scenario", "conversation", "chain")
 _SLOT = "result"
 
 
-def applies_to(case: Record) -> bool:
-    return case["kind"] in _KINDS and "fingerprint" not in case["spec"]  # which the cache serves
+def applies_to(case: Case) -> bool:
+    return kinds.of(case).keeps_whole_result(case["spec"])
 
 
-def keep(context: Context, result: Record) -> None:
+def keep(context: Context, result: Result) -> None:
     """A command that left a server running must run again, for the layers that use it."""
     if writer.stdout.is_sealed:  # we are stopping, and may have killed its command ourselves
         return
@@ -38,19 +40,20 @@ def keep(context: Context, result: Record) -> None:
             return
         result = result | {"attempts": []}
     if fingerprint := _fingerprint(context):
-        kept = {key: value for key, value in result.items() if key != "case"}
+        kept = result.copy()
+        del kept["case"]
         context.journal.put(_SLOT, fingerprint, writer.encode(kept))
 
 
-def _met_an_outage(result: Record) -> bool:
+def _met_an_outage(result: Result) -> bool:
     last = (attempt.get("turns") or [attempt] for attempt in result["attempts"])
     is_out = any(turns[-1].get("httpStatus") in (429, 502, 503, 504) for turns in last)
     return is_out and result["status"] == Status.FAIL
 
 
-def finished(contexts: Sequence[Context]) -> dict[str, Record]:
+def finished(contexts: Sequence[Context]) -> dict[str, Result]:
     """The results that stand, by id, of these cases of one layer."""
-    results: dict[str, Record] = {}
+    results: dict[str, Result] = {}
     changed: set[str] = set()
     for context in contexts:
         case, fingerprint = context.case, _fingerprint(context)
@@ -63,7 +66,7 @@ def finished(contexts: Sequence[Context]) -> dict[str, Record]:
     any_runs = False
     for case in (context.case for context in reversed(contexts)):
         # Only a secret that was saved in this process is masked when a later answer echoes it.
-        if any_runs and any(map(secrets.looks_secret, saved_names(case["spec"]))):
+        if any_runs and any(map(secrets.looks_secret, kinds.of(case).saved_names(case["spec"]))):
             results.pop(case["id"], None)
         if case["id"] not in results:
             any_runs = True
@@ -74,15 +77,11 @@ def finished(contexts: Sequence[Context]) -> dict[str, Record]:
 
 def _fingerprint(context: Context) -> str | None:
     """None if only running a command could tell whether the case has changed."""
-    case, app = context.case, context.case["layer"].get("app")
-    refs = [
-        ref for path, text in strings(case["spec"]) if (ref := ref_at(path, text, case["kind"]))
-    ]
+    found = (context.kind.ref_at(path, text) for path, text in strings(context.case["spec"]))
+    refs = [ref for ref in found if ref]
     if any(ref.scheme == "exec" for ref in refs):
         return None
     with contextlib.suppress(CaseError):
-        files = [read_file(context.folder / ref.target).decode("latin-1") for ref in refs]
-        code = app and anatomy.code_hash({"kind": "python"}, context.root)
-        given = case.get("row", {}).get("vars"), context.environment.variables
-        return jsontext.digest([case["spec"], files, given, app, code, context.earlier_commands])
+        files = [read_file(context.folder / ref.target) for ref in refs]
+        return result_key(context.environment, files, context.earlier_commands)
     return None

@@ -2,24 +2,29 @@
 
 import time
 
+from heyllm_core.checks.table import require_known
 from heyllm_core.cli.lifecycle import describe_bug
 from heyllm_core.errors import CaseError, Refusal, Unverified
-from heyllm_core.providers.types import Usage
-from heyllm_core.stream.records import DRY_RUN, Record, Status
-from heyllm_exec import kinds
+from heyllm_core.model.cases import Case
+from heyllm_core.model.records import DRY_RUN, Result
+from heyllm_core.model.status import Status
+from heyllm_core.model.usage import Usage
+from heyllm_core.model.values import Spec
 from heyllm_exec.context import Context
-from heyllm_exec.outcome import Outcome
+from heyllm_exec.kinds import runner
+from heyllm_exec.outcome import Outcome, Skipped
 from heyllm_exec.resolve import resolve, with_cells
 
 
-def run_case(context: Context) -> Record:
+def run_case(context: Context) -> Result:
     started = time.monotonic()
     case, resolved = context.case, None
     try:
-        probing = context.session.options.probe
-        given = context.environment.restore(case.get("resolved")) if probing else None
+        given = context.environment.restore(context.given.get("resolved"))
         resolved = context.resolved = with_cells(case, resolve(context) if given is None else given)
-        outcome = _stand_in(context) or kinds.runner(case["kind"])(resolved, context)
+        outcome = _run(resolved, context)
+    except Skipped as skipped:
+        outcome = Outcome(Status.SKIPPED, reason=str(skipped))
     except CaseError as error:
         outcome = Outcome.of_error(error)
     except Refusal:
@@ -35,28 +40,39 @@ def run_case(context: Context) -> Record:
     return result
 
 
-def _stand_in(context: Context) -> Outcome | None:
-    """A probe may ask only for its resolved inputs, or bring what is to be judged."""
-    case, options = context.case, context.session.options
-    if options.dry_run or (options.probe and case.get("dryRun")):
-        return Outcome(Status.SKIPPED, reason=DRY_RUN)
-    if options.probe and "briefs" in case:
-        return Outcome.of([], context.environment.restore(case["briefs"]))
-    return None
+def _run(spec: Spec, context: Context) -> Outcome:
+    kind, given = context.kind, context.given
+    if given.get("dryRun"):
+        raise Skipped(DRY_RUN)
+    if "briefs" in given:
+        briefs = context.environment.restore(given["briefs"])
+        status = Status.PENDING if briefs else Status.PASS
+        return Outcome(status, attempts=[{"status": status, "briefs": briefs}])
+    # Lint has seen to both, but a stream may have been edited, or come from a later release.
+    for block in kind.blocks(spec):
+        require_known(block.expect, block.aspects, block.path)
+    if fix := kind.missing_check(spec):
+        raise Unverified(f"the case checks nothing; {fix}")
+    return runner(kind.name)(spec, context)
 
 
-def result_of(case: Record, outcome: Outcome, usage: Usage | None = None) -> Record:
-    return {
+def result_of(case: Case, outcome: Outcome, usage: Usage | None = None) -> Result:
+    result: Result = {
         "type": "result",
         "id": case["id"],
         "name": case["name"],
         "tags": case.get("tags", []),
         "status": outcome.status,
         "cached": outcome.cached,
-        **({"reason": outcome.reason} if outcome.reason else {}),
-        "failures": [failure.record() for failure in outcome.failures],
-        "attempts": outcome.attempts,
-        "usage": (usage or Usage()).record(),
-        **outcome.fields,
-        "case": case,
     }
+    if outcome.reason:
+        result["reason"] = outcome.reason
+    result["failures"] = [failure.record() for failure in outcome.failures]
+    result["attempts"] = outcome.attempts
+    result["usage"] = (usage or Usage()).record()
+    if outcome.scores:
+        result = {**result, **outcome.scores}
+    if outcome.cache_key is not None:
+        result["cacheKey"] = outcome.cache_key
+    result["case"] = case
+    return result

@@ -11,20 +11,29 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from heyllm_core import kinds
 from heyllm_core.cli.flags import EXEC
 from heyllm_core.errors import Refusal
+from heyllm_core.model.cases import Case, SuiteRecord
+from heyllm_core.model.records import (
+    End,
+    Record,
+    Start,
+    is_error,
+    new_run_id,
+    new_start,
+    notice,
+)
+from heyllm_core.model.status import Status
 from heyllm_core.providers.budget import UNCOUNTED
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.records import PROTOCOL, Record, Status, is_error, new_run_id, notice
 from heyllm_core.stream.writer import Writer
-from heyllm_core.suite.templates import saved_names
 from heyllm_core.text import jsontext
 from heyllm_exec import resuming, runner
 from heyllm_exec.context import Context, Session
 from heyllm_exec.gates import Gates
-from heyllm_exec.kinds import KINDS
 from heyllm_exec.options import Options
 from heyllm_exec.outcome import Outcome
 
@@ -85,7 +94,7 @@ class Scheduler:
         self._upstream_failed |= is_error(record)
         self._out.forward(raw)
 
-    def _enter_run(self, start: Record, *, ours: bool) -> _OpenRun:
+    def _enter_run(self, start: Start, *, ours: bool) -> _OpenRun:
         limit = self._options.max_spend
         if limit is not None and "budget" not in start:
             # An id of its own, so that running a saved stream again starts from nothing.
@@ -107,7 +116,7 @@ class Scheduler:
             if not self._upstream_failed:
                 raise Refusal("the input stops without its `end`, so cases may have been lost")
 
-    def _end(self, run: _OpenRun, record: Record) -> None:
+    def _end(self, run: _OpenRun, record: End) -> None:
         self._finish_layer(run)
         if services := sys.modules.get("heyllm_core.hosts.services"):  # most runs never load it
             services.close_all()
@@ -120,24 +129,25 @@ class Scheduler:
         self._out.forward(jsontext.dumps({**record, "run": run.id, "results": due}))
         self._run = None
 
-    def _frame(self, case: Record) -> _OpenRun:
-        suite = {"hash": "", **case.get("suite", {})}
+    def _frame(self, case: Case) -> _OpenRun:
+        suite: SuiteRecord = {"hash": "", **case.get("suite", {})}
         if self._run and (
             not self._run.ours or self._run.suite == (suite["hash"], suite.get("shard"))
         ):
             return self._run
         self._leave_run()
-        start = {"type": "start", "protocol": PROTOCOL, "run": new_run_id(), "suite": suite["hash"]}
-        total = {"total": suite["cases"]} if "cases" in suite else {}
-        total |= {"shard": suite["shard"]} if "shard" in suite else {}
-        return self._enter_run(
-            {**start, **total, "pairs": suite.get("pairs", 1), "layers": []}, ours=True
-        )
+        start = new_start()
+        start["suite"] = suite["hash"]
+        if "cases" in suite:
+            start["total"] = suite["cases"]
+        if "shard" in suite:
+            start["shard"] = suite["shard"]
+        return self._enter_run({**start, "pairs": suite.get("pairs", 1), "layers": []}, ours=True)
 
-    def _case(self, case: Record, raw: bytes) -> None:
+    def _case(self, case: Case, raw: bytes) -> None:
         if missing := [name for name in _CASE_FIELDS if name not in case]:
             raise Refusal(f"case {case['id']} has no '{missing[0]}'; take cases from heyllm-lint")
-        if case["kind"] not in KINDS:
+        if case["kind"] not in kinds.names():
             raise Refusal(f"case {case['id']} is of the unknown kind '{case['kind']}'")
         run, layer = self._frame(case), case["layer"]
         run.cases += 1
@@ -160,7 +170,7 @@ class Scheduler:
             return
         # Whether a case that saves must run again depends on those after it.
         run.held.append(context)
-        if len(run.held) == 1 and not saved_names(context.case["spec"]):
+        if len(run.held) == 1 and not context.kind.saved_names(context.case["spec"]):
             self._release(run)
 
     def _release(self, run: _OpenRun) -> None:
@@ -183,14 +193,14 @@ class Scheduler:
             functools.partial(self._execute, run, context), context.environment.concurrency
         )
 
-    def _settle(self, case: Record, outcome: Outcome) -> None:
+    def _settle(self, case: Case, outcome: Outcome) -> None:
         self._out.write(runner.result_of(case, outcome))
 
     def _execute(self, run: _OpenRun, context: Context) -> None:
         result = runner.run_case(context)
-        if resuming.applies_to(context.case) and not self._options.keeps_no_state:
+        if resuming.applies_to(context.case):
             resuming.keep(context, result)
         run.gates.observe(result)
         self._out.write(result)
         for level, message in context.notices:
-            self._out.write(notice(level, message, tool=EXEC, id=result["id"]))
+            self._out.write(notice(level, message, EXEC, result["id"]))

@@ -1,17 +1,18 @@
-"""Requests to the user's own app: sending them, checking answers and saving values."""
+"""Requests to the user's own app: sending them, reading answers and saving values."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from heyllm_core.errors import CaseError, Failed
-from heyllm_core.matchers.match import match
 from heyllm_core.matchers.paths import MISSING, lookup
-from heyllm_core.matchers.polarity import demands
+from heyllm_core.model.attempts import Turn
+from heyllm_core.model.failure import Failure
+from heyllm_core.model.observation import HttpAnswer, Observation
+from heyllm_core.model.steps import HttpStep
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import http
-from heyllm_core.stream.records import Failure, Record
 from heyllm_core.text import encoding, jsontext, secrets
-from heyllm_core.text.display import excerpt
-from heyllm_exec import bodies
+from heyllm_exec.checkpoint import AttemptLog
 from heyllm_exec.context import Context
 
 _TIMEOUT_MS = 15_000
@@ -20,10 +21,11 @@ _TIMEOUT_MS = 15_000
 class Browser:
     """One case's requests. They share cookies with each other, and with no other case."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, log: AttemptLog) -> None:
+        self._log = log
+        self.summary: Turn = {}  # of the last answer
         self._cookies = http.cookie_jar()
         self._app = None
-        self._status = 0
         if "app" in context.case["layer"]:
             from heyllm_exec.apps import App
 
@@ -49,21 +51,31 @@ class Browser:
         except CaseError as error:
             error.path = "request"
             raise
-        self._status = answer.status
+        kept = self._log.add(_step_of(answer))
+        self.summary = {
+            "httpStatus": answer.status,
+            "text": kept["text"],
+            "latencyMs": kept["latencyMs"],
+        }
         if redirect == "error" and 300 <= answer.status < 400 and "location" in answer.headers:
             raise Failed(f"was redirected to {answer.headers['location']}", "request.redirect")
         return answer
 
-    def explain(self, failures: list[Failure], expect: Mapping[str, Any]) -> list[Failure]:
-        """Add what an in-process app can tell. Its 5xx passes only where a case asks for it."""
+    def observed(self, answer: http.Answer, reply: str, *, is_chat: bool) -> Observation:
+        head = HttpAnswer(answer.status, answer.headers, is_chat, self._app is not None)
+        return Observation([_step_of(answer)], reply, body=answer.text, http=head)
+
+    def explain(self) -> list[Failure]:
+        """What an in-process app can tell about an answer that failed."""
         if self._app is None:
-            return failures
-        if not failures and self._status >= 500 and not demands(expect.get("status", {})):
-            failures = [Failure.between("status", "a status under 500", str(self._status))]
-        if not failures:
-            return failures
+            return []
         self._app.show_output()
-        return [*failures, Failure("app", self._app.raised)] if self._app.raised else failures
+        return [Failure("app", self._app.raised)] if self._app.raised else []
+
+
+def _step_of(answer: http.Answer) -> HttpStep:
+    latency = round(answer.seconds * 1000)
+    return {"type": "http", "status": answer.status, "text": answer.text, "latencyMs": latency}
 
 
 def _content(request: Mapping[str, Any]) -> tuple[dict[str, str], bytes | None]:
@@ -74,20 +86,7 @@ def _content(request: Mapping[str, Any]) -> tuple[dict[str, str], bytes | None]:
     return {}, None
 
 
-def check(expect: Mapping[str, Any], answer: http.Answer, *, any_status: bool) -> list[Failure]:
-    """Unless `any_status`, a 4xx or 5xx that `expect` does not name is a failure."""
-    failures = []
-    if "status" in expect:
-        failures += match(expect["status"], answer.status, "status")
-    elif answer.status >= 400 and not any_status:
-        failures.append(Failure.between("status", "a status under 400", str(answer.status)))
-    for name, spec in expect.get("headers", {}).items():
-        failures += match(spec, answer.headers.get(name.lower(), MISSING), f"headers.{name}")
-    failures += bodies.check_body(expect, answer.text)
-    return failures + bodies.check_json(expect, answer.text)
-
-
-def parts(answer: http.Answer) -> Record:
+def parts(answer: http.Answer) -> JsonObject:
     """What a `save` path starts from."""
     try:
         parsed = jsontext.loads(answer.text)
@@ -111,11 +110,3 @@ def save(wanted: Mapping[str, str], answer: http.Answer, into: dict[str, Any]) -
         if secrets.looks_secret(name):
             secrets.add(name, jsontext.as_text(value))
     return failures
-
-
-def observed(answer: http.Answer) -> Record:
-    return {
-        "httpStatus": answer.status,
-        "text": excerpt(bodies.readable(answer.text), bodies.KEPT),
-        "latencyMs": round(answer.seconds * 1000),
-    }

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from heyllm_core.checks.grading import METRICS, Scale, pass_marks
 from heyllm_core.matchers.match import as_list
-from heyllm_core.stream.records import Record
-from heyllm_core.suite.grading import METRICS, Scale, pass_marks
+from heyllm_core.model.attempts import Brief
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import as_text
 
 _MOST_CLAIMS = 40
@@ -60,7 +61,7 @@ class Ballot:
     scale: Scale
 
 
-def ballots_of(brief: Record, spec: Mapping[str, Any]) -> Iterator[Ballot]:
+def ballots_of(brief: Brief, spec: Mapping[str, Any]) -> Iterator[Ballot]:
     scale, response = Scale.of(spec), brief["response"]
     known = {
         "CONVERSATION": "\n\n".join(f"{m['role']}: {m['content']}" for m in brief["exchange"]),
@@ -92,7 +93,7 @@ def ballots_of(brief: Record, spec: Mapping[str, Any]) -> Iterator[Ballot]:
         yield ballot(Purpose.METRIC, name, items, *unseen)
 
 
-def _item(entry: Record) -> Item:
+def _item(entry: JsonObject) -> Item:
     return Item(
         entry["id"],
         entry["question"],

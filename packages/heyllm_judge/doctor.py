@@ -6,12 +6,12 @@ from typing import Any
 import click
 
 from heyllm_core.errors import Refusal, suggest
+from heyllm_core.model.values import JsonObject
+from heyllm_core.store.ledger import ItemHistory, Ledger
 from heyllm_core.store.local import store_at
-from heyllm_core.stream.records import Record
 from heyllm_core.suite.config_file import find_config
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count, printable
-from heyllm_judge.ledger import History, Ledger
 from heyllm_judge.reliability import listed
 from heyllm_judge.scoring import EPSILON
 
@@ -49,7 +49,9 @@ def _reset(ledger: Ledger, names: Sequence[str], *, quiet: bool) -> None:
         click.echo(printable(f"Forgot {case_id}#{item}"), err=quiet)
 
 
-def _diagnose(case_id: str, item: str, history: History, max_spread: float | None) -> Record:
+def _diagnose(
+    case_id: str, item: str, history: ItemHistory, max_spread: float | None
+) -> JsonObject:
     last = history.entries[-1]
     limit = last.max_spread if max_spread is None else max_spread
     repeats = [same for same in history.by_output().values() if len(same.entries) > 1]
@@ -77,7 +79,7 @@ def _diagnose(case_id: str, item: str, history: History, max_spread: float | Non
     }
 
 
-def _lines(items: list[Record], unstable: int) -> Iterator[str]:
+def _lines(items: list[JsonObject], unstable: int) -> Iterator[str]:
     for item in items:
         status = item["status"].upper() if item["status"] == "unstable" else item["status"]
         yield (

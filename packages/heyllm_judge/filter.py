@@ -8,10 +8,14 @@ from typing import TYPE_CHECKING
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import JUDGE
 from heyllm_core.errors import Interrupted, Refusal
+from heyllm_core.model.failure import Failure
+from heyllm_core.model.records import Record, Result, Start, new_start, notice
+from heyllm_core.model.results import case_of
+from heyllm_core.model.status import Status
+from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.records import Record, Status, notice
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_judge.options import Options
@@ -25,8 +29,8 @@ class Filter:
         self._options = options
         self._out = out
         self._workers = Workers(on_one_core=True)
-        self._unsettled: dict[int, Record] = {}
-        self._begin({})
+        self._unsettled: dict[int, Result] = {}
+        self._begin(new_start())
 
     def consume(self, lines: Iterable[Line]) -> bool:
         """Handle a whole stream. False if an earlier tool said in it that it had failed."""
@@ -44,7 +48,7 @@ class Filter:
             raise Interrupted("interrupted")
         return not incoming.upstream_failed
 
-    def _begin(self, start: Record) -> None:
+    def _begin(self, start: Start) -> None:
         self._start = start
         self._session: Session | None = None
         self._labels = self._options.calibrate
@@ -62,37 +66,35 @@ class Filter:
         return self._session
 
     def _handle(self, record: Record, raw: bytes) -> None:
-        kind = record["type"]
-        if kind in ("start", "case", "end"):
+        if record["type"] in ("start", "case", "end"):
             # The next heyllm-exec must know every verdict before it meets a later layer's case.
             self._workers.drain()
             self._abandon()
-        if kind in ("case", "calibration") and not self._options.calibrate:
+        if record["type"] in ("case", "calibration") and not self._options.calibrate:
             self._labels, self._is_last = None, False
-        if kind == "start":
+        if record["type"] == "start":
             self._begin(record)
-        elif kind == "end" and (self._session or self._labels):
+        elif record["type"] == "end" and (self._session or self._labels):
             for closing in self._active().closing_records(
                 None if self._workers.cancelled else self._labels
             ):
                 self._out.write(closing)
-        elif kind == "result":
-            usage = record.get("usage", {})
-            self._spent += usage.get("inputTokens", 0) + usage.get("outputTokens", 0)
-            case = record.get("case", {})
+        elif record["type"] == "result":
+            self._spent += Usage.from_record(record.get("usage")).tokens
+            case = case_of(record)
             written = case.get("settings", {}).get("gates", {}).get("calibrate")
             if written and self._is_last and not (self._labels or self._options.probe):
                 self._labels = os.path.relpath(
                     os.path.join(self._options.root or case["root"], written)
                 )
-            if self._labels and case:
+            if self._labels and "case" in record:
                 self._active().meet(record["case"])
             if record["status"] == Status.PENDING:
                 self._submit(record)
                 return
         self._out.forward(raw)
 
-    def _submit(self, result: Record) -> None:
+    def _submit(self, result: Result) -> None:
         if not all(key in result for key in ("case", "resolved", "attempts")):
             raise Refusal(f"result {result['id']} has lost fields that heyllm-exec gave it")
         session = self._active()
@@ -102,17 +104,17 @@ class Filter:
             functools.partial(self._settle, session, result), environment.concurrency
         )
 
-    def _settle(self, session: "Session", result: Record) -> None:
+    def _settle(self, session: "Session", result: Result) -> None:
         settled, notices = session.settle(result)
         if self._unsettled.pop(id(result), None):
             self._out.forward(jsontext.dumps(settled))
             for message in dict.fromkeys(notices):
-                self._out.write(notice("warning", message, tool=JUDGE, id=result["id"]))
+                self._out.write(notice("warning", message, JUDGE, result["id"]))
 
     def _abandon(self) -> None:
         for key in list(self._unsettled):
             if result := self._unsettled.pop(key, None):
-                failures = [{"path": "judge", "message": "the judge was interrupted"}]
+                failures = [Failure("judge", "the judge was interrupted").record()]
                 self._out.forward(
                     jsontext.dumps(result | {"status": Status.UNVERIFIED, "failures": failures})
                 )

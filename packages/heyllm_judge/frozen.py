@@ -1,16 +1,15 @@
 """One case's frozen verdicts, under `--judgments frozen` or `update`."""
 
 import shlex
-from collections.abc import Mapping
-from typing import Any
 
 from heyllm_core.errors import Unverified
+from heyllm_core.identity.changes import without_ignored
+from heyllm_core.identity.judging import frozen_key, frozen_model
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.cache import keeps_outputs
 from heyllm_core.store.judgments import Judgments
-from heyllm_core.stream.records import Record
-from heyllm_core.suite.fingerprints import without_ignored
-from heyllm_core.text import jsontext, secrets
+from heyllm_core.text import secrets
 from heyllm_core.text.display import excerpt
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Ballot, Item
@@ -21,22 +20,15 @@ from heyllm_judge.votes import Unreadable, read_answer
 _EXCERPT = 280
 
 
-def model_name(settings: Mapping[str, Any]) -> str:
-    """What names a judge in a frozen verdict. Its address does not: CI may have none."""
-    if settings["kind"] == "command":
-        return shlex.join(map(jsontext.as_text, [settings["command"], *settings.get("args", ())]))
-    return str(settings.get("function") if settings["kind"] == "python" else settings["model"])
-
-
 class Frozen:
     def __init__(self, environment: CaseEnvironment, judge: Judge) -> None:
         self._environment = environment
         self._spec = judge.spec
-        self._model = secrets.mask(model_name(judge.model.settings))
+        self._model = secrets.mask(frozen_model(judge.model.settings))
         self._files = Judgments(environment.root / ".heyllm")
         self._id: str = environment.case.get("probeOf") or environment.case["id"]
         self._stored = {v["fingerprint"]: v for v in self._files.get(self._id)}
-        self._current: dict[str, Record] = {}
+        self._current: dict[str, JsonObject] = {}
 
     def ruling(self, ballot: Ballot, item: Item) -> Ruling | None:
         key = self._fingerprint(ballot, item)
@@ -98,6 +90,6 @@ class Frozen:
     def _fingerprint(self, ballot: Ballot, item: Item) -> str:
         context = without_ignored(dict(ballot.background), self._spec)
         asked = [item.id, item.question, item.ask, list(item.rules), item.cite, item.claim]
-        scale = [ballot.scale.low, ballot.scale.high]
-        texts = secrets.mask([ballot.response, context, asked])
-        return jsontext.digest([prompt.VERSION, self._model, scale, texts])
+        return frozen_key(
+            prompt.VERSION, self._model, ballot.scale, [ballot.response, context, asked]
+        )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
     root: str | None = None
     concurrency: int | None = None
@@ -17,3 +17,7 @@ class Options:
     always: Sequence[str] = ()
     judgments: str | None = None  # None is "live"
     update_baseline: bool = False
+
+    def __post_init__(self) -> None:
+        if self.probe and self.judgments == "update":  # A probe keeps nothing.
+            self.judgments = "frozen"

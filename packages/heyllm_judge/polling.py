@@ -5,16 +5,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from heyllm_core.errors import Unverified
+from heyllm_core.model.chat import Message, Reply, Request
+from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.model.status import Finish
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
-from heyllm_core.providers.types import Finish, Message, ProviderError, Reply, Request
 from heyllm_core.text import jsontext
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Ballot
 from heyllm_judge.votes import Unreadable, Vote, read_vote
 
-UNREADABLE = "the judge's reply was unreadable twice"
+
+class UnreadableVotes(Unverified):
+    """The judge answered, but not with votes. Its replies are not worth keeping."""
 
 
 @dataclass(frozen=True)
@@ -58,18 +62,21 @@ class Judge:
         """Raises Unverified once half of the votes are discarded."""
         wanted = self.spec.get("votes", 1)
         votes, discarded, served = [], [], None
+        cause: type[Unverified] = Unverified
         for _ in range(wanted):
             try:
                 vote, served = self._vote(ballot)
                 votes.append(vote)
             except Unreadable as error:
                 found = f" (it gave {error.found})" if error.found else ""
-                discarded.append(f"{UNREADABLE}: {error}{found}")
+                discarded.append(f"the judge's reply was unreadable twice: {error}{found}")
+                cause = UnreadableVotes
             except ProviderError as error:
                 discarded.append(error.message)
+                cause = Unverified
             if 2 * len(discarded) >= wanted:
                 share = f"{len(discarded)} of {wanted} votes were discarded: " if wanted > 1 else ""
-                raise Unverified(share + discarded[-1], "judge")
+                raise cause(share + discarded[-1], "judge")
         return Poll(votes, discarded, served)
 
     def _vote(self, ballot: Ballot) -> tuple[Vote, str | None]:

@@ -10,13 +10,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from heyllm_core.checks import grading
+from heyllm_core.identity.judging import ledger_item, ledger_output
+from heyllm_core.model.failure import Failure
+from heyllm_core.store.ledger import ItemHistory, Ledger, LedgerEntry
 from heyllm_core.store.local import StoreError
-from heyllm_core.stream.records import Failure
-from heyllm_core.suite import grading
-from heyllm_core.suite.fingerprints import without_ignored
-from heyllm_core.text import jsontext
 from heyllm_judge.ballots import Purpose
-from heyllm_judge.ledger import Entry, History, Ledger
 from heyllm_judge.scoring import EPSILON, Judgment
 from heyllm_judge.sources import Origin
 
@@ -68,8 +67,7 @@ class Reliability:
     ) -> Iterator[Failure]:
         ballot, limit = judgment.ballot, grading.max_spread(self.spec)
         least = self.spec.get("reliability", {}).get("minRuns", MIN_RUNS)
-        before = without_ignored(ballot.background.get("CONVERSATION"), self.spec)
-        output = jsontext.digest([ballot.response, before])[:16]
+        output = ledger_output(ballot.response, ballot.background.get("CONVERSATION"), self.spec)
         rulings = {ruling.item.id: ruling for ruling in judgment.rulings}
         for name, score in judgment.measures.items():
             if name in judgment.replayed:
@@ -80,13 +78,13 @@ class Reliability:
                 item, numbers = rulings[name].item, judgment.numbers(rulings[name])
                 asked = [item.question, item.ask, item.rules, item.cite]
                 is_split = split and max(numbers) - min(numbers) > limit
-            inputs = jsontext.digest([self.identity, asked, vars(ballot.scale)])[:16]
+            inputs = ledger_item(self.identity, asked, ballot.scale)
             if origin is Origin.LIVE:
-                entry = Entry(self.run, output, score, limit, is_split)
+                entry = LedgerEntry(self.run, output, score, limit, is_split)
                 history = ledger.add(self.case_id, name, inputs, entry)
             else:
                 history = ledger.history(self.case_id, name, inputs)
-            if _swings(same := history.by_output().get(output, History([])), least, limit):
+            if _swings(same := history.by_output().get(output, ItemHistory([])), least, limit):
                 yield Failure(
                     name,
                     f"the judge moved: it scored the same output {listed(same.scores)} over "
@@ -100,5 +98,5 @@ class Reliability:
                 )
 
 
-def _swings(history: History, least_runs: int, limit: float) -> bool:
+def _swings(history: ItemHistory, least_runs: int, limit: float) -> bool:
     return history.runs >= least_runs and history.spread > limit + EPSILON

@@ -7,9 +7,10 @@ from functools import cached_property
 from statistics import median
 from typing import Any
 
+from heyllm_core.checks import grading
 from heyllm_core.errors import Unverified
-from heyllm_core.stream.records import Failure, Record
-from heyllm_core.suite import grading
+from heyllm_core.model.attempts import JudgedItem, JudgmentRecord
+from heyllm_core.model.failure import Failure
 from heyllm_core.text.display import show
 from heyllm_judge.ballots import Ask, Ballot, Item, Purpose
 from heyllm_judge.votes import Answer, Vote
@@ -147,18 +148,20 @@ class Judgment:
                 message = f"{self.scores[name]:g} is under the floor of {floor:g}"
                 yield Failure(f"minScores.{name}", message)
 
-    def record(self) -> Record:
-        items = [
-            {
+    def record(self) -> JudgmentRecord:
+        items: list[JudgedItem] = []
+        for ruling in self.rulings:
+            item: JudgedItem = {
                 "id": ruling.item.id,
                 "question": ruling.item.question,
                 "score": self.scores.get(ruling.item.id),
-                "votes": ruling.answers,
-                **({"claim": ruling.item.claim} if ruling.item.claim else {}),
-                **({"span": ruling.span} if ruling.span else {}),
+                "votes": list(ruling.answers),
             }
-            for ruling in self.rulings
-        ]
+            if ruling.item.claim:
+                item["claim"] = ruling.item.claim
+            if ruling.span:
+                item["span"] = ruling.span
+            items.append(item)
         reasons = dict.fromkeys(ruling.reasoning for ruling in self.rulings if ruling.reasoning)
         return {
             "name": self.ballot.name,

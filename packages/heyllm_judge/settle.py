@@ -6,24 +6,29 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from heyllm_core import kinds
+from heyllm_core.checks.grading import Scale, max_drop
 from heyllm_core.cli.lifecycle import describe_bug
 from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.identity.judging import ledger_case
+from heyllm_core.model import pass_rate
+from heyllm_core.model.attempts import Attempt, Brief, JudgmentRecord
+from heyllm_core.model.failure import Failure
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import scores_of
+from heyllm_core.model.status import Status
+from heyllm_core.model.usage import Usage
 from heyllm_core.providers.budget import Meter, OutOfBudget
-from heyllm_core.providers.types import Usage
+from heyllm_core.providers.model import Model
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import Cache
-from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.store.ledger import Ledger
+from heyllm_core.store.local import LocalStore, StoreError
 from heyllm_core.store.runs import RunLog
-from heyllm_core.stream import attempts
-from heyllm_core.stream.records import Failure, Record, Status
-from heyllm_core.suite import anatomy
-from heyllm_core.suite.fingerprints import provider_identity, without_ignored
-from heyllm_core.suite.grading import Scale, max_drop
 from heyllm_core.text import secrets
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Purpose, ballots_of
-from heyllm_judge.ledger import Ledger
 from heyllm_judge.options import Options
 from heyllm_judge.polling import Judge
 from heyllm_judge.reliability import Reliability
@@ -42,7 +47,7 @@ class ProjectState:
 
     run: str
     options: Options
-    ledger: Ledger | None
+    store: LocalStore
     baselines: Baselines | None
     run_log: RunLog
 
@@ -51,7 +56,7 @@ class ProjectState:
 class Settlement:
     """The result came masked. Only what goes to the judge is restored, and what is new masked."""
 
-    result: Record
+    result: Result
     environment: CaseEnvironment
     meter: Meter
     project: ProjectState
@@ -59,7 +64,7 @@ class Settlement:
     _origins: set[Origin] = field(default_factory=set)
     _unsettled: bool = False  # some ballot got no verdict that could be frozen
 
-    def settle(self) -> Record:
+    def settle(self) -> Result:
         started = time.monotonic()
         try:
             settled = self._settle()
@@ -69,30 +74,37 @@ class Settlement:
             message = error.message if isinstance(error, Unverified) else describe_bug(error)
             failure = secrets.mask(Failure("judge", message).record())
             settled = self.result | {"status": Status.UNVERIFIED, "failures": [failure]}
-        usage = Usage.from_record(settled.get("usage", {})) + self.meter.usage
+        usage = Usage.from_record(settled.get("usage")) + self.meter.usage
         took = settled.get("durationMs", 0) + round((time.monotonic() - started) * 1000)
-        compared = "variant" in settled["case"] and "usage" in settled
-        own = {"subjectUsage": settled["usage"]} if compared else {}
-        return settled | own | {"usage": usage.record(), "durationMs": took}
+        if "variant" in settled["case"] and "usage" in settled:
+            settled["subjectUsage"] = settled["usage"]
+        return settled | {"usage": usage.record(), "durationMs": took}
 
-    def _settle(self) -> Record:
+    def _settle(self) -> Result:
         resolved = self.result["resolved"]
         spec = self.environment.restore({key: resolved[key] for key in _GRADING if key in resolved})
-        model = self.environment.model("judge")
-        if self.result.get("usage", {}).get("calls"):
+        model = Model.of(self.environment, "judge")
+        if Usage.from_record(self.result.get("usage")).calls:
             for role in self.environment.case["providers"].keys() - {"judge"}:
                 model.note_answer_from(self.environment.provider(role))
         judge = Judge(model, spec, self.meter)
         policy = self.project.run_log.policy(
             self.environment.case, self.environment.root, self.project.options.always
         )
-        sources = Sources(self.environment, judge, self.project.options, policy, self.notices)
+        sources = Sources(
+            self.environment,
+            judge,
+            self.project.store,
+            self.project.options.judgments,
+            policy,
+            self.notices,
+        )
         reliability = Reliability(
             self.result["id"],
             spec,
             self.project.run,
-            self._identity(),
-            self.project.ledger,
+            ledger_case(self.result, self.environment, prompt.VERSION),
+            None if self.project.options.no_ledger else Ledger(self.project.store),
             self.notices,
         )
         made = [
@@ -103,33 +115,36 @@ class Settlement:
         ]
         if sources.frozen and sources.updating:
             sources.frozen.save(complete=not self._unsettled)
-        status, failures = attempts.fold(made, resolved)
-        if status == Status.PASS and (note := attempts.unchecked_note(made)):
+        status, failures = pass_rate.fold(made, resolved)
+        if status == Status.PASS and (note := pass_rate.unchecked_note(made)):
             self.notices.append(note)
-        figures = {key: made[0][key] for key in ("score", "metrics") if key in made[0]}
+        figures = scores_of(made[0])
         if key := self.result.get("cacheKey"):
             with contextlib.suppress(StoreError):
-                cache = Cache(store_at(self.environment.root), self.result["id"])
-                cache.settle(key, figures if status == Status.PASS else None)
-        settled = {"status": status, "failures": failures, "attempts": made, **self._cachedness()}
-        return self.result | settled | figures
+                cache = Cache(self.project.store, self.result["id"])
+                cache.put_verdict(key, figures if status == Status.PASS else None)
+        settled: Result = {**self.result, "status": status, "failures": failures, "attempts": made}
+        self._mark_cached(settled)
+        return {**settled, **figures}
 
-    def _cachedness(self) -> Record:
+    def _mark_cached(self, settled: Result) -> None:
         """A result is cached if nothing about it was asked afresh."""
         was_cached = self.result.get("cached", False)
         if Origin.LIVE in self._origins:
-            changed = {"reason": "the reply is cached, but the judge had to be asked"}
-            return {"cached": False, **(changed if was_cached else {})}
-        is_written = not self.result["resolved"].keys().isdisjoint(("output", "transcript"))
-        return {"cached": was_cached or (is_written and self._origins == {Origin.CACHE})}
+            settled["cached"] = False
+            if was_cached:
+                settled["reason"] = "the reply is cached, but the judge had to be asked"
+            return
+        is_written = kinds.of(self.environment.case).is_written(self.result["resolved"])
+        settled["cached"] = was_cached or (is_written and self._origins == {Origin.CACHE})
 
     def _attempt(
-        self, briefs: list[Record], index: int, sources: Sources, reliability: Reliability
-    ) -> Record:
+        self, briefs: list[Brief], index: int, sources: Sources, reliability: Reliability
+    ) -> Attempt:
         """The fields that settle an attempt."""
         spec = reliability.spec
-        judgments: list[Record] = []
-        figures: Record = {}
+        judgments: list[JudgmentRecord] = []
+        figures: Attempt = {}
         failures: list[Failure] = []
         doubts: list[Failure] = []
         try:
@@ -137,13 +152,13 @@ class Settlement:
                 b for brief in self.environment.restore(briefs) for b in ballots_of(brief, spec)
             ):
                 sourced = sources.votes_on(ballot, index)
-                judgment, served = (
-                    sourced.judgment,
-                    {"model": sourced.model} if sourced.model else {},
-                )
+                judgment = sourced.judgment
                 self._origins.add(sourced.origin)
-                judgments.append(judgment.record() | {"origin": sourced.origin} | served)
-                figures |= {"score": judgment.score} if ballot.purpose is Purpose.RUBRIC else {}
+                judgments.append(judgment.record() | {"origin": sourced.origin})
+                if sourced.model:
+                    judgments[-1]["model"] = sourced.model
+                if ballot.purpose is Purpose.RUBRIC:
+                    figures["score"] = judgment.score
                 if judgment.metrics:
                     figures["metrics"] = figures.get("metrics", {}) | judgment.metrics
                 if doubted := reliability.doubts(judgment, sourced.origin):
@@ -155,7 +170,7 @@ class Settlement:
                     sources.frozen.add(judgment)
         except Unverified as error:
             self._unsettled = True
-            flag = {"outOfBudget": True} if isinstance(error, OutOfBudget) else {}
+            flag: Attempt = {"outOfBudget": True} if isinstance(error, OutOfBudget) else {}
             failure = Failure(error.path or "judge", error.message).record()
             return {
                 "status": Status.UNVERIFIED,
@@ -165,7 +180,7 @@ class Settlement:
             }
         status = Status.FAIL if failures else Status.INCONCLUSIVE if doubts else Status.PASS
         found = [failure.record() for failure in failures + doubts]
-        return {"status": status, "failures": found, "judgments": judgments, **figures}
+        return {**figures, "status": status, "failures": found, "judgments": judgments}
 
     def _drop(self, judgment: Judgment, spec: Any) -> Iterator[Failure]:
         baselines = None if self.project.options.update_baseline else self.project.baselines
@@ -185,19 +200,3 @@ class Settlement:
                 f"the score fell from {baseline['score']:g} to {judgment.score:g}, more than "
                 f"maxDrop ({limit:g}); if that is acceptable, run with --update-baseline",
             )
-
-    def _identity(self) -> Any:
-        """All that, if it changed, would make earlier scores say nothing about this one."""
-        case, resolved = self.environment.case, self.result["resolved"]
-        # A request as written, since its saved values differ in every run.
-        inputs, _ = anatomy.split(case["spec"] if "request" in resolved else resolved)
-        given = [inputs, resolved.get("context"), resolved.get("reference")]
-        providers = [
-            provider_identity(self.environment.provider(role)) for role in case["providers"]
-        ]
-        return [
-            without_ignored(given, resolved),
-            providers,
-            resolved.get("judgeParams"),
-            prompt.VERSION,
-        ]

@@ -4,20 +4,20 @@ import enum
 from dataclasses import dataclass, replace
 
 from heyllm_core.errors import Unverified
+from heyllm_core.identity.changes import without_ignored
+from heyllm_core.identity.judging import votes_key
 from heyllm_core.providers.budget import OutOfBudget
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.cache import Cache, Policy
 from heyllm_core.store.journal import Journal
-from heyllm_core.store.local import StoreError, store_at
-from heyllm_core.suite.fingerprints import provider_identity, without_ignored
-from heyllm_core.text import jsontext, secrets
+from heyllm_core.store.local import LocalStore, StoreError
+from heyllm_core.text import secrets
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Ballot
 from heyllm_judge.frozen import Frozen
-from heyllm_judge.options import Options
-from heyllm_judge.polling import UNREADABLE, Judge
+from heyllm_judge.polling import Judge, UnreadableVotes
 from heyllm_judge.scoring import Judgment, Ruling, rulings_of
 
 
@@ -39,7 +39,8 @@ class Sources:
         self,
         environment: CaseEnvironment,
         judge: Judge,
-        options: Options,
+        store: LocalStore,
+        judgments: str | None,
         policy: Policy,
         notices: list[str],
     ) -> None:
@@ -47,12 +48,10 @@ class Sources:
         self._judge = judge
         self._notices = notices
         self._policy = policy
-        self._cache = Cache(store_at(environment.root), environment.case["id"])
-        self._probing = options.probe
-        self.updating = options.judgments == "update" and not options.probe
-        self.frozen = (
-            Frozen(environment, judge) if options.judgments in ("frozen", "update") else None
-        )
+        self._cache = Cache(store, environment.case["id"])
+        self._store = store
+        self.updating = judgments == "update"
+        self.frozen = Frozen(environment, judge) if judgments in ("frozen", "update") else None
 
     def votes_on(self, ballot: Ballot, attempt: int) -> Sourced:
         # By attempt: two attempts with the same text were still judged apart.
@@ -79,7 +78,7 @@ class Sources:
         try:
             poll = replace(self._judge, model=resumable or self._judge.model).poll(ballot)
         except Unverified as error:
-            if resumable and UNREADABLE in error.message:
+            if resumable and isinstance(error, UnreadableVotes):
                 resumable.discard()
             if not isinstance(error, OutOfBudget):
                 self._remember(slot, "", None)  # older votes must not outlive a judge that broke
@@ -96,16 +95,15 @@ class Sources:
     def _resumable(self, ballot: Ballot, slot: str) -> ResumableModel | None:
         """So that the votes before an interruption are not lost."""
         model, policy = self._judge.model, self._policy
-        if self._probing or self._judge.spec.get("votes", 1) == 1 or not policy.keeps_outputs:
+        if self._judge.spec.get("votes", 1) == 1 or not policy.keeps_outputs:
             return None
         assert isinstance(model, Model)
-        journal = Journal(store_at(self._environment.root), self._environment.case["id"], policy)
+        journal = Journal(self._store, self._environment.case["id"], policy)
         return ResumableModel(model, journal, f"ballot {slot}", self._fingerprint(ballot))
 
     def _remember(self, slot: str, fingerprint: str, votes: object) -> None:
         try:
-            if not self._probing:
-                self._cache.put_votes(slot, fingerprint, secrets.mask(votes))
+            self._cache.put_votes(slot, fingerprint, secrets.mask(votes))
         except StoreError as error:
             self._notices.append(f"the cache is off: {error}")
 
@@ -125,5 +123,4 @@ class Sources:
         spec = self._judge.spec
         context = without_ignored(dict(ballot.background), spec)
         asked = [prompt.system(ballot), prompt.user(replace(ballot, background=context))]
-        judge = provider_identity(self._judge.model.settings)
-        return jsontext.digest([asked, judge, spec.get("judgeParams"), spec.get("votes", 1)])
+        return votes_key(asked, self._judge.model.settings, spec)

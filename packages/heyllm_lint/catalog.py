@@ -4,17 +4,17 @@ import os
 from collections.abc import Iterator
 from itertools import groupby
 
-from heyllm_core.stream.records import Record
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count
-from heyllm_lint.model import Case
+from heyllm_lint.model import SuiteCase
 
 
-def catalog(selected: list[Case]) -> Record:
+def catalog(selected: list[SuiteCase]) -> JsonObject:
     groups = [list(cases) for _, cases in groupby(selected, key=lambda case: case.layer.name)]
     layers = [
         {
             "name": (layer := cases[0].layer).name,
-            "kind": layer.kind,
+            "kind": layer.kind.name,
             "gate": layer.gate,
             "root": str(layer.suite.root),
             "cases": [_entry(case) for case in cases],
@@ -25,7 +25,7 @@ def catalog(selected: list[Case]) -> Record:
     return {"layers": layers, "cases": len(selected), "undescribed": undescribed}
 
 
-def _entry(case: Case) -> Record:
+def _entry(case: SuiteCase) -> JsonObject:
     root = case.layer.suite.root
     row = case.row and {"file": os.path.relpath(case.row.file, root), "line": case.row.line}
     return {
@@ -39,7 +39,7 @@ def _entry(case: Case) -> Record:
     }
 
 
-def lines(listed: Record) -> Iterator[str]:
+def lines(listed: JsonObject) -> Iterator[str]:
     for layer in listed["layers"]:
         gate = "gated" if layer["gate"] else "warn-only"
         yield f"{layer['name']} ({layer['kind']}, {gate}, {count(len(layer['cases']), 'case')})"

@@ -2,27 +2,16 @@
 
 import os
 
+from heyllm_core import kinds
+from heyllm_core.checks.check import Aspect
 from heyllm_core.errors import suggest
-from heyllm_core.suite.expectations import blocks, check_problems
-from heyllm_core.suite.llm_inputs import unoffered_tools
-from heyllm_core.suite.templates import mentions, ref_at, strings, without_literals
+from heyllm_core.kinds.model_rules import unoffered_tools
+from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
+from heyllm_core.suite.templates import mentions, strings, without_literals
 from heyllm_lint import case_rules, placeholders, prompts
-from heyllm_lint.model import (
-    CRITERIA_KINDS,
-    FOR_CRITERIA,
-    KINDS,
-    METADATA,
-    PROVIDER_ROLES,
-    WEB_KINDS,
-    Case,
-    Layer,
-    Suite,
-)
+from heyllm_lint.definitions import inherited_fields
+from heyllm_lint.model import METADATA, PROVIDER_ROLES, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
-from heyllm_lint.providers import KEY_IN_YAML, KEY_SHAPE
-
-_TOOL_CHECKS = ("toolCalled", "anyToolCalled", "notToolCalled", "toolArgs")
-_DEFAULTS = {key for kind in KINDS.values() for key in kind.inherits}
 
 
 def check_suite(suite: Suite, problems: Problems) -> None:
@@ -35,7 +24,7 @@ def check_suite(suite: Suite, problems: Problems) -> None:
             _check_providers(case, suite, problems)
 
 
-def check_runnable(selected: list[Case], problems: Problems, *, running: bool) -> None:
+def check_runnable(selected: list[SuiteCase], problems: Problems, *, running: bool) -> None:
     """What must hold only of the cases that are about to run."""
     may_be_built = False  # an exec case may write a file that a later one refers to
     met = set()
@@ -52,24 +41,26 @@ def check_runnable(selected: list[Case], problems: Problems, *, running: bool) -
                 (problems.error if running else problems.warn)(
                     _writer(case, role), (role,), message
                 )
-        if case.layer.kind != "static":
+        if not case.layer.kind.refs_may_be_missing:
             _check_files(case, problems, may_be_built)
-        may_be_built |= case.layer.kind == "exec"
+        may_be_built |= case.layer.kind.runs_commands
 
 
-def _writer(case: Case, key: str) -> Place:
+def _writer(case: SuiteCase, key: str) -> Place:
     """Where a key that may be inherited is written."""
     return case.place if key in case.place.value else case.layer.place
 
 
 def _check_layer(layer: Layer, problems: Problems) -> None:
-    used = {*KINDS[layer.kind].inherits, *(FOR_CRITERIA if layer.kind in CRITERIA_KINDS else ())}
-    for key in sorted(_DEFAULTS.intersection(layer.keys) - used):
-        problems.warn(layer.place, (key,), f"has no effect on {layer.kind} cases; remove it")
+    for key in sorted(
+        layer.keys.keys() & inherited_fields().keys() - layer.kind.layer_fields.keys()
+    ):
+        problems.warn(layer.place, (key,), f"has no effect on {layer.kind.name} cases; remove it")
     if "inputs" in layer.keys and layer.cases and not any(case.inputs for case in layer.cases):
         problems.error(layer.place, ("inputs",), "binds nothing: no case here sends a prompt")
-    if "app" in layer.keys and layer.kind not in WEB_KINDS:
-        problems.error(layer.place, ("app",), f"serves only {', '.join(WEB_KINDS)} layers")
+    if "app" in layer.keys and not layer.kind.calls_server:
+        served = ", ".join(kind.name for kind in kinds.cheapest_first() if kind.calls_server)
+        problems.error(layer.place, ("app",), f"serves only {served} layers")
     for name, value in layer.keys.get("vars", {}).items():
         if KEY_SHAPE.search(str(value)):
             problems.error(layer.place, ("vars", name), f"{KEY_IN_YAML}, and list it under `env`")
@@ -77,32 +68,30 @@ def _check_layer(layer: Layer, problems: Problems) -> None:
         problems.warn(layer.place, (), f"layer '{layer.name}' has no cases")
 
 
-def _check_case(case: Case, problems: Problems) -> None:
+def _check_case(case: SuiteCase, problems: Problems) -> None:
     own = {k: v for k, v in case.place.value.items() if k not in METADATA}
     own = {key: case.template.spec[key] for key in own} if case.row and case.template else own
     written = without_literals({key: case.spec[key] for key in own} if case.row else own)
-    found = list(check_problems(written))
+    kind = case.layer.kind
+    found = list(kind.check_problems(written))
     if str(case.metadata.get("skip")).lower() in ("no", "n", "off", "false") and case.skipped:
         found.append((("skip",), "is text in YAML 1.2, and would skip the case; write false"))
     if case.whole:
         if "threshold" in written and "rubric" not in written:
             found.append((("threshold",), "applies to a `rubric`; give metrics their own marks"))
         spec = without_literals(case.spec)
-        found += case_rules.shape_problems(case.layer.kind, spec)
-        if "request" in spec:
-            found += case_rules.request_problems(
-                spec["request"], has_app="app" in case.layer.place.value
-            )
+        found += kind.problems(spec, case.layer.place.value)
+        found += case_rules.shared_problems(spec)
         if not case.skipped:
-            if fix := case_rules.no_check(case.layer.kind, spec):
+            if fix := kind.missing_check(spec):
                 name = (case.template or case).name
                 found.append(((), f"case '{name}' checks nothing; {fix}"))
             found += case_rules.todo_marks(case.spec)
             prompts.check_contract(case, problems)
         if mentions(spec, b"notToolCalled") and not isinstance(case.inputs.get("tools"), str):
-            for (path, message), is_typo in unoffered_tools(without_literals(case.inputs)):
+            for (path, message), is_typo in unoffered_tools(kind, spec):
                 report = problems.error if is_typo else problems.warn
-                report(case.place, case.in_inputs(path), message)
+                report(case.place, path, message)
     for path, message in found:
         key = str(path[0]) if path else ""
         if case.row and key in own and key not in PROVIDER_ROLES and case.spec[key] != own[key]:
@@ -112,9 +101,10 @@ def _check_case(case: Case, problems: Problems) -> None:
         problems.error(case.layer.place if is_inherited else case.place, path, message)
 
 
-def _check_providers(case: Case, suite: Suite, problems: Problems) -> None:
+def _check_providers(case: SuiteCase, suite: Suite, problems: Problems) -> None:
     providers = suite.providers
-    role_of_model = "subject" if case.layer.kind == "judge" else "provider"
+    kind = case.layer.kind
+    role_of_model = kind.model_role or ""
     for role, is_needed in ((role_of_model, case.inputs), ("judge", case.is_judged)):
         if is_needed and not any(role in place.value for place in (case.place, case.layer.place)):
             problems.error(case.layer.place, (role,), "is missing; name one of `providers`")
@@ -123,20 +113,15 @@ def _check_providers(case: Case, suite: Suite, problems: Problems) -> None:
             fix = suggest(name, {*providers.active, *providers.profiles})
             problems.error(_writer(case, role), (role,), f"no provider is named '{name}'; {fix}")
     if providers.active.get(case.spec.get(role_of_model, ""), {}).get("kind") == "command":
-        checks = [
-            (*at, key)
-            for at, expect in blocks(case.inputs)
-            for key in expect
-            if key in _TOOL_CHECKS
-        ]
-        for path in [("tools",)] if case.inputs.get("tools") else checks:
+        checks = kind.places_of_checks(case.spec, Aspect.TOOLS)
+        for path in [kind.place_of_input(("tools",))] if case.inputs.get("tools") else checks:
             message = "a command provider cannot call tools; use another kind"
-            problems.error(case.place, case.in_inputs(path), message)
+            problems.error(case.place, path, message)
 
 
-def _check_files(case: Case, problems: Problems, may_be_built: bool) -> None:
+def _check_files(case: SuiteCase, problems: Problems, may_be_built: bool) -> None:
     for path, text in strings(case.spec) if mentions(case.spec, b"file:") else ():
-        ref = ref_at(path, text, case.layer.kind, captured="capturedAt" in case.metadata)
+        ref = case.layer.kind.ref_at(path, text, captured="capturedAt" in case.metadata)
         if not ref or ref.scheme != "file" or "{{" in ref.target:
             continue
         if not os.path.isfile(case.place.file.parent / ref.target):

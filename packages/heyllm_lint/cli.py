@@ -1,5 +1,6 @@
 """The heyllm-lint command."""
 
+import json
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +14,8 @@ from heyllm_core.stream import writer
 from heyllm_core.suite.config_file import find_config
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count, printable
-from heyllm_lint import catalog, checks, choice, config, discovery, records, schema, summary
+from heyllm_lint import catalog, checks, choice, config, discovery, records, summary
+from heyllm_lint.definitions import whole_schema
 from heyllm_lint.model import Suite
 from heyllm_lint.problems import Problems
 
@@ -34,7 +36,7 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
     running = not any(options[view] for view in ("check", "schema", "list", "json"))
     lifecycle.writes_stream(running)
     if options["schema"]:
-        click.echo(schema.FILE.read_bytes(), nl=False)
+        click.echo(json.dumps(whole_schema(), indent=2))
         return
     problems = Problems()
     profile = options["profile"] or os.environ.get("HEYLLM_PROFILE") or None

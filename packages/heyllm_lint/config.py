@@ -10,23 +10,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from heyllm_core import kinds
 from heyllm_core.errors import suggest
 from heyllm_core.matchers.match import as_list
 from heyllm_core.suite.config_file import DEFAULT_CAPTURE_FILE
 from heyllm_core.suite.globs import find_files
-from heyllm_core.suite.grading import has_criteria
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
 from heyllm_lint import files, providers, schema, variants
-from heyllm_lint.model import (
-    FOR_CRITERIA,
-    INHERITED_BY_ALL,
-    KINDS,
-    METADATA,
-    Case,
-    Layer,
-    Suite,
-)
+from heyllm_lint.model import METADATA, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 
 
@@ -90,15 +82,14 @@ def sound_keys(value: Any, path: KeyPath, broken: set[KeyPath]) -> dict[str, Any
 
 def _load_layers(suite: Suite, config: Place, broken: set[KeyPath], problems: Problems) -> None:
     listed = config.value.get("layers")
-    seen: dict[str, Case] = {}
+    seen: dict[str, SuiteCase] = {}
     for position, value in enumerate(listed if isinstance(listed, list) else ()):
         keys = sound_keys(value, ("layers", position), broken)
         if "kind" not in keys:
             continue
         place = config.child("layers", position)
-        layer = Layer(
-            keys.get("name", f"#{position + 1}"), keys["kind"], position, place, keys, suite
-        )
+        name = keys.get("name", f"#{position + 1}")
+        layer = Layer(name, kinds.named(keys["kind"]), position, place, keys, suite)
         if any(other.name == layer.name for other in suite.layers):
             problems.error(place, ("name",), f"two layers are named '{layer.name}'; rename one")
             layer.name += f"#{position + 1}"
@@ -107,7 +98,7 @@ def _load_layers(suite: Suite, config: Place, broken: set[KeyPath], problems: Pr
         problems.error(config, ("layers",), "the suite has no cases, so it verifies nothing")
 
 
-def load_cases(layer: Layer, seen: dict[str, Case], problems: Problems) -> None:
+def load_cases(layer: Layer, seen: dict[str, SuiteCase], problems: Problems) -> None:
     """Add the layer to its suite, with its cases. `seen` holds those before them, by id."""
     layer.suite.layers.append(layer)
     written = layer.place.value
@@ -118,7 +109,7 @@ def load_cases(layer: Layer, seen: dict[str, Case], problems: Problems) -> None:
             _add(case, seen, problems)
 
 
-def _add(case: Case, seen: dict[str, Case], problems: Problems) -> None:
+def _add(case: SuiteCase, seen: dict[str, SuiteCase], problems: Problems) -> None:
     first = seen.setdefault(case.id, case)
     if first is not case:
         where = f"{os.path.relpath(first.place.file)}:{first.place.at[0]}"
@@ -152,14 +143,15 @@ def _case_file(holder: Place, layer: Layer, problems: Problems) -> list[Place]:
         problems.error(holder, (), "a case file must be a mapping; put its list under `cases:`")
         return []
     keys = sound_keys(holder.value, (), schema.check("caseFile", holder, problems))
-    if keys.get("kind", layer.kind) != layer.kind:
-        message = f"is {keys['kind']}, but layer '{layer.name}' is {layer.kind}; fix its `include`"
+    kind = layer.kind.name
+    if keys.get("kind", kind) != kind:
+        message = f"is {keys['kind']}, but layer '{layer.name}' is {kind}; fix its `include`"
         problems.error(holder, ("kind",), message)
         return []
     return [holder] if "cases" in keys else []
 
 
-def _cases_at(place: Place, layer: Layer, problems: Problems) -> Iterator[Case]:
+def _cases_at(place: Place, layer: Layer, problems: Problems) -> Iterator[SuiteCase]:
     """What one written case stands for: itself, or one for each row and provider."""
     if not isinstance(place.value, dict):
         problems.error(place, (), "a case must be a mapping with a `name`")
@@ -178,15 +170,11 @@ def _cases_at(place: Place, layer: Layer, problems: Problems) -> Iterator[Case]:
         met = row.spec is case.spec
 
 
-def _load_case(place: Place, layer: Layer, shaped: set[KeyPath], problems: Problems) -> Case:
-    broken = schema.check(f"{layer.kind}Case", place, problems, but=shaped)
+def _load_case(place: Place, layer: Layer, shaped: set[KeyPath], problems: Problems) -> SuiteCase:
+    broken = schema.check(f"{layer.kind.name}Case", place, problems, but=shaped)
     keys = sound_keys(place.value, (), broken) if broken else place.value
-    inherited = (*KINDS[layer.kind].inherits, *INHERITED_BY_ALL)
-    inherited += FOR_CRITERIA if has_criteria(keys) else ()
-    defaults = {key: layer.keys[key] for key in inherited if key in layer.keys}
-    if "input" not in keys:
-        defaults.pop("subject", None)
-    return Case(
+    defaults = layer.kind.defaults(layer.keys, keys)
+    return SuiteCase(
         name=str(keys.get("name", f"{place.file}:{place.at}")),
         layer=layer,
         place=place,

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core.errors import suggest
+from heyllm_core.kinds.kind import Kind
 from heyllm_core.matchers.cells import not_a_number, scalar_of
 from heyllm_core.matchers.paths import MISSING
 from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, Role, as_written, replaced, strings
@@ -21,7 +22,7 @@ from heyllm_core.tables import formats
 from heyllm_core.tables.rows import Row, Table, TableError, column_key
 from heyllm_core.text import jsontext
 from heyllm_lint import schema
-from heyllm_lint.model import Case, DatasetRow
+from heyllm_lint.model import DatasetRow, SuiteCase
 from heyllm_lint.placeholders import Use, uses_in
 from heyllm_lint.problems import Place, Problems
 
@@ -31,15 +32,15 @@ _TAKE_LISTS = ("expect", "context", "rules", "forbid", "require", "files")
 _MOST_PROBLEMS = 20
 
 
-def open_places(kind: str, written: dict[str, Any]) -> set[KeyPath]:
+def open_places(kind: Kind, written: dict[str, Any]) -> set[KeyPath]:
     """Where a case with a dataset has a placeholder in place of a list, a number or the like."""
     if not isinstance(written.get("dataset"), str):
         return set()
     whole = {path for path, text in strings(written) if PLACEHOLDER.fullmatch(text)}
-    return whole.intersection(path for path, _ in schema.violations(f"{kind}Case", written))
+    return whole.intersection(path for path, _ in schema.violations(f"{kind.name}Case", written))
 
 
-def expand(case: Case, shaped: set[KeyPath], problems: Problems) -> Iterator[Case]:
+def expand(case: SuiteCase, shaped: set[KeyPath], problems: Problems) -> Iterator[SuiteCase]:
     """`shaped` is what `open_places` found."""
     file = Path(os.path.normpath(case.place.file.parent / case.metadata["dataset"]))
     labels = {key: case.metadata[key] for key in _LABELS if key in case.metadata}
@@ -84,7 +85,7 @@ def _report(file: Path, faults: list[TableError], problems: Problems) -> None:
         problems.error(Place(file, None, (fault.line, 1)), (), f"{fault}{more}")
 
 
-def _read(file: Path, case: Case, wanted: set[str], problems: Problems) -> Table | None:
+def _read(file: Path, case: SuiteCase, wanted: set[str], problems: Problems) -> Table | None:
     try:
         table = formats.read(file.read_bytes(), file.name, {*wanted, "id"})
     except (OSError, ValueError) as error:
@@ -100,7 +101,7 @@ def _read(file: Path, case: Case, wanted: set[str], problems: Problems) -> Table
 
 
 def _check_columns(
-    case: Case,
+    case: SuiteCase,
     uses: list[Use],
     columns: set[str],
     table: Table,
@@ -123,7 +124,7 @@ def _check_columns(
 
 class _Maker:
     def __init__(
-        self, case: Case, file: Path, typed: bool, uses: list[Use], shaped: set[KeyPath]
+        self, case: SuiteCase, file: Path, typed: bool, uses: list[Use], shaped: set[KeyPath]
     ) -> None:
         self._case = case
         self._file = file
@@ -134,7 +135,7 @@ class _Maker:
         self._copies: Counter[str] = Counter()
         self._has_labels = any(use.path[0] in _LABELS for use in uses)
 
-    def case_of(self, row: Row) -> Case:
+    def case_of(self, row: Row) -> SuiteCase:
         values, spec = {}, self._case.spec
         for use in self._uses:
             values[use.name] = value = self._value(row, use)
@@ -147,7 +148,7 @@ class _Maker:
                 "name": "x",
                 **{k: v for k, v in spec.items() if k in self._case.place.value},
             }
-            for path, message in schema.violations(f"{self._case.layer.kind}Case", written):
+            for path, message in schema.violations(f"{self._case.layer.kind.name}Case", written):
                 raise TableError(self._case.place.problem(path, message).message, row.line)
         metadata = self._case.metadata
         if self._has_labels:

@@ -5,14 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from heyllm_core import kinds
 from heyllm_core.errors import Refusal
 from heyllm_core.suite.config_file import config_above, find_config
 from heyllm_core.suite.test_files import test_files
 from heyllm_lint import config, files, schema
 from heyllm_lint.model import Layer, Suite
 from heyllm_lint.problems import Place, Problems
-
-CHEAPEST_FIRST = "static exec http dispatch chain scenario llm conversation judge".split()
 
 
 def load(
@@ -74,8 +73,9 @@ def _add_layer(suite: Suite, own: Place, problems: Problems) -> None:
         return
     name = keys.get("name") or os.path.splitext(os.path.relpath(own.file, suite.root))[0]
     # Files of one kind share a position, and so do not halt each other.
-    position = CHEAPEST_FIRST.index(keys["kind"])
-    layer = Layer(name, keys["kind"], position, own, {"gate": True, **keys}, suite)
+    kind = kinds.named(keys["kind"])
+    position = kinds.cheapest_first().index(kind)
+    layer = Layer(name, kind, position, own, {"gate": True, **keys}, suite)
     config.load_cases(layer, {}, problems)
 
 

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from heyllm_core.errors import Refusal
+from heyllm_core.model.cases import ShardNumber
+from heyllm_core.model.status import RED, Status
 from heyllm_core.store import runs
 from heyllm_core.store.history import History
 from heyllm_core.store.local import store_at
-from heyllm_core.stream.records import RED, Record, Status
 from heyllm_core.text.display import count
 from heyllm_lint.model import Suite
 from heyllm_lint.selection import Selection
@@ -16,7 +17,7 @@ def failed(suites: list[Suite]) -> list[str]:
     """Its reds, with the cases whose saved values they need."""
     statuses: dict[str, str] = {}
     for root in _roots(suites):
-        if (began := runs.start_of_last(root)) is not None:
+        if (began := runs.start_of_last(store_at(root))) is not None:
             statuses |= History(store_at(root)).statuses_since(began)
     wanted = {case for case, status in statuses.items() if status in RED}
     cases = [case for suite in suites for case in suite.cases]
@@ -30,9 +31,11 @@ def failed(suites: list[Suite]) -> list[str]:
     return ids
 
 
-def resumed(selection: Selection, suites: list[Suite], shard: Record | None) -> Selection | None:
+def resumed(
+    selection: Selection, suites: list[Suite], shard: ShardNumber | None
+) -> Selection | None:
     """The selection of the last run, unless flags give another; None if there was no run."""
-    found = (runs.last(root, runs.lane_of(shard)) for root in _roots(suites))
+    found = (runs.last(store_at(root), runs.lane_of(shard)) for root in _roots(suites))
     if (run := next(filter(None, found), None)) is None:
         return None
     return selection if selection.record() else selection.like(run.selection)

@@ -4,35 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from heyllm_core.suite.grading import JUDGED_KINDS, has_criteria
-from heyllm_core.suite.llm_inputs import model_inputs
-from heyllm_core.suite.templates import KeyPath, saved_names
+from heyllm_core.kinds.kind import Kind
+from heyllm_core.model.cases import Variant
 from heyllm_lint.problems import Place
 
-
-class Kind(NamedTuple):
-    gate: bool
-    concurrency: int
-    inherits: tuple[str, ...] = ()  # layer keys that are defaults for its cases
-
-
-# What a layer hands to the cases that use `satisfies`.
-FOR_CRITERIA = ("judge", "votes", "judgeParams", "reliability")
-_FOR_RUBRICS = (*FOR_CRITERIA, "threshold", "scale", "baseline", "maxDrop")
-KINDS = {
-    "static": Kind(gate=True, concurrency=8),
-    "exec": Kind(gate=True, concurrency=1),
-    "http": Kind(gate=True, concurrency=1),
-    "llm": Kind(gate=False, concurrency=8, inherits=("provider", "repeat", "passRate")),
-    "dispatch": Kind(gate=True, concurrency=8),
-    "scenario": Kind(gate=False, concurrency=1),
-    "chain": Kind(gate=True, concurrency=1),
-    "judge": Kind(gate=False, concurrency=8, inherits=("subject", *_FOR_RUBRICS)),
-    "conversation": Kind(gate=False, concurrency=1, inherits=_FOR_RUBRICS),
-}
-WEB_KINDS = ("http", "scenario", "conversation")
-CRITERIA_KINDS = ("llm", "http", "scenario")
-INHERITED_BY_ALL = ("maxCacheAgeDays", "fingerprintIgnore")
 METADATA = ("name", "description", "tags", "skip", "note", "source", "capturedAt", "dataset")
 PROVIDER_ROLES = ("provider", "subject", "judge")
 
@@ -40,16 +15,16 @@ PROVIDER_ROLES = ("provider", "subject", "judge")
 @dataclass
 class Layer:
     name: str
-    kind: str
+    kind: Kind
     position: int
     place: Place
     keys: dict[str, Any]  # those that passed the schema
     suite: "Suite" = field(repr=False, compare=False)
-    cases: list["Case"] = field(default_factory=list)
+    cases: list["SuiteCase"] = field(default_factory=list)
 
     @property
     def gate(self) -> bool:
-        return bool(self.keys.get("gate", KINDS[self.kind].gate))
+        return bool(self.keys.get("gate", self.kind.gate))
 
     @property
     def names(self) -> list[str]:
@@ -69,7 +44,7 @@ class DatasetRow(NamedTuple):
 
 
 @dataclass(slots=True)
-class Case:
+class SuiteCase:
     name: str
     layer: Layer
     place: Place
@@ -78,8 +53,8 @@ class Case:
     whole: bool  # False if some of its keys did not
     needs: dict[str, str] = field(default_factory=dict)  # the case that saves each name
     row: DatasetRow | None = None
-    variant: dict[str, Any] | None = None  # which of several providers it asks
-    template: "Case | None" = None  # the case as written, if that stands for several
+    variant: Variant | None = None  # which of several providers it asks
+    template: "SuiteCase | None" = None  # the case as written, if that stands for several
     is_repeat: bool = False  # only its row's text sets it apart from the case before it
 
     @property
@@ -93,7 +68,7 @@ class Case:
 
     @property
     def saves(self) -> list[str]:
-        return saved_names(self.spec)
+        return self.layer.kind.saved_names(self.spec)
 
     @property
     def id(self) -> str:
@@ -110,16 +85,12 @@ class Case:
 
     @property
     def is_judged(self) -> bool:
-        return self.layer.kind in JUDGED_KINDS or has_criteria(self.spec)
+        return self.layer.kind.is_graded or self.layer.kind.has_criteria(self.spec)
 
     @property
     def inputs(self) -> dict[str, Any]:
         """What it sends to a model, as an llm case; {} if it sends nothing."""
-        return model_inputs(self.layer.kind, self.spec)
-
-    def in_inputs(self, path: KeyPath) -> KeyPath:
-        """Where a path within `inputs` is written."""
-        return ("input", *path) if self.layer.kind == "judge" and path[:1] != ("expect",) else path
+        return self.layer.kind.model_request(self.spec)
 
     @property
     def provider_names(self) -> dict[str, str]:
@@ -145,7 +116,7 @@ class Suite:
     layers: list[Layer] = field(default_factory=list)
 
     @property
-    def cases(self) -> list[Case]:
+    def cases(self) -> list[SuiteCase]:
         return [case for layer in self.layers for case in layer.cases]
 
     @property

@@ -2,25 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from heyllm_core.errors import nearest
-from heyllm_core.suite.templates import (
-    LENIENT,
-    PLACEHOLDER,
-    KeyPath,
-    Role,
-    is_in_check,
-    mentions,
-    ref_at,
-    role_at,
-    saved_names,
-    strings,
-)
-from heyllm_lint.model import Case, Layer, Providers
+from heyllm_core.kinds.kind import Kind
+from heyllm_core.model.values import Spec
+from heyllm_core.suite.templates import LENIENT, PLACEHOLDER, KeyPath, Role, mentions, strings
+from heyllm_lint.model import Layer, Providers, SuiteCase
 from heyllm_lint.problems import Problems
 from heyllm_lint.providers import place_of
 
+_EXACT_IN_A_PROVIDER = ("baseUrl", "command", "args", "cwd", "env", "headers", "model")
 _RUNS_CODE = r"""(?:\beval|(?:sh|python[\d.]*|node|perl|ruby) +-\w*[ce]) +(?:"[^"]*|'[^']*)?"""
 
 
@@ -29,18 +21,16 @@ class Use(NamedTuple):
     name: str
     role: Role
     is_whole: bool  # the placeholder is the whole value
-
-    @property
-    def is_check(self) -> bool:
-        return is_in_check(self.path)
+    is_check: bool
 
 
-def uses_in(spec: dict[str, Any], kind: str, *, captured: bool = False) -> Iterator[Use]:
+def uses_in(spec: Spec, kind: Kind, *, captured: bool = False) -> Iterator[Use]:
     for path, text in strings(spec) if mentions(spec, b"{{") else ():
         if "{{" in text:
-            role = role_at(path, kind, ref_at(path, text, kind, captured=captured))
+            role = kind.role_at(path, kind.ref_at(path, text, captured=captured))
             is_whole = bool(PLACEHOLDER.fullmatch(text)) and path[-1] != text
-            yield from (Use(path, name, role, is_whole) for name in PLACEHOLDER.findall(text))
+            for name in PLACEHOLDER.findall(text):
+                yield Use(path, name, role, is_whole, kind.is_in_check(path))
 
 
 def check_layer(layer: Layer, providers: Providers, problems: Problems) -> None:
@@ -54,10 +44,10 @@ def check_layer(layer: Layer, providers: Providers, problems: Problems) -> None:
             _warn_of_second_shells(
                 case, uses, {*savers, *(case.row.values if case.row else ())}, problems
             )
-        for path, name, role, _ in uses:
+        for path, name, role, *_ in uses:
             if case.row and name in case.row.values:
                 continue
-            if path[0] == "turns" and name in saved_names({"turns": case.spec["turns"][: path[1]]}):
+            if name in layer.kind.saved_names(case.spec, before=path):
                 continue
             if name in savers:
                 case.needs[name] = savers[name]
@@ -71,15 +61,15 @@ def check_layer(layer: Layer, providers: Providers, problems: Problems) -> None:
                 problems.warn(case.place, path, message)
         savers |= dict.fromkeys(case.saves, case.id)
     for provider in {name for case in layer.cases for name in case.provider_names.values()}:
-        for path, name, role, _ in uses_in(providers.active.get(provider, {}), "provider"):
-            if name not in declared:
-                report = problems.warn if role in LENIENT else problems.error
+        for path, text in strings(providers.active.get(provider, {})):
+            for name in (name for name in PLACEHOLDER.findall(text) if name not in declared):
+                report = problems.error if path[0] in _EXACT_IN_A_PROVIDER else problems.warn
                 place = place_of(path[0], providers.places[provider])
                 report(place, path, _unknown(name, layer, []))
 
 
 def _warn_of_second_shells(
-    case: Case, uses: list[Use], foreign: set[str], problems: Problems
+    case: SuiteCase, uses: list[Use], foreign: set[str], problems: Problems
 ) -> None:
     """We can quote for the shell that we start, but not for a program that it hands code to."""
     for use in (use for use in uses if use.role is Role.SHELL and use.name in foreign):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from heyllm_core.suite.llm_inputs import missing_phrases
-from heyllm_core.suite.templates import PLACEHOLDER, is_literal, ref_at, without_literals
-from heyllm_lint.model import Case
+from heyllm_core.kinds.model_rules import missing_phrases
+from heyllm_core.suite.templates import PLACEHOLDER, Yields, is_literal, ref_in, without_literals
+from heyllm_lint.model import SuiteCase
 from heyllm_lint.problems import Problems
 
 ORIGINS = ("exec", "file", "inline", "absent")
@@ -16,14 +16,14 @@ _FIXES = {
 }
 
 
-def origin(case: Case) -> str:
+def origin(case: SuiteCase) -> str:
     system: Any = case.inputs.get("system", "")
-    if ref := ref_at(("system",), system, "llm"):
+    if ref := isinstance(system, str) and ref_in(system, Yields.TEXT):
         return ref.scheme
     return "inline" if without_literals(system).strip() else "absent"
 
 
-def check_contract(case: Case, problems: Problems) -> None:
+def check_contract(case: SuiteCase, problems: Problems) -> None:
     contract = case.layer.keys.get("inputs")
     if not contract or not case.inputs:
         return
@@ -31,7 +31,7 @@ def check_contract(case: Case, problems: Problems) -> None:
     system = case.inputs.get("system", "")
     if found not in _ADMITS[wanted]:
         message = f"is {found}, but the layer's inputs contract says {wanted}; {_FIXES[wanted]}"
-        problems.error(case.place, case.in_inputs(("system",)), message)
+        problems.error(case.place, case.layer.kind.place_of_input(("system",)), message)
     is_final = found == "inline" and (is_literal(system) or not PLACEHOLDER.search(system))
     if is_final and (breach := missing_phrases(contract, without_literals(system))):
-        problems.error(case.place, case.in_inputs(("system",)), breach)
+        problems.error(case.place, case.layer.kind.place_of_input(("system",)), breach)

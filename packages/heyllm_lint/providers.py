@@ -3,15 +3,13 @@
 import re
 from typing import Any
 
+from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, strings
 from heyllm_lint import schema
+from heyllm_lint.definitions import definition
 from heyllm_lint.model import Providers
 from heyllm_lint.problems import Place, Problems
-
-# The shapes of well-known vendors' keys.
-KEY_SHAPE = re.compile(r"\b(?:sk-[\w-]{16,}|AIza[\w-]{30,}|(?:gsk|hf|xai|r8)[-_][A-Za-z0-9]{24,})")
-KEY_IN_YAML = "looks like an API key; keep it in the environment"
 
 _AUTH_HEADER = re.compile(r"(?i)authorization|api[-_]?key|subscription-key|token$|secret")
 _KEY_IN_URL = re.compile(r"(?i)//[^/@]*:[^/@{]+@|[?&](?:api[-_]?)?(?:key|token)=[^&{]")
@@ -84,7 +82,7 @@ def _check(
         elif path == ("apiKeyEnv",) and not text.isidentifier():
             continue  # the schema has said so
         elif KEY_SHAPE.search(text) or (path == ("baseUrl",) and _KEY_IN_URL.search(text)):
-            if path[0] in schema.definition("provider")["properties"]:
+            if path[0] in definition("provider")["properties"]:
                 error(path, f"{KEY_IN_YAML}, and name its variable under `apiKeyEnv`")
         elif in_auth_header and not PLACEHOLDER.search(text):
             error(path, f"{KEY_IN_YAML}: write {{{{NAME}}}}, and declare NAME in the layer's `env`")

@@ -5,13 +5,18 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterator
+from typing import cast
 
-from heyllm_core.stream.records import PROTOCOL, Record, new_run_id, notice
+from heyllm_core.model.cases import Case, LayerRecord, OfSuite, SuiteRecord, SuiteSettings
+from heyllm_core.model.records import Record, Start, new_start, notice
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text import jsontext, secrets
-from heyllm_lint.model import KINDS, Case, Layer, Suite
+from heyllm_lint.choice import Scope
+from heyllm_lint.model import Layer, Suite, SuiteCase
 
 _MOVED = ("name", "tags", "dataset")
 _RENAMED = {"source": "provenance"}
+_relative = functools.cache(os.path.relpath)
 
 
 def secret_names(suite: Suite) -> list[str]:
@@ -20,89 +25,98 @@ def secret_names(suite: Suite) -> list[str]:
 
 
 def stream(
-    suites: list[Suite], selected: list[Case], warnings: list[str], scope: Record
+    suites: list[Suite], selected: list[SuiteCase], warnings: list[str], scope: Scope
 ) -> Iterator[Record]:
-    """`scope` has the `selection` and the `shard`, if there are any."""
-    run, total, suite_hash = new_run_id(), sum(len(s.cases) for s in suites), _hash(suites)
-    pairs, profile = _pairs(selected), {"profile": suites[0].profile} if suites[0].profile else {}
     counts = Counter(case.layer.name for case in selected)
     layers = {layer.name: _layer(layer) for s in suites for layer in s.layers if counts[layer.name]}
-    yield {
-        "type": "start",
-        "protocol": PROTOCOL,
-        "run": run,
-        "suite": suite_hash,
-        **profile,
-        **scope,
-        "cases": len(selected),
-        "total": total,
-        "pairs": pairs,
-        "layers": [
-            {key: layer[key] for key in ("name", "kind", "position", "gate")}
-            | {"cases": counts[name]}
-            for name, layer in layers.items()
-        ],
-    }
+    total = sum(len(suite.cases) for suite in suites)
+    whole: SuiteRecord = {"hash": _hash(suites), "cases": total, "pairs": _pairs(selected)}
+    start: Start = {**new_start(), "suite": whole["hash"]}
+    if profile := suites[0].profile:
+        start["profile"] = whole["profile"] = profile
+    if scope.selection:
+        start["selection"] = scope.selection
+    if scope.shard:
+        start["shard"] = whole["shard"] = scope.shard
+    start |= {"cases": len(selected), "total": total, "pairs": whole["pairs"], "layers": []}
+    for name, layer in layers.items():
+        start["layers"].append(
+            {
+                "name": name,
+                "kind": layer["kind"],
+                "position": layer["position"],
+                "gate": layer["gate"],
+                "cases": counts[name],
+            }
+        )
+    yield start
     for warning in warnings:
         yield notice("warning", warning, tool="heyllm-lint")
-    whole = {"hash": suite_hash, "cases": total, "pairs": pairs, **profile}
-    whole |= {"shard": scope["shard"]} if "shard" in scope else {}
     # A command of one file may print the key of another.
     names = sorted({name for suite in suites for name in secret_names(suite)})
-    shared = {
-        id(suite): {
-            "root": str(suite.root),
-            "settings": {**suite.settings, "envFile": suite.env_files},
-            "secrets": names,
-            "suite": whole
-            | ({"discovered": True} if suite.discovered else {"config": suite.config}),
-        }
-        for suite in suites
-    }
-    relative = functools.cache(os.path.relpath)
+    shared = {id(suite): _shared_fields(suite, whole, names) for suite in suites}
     for case in selected:
-        suite, more = case.layer.suite, dict[str, object]()
-        if row := case.row:
-            file = relative(row.file, suite.root)
-            more["row"] = {"file": file, "line": row.line, "vars": row.values, "typed": row.typed}
-        more |= {"variant": case.variant} if case.variant else {}
-        yield {
-            "type": "case",
-            "id": case.id,
-            "name": case.name,
-            "tags": case.tags,
-            "source": {"file": relative(case.place.file, suite.root), "line": case.place.at[0]},
-            **{_RENAMED.get(k, k): v for k, v in case.metadata.items() if k not in _MOVED},
-            "kind": case.layer.kind,
-            "layer": layers[case.layer.name],
-            "spec": case.spec,
-            "providers": _providers(case, suite),
-            **({"needs": case.needs} if case.needs else {}),
-            **more,
-            **shared[id(suite)],
-        }
-    yield {"type": "end", "run": run, "cases": len(selected)}
+        yield _case(case, layers[case.layer.name], shared[id(case.layer.suite)])
+    yield {"type": "end", "run": start["run"], "cases": len(selected)}
 
 
-def _pairs(selected: list[Case]) -> int:
+def _shared_fields(suite: Suite, whole: SuiteRecord, secret_names: list[str]) -> OfSuite:
+    own: SuiteRecord = {"discovered": True} if suite.discovered else {"config": suite.config}
+    return {
+        "root": str(suite.root),
+        "settings": cast(SuiteSettings, {**suite.settings, "envFile": suite.env_files}),
+        "secrets": secret_names,
+        "suite": whole | own,
+    }
+
+
+def _case(case: SuiteCase, layer: LayerRecord, shared: OfSuite) -> Case:
+    suite = case.layer.suite
+    metadata = {_RENAMED.get(k, k): v for k, v in case.metadata.items() if k not in _MOVED}
+    record: Case = {
+        "type": "case",
+        "id": case.id,
+        "name": case.name,
+        "tags": case.tags,
+        "source": {"file": _relative(case.place.file, suite.root), "line": case.place.at[0]},
+        "kind": case.layer.kind.name,
+        "layer": layer,
+        "spec": case.spec,
+        "providers": _providers(case, suite),
+    }
+    record.update(cast(Case, metadata))
+    if case.needs:
+        record["needs"] = case.needs
+    if row := case.row:
+        file = _relative(row.file, suite.root)
+        record["row"] = {"file": file, "line": row.line, "vars": row.values, "typed": row.typed}
+    if case.variant:
+        record["variant"] = case.variant
+    return {**record, **shared}
+
+
+def _pairs(selected: list[SuiteCase]) -> int:
     """One, and one more for each gate that waits for a judge while later layers wait for it."""
     live = [case for case in selected if not case.skipped]
     gates = {case.layer.position for case in live if case.layer.gate and case.is_judged}
     return 1 + sum(position < live[-1].layer.position for position in gates)
 
 
-def _layer(layer: Layer) -> Record:
-    return {
+def _layer(layer: Layer) -> LayerRecord:
+    record: LayerRecord = {
         "name": layer.name,
-        "kind": layer.kind,
+        "kind": layer.kind.name,
         "position": layer.position,
         "gate": layer.gate,
-        "concurrency": layer.keys.get("concurrency", KINDS[layer.kind].concurrency),
-        **{key: layer.keys[key] for key in ("env", "vars", "inputs", "app") if key in layer.keys},
+        "concurrency": layer.keys.get("concurrency", layer.kind.concurrency),
     }
+    for key in ("env", "vars", "inputs", "app"):
+        if key in layer.keys:
+            record[key] = layer.keys[key]
+    return record
 
 
-def _providers(case: Case, suite: Suite) -> Record:
+def _providers(case: SuiteCase, suite: Suite) -> JsonObject:
     active = suite.providers.active
     return {
         role: {"name": name, **active[name]}

@@ -1,21 +1,20 @@
-"""Validates against the shipped JSON Schema, and words its errors for people."""
+"""Validates against the suite's JSON Schema, and words its errors for people."""
 
 import functools
 import re
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from typing import Any
 
+from heyllm_core import kinds
 from heyllm_core.errors import nearest, suggest
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.validate import Problem
-from heyllm_core.suite.templates import KeyPath, is_in_check
+from heyllm_core.suite.templates import KeyPath
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show
 from heyllm_lint import screening
+from heyllm_lint.definitions import definition
 from heyllm_lint.problems import Place, Problems
-
-FILE = Path(__file__).with_name("suite.schema.json")
 
 _NOUNS = {
     "object": "a mapping",
@@ -27,28 +26,6 @@ _NOUNS = {
     "null": "empty",
 }
 _BOUNDS = {"minimum": "at least", "exclusiveMinimum": "above", "maximum": "at most"}
-
-
-@functools.cache
-def _definitions() -> dict[str, Any]:
-    definitions: dict[str, Any] = jsontext.loads(FILE.read_bytes())["$defs"]
-    return definitions
-
-
-@functools.cache
-def definition(name: str) -> dict[str, Any]:
-    """One definition with its refs filled in, which validates several times faster."""
-    inlined: dict[str, Any] = _inline(_definitions()[name])
-    return inlined
-
-
-def _inline(schema: Any) -> Any:
-    if isinstance(schema, list):
-        return [_inline(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    inlined = {key: _inline(value) for key, value in schema.items() if key != "$ref"}
-    return definition(schema["$ref"].rpartition("/")[2]) | inlined if "$ref" in schema else inlined
 
 
 @functools.cache
@@ -108,8 +85,8 @@ def _unknown_key(key: str, known: dict[str, Any], path: KeyPath) -> str:
         return "never write an API key in YAML; name its environment variable under `apiKeyEnv`"
     if key in known.get("expect", {}).get("properties", ()):
         return f"unknown key '{key}'; it belongs under `expect`"
-    if path[-1:] == ("expect",) and (kinds := _kinds_that_check(key)):
-        return f"only {' or '.join(kinds)} cases can check '{key}'; use one of: {', '.join(known)}"
+    if path[-1:] == ("expect",) and (able := _kinds_that_check(key)):
+        return f"only {' or '.join(able)} cases can check '{key}'; use one of: {', '.join(known)}"
     return f"unknown key '{key}'; {suggest(key, known)}"
 
 
@@ -139,5 +116,9 @@ def _message(keyword: str, wanted: Any, value: Any, path: KeyPath) -> str:
         return f"must be {_BOUNDS[keyword]} {wanted}, not {show(value)}"
     if keyword == "pattern":
         return "as text it must be a ref: file:PATH or exec:COMMAND"
-    checks = ", so it checks nothing" if is_in_check(path) else ""
+    checks = ", so it checks nothing" if _is_in_check(path) else ""
     return f"is empty{checks}; fill it in or remove it"
+
+
+def _is_in_check(path: KeyPath) -> bool:
+    return any(kind.is_in_check(path) for kind in kinds.cheapest_first())

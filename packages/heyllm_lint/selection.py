@@ -7,9 +7,9 @@ from pathlib import Path
 
 from heyllm_core.errors import Refusal, Unverified, suggest
 from heyllm_core.matchers.patterns import BadPattern, compile_pattern
-from heyllm_core.stream.records import Record
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text import encoding, jsontext
-from heyllm_lint.model import Case, Suite
+from heyllm_lint.model import Suite, SuiteCase
 
 _FILTERS = ("only", "grep", "ids", "tags", "exclude_tags", "among")
 
@@ -29,17 +29,17 @@ class Selection:
     def _listed(self) -> list[str]:
         return _listed_in(self.id_file) if self.id_file else []
 
-    def record(self) -> Record:
+    def record(self) -> JsonObject:
         """What `--resume` needs to select the same again."""
         values = {name: getattr(self, name) for name in _FILTERS} | {
             "ids": [*self.ids, *self._listed]
         }
         return {name: list(value) for name, value in values.items() if value}
 
-    def like(self, record: Record) -> "Selection":
+    def like(self, record: JsonObject) -> "Selection":
         return replace(self, **{k: v for k, v in record.items() if k in _FILTERS})
 
-    def apply(self, suites: list[Suite]) -> tuple[list[Case], list[str]]:
+    def apply(self, suites: list[Suite]) -> tuple[list[SuiteCase], list[str]]:
         """The cases that pass every filter, and warnings."""
         cases = [case for suite in suites for case in suite.cases]
         layer_names = [layer.name for suite in suites for layer in suite.layers]
@@ -100,7 +100,7 @@ def _known(flag: str, values: Sequence[str], known: Collection[str]) -> set[str]
     return names
 
 
-def _grep(source: str, cases: list[Case]) -> list[str]:
+def _grep(source: str, cases: list[SuiteCase]) -> list[str]:
     try:
         pattern = compile_pattern(source, "i")
         names = [case.name for case in cases if pattern.search(case.name)]

@@ -3,12 +3,12 @@
 import heapq
 from itertools import groupby
 
-from heyllm_core.stream.records import Record
+from heyllm_core.model.cases import Shard, ShardNumber
 from heyllm_core.text.jsontext import digest
-from heyllm_lint.model import Case
+from heyllm_lint.model import SuiteCase
 
 
-def take(selected: list[Case], shard: Record) -> tuple[list[Case], Record]:
+def take(selected: list[SuiteCase], shard: ShardNumber) -> tuple[list[SuiteCase], Shard]:
     """This shard's cases, and its record, by which the report knows its siblings."""
     totals = [0] * min(shard["count"], len(selected))
     mine: set[str] = set()
@@ -22,14 +22,15 @@ def take(selected: list[Case], shard: Record) -> tuple[list[Case], Record]:
                 heapq.heapreplace(loads, (load + len(group), total, index))
                 totals[index] += len(group)
                 mine.update(group if index + 1 == shard["index"] else ())
-    whole = {
+    whole: Shard = {
+        **shard,
         "of": digest([case.id for case in selected])[:16],
         "live": sum(not case.skipped for case in selected),
     }
-    return [case for case in selected if case.id in mine], shard | whole
+    return [case for case in selected if case.id in mine], whole
 
 
-def _joined(cases: list[Case]) -> list[list[str]]:
+def _joined(cases: list[SuiteCase]) -> list[list[str]]:
     """Ids, in groups that `save` ties together."""
     groups: dict[str, list[str]] = {}
     for case in cases:

@@ -6,18 +6,18 @@ from itertools import groupby
 
 from heyllm_core.text.display import count
 from heyllm_lint import prompts
-from heyllm_lint.model import Case
+from heyllm_lint.model import SuiteCase
 
 
-def lines(total: int, selected: list[Case]) -> Iterator[str]:
+def lines(total: int, selected: list[SuiteCase]) -> Iterator[str]:
     width = max(len(case.layer.name) for case in selected) if selected else 0
     groups = [list(cases) for _, cases in groupby(selected, key=lambda case: case.layer.name)]
     for cases in groups:
         layer = cases[0].layer
+        gate = "gated" if layer.gate else "warn-only"
         row = (
-            f"{layer.name:<{width}}  {layer.kind:<12}  {'gated' if layer.gate else 'warn-only':<9}"
+            f"{layer.name:<{width}}  {layer.kind.name:<12}  {gate:<9}  {count(len(cases), 'case')}"
         )
-        row += f"  {count(len(cases), 'case')}"
         if skipped := sum(case.skipped for case in cases):
             row += f" ({skipped} skipped)"
         if census := Counter(prompts.origin(case) for case in cases if case.inputs):

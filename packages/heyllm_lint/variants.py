@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from heyllm_lint.model import Case
+from heyllm_lint.model import SuiteCase
 
 
-def expand(case: Case) -> Iterator[Case]:
+def expand(case: SuiteCase) -> Iterator[SuiteCase]:
     role = next((r for r in ("provider", "subject") if isinstance(case.spec.get(r), list)), None)
     if role is None:
         yield case

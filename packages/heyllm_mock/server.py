@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
+from heyllm_core import wire
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.text import jsontext
 from heyllm_mock import replies, requests
@@ -61,18 +62,18 @@ class Server:
         if path in ("/_mock/mode", "/_mock/stats"):
             stats = {"calls": self._calls, "mostAtOnce": self._most_at_once}
             return _Response(200, {"mode": self._responder.mode, **stats})
-        wire = requests.format_of(path)
-        if method != "POST" or wire is None:
+        spoken = wire.at_path(path)
+        if method != "POST" or spoken is None:
             return _error(404, f"the mock serves no {method} {path}")
         try:
-            facts = requests.facts_of(wire, path, jsontext.loads(body))
+            facts = requests.facts_of(spoken, path, jsontext.loads(body))
             answer = self._responder.answer(facts)
         except (ValueError, LookupError, TypeError, AttributeError, Unverified) as error:
-            return _error(400, f"the mock cannot read this {wire} request: {error!r}")
+            return _error(400, f"the mock cannot read this {spoken.NAME} request: {error!r}")
         self._calls += 1
         number = self._calls
         if self._log:
-            self._log.write(jsontext.dumps({"format": wire, **facts}) + b"\n")
+            self._log.write(jsontext.dumps({"format": spoken.NAME, **facts}) + b"\n")
             self._log.flush()
         await self._wait(answer.get("latencyMs", 0) / 1000)
         if answer.get("disconnect"):
@@ -80,7 +81,8 @@ class Server:
         if "error" in answer or answer.get("status", 200) != 200:
             message = answer.get("error", "a scripted error")
             return _error(answer.get("status", 500), message, answer.get("headers"))
-        return _Response(200, replies.render(wire, answer, facts, number), answer.get("headers"))
+        reply = replies.reply_of(answer, facts, number)
+        return _Response(200, spoken.write_reply(reply), answer.get("headers"))
 
     async def _wait(self, seconds: float) -> None:
         self._at_once += 1

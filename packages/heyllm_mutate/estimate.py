@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 
+from heyllm_core import kinds
+from heyllm_core.checks import grading
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal
+from heyllm_core.kinds.model_fields import MAX_ROUNDS
+from heyllm_core.model.records import DRY_RUN, Result
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.records import DRY_RUN, Record
-from heyllm_core.suite import anatomy, expectations, grading
-from heyllm_core.suite.llm_inputs import MAX_ROUNDS
 from heyllm_core.text.display import count
 from heyllm_mutate import instructions
 from heyllm_mutate.filter import NO_PROMPT
@@ -46,13 +47,14 @@ def tell(lines: Iterable[Line], options: Options) -> None:
     )
 
 
-def _calls(result: Record) -> int:
+def _calls(result: Result) -> int:
     """The most that one attempt takes. A judge may be asked twice for a vote."""
     spec, roles = result["resolved"], result["case"]["providers"].keys()
-    inputs, _ = anatomy.split(spec)
+    kind = kinds.of(result["case"])
+    inputs = kind.model_request(spec)
     has_fixtures = "toolResponses" in inputs or "toolResponseDefault" in inputs.get("params", {})
     rounds = inputs.get("maxRounds", MAX_ROUNDS) if has_fixtures else 1
     asked = len(inputs.get("conversation", [""])) * rounds if roles - {"judge"} else 0
-    ballots = sum("satisfies" in expect for _, expect in expectations.blocks(spec))
+    ballots = sum("satisfies" in block.expect for block in kind.blocks(spec))
     ballots += ("rubric" in spec) + len(grading.pass_marks(spec))
     return int(asked + 2 * ballots * spec.get("votes", 1))

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import MUTATE
 from heyllm_core.errors import Interrupted, Refusal, Unverified
+from heyllm_core.model.records import Record, new_start, notice
+from heyllm_core.model.usage import Usage
 from heyllm_core.probing.prober import AT_ONCE, Prober
 from heyllm_core.probing.trials import ProbeRunner
-from heyllm_core.providers.types import Usage
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.records import Record, notice
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import some
@@ -31,7 +31,7 @@ class Filter:
         self._out = out
         self._workers = Workers()
         self._prompts = Prompts(Environments(options.root, options.concurrency))
-        self._start: Record = {}
+        self._start = new_start()
         self._spent = 0
 
     def consume(self, lines: Iterable[Line]) -> bool:
@@ -62,7 +62,7 @@ class Filter:
         if record["type"] == "start":
             self._start = record
         elif record["type"] == "result":
-            self._spent += Usage.from_record(record.get("usage", {})).tokens
+            self._spent += Usage.from_record(record.get("usage")).tokens
             self._prompts.add(record)
 
     def _mutate_all(self) -> int:

@@ -11,10 +11,11 @@ import threading
 from dataclasses import dataclass, field
 
 from heyllm_core.errors import Unverified
+from heyllm_core.model.records import Mutant
+from heyllm_core.model.results import tally_of
 from heyllm_core.probing.inference import SURE, Limits, Tally, total
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.trials import Comparer, ProbeRunner, Undecided
-from heyllm_core.stream.records import Record, tally_of
 from heyllm_mutate.instructions import Instruction
 from heyllm_mutate.memory import Memory
 from heyllm_mutate.options import Options
@@ -48,7 +49,7 @@ class MutantRunner:
         }
         self._sure = 1 - _FALSE_CATCHES / max(10, len(prompt.green_cases))
 
-    def mutant(self, instruction: Instruction) -> Record:
+    def mutant(self, instruction: Instruction) -> Mutant:
         probe_runner, text = ProbeRunner(self._prober), instruction.removed_from(self._prompt.text)
         green_cases = self._prompt.likeliest_first(instruction.text)
         known = {
@@ -69,18 +70,20 @@ class MutantRunner:
                 continue
             self._controls[green.id].memory.keep(tuple(instruction), red)
             by = green.id if red else None
-        return {
+        mutant: Mutant = {
             "type": "mutant",
             "source": self._prompt.source,
             "lines": [instruction.first, instruction.last],
             "text": instruction.text,
             "status": "caught" if by else "unverified" if problem else "survived",
             "by": by,
-            **({"reason": problem} if problem and not by else {}),
             "prompt": self._prompt.hash,
             "cached": bool(known) and not asked,
             "usage": probe_runner.usage.record(),
         }
+        if problem and not by:
+            mutant["reason"] = problem
+        return mutant
 
     def passes_without_prompt(self, green: GreenCase, probe_runner: ProbeRunner) -> bool:
         """Twice, so that one lucky reply does not put a case on the list."""

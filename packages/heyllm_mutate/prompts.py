@@ -8,10 +8,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from heyllm_core import kinds
+from heyllm_core.kinds import origins
+from heyllm_core.model.cases import Case
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import case_of
+from heyllm_core.model.status import Status
+from heyllm_core.model.values import Spec
 from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
-from heyllm_core.stream.records import Record, Status
-from heyllm_core.suite import anatomy, origins
 from heyllm_core.suite.templates import KeyPath, replaced, strings
 from heyllm_core.text.jsontext import digest
 
@@ -20,7 +25,7 @@ from heyllm_core.text.jsontext import digest
 class GreenCase:
     """A green case, which may notice that an instruction is gone."""
 
-    result: Record
+    result: Result
     environment: CaseEnvironment
     path: KeyPath  # of the prompt, within its inputs
 
@@ -35,7 +40,7 @@ class GreenCase:
         )
         if prompt is None:
             return whole
-        inputs, checks = anatomy.split(whole.spec)
+        inputs, checks = whole.kind.split(whole.spec)
         inputs = replaced(inputs, self.path, prompt)
         if "messages" in inputs:  # providers refuse an empty one
             inputs["messages"] = [
@@ -44,7 +49,7 @@ class GreenCase:
         return whole.rebuilt(inputs, checks)
 
     def without_prompts(self) -> Probe:
-        inputs, checks = anatomy.split(self.result["resolved"])
+        inputs, checks = kinds.of(self.environment.case).split(self.result["resolved"])
         inputs.pop("system", None)
         if "messages" in inputs:
             inputs["messages"] = [m for m in inputs["messages"] if m.get("role") != "system"]
@@ -91,30 +96,32 @@ class Prompts:
     def __iter__(self) -> Iterator[Prompt]:
         return iter(sorted(self._by_text.values(), key=lambda prompt: (prompt.source, prompt.text)))
 
-    def add(self, result: Record, *, is_green: bool = False) -> None:
-        case = result.get("case", {})
+    def add(self, result: Result, *, is_green: bool = False) -> None:
+        case = case_of(result)
         if not case.get("providers", {}).keys() - {"judge"}:
             return
         if "resolved" not in result:
-            sends_one = any(text for _, text in _system_texts(case["spec"]))
+            sends_one = any(text for _, text in _system_texts(case, case["spec"]))
             self.left_out += [result["id"]] if sends_one else []
             return
-        sent = {text: path for path, text in _system_texts(result["resolved"]) if text.strip()}
+        sent = {
+            text: path for path, text in _system_texts(case, result["resolved"]) if text.strip()
+        }
         for text, path in sent.items():
             prompt = self._by_text.setdefault(text, Prompt(text, _source(case, path)))
             if is_green or result["status"] == Status.PASS:
                 prompt.green_cases.append(GreenCase(result, self._environments.of(case), path))
 
 
-def _system_texts(spec: Record) -> Iterator[tuple[KeyPath, str]]:
-    inputs, _ = anatomy.split(spec)
+def _system_texts(case: Case, spec: Spec) -> Iterator[tuple[KeyPath, str]]:
+    inputs = kinds.of(case).model_request(spec)
     yield ("system",), inputs.get("system", "")
     for index, message in enumerate(inputs.get("messages", ())):
         if message.get("role") == "system":
             yield ("messages", index, "content"), message["content"]
 
 
-def _source(case: Record, path: KeyPath) -> str:
+def _source(case: Case, path: KeyPath) -> str:
     if ref := origins.ref_behind(case, path):
         return ref.target if ref.scheme == "file" else f"exec:{ref.target}"
     return f"inline at {case['source']['file']}:{case['source']['line']}"

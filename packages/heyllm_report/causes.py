@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from heyllm_core.stream.records import Record
+from heyllm_core.model.triage import Culprit, Evidence, Triage, TrialName
 from heyllm_core.text.display import count, excerpt
 from heyllm_report.terminal import Style
 
@@ -17,7 +17,7 @@ _NEXT = {
     "settings.triage.gitRef at a commit where it did",
     "inconclusive": "remove that obstacle, and triage again",
 }
-_TRIALS = {
+_TRIALS: dict[TrialName, str] = {
     "frozenUnderOldChecks": "the frozen output, under its old checks",
     "frozenUnderNewChecks": "the frozen output, under today's checks",
     "baseline": "the old version",
@@ -25,7 +25,7 @@ _TRIALS = {
 }
 
 
-def lines(triage: Record, style: Style, *, verbose: bool) -> Iterator[str]:
+def lines(triage: Triage, style: Style, *, verbose: bool) -> Iterator[str]:
     evidence, verdict = triage["evidence"], triage["verdict"]
     headline = style(verdict.upper(), "bold", "yellow")
     said = f"({triage['confidence']} confidence): {triage['reason']}"
@@ -44,13 +44,13 @@ def lines(triage: Record, style: Style, *, verbose: bool) -> Iterator[str]:
     yield f"      {style('next:', 'bold')} {style(next_step(triage))}"
 
 
-def finding(culprit: Record) -> str:
+def finding(culprit: Culprit) -> str:
     label = "culprit" if culprit["status"] in ("confirmed", "further-cause") else "narrowed to"
     share = f"{len(culprit['edits']):,} of {count(culprit['of'], 'edit')}"
     return f"{label}: {share}; {culprit['reason']}"
 
 
-def diffs(triage: Record) -> Iterator[tuple[str, list[str]]]:
+def diffs(triage: Triage) -> Iterator[tuple[str, list[str]]]:
     """The guilty edits if they are known, and else all that changed; each under its title."""
     if "culprit" not in triage:
         for name, diff in triage["evidence"].get("changes", {}).items():
@@ -64,7 +64,7 @@ def diffs(triage: Record) -> Iterator[tuple[str, list[str]]]:
         yield title.removesuffix(" ()"), changed
 
 
-def next_step(triage: Record) -> str:
+def next_step(triage: Triage) -> str:
     advice, evidence = _NEXT.get(triage["verdict"], ""), triage["evidence"]
     if "repeat" not in evidence:
         return advice
@@ -72,7 +72,7 @@ def next_step(triage: Record) -> str:
     return f"{advice}, or accept it with {setting}"
 
 
-def facts(evidence: Record) -> Iterator[str]:
+def facts(evidence: Evidence) -> Iterator[str]:
     if "against" in evidence and not evidence.get("changes"):
         yield f"nothing has changed since {evidence['against']}"
     if (served := evidence.get("servedModel")) and served["was"] != served["now"]:
@@ -80,5 +80,5 @@ def facts(evidence: Record) -> Iterator[str]:
     if record := evidence.get("record"):
         yield f"earlier runs: {record['passes']} of {record['attempts']} attempts passed"
     for key, label in _TRIALS.items():
-        if key in evidence:
-            yield f"{label}: {evidence[key]['passes']} of {evidence[key]['probes']} probes passed"
+        if tried := evidence.get(key):
+            yield f"{label}: {tried['passes']} of {tried['probes']} probes passed"

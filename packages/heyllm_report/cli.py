@@ -14,9 +14,10 @@ import click
 from heyllm_core.cli import flags, lifecycle, report_files, usage
 from heyllm_core.cli.flag_types import shard_of
 from heyllm_core.errors import Interrupted, Refusal
+from heyllm_core.model.cases import Case
+from heyllm_core.model.results import case_of
 from heyllm_core.stream import reader
 from heyllm_core.stream.audit import Audit
-from heyllm_core.stream.records import Record
 from heyllm_core.suite.config_file import config_above
 from heyllm_core.text import jsontext
 from heyllm_core.text.encoding import encode
@@ -87,7 +88,7 @@ def _read(
                 if line.record is None:
                     continue
                 raw = line.raw
-                if line.record["type"] == "result" and _moved(line.record.get("case", {}), root):
+                if line.record["type"] == "result" and _moved(case_of(line.record), root):
                     raw = jsontext.dumps(line.record)
                 tally.add(line.record)
                 console.add(line.record)
@@ -99,7 +100,7 @@ def _read(
     return tally, audit
 
 
-def _moved(case: Record, root: str | None) -> bool:
+def _moved(case: Case, root: str | None) -> bool:
     """Points a case from another machine at this checkout, where its files and gates are."""
     if (here := _root_here(case.get("root", "."), root)) is not None:
         case["root"] = here

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from heyllm_core.cli import lifecycle
+from heyllm_core.model.records import Record, Result
+from heyllm_core.model.results import case_of, layer_of, telling_attempt
+from heyllm_core.model.status import RED, Status
 from heyllm_core.stream import calibration
-from heyllm_core.stream.records import RED, Record, Status, layer_of, telling_attempt
 from heyllm_core.text.jsontext import digest, is_number
 from heyllm_report import summary
 from heyllm_report.blocks import Blocks
@@ -59,7 +61,7 @@ class Console:
         gap = [""] if self._layer is not None else []
         self._print([*gap, *summary.lines(run, self._style, verbose=self._verbose)])
 
-    def _announce(self, result: Record) -> None:
+    def _announce(self, result: Result) -> None:
         style, status, layer = self._style, result["status"], layer_of(result)["name"]
         lines = [] if layer == self._layer else [style(layer, "bold")]
         self._layer = layer
@@ -82,12 +84,12 @@ class Console:
         line = f"  {style.mark(status)} {style(result.get('name', result['id']))}"
         lines.append(f"{line} {style(f'({note})', 'dim')}" if note else line)
         if self._verbose and status == Status.PASS:
-            if description := result.get("case", {}).get("description"):
+            if description := case_of(result).get("description"):
                 lines.append(f"    {style(description.strip(), 'dim')}")
             lines += self._details.judgments(telling_attempt(result))
         self._print(lines)
 
-    def _explain(self, result: Record) -> None:
+    def _explain(self, result: Result) -> None:
         key = ""
         if result["status"] == Status.UNVERIFIED and not telling_attempt(result).get("text"):
             key = digest([_EFFORT.sub("", f["message"]) for f in result.get("failures", ())])[:16]

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
-from heyllm_core.stream.records import Record
+from heyllm_core.model.records import Mutant, PromptRecord
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count, excerpt, some
 
 MEANING = (
@@ -16,13 +18,16 @@ _MOST_LISTED = 50
 
 @dataclass
 class Coverage:
-    mutants: list[Record] = field(default_factory=list)
-    prompts: list[Record] = field(default_factory=list)
+    mutants: list[Mutant] = field(default_factory=list)
+    prompts: list[PromptRecord] = field(default_factory=list)
 
-    def add(self, record: Record) -> None:
-        (self.mutants if record["type"] == "mutant" else self.prompts).append(record)
+    def add(self, record: Mutant | PromptRecord) -> None:
+        if record["type"] == "mutant":
+            self.mutants.append(record)
+        else:
+            self.prompts.append(record)
 
-    def record(self) -> Record | None:
+    def record(self) -> JsonObject | None:
         if not self.mutants:
             return None
         counts = Counter(mutant["status"] for mutant in self.mutants)
@@ -40,7 +45,7 @@ class Coverage:
         elif unknown := self.cases("unverifiedWithout"):
             yield f"{some(unknown)} could not be checked without a system prompt"
 
-    def cases(self, key: str) -> list[str]:
+    def cases(self, key: Literal["passWithout", "unverifiedWithout"]) -> list[str]:
         return sorted({case for prompt in self.prompts for case in prompt.get(key, ())})
 
     def headline(self) -> str | None:
@@ -71,7 +76,7 @@ class Coverage:
         yield from filter(None, [self.headline()])
 
 
-def place(mutant: Record) -> str:
+def place(mutant: Mutant) -> str:
     lines = "-".join(map(str, dict.fromkeys(mutant["lines"])))
     is_file = not mutant["source"].startswith(("exec:", "inline at "))
     return f"{mutant['source']}:{lines}" if is_file else f"{mutant['source']}, line {lines}"

@@ -5,7 +5,10 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from heyllm_core.stream.records import Record, layer_of, telling_attempt
+from heyllm_core.model.attempts import Attempt, Turn
+from heyllm_core.model.failure import FailureRecord
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import case_of, layer_of, telling_attempt
 from heyllm_core.text.display import excerpt, show
 from heyllm_report import causes
 from heyllm_report.terminal import Style
@@ -15,9 +18,9 @@ _TRIALS = {"pass": "passes", "fail": "still fails"}
 _MOST_FAILURES = 20
 
 
-def location(result: Record) -> str:
+def location(result: Result) -> str:
     """`file:line`, as a path that opens from the current folder."""
-    case = result.get("case", {})
+    case = case_of(result)
     shown = []
     for place in (case[key] for key in ("row", "source") if key in case):
         file = place["file"]
@@ -36,7 +39,7 @@ class Details:
     style: Style
     verbose: bool
 
-    def lines(self, result: Record) -> Iterator[str]:
+    def lines(self, result: Result) -> Iterator[str]:
         style, status = self.style, result["status"]
         label = status + (
             "" if layer_of(result)["gate"] or status == "unverified" else ", warn-only"
@@ -45,9 +48,9 @@ class Details:
             f"{style.mark(status)} {style(result['id'], 'bold')}  "
             f"{style.status(f'[{label}]', status)}  {style(location(result))}"
         ).rstrip()
-        if description := result.get("case", {}).get("description"):
+        if description := case_of(result).get("description"):
             yield f"    {style(description, 'dim')}"
-        if row := result.get("case", {}).get("row"):
+        if row := case_of(result).get("row"):
             cells = (f"{name}={self._value(value)}" for name, value in row["vars"].items())
             yield f"    {style('row:', 'dim')} {style(', '.join(cells))}"
         if result.get("cached"):
@@ -63,7 +66,7 @@ class Details:
         if "triage" in result:
             yield from causes.lines(result["triage"], style, verbose=self.verbose)
 
-    def _failure(self, failure: Record) -> Iterator[str]:
+    def _failure(self, failure: FailureRecord) -> Iterator[str]:
         style = self.style
         path = style(failure["path"] + ":", "bold") + " " if failure["path"] else ""
         if "expected" in failure and "actual" in failure:
@@ -77,7 +80,7 @@ class Details:
         for line in str(failure.get("detail", "")).splitlines():
             yield f"      {style(line)}"
 
-    def evidence(self, attempt: Record) -> Iterator[str]:
+    def evidence(self, attempt: Attempt) -> Iterator[str]:
         """What the model, server or command said."""
         if "turns" in attempt:
             for number, turn in enumerate(attempt["turns"], 1):
@@ -93,7 +96,7 @@ class Details:
         for name in ("stdout", "stderr"):
             yield from self._text(name, attempt.get(name), from_end=True)
 
-    def judgments(self, attempt: Record) -> Iterator[str]:
+    def judgments(self, attempt: Attempt) -> Iterator[str]:
         style = self.style
         for judgment in attempt.get("judgments", ()):
             yield f"    {style(judgment['name'] + ':', 'dim')}"
@@ -113,7 +116,7 @@ class Details:
     def _value(self, value: object) -> str:
         return show(value, sys.maxsize if self.verbose else _CUT)
 
-    def _chain(self, attempt: Record) -> Iterator[str]:
+    def _chain(self, attempt: Attempt) -> Iterator[str]:
         style = self.style
         for number, step in enumerate(attempt.get("trace", ()), 1):
             label = style(f"stage {number}, {step['stage']}:", "dim")
@@ -124,7 +127,7 @@ class Details:
             why = f" ({excerpt(trial['why'], 160)})" if trial.get("why") else ""
             yield f"    {style(what + ':', 'dim')} {style(outcome + why)}"
 
-    def _said(self, turn: Record, prefix: str) -> Iterator[str]:
+    def _said(self, turn: Turn, prefix: str) -> Iterator[str]:
         for call in turn.get("toolCalls", ()):
             arguments = self._value(call.get("args"))
             label = self.style(f"{prefix}called:", "dim")

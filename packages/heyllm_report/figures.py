@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field
 
 from heyllm_core import statistics
-from heyllm_core.stream.records import RED, Record, Status
-from heyllm_core.suite.grading import metric_names
+from heyllm_core.checks.grading import metric_names
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import case_of
+from heyllm_core.model.status import RED, Status
+from heyllm_core.model.values import JsonObject
 
 PASS_RATE = "pass_rate"
 
@@ -15,7 +18,7 @@ class Series:
     unscored: int = 0  # cases that ran and should have given a value
     halted: int = 0
 
-    def record(self, name: str) -> Record:
+    def record(self, name: str) -> JsonObject:
         values = list(self.values.values())
         counts = {"n": len(values), "of": len(values) + self.unscored}
         if not values:
@@ -33,7 +36,7 @@ class Figures:
     def __init__(self) -> None:
         self.series: dict[str, Series] = {PASS_RATE: Series()}
 
-    def add(self, result: Record) -> None:
+    def add(self, result: Result) -> None:
         status = result["status"]
         if status == Status.SKIPPED:
             return
@@ -42,7 +45,7 @@ class Figures:
         scored.pop(PASS_RATE, None)
         if status in (Status.PASS, *RED):
             scored[PASS_RATE] = float(status == Status.PASS)
-        due = [PASS_RATE, *metric_names(result.get("case", {}).get("spec", {})), *given]
+        due = [PASS_RATE, *metric_names(case_of(result).get("spec", {})), *given]
         for name in dict.fromkeys(due):
             series = self.series.setdefault(name, Series())
             if name in scored:
@@ -55,11 +58,11 @@ class Figures:
             else:
                 series.unscored += 1
 
-    def records(self) -> dict[str, Record]:
+    def records(self) -> dict[str, JsonObject]:
         return {name: s.record(name) for name, s in self.series.items() if s.values or s.unscored}
 
 
-def describe(figure: Record) -> str:
+def describe(figure: JsonObject) -> str:
     scored = f"{figure['n']:,} of {figure['of']:,} scored"
     if figure["mean"] is None:
         return scored

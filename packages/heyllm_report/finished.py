@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import IO
 
+from heyllm_core.model.records import Result
+from heyllm_core.model.status import Status
+from heyllm_core.model.values import JsonObject
 from heyllm_core.stream.audit import Audit
-from heyllm_core.stream.records import Record, Status
 from heyllm_core.text import jsontext
 from heyllm_report.gates.evaluate import Evaluation
 from heyllm_report.tally import Tally
@@ -23,9 +25,9 @@ class Finished:
     label: str | None
     spool: IO[bytes] | None  # the results, on disk, if a format needs them again
     shard: str | None
-    trend: list[Record] = field(default_factory=list)
+    trend: list[JsonObject] = field(default_factory=list)
 
-    def results(self) -> Iterator[Record]:
+    def results(self) -> Iterator[Result]:
         assert self.spool
         self.spool.seek(0)
         return map(jsontext.loads, self.spool)
@@ -36,7 +38,7 @@ class Finished:
         return self.verdict.headline + partial + (f" (shard {self.shard})" if self.shard else "")
 
     @cached_property
-    def summary(self) -> Record:
+    def summary(self) -> JsonObject:
         tally, statuses = self.tally, self.tally.statuses
         return {
             "version": 1,

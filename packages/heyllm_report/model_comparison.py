@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from heyllm_core import statistics
-from heyllm_core.providers.types import Usage
-from heyllm_core.stream.records import RED, Record, Status, layer_of
-from heyllm_core.text.jsontext import is_number
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import case_of, layer_of
+from heyllm_core.model.status import RED, Status
+from heyllm_core.model.usage import Usage
+from heyllm_core.model.values import JsonObject
 from heyllm_report.figures import PASS_RATE, Figures
 
 _ANSWERED = (Status.PASS, *RED, Status.UNVERIFIED)
@@ -18,7 +20,7 @@ class _Model:
     latencies: list[float] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
 
-    def record(self, name: str) -> Record:
+    def record(self, name: str) -> JsonObject:
         from statistics import median
 
         return {
@@ -41,8 +43,8 @@ class ModelComparisons:
     def __init__(self) -> None:
         self._all: dict[tuple[str, ...], _Comparison] = {}
 
-    def add(self, result: Record) -> None:
-        variant = result.get("case", {}).get("variant")
+    def add(self, result: Result) -> None:
+        variant = case_of(result).get("variant")
         if not variant or len(variant["among"]) < 2 or result["status"] not in _ANSWERED:
             return
         key = (layer_of(result)["name"], *variant["among"])
@@ -51,19 +53,18 @@ class ModelComparisons:
         comparison = self._all[key]
         model = comparison.models.setdefault(variant["provider"], _Model())
         model.figures.add(result)
-        timings = (attempt.get("latencyMs") for attempt in result.get("attempts", ()))
-        model.latencies += filter(is_number, timings)
-        model.usage += Usage.from_record(result.get("subjectUsage") or result.get("usage", {}))
+        model.latencies += [a["latencyMs"] for a in result.get("attempts", ()) if "latencyMs" in a]
+        model.usage += Usage.from_record(result.get("subjectUsage") or result.get("usage"))
         seen = comparison.statuses.setdefault(variant["of"], {})
         seen[variant["provider"]] = result["status"]
         if len(seen) == len(comparison.models) and len(set(seen.values())) == 1:
             del comparison.statuses[variant["of"]]
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[JsonObject]:
         return [_record(key[0], comparison) for key, comparison in self._all.items()]
 
 
-def _record(layer: str, comparison: _Comparison) -> Record:
+def _record(layer: str, comparison: _Comparison) -> JsonObject:
     differ = {
         c: seen for c, seen in sorted(comparison.statuses.items()) if len({*seen.values()}) > 1
     }
@@ -79,7 +80,7 @@ def _record(layer: str, comparison: _Comparison) -> Record:
     return found | ({"p": statistics.sign_test(*wins)} if any(wins) else {})
 
 
-def table(comparison: Record) -> Iterator[list[str]]:
+def table(comparison: JsonObject) -> Iterator[list[str]]:
     """Rows of cells: the heading, each figure, and then each case that differs."""
     models = comparison["providers"]
     yield ["", *(model["provider"] for model in models)]
@@ -94,7 +95,7 @@ def table(comparison: Record) -> Iterator[list[str]]:
         yield [case["id"].removeprefix(f"{comparison['layer']}/"), *statuses]
 
 
-def headline(comparison: Record) -> str:
+def headline(comparison: JsonObject) -> str:
     number = len(comparison["differences"])
     differ = f"they differ on {number:,} case{'s' * (number > 1)}" if number else "no case differs"
     if "p" in comparison:
@@ -103,7 +104,7 @@ def headline(comparison: Record) -> str:
     return f"Models in {comparison['layer']}: {differ}"
 
 
-def _figure(figure: Record | None) -> str:
+def _figure(figure: JsonObject | None) -> str:
     if not figure or figure["mean"] is None:
         return "-"
     low, high = figure["interval"]

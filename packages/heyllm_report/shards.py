@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from heyllm_core.model.cases import ShardNumber
+from heyllm_core.model.records import shard_label
 from heyllm_core.stream.audit import Audit
-from heyllm_core.stream.records import Record, shard_label
 from heyllm_core.text.display import some
 
 _MOST_SHARDS = 99_999
 
 
-def check(audit: Audit, own: Record | None) -> None:
+def check(audit: Audit, own: ShardNumber | None) -> None:
     """Adds what is wrong to the audit. `own` is `--shard`."""
     starts = [run.start for run in audit.runs if "shard" in run.start]
     if own:

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from heyllm_core.providers.types import Usage
+from heyllm_core.model.status import Status
+from heyllm_core.model.usage import Usage
+from heyllm_core.model.values import JsonObject
 from heyllm_core.stream.audit import Audit
-from heyllm_core.stream.records import Record, Status
 from heyllm_core.text.display import count, some
 from heyllm_report import model_comparison
 from heyllm_report.figures import PASS_RATE, describe
@@ -43,7 +44,7 @@ def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str
     yield f"{headline}: {style('; '.join(totals + verdict.reasons))}"
 
 
-def _side_by_side(found: Record, style: Style) -> Iterator[str]:
+def _side_by_side(found: JsonObject, style: Style) -> Iterator[str]:
     hidden = max(0, len(found["differences"]) - _MOST_DIFFERENCES)
     rows = [[style(cell) for cell in row] for row in model_comparison.table(found)]
     rows = rows[: len(rows) - hidden]

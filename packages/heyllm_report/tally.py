@@ -3,8 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from heyllm_core.providers.types import Usage
-from heyllm_core.stream.records import RED, Record, Status, is_error, layer_of
+from heyllm_core.model.cases import Case, GateValues, LayerRecord
+from heyllm_core.model.records import Calibration, Record, Result, is_error
+from heyllm_core.model.results import case_of, layer_of
+from heyllm_core.model.status import RED, Status
+from heyllm_core.model.usage import Usage
 from heyllm_report.coverage import Coverage
 from heyllm_report.figures import Figures
 from heyllm_report.model_comparison import ModelComparisons
@@ -29,9 +32,9 @@ class Tally:
     figures: Figures = field(default_factory=Figures)
     model_comparisons: ModelComparisons = field(default_factory=ModelComparisons)
     coverage: Coverage = field(default_factory=Coverage)
-    calibrations: list[Record] = field(default_factory=list)
-    gate_settings: list[Record | None] = field(default_factory=list)  # each distinct one
-    gated_case: Record | None = None  # the first whose settings have eval gates
+    calibrations: list[Calibration] = field(default_factory=list)
+    gate_settings: list[GateValues | None] = field(default_factory=list)  # each distinct one
+    gated_case: Case | None = None  # the first whose settings have eval gates
     layers: dict[tuple[str, bool], LayerTally] = field(default_factory=dict)
     causes: Counter[str] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
@@ -49,7 +52,7 @@ class Tally:
     def cached(self) -> int:
         return sum(layer.cached for layer in self.layers.values())
 
-    def layer(self, layer: Record) -> LayerTally:
+    def layer(self, layer: LayerRecord) -> LayerTally:
         # Merged suites may use one name for a gated and a warn-only layer.
         key = layer["name"], layer["gate"]
         if key not in self.layers:
@@ -67,12 +70,12 @@ class Tally:
             self._add_result(record)
         elif record["type"] in ("mutant", "prompt"):
             self.coverage.add(record)
-            self.usage += Usage.from_record(record.get("usage", {}))
+            self.usage += Usage.from_record(record.get("usage"))
         elif record["type"] == "calibration":
             self.calibrations.append(record)
-            self.usage += Usage.from_record(record.get("usage", {}))
+            self.usage += Usage.from_record(record.get("usage"))
 
-    def _add_result(self, result: Record) -> None:
+    def _add_result(self, result: Result) -> None:
         layer = self.layer(layer_of(result))
         layer.statuses[result["status"]] += 1
         layer.cached += result["status"] == Status.PASS and result.get("cached", False)
@@ -80,12 +83,12 @@ class Tally:
             layer.halted_by = str(result.get("reason", ""))
         self.figures.add(result)
         self.model_comparisons.add(result)
-        gates = result.get("case", {}).get("settings", {}).get("gates")
+        gates = case_of(result).get("settings", {}).get("gates")
         if gates and self.gated_case is None:
             self.gated_case = result["case"]
         if gates not in self.gate_settings:
             self.gate_settings.append(gates)
         if triage := result.get("triage"):
             self.causes[triage["verdict"]] += 1
-            self.usage += Usage.from_record(triage.get("usage", {}))
-        self.usage += Usage.from_record(result.get("usage", {}))
+            self.usage += Usage.from_record(triage.get("usage"))
+        self.usage += Usage.from_record(result.get("usage"))

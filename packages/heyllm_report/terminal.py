@@ -4,7 +4,7 @@ import os
 import re
 from typing import TextIO
 
-from heyllm_core.stream.records import Status
+from heyllm_core.model.status import Status
 from heyllm_core.text.display import printable
 
 _CODES = {"red": 31, "green": 32, "yellow": 33, "magenta": 35, "bold": 1, "dim": 2}

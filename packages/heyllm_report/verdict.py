@@ -8,8 +8,8 @@
 
 from dataclasses import dataclass
 
+from heyllm_core.model.status import Status
 from heyllm_core.stream.audit import Audit
-from heyllm_core.stream.records import Status
 from heyllm_core.text.display import count, some
 from heyllm_report.gates.evaluate import Evaluation
 from heyllm_report.tally import Tally

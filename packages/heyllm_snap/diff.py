@@ -8,19 +8,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from heyllm_core.errors import Refusal
+from heyllm_core.identity.setup import SETUP
+from heyllm_core.model.values import JsonObject
 from heyllm_core.store import snapshots
-from heyllm_core.stream.records import Record
 from heyllm_snap.entries import Entry
 from heyllm_snap.locate import Side
 
 Verdicts = dict[tuple[str, str], set[str]]  # by model and item
 
 
-def compare(a: Side, b: Side) -> Record:
+def compare(a: Side, b: Side) -> JsonObject:
     if not a.exists and not b.exists:
         raise Refusal(f"neither {a.name} nor {b.name} has a store; check --store")
     old, new = _verdicts(a.entries), _verdicts(b.entries)
-    found: Record = {"a": a.name, "b": b.name, "added": [], "removed": [], "flipped": []}
+    found: JsonObject = {"a": a.name, "b": b.name, "added": [], "removed": [], "flipped": []}
     for case, criterion in sorted(old.keys() | new.keys()):
         before, after = old.get((case, criterion), {}), new.get((case, criterion), {})
         about = {**({"case": case} if case else {}), "criterion": criterion}
@@ -42,7 +43,7 @@ def _verdicts(entries: list[Entry]) -> dict[tuple[str, str], Verdicts]:
     return grouped
 
 
-def _flips(before: Verdicts, after: Verdicts) -> list[Record]:
+def _flips(before: Verdicts, after: Verdicts) -> list[JsonObject]:
     """Among the like of each other where there are such, and else among all."""
     changes = [(key[0], before[key], after[key]) for key in sorted(before.keys() & after.keys())]
     if all(old == new for _, old, new in changes) and before and after:
@@ -55,12 +56,12 @@ def _flips(before: Verdicts, after: Verdicts) -> list[Record]:
     ]
 
 
-def _baselines(a: list[Entry], b: list[Entry]) -> Iterator[Record]:
+def _baselines(a: list[Entry], b: list[Entry]) -> Iterator[JsonObject]:
     old, new = ({e.case or "": e.record for e in side if e.verdict is None} for side in (a, b))
     for case in sorted(old.keys() | new.keys()):
         if case not in old or case not in new:
             yield {"case": case, "change": "added" if case in new else "removed", "parts": {}}
         elif parts := snapshots.differences(
-            old[case], new[case], (*snapshots.SETUP, "output", "score", "model")
+            old[case], new[case], (*SETUP, "output", "score", "model")
         ):
             yield {"case": case, "change": "changed", "parts": parts}

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from heyllm_core.stream.records import Record
+from heyllm_core.model.values import JsonObject
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
     fingerprint: str
     model: str
-    record: Record  # what --json prints
+    record: JsonObject  # what --json prints
     case: str | None = None
     criterion: str | None = None  # None for a baseline, as is `verdict`
     verdict: str | None = None

@@ -2,22 +2,26 @@
 
 from pathlib import Path
 
+from heyllm_core import kinds
+from heyllm_core.identity.setup import setup_hash
+from heyllm_core.model.records import Result
+from heyllm_core.model.status import Status
+from heyllm_core.model.turns import frozen_turns
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.store import snapshots
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import keeps_outputs
-from heyllm_core.stream.records import Record, Status
 from heyllm_core.text.display import count
 
 
 class Freezer:
     def __init__(self) -> None:
         self._stores: dict[Path, Baselines] = {}
-        self._new: list[tuple[Baselines, Record]] = []
+        self._new: list[tuple[Baselines, JsonObject]] = []
         self._unchanged = self._cached = 0
 
     def consider(
-        self, result: Record, environment: CaseEnvironment, setup: Record, *, freeze: bool
+        self, result: Result, environment: CaseEnvironment, setup: JsonObject, *, freeze: bool
     ) -> None:
         if environment.root not in self._stores:
             self._stores[environment.root] = Baselines(environment.root / ".heyllm")
@@ -30,10 +34,11 @@ class Freezer:
         if result.get("cached") or not passed or passed[0].get("cached"):
             self._cached += 1
             return
-        new = setup | {key: passed[0][key] for key in ("score", "model") if key in passed[0]}
+        new = setup | {key: value for key, value in passed[0].items() if key in ("score", "model")}
         if keeps_outputs(environment.case):
-            new["output"] = snapshots.output_of(passed[0])
-            new |= {"briefs": passed[0].get("briefs", [])} if "request" in setup["inputs"] else {}
+            new["output"] = frozen_turns(passed[0])
+            if kinds.of(environment.case).calls_server:  # Its answers can only be judged again.
+                new["briefs"] = passed[0].get("briefs", [])
         if old and _essence(old, result) == _essence(new, result):
             self._unchanged += 1
         else:
@@ -50,7 +55,7 @@ class Freezer:
         return said
 
 
-def _essence(baseline: Record, result: Record) -> tuple[object, ...]:
+def _essence(baseline: JsonObject, result: Result) -> tuple[object, ...]:
     """All but the output's text, which differs from run to run without anything having changed."""
-    setup = snapshots.setup_hash(baseline, result["resolved"])
+    setup = setup_hash(baseline, result["resolved"])
     return setup, "output" in baseline, *map(baseline.get, ("score", "model", "npm"))

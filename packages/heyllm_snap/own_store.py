@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from heyllm_core.model.values import JsonObject
 from heyllm_core.store import files
 from heyllm_core.store.baselines import Baselines, shared_names
 from heyllm_core.store.judgments import Judgments
-from heyllm_core.stream.records import Record
 from heyllm_core.text import jsontext
 from heyllm_snap.entries import Entry, Findings
 
@@ -100,7 +100,7 @@ def _misplaced(path: Path, case_id: str) -> list[str]:
     return [] if path == right else [f"no run will find it; {case_id} belongs in {right.name}"]
 
 
-def _baseline_entry(baseline: Record) -> Entry:
+def _baseline_entry(baseline: JsonObject) -> Entry:
     fingerprint, providers = jsontext.digest(baseline), baseline["providers"]
     settings = providers.get("subject") or providers.get("judge") or {}
     model = str(settings.get("model") or settings.get("function") or settings.get("command") or "")
@@ -108,7 +108,7 @@ def _baseline_entry(baseline: Record) -> Entry:
     return Entry(fingerprint, model, record, baseline["id"])
 
 
-def _verdict_entry(case_id: str, verdict: Record) -> Entry:
+def _verdict_entry(case_id: str, verdict: JsonObject) -> Entry:
     """Under fakellm's field names, so that one script can read either store."""
     names = {"model": "judge_model", "excerpt": "response_excerpt"}
     record = {

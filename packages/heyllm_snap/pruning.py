@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from heyllm_core.cli import programs
 from heyllm_core.errors import Refusal
-from heyllm_core.stream.records import Record
+from heyllm_core.model.cases import Case
 from heyllm_core.suite.test_files import test_files
 from heyllm_snap.entries import Entry, Store
 
@@ -16,7 +16,7 @@ class Filters:
     model: str | None = None
     criterion: str | None = None
     fingerprint: str | None = None
-    live_cases: Mapping[str, Record] | None = None  # given, only what none of them needs matches
+    live_cases: Mapping[str, Case] | None = None  # given, only what none of them needs matches
 
     def apply(self, store: Store) -> list[Entry]:
         return sorted(filter(self._admits, store.entries()), key=lambda entry: entry.order)
@@ -31,12 +31,13 @@ class Filters:
         )
 
 
-def _is_needed(entry: Entry, cases: Mapping[str, Record]) -> bool:
-    providers = cases.get(entry.case or "", {}).get("providers", {})
+def _is_needed(entry: Entry, cases: Mapping[str, Case]) -> bool:
+    case = cases.get(entry.case or "")
+    providers = case.get("providers", {}) if case else {}
     return bool(providers) if entry.verdict is None else "judge" in providers
 
 
-def cases_of_suite(store: Store, config: str | None, profile: str | None) -> dict[str, Record]:
+def cases_of_suite(store: Store, config: str | None, profile: str | None) -> dict[str, Case]:
     """The cases of the suite that the store belongs to."""
     if not store.has_cases:
         raise Refusal("a fakellm store does not record its cases, so --stale cannot apply")

@@ -8,15 +8,18 @@ from pathlib import Path
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import SNAP
 from heyllm_core.errors import Refusal, Unverified
-from heyllm_core.providers.types import Usage
+from heyllm_core.identity.setup import setup_hash, setup_of
+from heyllm_core.model.records import Record, Result, notice
+from heyllm_core.model.results import tally_of
+from heyllm_core.model.status import RED
+from heyllm_core.model.usage import Usage
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
-from heyllm_core.store import snapshots
 from heyllm_core.store.history import History, Visit
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.stream.audit import Audit
 from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.records import RED, Record, notice, tally_of
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text.jsontext import is_number
 from heyllm_snap.freezer import Freezer
@@ -102,16 +105,16 @@ def _input_is_idle() -> bool:
     return not poller.poll(0)
 
 
-def _setup(result: Record, environment: CaseEnvironment) -> Record | None:
+def _setup(result: Result, environment: CaseEnvironment) -> JsonObject | None:
     if not result["case"].get("providers") or "resolved" not in result:
         return None
     try:
-        return snapshots.setup_of(result, environment)
+        return setup_of(result, environment)
     except Unverified:  # its provider needs a variable that is not set here
         return None
 
 
-def _visit(result: Record, run: str, setup: Record | None) -> Visit:
+def _visit(result: Result, run: str, setup: JsonObject | None) -> Visit:
     attempts = result.get("attempts", [])
     passes, failures = tally_of(result)
     return Visit(
@@ -122,8 +125,8 @@ def _visit(result: Record, run: str, setup: Record | None) -> Visit:
         result.get("cached", False),
         passes,
         passes + failures,
-        Usage.from_record(result.get("usage", {})).tokens,
+        Usage.from_record(result.get("usage")).tokens,
         next((str(attempt["model"]) for attempt in attempts if "model" in attempt), None),
         result["score"] if is_number(result.get("score")) else None,
-        snapshots.setup_hash(setup, result["resolved"]) if setup else None,
+        setup_hash(setup, result["resolved"]) if setup else None,
     )

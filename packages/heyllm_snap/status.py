@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
+from heyllm_core.model.status import RED, Status
+from heyllm_core.model.values import JsonObject
 from heyllm_core.store.history import History, Visit
 from heyllm_core.store.local import store_at
-from heyllm_core.stream.records import RED, Record, Status
 from heyllm_core.text.display import count, some
 
 _RECENT_RUNS = 10
@@ -24,11 +25,11 @@ _WORST_FIRST = (
 )
 
 
-def status(catalog: Record) -> Record:
+def status(catalog: JsonObject) -> JsonObject:
     return {"layers": [_layer(layer) for layer in catalog["layers"]]}
 
 
-def _layer(layer: Record) -> Record:
+def _layer(layer: JsonObject) -> JsonObject:
     history = History(store_at(Path(layer["root"])))
     cases = [_case(case, history.of(case["id"])) for case in layer["cases"]]
     counts = Counter(case["status"] for case in cases)
@@ -44,7 +45,7 @@ def _layer(layer: Record) -> Record:
     }
 
 
-def _case(case: Record, visits: list[Visit]) -> Record:
+def _case(case: JsonObject, visits: list[Visit]) -> JsonObject:
     recent = [v.status for v in visits if v.status in (Status.PASS, *RED) and not v.cached]
     recent = recent[-_RECENT_RUNS:]
     last = visits[-1] if visits else None
@@ -66,7 +67,7 @@ def _age(seconds: int) -> str:
     return f"{seconds} s ago"
 
 
-def lines(found: Record, *, verbose: bool) -> Iterator[str]:
+def lines(found: JsonObject, *, verbose: bool) -> Iterator[str]:
     width = max(len(layer["name"]) for layer in found["layers"])
     for layer in found["layers"]:
         facts = [", ".join(f"{number:,} {name}" for name, number in layer["counts"].items())]

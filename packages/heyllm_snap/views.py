@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 
 import click
 
+from heyllm_core.identity.setup import SETUP
+from heyllm_core.model.values import JsonObject
 from heyllm_core.store import snapshots
-from heyllm_core.stream.records import Record
 from heyllm_core.text.display import count, excerpt, printable
 from heyllm_core.text.jsontext import as_text
 from heyllm_snap.entries import Entry
@@ -37,7 +38,7 @@ def totals(entries: list[Entry]) -> str:
 def detail(entry: Entry) -> Iterator[str]:
     yield row(entry)
     fields = {k: v for k, v in entry.record.items() if k not in ("type", "case", "id")}
-    for part in snapshots.SETUP if entry.verdict is None else ():
+    for part in SETUP if entry.verdict is None else ():
         fields |= {f"{part}.{key}": value for key, value in fields.pop(part, {}).items()}
     for name, value in fields.items():
         if len(text := as_text(value)) <= 80 and "\n" not in text:
@@ -47,7 +48,7 @@ def detail(entry: Entry) -> Iterator[str]:
             yield from (f"    | {line}" for line in snapshots.lines_of(value))
 
 
-def changes(found: Record) -> Iterator[str]:
+def changes(found: JsonObject) -> Iterator[str]:
     for label, key in (("FLIPPED", "flipped"), ("added", "added"), ("removed", "removed")):
         for change in found[key]:
             about = "  ".join(change[part] for part in ("case", "criterion") if part in change)

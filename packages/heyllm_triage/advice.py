@@ -3,16 +3,16 @@
 import math
 
 from heyllm_core import statistics
-from heyllm_core.stream.records import Record
+from heyllm_core.model.triage import Evidence
 
 _HOLDS = 0.95  # how often the advised setting must pass, at the cautious rate
 _BROKEN_RATE, _FOOLED = 0.05, 0.1  # and how seldom it may pass once the case is broken
 _MOST_REPEATS = 40
 
 
-def rate_and_setting(passes: int, total: int) -> Record:
+def rate_and_setting(passes: int, total: int) -> Evidence:
     rate = statistics.proportion(passes, total)
-    found: Record = {
+    found: Evidence = {
         "rate": round(rate.value, 3),
         "interval": [round(rate.low, 3), round(rate.high, 3)],
     }

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from heyllm_core.identity.changes import without_ignored
+from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.store import snapshots
-from heyllm_core.stream.records import Record
-from heyllm_core.suite.fingerprints import without_ignored
 
 # These say how often to ask and how to count, and cannot turn one attempt red.
 _COUNTING = ("checks.repeat", "checks.passRate")
@@ -16,7 +16,7 @@ class Changes:
     diffs: dict[str, list[str]]
 
     @classmethod
-    def between(cls, old: Record, new: Record, spec: Record, *, judged: bool) -> "Changes":
+    def between(cls, old: JsonObject, new: JsonObject, spec: Spec, *, judged: bool) -> "Changes":
         """`judged` says whether the judge had a part in the red; if not, it cannot be the cause."""
         if old.get("npm"):
             old, new = _as_far_as_npm_knows(old, new)
@@ -38,13 +38,13 @@ class Changes:
         return [name.partition(".")[2] or name for name in self.diffs if name.startswith(parts)]
 
 
-def _as_far_as_npm_knows(old: Record, new: Record) -> tuple[Record, Record]:
+def _as_far_as_npm_knows(old: JsonObject, new: JsonObject) -> tuple[JsonObject, JsonObject]:
     """The npm tool kept no checks, and of the provider only its model."""
 
-    def kept(inputs: dict[str, Any]) -> Record:
+    def kept(inputs: dict[str, Any]) -> JsonObject:
         return {k: v for k, v in inputs.items() if k != "maxRounds" and v not in (None, {}, [])}
 
-    def model(setup: Record) -> Record:
+    def model(setup: JsonObject) -> JsonObject:
         name = setup["providers"].get("subject", {}).get("model")
         return {"subject": {"model": name}} if name else {}
 

@@ -9,13 +9,14 @@ from collections.abc import Iterable
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Interrupted, Refusal
+from heyllm_core.model.records import Record, Result, Start, new_start
+from heyllm_core.model.status import RED
+from heyllm_core.model.usage import Usage
 from heyllm_core.probing.prober import AT_ONCE, Prober
-from heyllm_core.providers.types import Usage
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.records import RED, Record
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext, secrets
 from heyllm_triage.bisect.culprits import Culprits
@@ -30,9 +31,9 @@ class Filter:
         self._out = out
         self._environments = Environments(options.root, options.concurrency)
         self._workers = Workers()
-        self._held: dict[int, Record] = {}
+        self._held: dict[int, Result] = {}
         self._culprits = Culprits() if options.bisect else None
-        self._start: Record = {}
+        self._start: Start | None = None
         self._spent = 0
 
     def consume(self, lines: Iterable[Line]) -> bool:
@@ -55,7 +56,7 @@ class Filter:
         elif record["type"] == "end":
             self._investigate_all()
         elif record["type"] == "result":
-            self._spent += Usage.from_record(record.get("usage", {})).tokens
+            self._spent += Usage.from_record(record.get("usage")).tokens
             if record["status"] in RED and involves_a_model(record):
                 self._held[id(record)] = record
                 return
@@ -68,9 +69,8 @@ class Filter:
         environments = {
             key: self._environments.of(result["case"]) for key, result in self._held.items()
         }
-        prober = Prober(
-            self._options, self._start, self._spent, next(iter(environments.values())).root
-        )
+        root = next(iter(environments.values())).root
+        prober = Prober(self._options, self._start or new_start(), self._spent, root)
         references = References(prober)
         for key, environment in environments.items():
             job = functools.partial(self._investigate, key, environment, prober, references)
@@ -84,7 +84,8 @@ class Filter:
         self, key: int, environment: CaseEnvironment, prober: Prober, references: References
     ) -> None:
         try:
-            case = Investigation(self._held[key], environment, self._start.get("run", ""), prober)
+            run = self._start["run"] if self._start else ""
+            case = Investigation(self._held[key], environment, run, prober)
             triage = case.triage(references, self._culprits)
         except Exception as error:
             reason = str(error) if isinstance(error, Refusal) else lifecycle.describe_bug(error)

@@ -18,13 +18,18 @@ from functools import partial
 from typing import NamedTuple
 
 from heyllm_core.errors import Unverified
+from heyllm_core.identity.code import is_users_own
+from heyllm_core.identity.setup import setup_of
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import case_of, tally_of
+from heyllm_core.model.status import Status
+from heyllm_core.model.triage import Triage
+from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.inference import LONG_RECORD, SURE, Cause, total
 from heyllm_core.probing.prober import Prober
-from heyllm_core.probing.probes import Probe, is_written
+from heyllm_core.probing.probes import Probe
 from heyllm_core.probing.trials import ProbeRunner, Undecided
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.store import snapshots
-from heyllm_core.stream.records import Record, Status, tally_of
 from heyllm_core.text.display import some
 from heyllm_core.text.jsontext import as_text
 from heyllm_triage.bisect.culprits import Culprits
@@ -67,9 +72,9 @@ _OLD_REDUCER = Finding(
 _STALE = "another version has passed since, which is not frozen"
 
 
-def involves_a_model(result: Record) -> bool:
+def involves_a_model(result: Result) -> bool:
     """False if the red came before any call, or from an app's own answer."""
-    if not result.get("case", {}).get("providers") or "resolved" not in result:
+    if not case_of(result).get("providers") or "resolved" not in result:
         return False
     asked = result["case"]["providers"].keys() - {"judge"}
     return any("judgments" in a or (asked and "finish" in a) for a in result.get("attempts", ()))
@@ -77,7 +82,7 @@ def involves_a_model(result: Record) -> bool:
 
 class Investigation:
     def __init__(
-        self, result: Record, environment: CaseEnvironment, run: str, prober: Prober
+        self, result: Result, environment: CaseEnvironment, run: str, prober: Prober
     ) -> None:
         self._result = result
         self._environment = environment
@@ -95,29 +100,31 @@ class Investigation:
             environment.case | {"root": str(environment.root)}, result["resolved"] | self._by_drop
         )
 
-    def triage(self, references: References, culprits: Culprits | None) -> Record:
+    def triage(self, references: References, culprits: Culprits | None) -> Triage:
         try:
             finding = self._investigate(references)
         except Undecided as error:
             finding = Finding("inconclusive", str(error))
         except Unverified as error:
             finding = Finding("inconclusive", f"a probe could not be checked: {error.message}")
-        found = {}
+        culprit = None
         if culprits and finding.versions and (versions := finding.versions()).edits:
-            found["culprit"] = culprits.find(versions, self._trials.comparer(), self._environment)
+            culprit = culprits.find(versions, self._trials.comparer(), self._environment)
         confidence = "high" if self._trials.probability >= SURE else "medium"
         is_weak = finding.caveats or finding.verdict in ("inconclusive", "no-snapshot")
-        return {
+        triage: Triage = {
             "verdict": finding.verdict,
             "confidence": "low" if is_weak else confidence,
             "reason": "; ".join([finding.reason, *finding.caveats]),
             "evidence": self._trials.evidence,
             "usage": self._trials.probe_runner.usage.record(),
-            **found,
         }
+        if culprit:
+            triage["culprit"] = culprit
+        return triage
 
     def _investigate(self, references: References) -> Finding:
-        setup = snapshots.setup_of(self._result, self._environment)
+        setup = setup_of(self._result, self._environment)
         try:
             reference = references.find(self._environment)
         except NoReference as error:
@@ -150,13 +157,15 @@ class Investigation:
             return finding
         if self._result["status"] == Status.INCONCLUSIVE:
             return _UNTRUSTED
-        if "request" in old.spec:
+        if old.kind.calls_server:
             if "briefs" in frozen:
                 return _OUTSIDE
             return Finding("no-snapshot", f"{reference.name} holds no answer to compare with")
         return self._probe_subject(old, reference, changes, setup)
 
-    def _try_frozen_output(self, old: Probe, frozen: Record, changes: Changes) -> Finding | None:
+    def _try_frozen_output(
+        self, old: Probe, frozen: JsonObject, changes: Changes
+    ) -> Finding | None:
         """Evidence that needs no call to the subject."""
         as_it_was = old.on_output_of(frozen)
         as_it_is = self._today.on_output_of(frozen, self._red.get("briefs"))
@@ -179,7 +188,7 @@ class Investigation:
         return None
 
     def _probe_subject(
-        self, old: Probe, reference: Reference, changes: Changes, setup: Record
+        self, old: Probe, reference: Reference, changes: Changes, setup: JsonObject
     ) -> Finding:
         edits = changes.to("inputs", "checks", "reducer", "code")
         if reference.probe and self._has_own_code and not edits:
@@ -211,7 +220,7 @@ class Investigation:
     def _drift(
         self, reference: Reference, passes: int, own_passes: int, *, edited: bool
     ) -> Finding:
-        written, frozen = is_written(self._today.spec), reference.setup
+        written, frozen = self._today.kind.is_written(self._today.spec), reference.setup
         builds_prompt = '"exec:' in as_text(self._environment.case["spec"])
         unproven = {
             _STALE: self._is_stale,
@@ -235,16 +244,16 @@ class Investigation:
         reason = f"the inputs that last passed {how}{' too' if edited else ', unchanged'}"
         return Finding("model-drift", reason, caveats)
 
-    def _without_reference(self, setup: Record, why: str) -> Finding:
+    def _without_reference(self, setup: JsonObject, why: str) -> Finding:
         """Chance needs nothing to compare with, so it can still be shown."""
-        can_probe = self._result["status"] == Status.FAIL and "request" not in self._today.spec
+        can_probe = self._result["status"] == Status.FAIL and not self._today.kind.calls_server
         record = self._record.of(setup)
         if can_probe and self._trials.cause(record, self._seen, self._today, None) is Cause.CHANCE:
             return self._flaky()
         return Finding("no-snapshot", f"nothing to compare with: {why}")
 
     def _flaky(self) -> Finding:
-        rate, (low, high) = (self._trials.evidence[key] for key in ("rate", "interval"))
+        rate, (low, high) = self._trials.evidence["rate"], self._trials.evidence["interval"]
         if self._result.get("cached") and rate == 1:
             self._trials.evidence.pop("repeat", None)
             self._trials.evidence.pop("passRate", None)
@@ -258,4 +267,4 @@ class Investigation:
     @property
     def _has_own_code(self) -> bool:
         subjects = (p for role, p in self._environment.case["providers"].items() if role != "judge")
-        return any(provider["kind"] in ("python", "command") for provider in subjects)
+        return any(map(is_users_own, subjects))

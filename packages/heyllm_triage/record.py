@@ -1,17 +1,18 @@
 """What a case's local history says about its versions."""
 
+from heyllm_core.identity.setup import setup_hash
+from heyllm_core.model.records import Result
+from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.inference import Tally, total
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.store import snapshots
 from heyllm_core.store.history import History
 from heyllm_core.store.local import StoreError, store_at
-from heyllm_core.stream.records import Record
 
 _ESTABLISHED = 3  # passes after which an edited version is itself what last passed
 
 
 class TrackRecord:
-    def __init__(self, result: Record, environment: CaseEnvironment, run: str) -> None:
+    def __init__(self, result: Result, environment: CaseEnvironment, run: str) -> None:
         self._spec = result["resolved"]
         try:
             visits = History(store_at(environment.root)).of(result["id"])
@@ -19,18 +20,18 @@ class TrackRecord:
             visits = []
         self._visits = [v for v in visits if v.attempts and not v.cached and v.run != run]
 
-    def of(self, *setups: Record) -> list[Tally]:
+    def of(self, *setups: JsonObject) -> list[Tally]:
         """The earlier live runs of these very setups, oldest first."""
         wanted = self._hashes(*setups)
         return [(v.passes, v.attempts - v.passes) for v in self._visits if v.setup in wanted]
 
-    def is_established(self, setup: Record) -> bool:
+    def is_established(self, setup: JsonObject) -> bool:
         passes, failures = total(self.of(setup))
         return passes >= max(_ESTABLISHED, failures)
 
-    def last_pass_was_neither(self, *setups: Record) -> bool:
+    def last_pass_was_neither(self, *setups: JsonObject) -> bool:
         last = next((visit for visit in reversed(self._visits) if visit.passes), None)
         return last is not None and last.setup not in self._hashes(*setups)
 
-    def _hashes(self, *setups: Record) -> set[str]:
-        return {snapshots.setup_hash(setup, self._spec) for setup in setups}
+    def _hashes(self, *setups: JsonObject) -> set[str]:
+        return {setup_hash(setup, self._spec) for setup in setups}

@@ -5,15 +5,18 @@ import tempfile
 import threading
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
+from heyllm_core.identity.setup import setup_of
+from heyllm_core.model.cases import Case, Given
+from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
-from heyllm_core.store import git, snapshots
+from heyllm_core.store import git
 from heyllm_core.store.baselines import Baselines
-from heyllm_core.stream.records import Record
 from heyllm_core.text import secrets
 
 # Not in git, but needed by the commands that build prompts.
@@ -23,7 +26,7 @@ _BORROWED = ("node_modules", ".venv", "venv")
 @dataclass(frozen=True)
 class Reference:
     name: str
-    setup: Record  # in the shape of a baseline
+    setup: JsonObject  # in the shape of a baseline
     probe: Probe | None = None  # for a git ref: the old case, in its own checkout
     presumed: bool = False  # a git ref that the user did not choose, so it may never have passed
 
@@ -37,7 +40,7 @@ class References:
         self._prober = prober
         self._lock = threading.Lock()
         self._baselines: dict[Path, Baselines] = {}
-        self._suites: dict[tuple[object, ...], dict[str, Record] | str] = {}
+        self._suites: dict[tuple[object, ...], dict[str, Case] | str] = {}
 
     def find(self, environment: CaseEnvironment) -> Reference:
         case = environment.case
@@ -53,14 +56,14 @@ class References:
         old = self._cases_at(ref, environment).get(case["id"])
         if old is None or old["kind"] != case["kind"] or old.get("skip"):
             raise NoReference(f"{ref} does not have this case")
-        (dry,) = self._prober.run([{**old, "dryRun": True}])
+        (dry,) = self._prober.run([cast(Case, {**old, **Given(dryRun=True)})])
         if "resolved" not in dry:
             raise NoReference(f"as of {ref} it does not resolve: {dry['failures'][0]['message']}")
-        setup = snapshots.setup_of(dry, Environments().of(old))
+        setup = setup_of(dry, Environments().of(old))
         presumed = settings.get("source") != "git" and "gitRef" not in settings
         return Reference(f"git {ref}", setup, Probe(old, dry["resolved"]), presumed)
 
-    def _cases_at(self, ref: str, environment: CaseEnvironment) -> dict[str, Record]:
+    def _cases_at(self, ref: str, environment: CaseEnvironment) -> dict[str, Case]:
         suite = environment.case.get("suite", {})
         file = (
             environment.case["source"]["file"] if suite.get("discovered") else suite.get("config")
@@ -77,7 +80,7 @@ class References:
         return cases
 
 
-def _lint_at(ref: str, environment: CaseEnvironment) -> dict[str, Record]:
+def _lint_at(ref: str, environment: CaseEnvironment) -> dict[str, Case]:
     top = git.top_folder(ref, environment.root)
     checkout = Path(tempfile.mkdtemp(prefix="heyllm-triage-"))
     lifecycle.at_exit(lambda: shutil.rmtree(checkout, ignore_errors=True))
@@ -95,7 +98,9 @@ def _lint_at(ref: str, environment: CaseEnvironment) -> dict[str, Record]:
             options, "--", environment.case["source"]["file"], quiet=True, cwd=root
         )
     else:
-        stream = programs.lint({**options, "config": root / suite.get("config", "")}, quiet=True)
+        stream = programs.lint(
+            {**options, "config": root / (suite.get("config") or "")}, quiet=True
+        )
     if stream is None:
         raise Refusal(f"{ref} has no valid suite")
     # Today's env files, since git does not hold keys.

@@ -1,8 +1,11 @@
 """Runs one case's probes under the sequential test, and keeps the evidence and the cost."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from heyllm_core.model.status import Status
+from heyllm_core.model.triage import Evidence, TrialName
+from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.inference import (
     LONG_RECORD,
     Arm,
@@ -14,10 +17,9 @@ from heyllm_core.probing.inference import (
 )
 from heyllm_core.probing.probes import Probe
 from heyllm_core.probing.trials import ENOUGH, Comparer, ProbeRunner, Undecided
-from heyllm_core.stream.records import Record, Status
 from heyllm_triage.advice import rate_and_setting
 
-_NAMES = {Arm.TODAY: "current", Arm.OLD: "baseline"}
+_NAMES: dict[Arm, TrialName] = {Arm.TODAY: "current", Arm.OLD: "baseline"}
 
 
 @dataclass
@@ -25,8 +27,8 @@ class Trials:
     """Its methods raise Unverified if a probe could not be checked, and may raise Undecided."""
 
     probe_runner: ProbeRunner
-    settings: Record  # settings.triage
-    evidence: Record = field(default_factory=dict)
+    settings: JsonObject  # settings.triage
+    evidence: Evidence = field(default_factory=Evidence)
     probability: float = 1.0
     _sides: tuple[Tally, Tally] = ((3, 0), (0, 3))  # of the old version and of today's
     _may_halve: bool = False
@@ -41,9 +43,10 @@ class Trials:
             self.evidence |= rate_and_setting(passes, passes + failures)
         return cause
 
-    def what_fails(self, frozen: Probe, name: str, *, with_judge: bool) -> str | None:
+    def what_fails(self, frozen: Probe, name: TrialName, *, with_judge: bool) -> str | None:
         """What fails a frozen output: its plain "checks", the "judge" (steadily), or nothing."""
-        (first,) = self.probe_runner.ask([frozen.record() | {"skipJudge": not with_judge}])
+        plain = replace(frozen, given={**frozen.given, "skipJudge": not with_judge})
+        (first,) = self.probe_runner.ask([plain.record()])
         passed = first["status"] == Status.PASS
         self.evidence[name] = {"passes": int(passed), "probes": 1}
         if passed:
@@ -56,7 +59,7 @@ class Trials:
         return None if cause is Cause.CHANCE else "judge"
 
     def _settle(
-        self, test: SequentialTest, probes: Mapping[Arm, Probe], names: Mapping[Arm, str]
+        self, test: SequentialTest, probes: Mapping[Arm, Probe], names: Mapping[Arm, TrialName]
     ) -> Cause:
         while arms := test.next_probes():
             results = self.probe_runner.ask([probes[arm].record() for arm in arms])

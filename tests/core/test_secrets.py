@@ -5,6 +5,9 @@ import pytest
 
 from harness.project import jsonl, layer
 from harness.servers import Response, chat
+from heyllm_core.model.status import Finish, Status
+from heyllm_core.model.steps import STEP_TYPES
+from heyllm_core.text import secrets
 from heyllm_core.text.secrets import looks_secret
 
 KEY = 'Zq9/x+"Lm4Tt8Rw2Vb6Nc1Pd7'
@@ -119,3 +122,20 @@ def test_a_dummy_key_does_not_rewrite_the_stream(project):
     project.suite(layer("exec", {"pass": case}, env=["MY_KEY"]))
     ran = project.call("heyllm run", env={"MY_KEY": "pass"})
     assert (ran.code, ran.headline) == (0, "PASS")
+
+
+def test_no_dummy_key_rewrites_a_word_that_tools_match_on(project):
+    assert secrets.OWN_WORDS["status"] == list(Status)
+    assert secrets.OWN_WORDS["finish"] == list(Finish)
+    assert secrets.OWN_WORDS["type"] == list(STEP_TYPES)
+    keys = {"A_KEY": "pass", "B_KEY": "model", "C_KEY": "stop"}
+    case = {"prompt": "model", "expect": {"text": "model"}}
+    project.suite(
+        layer("llm", {"a": case}, provider="p", env=list(keys)),
+        providers={"p": {"kind": "command", "command": "cat"}},
+    )
+    for flags in ([], ["--changed-only"]):
+        (attempt,) = project.run(*flags, env=keys).results["a"]["attempts"]
+        (step,) = attempt["steps"]
+        assert (attempt["status"], step["type"], step["finish"]) == ("pass", "model", "stop")
+        assert "[secret:B_KEY]" in step["text"]

@@ -20,12 +20,12 @@ from heyllm import _pipeline
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.hosts import services
+from heyllm_core.identity.code import python_hash
 from heyllm_core.providers import model
 from heyllm_core.runtime import http, processes
 from heyllm_core.runtime.guardian import Guardian
 from heyllm_core.store import local
 from heyllm_core.stream import writer
-from heyllm_core.suite import anatomy
 from heyllm_core.text import secrets
 from heyllm_judge import polling
 from heyllm_report import cli as report_cli
@@ -33,7 +33,8 @@ from heyllm_report import cli as report_cli
 # What a process remembers until it ends. A command must not inherit it from the one before.
 _CACHES = (
     local.store_at,
-    anatomy._python_hash,
+    local.null_store_at,
+    python_hash,
     report_cli._root_here,
     http._ssl_context,
     http._proxy_for,

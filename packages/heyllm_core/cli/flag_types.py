@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from heyllm_core.model.cases import ShardNumber
+
 
 class Finite(click.FloatRange):
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
@@ -32,5 +34,8 @@ class Shard(click.types.StringParamType):
         return str(value)
 
 
-def shard_of(value: str | None) -> dict[str, int] | None:
-    return dict(zip(("index", "count"), map(int, value.split("/")), strict=True)) if value else None
+def shard_of(value: str | None) -> ShardNumber | None:
+    if not value:
+        return None
+    index, count = value.split("/")
+    return {"index": int(index), "count": int(count)}

@@ -13,8 +13,8 @@ import click
 
 from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.errors import Interrupted, Refusal
+from heyllm_core.model.records import notice
 from heyllm_core.stream import writer
-from heyllm_core.stream.records import notice
 from heyllm_core.text import secrets
 from heyllm_core.text.display import printable
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from heyllm_core.cli import flags
 from heyllm_core.errors import Refusal
+from heyllm_core.model.cases import Case
 from heyllm_core.stream import reader
-from heyllm_core.stream.records import Record
 
 
 def find(name: str) -> str | None:
@@ -52,6 +52,6 @@ def lint(
     return None if done.returncode else done.stdout
 
 
-def cases_in(stream: bytes) -> dict[str, Record]:
+def cases_in(stream: bytes) -> dict[str, Case]:
     records = (line.record for line in reader.parse(io.BytesIO(stream), flags.LINT))
     return {record["id"]: record for record in records if record and record["type"] == "case"}

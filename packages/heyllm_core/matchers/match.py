@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 from unicodedata import normalize
 
+from heyllm_core.errors import Unverified
 from heyllm_core.matchers import schemas
 from heyllm_core.matchers.cells import Cell
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.matchers.patterns import compile_pattern
-from heyllm_core.stream.records import Failure
+from heyllm_core.model.failure import Failure
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text, is_number, type_name
 
@@ -93,8 +94,10 @@ def _match(spec: Any, subject: _Subject) -> Iterator[Failure]:
     if is_matcher(spec):
         subject = replace(subject, flags=spec.get("$flags", ""))
         for name, operand in spec.items():
-            if name != "$flags":
+            if name in OPERATORS:
                 yield from OPERATORS[name](name, operand, subject)
+            elif name != "$flags":
+                raise Unverified(f"this heyllm does not know the matcher {name}", path)
     elif isinstance(spec, dict):
         if not isinstance(value, dict):
             yield subject.differs("an object")

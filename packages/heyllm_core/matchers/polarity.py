@@ -30,9 +30,9 @@ def demands(spec: Any) -> bool:
 
 
 def wants_empty(spec: Any) -> bool:
-    """True if `spec` asks in so many words for empty text."""
+    """True if `spec` asks in so many words for empty text, or for an empty list."""
     if not is_matcher(spec):
-        return False
+        return any(map(wants_empty, spec.values())) if isinstance(spec, dict) else spec in ("", [])
     return (
         spec.get("$eq") == ""
         or "" in spec.get("$in", ())

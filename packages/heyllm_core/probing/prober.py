@@ -11,10 +11,19 @@ from pathlib import Path
 
 from heyllm_core.cli import flags, lifecycle, programs
 from heyllm_core.errors import Unverified
+from heyllm_core.model.cases import Case
+from heyllm_core.model.records import (
+    BudgetRecord,
+    Record,
+    Result,
+    Start,
+    is_error,
+    new_run_id,
+    new_start,
+)
 from heyllm_core.store.local import StoreError
 from heyllm_core.store.spend import SharedCounter
 from heyllm_core.stream import reader
-from heyllm_core.stream.records import PROTOCOL, Record, is_error, new_run_id
 from heyllm_core.text import jsontext
 
 AT_ONCE = 64  # cases under study; heyllm-exec holds their probes to each layer's concurrency
@@ -29,19 +38,20 @@ class ProbeOptions:
 
 
 class Prober:
-    def __init__(self, options: ProbeOptions, start: Record, spent: int, root: Path | None) -> None:
+    def __init__(self, options: ProbeOptions, start: Start, spent: int, root: Path | None) -> None:
         """`start` is that of the run, which has `spent` this many tokens."""
         budget = _budget(start.get("budget"), options.max_spend, spent, root)
         self._options = options
-        self._start = {"type": "start", "protocol": PROTOCOL, "run": new_run_id(), "layers": []}
-        self._start |= {"budget": budget} if budget else {}
+        self._start: Start = {**new_start(), "layers": []}
+        if budget:
+            self._start["budget"] = budget
         self._children: list[subprocess.Popen[bytes]] = []
-        self._waiting: dict[str, queue.SimpleQueue[Record | None]] = {}
+        self._waiting: dict[str, queue.SimpleQueue[Result | None]] = {}
         self._numbers = itertools.count(1)
         self._sending = threading.Lock()
         self._death: str | None = None
 
-    def run(self, cases: Sequence[Record]) -> list[Record]:
+    def run(self, cases: Sequence[Case]) -> list[Result]:
         """The result of each case, which has `resolved` and so runs exactly as it stands."""
         boxes = []
         with self._sending:
@@ -91,8 +101,11 @@ class Prober:
         output, cause = self._children[-1].stdout, "heyllm-exec or heyllm-judge ended"
         assert output
         for line in reader.parse(output, "probes"):
-            if line.record is None or is_error(line.record):
-                cause = line.record["message"] if line.record else line.problem
+            if line.record is None:
+                cause = line.problem
+                break
+            if line.record["type"] == "notice" and is_error(line.record):
+                cause = line.record["message"]
                 break
             if line.record["type"] == "result" and line.record["id"] in self._waiting:
                 self._waiting.pop(line.record["id"]).put(line.record)
@@ -104,12 +117,12 @@ class Prober:
 
 
 def _budget(
-    shared: Record | None, limit: int | None, spent: int, root: Path | None
-) -> Record | None:
+    shared: BudgetRecord | None, limit: int | None, spent: int, root: Path | None
+) -> BudgetRecord | None:
     """The run's own counter, or a new one that starts from what the run has spent."""
     if limit is None or root is None:
         return shared
-    budget: Record = {"id": shared["id"] if shared else new_run_id(), "limit": limit}
+    budget: BudgetRecord = {"id": shared["id"] if shared else new_run_id(), "limit": limit}
     if not shared:
         try:
             SharedCounter(root, budget["id"]).add(spent)

@@ -1,29 +1,39 @@
 """Builds probes: copies of a case that make exactly one attempt."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Self, cast
 
-from heyllm_core.stream.records import Record
-from heyllm_core.suite import anatomy
+from heyllm_core import kinds
+from heyllm_core.kinds.kind import Kind
+from heyllm_core.model.attempts import Brief
+from heyllm_core.model.cases import Case, Given
+from heyllm_core.model.values import JsonObject, Spec
 
 
 @dataclass(frozen=True)
 class Probe:
-    case: Record
-    spec: dict[str, Any]  # resolved
-    given: Record | None = None  # stands in for the subject: `replies`, or `briefs`
+    case: Case
+    spec: Spec  # resolved
+    given: Given = field(default_factory=Given)  # what stands in for the subject
 
-    def record(self) -> Record:
+    @property
+    def kind(self) -> Kind:
+        return kinds.of(self.case)
+
+    def record(self) -> Case:
         # Old inputs need not meet today's contract, and saved values are filled in already.
-        layer = {key: value for key, value in self.case["layer"].items() if key != "inputs"}
-        case = {key: value for key, value in self.case.items() if key != "needs"}
+        case, layer = self.case.copy(), self.case["layer"].copy()
+        layer.pop("inputs", None)
+        case.pop("needs", None)
         resolved = {k: v for k, v in self.spec.items() if k not in ("repeat", "passRate")}
-        return {**case, "layer": layer, "resolved": resolved, **(self.given or {})}
+        return cast(Case, {**case, "layer": layer, "resolved": resolved, **self.given})
 
-    def rebuilt(self, inputs: dict[str, Any], checks: dict[str, Any]) -> Self:
-        return replace(self, spec=anatomy.join(self.case["kind"], inputs, checks))
+    def rebuilt(self, inputs: Spec, checks: Spec) -> Self:
+        return replace(self, spec=self.kind.join(inputs, checks))
 
-    def on_output_of(self, baseline: Record, briefs_now: list[Record] | None = None) -> Self | None:
+    def on_output_of(
+        self, baseline: JsonObject, briefs_now: list[Brief] | None = None
+    ) -> Self | None:
         """Checks the frozen output in place of a new one. `briefs_now` lends today's criteria."""
         if "briefs" in baseline:
             criteria = {brief.get("turn"): brief.get("criteria") for brief in briefs_now or ()}
@@ -32,13 +42,8 @@ class Probe:
                 for brief in baseline["briefs"]
             ]
             return replace(self, given={"briefs": briefs})
-        if is_written(self.spec):
+        if self.kind.is_written(self.spec):
             return self
         return (
             replace(self, given={"replies": baseline["output"]}) if "output" in baseline else None
         )
-
-
-def is_written(spec: Record) -> bool:
-    """Whether what is judged stands in the case itself."""
-    return "output" in spec or "transcript" in spec

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from heyllm_core.errors import Unverified
+from heyllm_core.model.cases import Case
+from heyllm_core.model.records import Result
+from heyllm_core.model.status import Status
+from heyllm_core.model.usage import Usage
 from heyllm_core.probing.inference import Arm, Cause, Limits, SequentialTest, Tally
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.probes import Probe
-from heyllm_core.providers.types import Usage
-from heyllm_core.stream.records import Record, Status
 
 ENOUGH = 0.9  # when the probes are used up, a likelier cause than this is still named
 
@@ -22,7 +24,7 @@ class ProbeRunner:
     prober: Prober
     usage: Usage = field(default_factory=Usage)
 
-    def ask(self, cases: Sequence[Record]) -> list[Record]:
+    def ask(self, cases: Sequence[Case]) -> list[Result]:
         """Raises Unverified unless each probe passed or failed."""
         results = self.prober.run(cases)
         self.usage += sum((Usage.from_record(result["usage"]) for result in results), Usage())
@@ -33,6 +35,8 @@ class ProbeRunner:
         return results
 
     def tally(self, probe: Probe, times: int = 1) -> Tally:
+        if probe.kind.missing_check(probe.spec):  # A mix of two versions may have lost them all.
+            return times, 0
         results = self.ask([probe.record()] * times)
         passes = sum(result["status"] == Status.PASS for result in results)
         return passes, times - passes

@@ -1,1 +1,1 @@
-"""Models behind one interface. Each wire format is one module."""
+"""Models behind one interface."""

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from heyllm_core.errors import Unverified
-from heyllm_core.providers.types import Usage
-from heyllm_core.stream.records import Record
+from heyllm_core.model.records import Start
+from heyllm_core.model.usage import Usage
 
 if TYPE_CHECKING:
     from heyllm_core.store.spend import SharedCounter
@@ -22,7 +22,7 @@ class OutOfBudget(Unverified):
 class Budget:
     """Calls in flight may overshoot the limit, since their cost is known only afterwards."""
 
-    def __init__(self, limit: int | None, start: Record) -> None:
+    def __init__(self, limit: int | None, start: Start) -> None:
         """`start.budget`, which the first heyllm-exec writes, names the counter to share."""
         shared = start.get("budget", {})
         self.limit: int | None = shared.get("limit") if limit is None else limit

@@ -3,15 +3,9 @@
 import time
 
 from heyllm_core.matchers.paths import MISSING, lookup
-from heyllm_core.providers.types import (
-    UNMETERED,
-    Message,
-    ProviderError,
-    Reply,
-    Request,
-    Settings,
-    Usage,
-)
+from heyllm_core.model.chat import Message, Reply, Request, Settings
+from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.model.usage import UNMETERED, Usage
 from heyllm_core.runtime import processes
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.text import encoding, jsontext

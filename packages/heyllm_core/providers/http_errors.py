@@ -10,7 +10,7 @@ import math
 import time
 from typing import Any
 
-from heyllm_core.providers.types import ProviderError
+from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.runtime.http import Answer
 from heyllm_core.text.display import excerpt
 from heyllm_core.text.jsontext import as_text

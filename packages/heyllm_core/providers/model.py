@@ -1,42 +1,32 @@
 """Asks a provider of any kind, with retries and metering."""
 
 import contextlib
-import functools
 import importlib
 import os
 import time
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from heyllm_core import wire
 from heyllm_core.errors import Unverified
+from heyllm_core.model.chat import Reply, Request, Settings
+from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.model.status import Finish
+from heyllm_core.model.usage import UNMETERED, Usage
 from heyllm_core.providers import http_errors
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.pace import Pace
 from heyllm_core.providers.throttle import LONGEST_WAIT, Throttle, backoff
-from heyllm_core.providers.types import (
-    UNMETERED,
-    Finish,
-    ProviderError,
-    Reply,
-    Request,
-    Settings,
-    Usage,
-)
-from heyllm_core.providers.wire import WireFormat
 from heyllm_core.runtime import http
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.suite.overlay import merged
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show
+from heyllm_core.wire.shared import WireFormat
 
-_FORMATS = {
-    "openai-compatible": "openai_chat",
-    "openai-responses": "openai_responses",
-    "anthropic": "anthropic",
-    "gemini": "gemini",
-}
 _RETRIES = 2
 _TIMEOUT_MS = 120_000
 _MOST_EXCUSED = 50
@@ -51,6 +41,10 @@ class Model:
     settings: Settings
     env_vars: EnvVars
     child_settings: ChildSettings
+
+    @classmethod
+    def of(cls, environment: CaseEnvironment, role: str) -> Self:
+        return cls(environment.provider(role), environment.env_vars, environment.child_settings)
 
     def ask(self, request: Request, meter: Meter) -> Reply:
         """One whole reply, or ProviderError or OutOfBudget."""
@@ -108,7 +102,7 @@ class Model:
     def _once(self, request: Request, meter: Meter) -> Reply:
         meter.budget.check()
         throttle, pace = _limits_of(self.settings, self.child_settings.root)
-        is_remote = self.settings["kind"] in _FORMATS
+        is_remote = self.settings["kind"] in wire.BY_PROVIDER_KIND
         with contextlib.ExitStack() as stack:
             # One call at a time waits for its turn, so the others learn how that one went.
             with pace.turn if pace else contextlib.nullcontext():
@@ -118,15 +112,15 @@ class Model:
                     meter.budget.check()
                     pace.wait()
             meter.budget.check()  # it may have run out during the wait
-            module = _module(self.settings["kind"])
             if is_remote:
-                return self._over_http(module, request, meter)
+                return self._over_http(wire.of_provider(self.settings["kind"]), request, meter)
+            module = importlib.import_module(f"heyllm_core.providers.{self.settings['kind']}")
             answer: tuple[Reply, Usage] = module.ask(self.settings, request, self.child_settings)
         meter.charge(answer[1])
         return answer[0]
 
-    def _over_http(self, wire: WireFormat, request: Request, meter: Meter) -> Reply:
-        answer = self._post(wire, request)
+    def _over_http(self, spoken: WireFormat, request: Request, meter: Meter) -> Reply:
+        answer = self._post(spoken, request)
         try:
             body = jsontext.loads(answer.text, lenient=True)
         except ValueError:
@@ -136,9 +130,9 @@ class Model:
             return Reply("", (), Finish.REFUSED, "content_filter", raw={}, seconds=answer.seconds)
         if not 200 <= answer.status < 300 or http_errors.error_in(body):
             raise http_errors.classify(answer, body)
-        meter.charge(wire.usage(body) if isinstance(body, dict) else UNMETERED)
+        meter.charge(spoken.usage(body) if isinstance(body, dict) else UNMETERED)
         try:
-            reply = wire.parse(body)
+            reply = spoken.parse(body)
         except (LookupError, TypeError, AttributeError) as error:
             raise ProviderError(
                 f"HTTP {answer.status}, but not a reply in the {self.settings['kind']} format; "
@@ -147,9 +141,9 @@ class Model:
         reply.seconds = answer.seconds
         return reply
 
-    def _post(self, wire: WireFormat, request: Request) -> http.Answer:
+    def _post(self, spoken: WireFormat, request: Request) -> http.Answer:
         try:
-            payload = wire.build(self.settings, request, self._key())
+            payload = spoken.build(self.settings, request, self._key())
             call = http.Call(
                 "POST",
                 payload.url,
@@ -184,11 +178,6 @@ class Model:
         if error.status == 400 and "temperature" in error.message:
             return "; if this model takes no temperature, set `omitTemperature: true`"
         return ""
-
-
-@functools.cache
-def _module(kind: str) -> Any:
-    return importlib.import_module(f"heyllm_core.providers.{_FORMATS.get(kind, kind)}")
 
 
 def _limits_of(settings: Settings, root: Path) -> tuple[Throttle, Pace | None]:

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.store.pace import claim_turn
 
 
 class Pace:
@@ -22,13 +23,8 @@ class Pace:
 
     def _claim(self) -> float:
         """The time still to wait. With none, the turn is ours."""
-        with contextlib.suppress(StoreError), self._store.transaction() as db:
-            row = db.execute("SELECT at FROM pace WHERE provider = ?", (self._provider,)).fetchone()
-            if (left := self._left(row[0] if row else 0)) <= 0:
-                db.execute(
-                    "INSERT OR REPLACE INTO pace VALUES (?, ?)", (self._provider, self._last)
-                )
-            return left
+        with contextlib.suppress(StoreError):
+            return claim_turn(self._store, self._provider, self._left)
         return self._left(self._last)
 
     def _left(self, last: float) -> float:

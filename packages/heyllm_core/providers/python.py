@@ -6,22 +6,15 @@ from typing import Any
 from heyllm_core.errors import Unverified, suggest
 from heyllm_core.hosts.host import HostError
 from heyllm_core.hosts.services import service
-from heyllm_core.providers.types import (
-    Finish,
-    Message,
-    ProviderError,
-    Reply,
-    Request,
-    Settings,
-    ToolCall,
-    Turn,
-    Usage,
-)
-from heyllm_core.providers.wire import finish_of, present, served
+from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
+from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.model.status import Finish
+from heyllm_core.model.usage import Usage
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.child_settings import ChildSettings
-from heyllm_core.stream.records import Record
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire.shared import finish_of, present, served
 
 _KEYS = ("text", "toolCalls", "tool_calls", "usage", "finish", "model")
 
@@ -62,11 +55,15 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
         raise ProviderError(message) from error
 
 
-def _messages(turn: Turn) -> Iterator[Record]:
+def _messages(turn: Entry) -> Iterator[JsonObject]:
     if isinstance(turn, Message):
         yield {"role": turn.role, "content": turn.content}
     elif isinstance(turn, Reply):
-        calls = [{"id": call.id, **call.record()} for call in turn.calls]
+        calls = [
+            {"id": call.id, "name": call.name, "args": call.args}
+            | ({"malformed": True} if call.malformed else {})
+            for call in turn.calls
+        ]
         yield {"role": "assistant", "content": turn.text, **present(toolCalls=calls)}
     else:
         for call, result in turn.results:

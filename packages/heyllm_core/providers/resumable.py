@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from heyllm_core.identity.runs import journal_key
+from heyllm_core.model.chat import Reply, Request, ToolCall
+from heyllm_core.model.status import Finish
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
-from heyllm_core.providers.types import Finish, Reply, Request, ToolCall
 from heyllm_core.store.journal import Journal
 from heyllm_core.text import jsontext, secrets
 
@@ -18,7 +20,7 @@ class ResumableModel:
         self._model = model
         self._journal = journal
         self._name = name
-        self._fingerprint = jsontext.digest(fingerprint)[:20]
+        self._fingerprint = journal_key(fingerprint)
         self._calls = 0
         self._is_replaying = True  # once a reply is new, the stored ones after it no longer follow
 

@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from heyllm_core.providers.types import ProviderError
+from heyllm_core.model.provider_error import ProviderError
 
 LONGEST_WAIT = 120.0
 _SHORT_PAUSE, _PAUSE_IF_ALONE = 0.05, 0.25

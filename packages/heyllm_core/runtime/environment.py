@@ -3,23 +3,21 @@
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from heyllm_core.errors import Unverified
+from heyllm_core.model.cases import Case
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
-from heyllm_core.stream.records import Record
 from heyllm_core.suite.templates import PLACEHOLDER, mentions
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
 
-if TYPE_CHECKING:  # heyllm-snap needs an environment in every run, but never asks a model
-    from heyllm_core.providers.model import Model
-
 
 @dataclass
 class CaseEnvironment:
-    case: Record
+    case: Case
     root: Path
     env_vars: EnvVars
     concurrency: int
@@ -51,16 +49,11 @@ class CaseEnvironment:
         python = self.case.get("settings", {}).get("python")
         return ChildSettings(self.root, declared, python, alone=self.concurrency == 1)
 
-    def model(self, role: str) -> "Model":
-        from heyllm_core.providers.model import Model
-
-        return Model(self.provider(role), self.env_vars, self.child_settings)
-
-    def provider(self, role: str) -> Record:
+    def provider(self, role: str) -> JsonObject:
         """Its settings, with placeholders filled in."""
         if role not in self.case.get("providers", ()):
             raise Unverified(f"the case record has no {role}; take cases from heyllm-lint")
-        settings: Record = self.restore(self.case["providers"][role])
+        settings: JsonObject = self.restore(self.case["providers"][role])
         return dict(self._filled(settings) if mentions(settings, b"{{") else settings)
 
     def _filled(self, value: Any) -> Any:
@@ -84,7 +77,7 @@ class Environments:
         self._concurrency = concurrency
         self._projects: dict[tuple[str, ...], tuple[Path, EnvVars]] = {}
 
-    def of(self, case: Record) -> CaseEnvironment:
+    def of(self, case: Case) -> CaseEnvironment:
         """Also registers the project's secrets, so call it before writing about the case."""
         files, names = case.get("settings", {}).get("envFile", ()), case.get("secrets", ())
         key = (case["root"], *files, "", *names)

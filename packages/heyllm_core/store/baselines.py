@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from heyllm_core.kinds import model_fields
+from heyllm_core.model.values import JsonObject
 from heyllm_core.store import files
-from heyllm_core.stream.records import Record
-from heyllm_core.suite import anatomy
 from heyllm_core.text import jsontext
 
 _LONG = 1000
@@ -27,7 +27,7 @@ class Baselines:
         self.npm_file = store / "baseline.json"
         self._shared: dict[str, Any] = {}
 
-    def get(self, case_id: str) -> Record | None:
+    def get(self, case_id: str) -> JsonObject | None:
         """Ours, or else the npm tool's, which has `npm: true` and no checks or output."""
         path = self._has_any and files.case_file(self.folder, case_id)
         return self.load(path) if path and path.exists() else self.from_npm.get(case_id)
@@ -36,8 +36,8 @@ class Baselines:
     def _has_any(self) -> bool:
         return self.folder.exists()
 
-    def load(self, path: Path) -> Record:
-        baseline: Record = self._unpack(files.read(path, **_FIELDS), path)
+    def load(self, path: Path) -> JsonObject:
+        baseline: JsonObject = self._unpack(files.read(path, **_FIELDS), path)
         del baseline["version"]
         if "score" in baseline and not jsontext.is_number(baseline["score"]):
             raise files.Unreadable(path, "its score is not a number")
@@ -59,7 +59,7 @@ class Baselines:
             return {"$plain": packed, "$order": list(packed)}
         return {"$plain": packed} if packed.keys() & {"$shared", "$plain"} else packed
 
-    def put(self, packed: Record) -> None:
+    def put(self, packed: JsonObject) -> None:
         # Shared files first, so that a kill leaves no baseline pointing at nothing.
         for name in shared_names(packed):
             if not (path := self.shared_folder / f"{name}.json").exists():
@@ -97,7 +97,7 @@ class Baselines:
         return self._shared[name]
 
     @cached_property
-    def from_npm(self) -> dict[str, Record]:
+    def from_npm(self) -> dict[str, JsonObject]:
         if not self.npm_file.exists():
             return {}
         content = files.read(self.npm_file)
@@ -121,14 +121,23 @@ def shared_names(packed: Any) -> Iterator[str]:
             yield from shared_names(item)
 
 
-def _from_npm(case_id: str, score: Record, snapshot: Record) -> Record:
+def _from_npm(case_id: str, score: JsonObject, snapshot: JsonObject) -> JsonObject:
     given = {k: v for k, v in snapshot.get("inputs", {}).items() if v not in (None, {}, [])}
     provider = {"name": snapshot.get("provider"), "model": snapshot.get("model")}
     baseline = {
         "id": case_id,
         "npm": True,
-        "inputs": anatomy.split(given)[0],
+        "inputs": _inputs_from_npm(given),
         "checks": {"scale": score["scale"]} if isinstance(score.get("scale"), dict) else {},
         "providers": {"subject": {k: v for k, v in provider.items() if v}} if snapshot else {},
     }
     return baseline | ({"score": float(score["score"])} if score else {})
+
+
+def _inputs_from_npm(given: JsonObject) -> JsonObject:
+    """The npm tool's snapshots hold a request to a model, among keys that we do not know."""
+    flat = {**given.get("input", {}), **given}
+    inputs = {key: flat[key] for key in model_fields.INPUTS if key in flat}
+    if "conversation" in inputs:
+        inputs["conversation"] = [{"user": turn["user"]} for turn in inputs["conversation"]]
+    return inputs

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
+from heyllm_core.model.attempts import Scores, StoredTurn
+from heyllm_core.model.cases import Case
 from heyllm_core.store.local import LocalStore, storable
-from heyllm_core.stream.records import Record
 from heyllm_core.text import jsontext
 
 _MAX_AGE_DAYS = 7
@@ -24,10 +25,12 @@ class Policy:
 
     @classmethod
     def of(
-        cls, case: Record, changed_only: bool, since: float | None, always: Sequence[str]
+        cls, case: Case, changed_only: bool, since: float | None, always: Sequence[str]
     ) -> "Policy":
         settings = case.get("settings", {}).get("changedOnly", {})
-        days = case["spec"].get("maxCacheAgeDays", settings.get("maxCacheAgeDays", _MAX_AGE_DAYS))
+        days: Any = case["spec"].get(
+            "maxCacheAgeDays", settings.get("maxCacheAgeDays", _MAX_AGE_DAYS)
+        )
         layers = {name.strip() for value in always for name in (value, *value.split(","))}
         return cls(changed_only, since, days, keeps_outputs(case), case["layer"]["name"] in layers)
 
@@ -46,16 +49,18 @@ class Policy:
         return None
 
 
-def keeps_outputs(case: Record) -> bool:
+def keeps_outputs(case: Case) -> bool:
     return bool(case.get("settings", {}).get("changedOnly", {}).get("cacheOutputs", True))
 
 
 @dataclass
-class Entry:
+class CacheEntry:
     parts: dict[str, str]  # a hash for each part of what was sent, and of where to
-    replies: list[Any] | None  # the turns of each attempt; None if outputs are not kept
+    replies: (
+        list[list[StoredTurn]] | None
+    )  # the turns of each attempt; None if outputs are not kept
     checks: str  # a hash
-    passed: Record | None  # the figures of the result, if it passed those checks
+    passed: Scores | None  # the figures of the result, if it passed those checks
     at: float
 
 
@@ -64,27 +69,32 @@ class Cache:
         self._store = store
         self._id = storable(case_id)
 
-    def get(self) -> Entry | None:
+    def get(self) -> CacheEntry | None:
         with self._store.transaction(write=False) as db:
             query = "SELECT parts, replies, checks, passed, at FROM replies WHERE case_id = ?"
             row = db.execute(query, (self._id,)).fetchone()
         if row is None:
             return None
         parts, replies, checks, passed, at = row
-        return Entry(
+        return CacheEntry(
             jsontext.loads(parts), jsontext.loads(replies), checks, jsontext.loads(passed), at
         )
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: CacheEntry) -> None:
         parts, replies, passed = map(jsontext.dumps, (entry.parts, entry.replies, entry.passed))
         row = self._id, parts, replies, entry.checks, passed, entry.at
         self._store.write("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?)", row)
 
-    def settle(self, checks: str, passed: Record | None) -> None:
-        """Record a judge's verdict on an entry whose outputs were not kept."""
-        with self._store.transaction() as db:
-            query = "UPDATE replies SET passed = ? WHERE case_id = ? AND checks = ?"
-            db.execute(query, (jsontext.dumps(passed), self._id, checks))
+    def get_verdict(self, key: str) -> Scores | None:
+        """The scores, if the judge passed the replies of an entry that does not hold them."""
+        with self._store.transaction(write=False) as db:
+            query = "SELECT passed FROM verdicts WHERE case_id = ? AND key = ?"
+            row = db.execute(query, (self._id, key)).fetchone()
+        return cast(Scores | None, row and jsontext.loads(row[0]))
+
+    def put_verdict(self, key: str, passed: Scores | None) -> None:
+        row = self._id, key, jsontext.dumps(passed), time.time()
+        self._store.write("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?, ?)", row)
 
     def get_votes(self, slot: str, fingerprint: str) -> tuple[Any, float] | None:
         with self._store.transaction(write=False) as db:

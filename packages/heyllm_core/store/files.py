@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core.errors import Refusal
-from heyllm_core.stream.records import Record
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text import encoding, jsontext
 
 VERSION = 1
@@ -50,7 +50,7 @@ def read_json(path: Path) -> Any:
         raise Unreadable(path, cause, getattr(error, "lineno", 1)) from error
 
 
-def read(path: Path, **fields: type) -> Record:
+def read(path: Path, **fields: type) -> JsonObject:
     """A file of ours, with these fields."""
     content = read_json(path)
     version = content.get("version") if isinstance(content, dict) else None
@@ -62,7 +62,7 @@ def read(path: Path, **fields: type) -> Record:
     return dict(content)
 
 
-def write(path: Path, content: Record) -> None:
+def write(path: Path, content: JsonObject) -> None:
     text = json.dumps({"version": VERSION, **content}, indent=2, sort_keys=True, ensure_ascii=False)
     # json writes infinity as a word that is not JSON; only a bare value can end a line so.
     text = re.sub(r"(?m)Infinity(,?)$", r"1e999\1", text)

@@ -44,7 +44,7 @@ class History:
 
     def of(self, case_id: str) -> list[Visit]:
         """Oldest first."""
-        if not self._store.path.exists():
+        if not self._store.exists():
             return []
         with self._store.transaction(write=False) as db:
             rows = db.execute(

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from heyllm_core.model.values import JsonObject
 from heyllm_core.store import files
-from heyllm_core.stream.records import Record
 
 _FIELDS = {
     "fingerprint": str,
@@ -20,11 +20,11 @@ class Judgments:
         """`store` is a .heyllm folder."""
         self.folder = store / "judgments"
 
-    def get(self, case_id: str) -> list[Record]:
+    def get(self, case_id: str) -> list[JsonObject]:
         path = files.case_file(self.folder, case_id)
         return self.load(path)[1] if path.exists() else []
 
-    def load(self, path: Path) -> tuple[str, list[Record]]:
+    def load(self, path: Path) -> tuple[str, list[JsonObject]]:
         content = files.read(path, id=str, verdicts=list)
         for verdict in content["verdicts"]:
             for name, kind in _FIELDS.items():
@@ -34,7 +34,7 @@ class Judgments:
                     )
         return content["id"], content["verdicts"]
 
-    def put(self, case_id: str, verdicts: list[Record]) -> None:
+    def put(self, case_id: str, verdicts: list[JsonObject]) -> None:
         path = files.case_file(self.folder, case_id)
         if verdicts:
             ordered = sorted(

@@ -8,45 +8,18 @@ import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from heyllm_core.errors import Refusal
+from heyllm_core.store import migrations
+from heyllm_core.store.migrations import VERSION
 
-VERSION = 1
 _WAIT_SECONDS = 30
 _GATHER_SECONDS = 0.004  # under load, for more rows to join a transaction
 _BATCHES_WATCHED, _BUSY_RATE = 200, 600  # rows a second
 _DAYS_KEPT = 180
 _MAX_BYTES = 512 * 1024 * 1024
-_SWEPT = "spend ledger replies votes history mutants journal runs pace".split()
-_TABLES = """
-CREATE TABLE IF NOT EXISTS spend (budget TEXT PRIMARY KEY, tokens INTEGER NOT NULL, at REAL);
-CREATE TABLE IF NOT EXISTS ledger (
-    case_id TEXT, item TEXT, inputs TEXT, run TEXT, output TEXT,
-    score REAL, max_spread REAL, split INTEGER, at REAL
-);
-CREATE INDEX IF NOT EXISTS ledger_by_item ON ledger (case_id, item);
-CREATE TABLE IF NOT EXISTS replies (
-    case_id TEXT PRIMARY KEY, parts BLOB, replies BLOB, checks TEXT, passed BLOB, at REAL
-);
-CREATE TABLE IF NOT EXISTS votes (
-    case_id TEXT, slot TEXT, fingerprint TEXT, votes BLOB, at REAL, PRIMARY KEY (case_id, slot)
-);
-CREATE TABLE IF NOT EXISTS history (
-    case_id TEXT, run TEXT, at REAL, status TEXT, cached INTEGER, passes INTEGER, attempts INTEGER,
-    tokens INTEGER, model TEXT, score REAL, setup TEXT, PRIMARY KEY (case_id, run)
-);
-CREATE TABLE IF NOT EXISTS mutants (key TEXT PRIMARY KEY, red INTEGER, at REAL);
-CREATE TABLE IF NOT EXISTS journal (
-    case_id TEXT, slot TEXT, fingerprint TEXT, value BLOB, at REAL, PRIMARY KEY (case_id, slot)
-);
-CREATE TABLE IF NOT EXISTS runs (
-    lane TEXT, at REAL, since REAL, changed_only INTEGER, selection BLOB, PRIMARY KEY (lane, at)
-);
-CREATE TABLE IF NOT EXISTS pace (provider TEXT PRIMARY KEY, at REAL);
-CREATE TABLE IF NOT EXISTS sweeps (at REAL);
-"""
 
 
 class StoreError(Refusal):
@@ -67,6 +40,9 @@ class LocalStore:
         self._batches: deque[tuple[float, int]] = deque(maxlen=_BATCHES_WATCHED)
         self._is_busy, self._written = False, 0
         self._connection: sqlite3.Connection | None = None
+
+    def exists(self) -> bool:
+        return self.path.exists()
 
     @contextlib.contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
@@ -125,7 +101,8 @@ class LocalStore:
                 f"{VERSION}; upgrade heyllm, or delete that folder"
             )
         if version < VERSION:
-            _create(connection)
+            _use_write_ahead_log(connection)
+            migrations.migrate(connection)
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA secure_delete = ON")  # for replies that must no longer be kept
         # A large run writes all over its indexes.
@@ -135,7 +112,7 @@ class LocalStore:
         return connection
 
 
-def _create(connection: sqlite3.Connection) -> None:
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
         try:
@@ -145,7 +122,6 @@ def _create(connection: sqlite3.Connection) -> None:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-    connection.executescript(f"BEGIN IMMEDIATE; {_TABLES} PRAGMA user_version = {VERSION}; COMMIT;")
 
 
 def _sweep(connection: sqlite3.Connection) -> None:
@@ -159,7 +135,8 @@ def _sweep(connection: sqlite3.Connection) -> None:
             connection.execute(f"PRAGMA {name}").fetchone()[0]
             for name in ("page_count", "freelist_count", "page_size")
         )
-        for table in _SWEPT:
+        tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        for (table,) in tables.fetchall():
             connection.execute(f"DELETE FROM {table} WHERE at < ?", (now - _DAYS_KEPT * 86400,))
             if (pages - free) * size > _MAX_BYTES:
                 connection.execute(
@@ -170,9 +147,41 @@ def _sweep(connection: sqlite3.Connection) -> None:
         connection.execute("INSERT INTO sweeps VALUES (?)", (now,))
 
 
+class NullStore(LocalStore):
+    """Keeps nothing, and so knows nothing. Probes and dry runs get this one."""
+
+    def exists(self) -> bool:
+        return False
+
+    @contextlib.contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+        with self._lock:
+            if self._connection is None:
+                self._connection = sqlite3.connect(
+                    ":memory:", isolation_level=None, check_same_thread=False
+                )
+                migrations.migrate(self._connection)
+            self._connection.execute("BEGIN")
+            try:
+                yield self._connection
+            finally:
+                self._connection.rollback()
+
+    def write(self, statement: str, values: Sequence[object]) -> None:
+        pass
+
+
+Stores = Callable[[Path], LocalStore]  # by a project's root
+
+
 @functools.cache
 def store_at(root: Path) -> LocalStore:
     return LocalStore(root)
+
+
+@functools.cache
+def null_store_at(root: Path) -> LocalStore:
+    return NullStore(root)
 
 
 def storable(text: str) -> str:

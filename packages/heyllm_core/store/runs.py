@@ -6,25 +6,27 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from heyllm_core.model.cases import Case, ShardNumber
+from heyllm_core.model.records import Start, shard_label
+from heyllm_core.model.values import JsonObject
 from heyllm_core.store.cache import Policy
-from heyllm_core.store.local import StoreError, store_at
-from heyllm_core.stream.records import Record, shard_label
+from heyllm_core.store.local import LocalStore, StoreError, Stores
 from heyllm_core.text import jsontext
 
 
 class PastRun(NamedTuple):
     since: float  # when it began or, if it was itself resumed, when the first of its line did
     changed_only: bool
-    selection: Record
+    selection: JsonObject
 
 
-def lane_of(shard: Record | None) -> str:
+def lane_of(shard: ShardNumber | None) -> str:
     """Shards may run side by side in one checkout, and each has a last run of its own."""
     return shard_label(shard) if shard else ""
 
 
-def last(root: Path, lane: str, before: float = math.inf) -> PastRun | None:
-    if not (store := store_at(root)).path.exists():
+def last(store: LocalStore, lane: str, before: float = math.inf) -> PastRun | None:
+    if not store.exists():
         return None
     with store.transaction(write=False) as db:
         query = "SELECT * FROM runs WHERE lane = ? AND at < ? ORDER BY at DESC LIMIT 1"
@@ -32,9 +34,9 @@ def last(root: Path, lane: str, before: float = math.inf) -> PastRun | None:
     return row and PastRun(row[2], bool(row[3]), jsontext.loads(row[4]))
 
 
-def start_of_last(root: Path) -> float | None:
+def start_of_last(store: LocalStore) -> float | None:
     """When the last run began. If that was a shard, its siblings count as part of it."""
-    if not (store := store_at(root)).path.exists():
+    if not store.exists():
         return None
     with store.transaction(write=False) as db:
         lanes = db.execute(
@@ -47,13 +49,14 @@ def start_of_last(root: Path) -> float | None:
 class RunLog:
     """A run's place in that record, for each project that it touches."""
 
-    def __init__(self, start: Record, *, resume: bool, changed_only: bool) -> None:
+    def __init__(self, start: Start, stores: Stores, *, resume: bool, changed_only: bool) -> None:
+        self._stores = stores
         self._start = start
         self._resume = resume
         self._changed_only = changed_only
         self._resumed: dict[Path, PastRun | None] = {}
 
-    def policy(self, case: Record, root: Path, always: Sequence[str]) -> Policy:
+    def policy(self, case: Case, root: Path, always: Sequence[str]) -> Policy:
         """What the case may take from the store. The first call also notes this run."""
         if root not in self._resumed:
             self._resumed[root] = None
@@ -67,8 +70,8 @@ class RunLog:
         if (began := self._start.get("startedAt")) is None:
             return
         lane = lane_of(self._start.get("shard"))
-        self._resumed[root] = run = last(root, lane, began) if self._resume else None
+        self._resumed[root] = run = last(self._stores(root), lane, began) if self._resume else None
         since, changed_only = (run.since, run.changed_only) if run else (began, False)
         selection = jsontext.dumps(self._start.get("selection", {}))
         row = lane, began, since, changed_only or self._changed_only, selection
-        store_at(root).write("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?)", row)
+        self._stores(root).write("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?)", row)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from heyllm_core.model.cases import Case
+from heyllm_core.model.records import End, Result, Start, is_error
+from heyllm_core.model.status import Status
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.records import Record, Status, is_error
 from heyllm_core.text.display import count, some
 
 
@@ -11,7 +13,7 @@ from heyllm_core.text.display import count, some
 class AuditedRun:
     """One `start` ... `end` stretch."""
 
-    start: Record
+    start: Start
     results: int = 0  # results seen, and cases in place of results
     mutants: int = 0
 
@@ -56,9 +58,11 @@ class Audit:
         elif record["type"] in ("case", "result"):
             self._count(record)
         elif record["type"] == "mutant":
-            self._outside += not self._open
-            (self._open or AuditedRun({})).mutants += 1
-        elif is_error(record):
+            if self._open:
+                self._open.mutants += 1
+            else:
+                self._outside += 1
+        elif record["type"] == "notice" and is_error(record):
             tool = record.get("tool")
             self.faults.append(f"{tool}: {record['message']}" if tool else record["message"])
 
@@ -85,7 +89,7 @@ class Audit:
                 f"the pipe needs {tools}"
             )
 
-    def _count(self, record: Record) -> None:
+    def _count(self, record: Case | Result) -> None:
         if self._open:
             self._open.results += 1
         else:
@@ -100,7 +104,7 @@ class Audit:
         elif record["status"] == Status.PENDING:
             self._unjudged.append(record["id"])
 
-    def _end(self, record: Record) -> None:
+    def _end(self, record: End) -> None:
         run = self._open
         if run is None or run.start["run"] != record["run"]:
             self._abandon()

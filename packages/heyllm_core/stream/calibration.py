@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 
-from heyllm_core.stream.records import Record
+from heyllm_core.model.records import Calibration
 from heyllm_core.text.display import count, printable, show
 
 
-def describe(record: Record, most_rows: int | None = None) -> Iterator[str]:
+def describe(record: Calibration, most_rows: int | None = None) -> Iterator[str]:
     for line in _lines(record, most_rows):
         yield printable(line).replace("\n", "\\n")
 
 
-def _lines(record: Record, most_rows: int | None) -> Iterator[str]:
+def _lines(record: Calibration, most_rows: int | None) -> Iterator[str]:
     judge = f", judged by {record['judge']}" if "judge" in record else ""
     scored = f"{record['n']:,} of {count(record['rows'], 'row')} scored"
     yield f"Calibration on {record['file']}{judge}: {scored}"
-    for name, label in (("agreement", "agreement"), ("kappa", "Cohen's kappa")):
-        interval = record.get(f"{name}Interval") or []
-        if record.get(name) is not None and len(interval) == 2:
+    for label, value, interval in (
+        ("agreement", record.get("agreement"), record.get("agreementInterval")),
+        ("Cohen's kappa", record.get("kappa"), record.get("kappaInterval")),
+    ):
+        if value is not None and interval and len(interval) == 2:
             low, high = interval
-            yield f"  {label:<13}  {record[name]:.3f}  (95% interval {low:.3f} to {high:.3f})"
+            yield f"  {label:<13}  {value:.3f}  (95% interval {low:.3f} to {high:.3f})"
     if confusion := record["confusion"]:
         first = max(len("human \\ judge"), *map(len, confusion))
         width = max(len(str(record["n"])), *map(len, confusion))

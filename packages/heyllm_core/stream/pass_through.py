@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from heyllm_core.errors import Refusal
+from heyllm_core.model.records import Record, is_error
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.records import Record, is_error
 
 
 class PassThrough:

@@ -3,11 +3,11 @@
 import io
 import sys
 from collections.abc import Iterator, Sequence
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
 from heyllm_core.errors import Refusal
-from heyllm_core.stream.records import PROTOCOL, Record
-from heyllm_core.stream.shapes import misfit
+from heyllm_core.model.records import PROTOCOL, Record
+from heyllm_core.stream.validation import invalid_field
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.display import show
 
@@ -60,6 +60,6 @@ def _line(raw: bytes, where: str) -> Line:
     if kind == "start" and record.get("protocol") != PROTOCOL:
         found = show(record.get("protocol"))
         return Line(raw, None, f"{where}: protocol {found} is not {PROTOCOL}; upgrade heyllm")
-    if (field := misfit(record)) is not None:
+    if (field := invalid_field(record)) is not None:
         return Line(raw, None, f"{where}: this {kind} record has no valid '{field}'")
-    return Line(raw, record)
+    return Line(raw, cast(Record, record))

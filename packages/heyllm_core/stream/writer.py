@@ -6,7 +6,7 @@ import select
 import threading
 from collections.abc import Iterable
 
-from heyllm_core.stream.records import Record
+from heyllm_core.model.records import Record
 from heyllm_core.text import jsontext, secrets
 
 # Tools match on these, so a dummy key such as "pass" must not rewrite them. A result's `case`

@@ -28,6 +28,13 @@ _WORDS = frozenset(
     {"key", "auth", "authorization", "bearer", "cookie", "dsn", "jwt", "pass", "pat", "pwd"}
     | {"passphrase", "private", "session", "signature", "credential", "credentials", "secrets"}
 )
+# Tools match on these words in these fields, so a dummy key such as "pass" must not rewrite them.
+OWN_WORDS = {
+    "status": "pass fail unverified inconclusive skipped halted pending".split(),
+    "finish": "stop length refused".split(),
+    "stall": "unusable-call no-fixture round-limit".split(),
+    "type": "model tool http process stage reducer".split(),
+}
 _ENDINGS = ("apikey", "accesskey", "token", "secret", "password", "passwd")
 
 
@@ -147,9 +154,10 @@ def _map(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, list):
         return [_map(item, change) for item in value]
     if isinstance(value, dict):
-        # A short word is a field name, which a dummy key such as "text" must not rename.
-        return {
-            key if key.isalpha() and len(key) < 10 else change(key): _map(item, change)
-            for key, item in value.items()
-        }
+        changed = {}
+        for key, item in value.items():
+            # A short word is a field name, which a dummy key such as "text" must not rename.
+            name = key if key.isalpha() and len(key) < 10 else change(key)
+            changed[name] = item if item in OWN_WORDS.get(key, ()) else _map(item, change)
+        return changed
     return change(value)

@@ -1,22 +1,24 @@
-"""A kind is a module with one function, `run(spec, context) -> Outcome`.
+"""Each kind is a module with `observe(spec, context, log)`, which acts and checks nothing.
 
-`spec` is the case with refs and placeholders filled in. `run` may raise Failed or Unverified.
+It yields a Checkpoint wherever the case expects something, and may raise Failed or Unverified.
+`spec` is the case with refs and placeholders filled in. A kind that does more than make one
+attempt, such as replaying it or looking for a culprit, also has `run(spec, context) -> Outcome`.
 """
 
 import functools
 import importlib
 from collections.abc import Callable
-from typing import Any
 
+from heyllm_core.model.values import Spec
+from heyllm_exec.attempt import make_attempt
 from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
 
-Run = Callable[[dict[str, Any], Context], Outcome]
-
-KINDS = ("static", "exec", "http", "llm", "dispatch", "scenario", "chain", "judge", "conversation")
+Run = Callable[[Spec, Context], Outcome]
 
 
 @functools.cache
 def runner(kind: str) -> Run:
-    run: Run = importlib.import_module(f"{__name__}.{kind}").run
+    module = importlib.import_module(f"{__name__}.{kind}")
+    run: Run = getattr(module, "run", None) or functools.partial(make_attempt, module.observe)
     return run

@@ -5,55 +5,58 @@ a golden in place of a stage's output passes  the first such stage is the culpri
 no single golden passes                       several stages are wrong, or one without a golden
 """
 
-from dataclasses import dataclass, field
 from typing import Any
 
-from heyllm_core.errors import CaseError, Failed, Unverified
+from heyllm_core.errors import Failed, Unverified
 from heyllm_core.matchers.match import equal
+from heyllm_core.model.attempts import Attempt, ChainTrial, StageOutput
+from heyllm_core.model.failure import Failure
+from heyllm_core.model.observation import COMPLETE, OUTPUT_IS_OPEN, Observation
+from heyllm_core.model.status import Status
+from heyllm_core.model.steps import StageStep
+from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime import processes
-from heyllm_core.stream.records import Failure, Record, Status
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.display import show, some
-from heyllm_exec import bodies
+from heyllm_exec.attempt import make_attempt
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
 
 _TIMEOUT_MS = 120_000
 
 
-@dataclass
-class _Run:
-    outcome: Outcome
-    outputs: list[Any] = field(default_factory=list)  # of the stages that finished
-
-    def summary(self) -> Record:
-        first = [f"{f.path}: {f.message}" for f in self.outcome.failures[:1]]
-        return {"status": self.outcome.status, "why": "".join(first)}
-
-
-def run(spec: dict[str, Any], context: Context) -> Outcome:
-    real = _run_from(0, spec.get("input"), spec, context)
-    outcome = real.outcome
-    trace = [
-        {"stage": s["name"], "output": o}
-        for s, o in zip(spec["stages"], real.outputs, strict=False)
-    ]
-    attempt: Record = {"status": outcome.status, "trace": trace}
-    outcome.attempts = [attempt]
+def run(spec: Spec, context: Context) -> Outcome:
+    outcome = make_attempt(observe, spec, context)
     if outcome.status == Status.FAIL:
-        outcome.failures.append(Failure("", _attribute(real, attempt, spec, context)))
+        outcome.failures.append(Failure("", _attribute(outcome.attempts[0], spec, context)))
     return outcome
 
 
-def _attribute(real: _Run, attempt: Record, spec: dict[str, Any], context: Context) -> str:
+def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
+    value, ending = spec.get("input"), COMPLETE
+    trace: list[StageOutput] = []
+    log.fields["trace"] = trace
+    for stage in spec["stages"]:
+        value, is_whole = _stage(stage, value, spec, context)
+        ending = ending if is_whole else OUTPUT_IS_OPEN
+        log.add(StageStep(type="stage", name=stage["name"], output=value))
+        trace.append({"stage": stage["name"], "output": value})
+    text, json_text = jsontext.as_text(value), jsontext.dumps(value).decode()
+    seen = Observation(log.steps, text, ending, body=text, json_text=json_text)
+    yield Checkpoint(seen, spec["expect"])
+
+
+def _attribute(attempt: Attempt, spec: Spec, context: Context) -> str:
     """The conclusion. Its evidence goes into `attempt`."""
-    attempt["rerun"] = _run_from(0, spec.get("input"), spec, context).summary()
+    outputs = [finished["output"] for finished in attempt["trace"]]
+    attempt["rerun"] = _trial(0, spec.get("input"), spec, context)
     if attempt["rerun"]["status"] == Status.PASS:
         return "a plain rerun passes, so the stages are not deterministic and nobody is blamed"
     # Beyond a stage that broke, any golden would pass by going around it.
-    suspects = spec["stages"][: len(real.outputs) + 1]
+    suspects = spec["stages"][: len(outputs) + 1]
     tried = {
-        index: _run_from(index + 1, stage["golden"], spec, context).summary()
+        index: _trial(index + 1, stage["golden"], spec, context)
         for index, stage in enumerate(suspects)
         if "golden" in stage
     }
@@ -66,7 +69,7 @@ def _attribute(real: _Run, attempt: Record, spec: dict[str, Any], context: Conte
             return "nobody is blamed, since a trial with a golden could not be measured"
         return "no single golden repairs it: several stages are wrong, or one that has no golden"
     name = suspects[culprit]["name"]
-    if culprit < len(real.outputs) and equal(real.outputs[culprit], suspects[culprit]["golden"]):
+    if culprit < len(outputs) and equal(outputs[culprit], suspects[culprit]["golden"]):
         return (
             f"the output of '{name}' equals its golden, and passed this time, so the later stages "
             "are not deterministic and nobody is blamed"
@@ -75,29 +78,23 @@ def _attribute(real: _Run, attempt: Record, spec: dict[str, Any], context: Conte
     unclear = [
         s["name"]
         for i, s in enumerate(suspects[:culprit])
-        if tried.get(i, {}).get("status") != Status.FAIL
+        if i not in tried or tried[i]["status"] != Status.FAIL
     ]
     caveat = f"\nnot ruled out, for lack of a golden that could be tried: {some(unclear)}"
     return f"culprit: {name}{caveat if unclear else ''}"
 
 
-def _run_from(first: int, value: Any, spec: dict[str, Any], context: Context) -> _Run:
-    outputs = []
-    try:
-        for stage in spec["stages"][first:]:
-            value = _stage(stage, value, spec, context)
-            outputs.append(value)
-        text = jsontext.as_text(value)
-        failures = bodies.check_body(spec["expect"], text)
-        failures += bodies.check_value(spec["expect"], value)
-        if not failures:
-            bodies.refuse_empty(spec["expect"], "" if bodies.says_nothing(text) else text)
-    except CaseError as error:
-        return _Run(Outcome.of_error(error), outputs)
-    return _Run(Outcome.of(failures), outputs)
+def _trial(first: int, value: Any, spec: Spec, context: Context) -> ChainTrial:
+    """Run the stages from the `first` on, with this input."""
+    outcome = make_attempt(
+        observe, spec | {"input": value, "stages": spec["stages"][first:]}, context
+    )
+    why = [f"{failure.path}: {failure.message}" for failure in outcome.failures[:1]]
+    return {"status": outcome.status, "why": "".join(why)}
 
 
-def _stage(stage: Record, value: Any, spec: dict[str, Any], context: Context) -> Any:
+def _stage(stage: JsonObject, value: Any, spec: Spec, context: Context) -> tuple[Any, bool]:
+    """Its output, and whether that is all of it."""
     path = f"stage {stage['name']}"
     argv = processes.Command.shell(stage["run"].removeprefix("exec:"))
     try:
@@ -110,7 +107,7 @@ def _stage(stage: Record, value: Any, spec: dict[str, Any], context: Context) ->
         raise Failed(finished.complaint(), path)
     output = encoding.decode(finished.stdout, strict=False)
     try:
-        return jsontext.loads(output)
+        return jsontext.loads(output), finished.whole
     except ValueError as error:
         raise Failed(
             f"must write one JSON value and log to stderr, but wrote {show(output)}", path

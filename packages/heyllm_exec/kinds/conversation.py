@@ -1,22 +1,15 @@
 """Drives a scenario, and leaves its whole transcript to heyllm-judge."""
 
-from typing import Any
-
-from heyllm_core.errors import Unverified
-from heyllm_exec import briefs
+from heyllm_core.model.observation import Observation
+from heyllm_core.model.values import Spec
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.kinds import scenario
-from heyllm_exec.outcome import Outcome
 
 
-def run(spec: dict[str, Any], context: Context) -> Outcome:
-    outcome = scenario.run(spec, context)
-    if outcome.failures:
-        return outcome
-    turns, earlier = outcome.attempts[0]["turns"], outcome.attempts[0].get("briefs", [])
-    answer = "\n\n".join(turn["reply"] for turn in turns)
-    if not answer.strip():
-        raise Unverified("nothing was verified: every reply is empty", "judge")
+def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
+    yield from scenario.observe(spec, context, log)
+    turns = log.fields["turns"]
+    said = "\n\n".join(turn["reply"] for turn in turns)
     transcript = "\n\n".join(f"User: {turn['user']}\nAssistant: {turn['reply']}" for turn in turns)
-    whole = briefs.brief({}, [], transcript, graded=True, answer=answer)
-    return Outcome.of([], earlier + whole, turns=turns)
+    yield Checkpoint(Observation(reply=said, transcript=transcript), {}, graded=True)

@@ -1,14 +1,14 @@
 """Folds recorded calls through the user's reducer. No model is involved."""
 
-from typing import Any
-
 from heyllm_core.errors import Failed
+from heyllm_core.model.observation import Observation
+from heyllm_core.model.values import Spec
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
-from heyllm_exec.outcome import Outcome
 from heyllm_exec.reducers.fold import Fold
 
 
-def run(spec: dict[str, Any], context: Context) -> Outcome:
+def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
     calls = spec["calls"]
     if (
         not calls
@@ -16,7 +16,7 @@ def run(spec: dict[str, Any], context: Context) -> Outcome:
         or not all(isinstance(call, dict) and isinstance(call.get("name"), str) for call in calls)
     ):
         raise Failed("must yield a list of {name, args} that is not empty", "calls")
-    with Fold(spec, context) as fold:
+    with Fold(spec, context, log) as fold:
         fold.apply(calls)
         fold.finish()
-        return Outcome.of(fold.check(spec["expect"]), **fold.observed())
+    yield Checkpoint(Observation(log.steps, reducer=fold.observed()), spec["expect"])

@@ -1,28 +1,31 @@
-"""Produces the output that heyllm-judge will grade. Deterministic checks come first."""
+"""Gets the text that heyllm-judge will grade: from a model, or from the case itself."""
 
-from typing import Any
-
-from heyllm_core.suite.llm_inputs import model_inputs
-from heyllm_exec import bodies, briefs
+from heyllm_core.model.attempts import ChatLine
+from heyllm_core.model.observation import Observation
+from heyllm_core.model.values import Spec
+from heyllm_exec.attempt import make_attempt
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.llm.attempts import Subject
-from heyllm_exec.llm.dialogue import message_of
+from heyllm_exec.llm.dialogue import line_of
 from heyllm_exec.outcome import Outcome
 
 
-def run(spec: dict[str, Any], context: Context) -> Outcome:
-    if "input" in spec:
-        model = context.environment.model("subject")
-        return Subject(model_inputs("judge", spec), context, model, graded=True).run()
+def run(spec: Spec, context: Context) -> Outcome:
+    if context.kind.is_written(spec):
+        return make_attempt(observe, spec, context)
+    return Subject(spec, context).run()
+
+
+def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
+    exchange: list[ChatLine]
     if "output" in spec:
         text = spec["output"]
         exchange = [{"role": "user", "content": spec["question"]}] if "question" in spec else []
     else:
-        messages = [vars(message_of(entry)) for entry in spec["transcript"]]
-        last = max(i for i, message in enumerate(messages) if message["role"] == "assistant")
-        text, exchange = messages[last]["content"], messages[:last]
-    expect = spec.get("expect", {})
-    failures = bodies.check_text(expect, "text", text) + bodies.check_json(expect, text)
-    return Outcome.of(
-        failures, [] if failures else briefs.brief(expect, exchange, text, graded=True), text=text
-    )
+        lines = [line_of(entry) for entry in spec["transcript"]]
+        last = max(i for i, line in enumerate(lines) if line["role"] == "assistant")
+        text, exchange = lines[last]["content"], lines[:last]
+    log.fields["text"] = text
+    seen = Observation(reply=text, exchange=exchange.copy)
+    yield Checkpoint(seen, spec.get("expect", {}), graded=True)

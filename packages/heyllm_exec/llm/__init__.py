@@ -1,1 +1,1 @@
-"""Talking to a model, and checking what it said."""
+"""Talking to a model under test."""

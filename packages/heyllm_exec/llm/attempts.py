@@ -1,112 +1,84 @@
-"""Makes and checks each attempt of a case that asks a model."""
+"""Makes the attempts of a case that asks a model, or replays them, and folds them into one."""
 
-from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import Any
+import functools
 
-from heyllm_core.errors import Unverified
+from heyllm_core.model import pass_rate
+from heyllm_core.model.attempts import Attempt, StoredTurn
+from heyllm_core.model.failure import Failure
+from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.model.status import Status
+from heyllm_core.model.values import Spec
 from heyllm_core.providers.budget import OutOfBudget
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
-from heyllm_core.stream import attempts
-from heyllm_core.stream.records import Failure, Record, Status
-from heyllm_exec import briefs
+from heyllm_exec.attempt import make_attempt
 from heyllm_exec.context import Context
-from heyllm_exec.llm import checks, dialogue
+from heyllm_exec.llm import observing
 from heyllm_exec.llm.inputs import check_inputs
 from heyllm_exec.outcome import Outcome
 from heyllm_exec.replay import Replay
 
 
-@dataclass
 class Subject:
-    spec: dict[str, Any]
-    context: Context
-    model: Model
-    graded: bool = False  # a rubric or metrics await its last reply
+    def __init__(self, spec: Spec, context: Context) -> None:
+        assert context.kind.model_role
+        self._spec = spec
+        self._context = context
+        self._request = context.kind.model_request(spec)
+        self._model = Model.of(context.environment, context.kind.model_role)
 
     def run(self) -> Outcome:
-        check_inputs(self.spec, self.context)
-        replay, repeat = Replay.of_model(self.context, self.model), self.spec.get("repeat", 1)
+        check_inputs(self._spec, self._context)
+        replay = Replay.of_model(self._context, self._model)
         if earlier := replay.earlier_pass():
             return earlier
+        repeat = self._spec.get("repeat", 1)
         stored = replay.replies(repeat)
-        made: list[Record] = []
-        usable: list[list[Record]] = []
+        made: list[Attempt] = []
+        usable: list[list[StoredTurn]] = []
         while len(made) < repeat and not (made and made[-1].get("outOfBudget")):
             turns = stored[len(made)] if stored else []
-            resumable = None if stored else self._resumable(len(made), replay)
-            calls = self.context.meter.usage.calls
-            try:
-                attempt = self._attempt(turns, resumable or self.model).as_attempt()
-                was_asked = self.context.meter.usage.calls > calls
-                made.append(attempt | ({"cached": True} if turns and not was_asked else {}))
-                if resumable and attempt["status"] == Status.UNVERIFIED:
-                    resumable.discard()
-            except Unverified as error:
-                flag = {"outOfBudget": True} if isinstance(error, OutOfBudget) else {}
-                flag |= {"raised": True} if getattr(error, "raised", False) else {}
-                made.append(Outcome.of_error(error).as_attempt() | flag)
-            usable += [turns] if made[-1]["status"] != Status.UNVERIFIED else []
-        status, failures = attempts.fold(made, self.spec)
-        if status == Status.PASS and (note := attempts.unchecked_note(made)):
-            self.context.notice(note)
-        outcome = Outcome(
-            status,
-            [Failure(**failure) for failure in failures],
-            made,
-            cached=bool(stored) or all(a.get("cached") for a in made),
-        )
+            made.append(
+                self._attempt(turns, None if stored else self._resumable(len(made), replay))
+            )
+            if made[-1]["status"] != Status.UNVERIFIED:
+                usable.append(turns)
+        status, failures = pass_rate.fold(made, self._spec)
+        if status == Status.PASS and (note := pass_rate.unchecked_note(made)):
+            self._context.notice(note)
+        is_cached = bool(stored) or all(attempt.get("cached") for attempt in made)
+        outcome = Outcome(status, [Failure(**each) for each in failures], made, cached=is_cached)
         # Whatever was asked replaces what was cached, even if no usable reply came of it.
         if not stored and not made[0].get("outOfBudget"):
             replay.store(outcome, usable)
         return outcome
 
+    def _attempt(self, turns: list[StoredTurn], resumable: ResumableModel | None) -> Attempt:
+        meter = self._context.meter
+        calls = meter.usage.calls
+        observe = functools.partial(observing.observe, turns, resumable or self._model)
+        outcome = make_attempt(observe, self._spec, self._context)
+        attempt = (
+            outcome.attempts[0] if outcome.attempts else Attempt(status=outcome.status, steps=[])
+        )
+        attempt["failures"] = [failure.record() for failure in outcome.failures]
+        if isinstance(outcome.error, OutOfBudget):
+            attempt["outOfBudget"] = True
+        elif isinstance(outcome.error, ProviderError) and outcome.error.raised:
+            attempt["raised"] = True
+        elif outcome.error is None:
+            if meter.usage.calls == calls:
+                attempt["cached"] = True
+            if resumable and outcome.status == Status.UNVERIFIED:
+                resumable.discard()
+        return attempt
+
     def _resumable(self, attempt: int, replay: Replay) -> ResumableModel | None:
         """For a case that may take more than one call."""
-        context, spec = self.context, self.spec
-        is_long = spec.get("repeat", 1) > 1 or "conversation" in spec or "tools" in spec
-        if not is_long or context.session.options.probe:
+        context, request = self._context, self._request
+        if self._spec.get("repeat", 1) == 1 and not request.keys() & {"conversation", "tools"}:
             return None
         if not context.policy.keeps_outputs:
             context.journal.forget()
             return None
-        return ResumableModel(self.model, context.journal, f"attempt {attempt}", replay.parts)
-
-    def _attempt(self, turns: list[Record], model: Model | ResumableModel) -> Outcome:
-        """Check `turns`, first filling them from the model if there are none."""
-        spec, context = self.spec, self.context
-        # The reducer starts first, so that one which cannot start costs no call.
-        if "dispatch" in spec:
-            from heyllm_exec.llm.folding import check_folded
-            from heyllm_exec.reducers.fold import Fold
-        with Fold(spec["dispatch"], context) if "dispatch" in spec else nullcontext() as fold:
-            turns += [] if turns else list(dialogue.drive(spec, model, context.meter))
-            findings = checks.check_attempt(spec, turns, graded=self.graded)
-            observed = checks.summarize(turns) | ({"turns": turns} if len(turns) > 1 else {})
-            if fold:
-                findings.failures += check_folded(spec, turns, fold)
-                observed |= fold.observed()
-        if findings.failures:
-            return Outcome.of(findings.failures, **observed)
-        if findings.doubts:
-            return Outcome(Status.UNVERIFIED, findings.doubts, [observed])
-        for message in findings.notices:
-            context.notice(message)
-        unjudged = context.session.options.probe and context.case.get("skipJudge")
-        return Outcome.of([], [] if unjudged else self._briefs(turns), **observed)
-
-    def _briefs(self, turns: list[Record]) -> list[Record]:
-        history = [vars(dialogue.message_of(entry)) for entry in self.spec.get("messages", ())[:-1]]
-        wanted: list[tuple[Record, list[Record], Record]] = [
-            (turn.get("expect", {}), turns[:number], {"turn": number})
-            for number, turn in enumerate(self.spec.get("conversation", ()), 1)
-        ]
-        wanted.append((self.spec.get("expect", {}), turns, {"graded": self.graded}))
-        return [
-            brief
-            for expect, so_far, more in wanted
-            for brief in briefs.brief(
-                expect, history + briefs.exchange_of(so_far, "text"), so_far[-1]["text"], **more
-            )
-        ]
+        return ResumableModel(self._model, context.journal, f"attempt {attempt}", replay.parts)

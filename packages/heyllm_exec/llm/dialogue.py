@@ -1,24 +1,32 @@
 """Drives one attempt: each user turn, with its tool round trips. It checks nothing."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from heyllm_core.kinds.model_fields import MAX_ROUNDS
+from heyllm_core.model.attempts import ChatLine, StoredTurn
+from heyllm_core.model.chat import Entry, Message, Reply, Request, ToolResults
+from heyllm_core.model.observation import EndedBy, Ending
+from heyllm_core.model.status import Finish
+from heyllm_core.model.steps import ModelStep, Step, ToolStep
+from heyllm_core.model.turns import stored_turn
+from heyllm_core.model.values import Spec
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
-from heyllm_core.providers.types import Finish, Message, Reply, Request, ToolResults, Turn
-from heyllm_core.stream.records import Record
-from heyllm_core.suite.llm_inputs import MAX_ROUNDS
+from heyllm_exec.checkpoint import AttemptLog
 
-OUT_OF_ROUNDS = "the model was still calling tools"
 # Providers reject a history in which a call has no result, so the next turn needs one.
 _UNANSWERED = {"error": "no result is available"}
 
 
-def drive(spec: dict[str, Any], model: Model | ResumableModel, meter: Meter) -> Iterator[Record]:
-    """Yield what each turn came to."""
+def drive(
+    spec: Spec, model: Model | ResumableModel, meter: Meter, log: AttemptLog
+) -> Iterator[StoredTurn]:
+    """Yield what each turn came to. Each step goes into `log` as soon as it has happened."""
     params = spec.get("params", {})
-    history: list[Turn] = []
+    history: list[Entry] = []
     request = Request(
         turns=history,  # which grows between calls
         system=spec.get("system") or None,
@@ -28,74 +36,84 @@ def drive(spec: dict[str, Any], model: Model | ResumableModel, meter: Meter) -> 
         json=params.get("json", False),
         schema=params.get("responseSchema"),
     )
-    for messages in _openings(spec):
+    for number, messages in enumerate(_openings(spec), 1):
+        log.turn = number if "conversation" in spec else None
         history += messages
-        replies: list[Reply] = []
-        stalled = None
-        while not replies or (_awaits_results(spec, replies[-1]) and not stalled):
+        steps: list[Step] = []
+        stall = None
+        for rounds in itertools.count(1):
             reply = model.ask(request, meter)
-            replies.append(reply)
             history.append(reply)
-            if _awaits_results(spec, reply):
-                stalled = _stalled(spec, replies)
-                history.append(_answers(spec, reply))
-        yield _turn(messages[-1].content, replies, stalled)
+            for step in _steps(spec, reply):
+                steps.append(step)
+                log.add(step)
+            if not _awaits_results(spec, reply):
+                break
+            history.append(_answers(spec, reply))
+            if stall := _stall(spec, reply, rounds):
+                break
+        yield stored_turn(messages[-1].content, steps, stall)
 
 
-def _openings(spec: dict[str, Any]) -> list[list[Message]]:
+def _openings(spec: Spec) -> list[list[Message]]:
     """The messages that begin each turn."""
     if "conversation" in spec:
         return [[Message("user", turn["user"])] for turn in spec["conversation"]]
     if "messages" in spec:
-        return [[message_of(entry) for entry in spec["messages"]]]
+        return [[Message(**line_of(entry)) for entry in spec["messages"]]]
     return [[Message("user", spec["prompt"])]]
 
 
-def message_of(entry: dict[str, str]) -> Message:
+def line_of(entry: dict[str, str]) -> ChatLine:
+    """A message of a case, which may be written as {user: ...} or {assistant: ...}."""
     if "role" in entry:
-        return Message(entry["role"], entry["content"])
-    return Message(*next(iter(entry.items())))
+        return {"role": entry["role"], "content": entry["content"]}
+    ((role, content),) = entry.items()
+    return {"role": role, "content": content}
 
 
-def _fixtures(spec: dict[str, Any], reply: Reply) -> dict[str, Any]:
+def _fixtures(spec: Spec, reply: Reply) -> dict[str, Any]:
     params = spec.get("params", {})
     names = [call.name for call in reply.calls if "toolResponseDefault" in params]
     fixtures: dict[str, Any] = spec.get("toolResponses", {})
     return dict.fromkeys(names, params.get("toolResponseDefault")) | fixtures
 
 
-def _awaits_results(spec: dict[str, Any], reply: Reply) -> bool:
+def _awaits_results(spec: Spec, reply: Reply) -> bool:
     return bool(reply.calls) and (not reply.acted or bool(_fixtures(spec, reply)))
 
 
-def _answers(spec: dict[str, Any], reply: Reply) -> ToolResults:
+def _answers(spec: Spec, reply: Reply) -> ToolResults:
     fixtures = _fixtures(spec, reply)
     return ToolResults([(call, fixtures.get(call.name, _UNANSWERED)) for call in reply.calls])
 
 
-def _stalled(spec: dict[str, Any], replies: list[Reply]) -> str | None:
+def _stall(spec: Spec, reply: Reply, rounds: int) -> Ending | None:
     """Why the turn ends although the model is waiting for tool results."""
-    reply = replies[-1]
     if reply.finish is not Finish.STOP or any(call.malformed for call in reply.calls):
-        return "the model's last tool call was not usable"
+        return Ending(EndedBy.UNUSABLE_CALL, "the model's last tool call was not usable")
     fixtures = _fixtures(spec, reply)
     if missing := [call.name for call in reply.calls if call.name not in fixtures]:
-        return f"the turn ended at a call to '{missing[0]}', which has no fixture in toolResponses"
-    if len(replies) >= spec.get("maxRounds", MAX_ROUNDS):
-        return f"{OUT_OF_ROUNDS} after {len(replies)} rounds (maxRounds)"
+        flaw = f"the turn ended at a call to '{missing[0]}', which has no fixture in toolResponses"
+        return Ending(EndedBy.NO_FIXTURE, flaw)
+    if rounds >= spec.get("maxRounds", MAX_ROUNDS):
+        flaw = f"the model was still calling tools after {rounds} rounds (maxRounds)"
+        return Ending(EndedBy.ROUND_LIMIT, flaw)
     return None
 
 
-def _turn(user: str, replies: list[Reply], stalled: str | None) -> Record:
-    last = replies[-1]
-    texts = [reply.text for reply in replies if reply.text.strip()]
-    optional = {"finishReason": last.reason, "model": last.model, "stalled": stalled}
-    optional["allText"] = " ".join(texts) if len(texts) > 1 else None
-    return {
-        "user": user,
-        "text": texts[-1] if texts else "",
-        "toolCalls": [call.record() for reply in replies for call in reply.calls],
-        "finish": last.finish,
-        "latencyMs": round(sum(reply.seconds for reply in replies) * 1000),
-        **{key: value for key, value in optional.items() if value},
-    }
+def _steps(spec: Spec, reply: Reply) -> Iterator[Step]:
+    said: ModelStep = {"type": "model", "text": reply.text, "finish": reply.finish}
+    if reply.reason:
+        said["finishReason"] = reply.reason
+    if reply.model:
+        said["model"] = reply.model
+    said["latencyMs"] = round(reply.seconds * 1000)
+    yield said
+    for call in reply.calls:
+        step: ToolStep = {"type": "tool", "name": call.name, "args": call.args}
+        if call.malformed:
+            step["malformed"] = True
+        elif call.name in (fixtures := _fixtures(spec, reply)):
+            step["result"] = fixtures[call.name]
+        yield step

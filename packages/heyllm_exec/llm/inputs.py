@@ -1,34 +1,34 @@
 """Checks the inputs that lint could not see, because they came from a ref or a placeholder."""
 
-from typing import Any
-
 from heyllm_core.errors import Failed, Unverified
-from heyllm_core.suite.llm_inputs import missing_phrases, model_inputs, unoffered_tools
+from heyllm_core.kinds.model_rules import missing_phrases, unoffered_tools
+from heyllm_core.model.values import Spec
 from heyllm_core.suite.templates import dotted
 from heyllm_exec.context import Context
 
 
-def check_inputs(spec: dict[str, Any], context: Context) -> None:
-    contract, system = context.case["layer"].get("inputs"), spec.get("system", "")
+def check_inputs(spec: Spec, context: Context) -> None:
+    request = context.kind.model_request(spec)
+    contract, system = context.case["layer"].get("inputs"), request.get("system", "")
     if contract and not system.strip():
         raise Failed("is empty, but the layer's inputs contract requires one", "system")
     if contract and (breach := missing_phrases(context.environment.restore(contract), system)):
         raise Failed(breach, "system")
-    tools = spec.get("tools", [])
+    tools = request.get("tools", [])
     if not isinstance(tools, list) or not all(
         isinstance(tool, dict) and isinstance(tool.get("name"), str) for tool in tools
     ):
         raise Failed("must yield a list of {name, description, parameters}", "tools")
     for path, value in (
-        ("toolResponses", spec.get("toolResponses", {})),
-        ("params.responseSchema", spec.get("params", {}).get("responseSchema", {})),
+        ("toolResponses", request.get("toolResponses", {})),
+        ("params.responseSchema", request.get("params", {}).get("responseSchema", {})),
     ):
         if not isinstance(value, dict):
             raise Failed("must yield a JSON object", path)
-    if isinstance(model_inputs(context.case["kind"], context.case["spec"]).get("tools"), str):
+    if isinstance(context.kind.model_request(context.case["spec"]).get("tools"), str):
         if not tools:
             raise Failed("yields an empty list, so the model is offered no tool", "tools")
-        for (steps, message), is_typo in unoffered_tools(spec):
+        for (steps, message), is_typo in unoffered_tools(context.kind, spec):
             if is_typo:
                 raise Unverified(message, dotted(steps))
             context.notice(message)

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from heyllm_core.errors import Failed
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import processes
-from heyllm_core.stream.records import Record
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.display import show
 from heyllm_exec.context import Context
@@ -35,7 +35,7 @@ class CommandReducer:
             hint = "; it runs without a shell, so put its arguments under `args`"
             raise Failed(f"{error}{hint if ' ' in self._command.argv[0] else ''}") from error
 
-    def step(self, index: int, state: Any, call: Record) -> Record:
+    def step(self, index: int, state: Any, call: JsonObject) -> JsonObject:
         line = self._ask({"v": 1, "index": index, "state": state, "call": call})
         if line is None:
             raise Failed(f"the reducer gave no answer: it {self._pipes.finished().complaint()}")
@@ -70,7 +70,7 @@ class CommandReducer:
         if rest := self._pipes.stdout.strip():
             raise _stray(bytes(rest.partition(b"\n")[0]))
 
-    def _ask(self, message: Record) -> bytes | None:
+    def _ask(self, message: JsonObject) -> bytes | None:
         """The answer, or None if the program exited without one."""
         self._asked = True
         if self._answered and self._needs_end_of_input:
@@ -92,7 +92,7 @@ class CommandReducer:
         self.close()
         self._start()
 
-    def _exchange(self, message: Record) -> bytes | None:
+    def _exchange(self, message: JsonObject) -> bytes | None:
         pipes, timeout = self._pipes, self._command.timeout
         started = time.monotonic()
 
@@ -111,7 +111,7 @@ class CommandReducer:
         return bytes(line) or None
 
 
-def _parse(line: bytes) -> Record:
+def _parse(line: bytes) -> JsonObject:
     try:
         answer = jsontext.loads(line)
     except ValueError:

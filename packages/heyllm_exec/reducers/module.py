@@ -9,7 +9,7 @@ from typing import Any
 
 from heyllm_core.errors import Failed
 from heyllm_core.hosts.host import Died, Host, HostError, node_argv, python_argv
-from heyllm_core.stream.records import Record
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import show, tail
 from heyllm_exec.context import Context
 
@@ -34,7 +34,7 @@ class ModuleReducer:
         except HostError as error:
             raise Failed(_words(f"{spec['module']} did not load: {error}", error.trace)) from error
 
-    def step(self, _index: int, state: Any, call: Record) -> Record:
+    def step(self, _index: int, state: Any, call: JsonObject) -> JsonObject:
         message = {"carry": self._carry, "call": call, "state": state}
         try:
             output = self._host.call(message, self._timeout)

@@ -6,6 +6,7 @@ import click
 
 from heyllm_core.cli import programs
 from heyllm_core.errors import Refusal, suggest
+from heyllm_core.model.records import new_start
 from heyllm_core.providers.budget import Budget
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.stream import calibration
@@ -17,7 +18,7 @@ def run(file: str, options: dict[str, Any]) -> int:
     rows = labels.read(file)
     environment = _judge_of_suite(options) if labels.need_a_judge(rows) else None
     record = secrets.mask(
-        figures.calibrate(file, rows, environment, Budget(options["max_spend"], {}))
+        figures.calibrate(file, rows, environment, Budget(options["max_spend"], new_start()))
     )
     click.echo(
         jsontext.dumps(record) if options["json"] else "\n".join(calibration.describe(record))

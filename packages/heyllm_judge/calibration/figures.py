@@ -5,11 +5,14 @@ from collections import Counter
 
 from heyllm_core import statistics
 from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.model.attempts import Brief, ChatLine
+from heyllm_core.model.records import Calibration, LabelledRow
+from heyllm_core.model.usage import Usage
+from heyllm_core.model.values import Spec
 from heyllm_core.providers.budget import Budget, Meter
-from heyllm_core.providers.types import Usage
+from heyllm_core.providers.model import Model
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.stream.records import Record
 from heyllm_core.text.display import count
 from heyllm_core.text.jsontext import as_text
 from heyllm_judge.ballots import ballots_of
@@ -20,28 +23,41 @@ from heyllm_judge.scoring import Judgment, rulings_of
 
 def calibrate(
     file: str, rows: list[Row], environment: CaseEnvironment | None, budget: Budget
-) -> Record:
+) -> Calibration:
     """`environment` is that of a case whose judge, votes and judgeParams are to be measured."""
-    outcomes: list[Record] = [
-        {"line": row.line, "human": row.human, "judge": row.judge}
-        | ({"id": row.fields["id"]} if "id" in row.fields else {})
-        for row in rows
-    ]
-    record: Record = {"type": "calibration", "file": file, "rows": len(rows)}
+    outcomes = [_labelled(row) for row in rows]
+    usage = None
     if need_a_judge(rows):
         if environment is None:
             raise Refusal(f"{file} has rows to judge, but no selected case names a `judge`")
-        record["judge"] = environment.case["providers"]["judge"]["name"]
-        record["usage"] = _judge_all(rows, outcomes, environment, budget).record()
+        usage = _judge_all(rows, outcomes, environment, budget)
     scored = [outcome for outcome in outcomes if "error" not in outcome]
-    return record | {
-        **_figures([(outcome["human"], outcome["judge"]) for outcome in scored]),
+    pairs = [(outcome["human"], outcome["judge"] or "") for outcome in scored]
+    counts = Counter(pairs)
+    labels = sorted({label for pair in pairs for label in pair})
+    hits = sum(counts[label, label] for label in labels)
+    agreement = statistics.proportion(hits, len(pairs)) if pairs else None
+    kappa = statistics.kappa(pairs) if pairs else None
+    record: Calibration = {
+        "type": "calibration",
+        "file": file,
+        "rows": len(rows),
+        "n": len(pairs),
+        "agreement": agreement.value if agreement else None,
+        "agreementInterval": [agreement.low, agreement.high] if agreement else None,
+        "kappa": kappa.value if kappa else None,
+        "kappaInterval": [kappa.low, kappa.high] if kappa else None,
+        "confusion": {human: {judge: counts[human, judge] for judge in labels} for human in labels},
         "disagreements": [o for o in scored if o["human"] != o["judge"]],
         "unscored": [outcome for outcome in outcomes if "error" in outcome],
     }
+    if environment and usage:
+        record["judge"] = environment.case["providers"]["judge"]["name"]
+        record["usage"] = usage.record()
+    return record
 
 
-def shortcoming(record: Record) -> str | None:
+def shortcoming(record: Calibration) -> str | None:
     """Why the figures verify nothing, if they do not."""
     if record["unscored"]:
         return f"{count(len(record['unscored']), 'row')} of {record['file']} could not be judged"
@@ -50,22 +66,15 @@ def shortcoming(record: Record) -> str | None:
     return None
 
 
-def _figures(pairs: list[tuple[str, str]]) -> Record:
-    counts = Counter(pairs)
-    labels = sorted({label for pair in pairs for label in pair})
-    hits = sum(counts[label, label] for label in labels)
-    figures: Record = {"n": len(pairs)}
-    for name, estimate in (
-        ("agreement", statistics.proportion(hits, len(pairs)) if pairs else None),
-        ("kappa", statistics.kappa(pairs) if pairs else None),
-    ):
-        figures[name] = estimate.value if estimate else None
-        figures[f"{name}Interval"] = [estimate.low, estimate.high] if estimate else None
-    return figures | {"confusion": {h: {j: counts[h, j] for j in labels} for h in labels}}
+def _labelled(row: Row) -> LabelledRow:
+    labelled: LabelledRow = {"line": row.line, "human": row.human, "judge": row.judge}
+    if "id" in row.fields:
+        labelled["id"] = row.fields["id"]
+    return labelled
 
 
 def _judge_all(
-    rows: list[Row], outcomes: list[Record], environment: CaseEnvironment, budget: Budget
+    rows: list[Row], outcomes: list[LabelledRow], environment: CaseEnvironment, budget: Budget
 ) -> Usage:
     workers, meters = Workers(), []
     for row, outcome in zip(rows, outcomes, strict=True):
@@ -79,16 +88,22 @@ def _judge_all(
     return sum((meter.usage for meter in meters), Usage())
 
 
-def _judge(row: Row, outcome: Record, environment: CaseEnvironment, meter: Meter) -> None:
+def _judge(row: Row, outcome: LabelledRow, environment: CaseEnvironment, meter: Meter) -> None:
     """Ask exactly as a `satisfies` check would."""
     fields, written = row.fields, environment.case["spec"]
-    spec = {key: written[key] for key in ("votes", "judgeParams") if key in written}
+    spec: Spec = {key: written[key] for key in ("votes", "judgeParams") if key in written}
     spec |= {"context": fields["context"]} if fields.get("context") else {}
-    asked = [{"role": "user", "content": as_text(fields["input"])}] if fields.get("input") else []
-    brief = {"exchange": asked, "response": fields["output"], "criteria": [fields["criterion"]]}
+    asked: list[ChatLine] = (
+        [{"role": "user", "content": as_text(fields["input"])}] if fields.get("input") else []
+    )
+    brief: Brief = {
+        "exchange": asked,
+        "response": fields["output"],
+        "criteria": [fields["criterion"]],
+    }
     (ballot,) = ballots_of(brief, spec)
     try:
-        votes = Judge(environment.model("judge"), spec, meter).poll(ballot).votes
+        votes = Judge(Model.of(environment, "judge"), spec, meter).poll(ballot).votes
     except Unverified as error:
         outcome["error"] = error.message
         return

@@ -4,7 +4,9 @@ import os
 from typing import TextIO
 
 from heyllm_core.cli import lifecycle
-from heyllm_core.stream.records import RED, layer_of, place_of
+from heyllm_core.model.results import layer_of, place_of
+from heyllm_core.model.status import RED
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import printable
 from heyllm_report.finished import Finished
 from heyllm_report.formats import markdown, plain
@@ -13,7 +15,8 @@ from heyllm_report.formats import markdown, plain
 def announce(run: Finished, out: TextIO, *, strict: bool) -> None:
     workspace = os.environ.get("GITHUB_WORKSPACE") or "."
     for result in (r for r in run.results() if r["status"] in plain.NEEDS_ATTENTION):
-        if where := place_of(result) or {}:
+        where: JsonObject = dict(place_of(result) or {})
+        if where:
             file = os.path.join(result["case"].get("root", ""), where["file"])
             where["file"] = os.path.relpath(file, workspace)
         only_warns = result["status"] in RED and not strict and not layer_of(result)["gate"]

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from heyllm_core.stream.records import Record, layer_of
-from heyllm_core.suite import anatomy
+from heyllm_core import kinds
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import case_of, layer_of
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import as_text
 from heyllm_report import causes, coverage, model_comparison, summary
 from heyllm_report.details import location
@@ -79,21 +81,23 @@ def _embedded(value: Any) -> str:
     return as_text(value).replace("<", "\\u003c")
 
 
-def _case(result: Record, prompts: dict[str, int]) -> Record:
-    case = result.get("case", {})
-    shown = {key: result[key] for key in _SHOWN if key in result}
+def _case(result: Result, prompts: dict[str, int]) -> JsonObject:
+    case = case_of(result)
+    shown = {key: value for key, value in result.items() if key in _SHOWN}
     shown |= {
         "layer": layer_of(result)["name"],
         "where": location(result),
         "description": case.get("description"),
     }
     if case.get("providers"):
-        inputs, _ = anatomy.split(result.get("resolved", {}))
-        shown["history"] = inputs.get("messages", [])[:-1] or inputs.get("transcript", [])[:-1]
+        kind, resolved = kinds.of(case), result.get("resolved", {})
+        inputs = kind.model_request(resolved)
+        shown["history"] = kind.earlier_messages(resolved)
         if "system" in inputs:
             shown["system"] = prompts.setdefault(inputs["system"], len(prompts))
     if triage := result.get("triage"):
-        shown["triage"] = triage | {
+        shown["triage"] = {
+            **triage,
             "facts": list(causes.facts(triage["evidence"])),
             "evidence": None,
             "culprit": causes.finding(triage["culprit"]) if "culprit" in triage else None,

@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from heyllm_core.stream.records import RED, Record, Status, layer_of, place_of
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import layer_of, place_of
+from heyllm_core.model.status import RED, Status
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import printable
 from heyllm_report.finished import Finished
 from heyllm_report.formats import plain
@@ -26,7 +29,7 @@ def render(run: Finished) -> Iterator[str]:
         return _add(suites[suite], "testcase", name=name, classname=suite, **attributes)
 
     for result in run.results():
-        source = place_of(result) or {}
+        source = dict(place_of(result) or {})
         seconds = result.get("durationMs", 0) / 1000
         _fill(
             case(
@@ -72,9 +75,9 @@ def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: ob
     return element
 
 
-def _fill(case: Element, result: Record) -> None:
+def _fill(case: Element, result: Result) -> None:
     status = result["status"]
-    facts = {key: result[key] for key in ("score", "cached") if result.get(key)}
+    facts: JsonObject = {key: value for key in ("score", "cached") if (value := result.get(key))}
     if "triage" in result:
         facts |= {
             "triage": result["triage"]["verdict"],

@@ -2,7 +2,8 @@
 
 import io
 
-from heyllm_core.stream.records import RED, Record, Status
+from heyllm_core.model.records import Result
+from heyllm_core.model.status import RED, Status
 from heyllm_report import summary
 from heyllm_report.details import Details
 from heyllm_report.finished import Finished
@@ -13,11 +14,11 @@ NEEDS_ATTENTION = (*RED, Status.UNVERIFIED, Status.PENDING)
 _STYLE = Style(io.TextIOWrapper(io.BytesIO(), "utf-8"), no_color=True)
 
 
-def explanation(result: Record) -> str:
+def explanation(result: Result) -> str:
     return "\n".join(Details(_STYLE, verbose=False).lines(result))
 
 
-def one_line(result: Record) -> str:
+def one_line(result: Result) -> str:
     cause = f"{result['triage']['verdict'].upper()}: " if "triage" in result else ""
     first = next(iter(result.get("failures", ())), {"path": "", "message": result["status"]})
     return cause + f"{first['path']}: {first['message']}".removeprefix(": ").partition("\n")[0]

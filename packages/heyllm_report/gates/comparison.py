@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from heyllm_core import statistics
+from heyllm_core.model.values import JsonObject
 from heyllm_core.store import files
-from heyllm_core.stream.records import Record
 from heyllm_core.text.display import count, some
 from heyllm_core.text.jsontext import is_number
 from heyllm_report.figures import PASS_RATE, Figures, Series
@@ -35,7 +35,7 @@ def write(path: str, figures: Figures) -> None:
     files.write(Path(path), {"metrics": metrics})
 
 
-def compare(old: Mapping[str, Values], figures: Figures) -> dict[str, Record]:
+def compare(old: Mapping[str, Values], figures: Figures) -> dict[str, JsonObject]:
     return {name: _change(was, figures.series.get(name, Series())) for name, was in old.items()}
 
 
@@ -43,7 +43,7 @@ def _average(values: Collection[float]) -> float:
     return math.fsum(values) / len(values)
 
 
-def _change(old: Values, series: Series) -> Record:
+def _change(old: Values, series: Series) -> JsonObject:
     if not (new := series.values):
         return {"was": _average(old.values()), "now": None, "paired": 0, "halted": series.halted}
     shared = sorted(old.keys() & new.keys())
@@ -62,7 +62,7 @@ def _change(old: Values, series: Series) -> Record:
     return change | {"worse": worse, "better": better}
 
 
-def describe(name: str, change: Record) -> str:
+def describe(name: str, change: JsonObject) -> str:
     if change["now"] is None:
         fate = "its cases were halted" if change["halted"] else "has vanished"
         return f"was {change['was']:.3f}, and {fate}"

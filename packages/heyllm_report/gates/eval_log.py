@@ -4,14 +4,14 @@ import contextlib
 import os
 from pathlib import Path
 
-from heyllm_core.stream.records import Record
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text import jsontext
 
 _PER_CASE = ("changes", "comparisons")
 _TREND_RUNS = 100
 
 
-def append(path: str, summary: Record) -> None:
+def append(path: str, summary: JsonObject) -> None:
     line = jsontext.dumps({key: value for key, value in summary.items() if key not in _PER_CASE})
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with open(path, "a+b", buffering=0) as log:
@@ -22,7 +22,7 @@ def append(path: str, summary: Record) -> None:
         log.write(line + b"\n")
 
 
-def latest_runs(path: str) -> list[Record]:
+def latest_runs(path: str) -> list[JsonObject]:
     """The latest runs, for charts. Lines that are not ours are passed over."""
     runs = []
     for line in Path(path).read_bytes().splitlines()[-_TREND_RUNS:]:

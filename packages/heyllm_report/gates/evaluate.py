@@ -4,7 +4,8 @@ import os
 from dataclasses import dataclass, field
 
 from heyllm_core.errors import Refusal, suggest
-from heyllm_core.stream.records import Record
+from heyllm_core.model.records import Calibration
+from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count
 from heyllm_report.figures import PASS_RATE, Figures, describe
 from heyllm_report.gates import comparison
@@ -16,9 +17,9 @@ _EPSILON = 1e-9
 
 @dataclass
 class Evaluation:
-    breaches: list[Record] = field(default_factory=list)  # exit 1
+    breaches: list[JsonObject] = field(default_factory=list)  # exit 1
     doubts: list[str] = field(default_factory=list)  # gates that could not be applied: exit 2
-    changes: dict[str, Record] = field(default_factory=dict)
+    changes: dict[str, JsonObject] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def breach(self, name: str, message: str, value: float | None, limit: float) -> None:
@@ -64,21 +65,20 @@ def _floor(name: str, floor: float, figures: Figures, found: Evaluation) -> None
         found.breach(name, message, figure["mean"], floor)
 
 
-def _kappa(floor: float, calibrations: list[Record], found: Evaluation) -> None:
+def _kappa(floor: float, calibrations: list[Calibration], found: Evaluation) -> None:
     if not calibrations:
         found.doubts.append("--min-kappa has no calibration to check; add --calibrate FILE")
     for record in calibrations:
-        if record.get("kappa") is None:
+        kappa, interval = record.get("kappa"), record.get("kappaInterval") or []
+        if kappa is None or len(interval) != 2:
             found.doubts.append(f"kappa is undefined on {record['file']}")
-        elif record["kappa"] < floor - _EPSILON:
-            low, high = record["kappaInterval"]
-            figure = (
-                f"{record['kappa']:.3f} (95% interval {low:.2f} to {high:.2f}; n = {record['n']})"
-            )
-            found.breach("kappa", f"{figure} is under {floor:g}", record["kappa"], floor)
+        elif kappa < floor - _EPSILON:
+            low, high = interval
+            figure = f"{kappa:.3f} (95% interval {low:.2f} to {high:.2f}; n = {record['n']})"
+            found.breach("kappa", f"{figure} is under {floor:g}", kappa, floor)
 
 
-def _coverage(floor: float, figures: Record | None, found: Evaluation) -> None:
+def _coverage(floor: float, figures: JsonObject | None, found: Evaluation) -> None:
     if figures is None:
         found.doubts.append("--min-coverage has no mutants to count; put heyllm-mutate in the pipe")
     elif figures["rate"] < floor - _EPSILON:

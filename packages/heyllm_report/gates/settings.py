@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from heyllm_core.model.cases import Case, SuiteSettings
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.env_vars import EnvVars
-from heyllm_core.stream.records import Record
 from heyllm_core.suite.templates import PLACEHOLDER
 
 
@@ -24,10 +25,11 @@ class GateSettings:
     alert_webhook: str | None
 
     @classmethod
-    def of(cls, options: dict[str, Any], case: Record | None) -> Self:
+    def of(cls, options: dict[str, Any], case: Case | None) -> Self:
         """`case` is any case of the run; it carries the settings and the project root."""
-        settings, root = (case or {}).get("settings", {}), (case or {}).get("root", "")
-        written = dict(settings.get("gates", {}))
+        settings = case.get("settings", {}) if case else SuiteSettings()
+        root = case.get("root", "") if case else ""
+        written: JsonObject = dict(settings.get("gates", {}))
         for key in written.keys() & {"baseline", "evalLog"}:
             written[key] = os.path.relpath(os.path.join(root, written[key]))
         if "{{" in written.get("alertWebhook", ""):  # such a URL is itself a secret

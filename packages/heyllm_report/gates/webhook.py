@@ -5,14 +5,14 @@ from urllib.parse import urlsplit
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Unverified
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import http
-from heyllm_core.stream.records import Record
 from heyllm_core.text import jsontext
 
 _SECONDS = 5
 
 
-def alert(url: str, summary: Record) -> None:
+def alert(url: str, summary: JsonObject) -> None:
     body = jsontext.dumps({"breaches": summary["breaches"], "summary": summary})
     call = http.Call("POST", url, {"content-type": "application/json"}, body, _SECONDS)
     try:

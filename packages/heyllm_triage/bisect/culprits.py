@@ -4,10 +4,10 @@ import threading
 from collections import defaultdict
 
 from heyllm_core.errors import Unverified
+from heyllm_core.model.triage import Culprit
 from heyllm_core.probing.inference import SURE, Tally
 from heyllm_core.probing.trials import Comparer, Undecided
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.stream.records import Record
 from heyllm_triage.bisect.edits import Versions
 from heyllm_triage.bisect.search import Answer, Edits, Search
 
@@ -24,7 +24,7 @@ class Culprits:
         self._found: list[frozenset[object]] = []
         self._turns: defaultdict[object, threading.Lock] = defaultdict(threading.Lock)
 
-    def find(self, versions: Versions, comparer: Comparer, environment: CaseEnvironment) -> Record:
+    def find(self, versions: Versions, comparer: Comparer, environment: CaseEnvironment) -> Culprit:
         edits, tallies = versions.edits, dict[Edits, Tally]()
 
         def is_red(applied: Edits, surely: bool) -> bool:

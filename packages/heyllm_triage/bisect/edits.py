@@ -5,18 +5,18 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
+from heyllm_core.kinds import origins
 from heyllm_core.matchers.paths import MISSING
+from heyllm_core.model.triage import EditRecord
+from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.snapshots import lines_of
-from heyllm_core.stream.records import Record
-from heyllm_core.suite import anatomy, origins
 from heyllm_core.suite.templates import KeyPath, dotted
 from heyllm_core.text.jsontext import as_text, digest
 from heyllm_triage.bisect.lines import LineDiff, aligned
 
 Build = Callable[[Collection[int]], Any]  # from the numbers of the edits that apply
-_OPENINGS = ("prompt", "messages", "conversation", "output", "transcript", "question")
 _BY_KEY = (("params",), ("toolResponses",), ("expect",))
 
 
@@ -32,24 +32,33 @@ class Edit:
         """Equal for the same edit in another case."""
         return self.path, self.removed, self.added
 
-    def record(self, environment: CaseEnvironment) -> Record:
-        found = {"part": dotted(self.path), "removed": self.removed, "added": self.added}
-        return found | ({"textLine": self.line} if self.line else {}) | self._place(environment)
+    def record(self, environment: CaseEnvironment) -> EditRecord:
+        record = EditRecord(part=dotted(self.path), removed=[*self.removed], added=[*self.added])
+        file, line = self._place(environment)
+        if self.line:
+            record["textLine"] = self.line
+        if file:
+            record["file"] = file
+        if line:
+            record["line"] = line
+        return record
 
-    def _place(self, environment: CaseEnvironment) -> Record:
+    def _place(self, environment: CaseEnvironment) -> tuple[str | None, int | None]:
+        """The file and the line, as far as they are known."""
         ref, source = origins.ref_behind(environment.case, self.path), environment.case["source"]
         if self.path == ("code",) or (ref and not (environment.root / ref.target).is_file()):
-            return {}
+            return None, None
         if ref and self.line and not ref.target.endswith(".json"):
-            return {"file": ref.target, "line": self.line}
+            return ref.target, self.line
         if not ref and (row := environment.case.get("row")):
             cells = "\n".join(map(as_text, row["vars"].values()))
             if any(line.strip() and line in cells for line in self.added):
-                return {"file": row["file"], "line": row["line"]}
+                return row["file"], row["line"]
         file = ref.target if ref else source["file"]
         near, spelling = 1 if ref else source["line"], self._spelling()
-        line = spelling and origins.line_with(environment.root / file, near, spelling)
-        return {"file": file, "line": line} if line else {"file": file}
+        return file, origins.line_with(
+            environment.root / file, near, spelling
+        ) if spelling else None
 
     def _spelling(self) -> str | None:
         """A pattern for how YAML or JSON may have it. A wrong line is worse than none."""
@@ -69,10 +78,11 @@ class Versions:
         """`with_code`: the old version runs in a checkout, whose code may differ too."""
         self.edits: list[Edit] = []
         self._old, self._today = old, today
-        (old_inputs, old_checks), (inputs, checks) = map(anatomy.split, (old.spec, today.spec))
+        self._openings = today.kind.openings
+        (old_inputs, old_checks), (inputs, checks) = map(today.kind.split, (old.spec, today.spec))
         for key in ("repeat", "passRate"):  # a probe is one attempt
             old_checks.pop(key, None), checks.pop(key, None)
-        self._inputs = self._mapping((), old_inputs, inputs, _OPENINGS)
+        self._inputs = self._mapping((), old_inputs, inputs, self._openings)
         # The keys of a rubric or a reducer lean on each other, so they change as one.
         tied = {*old_checks, *checks} - {"expect"}
         self._checks = self._mapping((), old_checks, checks, tied, always=True)
@@ -80,13 +90,13 @@ class Versions:
 
     def probe(self, applied: Collection[int]) -> Probe:
         base = self._today if self._is_today(applied) else self._old
-        spec = anatomy.join(base.case["kind"], self._inputs(applied), self._checks(applied))
+        spec = base.kind.join(self._inputs(applied), self._checks(applied))
         return replace(base, spec=spec)
 
     def _split(self, path: KeyPath, old: Any, new: Any) -> Build:
         if old is not MISSING and new is not MISSING and digest(old) == digest(new):
             return lambda _: new
-        is_text = path[0] in ("system", *_OPENINGS) and path[-1] != "role"
+        is_text = path[0] in ("system", *self._openings) and path[-1] != "role"
         if is_text and all(isinstance(value, str) or value is MISSING for value in (old, new)):
             return self._text(path, *("" if value is MISSING else value for value in (old, new)))
         if path == ("tools",):
@@ -116,8 +126,8 @@ class Versions:
     def _mapping(
         self,
         path: KeyPath,
-        old: Record,
-        new: Record,
+        old: JsonObject,
+        new: JsonObject,
         tied: Collection[str] = (),
         *,
         always: bool = False,
@@ -136,13 +146,13 @@ class Versions:
             if key not in group
         }
 
-        def build(applied: Collection[int]) -> Record:
+        def build(applied: Collection[int]) -> JsonObject:
             built = {key: part(applied) for key, part in parts.items()}
             return {k: v for k, v in built.items() if v is not MISSING} | dict(together(applied))
 
         return build
 
-    def _messages(self, old: list[Record], new: list[Record]) -> Build:
+    def _messages(self, old: list[JsonObject], new: list[JsonObject]) -> Build:
         parts, sides = [], (iter(old), iter(new))
         position = 0
         for pair in aligned(*([as_text(message) for message in side] for side in (old, new))):
@@ -154,12 +164,12 @@ class Versions:
             position += after is not MISSING
         return lambda applied: [m for part in parts if (m := part(applied)) is not MISSING]
 
-    def _tools(self, old: Record, new: Record) -> Build:
+    def _tools(self, old: JsonObject, new: JsonObject) -> Build:
         declared = self._mapping(("tools",), old, new)
         is_reordered = [name for name in old if name in new] != [n for n in new if n in old]
         order = self._whole(("tools", "(order)"), [*old], [*new]) if is_reordered else None
 
-        def build(applied: Collection[int]) -> list[Record]:
+        def build(applied: Collection[int]) -> list[JsonObject]:
             tools = declared(applied)
             names = dict.fromkeys([*(order(applied) if order else ()), *tools])
             return [tools[name] for name in names if name in tools]

@@ -1,0 +1,1 @@
+"""Each module here has a tuple `CHECKS`, and is found without being listed anywhere."""

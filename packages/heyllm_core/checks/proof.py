@@ -1,0 +1,102 @@
+"""Decides whether checks that held proved anything. The rule is the same for every kind.
+
+A reply that is not all there satisfies a check for absence without verifying it:
+
+the reply                           the checks that held                       outcome
+blank                               any on the reply, or a judge               unverified
+JSON without a value, such as {}    only for absence, or a judge               unverified
+truncated, refused or stalled       any for absence in the reply, or a judge   unverified
+output that is still open           any for absence                            unverified
+any turn blank, cut or at maxRounds any that the model meets by doing nothing  unverified
+blank or refused                    only on latency and finish                 unverified
+truncated, refused or stalled       only for presence                          pass, with a warning
+
+A case may say that it expects no whole reply: by asking for empty text or an empty list, or by
+expecting `finish: length`, a status such as 204 or 404, or an exit code other than 0.
+"""
+
+from collections.abc import Sequence
+
+from heyllm_core.checks.check import Aspect, Check, Expect
+from heyllm_core.matchers.polarity import demands, forbids, wants_empty
+from heyllm_core.model.failure import Failure
+from heyllm_core.model.observation import EndedBy, Observation
+from heyllm_core.model.status import Finish
+from heyllm_core.text.bodies import says_nothing
+
+_EMPTY = "the reply is empty"
+_HOLLOW = "the reply is empty: its JSON holds no value. If that is right, expect it under `json`"
+_FINISHES = {EndedBy.TRUNCATION: Finish.LENGTH, EndedBy.REFUSAL: Finish.REFUSED}
+
+
+def doubt(
+    checks: Sequence[Check], expect: Expect, seen: Observation, *, graded: bool
+) -> Failure | None:
+    """Why nothing was verified, if nothing was."""
+    if seen.reply is None:
+        return None
+    if seen.ending.by is EndedBy.OPEN_OUTPUT:
+        for check in checks:
+            if forbids(expect[check.key]):
+                return _unproven(check.key, seen)
+    is_judged = graded or any(check.aspect is Aspect.JUDGE for check in checks)
+    if is_judged and not seen.reply.strip():
+        return _unproven("judge", seen)
+    if _is_excused(checks, expect, seen):
+        return None
+    on_reply = {check.key: expect[check.key] for check in checks if check.reads_reply}
+    if not seen.text.strip() and _wants_empty(on_reply) and seen.ending.by not in _FINISHES:
+        return None
+    return _about_reply(on_reply, seen, is_judged) or _about_actions(checks, seen)
+
+
+def deserves_a_warning(checks: Sequence[Check], expect: Expect, seen: Observation) -> bool:
+    """Whether a flaw in the reply bears on checks that it passed."""
+    if seen.ending.by is EndedBy.OPEN_OUTPUT or _is_excused(checks, expect, seen):
+        return False
+    return seen.ending.by in _FINISHES or any(check.reads_reply for check in checks)
+
+
+def _about_reply(on_reply: Expect, seen: Observation, is_judged: bool) -> Failure | None:
+    flaw = seen.ending.flaw
+    if is_judged and flaw:
+        return _unproven("judge", seen)
+    for key, spec in on_reply.items():
+        if not seen.text.strip() or (flaw and forbids(spec)):
+            return _unproven(key, seen)
+    if not (on_reply or is_judged) or not says_nothing(seen.reply or ""):
+        return None
+    if any(map(demands, on_reply.values())) or _wants_empty(on_reply):
+        return None
+    return Failure(next(iter(on_reply), "judge"), f"nothing was verified: {_HOLLOW}")
+
+
+def _about_actions(checks: Sequence[Check], seen: Observation) -> Failure | None:
+    for check in (check for check in checks if check.holds_by_inaction):
+        for turn in seen.turns or [seen]:
+            if _did_nothing(turn) or turn.ending.by in (*_FINISHES, EndedBy.ROUND_LIMIT):
+                return _unproven(check.key, turn)
+    # No answer at all meets any limit on latency, and ends with "stop".
+    if checks and all(check.aspect is Aspect.MODEL for check in checks):
+        last = seen.turns[-1] if seen.turns else seen
+        if _did_nothing(last) or last.ending.by is EndedBy.REFUSAL:
+            return _unproven("expect", last)
+    return None
+
+
+def _is_excused(checks: Sequence[Check], expect: Expect, seen: Observation) -> bool:
+    return any(check.excuses(expect[check.key], seen) for check in checks if check.excuses)
+
+
+def _wants_empty(on_reply: Expect) -> bool:
+    return any(map(wants_empty, on_reply.values()))
+
+
+def _did_nothing(turn: Observation) -> bool:
+    return not turn.text.strip() and not turn.tool_steps
+
+
+def _unproven(path: str, seen: Observation) -> Failure:
+    finish = _FINISHES.get(seen.ending.by)
+    fix = f". If that is right, expect `finish: {finish}`" if finish else ""
+    return Failure(path, f"nothing was verified: {seen.ending.flaw or _EMPTY}{fix}")

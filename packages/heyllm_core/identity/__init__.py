@@ -1,0 +1,1 @@
+"""What makes two things the same. Every fingerprint is worked out here."""

@@ -1,0 +1,57 @@
+"""Which of the user's own code stands behind a provider or a reducer."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.matchers.match import as_list
+from heyllm_core.text import encoding, jsontext
+
+_SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
+
+
+def is_users_own(provider: Mapping[str, Any]) -> bool:
+    return provider["kind"] in ("python", "command")
+
+
+def code_hash(provider: Mapping[str, Any], root: Path) -> str | None:
+    """A hash of the user's own code behind a provider, if there is any."""
+    if provider["kind"] == "python":
+        return python_hash(root)
+    scripts = source_files(provider, root) if provider["kind"] == "command" else None
+    return jsontext.digest(scripts)[:16] if scripts else None
+
+
+@functools.cache
+def python_hash(root: Path) -> str:
+    """A function may import any of the project's code, so an edit to any of it is a change."""
+    hashes = []
+    for folder, inner, names in os.walk(root):
+        is_foreign = "pyvenv.cfg" in names or "conda-meta" in inner
+        own = (name for name in inner if name[0] != "." and name != "node_modules")
+        inner[:] = [] if is_foreign else sorted(own)
+        for name in sorted(name for name in names if name.endswith(".py")):
+            with contextlib.suppress(OSError):
+                hashes.append(jsontext.digest(Path(folder, name).read_text("latin-1")))
+    return jsontext.digest(hashes)[:16]
+
+
+def source_files(settings: Mapping[str, Any], folder: Path) -> dict[str, str]:
+    """The text of the scripts that a reducer or a command provider names, by name."""
+    cwd = folder / settings.get("cwd", ".")
+    words = [settings.get("command", ""), *as_list(settings.get("args", []))]
+    paths = {str(word): cwd / str(word) for word in words if str(word).endswith(_SOURCE_SUFFIXES)}
+    if "/" in (command := settings.get("command", "")) and not os.path.isabs(command):
+        paths[command] = cwd / command
+    if "module" in settings:
+        paths = {settings["module"]: folder / settings["module"]}
+    sources = {}
+    for name, path in paths.items():
+        try:
+            sources[name] = encoding.decode(path.read_bytes(), strict=False)
+        except (OSError, ValueError):
+            continue  # running it will say what is wrong
+    return sources

@@ -1,0 +1,49 @@
+"""When a judge's earlier votes or scores say something about today's."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from heyllm_core import kinds
+from heyllm_core.checks.grading import Scale
+from heyllm_core.identity.changes import provider_identity, without_ignored
+from heyllm_core.identity.setup import steady_spec
+from heyllm_core.model.records import Result
+from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.text import jsontext, secrets
+
+
+def votes_key(prompts: Sequence[str], judge: Mapping[str, Any], spec: Mapping[str, Any]) -> str:
+    """For cached votes: exactly what is sent, and where to."""
+    asked = [prompts, provider_identity(judge), spec.get("judgeParams"), spec.get("votes", 1)]
+    return jsontext.digest(asked)
+
+
+def frozen_model(judge: Mapping[str, Any]) -> str:
+    """What names a judge in a frozen verdict. Its address does not: CI may have none."""
+    if judge["kind"] == "command":
+        return shlex.join(map(jsontext.as_text, [judge["command"], *judge.get("args", ())]))
+    return str(judge.get("function") if judge["kind"] == "python" else judge["model"])
+
+
+def frozen_key(prompt_version: object, model: str, scale: Scale, texts: Sequence[Any]) -> str:
+    """For a committed verdict. `texts` are the response, its background and the question."""
+    return jsontext.digest([prompt_version, model, [scale.low, scale.high], secrets.mask(texts)])
+
+
+def ledger_case(result: Result, environment: CaseEnvironment, prompt_version: object) -> object:
+    """All that, if it changed, would make earlier scores say nothing about this one."""
+    case, resolved = environment.case, result["resolved"]
+    inputs, _ = kinds.of(case).split(steady_spec(result))
+    given = without_ignored([inputs, resolved.get("context"), resolved.get("reference")], resolved)
+    providers = [provider_identity(environment.provider(role)) for role in case["providers"]]
+    return [given, providers, resolved.get("judgeParams"), prompt_version]
+
+
+def ledger_item(case: object, asked: object, scale: Scale) -> str:
+    """One question of a case. `case` comes from `ledger_case`."""
+    return jsontext.digest([case, asked, vars(scale)])[:16]
+
+
+def ledger_output(response: str, conversation: str | None, spec: Mapping[str, Any]) -> str:
+    return jsontext.digest([response, without_ignored(conversation, spec)])[:16]

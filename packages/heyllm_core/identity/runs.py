@@ -1,0 +1,81 @@
+"""When a case may take what an earlier run got, under `--changed-only` and `--resume`."""
+
+import functools
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from heyllm_core.identity import code
+from heyllm_core.identity.changes import provider_identity, without_ignored
+from heyllm_core.model.values import Spec
+from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.text import jsontext
+
+Parts = dict[str, str]  # a hash for each named part, so that a miss can say what changed
+
+
+def model_parts(
+    inputs: Spec, spec: Spec, provider: Mapping[str, Any], environment: CaseEnvironment
+) -> Parts:
+    """What is sent to a model, and where to. `inputs` are those of the resolved `spec`."""
+    sent = {key: value for key, value in inputs.items() if key != "params"}
+    for key, value in inputs.get("params", {}).items():
+        sent[f"params.{key}"] = value
+    parts = without_ignored(sent, spec) | provider_identity(provider)
+    parts["provider code"] = code.code_hash(provider, environment.root)
+    if code.is_users_own(provider):  # Its code can read them.
+        parts["variables"] = environment.variables
+    return _hashed(parts)
+
+
+def command_parts(inputs: Spec, printed: str | None, variables: Mapping[str, str]) -> Parts:
+    """A command, with what its `fingerprint` command printed."""
+    return _hashed({"fingerprint": printed, "variables": variables, **inputs})
+
+
+def checks_key(parts: Parts, checks: Any) -> str:
+    """All that a pass stood on. Empty if `checks` is None, and then no pass can be reused."""
+    return "" if checks is None else jsontext.digest([parts, checks])[:20]
+
+
+def judged_checks(
+    checks: Spec, environment: CaseEnvironment, baseline_score: float | None
+) -> object:
+    """What a judged pass stood on, for `checks_key`."""
+    drop = baseline_score, environment.case["settings"].get("maxDrop")
+    return checks, provider_identity(environment.provider("judge")), drop
+
+
+def verdict_key(checks: str, stored_at: float) -> str:
+    """Ties a judge's verdict to the one run whose replies it judged."""
+    return jsontext.digest([checks, stored_at])[:20]
+
+
+def journal_key(sent: object) -> str:
+    """For the calls within one attempt or ballot."""
+    return jsontext.digest(sent)[:20]
+
+
+def commands_key(earlier: str, spec: Spec) -> str:
+    """The commands of a run so far, which may build what later cases test."""
+    return jsontext.digest([earlier, spec])
+
+
+def result_key(environment: CaseEnvironment, files: Sequence[bytes], earlier_commands: str) -> str:
+    """A case that asks no model, with the `files` that it refers to."""
+    case = environment.case
+    app = case["layer"].get("app")
+    app_code = app and code.python_hash(environment.root)
+    given = case["row"]["vars"] if "row" in case else None, environment.variables
+    texts = [data.decode("latin-1") for data in files]
+    return jsontext.digest([case["spec"], texts, given, app, app_code, earlier_commands])
+
+
+def _hashed(parts: Mapping[str, Any]) -> Parts:
+    """Key order counts: that of a schema's properties steers what a model writes."""
+    return {name: _hash_of(jsontext.dumps(value)) for name, value in parts.items()}
+
+
+@functools.lru_cache(maxsize=32)  # Most parts are the same from case to case.
+def _hash_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:20]

@@ -1,0 +1,53 @@
+"""A case's setup: all that the user controls about it. Baselines and the history go by this."""
+
+from heyllm_core import kinds
+from heyllm_core.checks import grading
+from heyllm_core.identity import code
+from heyllm_core.identity.changes import provider_identity, without_ignored
+from heyllm_core.model.records import Result
+from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.suite.templates import KeyPath
+from heyllm_core.text import jsontext, secrets
+
+SETUP = ("inputs", "checks", "providers", "reducer", "code")
+
+
+def steady_spec(result: Result) -> Spec:
+    """Its resolved case. Requests to a server are as written, since saved values always differ."""
+    case = result["case"]
+    return case["spec"] if kinds.of(case).calls_server else result["resolved"]
+
+
+def setup_of(result: Result, environment: CaseEnvironment) -> JsonObject:
+    """For a case that involves a model. Secrets stay masked."""
+    case = result["case"]
+    kind, spec = kinds.of(case), steady_spec(result)
+    inputs, checks = kind.split(spec)
+    if "rubric" in checks:
+        checks["maxDrop"] = grading.max_drop(checks, case.get("settings", {}))
+    behind: JsonObject = {}
+    for role in case["providers"]:
+        settings = environment.provider(role)
+        identity = provider_identity(settings)
+        behind.setdefault("providers", {})["judge" if role == "judge" else "subject"] = identity
+        if role != "judge" and code.is_users_own(settings):
+            if environment.variables:  # Its code can read them.
+                identity["variables"] = environment.variables
+            if code_hash := code.code_hash(settings, environment.root):
+                behind["code"] = {"provider code": code_hash}
+    if (reducer := kind.reducer(spec)) and (
+        sources := code.source_files(reducer, environment.folder)
+    ):
+        behind["reducer"] = sources
+    own = {"id": result["id"], "kind": case["kind"], "inputs": inputs, "checks": checks}
+    return {**own, **secrets.mask(behind)}
+
+
+def setup_hash(setup: JsonObject, spec: Spec) -> str:
+    return jsontext.digest(without_ignored([setup.get(part) for part in SETUP], spec))[:16]
+
+
+def mutant_key(case_id: str, prompt_at: KeyPath, hashed_setup: str, removed: object) -> str:
+    """A case with one part of its prompt removed."""
+    return jsontext.digest([[case_id, prompt_at, hashed_setup], removed])[:32]

@@ -1,0 +1,50 @@
+"""A pipeline of commands, each of which reads the JSON that the one before wrote."""
+
+from collections.abc import Iterator
+
+from heyllm_core.checks.check import Aspect
+from heyllm_core.kinds.kind import Kind
+from heyllm_core.kinds.rules import repeated_names
+from heyllm_core.kinds.shapes import (
+    NAME,
+    PATH,
+    TIMEOUT,
+    expect,
+    list_of,
+    mapping,
+    value,
+)
+from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.suite.templates import Role, Yields
+
+_COMMAND = {"type": "string", "pattern": r"^exec:\s*\S", "errorMessage": "must be exec:COMMAND"}
+_STAGE = {
+    "name": NAME,
+    "run": value(_COMMAND, fill=Role.SHELL),
+    "golden": value(
+        {"description": "What the stage should have written."}, ref=Yields.VALUE, fill=Role.DATA
+    ),
+}
+
+
+class Chain(Kind):
+    order = 50
+    required = ("stages",)
+    inputs = {
+        "input": value(
+            {"description": "The first stage's stdin."}, ref=Yields.VALUE, fill=Role.DATA
+        ),
+        "stages": list_of(mapping(_STAGE, "name", "run")),
+        "cwd": PATH,
+    }
+    checks = {"expect": expect(Aspect.TEXT, Aspect.JSON), "timeoutMs": TIMEOUT}
+
+    def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
+        return repeated_names(spec, "stages")
+
+    def keeps_whole_result(self, spec: Spec) -> bool:
+        return True
+
+
+KIND = Chain("chain")

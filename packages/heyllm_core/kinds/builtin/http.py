@@ -1,0 +1,41 @@
+"""One HTTP request."""
+
+from collections.abc import Iterator
+
+from heyllm_core.kinds import server_fields
+from heyllm_core.kinds.kind import Kind
+from heyllm_core.kinds.shapes import (
+    defined,
+    mapping,
+    value,
+)
+from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.suite.templates import KeyPath, Role
+
+_CONTENT = {
+    "json": value({"description": "Sent as JSON."}, fill=Role.DATA),
+    "body": value(defined("text")),
+}
+
+
+class Http(Kind):
+    order = 30
+    calls_server = True
+    required = ("request",)
+    inputs = {"request": mapping({**server_fields.ENDPOINT, **_CONTENT}, "url")}
+    checks = server_fields.OF_AN_ANSWER
+
+    def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
+        if "json" in spec["request"] and "body" in spec["request"]:
+            yield ("request", "body"), "cannot stand beside `json`; keep one"
+        yield from server_fields.request_problems(spec["request"], layer)
+
+    def saved_names(self, spec: Spec, before: KeyPath | None = None) -> list[str]:
+        return [] if before else list(spec.get("save", ()))
+
+    def keeps_whole_result(self, spec: Spec) -> bool:
+        return True
+
+
+KIND = Http("http")

@@ -1,0 +1,99 @@
+"""A judge grades a model's reply, or a text that the case itself holds."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from heyllm_core.checks.check import Aspect
+from heyllm_core.checks.table import checks_on
+from heyllm_core.kinds import grading_fields, model_fields, model_rules
+from heyllm_core.kinds.grading_rules import grading_problems
+from heyllm_core.kinds.kind import Block, Kind
+from heyllm_core.kinds.rules import inside, one_of
+from heyllm_core.kinds.shapes import (
+    MESSAGE,
+    expect,
+    mapping,
+)
+from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.suite.overlay import merged
+from heyllm_core.suite.templates import KeyPath
+
+_WRITTEN = {"output": MESSAGE, "question": MESSAGE, "transcript": model_fields.MESSAGES}
+_OF_WRITTEN_TEXT = frozenset([Aspect.TEXT, Aspect.JSON, Aspect.JUDGE])
+
+
+class Judge(Kind):
+    order = 90
+    gate = False
+    concurrency = 8
+    is_graded = True
+    model_role = "subject"
+    inherits = ("subject", *grading_fields.INHERITED)
+    openings = (*model_fields.OPENINGS, *_WRITTEN)
+    turns_key = "conversation"
+    message_at = ("input", "prompt")
+    inputs = {"input": mapping(model_fields.INPUTS), **_WRITTEN}
+    checks = {"expect": expect(*model_fields.OF_A_REPLY), **grading_fields.CHECKS}
+    settings = {"subject": model_fields.PROVIDERS, **grading_fields.JUDGE}
+
+    def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
+        yield from one_of(spec, "input", "output", "transcript")
+        yield from model_rules.message_problems(spec, "transcript")
+        if "input" in spec:
+            yield from inside("input", model_rules.request_problems(spec["input"]))
+            yield from model_rules.needless_reducer_checks(self, spec)
+        else:
+            for key in spec.get("expect", {}).keys() - checks_on(_OF_WRITTEN_TEXT).keys():
+                yield ("expect", key), "needs a live reply; give the case an `input`"
+        if "question" in spec and "output" not in spec:
+            yield ("question",), "applies only beside `output`; remove it"
+        roles = [m.get("role", next(iter(m), "")) for m in spec.get("transcript", ())]
+        if "transcript" in spec and "assistant" not in roles:
+            yield ("transcript",), "has no assistant message to judge"
+        yield from grading_problems(spec, has_question="output" not in spec or "question" in spec)
+
+    def defaults(self, layer: JsonObject, spec: Spec) -> Spec:
+        defaults = super().defaults(layer, spec)
+        if "input" not in spec:
+            defaults.pop("subject", None)
+        return defaults
+
+    def blocks(self, spec: Spec) -> Iterator[Block]:
+        seen = frozenset(model_fields.OF_A_REPLY) if "input" in spec else _OF_WRITTEN_TEXT
+        return (block._replace(aspects=seen) for block in super().blocks(spec))
+
+    def split(self, spec: Spec) -> tuple[Spec, Spec]:
+        """What stands under `input` counts as inputs of the case itself."""
+        request = spec.get("input", {})
+        flat = {key: request[key] for key in model_fields.INPUTS if key in request} | request
+        return super().split(flat | {key: item for key, item in spec.items() if key != "input"})
+
+    def join(self, inputs: Spec, checks: Spec) -> Spec:
+        spec = super().join(inputs, checks)
+        if self.is_written(spec):
+            return spec
+        return {"input": {key: spec.pop(key) for key in inputs}} | spec
+
+    def place_of_input(self, path: KeyPath) -> KeyPath:
+        return ("input", *path) if path[0] in model_fields.INPUTS else path
+
+    def model_request(self, spec: Spec) -> Spec:
+        if "input" not in spec:
+            return {}
+        return {**spec["input"], **({"expect": spec["expect"]} if "expect" in spec else {})}
+
+    def earlier_messages(self, spec: Spec) -> list[JsonObject]:
+        return super().earlier_messages(spec) or spec.get("transcript", [])[:-1]
+
+    def is_written(self, spec: Spec) -> bool:
+        return "output" in spec or "transcript" in spec
+
+    def case_around(self, said: Any, defaults: Spec) -> Spec:
+        is_sent = model_fields.INPUTS.keys() - set(model_fields.OPENINGS)
+        request = {key: item for key, item in defaults.items() if key in is_sent}
+        rest = {key: item for key, item in defaults.items() if key not in is_sent}
+        return merged(rest, {"input": request | {"prompt": said}})
+
+
+KIND = Judge("judge")

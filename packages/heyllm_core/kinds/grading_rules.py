@@ -1,0 +1,54 @@
+"""What a schema cannot say about how a case is judged."""
+
+from collections.abc import Iterator
+
+from heyllm_core.checks import grading
+from heyllm_core.errors import suggest
+from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.values import Spec
+
+_NEEDS = {"faithfulness": "context", "context_relevance": "context", "correctness": "reference"}
+
+
+def grading_problems(spec: Spec, *, has_question: bool) -> Iterator[Problem]:
+    scale = grading.Scale.of(spec)
+    ids = [item["id"] for item in spec.get("rubric", ())]
+    if scale.low >= scale.high:
+        yield ("scale",), f"min ({scale.low:g}) must be under max ({scale.high:g})"
+        return
+    for index in (i for i, name in enumerate(ids) if name in ids[:i]):
+        yield ("rubric", index, "id"), f"two items have the id '{ids[index]}'; rename one"
+    if ids:
+        if not any(item.get("weight", 1) for item in spec["rubric"]):
+            yield ("rubric",), "its weights sum to 0, so it checks nothing; raise one"
+        if (threshold := grading.threshold(spec)) is not None:
+            yield from _mark(threshold, scale, ("threshold",))
+    for name, floor in spec.get("minScores", {}).items():
+        if name not in ids:
+            yield ("minScores", name), f"the rubric has no item '{name}'; {suggest(name, ids)}"
+        else:
+            yield from _mark(floor, scale, ("minScores", name))
+    yield from _metrics(spec, ids, has_question)
+
+
+def _mark(mark: float, scale: grading.Scale, path: tuple[str, ...]) -> Iterator[Problem]:
+    if mark <= scale.low:
+        yield (
+            path,
+            f"{mark:g} is not above the scale's minimum of {scale.low:g}, so it checks nothing",
+        )
+    elif mark > scale.high:
+        yield path, f"{mark:g} is above the scale's maximum of {scale.high:g}, so it can never pass"
+
+
+def _metrics(spec: Spec, ids: list[str], has_question: bool) -> Iterator[Problem]:
+    for index, name in enumerate(grading.pass_marks(spec)):
+        path = ("metrics", name if isinstance(spec["metrics"], dict) else index)
+        if name in ids:
+            continue
+        if name not in grading.METRICS:
+            yield path, f"unknown metric '{name}'; {suggest(name, [*grading.METRICS, *ids])}"
+        elif name in _NEEDS and not spec.get(_NEEDS[name]):
+            yield path, f"{name} needs `{_NEEDS[name]}`; add it to the case"
+        elif name == "answer_relevance" and not has_question and "context" not in spec:
+            yield path, f"{name} needs what was asked; add `question`, or put it in `context`"

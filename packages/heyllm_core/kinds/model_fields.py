@@ -1,0 +1,60 @@
+"""The fields that say what is sent to a model."""
+
+from heyllm_core.checks.check import Aspect
+from heyllm_core.kinds.grading_fields import MAX_TOKENS, TEMPERATURE
+from heyllm_core.kinds.shapes import (
+    ANY,
+    MESSAGE,
+    NAME,
+    Fields,
+    Shape,
+    defined,
+    expect,
+    list_of,
+    mapping,
+    value,
+)
+from heyllm_core.suite.templates import Role, Yields
+
+MAX_ROUNDS = 3
+OF_A_REPLY = (Aspect.TEXT, Aspect.JSON, Aspect.TOOLS, Aspect.MODEL, Aspect.JUDGE)
+PROVIDERS = value(defined("names", "A list compares models."))
+
+_ROLE = value({"enum": ["system", "user", "assistant"]})
+MESSAGES = list_of(
+    mapping({"role": _ROLE, "content": MESSAGE, "user": MESSAGE, "assistant": MESSAGE})
+)
+
+_OBJECT_OR_REF = {"type": ["object", "string"], "pattern": "^(file|exec):"}
+_TOOL = mapping(
+    {"name": NAME, "description": value(defined("text")), "parameters": value({"type": "object"})},
+    "name",
+)
+_TOOLS = {"type": ["array", "string"], "pattern": "^(file|exec):", "items": _TOOL.schema}
+_PARAMS = {
+    "temperature": TEMPERATURE,
+    "maxTokens": MAX_TOKENS,
+    "json": value({"type": "boolean"}, fill=Role.DATA),
+    "responseSchema": value(_OBJECT_OR_REF, ref=Yields.JSON),
+    "toolResponseDefault": value(
+        {"description": "Answers any tool that has no fixture."}, ref=Yields.VALUE
+    ),
+}
+_ROUNDS = f"Model calls in one turn. Default: {MAX_ROUNDS}."
+_TURN = mapping({"user": MESSAGE, "expect": expect(*OF_A_REPLY, Aspect.REDUCER)}, "user")
+
+INPUTS: Fields = {
+    "system": value(defined("text"), ref=Yields.TEXT),
+    "prompt": MESSAGE,
+    "messages": MESSAGES,
+    "conversation": list_of(_TURN),
+    "tools": value(_TOOLS, ref=Yields.JSON),
+    "toolResponses": Shape(
+        _OBJECT_OR_REF | {"description": "What each tool answers, by name."},
+        refs={(): Yields.JSON, (ANY,): Yields.VALUE},
+        fills={(): Role.DATA},
+    ),
+    "maxRounds": value({"type": "integer", "minimum": 1, "description": _ROUNDS}),
+    "params": mapping(_PARAMS),
+}
+OPENINGS = ("prompt", "messages", "conversation")  # a request has exactly one of these

@@ -1,0 +1,55 @@
+"""Rules for what is sent to a model. Lint applies them to inline values, and exec to refs."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from heyllm_core.checks.check import Aspect
+from heyllm_core.errors import nearest
+from heyllm_core.kinds import model_fields
+from heyllm_core.kinds.kind import Kind
+from heyllm_core.kinds.rules import one_of, repeated_names
+from heyllm_core.matchers.match import as_list
+from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.values import Spec
+from heyllm_core.text.display import show, some
+
+
+def request_problems(request: Spec) -> Iterator[Problem]:
+    yield from one_of(request, *model_fields.OPENINGS)
+    yield from message_problems(request, "messages")
+    yield from repeated_names(request, "tools")
+
+
+def message_problems(spec: Spec, key: str) -> Iterator[Problem]:
+    for index, message in enumerate(spec.get(key, ())):
+        if set(message) not in ({"role", "content"}, {"user"}, {"assistant"}):
+            yield (key, index), "write {role, content}, {user: ...} or {assistant: ...}"
+
+
+def needless_reducer_checks(kind: Kind, spec: Spec) -> Iterator[Problem]:
+    for path in kind.places_of_checks(spec, Aspect.REDUCER):
+        yield path, "needs a reducer; add `dispatch` to the case"
+
+
+def missing_phrases(contract: Mapping[str, Any], system: str) -> str | None:
+    """How a system prompt breaks its layer's `inputs.mustContain`, if it does."""
+    phrases = as_list(contract.get("mustContain", []))
+    if missing := [show(phrase) for phrase in phrases if phrase not in system]:
+        return f"lacks {some(missing)}, which the layer's inputs.mustContain requires"
+    return None
+
+
+def unoffered_tools(kind: Kind, spec: Spec) -> Iterator[tuple[Problem, bool]]:
+    """`notToolCalled` names that the model is not offered, and whether each looks like a typo.
+
+    Forbidding a tool that was withdrawn is a fair test. Forbidding a misspelt one is not.
+    """
+    offered = [tool["name"] for tool in kind.model_request(spec).get("tools", ())]
+    for block in kind.blocks(spec):
+        for name in as_list(block.expect.get("notToolCalled", [])):
+            if name in offered or "{{" in name:
+                continue
+            close = nearest(name, offered, cutoff=0.87)
+            fix = f"did you mean '{close}'?" if close else "the check can hardly fail"
+            message = f"'{name}' is not among the case's tools; {fix}"
+            yield ((*block.path, "notToolCalled"), message), bool(close)

@@ -1,0 +1,53 @@
+"""The fields that say what is sent to the user's server."""
+
+import re
+from collections.abc import Iterator
+
+from heyllm_core.checks.check import Aspect
+from heyllm_core.kinds.shapes import SCALARS, TIMEOUT, Fields, defined, expect, value
+from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
+from heyllm_core.suite.templates import Role
+
+_METHOD = {
+    "type": "string",
+    "pattern": r"^([A-Za-z]+|\{\{.*\}\})$",
+    "errorMessage": "must be an HTTP method, such as POST",
+}
+_SAVE = {
+    "type": "object",
+    "minProperties": 1,
+    "propertyNames": {
+        "pattern": r"^[^\W\d][\w.-]*$",
+        "errorMessage": "names are letters, digits and _, so that {{NAME}} can use them",
+    },
+    "additionalProperties": {
+        "type": "string",
+        "pattern": r"^(json([.\[].+)?|headers\..+|status|text)$",
+        "errorMessage": "must be json.some.path, headers.NAME, status or text",
+    },
+    "description": "Values for later cases of the layer.",
+}
+
+ENDPOINT: Fields = {
+    "url": value(defined("text"), fill=Role.URL),
+    "method": value(_METHOD, fill=Role.EXACT),
+    "headers": SCALARS,
+    "timeoutMs": TIMEOUT,
+    "redirect": value({"enum": ["follow", "manual", "error"]}),
+}
+OF_AN_ANSWER: Fields = {
+    "expect": expect(Aspect.HTTP, Aspect.TEXT, Aspect.JSON, Aspect.JUDGE),
+    "save": value(_SAVE),
+}
+
+
+def request_problems(request: Spec, layer: JsonObject) -> Iterator[Problem]:
+    url = request["url"]
+    if not re.match(r"(?i)https?://.|\{\{", url) and ("app" not in layer or ":/" in url[:12]):
+        fix = "for a relative URL, give the layer an `app`"
+        yield ("request", "url"), f"must start with http://, https:// or a {{{{VARIABLE}}}}; {fix}"
+    for name, header in request.get("headers", {}).items():
+        if KEY_SHAPE.search(str(header)):
+            yield ("request", "headers", name), f"{KEY_IN_YAML}, and write {{{{NAME}}}} here"

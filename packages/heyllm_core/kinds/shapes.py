@@ -1,0 +1,96 @@
+"""The shape of a field in a case: its schema, and what each place within it makes of text."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, TypeVar
+
+from heyllm_core.checks.check import Aspect
+from heyllm_core.checks.table import checks_on
+from heyllm_core.model.values import JsonObject
+from heyllm_core.suite.templates import KeyPath, Role, Yields
+
+ANY = "*"  # in a place, stands for every index or key
+_Value = TypeVar("_Value")
+
+
+class Shape(NamedTuple):
+    """Each mapping goes by a path within the field."""
+
+    schema: JsonObject
+    refs: Mapping[KeyPath, Yields] = {}  # where `file:` and `exec:` are followed
+    fills: Mapping[KeyPath, Role] = {}  # how placeholders are filled in, there and below
+    expects: Mapping[
+        KeyPath, frozenset[Aspect]
+    ] = {}  # where `expect` blocks are, and what they see
+
+
+Fields = Mapping[str, Shape]
+
+
+def value(schema: JsonObject, *, ref: Yields | None = None, fill: Role | None = None) -> Shape:
+    return Shape(schema, {(): ref} if ref else {}, {(): fill} if fill else {})
+
+
+def defined(name: str, description: str = "") -> JsonObject:
+    """One of the definitions that the whole suite's schema shares."""
+    return {"$ref": f"#/$defs/{name}", **({"description": description} if description else {})}
+
+
+def texts(ref: Yields) -> Shape:
+    """One text, or a list of them."""
+    return Shape(defined("texts"), {(): ref, (ANY,): ref})
+
+
+def mapping(fields: Fields, *required: str) -> Shape:
+    schema = {
+        "type": "object",
+        **({"required": list(required)} if required else {}),
+        "additionalProperties": False,
+        "properties": {key: shape.schema for key, shape in fields.items()},
+    }
+    return _around(schema, fields)
+
+
+def list_of(item: Shape) -> Shape:
+    return _around({"type": "array", "minItems": 1, "items": item.schema}, {ANY: item})
+
+
+def expect(*aspects: Aspect) -> Shape:
+    """An `expect` block, which takes every check on these aspects."""
+    checks = checks_on(aspects).items()
+    schema = {
+        "type": "object",
+        "minProperties": 1,
+        "additionalProperties": False,
+        "properties": {key: check.schema for key, check in checks if check.schema},
+    }
+    return Shape(schema, expects={(): frozenset(aspects)})
+
+
+def starts_with(path: KeyPath, place: KeyPath) -> bool:
+    pairs = zip(place, path, strict=False)
+    return len(path) >= len(place) and all(wanted in (step, ANY) for wanted, step in pairs)
+
+
+def longest_prefix(path: KeyPath, places: Collection[KeyPath]) -> KeyPath | None:
+    return max((place for place in places if starts_with(path, place)), key=len, default=None)
+
+
+def _around(schema: JsonObject, inner: Fields) -> Shape:
+    return Shape(
+        schema,
+        _prefixed({key: shape.refs for key, shape in inner.items()}),
+        _prefixed({key: shape.fills for key, shape in inner.items()}),
+        _prefixed({key: shape.expects for key, shape in inner.items()}),
+    )
+
+
+def _prefixed(tables: Mapping[str, Mapping[KeyPath, _Value]]) -> dict[KeyPath, _Value]:
+    return {(key, *path): item for key, table in tables.items() for path, item in table.items()}
+
+
+NAME = value({"type": "string", "minLength": 1})
+BOOLEAN = value({"type": "boolean"})
+TIMEOUT = value(defined("timeout"))
+PATH = value(NAME.schema, fill=Role.EXACT)
+SCALARS = value(defined("scalars"), fill=Role.EXACT)
+MESSAGE = value(defined("text"), ref=Yields.MESSAGE)

@@ -1,0 +1,1 @@
+"""The values that the tools pass around. Nothing here does I/O."""

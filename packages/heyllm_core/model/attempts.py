@@ -1,0 +1,113 @@
+"""The record of one attempt: its steps, a summary of them, and what a judge made of it."""
+
+from typing import Any, NotRequired, TypedDict
+
+from heyllm_core.model.failure import FailureRecord
+from heyllm_core.model.status import Status
+from heyllm_core.model.steps import Step
+from heyllm_core.model.values import Number
+
+
+class CallRecord(TypedDict):
+    name: str
+    args: NotRequired[Any]
+    malformed: NotRequired[bool]
+
+
+class Turn(TypedDict, total=False):
+    """A summary of what one user message led to."""
+
+    user: str
+    text: str  # the last text that was not blank
+    allText: str  # if there were several
+    toolCalls: list[CallRecord]
+    finish: str
+    finishReason: str
+    stalled: str  # why the turn ended although the model was waiting for a tool
+    stall: str  # the same, as a word
+    model: str
+    latencyMs: Number
+    httpStatus: int
+    reply: str  # the part of a server's answer that the assistant said
+
+
+class StoredTurn(Turn, total=False):
+    """A turn in the cache or a baseline. It has no `steps` if its summary tells all."""
+
+    steps: list[Step]
+
+
+class ChatLine(TypedDict):
+    role: str
+    content: str
+
+
+class Brief(TypedDict):
+    """All that a judge needs to know about one response, whatever kind of case made it."""
+
+    exchange: list[ChatLine]  # the messages that led to it
+    response: str
+    criteria: NotRequired[list[str] | None]
+    graded: NotRequired[bool]  # the case's rubric and metrics apply
+    turn: NotRequired[int]
+    answer: NotRequired[str]  # the assistant's share, if the response is a transcript
+
+
+class JudgedItem(TypedDict):
+    id: str
+    question: str
+    votes: list[Any]
+    score: NotRequired[Number | None]
+    claim: NotRequired[str]
+    span: NotRequired[str]
+
+
+class JudgmentRecord(TypedDict):
+    name: str
+    reasoning: str
+    items: list[JudgedItem]
+    score: NotRequired[Number | None]
+    origin: NotRequired[str]
+    model: NotRequired[str]
+
+
+class StageOutput(TypedDict):
+    stage: str
+    output: NotRequired[Any]
+
+
+class ChainTrial(TypedDict):
+    """A chain run again, plainly or with the golden of a `stage`."""
+
+    status: str
+    why: NotRequired[str]
+    stage: NotRequired[str]
+
+
+class Scores(TypedDict, total=False):
+    score: Number
+    metrics: dict[str, Number]
+
+
+class Attempt(Turn, Scores, total=False):
+    """One try at a case. With several turns, the summary is the last one's, with every call."""
+
+    status: Status
+    steps: list[Step]
+    failures: list[FailureRecord]
+    turns: list[Turn]
+    cached: bool
+    outOfBudget: bool
+    raised: bool  # the user's own code raised an exception
+    exitCode: int
+    stdout: str
+    stderr: str
+    files: int
+    state: Any
+    effects: list[Any]
+    trace: list[StageOutput]
+    rerun: ChainTrial
+    counterfactuals: list[ChainTrial]
+    culprit: str
+    briefs: list[Brief]
+    judgments: list[JudgmentRecord]

@@ -1,0 +1,125 @@
+"""The case record, which holds all that is needed to run the case alone."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from heyllm_core.model.attempts import Brief, StoredTurn
+from heyllm_core.model.values import JsonObject, Number, Spec
+
+
+class FileLine(TypedDict):
+    file: str
+    line: int
+
+
+class RowRecord(FileLine):
+    """The dataset row that a case was made from."""
+
+    vars: JsonObject
+    typed: NotRequired[bool]  # false for CSV, where every cell is text
+
+
+class Variant(TypedDict):
+    """Which of several providers a case asks."""
+
+    of: str
+    provider: str
+    among: list[str]
+
+
+class LayerRecord(TypedDict):
+    name: str
+    position: int
+    gate: bool
+    kind: NotRequired[str]
+    cases: NotRequired[int]
+    concurrency: NotRequired[int]
+    env: NotRequired[list[str]]
+    vars: NotRequired[JsonObject]
+    inputs: NotRequired[JsonObject]
+    app: NotRequired[str]
+
+
+class ShardNumber(TypedDict):
+    index: int
+    count: int
+
+
+class Shard(ShardNumber):
+    of: str  # a hash of the ids in all shards together
+    live: int
+
+
+class SuiteRecord(TypedDict, total=False):
+    hash: str
+    cases: int
+    pairs: int
+    profile: str
+    shard: Shard
+    config: str | None
+    discovered: bool
+
+
+class GateValues(TypedDict, total=False):
+    minPassRate: Number
+    minMetric: dict[str, Number]
+    calibrate: str
+    minKappa: Number
+    baseline: str
+    maxRegression: Number
+    evalLog: str
+    evalLabel: str
+    alertWebhook: str
+
+
+class SuiteSettings(TypedDict, total=False):
+    envFile: list[str]
+    python: str
+    maxDrop: float
+    gates: GateValues
+    triage: JsonObject
+    changedOnly: JsonObject
+    capture: JsonObject
+
+
+class OfSuite(TypedDict, total=False):
+    """The fields that all cases of a suite have alike."""
+
+    root: str
+    settings: SuiteSettings
+    secrets: list[str]
+    suite: SuiteRecord
+
+
+class Case(OfSuite):
+    """A case with its layer's defaults merged in. Reports can do with its `id` and `name`."""
+
+    type: NotRequired[Literal["case"]]
+    id: str
+    name: str
+    tags: NotRequired[list[str]]
+    source: NotRequired[FileLine]
+    kind: NotRequired[str]
+    layer: NotRequired[LayerRecord]
+    spec: NotRequired[Spec]
+    providers: NotRequired[dict[str, JsonObject]]  # by role
+    needs: NotRequired[dict[str, str]]  # the case that saves each name
+    row: NotRequired[RowRecord]
+    variant: NotRequired[Variant]
+    description: NotRequired[str]
+    skip: NotRequired[bool | str]
+    note: NotRequired[str]
+    provenance: NotRequired[Any]
+    capturedAt: NotRequired[str]
+    # These two count only under --probe.
+    resolved: NotRequired[Spec]
+    probeOf: NotRequired[str]
+
+
+class Given(TypedDict, total=False):
+    """The private fields with which a probe replaces some of the work."""
+
+    resolved: Spec
+    dryRun: bool  # only resolve the case
+    replies: list[StoredTurn]  # check these, and ask no model
+    briefs: list[Brief]  # judge these, and run nothing
+    skipJudge: bool

@@ -1,0 +1,33 @@
+"""One way in which an attempt fell short, or could not be checked."""
+
+from dataclasses import dataclass, replace
+from typing import NotRequired, Self, TypedDict, cast
+
+
+class FailureRecord(TypedDict):
+    path: str
+    message: str
+    expected: NotRequired[str]
+    actual: NotRequired[str]
+    detail: NotRequired[str]
+
+
+@dataclass(frozen=True)
+class Failure:
+    path: str
+    message: str
+    expected: str | None = None
+    actual: str | None = None
+    detail: str | None = None  # further lines for a person to read
+
+    @classmethod
+    def between(cls, path: str, expected: str, actual: str) -> Self:
+        return cls(path, f"expected {expected}, got {actual}", expected, actual)
+
+    def under(self, prefix: str) -> Self:
+        """The same failure, with a prefix such as "turn 2" before its path."""
+        return replace(self, path=", ".join(filter(None, [prefix, self.path])))
+
+    def record(self) -> FailureRecord:
+        given = {key: value for key, value in vars(self).items() if value is not None}
+        return cast(FailureRecord, given)

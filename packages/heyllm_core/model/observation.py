@@ -1,0 +1,94 @@
+"""What an attempt saw. A kind makes observations, and the checks read nothing else."""
+
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from heyllm_core.model.attempts import ChatLine
+from heyllm_core.model.failure import Failure
+from heyllm_core.model.steps import ModelStep, ProcessStep, Step, ToolStep
+
+
+class EndedBy(enum.StrEnum):
+    ITSELF = "itself"
+    TRUNCATION = "truncation"
+    REFUSAL = "refusal"
+    OPEN_OUTPUT = "open-output"  # a background process could still write more
+    UNUSABLE_CALL = "unusable-call"
+    NO_FIXTURE = "no-fixture"
+    ROUND_LIMIT = "round-limit"
+
+
+class Ending(NamedTuple):
+    by: EndedBy
+    flaw: str = ""  # why the reply is not all there, for a person to read
+
+
+COMPLETE = Ending(EndedBy.ITSELF)
+OUTPUT_IS_OPEN = Ending(
+    EndedBy.OPEN_OUTPUT,
+    "a background process still held the output open; wait for it, or redirect its output",
+)
+
+
+class HttpAnswer(NamedTuple):
+    """Headers are not part of a step, since they may hold cookies and tokens."""
+
+    status: int
+    headers: Mapping[str, str]  # names in lower case
+    is_chat: bool  # an error page is no reply, whatever it holds
+    is_in_process: bool  # the layer has an `app`
+
+
+class ReducerState(NamedTuple):
+    state: Any
+    effects: list[Any]
+    label: str = ""  # goes before the path of a failure
+
+
+class Source(NamedTuple):
+    """A file, or what a ref yielded."""
+
+    name: str
+    data: bytes
+
+
+class Files(NamedTuple):
+    found: Sequence[Source]
+    unmatched: Sequence[str] = ()  # the patterns that match no file
+
+
+@dataclass
+class Observation:
+    steps: Sequence[Step] = ()  # with their whole text, which a record may cut
+    reply: str | None = None  # what the subject said; None for files and reducers
+    ending: Ending = COMPLETE
+    turns: Sequence["Observation"] = ()  # the parts of a whole conversation
+    body: str | None = None  # the text that carried the reply, from a server or a stage
+    json_text: str | None = None  # what to parse for JSON checks, if that is neither of those
+    http: HttpAnswer | None = None
+    reducer: ReducerState | None = None
+    files: Files | None = None
+    failures: Sequence[Failure] = ()  # what the case names but the answer lacks, as for `save`
+    exchange: Callable[[], list[ChatLine]] = list  # the messages that led to the reply
+    transcript: str | None = None  # what a judge reads in place of the reply
+
+    @property
+    def text(self) -> str:
+        """What the checks on text see."""
+        if self.body is not None:
+            return self.body
+        return self.reply or ""
+
+    @property
+    def model_steps(self) -> list[ModelStep]:
+        return [step for step in self.steps if step["type"] == "model"]
+
+    @property
+    def tool_steps(self) -> list[ToolStep]:
+        return [step for step in self.steps if step["type"] == "tool"]
+
+    @property
+    def process(self) -> ProcessStep | None:
+        return next((step for step in self.steps if step["type"] == "process"), None)

@@ -1,0 +1,165 @@
+"""The records of the stream.
+
+They are TypedDicts, so mypy checks each field while unknown ones pass through. The reader's
+validation and the stream's JSON Schema both come from these definitions. A field is required only
+if a reader cannot do without it, since users trim streams with jq.
+"""
+
+import os
+import time
+from typing import Any, Literal, NotRequired, TypedDict
+
+from heyllm_core.model.attempts import Attempt, Scores
+from heyllm_core.model.cases import Case, LayerRecord, Shard, ShardNumber
+from heyllm_core.model.failure import FailureRecord
+from heyllm_core.model.status import Status
+from heyllm_core.model.triage import Triage
+from heyllm_core.model.usage import UsageRecord
+from heyllm_core.model.values import JsonObject, Number, Spec
+
+PROTOCOL = 1
+DRY_RUN = "a dry run"  # the reason of a result that was only resolved
+
+
+class BudgetRecord(TypedDict):
+    id: str
+    limit: int
+
+
+class Start(TypedDict):
+    type: Literal["start"]
+    protocol: int
+    run: str
+    suite: NotRequired[str]
+    profile: NotRequired[str]
+    cases: NotRequired[int]
+    total: NotRequired[int]
+    pairs: NotRequired[int]
+    layers: NotRequired[list[LayerRecord]]
+    selection: NotRequired[JsonObject]
+    shard: NotRequired[Shard]
+    startedAt: NotRequired[Number]
+    budget: NotRequired[BudgetRecord]
+
+
+class Result(Scores):
+    type: Literal["result"]
+    id: str
+    status: Status
+    name: NotRequired[str]
+    tags: NotRequired[list[str]]
+    cached: NotRequired[bool]
+    reason: NotRequired[str]
+    failures: NotRequired[list[FailureRecord]]
+    attempts: NotRequired[list[Attempt]]
+    usage: NotRequired[UsageRecord]
+    subjectUsage: NotRequired[UsageRecord]
+    case: NotRequired[Case]
+    resolved: NotRequired[Spec]
+    durationMs: NotRequired[Number]
+    triage: NotRequired[Triage]
+    cacheKey: NotRequired[str]  # under which the judge stores its verdict, if no reply is kept
+
+
+class LabelledRow(TypedDict):
+    line: int
+    id: NotRequired[Any]
+    human: NotRequired[str]
+    judge: NotRequired[str | None]
+    reasoning: NotRequired[str]
+    error: NotRequired[str]
+
+
+class Calibration(TypedDict):
+    type: Literal["calibration"]
+    file: str
+    rows: int
+    n: int
+    judge: NotRequired[str]
+    agreement: NotRequired[Number | None]
+    agreementInterval: NotRequired[list[Number] | None]
+    kappa: NotRequired[Number | None]
+    kappaInterval: NotRequired[list[Number] | None]
+    confusion: dict[str, dict[str, int]]
+    disagreements: list[LabelledRow]
+    unscored: list[LabelledRow]
+    usage: NotRequired[UsageRecord]
+
+
+class Mutant(TypedDict):
+    type: Literal["mutant"]
+    source: str
+    lines: list[int]
+    text: str
+    status: str
+    prompt: str
+    by: NotRequired[str | None]
+    reason: NotRequired[str]
+    cached: NotRequired[bool]
+    usage: NotRequired[UsageRecord]
+
+
+class PromptRecord(TypedDict):
+    type: Literal["prompt"]
+    prompt: str
+    source: str
+    text: str
+    passWithout: list[str]
+    unverifiedWithout: NotRequired[list[str]]
+    cases: NotRequired[int]
+    usage: NotRequired[UsageRecord]
+
+
+class Notice(TypedDict):
+    type: Literal["notice"]
+    level: str
+    message: str
+    tool: NotRequired[str]
+    id: NotRequired[str]
+
+
+class End(TypedDict):
+    type: Literal["end"]
+    run: str
+    cases: NotRequired[int]
+    results: NotRequired[int]
+    mutants: NotRequired[int]
+
+
+# A record of another type is passed on. Code that tests `type` never meets one.
+Record = Start | Case | Result | Calibration | Mutant | PromptRecord | Notice | End
+
+RECORD_TYPES: dict[str, type] = {
+    "start": Start,
+    "case": Case,
+    "result": Result,
+    "calibration": Calibration,
+    "mutant": Mutant,
+    "prompt": PromptRecord,
+    "notice": Notice,
+    "end": End,
+}
+
+
+def new_start() -> Start:
+    return {"type": "start", "protocol": PROTOCOL, "run": new_run_id()}
+
+
+def new_run_id() -> str:
+    return f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{os.urandom(4).hex()}"
+
+
+def notice(level: str, message: str, tool: str, case_id: str | None = None) -> Notice:
+    """`level` is info, warning or error. An error makes the run NOT VERIFIED."""
+    record: Notice = {"type": "notice", "level": level, "message": message, "tool": tool}
+    if case_id is not None:
+        record["id"] = case_id
+    return record
+
+
+def is_error(record: Record) -> bool:
+    return record["type"] == "notice" and record["level"] == "error"
+
+
+def shard_label(shard: ShardNumber) -> str:
+    return f"{shard['index']}/{shard['count']}"

@@ -1,0 +1,46 @@
+"""Questions that several tools ask of a result."""
+
+from heyllm_core.model.attempts import Attempt, Scores
+from heyllm_core.model.cases import Case, FileLine, LayerRecord
+from heyllm_core.model.records import Result
+from heyllm_core.model.status import Status
+
+
+def case_of(result: Result) -> Case:
+    """Its case, or a bare one if that was trimmed away."""
+    return result.get("case") or {"id": result["id"], "name": result.get("name", result["id"])}
+
+
+def layer_of(result: Result) -> LayerRecord:
+    """A result that lost its layer counts as gated, which is the safe side."""
+    layer = case_of(result).get("layer")
+    return layer or {"name": result["id"].partition("/")[0], "position": 0, "gate": True}
+
+
+def place_of(result: Result) -> FileLine | None:
+    """Where a failure points to: its dataset row, or else its case."""
+    case = case_of(result)
+    place = case.get("row") or case.get("source")
+    return {"file": place["file"], "line": place["line"]} if place else None
+
+
+def telling_attempt(result: Result) -> Attempt:
+    """The first attempt that ended as the case did."""
+    attempts: list[Attempt] = result.get("attempts") or [{}]
+    return next((a for a in attempts if a.get("status") == result["status"]), attempts[0])
+
+
+def tally_of(result: Result) -> tuple[int, int]:
+    """How many of its attempts passed, and how many failed."""
+    statuses = [attempt.get("status") for attempt in result.get("attempts", ())]
+    return statuses.count(Status.PASS), statuses.count(Status.FAIL)
+
+
+def scores_of(holder: Scores) -> Scores:
+    """Only the scores of an attempt or a result."""
+    scores = Scores()
+    if "score" in holder:
+        scores["score"] = holder["score"]
+    if "metrics" in holder:
+        scores["metrics"] = holder["metrics"]
+    return scores

@@ -1,0 +1,84 @@
+"""Steps: all that happened in an attempt, in order."""
+
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
+
+from heyllm_core.model.values import Number
+
+
+class _InTurn(TypedDict):
+    turn: NotRequired[int]  # counted from 1, in a case that has turns
+
+
+class ModelStep(_InTurn):
+    """One reply of a model. The tool calls that it made follow as steps of their own."""
+
+    type: Literal["model"]
+    text: str
+    finish: str
+    finishReason: NotRequired[str]
+    model: NotRequired[str]
+    latencyMs: NotRequired[Number]
+
+
+class ToolStep(_InTurn):
+    """A model's call to a tool, with the result if the tool had one."""
+
+    type: Literal["tool"]
+    name: str
+    args: Any
+    result: NotRequired[Any]
+    malformed: NotRequired[bool]
+
+
+class HttpStep(_InTurn):
+    """A server's answer to one request."""
+
+    type: Literal["http"]
+    status: int
+    text: str
+    latencyMs: Number
+
+
+class ProcessStep(_InTurn):
+    """A command that ran."""
+
+    type: Literal["process"]
+    exitCode: int
+    stdout: str
+    stderr: str
+
+
+class StageStep(_InTurn):
+    """One stage of a chain."""
+
+    type: Literal["stage"]
+    name: str
+    output: Any
+
+
+class ReducerStep(_InTurn):
+    """One event that the user's reducer took, with the effects that it caused."""
+
+    type: Literal["reducer"]
+    name: str
+    effects: list[Any]
+
+
+STEP_TYPES: dict[str, type] = {
+    "model": ModelStep,
+    "tool": ToolStep,
+    "http": HttpStep,
+    "process": ProcessStep,
+    "stage": StageStep,
+    "reducer": ReducerStep,
+}
+
+if TYPE_CHECKING:
+    Step = ModelStep | ToolStep | HttpStep | ProcessStep | StageStep | ReducerStep
+else:
+    # msgspec cannot choose among TypedDicts, so the reader looks each step up in STEP_TYPES.
+
+    class Step(_InTurn):
+        """One thing that happened. Steps of unknown types are allowed, and passed on."""
+
+        type: str

@@ -1,0 +1,66 @@
+"""What triage adds to a red result."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from heyllm_core.model.usage import UsageRecord
+from heyllm_core.model.values import Number
+
+
+class ProbeCount(TypedDict):
+    passes: int
+    probes: int
+
+
+class PastCount(TypedDict):
+    passes: int
+    attempts: int
+
+
+class ServedModel(TypedDict):
+    was: str
+    now: str
+
+
+TrialName = Literal["current", "baseline", "frozenUnderOldChecks", "frozenUnderNewChecks"]
+
+
+class Evidence(TypedDict, total=False):
+    against: str
+    changes: dict[str, list[str]]
+    servedModel: ServedModel
+    record: PastCount
+    current: ProbeCount
+    baseline: ProbeCount
+    frozenUnderOldChecks: ProbeCount
+    frozenUnderNewChecks: ProbeCount
+    probability: Number
+    rate: Number
+    interval: list[Number]
+    repeat: int
+    passRate: Number
+
+
+class EditRecord(TypedDict):
+    part: str
+    removed: list[str]
+    added: list[str]
+    textLine: NotRequired[int]
+    file: NotRequired[str]
+    line: NotRequired[int]
+
+
+class Culprit(TypedDict):
+    status: str
+    reason: str
+    edits: list[EditRecord]
+    of: int
+    probes: NotRequired[int]
+
+
+class Triage(TypedDict):
+    verdict: str
+    confidence: str
+    reason: str
+    evidence: Evidence
+    culprit: NotRequired[Culprit]
+    usage: NotRequired[UsageRecord]

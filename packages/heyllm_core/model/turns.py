@@ -1,0 +1,118 @@
+"""A model's turn, between its steps and the summary that records and stores hold."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from heyllm_core.model.attempts import Attempt, CallRecord, ChatLine, StoredTurn, Turn
+from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
+from heyllm_core.model.status import Finish
+from heyllm_core.model.steps import ModelStep, Step, ToolStep
+from heyllm_core.text.jsontext import as_text
+
+# The first release stored only the sentence for a stall, and began it so at the round limit.
+_ROUND_LIMIT_IN_FORMAT_1 = "the model was still calling tools"
+_FROZEN = ("user", "text", "allText", "reply", "toolCalls", "finish", "stalled", "stall")
+_DIFFERS_BETWEEN_RUNS = ("turn", "latencyMs", "model")
+
+
+def stored_turn(user: str, steps: list[Step], stall: Ending | None) -> StoredTurn:
+    replies = [step for step in steps if step["type"] == "model"]
+    texts = [reply["text"] for reply in replies if reply["text"].strip()]
+    last = replies[-1]
+    turn: StoredTurn = {
+        "user": user,
+        "text": texts[-1] if texts else "",
+        "toolCalls": [_call_of(step) for step in steps if step["type"] == "tool"],
+        "finish": last["finish"],
+        "latencyMs": sum(reply["latencyMs"] for reply in replies),
+    }
+    if "finishReason" in last:
+        turn["finishReason"] = last["finishReason"]
+    if "model" in last:
+        turn["model"] = last["model"]
+    if stall:
+        turn["stalled"], turn["stall"] = stall.flaw, stall.by
+    if len(texts) > 1:
+        turn["allText"] = " ".join(texts)
+    if len(steps) > 1:
+        turn["steps"] = steps
+    return turn
+
+
+def _call_of(step: ToolStep) -> CallRecord:
+    call: CallRecord = {"name": step["name"], "args": step["args"]}
+    if step.get("malformed"):
+        call["malformed"] = True
+    return call
+
+
+def steps_of(turn: StoredTurn) -> list[Step]:
+    """Its steps, or as much of them as its summary tells."""
+    if "steps" in turn:
+        return turn["steps"]
+    reply: ModelStep = {"type": "model", "text": turn["text"], "finish": turn["finish"]}
+    if "finishReason" in turn:
+        reply["finishReason"] = turn["finishReason"]
+    if "model" in turn:
+        reply["model"] = turn["model"]
+    reply["latencyMs"] = turn.get("latencyMs", 0)
+    return [reply, *(cast(ToolStep, {"type": "tool", **call}) for call in turn["toolCalls"])]
+
+
+def ending_of(turn: Turn) -> Ending:
+    if turn["finish"] != Finish.STOP:
+        reason = f" ({turn['finishReason']})" if turn.get("finishReason") else ""
+        if turn["finish"] == Finish.LENGTH:
+            return Ending(EndedBy.TRUNCATION, f"the reply was truncated{reason}; raise maxTokens")
+        return Ending(EndedBy.REFUSAL, f"the provider refused or filtered the reply{reason}")
+    if "stalled" not in turn:
+        return COMPLETE
+    if "stall" in turn:
+        return Ending(EndedBy(turn["stall"]), turn["stalled"])
+    hit_limit = turn["stalled"].startswith(_ROUND_LIMIT_IN_FORMAT_1)
+    return Ending(EndedBy.ROUND_LIMIT if hit_limit else EndedBy.NO_FIXTURE, turn["stalled"])
+
+
+def without_steps(turn: StoredTurn) -> Turn:
+    plain = turn.copy()
+    plain.pop("steps", None)
+    return plain
+
+
+def summary_of(turns: Sequence[StoredTurn]) -> Attempt:
+    """An attempt's own fields: the last turn's with every call, and each turn if it has several."""
+    summary = cast(Attempt, without_steps(turns[-1]))
+    if len(turns) > 1:
+        summary["toolCalls"] = [call for turn in turns for call in turn["toolCalls"]]
+        summary["latencyMs"] = sum(turn.get("latencyMs", 0) for turn in turns)
+        summary["turns"] = [without_steps(turn) for turn in turns]
+    return summary
+
+
+def frozen_turns(attempt: Attempt) -> list[StoredTurn]:
+    """An attempt's turns for a baseline, without what differs from run to run."""
+    frozen = []
+    for number, turn in enumerate(attempt.get("turns") or [attempt], 1):
+        kept = {key: value for key, value in turn.items() if key in _FROZEN and value is not None}
+        steps = [
+            {key: value for key, value in step.items() if key not in _DIFFERS_BETWEEN_RUNS}
+            for step in attempt.get("steps", ())
+            if step.get("turn", 1) == number and step["type"] in ("model", "tool")
+        ]
+        if len(steps) > 1:
+            kept["steps"] = steps
+        frozen.append(cast(StoredTurn, kept))
+    return frozen
+
+
+def exchange_of(turns: Sequence[Turn]) -> list[ChatLine]:
+    """The messages that led to the last turn's reply, as a judge reads them."""
+    lines: list[ChatLine] = []
+    for turn in turns:
+        lines.append({"role": "user", "content": turn["user"]})
+        for call in turn.get("toolCalls", ()):
+            lines.append(
+                {"role": "tool call", "content": f"{call['name']} {as_text(call['args'])}"}
+            )
+        lines.append({"role": "assistant", "content": turn.get("reply", turn["text"])})
+    return lines[:-1]

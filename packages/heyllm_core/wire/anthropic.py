@@ -1,0 +1,109 @@
+"""Anthropic's Messages format."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
+from heyllm_core.model.status import Finish
+from heyllm_core.model.usage import Usage
+from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire.serving import ServedReply, role_of, text_of
+from heyllm_core.wire.shared import Payload, endpoint, finish_of, present, served
+
+NAME = "anthropic"
+PATH_ENDING = "/messages"
+_BASE_URL = "https://api.anthropic.com"
+_VERSION = "2026-10-21"
+_VERSION_WITH_TEMPERATURE = "2023-06-01"
+_MAX_TOKENS = 4096  # the format requires a cap
+_JSON_ONLY = "Answer with one JSON value only, without a code fence or any other text."
+_FINISHES = {
+    **dict.fromkeys(("end_turn", "stop_sequence", "tool_use", "pause_turn"), Finish.STOP),
+    **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), Finish.LENGTH),
+    "refusal": Finish.REFUSED,
+}
+
+
+def build(settings: Settings, request: Request, key: str | None) -> Payload:
+    base = settings.get("baseUrl", _BASE_URL)
+    path = "/messages" if base.partition("?")[0].rstrip("/").endswith("/v1") else "/v1/messages"
+    system, turns = request.split_system()
+    if request.json and not request.schema:  # there is no JSON mode without a schema
+        system = f"{system}\n\n{_JSON_ONLY}".lstrip("\n")
+    schema = {"type": "json_schema", "schema": request.schema} if request.schema else None
+    body = present(
+        model=settings["model"],
+        max_tokens=request.max_tokens or _MAX_TOKENS,
+        system=system,
+        messages=[message for message in map(_message, turns) if message["content"] != []],
+        tools=[
+            present(
+                name=tool["name"],
+                description=tool.get("description"),
+                input_schema=tool.get("parameters") or {"type": "object", "properties": {}},
+            )
+            for tool in request.tools
+        ],
+        temperature=request.temperature,
+        output_config=present(format=schema),
+    )
+    version = _VERSION if request.temperature is None else _VERSION_WITH_TEMPERATURE
+    headers = {"anthropic-version": settings.get("apiVersion", version), "x-api-key": key}
+    return Payload(endpoint(base, path), body, present(**headers))
+
+
+def _message(turn: Entry) -> dict[str, Any]:
+    if isinstance(turn, Message):
+        return {"role": turn.role, "content": turn.content}
+    if isinstance(turn, Reply):
+        return {"role": "assistant", "content": turn.raw}
+    blocks = [
+        {"type": "tool_result", "tool_use_id": call.id, "content": as_text(result)}
+        for call, result in turn.results
+    ]
+    return {"role": "user", "content": blocks}
+
+
+def usage(body: dict[str, Any]) -> Usage:
+    inputs = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]
+    return Usage.of_call(body.get("usage"), inputs, ["output_tokens"])
+
+
+def parse(body: dict[str, Any]) -> Reply:
+    reason = body.get("stop_reason")
+    finish = finish_of(reason, _FINISHES)
+    blocks = body["content"] or []
+    if isinstance(blocks, str):
+        blocks = [{"type": "text", "text": blocks}]
+    text = "".join(block["text"] for block in blocks if block["type"] == "text")
+    calls = [
+        ToolCall.parse(block["id"], block.get("name"), block.get("input"))
+        for block in blocks
+        if block["type"] == "tool_use"
+    ]
+    model = served(body.get("model"))
+    return Reply(text, calls, finish, reason, model, blocks, paused=reason == "pause_turn")
+
+
+def read_messages(body: dict[str, Any]) -> Iterator[Message]:
+    yield Message("system", text_of(body.get("system")))
+    for message in body["messages"]:
+        for block in message["content"] if isinstance(message["content"], list) else ():
+            if block["type"] == "tool_result":
+                yield Message("tool", text_of(block.get("content")))
+        yield Message(role_of(message), text_of(message["content"]))
+
+
+def write_reply(reply: ServedReply) -> dict[str, Any]:
+    blocks: list[dict[str, Any]] = [{"type": "text", "text": reply.text}] if reply.text else []
+    for call in reply.calls:
+        blocks.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.args})
+    return {
+        "id": "mock",
+        "type": "message",
+        "role": "assistant",
+        "model": reply.model,
+        "content": blocks,
+        "stop_reason": reply.reason("end_turn", "tool_use", "max_tokens", "refusal"),
+        **reply.figures("usage", "input_tokens", "output_tokens"),
+    }

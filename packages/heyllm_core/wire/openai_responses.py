@@ -1,0 +1,113 @@
+"""OpenAI's Responses format."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
+from heyllm_core.model.status import Finish
+from heyllm_core.model.usage import Usage
+from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire.openai_chat import address, schema_format
+from heyllm_core.wire.serving import ServedReply, role_of, text_of
+from heyllm_core.wire.shared import Payload, finish_of, present, served
+
+NAME = "responses"
+PATH_ENDING = "/responses"
+_FINISHES = {
+    "completed": Finish.STOP,
+    "max_output_tokens": Finish.LENGTH,
+    "content_filter": Finish.REFUSED,
+}
+_NO_PARAMETERS = {"type": "object", "properties": {}}
+
+
+def build(settings: Settings, request: Request, key: str | None) -> Payload:
+    url, headers = address(settings, "/responses", key)
+    text_format: dict[str, Any] | None = {"type": "json_object"} if request.json else None
+    if request.schema:
+        text_format = {"type": "json_schema", **schema_format(request.schema)}
+    body = present(
+        model=settings["model"],
+        instructions=request.system,
+        input=[item for turn in request.turns for item in _items(turn)],
+        tools=[
+            {"type": "function", "parameters": _NO_PARAMETERS, "strict": False, **tool}
+            for tool in request.tools
+        ],
+        temperature=request.temperature,
+        max_output_tokens=request.max_tokens,
+        text=present(format=text_format),
+        # Nothing is kept on the server, so reasoning has to travel with a tool round trip.
+        store=False,
+        include=["reasoning.encrypted_content"] if request.tools else None,
+    )
+    return Payload(url, body, headers)
+
+
+def _items(turn: Entry) -> Iterator[dict[str, Any]]:
+    if isinstance(turn, Message):
+        yield {"role": turn.role, "content": turn.content}
+    elif isinstance(turn, Reply):
+        yield from turn.raw
+    else:
+        for call, result in turn.results:
+            yield {"type": "function_call_output", "call_id": call.id, "output": as_text(result)}
+
+
+def usage(body: dict[str, Any]) -> Usage:
+    return Usage.of_call(body.get("usage"), ["input_tokens"], ["output_tokens"])
+
+
+def parse(body: dict[str, Any]) -> Reply:
+    reason = body.get("status")
+    if reason == "incomplete":
+        reason = (body.get("incomplete_details") or {}).get("reason") or reason
+    finish = finish_of(reason, _FINISHES)
+    parts = [
+        part
+        for item in body["output"]
+        if item["type"] == "message" and item.get("phase") != "commentary"
+        for part in _parts(item.get("content"))
+    ]
+    text = "".join(part["text"] for part in parts if part["type"] == "output_text")
+    if refusals := [part.get("refusal") or "" for part in parts if part["type"] == "refusal"]:
+        finish, text = Finish.REFUSED, text or "".join(refusals)
+    calls = [
+        ToolCall.parse(item["call_id"], item.get("name"), item.get("arguments"))
+        for item in body["output"]
+        if item["type"] == "function_call"
+    ]
+    return Reply(text, calls, finish, reason, served(body.get("model")), body["output"])
+
+
+def _parts(content: Any) -> list[dict[str, Any]]:
+    return [{"type": "output_text", "text": content}] if isinstance(content, str) else content or []
+
+
+def read_messages(body: dict[str, Any]) -> Iterator[Message]:
+    yield Message("system", text_of(body.get("instructions")))
+    items = body["input"]
+    for item in [{"content": items}] if isinstance(items, str) else items:
+        if item.get("type") == "function_call_output":
+            yield Message("tool", text_of(item["output"]))
+        else:
+            yield Message(role_of(item), text_of(item.get("content")))
+
+
+def write_reply(reply: ServedReply) -> dict[str, Any]:
+    output: list[dict[str, Any]] = []
+    if reply.text:
+        output.append({"type": "message", "role": "assistant", "content": _parts(reply.text)})
+    for call in reply.calls:
+        named = {"call_id": call.id, "name": call.name, "arguments": as_text(call.args)}
+        output.append({"type": "function_call", **named})
+    reason = reply.reason(None, None, "max_output_tokens", "content_filter")
+    return {
+        "id": "mock",
+        "object": "response",
+        "model": reply.model,
+        "status": "incomplete" if reason else "completed",
+        "incomplete_details": reason and {"reason": reason},
+        "output": output,
+        **reply.figures("usage", "input_tokens", "output_tokens"),
+    }

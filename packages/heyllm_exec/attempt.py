@@ -1,0 +1,92 @@
+"""Makes one attempt at a case of any kind: the kind observes, and the evaluator checks.
+
+among its checkpoints                     the attempt is
+it was cut short by Unverified            unverified
+a check failed, or Failed was raised      fail
+a check held, but proved nothing          unverified
+a judge has something to decide           pending
+none of these                             pass
+"""
+
+import contextlib
+from collections.abc import Callable
+
+from heyllm_core.checks.evaluate import Findings, evaluate
+from heyllm_core.errors import Failed, Unverified
+from heyllm_core.matchers.match import as_list
+from heyllm_core.model.attempts import Attempt, Brief
+from heyllm_core.model.failure import Failure
+from heyllm_core.model.status import Status
+from heyllm_core.model.values import Spec
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
+from heyllm_exec.context import Context
+from heyllm_exec.outcome import Outcome
+
+Observe = Callable[[Spec, Context, AttemptLog], Checkpoints]
+
+
+def make_attempt(observe: Observe, spec: Spec, context: Context) -> Outcome:
+    """Raises Failed if that came before anything had happened."""
+    log, findings = AttemptLog(), Findings()
+    briefs: list[Brief] = []
+    try:
+        with contextlib.closing(observe(spec, context, log)) as checkpoints:
+            _check_all(checkpoints, log, findings, briefs)
+    except Unverified as error:
+        failure = Failure(error.path, error.message).under(log.label)
+        return _outcome(Status.UNVERIFIED, [failure], log, error)
+    except Failed as error:
+        if not log.steps and not log.fields:
+            raise
+        findings.failures.append(Failure(error.path, error.message).under(log.label))
+    if findings.failures:
+        return _outcome(Status.FAIL, findings.failures, log)
+    if findings.doubts:
+        return _outcome(Status.UNVERIFIED, findings.doubts, log)
+    for level, message in findings.remarks:
+        context.notice(message, level)
+    if briefs and not context.given.get("skipJudge"):
+        log.fields["briefs"] = briefs
+        return _outcome(Status.PENDING, [], log)
+    return _outcome(Status.PASS, [], log)
+
+
+def _check_all(
+    checkpoints: Checkpoints, log: AttemptLog, findings: Findings, briefs: list[Brief]
+) -> None:
+    for checkpoint in checkpoints:
+        found = evaluate(checkpoint.expect, checkpoint.seen, graded=checkpoint.graded)
+        findings.remarks += found.remarks
+        if not found.failures and not found.doubts:
+            if checkpoint.graded or "satisfies" in checkpoint.expect:
+                briefs.append(_brief(checkpoint, log.turn))
+            continue
+        if found.failures:
+            found.failures += checkpoint.explain()
+        findings.failures += [failure.under(log.label) for failure in found.failures]
+        findings.doubts += [doubt.under(log.label) for doubt in found.doubts]
+        if checkpoint.ends_if_red:
+            return
+
+
+def _brief(checkpoint: Checkpoint, turn: int | None) -> Brief:
+    seen = checkpoint.seen
+    reply = seen.reply or ""
+    brief: Brief = {"exchange": seen.exchange(), "response": seen.transcript or reply}
+    if "satisfies" in checkpoint.expect:
+        brief["criteria"] = as_list(checkpoint.expect["satisfies"])
+    if turn:
+        brief["turn"] = turn
+    if checkpoint.graded:
+        brief["graded"] = True
+    if seen.transcript:
+        brief["answer"] = reply
+    return brief
+
+
+def _outcome(
+    status: Status, failures: list[Failure], log: AttemptLog, error: Unverified | None = None
+) -> Outcome:
+    attempt: Attempt = {"status": status, **log.fields, "steps": log.steps}
+    has_begun = error is None or log.steps or log.fields
+    return Outcome(status, failures, [attempt] if has_begun else [], error=error)

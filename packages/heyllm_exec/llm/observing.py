@@ -1,0 +1,101 @@
+"""Observes one attempt at a model: new turns or stored ones, and the user's reducer behind them."""
+
+import contextlib
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from heyllm_core.errors import Failed
+from heyllm_core.matchers.match import as_list
+from heyllm_core.model.attempts import CallRecord, ChatLine, StoredTurn, Turn
+from heyllm_core.model.observation import Observation
+from heyllm_core.model.turns import ending_of, exchange_of, steps_of, summary_of, without_steps
+from heyllm_core.model.values import Spec
+from heyllm_core.providers.model import Model
+from heyllm_core.providers.resumable import ResumableModel
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
+from heyllm_exec.context import Context
+from heyllm_exec.llm import dialogue
+
+if TYPE_CHECKING:
+    from heyllm_exec.reducers.fold import Fold
+
+
+def observe(
+    turns: list[StoredTurn],
+    model: Model | ResumableModel,
+    spec: Spec,
+    context: Context,
+    log: AttemptLog,
+) -> Checkpoints:
+    """`turns` are the stored ones. If there are none, the model is asked, and they are added."""
+    request, reducer = context.kind.model_request(spec), context.kind.reducer(spec)
+    with contextlib.ExitStack() as stack:
+        fold = None
+        if reducer:  # It starts first, so that one which cannot start costs no call.
+            from heyllm_exec.reducers.fold import Fold
+
+            fold = stack.enter_context(Fold(reducer, context, log))
+        _take_turns(turns, model, request, context, log)
+        each = [_observed(turns[: number + 1], request) for number in range(len(turns))]
+        for number, written in enumerate(request.get("conversation", ())[: len(turns)]):
+            log.turn = number + 1
+            if reducer and fold:
+                fold.apply(_events(reducer, turns[number]))
+                each[number].reducer = fold.observed()
+            yield Checkpoint(each[number], written.get("expect", {}))
+        log.turn = None
+        whole, expect = each[-1], request.get("expect", {})
+        if "conversation" in request:
+            whole = replace(whole, steps=[step for one in each for step in one.steps], turns=each)
+        if reducer and fold:
+            _finish(fold, [] if "conversation" in request else _events(reducer, turns[0]))
+            whole.reducer, expect = fold.observed("dispatch"), expect | reducer.get("expect", {})
+        yield Checkpoint(whole, expect, graded=context.kind.is_graded)
+
+
+def _take_turns(
+    turns: list[StoredTurn],
+    model: Model | ResumableModel,
+    request: Spec,
+    context: Context,
+    log: AttemptLog,
+) -> None:
+    for number, turn in enumerate(turns, 1):
+        log.turn = number if "conversation" in request else None
+        for step in steps_of(turn):
+            log.add(step)
+    if not turns:
+        for turn in dialogue.drive(request, model, context.meter, log):
+            turns.append(turn)
+            # These stand if the next turn ends in an error.
+            log.fields["turns"] = [*log.fields.get("turns", ()), without_steps(turn)]
+    log.fields = summary_of(turns)
+
+
+def _observed(turns: list[StoredTurn], request: Spec) -> Observation:
+    """The last of these turns."""
+
+    def exchange() -> list[ChatLine]:
+        earlier = [dialogue.line_of(entry) for entry in request.get("messages", ())[:-1]]
+        return earlier + exchange_of(turns)
+
+    last = turns[-1]
+    return Observation(steps_of(last), last["text"], ending_of(last), exchange=exchange)
+
+
+def _finish(fold: "Fold", events: list[CallRecord]) -> None:
+    try:
+        fold.apply(events)
+        fold.finish()
+    except Failed as error:
+        raise Failed(error.message, f"dispatch, {error.path}") from error
+
+
+def _events(reducer: Spec, turn: Turn) -> list[CallRecord]:
+    """The calls first, then all that the model said in the turn."""
+    wanted = as_list(reducer.get("fold", "toolCalls"))
+    events = [c for c in turn["toolCalls"] if "toolCalls" in wanted and not c.get("malformed")]
+    said = turn.get("allText", turn["text"])
+    if "text" in wanted and said:
+        events.append({"name": reducer.get("textEvent", "say"), "args": {"text": said}})
+    return events
