@@ -9,6 +9,8 @@ from heyllm_core.model.attempts import Attempt, Turn
 from heyllm_core.model.failure import FailureRecord
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of, telling_attempt
+from heyllm_core.model.steps import ModelStep, ToolStep
+from heyllm_core.model.turns import turns_with_steps
 from heyllm_core.text.display import excerpt, show
 from heyllm_report import causes
 from heyllm_report.terminal import Style
@@ -82,12 +84,13 @@ class Details:
 
     def evidence(self, attempt: Attempt) -> Iterator[str]:
         """What the model, server or command said."""
-        if "turns" in attempt:
-            for number, turn in enumerate(attempt["turns"], 1):
-                yield from self._text(f"turn {number}, user", turn.get("user"))
-                yield from self._said(turn, f"turn {number}, ")
-        else:
-            yield from self._said(attempt, "")
+        turns = turns_with_steps(attempt)
+        is_numbered = "turns" in attempt or len(turns) > 1
+        for number, (turn, steps) in enumerate(turns, 1):
+            prefix = f"turn {number}, " if is_numbered else ""
+            if is_numbered:
+                yield from self._text(f"{prefix}user", turn.get("user"))
+            yield from self._said(turn, steps, prefix)
         for key in ("state", "effects"):
             if key in attempt:
                 yield f"    {self.style(key + ':', 'dim')} {self.style(self._value(attempt[key]))}"
@@ -127,13 +130,18 @@ class Details:
             why = f" ({excerpt(trial['why'], 160)})" if trial.get("why") else ""
             yield f"    {style(what + ':', 'dim')} {style(outcome + why)}"
 
-    def _said(self, turn: Turn, prefix: str) -> Iterator[str]:
-        for call in turn.get("toolCalls", ()):
-            arguments = self._value(call.get("args"))
-            label = self.style(f"{prefix}called:", "dim")
-            yield f"    {label} {self.style(call['name'])}({self.style(arguments)})"
-        label = f"response (HTTP {turn['httpStatus']})" if "httpStatus" in turn else "reply"
-        yield from self._text(prefix + label, turn.get("text"))
+    def _said(self, turn: Turn, steps: list[ModelStep | ToolStep], prefix: str) -> Iterator[str]:
+        style = self.style
+        for step in steps:
+            if step["type"] == "model":
+                yield from self._text(f"{prefix}reply", step["text"])
+                continue
+            call = f"{style(step['name'])}({style(self._value(step['args']))})"
+            yield f"    {style(f'{prefix}called:', 'dim')} {call}"
+            if "result" in step:
+                yield f"      {style('result:', 'dim')} {style(self._value(step['result']))}"
+        if "httpStatus" in turn:
+            yield from self._text(f"{prefix}response (HTTP {turn['httpStatus']})", turn.get("text"))
 
     def _text(self, label: str, text: object, *, from_end: bool = False) -> Iterator[str]:
         if not isinstance(text, str) or not (text := text.strip("\n")):

@@ -116,3 +116,27 @@ def exchange_of(turns: Sequence[Turn]) -> list[ChatLine]:
             )
         lines.append({"role": "assistant", "content": turn.get("reply", turn["text"])})
     return lines[:-1]
+
+
+def turns_with_steps(attempt: Attempt) -> list[tuple[Turn, list[ModelStep | ToolStep]]]:
+    """Each turn with what a model said and did in it. One that was cut short has no summary."""
+    steps: dict[int, list[ModelStep | ToolStep]] = {}
+    for step in attempt.get("steps", ()):
+        if step["type"] == "model" or step["type"] == "tool":
+            steps.setdefault(step.get("turn", 1), []).append(step)
+    turns: list[Turn] = attempt.get("turns", [attempt])
+    found = [
+        (turn, steps.pop(number, []) or _told_by(turn)) for number, turn in enumerate(turns, 1)
+    ]
+    return found + [(Turn(), rest) for rest in steps.values()]
+
+
+def _told_by(turn: Turn) -> list[ModelStep | ToolStep]:
+    """For a record without steps: one of the first release, or a text that a case itself holds."""
+    steps: list[ModelStep | ToolStep] = [
+        {"type": "tool", "name": call["name"], "args": call.get("args")}
+        for call in turn.get("toolCalls", ())
+    ]
+    if "text" in turn and "httpStatus" not in turn:
+        steps.append({"type": "model", "text": turn["text"], "finish": turn.get("finish", "")})
+    return steps

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core import kinds
+from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of
+from heyllm_core.model.turns import turns_with_steps
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import as_text
 from heyllm_report import causes, coverage, model_comparison, summary
@@ -17,6 +19,7 @@ from heyllm_report.finished import Finished
 from heyllm_report.gates import comparison
 
 _ASSETS = Path(__file__).parent
+_OF_AN_ATTEMPT = "status stdout stderr state effects trace counterfactuals judgments".split()
 _SHOWN = (
     "id",
     "name",
@@ -89,6 +92,8 @@ def _case(result: Result, prompts: dict[str, int]) -> JsonObject:
         "where": location(result),
         "description": case.get("description"),
     }
+    if "attempts" in result:
+        shown["attempts"] = [_attempt(attempt) for attempt in result["attempts"]]
     if case.get("providers"):
         kind, resolved = kinds.of(case), result.get("resolved", {})
         inputs = kind.model_request(resolved)
@@ -105,3 +110,18 @@ def _case(result: Result, prompts: dict[str, int]) -> JsonObject:
             "next": causes.next_step(triage),
         }
     return shown
+
+
+def _attempt(attempt: Attempt) -> JsonObject:
+    """Each text stands once, in the turn that it belongs to."""
+    turns = []
+    for turn, steps in turns_with_steps(attempt):
+        answer = (
+            {"status": turn["httpStatus"], "text": turn.get("text")}
+            if "httpStatus" in turn
+            else None
+        )
+        turns.append({"user": turn.get("user"), "steps": steps, "answer": answer})
+    return {key: value for key, value in attempt.items() if key in _OF_AN_ATTEMPT} | {
+        "turns": turns
+    }

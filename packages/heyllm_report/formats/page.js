@@ -116,10 +116,12 @@ const said = (who, what) => what != null && what !== "" && el("div.said", el("sp
 function attemptView(attempt) {
   const judgments = attempt.judgments ?? [];
   const quotes = judgments.flatMap((j) => j.items.map((item) => item.span)).filter(Boolean);
-  const turns = (attempt.turns ?? [attempt]).map((turn) => [
-    said("user", turn.user),
-    (turn.toolCalls ?? []).map((call) => said("tool call", `${call.name}(${text(call.args)})`)),
-    turn.text && said(turn.httpStatus ? `HTTP ${turn.httpStatus}` : "reply", highlighted(turn.text, quotes)),
+  const stepView = (step) => (step.type === "tool"
+    ? [said("tool call", `${step.name}(${text(step.args)})`), "result" in step && said("tool result", text(step.result))]
+    : step.text && said("reply", highlighted(step.text, quotes)));
+  const turns = attempt.turns.map(({ user, steps, answer }) => [
+    said("user", user), steps.map(stepView),
+    answer?.text && said(`HTTP ${answer.status}`, highlighted(answer.text, quotes)),
   ]);
   const outputs = ["stdout", "stderr", "state", "effects"].map((key) => said(key, text(attempt[key])));
   const stages = (attempt.trace ?? []).map((step) => said(step.stage, text(step.output)));
