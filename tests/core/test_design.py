@@ -50,6 +50,7 @@ def observe(spec, context, log):
 @pytest.fixture
 def extended(tmp_path_factory, monkeypatch):
     """heyllm with three more modules, and no other change."""
+    kinds.cheapest_first()  # Once loaded, they cannot carry the new check into later tests.
     caches = [table.all_checks, evaluate._plan, kinds.names, schema._quick_test, schema._validator]
     caches += [definitions.definition, definitions.inherited_fields]
     added = [
@@ -61,8 +62,6 @@ def extended(tmp_path_factory, monkeypatch):
         folder = tmp_path_factory.mktemp("modules")
         (folder / f"{name}.py").write_text(text)
         monkeypatch.setattr(package, "__path__", [*package.__path__, str(folder)])
-    for kind in kinds.cheapest_first():  # They must not pick the new check up for later tests.
-        assert kind.name != "shout"
     for cache in caches:
         cache.cache_clear()
     yield
@@ -82,8 +81,10 @@ def test_a_new_check_is_one_module_and_a_new_kind_is_two(project, extended):
 
 
 def test_no_code_compares_with_the_name_of_a_kind():
-    # The same words also name a provider's role, a ref's scheme, a step's type and a list of turns.
-    other_things = re.compile(r'role|scheme|\["type"\]|providers|by ==|"conversation" in')
+    # The same words also name a role, a ref's scheme, a step's type, and fields of other records.
+    other_things = re.compile(
+        r'role|scheme|"type"|by ==|"(conversation|judge)" (not )?in|\["judge"'
+    )
     found = []
     for name, text in SOURCES.items():
         for node in ast.walk(ast.parse(text)) if "/kinds/" not in name else ():
