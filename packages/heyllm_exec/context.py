@@ -25,6 +25,10 @@ from heyllm_exec.saved import Saved
 from heyllm_exec.templating import Scope
 
 
+class MustWait(Exception):
+    """A case that was tried at once needs a call or a process, and so a thread of its own."""
+
+
 class Session:
     """What the cases of one run share."""
 
@@ -76,6 +80,7 @@ class Context:
     meter: Meter
     policy: Policy
     earlier_commands: str  # a hash of those in earlier layers, which may build what this one tests
+    may_wait: bool = True
     left_running: bool = False
     scope: Scope = field(default_factory=Scope)
     resolved: Spec = field(default_factory=dict)
@@ -110,6 +115,11 @@ class Context:
         env = self.child_env | {name: as_text(v) for name, v in spec.get("env", {}).items()}
         timeout = spec.get("timeoutMs", timeout_ms) / 1000
         return processes.Command(argv, self.folder / spec.get("cwd", "."), env, timeout)
+
+    def before_waiting(self) -> None:
+        """Call before the first thing that takes time or has an effect."""
+        if not self.may_wait:
+            raise MustWait
 
     def notice(self, message: str, level: str = "warning") -> None:
         self.notices[level, message] = None

@@ -19,10 +19,13 @@ class Refs:
         self._outputs: dict[tuple[Any, ...], bytes | CaseError] = {}
         self._locks: dict[tuple[Any, ...], threading.Lock] = {}
 
+    def is_at_hand(self, ref: Ref, root: Path, env: Mapping[str, str]) -> bool:
+        return ref.scheme == "file" or _key(ref, root, env) in self._outputs
+
     def fetch(self, ref: Ref, folder: Path, root: Path, env: Mapping[str, str]) -> bytes:
         if ref.scheme == "file":
             return read_file(folder / ref.target)
-        key = (ref.target, root, *sorted(env.items()))
+        key = _key(ref, root, env)
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._outputs:
                 try:
@@ -33,6 +36,10 @@ class Refs:
         if isinstance(output, CaseError):
             raise type(output)(output.message)
         return output
+
+
+def _key(ref: Ref, root: Path, env: Mapping[str, str]) -> tuple[Any, ...]:
+    return ref.target, root, *sorted(env.items())
 
 
 def read_file(path: Path) -> bytes:

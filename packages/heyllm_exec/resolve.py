@@ -26,12 +26,11 @@ _MARKS = (b"{{", b"file:", b"exec:", b'"literal"', b"[secret:")
 
 def _scope_of(context: Context) -> Scope:
     case, trusted = context.case, context.environment.variables
-    saved = context.session.saved.collect(case["id"], case.get("needs", {}))
+    saved = context.session.saved.collect(case["id"], case["needs"]) if "needs" in case else {}
+    cells = context.environment.restore(case["row"]["vars"]) if "row" in case else {}
     # What a scenario saves for its own later turns stays as written until then.
     later = {name: f"{{{{{name}}}}}" for name in context.kind.saved_names(case["spec"])}
-    return Scope(
-        later | trusted, saved | context.environment.restore(case.get("row", {}).get("vars", {}))
-    )
+    return Scope(later | trusted, saved | cells)
 
 
 def with_cells(case: Case, resolved: Spec) -> Spec:
@@ -141,4 +140,6 @@ class _Resolver:
 
 
 def fetch(ref: Ref, context: Context) -> bytes:
+    if not context.session.refs.is_at_hand(ref, context.root, context.child_env):
+        context.before_waiting()
     return context.session.refs.fetch(ref, context.folder, context.root, context.child_env)

@@ -10,7 +10,7 @@ from heyllm_core.model.records import DRY_RUN, Result
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import Spec
-from heyllm_exec.context import Context
+from heyllm_exec.context import Context, MustWait
 from heyllm_exec.kinds import runner
 from heyllm_exec.outcome import Outcome, Skipped
 from heyllm_exec.resolve import resolve, with_cells
@@ -20,14 +20,17 @@ def run_case(context: Context) -> Result:
     started = time.monotonic()
     case, resolved = context.case, None
     try:
-        given = context.environment.restore(context.given.get("resolved"))
-        resolved = context.resolved = with_cells(case, resolve(context) if given is None else given)
+        if "resolved" in context.given:
+            filled = context.environment.restore(context.given["resolved"])
+        else:
+            filled = resolve(context)
+        resolved = context.resolved = with_cells(case, filled)
         outcome = _run(resolved, context)
     except Skipped as skipped:
         outcome = Outcome(Status.SKIPPED, reason=str(skipped))
     except CaseError as error:
         outcome = Outcome.of_error(error)
-    except Refusal:
+    except (Refusal, MustWait):
         raise
     except Exception as error:
         outcome = Outcome.of_error(Unverified(describe_bug(error)))

@@ -29,10 +29,10 @@ from heyllm_core.providers.budget import UNCOUNTED
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream.reader import Line
-from heyllm_core.stream.writer import Writer
+from heyllm_core.stream.writer import Writer, encode
 from heyllm_core.text import jsontext
 from heyllm_exec import resuming, runner
-from heyllm_exec.context import Context, Session
+from heyllm_exec.context import Context, MustWait, Session
 from heyllm_exec.gates import Gates
 from heyllm_exec.options import Options
 from heyllm_exec.outcome import Outcome
@@ -189,9 +189,23 @@ class Scheduler:
 
     def _submit(self, run: _OpenRun, context: Context) -> None:
         run.session.admit(context)
+        if self._is_worth_trying_here(context):
+            context.may_wait = False
+            try:
+                self._execute(run, context)
+                return
+            except MustWait:
+                context.may_wait = True
         self._workers.submit(
             functools.partial(self._execute, run, context), context.environment.concurrency
         )
+
+    def _is_worth_trying_here(self, context: Context) -> bool:
+        """Replaying a model's replies takes less time than handing the case to a thread."""
+        if not context.policy.replay or not context.kind.model_role or "needs" in context.case:
+            return False
+        # With one case at a time, results keep the order of their cases.
+        return context.environment.concurrency > 1 or self._workers.is_idle()
 
     def _settle(self, case: Case, outcome: Outcome) -> None:
         self._out.write(runner.result_of(case, outcome))
@@ -201,6 +215,9 @@ class Scheduler:
         if resuming.applies_to(context.case):
             resuming.keep(context, result)
         run.gates.observe(result)
-        self._out.write(result)
+        if context.may_wait:
+            self._out.write(result)
+        else:  # More are likely to follow at once.
+            self._out.hold(encode(result))
         for level, message in context.notices:
             self._out.write(notice(level, message, EXEC, result["id"]))

@@ -92,6 +92,8 @@ class Filter:
             if record["status"] == Status.PENDING:
                 self._submit(record)
                 return
+            self._out.hold(raw)
+            return
         self._out.forward(raw)
 
     def _submit(self, result: Result) -> None:

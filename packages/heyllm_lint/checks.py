@@ -106,7 +106,7 @@ def _check_providers(case: SuiteCase, suite: Suite, problems: Problems) -> None:
     kind = case.layer.kind
     role_of_model = kind.model_role or ""
     for role, is_needed in ((role_of_model, case.inputs), ("judge", case.is_judged)):
-        if is_needed and not any(role in place.value for place in (case.place, case.layer.place)):
+        if is_needed and role not in case.place.value and role not in case.layer.place.value:
             problems.error(case.layer.place, (role,), "is missing; name one of `providers`")
     for role, name in case.provider_names.items():
         if name not in providers.active and name not in providers.profiles:

@@ -98,7 +98,11 @@ def _case(case: SuiteCase, layer: LayerRecord, shared: OfSuite) -> Case:
 def _pairs(selected: list[SuiteCase]) -> int:
     """One, and one more for each gate that waits for a judge while later layers wait for it."""
     live = [case for case in selected if not case.skipped]
-    gates = {case.layer.position for case in live if case.layer.gate and case.is_judged}
+    gates = {
+        case.layer.position
+        for case in live
+        if "judge" in case.spec and case.layer.gate and case.is_judged
+    }
     return 1 + sum(position < live[-1].layer.position for position in gates)
 
 

@@ -11,13 +11,23 @@ from collections.abc import Callable
 from typing import Any
 
 from heyllm_core.matchers.match import as_list
-from heyllm_core.text.jsontext import is_number, type_name
+from heyllm_core.suite import yaml12
+from heyllm_core.text.jsontext import is_number
 
 Test = Callable[[Any], bool]
 
 _NO_CHECK = frozenset(
     "description errorMessage then else additionalProperties patternProperties".split()
 )
+_TYPES: dict[str, tuple[type, ...]] = {
+    "object": (dict, yaml12.Map),
+    "array": (list, yaml12.Seq),
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "null": (type(None),),
+}
 _BOUNDS = {"minimum": operator.ge, "exclusiveMinimum": operator.gt, "maximum": operator.le}
 _SIZES = {"minLength": str, "minItems": list, "minProperties": dict}
 
@@ -35,10 +45,16 @@ def compile_test(schema: Any) -> Test:
 
 
 def _all_of(tests: list[Test]) -> Test:
-    if len(tests) < 2:
-        return tests[0] if tests else lambda _: True
-    first, rest = tests[0], _all_of(tests[1:])
-    return lambda value: first(value) and rest(value)
+    if len(tests) == 1:
+        return tests[0]
+
+    def test(value: Any) -> bool:
+        for each in tests:  # noqa: SIM110, since a generator is several times slower
+            if not each(value):
+                return False
+        return True
+
+    return test
 
 
 def _members(schema: dict[str, Any]) -> Test:
@@ -47,13 +63,20 @@ def _members(schema: dict[str, Any]) -> Test:
     other = compile_test(
         "patternProperties" not in schema and schema.get("additionalProperties", True)
     )
-    return lambda v: not isinstance(v, dict) or all(named.get(k, other)(v[k]) for k in v)
+
+    def test(value: Any) -> bool:
+        for key, item in value.items() if isinstance(value, dict) else ():
+            if not named.get(key, other)(item):
+                return False
+        return True
+
+    return test
 
 
 def _keyword(key: str, operand: Any, schema: dict[str, Any]) -> Test:
     if key == "type":
-        types = as_list(operand)
-        return lambda v: type_name(v) in types or (type(v) is int and "integer" in types)
+        types = frozenset(each for name in as_list(operand) for each in _TYPES[name])
+        return lambda v: type(v) in types
     if key in ("enum", "const"):
         return lambda v: any(type(v) is type(known) and v == known for known in as_list(operand))
     if key in _BOUNDS:
@@ -63,7 +86,8 @@ def _keyword(key: str, operand: Any, schema: dict[str, Any]) -> Test:
     if key == "pattern":
         return lambda v: not isinstance(v, str) or bool(re.search(operand, v))
     if key == "required":
-        return lambda v: not isinstance(v, dict) or all(name in v for name in operand)
+        names = frozenset(operand)
+        return lambda v: not isinstance(v, dict) or v.keys() >= names
     if key in ("items", "propertyNames"):
         holder, each = list if key == "items" else dict, compile_test(operand)
         return lambda v: not isinstance(v, holder) or all(map(each, v))

@@ -49,7 +49,7 @@ class Recorder:
                         self._out.forward(end)
                     end = raw if record["type"] == "end" else None
                     if end is None:
-                        self._out.forward(raw)
+                        self._out.hold(raw)
                     self._note(record, raw)
         finally:
             self._flush()

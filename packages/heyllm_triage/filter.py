@@ -60,7 +60,7 @@ class Filter:
             if record["status"] in RED and involves_a_model(record):
                 self._held[id(record)] = record
                 return
-        self._out.forward(raw)
+        self._out.hold(raw)
 
     def _investigate_all(self) -> None:
         if not self._held or self._workers.cancelled:

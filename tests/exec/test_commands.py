@@ -127,8 +127,12 @@ def test_the_locale_changes_no_result(project, env):
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux has it")
 def test_a_child_of_a_long_run_may_use_every_core(project):
     project.write("f", "")
-    cores = f"{sys.executable} -c 'import os; print(len(os.sched_getaffinity(0)))'"
-    case = {"command": cores, "expect": {"json": len(os.sched_getaffinity(0))}}
+    script = "import os; print([len(os.sched_getaffinity(0)), os.sched_getscheduler(0)])"
+    cores = f"{sys.executable} -c '{script}'"
+    case = {
+        "command": cores,
+        "expect": {"json": [len(os.sched_getaffinity(0)), os.sched_getscheduler(0)]},
+    }
     project.suite(
         layer("static", {f"c{n}": {"file": "f"} for n in range(320)}),
         layer("exec", {"cores": case}),

@@ -2,11 +2,12 @@
 
 import math
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from heyllm_core.model.cases import ShardNumber
+if TYPE_CHECKING:
+    from heyllm_core.model.cases import ShardNumber
 
 
 class Finite(click.FloatRange):
@@ -34,7 +35,7 @@ class Shard(click.types.StringParamType):
         return str(value)
 
 
-def shard_of(value: str | None) -> ShardNumber | None:
+def shard_of(value: str | None) -> "ShardNumber | None":
     if not value:
         return None
     index, count = value.split("/")

@@ -16,13 +16,12 @@ def provider_identity(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def without_ignored(value: Any, spec: Mapping[str, Any]) -> Any:
     """`value` without the text that the case's `fingerprintIgnore` matches, such as a date."""
-    sources = as_list(spec.get("fingerprintIgnore", []))
-    if not sources:
+    if not spec.get("fingerprintIgnore"):
         return value
     if isinstance(value, dict):
         return {key: without_ignored(item, spec) for key, item in value.items()}
     if isinstance(value, list):
         return [without_ignored(item, spec) for item in value]
-    for source in sources if isinstance(value, str) else ():
+    for source in as_list(spec["fingerprintIgnore"]) if isinstance(value, str) else ():
         value = compile_pattern(source, "m").blank(value)
     return value

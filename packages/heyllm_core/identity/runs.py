@@ -21,11 +21,11 @@ def model_parts(
     sent = {key: value for key, value in inputs.items() if key != "params"}
     for key, value in inputs.get("params", {}).items():
         sent[f"params.{key}"] = value
-    parts = without_ignored(sent, spec) | provider_identity(provider)
-    parts["provider code"] = code.code_hash(provider, environment.root)
+    behind = provider_identity(provider)
+    behind["provider code"] = code.code_hash(provider, environment.root)
     if code.is_users_own(provider):  # Its code can read them.
-        parts["variables"] = environment.variables
-    return _hashed(parts)
+        behind["variables"] = environment.variables
+    return _hashed(without_ignored(sent, spec)) | _hashed_provider(jsontext.dumps(behind))
 
 
 def command_parts(inputs: Spec, printed: str | None, variables: Mapping[str, str]) -> Parts:
@@ -69,6 +69,11 @@ def result_key(environment: CaseEnvironment, files: Sequence[bytes], earlier_com
     given = case["row"]["vars"] if "row" in case else None, environment.variables
     texts = [data.decode("latin-1") for data in files]
     return jsontext.digest([case["spec"], texts, given, app, app_code, earlier_commands])
+
+
+@functools.lru_cache(maxsize=32)
+def _hashed_provider(encoded: bytes) -> Parts:
+    return _hashed(jsontext.loads(encoded))
 
 
 def _hashed(parts: Mapping[str, Any]) -> Parts:

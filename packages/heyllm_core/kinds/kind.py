@@ -10,7 +10,7 @@ from heyllm_core.kinds import grading_fields, shapes
 from heyllm_core.kinds.shapes import Fields, Shape
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.values import JsonObject, Spec
-from heyllm_core.suite.templates import SCHEMES, KeyPath, Ref, Role, Yields, ref_in
+from heyllm_core.suite.templates import SCHEMES, KeyPath, Ref, Role, Yields, mentions, ref_in
 
 # Every case takes these, and inherits them from its layer.
 CACHE_SETTINGS: Fields = {
@@ -69,9 +69,10 @@ class Kind:
         """The fix, if the case has no check at all."""
         if self.is_graded:
             return None if spec.keys() & {"rubric", "metrics"} else "add `rubric` or `metrics`"
-        if any(block.expect for block in self.blocks(spec)) or self.saved_names(spec):
-            return None
-        return "add `expect`"
+        for block in self.blocks(spec):
+            if block.expect:
+                return None
+        return None if self.saved_names(spec) else "add `expect`"
 
     @cached_property
     def layer_fields(self) -> Fields:
@@ -87,18 +88,20 @@ class Kind:
     def defaults(self, layer: JsonObject, spec: Spec) -> Spec:
         """What a case with these keys of its own takes from its layer."""
         keys = [*self.inherits, *CACHE_SETTINGS]
-        if self.has_criteria(spec):
+        if not layer.keys().isdisjoint(grading_fields.FOR_CRITERIA) and self.has_criteria(spec):
             keys += grading_fields.FOR_CRITERIA
         return {key: layer[key] for key in keys if key in layer}
 
     # Its checks.
 
-    def blocks(self, spec: Spec) -> Iterator[Block]:
+    def blocks(self, spec: Spec) -> list[Block]:
         """`spec` may be malformed."""
+        found = []
         for place, aspects in self.shape.expects.items():
             if place[0] in spec:
-                for path, expect in _mappings_at(spec, place, ()):
-                    yield Block(path, expect, aspects)
+                for path, expect in _mappings_at(spec[place[0]], place[1:], place[:1]):
+                    found.append(Block(path, expect, aspects))
+        return found
 
     def check_problems(self, spec: Spec) -> Iterator[Problem]:
         """The checks that are malformed, or can never fail."""
@@ -111,7 +114,9 @@ class Kind:
         return [(*b.path, key) for b in self.blocks(spec) for key in b.expect if key in keys]
 
     def has_criteria(self, spec: Spec) -> bool:
-        return any("satisfies" in block.expect for block in self.blocks(spec))
+        return mentions(spec, b"satisfies") and any(
+            "satisfies" in b.expect for b in self.blocks(spec)
+        )
 
     def is_in_check(self, path: KeyPath) -> bool:
         return shapes.longest_prefix(path, self.shape.expects) is not None
@@ -218,12 +223,11 @@ class Kind:
         raise NotImplementedError
 
 
-def _mappings_at(value: Any, place: KeyPath, path: KeyPath) -> Iterator[tuple[KeyPath, Spec]]:
+def _mappings_at(value: Any, place: KeyPath, path: KeyPath) -> list[tuple[KeyPath, Spec]]:
     if not place:
-        if isinstance(value, dict):
-            yield path, value
-    elif place[0] == shapes.ANY:
-        for index, item in enumerate(value) if isinstance(value, list) else ():
-            yield from _mappings_at(item, place[1:], (*path, index))
-    elif isinstance(value, dict) and place[0] in value:
-        yield from _mappings_at(value[place[0]], place[1:], (*path, place[0]))
+        return [(path, value)] if isinstance(value, dict) else []
+    if place[0] == shapes.ANY:
+        inner: list[tuple[Any, Any]] = list(enumerate(value)) if isinstance(value, list) else []
+    else:
+        inner = [(place[0], value.get(place[0]))] if isinstance(value, dict) else []
+    return [found for step, item in inner for found in _mappings_at(item, place[1:], (*path, step))]

@@ -1,38 +1,48 @@
-"""Keeps busy threads on one core.
+"""Keeps busy threads on one core, and stops them from interrupting each other. Linux only.
 
-Only one of them can run Python at a time. Handing that turn to another core, several times for each
-case, costs as much as the case itself.
+Only one of them can run Python at a time. Handing that turn to another core, or to each thread as
+soon as it wakes, costs as much as the case itself.
 """
 
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Iterator
 
-_get, _set = (getattr(os, f"sched_{name}affinity", None) for name in ("get", "set"))  # Linux only
-_ALL = _get(0) if _get else set()
+_IS_LINUX = sys.platform == "linux"
+_ALL = os.sched_getaffinity(0) if _IS_LINUX else set()
+_POLICY = os.sched_getscheduler(0) if _IS_LINUX else 0
+_has_settled = False
 
 
 def settle() -> None:
     """Move this thread to the process's core."""
-    with contextlib.suppress(OSError):
-        if _set:
-            _set(0, {_home()})
+    global _has_settled
+    if _IS_LINUX:
+        _has_settled = True
+        with contextlib.suppress(OSError):
+            _schedule({_home()}, os.SCHED_BATCH)
 
 
 @contextlib.contextmanager
 def lifted() -> Iterator[None]:
-    """For starting a child, which would inherit the limit."""
-    if not (_get and _set) or (own := _get(0)) == _ALL:
+    """For starting a child, which would inherit both."""
+    if not _has_settled:
         yield
         return
     with contextlib.suppress(OSError):
-        _set(0, _ALL)
+        _schedule(_ALL, _POLICY)
     try:
         yield
     finally:
-        with contextlib.suppress(OSError):
-            _set(0, own)
+        settle()
+
+
+def _schedule(cores: set[int], policy: int) -> None:
+    os.sched_setaffinity(0, cores)
+    if _POLICY == os.SCHED_OTHER:  # Any other was the user's choice.
+        os.sched_setscheduler(0, policy, os.sched_param(0))
 
 
 @functools.cache

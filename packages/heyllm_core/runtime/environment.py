@@ -53,8 +53,10 @@ class CaseEnvironment:
         """Its settings, with placeholders filled in."""
         if role not in self.case.get("providers", ()):
             raise Unverified(f"the case record has no {role}; take cases from heyllm-lint")
-        settings: JsonObject = self.restore(self.case["providers"][role])
-        return dict(self._filled(settings) if mentions(settings, b"{{") else settings)
+        settings = self.case["providers"][role]
+        if mentions(settings, b"{{", b"[secret:"):
+            settings = self._filled(self.restore(settings))
+        return dict(settings)
 
     def _filled(self, value: Any) -> Any:
         if isinstance(value, str) and "{{" in value:

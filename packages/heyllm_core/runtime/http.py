@@ -138,8 +138,9 @@ def _follow(call: Call) -> Answer:
         if call.cookies is not None:
             httpx.Cookies(call.cookies).extract_cookies(response)
         if not (call.follow_redirects and response.has_redirect_location):
-            text = _text_of(body, response.charset_encoding)
-            return Answer(response.status_code, dict(response.headers.items()), text, seconds)
+            answered = dict(response.headers.items())
+            text = _text_of(body, _charset_in(answered.get("content-type", "")))
+            return Answer(response.status_code, answered, text, seconds)
         request = _redirected(response)
         request.headers.pop("cookie", None)
         if request.url.host == response.url.host and "cookie" in headers:
@@ -223,6 +224,14 @@ def _read(response: "httpx.Response") -> bytes:
         if len(body) > _MAX_BODY:
             raise Unverified(f"the response is larger than {_MAX_BODY >> 20} MiB")
     return bytes(body)
+
+
+@functools.lru_cache(maxsize=64)
+def _charset_in(content_type: str) -> str | None:
+    """A server sends the same type every time, and parsing it is slow."""
+    headers = {b"content-type": encoding.encode(content_type)}
+    charset: str | None = _httpx().Response(200, headers=headers).charset_encoding
+    return charset
 
 
 def _text_of(body: bytes, charset: str | None) -> str:

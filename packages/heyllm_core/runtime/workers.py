@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.runtime import affinity
+from heyllm_core.stream import writer
 
 _MANY = 300  # jobs; a smaller run has nothing to gain from one core
 
@@ -43,11 +44,15 @@ class Workers:
             self._threads += 1
             threading.Thread(target=self._work, daemon=True).start()
 
+    def is_idle(self) -> bool:
+        return self._busy == self._done.qsize()
+
     def drain(self) -> None:
         self._wait(1)
 
     def _wait(self, limit: int) -> None:
         while (self._busy >= limit or not self._done.empty()) and not self.cancelled:
+            writer.stdout.flush()
             try:
                 self._done.get(timeout=0.1)  # a signal that another thread took would not wake us
             except queue.Empty:

@@ -31,7 +31,7 @@ class Policy:
         days: Any = case["spec"].get(
             "maxCacheAgeDays", settings.get("maxCacheAgeDays", _MAX_AGE_DAYS)
         )
-        layers = {name.strip() for value in always for name in (value, *value.split(","))}
+        layers = [name.strip() for value in always for name in (value, *value.split(","))]
         return cls(changed_only, since, days, keeps_outputs(case), case["layer"]["name"] in layers)
 
     @property
@@ -70,15 +70,13 @@ class Cache:
         self._id = storable(case_id)
 
     def get(self) -> CacheEntry | None:
-        with self._store.transaction(write=False) as db:
-            query = "SELECT parts, replies, checks, passed, at FROM replies WHERE case_id = ?"
-            row = db.execute(query, (self._id,)).fetchone()
+        query = "SELECT parts, replies, checks, passed, at FROM replies WHERE case_id = ?"
+        row = self._store.read_one(query, (self._id,))
         if row is None:
             return None
         parts, replies, checks, passed, at = row
-        return CacheEntry(
-            jsontext.loads(parts), jsontext.loads(replies), checks, jsontext.loads(passed), at
-        )
+        parts, replies, passed = jsontext.loads(b"[%b,%b,%b]" % (parts, replies, passed))
+        return CacheEntry(parts, replies, checks, passed, at)
 
     def put(self, entry: CacheEntry) -> None:
         parts, replies, passed = map(jsontext.dumps, (entry.parts, entry.replies, entry.passed))
@@ -87,9 +85,8 @@ class Cache:
 
     def get_verdict(self, key: str) -> Scores | None:
         """The scores, if the judge passed the replies of an entry that does not hold them."""
-        with self._store.transaction(write=False) as db:
-            query = "SELECT passed FROM verdicts WHERE case_id = ? AND key = ?"
-            row = db.execute(query, (self._id, key)).fetchone()
+        query = "SELECT passed FROM verdicts WHERE case_id = ? AND key = ?"
+        row = self._store.read_one(query, (self._id, key))
         return cast(Scores | None, row and jsontext.loads(row[0]))
 
     def put_verdict(self, key: str, passed: Scores | None) -> None:
@@ -97,9 +94,8 @@ class Cache:
         self._store.write("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?, ?)", row)
 
     def get_votes(self, slot: str, fingerprint: str) -> tuple[Any, float] | None:
-        with self._store.transaction(write=False) as db:
-            query = "SELECT votes, at FROM votes WHERE case_id = ? AND slot = ? AND fingerprint = ?"
-            row = db.execute(query, (self._id, slot, fingerprint)).fetchone()
+        query = "SELECT votes, at FROM votes WHERE case_id = ? AND slot = ? AND fingerprint = ?"
+        row = self._store.read_one(query, (self._id, slot, fingerprint))
         return row and (jsontext.loads(row[0]), row[1])
 
     def put_votes(self, slot: str, fingerprint: str, votes: Any) -> None:

@@ -27,7 +27,10 @@ class History:
         self._store = store
 
     def add(self, visits: Sequence[Visit]) -> None:
-        rows = [[storable(v) if isinstance(v, str) else v for v in visit] for visit in visits]
+        rows = [
+            (storable(case_id), storable(run), *figures, model and storable(model), score, setup)
+            for case_id, run, *figures, model, score, setup in visits
+        ]
         with self._store.transaction() as db:
             db.executemany(f"INSERT OR REPLACE INTO history VALUES (?{', ?' * 10})", rows)
             db.executemany(
@@ -38,16 +41,14 @@ class History:
 
     def statuses_since(self, moment: float) -> dict[str, str]:
         """The latest of each case that has had a result since then."""
-        with self._store.transaction(write=False) as db:
-            query = "SELECT case_id, status FROM history WHERE at >= ? ORDER BY at"
-            return dict(db.execute(query, (moment,)))
+        query = "SELECT case_id, status FROM history WHERE at >= ? ORDER BY at"
+        return dict(self._store.read(query, (moment,)))
 
     def of(self, case_id: str) -> list[Visit]:
         """Oldest first."""
         if not self._store.exists():
             return []
-        with self._store.transaction(write=False) as db:
-            rows = db.execute(
-                "SELECT * FROM history WHERE case_id = ? ORDER BY at", (storable(case_id),)
-            )
-            return [Visit(*row) for row in rows]
+        rows = self._store.read(
+            "SELECT * FROM history WHERE case_id = ? ORDER BY at", (storable(case_id),)
+        )
+        return [Visit(*row) for row in rows]

@@ -24,11 +24,11 @@ class Journal:
     def get(self, slot: str, fingerprint: str) -> Any:
         if self._policy.since is None:
             return None
-        with contextlib.suppress(StoreError), self._store.transaction(write=False) as db:
+        with contextlib.suppress(StoreError):
             query = (
                 "SELECT value, at FROM journal WHERE case_id = ? AND slot = ? AND fingerprint = ?"
             )
-            row = db.execute(query, (self._id, slot, fingerprint)).fetchone()
+            row = self._store.read_one(query, (self._id, slot, fingerprint))
             if row and row[1] >= self._policy.since and not self._policy.objection(row[1]):
                 return jsontext.loads(row[0])
         return None

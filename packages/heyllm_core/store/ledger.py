@@ -70,17 +70,15 @@ class Ledger:
             f"SELECT {_COLUMNS} FROM ledger "
             "WHERE case_id = ? AND item = ? AND inputs = ? ORDER BY rowid"
         )
-        with self._store.transaction(write=False) as db:
-            rows = db.execute(query, (storable(case_id), storable(item), inputs))
-            return ItemHistory([LedgerEntry(*row) for row in rows])
+        rows = self._store.read(query, (storable(case_id), storable(item), inputs))
+        return ItemHistory([LedgerEntry(*row) for row in rows])
 
     def items(self) -> Iterator[tuple[str, str, ItemHistory]]:
         if not self._store.exists():
             return
         groups = defaultdict(list)
-        with self._store.transaction(write=False) as db:
-            for row in db.execute(f"SELECT case_id, item, {_COLUMNS} FROM ledger ORDER BY rowid"):
-                groups[row[:2]].append(LedgerEntry(*row[2:]))
+        for row in self._store.read(f"SELECT case_id, item, {_COLUMNS} FROM ledger ORDER BY rowid"):
+            groups[row[:2]].append(LedgerEntry(*row[2:]))
         for (case_id, item), entries in sorted(groups.items()):
             yield case_id, item, ItemHistory(entries)
 

@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from heyllm_core.errors import Refusal
 from heyllm_core.store import migrations
@@ -18,6 +19,7 @@ from heyllm_core.store.migrations import VERSION
 _WAIT_SECONDS = 30
 _GATHER_SECONDS = 0.004  # under load, for more rows to join a transaction
 _BATCHES_WATCHED, _BUSY_RATE = 200, 600  # rows a second
+_MANY_THREADS = 32  # With fewer, all would be waiting, and none working.
 _DAYS_KEPT = 180
 _MAX_BYTES = 512 * 1024 * 1024
 
@@ -45,17 +47,29 @@ class LocalStore:
         return self.path.exists()
 
     @contextlib.contextmanager
-    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         """All or nothing, and safe beside other threads and other runs."""
         try:
             with self._lock:
                 self._connection = connection = self._connection or self._connect()
                 with connection:
-                    connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                    connection.execute("BEGIN IMMEDIATE")
                     yield connection
         except (sqlite3.Error, OSError) as error:
-            fix = "deleting its folder is safe" if self.path.exists() else "is it writable?"
-            raise StoreError(f"cannot use {os.path.relpath(self.path)} ({error}); {fix}") from error
+            raise self._unusable(error) from error
+
+    def read(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+        try:
+            with self._lock:
+                self._connection = self._connection or self._connect()
+                return self._connection.execute(query, values).fetchall()
+        except (sqlite3.Error, OSError) as error:
+            raise self._unusable(error) from error
+
+    def read_one(self, query: str, values: Sequence[object]) -> Any:
+        """The first row, or None."""
+        rows = self.read(query, values)
+        return rows[0] if rows else None
 
     def write(self, statement: str, values: Sequence[object]) -> None:
         """Committed on return. Threads that write at the same time share one transaction."""
@@ -79,13 +93,18 @@ class LocalStore:
         finally:
             batch.done.set()
 
+    def _unusable(self, error: Exception) -> StoreError:
+        fix = "deleting its folder is safe" if self.path.exists() else "is it writable?"
+        return StoreError(f"cannot use {os.path.relpath(self.path)} ({error}); {fix}")
+
     def _note_load(self, rows: int) -> None:
         """Waiting pays only while CPU time, and not the provider, is what holds a run back."""
         self._written += rows
         self._batches.append((now := time.monotonic(), self._written))
         then, written = self._batches[0]
         seconds, rows = now - then, self._written - written
-        self._is_busy = rows > max(1.2 * _BATCHES_WATCHED, _BUSY_RATE * seconds)
+        is_fast = rows > max(_BATCHES_WATCHED, _BUSY_RATE * seconds)
+        self._is_busy = is_fast and threading.active_count() > _MANY_THREADS
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -154,7 +173,7 @@ class NullStore(LocalStore):
         return False
 
     @contextlib.contextmanager
-    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock:
             if self._connection is None:
                 self._connection = sqlite3.connect(
@@ -166,6 +185,9 @@ class NullStore(LocalStore):
                 yield self._connection
             finally:
                 self._connection.rollback()
+
+    def read(self, query: str, values: Sequence[object] = ()) -> list[Any]:
+        return []
 
     def write(self, statement: str, values: Sequence[object]) -> None:
         pass
@@ -186,4 +208,4 @@ def null_store_at(root: Path) -> LocalStore:
 
 def storable(text: str) -> str:
     """SQLite cannot hold a lone surrogate."""
-    return text.encode(errors="backslashreplace").decode()
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -17,8 +17,8 @@ class Mutants:
     def get(self, key: str) -> bool | None:
         if not self._policy.replay:
             return None
-        with contextlib.suppress(StoreError), self._store.transaction(write=False) as db:
-            row = db.execute("SELECT red, at FROM mutants WHERE key = ?", (key,)).fetchone()
+        with contextlib.suppress(StoreError):
+            row = self._store.read_one("SELECT red, at FROM mutants WHERE key = ?", (key,))
             return bool(row[0]) if row and not self._policy.objection(row[1]) else None
         return None
 

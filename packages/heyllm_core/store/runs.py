@@ -28,9 +28,8 @@ def lane_of(shard: ShardNumber | None) -> str:
 def last(store: LocalStore, lane: str, before: float = math.inf) -> PastRun | None:
     if not store.exists():
         return None
-    with store.transaction(write=False) as db:
-        query = "SELECT * FROM runs WHERE lane = ? AND at < ? ORDER BY at DESC LIMIT 1"
-        row = db.execute(query, (lane, before)).fetchone()
+    query = "SELECT * FROM runs WHERE lane = ? AND at < ? ORDER BY at DESC LIMIT 1"
+    row = store.read_one(query, (lane, before))
     return row and PastRun(row[2], bool(row[3]), jsontext.loads(row[4]))
 
 
@@ -38,10 +37,7 @@ def start_of_last(store: LocalStore) -> float | None:
     """When the last run began. If that was a shard, its siblings count as part of it."""
     if not store.exists():
         return None
-    with store.transaction(write=False) as db:
-        lanes = db.execute(
-            "SELECT lane, since, max(at) FROM runs GROUP BY lane ORDER BY 3"
-        ).fetchall()
+    lanes = store.read("SELECT lane, since, max(at) FROM runs GROUP BY lane ORDER BY 3")
     split = lanes[-1][0].partition("/")[2] if lanes else ""
     return min((since for lane, since, _ in lanes if lane.partition("/")[2] == split), default=None)
 

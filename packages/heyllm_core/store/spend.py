@@ -14,10 +14,7 @@ class SharedCounter:
             db.execute("INSERT OR IGNORE INTO spend VALUES (?, 0, ?)", (budget, time.time()))
 
     def total(self) -> int:
-        with self._store.transaction(write=False) as db:
-            row = db.execute(
-                "SELECT tokens FROM spend WHERE budget = ?", (self._budget,)
-            ).fetchone()
+        row = self._store.read_one("SELECT tokens FROM spend WHERE budget = ?", (self._budget,))
         return int(row[0]) if row else 0
 
     def add(self, tokens: int) -> None:

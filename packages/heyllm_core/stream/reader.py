@@ -7,6 +7,7 @@ from typing import IO, NamedTuple, cast
 
 from heyllm_core.errors import Refusal
 from heyllm_core.model.records import PROTOCOL, Record
+from heyllm_core.stream.batching import batched
 from heyllm_core.stream.validation import invalid_field
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.display import show
@@ -23,11 +24,12 @@ class Line(NamedTuple):
 def read_lines(paths: Sequence[str] = ()) -> Iterator[Line]:
     for path in paths or ["-"]:
         if path == "-":
-            yield from parse(sys.stdin.buffer if sys.stdin else io.BytesIO(), "stdin")
+            stdin = cast(io.BufferedIOBase, sys.stdin.buffer) if sys.stdin else io.BytesIO()
+            yield from parse(batched(stdin), "stdin")
             continue
         try:
             with open(path, "rb") as source:
-                yield from parse(source, path)
+                yield from parse(batched(source), path)
         except OSError as error:
             raise Refusal(f"cannot read {path}: {error.strerror}") from error
 
@@ -44,22 +46,24 @@ def parse(source: IO[bytes], name: str) -> Iterator[Line]:
             yield Line(b"", None, f"{name}:{number}: a line is longer than {MAX_LINE >> 20} MiB")
             return
         if text := raw.strip():
-            yield _line(text, f"{name}:{number}")
+            yield _line(text, name, number)
         raw, number = source.readline(MAX_LINE), number + 1
 
 
-def _line(raw: bytes, where: str) -> Line:
+def _line(raw: bytes, name: str, number: int) -> Line:
     try:
         record = jsontext.loads(raw)
     except ValueError:
         record = None
     if not isinstance(record, dict) or not isinstance(record.get("type"), str):
         quoted = show(raw.decode(errors="replace"), 60)
-        return Line(raw, None, f"{where}: this line is not a record: {quoted}")
+        return Line(raw, None, f"{name}:{number}: this line is not a record: {quoted}")
     kind = record["type"]
     if kind == "start" and record.get("protocol") != PROTOCOL:
         found = show(record.get("protocol"))
-        return Line(raw, None, f"{where}: protocol {found} is not {PROTOCOL}; upgrade heyllm")
+        return Line(
+            raw, None, f"{name}:{number}: protocol {found} is not {PROTOCOL}; upgrade heyllm"
+        )
     if (field := invalid_field(record)) is not None:
-        return Line(raw, None, f"{where}: this {kind} record has no valid '{field}'")
+        return Line(raw, None, f"{name}:{number}: this {kind} record has no valid '{field}'")
     return Line(raw, cast(Record, record))

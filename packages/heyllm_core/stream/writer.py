@@ -1,13 +1,15 @@
 """Writes whole records to stdout, from any thread, with secrets masked."""
 
-import itertools
 import os
 import select
 import threading
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from heyllm_core.model.records import Record
 from heyllm_core.text import jsontext, secrets
+
+if TYPE_CHECKING:  # The launcher starts sooner without the model.
+    from heyllm_core.model.records import Record
 
 # Tools match on these, so a dummy key such as "pass" must not rewrite them. A result's `case`
 # was masked when it was first written.
@@ -15,41 +17,63 @@ _UNMASKED = frozenset(
     {"type", "id", "name", "tags", "status", "level", "run", "suite", "source", "root", "case"}
     | {"usage", "durationMs", "shard", "selection"}
 )
-_BATCH = 64
+_BATCH_BYTES = 32 * 1024  # half of what a pipe holds
 
 
 class Writer:
     def __init__(self, descriptor: int = 1) -> None:
         self._descriptor = descriptor
         self._lock = threading.RLock()
+        self._held: list[bytes] = []
+        self._held_bytes = 0
         self.is_sealed = False
 
-    def write(self, record: Record) -> None:
+    def write(self, record: "Record") -> None:
         """Write a record made here."""
         self.forward(encode(record))
 
-    def write_all(self, records: Iterable[Record]) -> None:
+    def write_all(self, records: Iterable["Record"]) -> None:
         """For records that are all ready, and so need not each be flushed."""
-        lines = map(encode, records)
-        while batch := list(itertools.islice(lines, _BATCH)):
-            self.forward(b"\n".join(batch))
+        for record in records:
+            self.hold(encode(record))
+        self.flush()
 
     def forward(self, line: bytes) -> None:
         """Pass on a line whose secrets are masked already."""
-        data = memoryview(line + b"\n")
         with self._lock:
-            while data and not self.is_sealed:
-                try:
-                    data = data[os.write(self._descriptor, data) :]
-                except BlockingIOError:
-                    select.select([], [self._descriptor], [])
+            self._held.append(line)
+            self.flush()
 
-    def seal(self, last: Record | None) -> None:
+    def hold(self, line: bytes) -> None:
+        """Like `forward`, but the line may go out with later ones. Call `flush` before waiting."""
+        with self._lock:
+            self._held.append(line)
+            self._held_bytes += len(line)
+            if self._held_bytes >= _BATCH_BYTES:
+                self.flush()
+
+    def flush(self) -> None:
+        if not self._held:
+            return
+        with self._lock:
+            lines, self._held, self._held_bytes = self._held, [], 0
+            self._write(b"\n".join([*lines, b""]))
+
+    def _write(self, lines: bytes) -> None:
+        data = memoryview(lines)
+        while data and not self.is_sealed:
+            try:
+                data = data[os.write(self._descriptor, data) :]
+            except BlockingIOError:
+                select.select([], [self._descriptor], [])
+
+    def seal(self, last: "Record | None") -> None:
         """Write `last` and nothing after it, without waiting long for a reader that is stuck."""
         if self._lock.acquire(timeout=1):
             try:
-                if last and select.select([], [self._descriptor], [], 1)[1]:
-                    self.write(last)
+                self._held += [encode(last)] if last else []
+                while self._held and select.select([], [self._descriptor], [], 1)[1]:
+                    self._write(self._held.pop(0) + b"\n")
             except OSError:
                 pass
             finally:
@@ -58,7 +82,7 @@ class Writer:
         self.is_sealed = True
 
 
-def encode(record: Record) -> bytes:
+def encode(record: "Record") -> bytes:
     data = jsontext.dumps(record)
     if not secrets.may_be_in(data):
         return data

@@ -48,7 +48,8 @@ def is_literal(value: Any) -> bool:
 
 def mentions(value: Any, *needles: bytes) -> bool:
     """A quick test, to spare a walk through a value that cannot hold what is sought."""
-    return any(map(jsontext.dumps(value).__contains__, needles))
+    data = jsontext.dumps(value)
+    return any(map(data.__contains__, needles))
 
 
 def without_literals(value: Any) -> Any:

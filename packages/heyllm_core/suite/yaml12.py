@@ -33,6 +33,7 @@ _NUMBER = re.compile(
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _CORE = "tag:yaml.org,2002:"
 _TAGS = {None, "!", *(_CORE + name for name in "str int float bool null seq map merge".split())}
+_TAGS_OF_TEXT = ("!", _CORE + "str")
 _HINTS = {
     "mapping values are not allowed": "quote a value that holds ': ', or check the indentation",
     "cannot start any token": "indent with spaces, and quote a value that starts with @, ` or %",
@@ -99,7 +100,8 @@ def documents_of(data: bytes) -> list[Any]:
 def events(text: str) -> Iterator[Any]:
     # libyaml is several times faster, but refuses the surrogate pairs that JSON writers emit.
     fast = yaml.__with_libyaml__ and not _SURROGATE.search(text)
-    return iter(yaml.parse(text, Loader=yaml.CSafeLoader if fast else yaml.SafeLoader))
+    loader = yaml.CSafeLoader(text) if fast else yaml.SafeLoader(text)
+    return iter(loader.get_event, None)
 
 
 def locate(value: Any, path: Sequence[str | int]) -> Position:
@@ -124,7 +126,8 @@ def _syntax_error(error: yaml.MarkedYAMLError) -> YamlError:
 
 
 def _position(event: Any) -> Position:
-    return event.start_mark.line + 1, event.start_mark.column + 1
+    mark = event.start_mark
+    return mark.line + 1, mark.column + 1
 
 
 class _Builder:
@@ -154,6 +157,9 @@ class _Builder:
             raise YamlError(f"nested more than {MAX_DEPTH} levels deep", _position(event))
 
     def _node(self, event: Any, depth: int) -> Any:
+        if type(event) is yaml.ScalarEvent and event.tag is None and event.anchor is None:
+            self._values += 1  # Most nodes are like this, and need nothing that follows.
+            return self._scalar(event)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(event, depth)
         if event.tag not in _TAGS and not self._any_yaml:
@@ -202,7 +208,7 @@ class _Builder:
 
     def _scalar(self, event: Any) -> Any:
         text = self._string(event)
-        if event.tag in ("!", _CORE + "str") or (event.style and event.tag is None):
+        if event.tag in _TAGS_OF_TEXT or (event.style and event.tag is None):
             return text
         if text in _WORDS:
             return _WORDS[text]

@@ -34,6 +34,8 @@ class Subject:
             return earlier
         repeat = self._spec.get("repeat", 1)
         stored = replay.replies(repeat)
+        if not stored or self._context.kind.reducer(self._spec):
+            self._context.before_waiting()
         made: list[Attempt] = []
         usable: list[list[StoredTurn]] = []
         while len(made) < repeat and not (made and made[-1].get("outOfBudget")):

@@ -59,9 +59,9 @@ class Judge(Kind):
             defaults.pop("subject", None)
         return defaults
 
-    def blocks(self, spec: Spec) -> Iterator[Block]:
+    def blocks(self, spec: Spec) -> list[Block]:
         seen = frozenset(model_fields.OF_A_REPLY) if "input" in spec else _OF_WRITTEN_TEXT
-        return (block._replace(aspects=seen) for block in super().blocks(spec))
+        return [block._replace(aspects=seen) for block in super().blocks(spec)]
 
     def split(self, spec: Spec) -> tuple[Spec, Spec]:
         """What stands under `input` counts as inputs of the case itself."""

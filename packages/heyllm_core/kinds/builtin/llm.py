@@ -64,12 +64,11 @@ class Llm(Kind):
         # A reducer that throws fails the case. Lint asks for more than that in `problems`.
         return None if "dispatch" in spec else super().missing_check(spec)
 
-    def blocks(self, spec: Spec) -> Iterator[Block]:
-        for block in super().blocks(spec):
-            if "dispatch" in spec or Aspect.REDUCER not in block.aspects:
-                yield block
-            else:
-                yield block._replace(aspects=block.aspects - {Aspect.REDUCER})
+    def blocks(self, spec: Spec) -> list[Block]:
+        blocks = super().blocks(spec)
+        if "conversation" in spec and "dispatch" not in spec:
+            return [block._replace(aspects=block.aspects - {Aspect.REDUCER}) for block in blocks]
+        return blocks
 
     def model_request(self, spec: Spec) -> Spec:
         return spec

@@ -34,10 +34,10 @@ class Static(Kind):
     inputs = {"file": _GLOBS, "files": _GLOBS}
     checks = _FILE_CHECKS | {"compare": _FILE_CHECKS["compare"]._replace(refs=_SIDES)}
 
-    def blocks(self, spec: Spec) -> Iterator[Block]:
+    def blocks(self, spec: Spec) -> list[Block]:
         # A key that is not known counts as a check here, so that it cannot pass unseen.
         own = {k: v for k, v in spec.items() if k in self.checks or k not in self.fields}
-        yield Block((), own, frozenset([Aspect.FILES]))
+        return [Block((), own, frozenset([Aspect.FILES]))]
 
     def is_in_check(self, path: KeyPath) -> bool:
         return bool(path) and path[0] in ("forbid", "require")
