@@ -1,6 +1,7 @@
 """Serves small real models and runs the examples against them. Start it with scripts/live."""
 
 import contextlib
+import http.client
 import json
 import os
 import shutil
@@ -18,21 +19,22 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SMALLER_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 START_SECONDS = 900
+TRANSFORMERS = [REPOSITORY / ".venv-live/bin/transformers", "serve"]
+LLAMA_CPP = ["llama-server", "--jinja", "-m", REPOSITORY / ".venv-live/smol.gguf"]
 
 
 @contextlib.contextmanager
-def serve(model: str, log: Path) -> Iterator[str]:
+def serve(command: list, log: Path) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [REPOSITORY / ".venv-live/bin/transformers", "serve", model]
-    print(f"Starting {model} ...", file=sys.stderr)
+    print(f"Starting {Path(command[0]).name} with {Path(command[-1]).name} ...", file=sys.stderr)
     with log.open("wb") as output:
         server = subprocess.Popen(
             [*command, "--host", "127.0.0.1", "--port", str(port)], stdout=output, stderr=output
         )
     try:
         deadline = time.monotonic() + START_SECONDS
-        while not is_listening(port):
+        while not is_ready(port):
             if server.poll() is not None or time.monotonic() > deadline:
                 sys.exit(f"The model server did not start:\n{log.read_text()[-2000:]}")
             time.sleep(0.5)
@@ -42,9 +44,14 @@ def serve(model: str, log: Path) -> Iterator[str]:
         server.wait()
 
 
-def is_listening(port: int) -> bool:
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
+def is_ready(port: int) -> bool:
+    """llama.cpp listens at once, and answers 503 until its model has loaded."""
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        try:
+            connection.request("GET", "/health")
+            return connection.getresponse().status != 503
+        except OSError:
+            return False
 
 
 def heyllm(project: Path, url: str, *arguments: str) -> int:
@@ -93,12 +100,14 @@ def mutate_catches(line: int, project: Path, proxy: AliasProxy) -> bool:
 def main() -> int:
     saw = {}
     with tempfile.TemporaryDirectory() as scratch:
-        live, drift = (
+        live, drift, formats = (
             shutil.copytree(REPOSITORY / "docs/examples" / name, Path(scratch, name))
-            for name in ("live", "drift")
+            for name in ("live", "drift", "formats")
         )
         log, proxy = Path(scratch, "server.log"), AliasProxy()
-        with serve(MODEL, log) as url:
+        with serve(LLAMA_CPP, log) as url:
+            saw["three wire formats pass on llama.cpp"] = not heyllm(formats, url, "run")
+        with serve([*TRANSFORMERS, MODEL], log) as url:
             saw["the suite pass"] = not heyllm(live, url, "run", "--only", "hygiene,replies")
             saw["lost votes unverified"] = judge_is_not_believed(live, url)
 
@@ -111,7 +120,7 @@ def main() -> int:
             (drift / "shop.md").write_text(edited.replace("is in Lisbon", "sells helmets too"))
             saw["YOUR-CHANGE, and the guilty line"] = bisect_blames(2, drift, proxy)
             (drift / "shop.md").write_text(prompt)
-        with serve(SMALLER_MODEL, log) as url:
+        with serve([*TRANSFORMERS, SMALLER_MODEL], log) as url:
             proxy.upstream, proxy.model = url, SMALLER_MODEL
             print("\nThe suite as it was frozen, with another model behind the same name:")
             saw["MODEL-DRIFT"] = triage_says("model-drift", drift, proxy)

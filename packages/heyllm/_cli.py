@@ -12,6 +12,7 @@ from heyllm import _pipeline
 from heyllm_core import __version__
 from heyllm_core.cli import flags, lifecycle, programs, report_files, usage
 from heyllm_core.errors import Refusal
+from heyllm_core.suite.test_files import test_files
 
 _print_pipeline = click.option(
     "--print-pipeline", is_flag=True, help="Print the equivalent shell line, and stop."
@@ -36,6 +37,8 @@ def _become(tool: str, arguments: list[str]) -> NoReturn:
 class _Launcher(click.Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         args = [_ALIASES.get(args[0], args[0]), *args[1:]]
+        if args[0] == "help" and len(args) > 1:
+            args = [_ALIASES.get(args[1], args[1]), "--help"]
         tool = f"heyllm-{args[0]}"
         if ctx.resilient_parsing:  # only completing
             return super().resolve_command(ctx, args)
@@ -93,6 +96,9 @@ def triage(**options: Any) -> int:
 @_print_pipeline
 def test(targets: tuple[str, ...], **options: Any) -> int:
     """Run the *_test and *-test files under TARGETS (default: here), each as a layer."""
+    if options["calibrate"] and not targets and not any(test_files(Path())):
+        given = flags.arguments_for(flags.CALIBRATE, options)
+        _become(flags.JUDGE, ["calibrate", *given, *flags.operands([options["calibrate"]])])
     return _run(options | {"targets": targets or ["."]})
 
 
@@ -216,6 +222,19 @@ def demo(keep: str | None) -> int:
     from heyllm import _demo
 
     return _demo.run(keep)
+
+
+@launcher.command(hidden=True)
+def version() -> None:
+    """The same as --version."""
+    click.echo(f"heyllm {__version__}")
+
+
+@launcher.command("help", hidden=True)
+@click.pass_context
+def show_help(context: click.Context) -> None:
+    """The same as --help."""
+    click.echo(context.find_root().get_help())
 
 
 def main() -> None:

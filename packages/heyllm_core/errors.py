@@ -8,6 +8,8 @@ Interrupted   a signal asked the tool to stop
 
 from collections.abc import Iterable
 
+_MANY = 200
+
 
 class Refusal(Exception):
     """The message names the cause and, where there is one, the fix."""
@@ -39,8 +41,27 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.65) -> str | No
     import difflib
 
     folded = {choice.lower(): choice for choice in choices}
+    if len(folded) > _MANY:  # difflib takes a second for 10,000, so it gets only the likely ones.
+        from rapidfuzz import fuzz, process
+
+        likely = process.extract(word.lower(), list(folded), scorer=fuzz.ratio, limit=_MANY)
+        folded = {name: folded[name] for name, _, _ in likely}
     close = difflib.get_close_matches(word.lower(), folded, n=1, cutoff=cutoff)
     return folded[close[0]] if close else None
+
+
+def slip_of(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that differs from `word` by so little that one was surely meant for the other."""
+    from rapidfuzz.distance import OSA
+
+    def letters(name: str) -> str:
+        return "".join(filter(str.isalnum, name.lower()))
+
+    choices = list(choices)
+    most = 2 if len(word) > 5 else 1 if len(word) > 3 else 0
+    distances = {choice: OSA.distance(letters(word), letters(choice)) for choice in choices}
+    closest = min(distances, key=distances.__getitem__, default=None)
+    return closest if closest and distances[closest] <= most else nearest(word, choices, 0.87)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

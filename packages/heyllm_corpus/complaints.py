@@ -12,7 +12,7 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal, suggest
 from heyllm_core.matchers.paths import MISSING
 from heyllm_core.tables import formats
-from heyllm_core.tables.rows import Row, TableError
+from heyllm_core.tables.rows import NotANumber, Row, TableError
 from heyllm_core.text import encoding, jsontext
 
 _FIELDS = ("input", "expected", "id", "url")
@@ -42,7 +42,7 @@ def read(file: str, maps: Sequence[str], limit: int | None) -> tuple[list[Compla
         raise Refusal(f"{name}:{error.line}: {error}") from error
     for field in ("input", *given) if table.rows else ():
         if not table.has(paths[field]):
-            fix = f"for --map {field}=PATH, {suggest(paths[field], table.columns)}"
+            fix = f"for --map {field}=PATH, {table.lacking(paths[field], list(paths.values()))}"
             raise Refusal(f"{name}:{table.rows[0].line}: no row has '{paths[field]}'; {fix}")
     for doubt in table.doubts:
         lifecycle.say(f"warning: {name}:{doubt.line}: {doubt}")
@@ -76,7 +76,11 @@ def _complaint(row: Row, file: str, paths: dict[str, str]) -> Complaint:
     if isinstance(found["input"], dict | list):
         kind = jsontext.type_name(found["input"])
         raise TableError(f"'{paths['input']}' is an {kind}; --map the path of its text", row.line)
-    texts = {k: jsontext.as_text(v) for k, v in found.items() if v is not MISSING and v is not None}
+    texts = {
+        k: jsontext.as_text(v)
+        for k, v in found.items()
+        if v not in (MISSING, None) and not isinstance(v, NotANumber)
+    }
     if not (text := texts.pop("input", "")).strip():
         raise TableError(f"the row has no text at '{paths['input']}'", row.line)
     facts = {key: value.strip() for key, value in texts.items() if value.strip()}

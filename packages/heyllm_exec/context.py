@@ -18,6 +18,7 @@ from heyllm_core.store.cache import Policy
 from heyllm_core.store.journal import Journal
 from heyllm_core.store.local import LocalStore, null_store_at, store_at
 from heyllm_core.store.runs import RunLog
+from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
 from heyllm_exec.options import Options
 from heyllm_exec.refs import Refs
@@ -82,6 +83,7 @@ class Context:
     earlier_commands: str  # a hash of those in earlier layers, which may build what this one tests
     may_wait: bool = True
     left_running: bool = False
+    replays_older_run: bool = False  # than the one that is being resumed
     scope: Scope = field(default_factory=Scope)
     resolved: Spec = field(default_factory=dict)
     reason: str = ""  # why it was not replayed
@@ -115,6 +117,9 @@ class Context:
         env = self.child_env | {name: as_text(v) for name, v in spec.get("env", {}).items()}
         timeout = spec.get("timeoutMs", timeout_ms) / 1000
         return processes.Command(argv, self.folder / spec.get("cwd", "."), env, timeout)
+
+    def is_secret(self, saved_name: str) -> bool:
+        return secrets.looks_secret(saved_name) or saved_name in self.case.get("secrets", ())
 
     def before_waiting(self) -> None:
         """Call before the first thing that takes time or has an effect."""

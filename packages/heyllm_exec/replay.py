@@ -99,7 +99,10 @@ class Replay:
         else:
             reason = self._policy.objection(entry.at) or ""
         self._context.reason = reason
-        return None if reason else entry
+        if entry is None or reason:
+            return None
+        self._context.replays_older_run = entry.at < (self._policy.since or 0)
+        return entry
 
     @contextlib.contextmanager
     def _tolerant(self) -> Iterator[None]:

@@ -16,7 +16,6 @@ from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.stream import writer
 from heyllm_core.suite.templates import strings
-from heyllm_core.text import secrets
 from heyllm_exec.context import Context
 from heyllm_exec.refs import read_file
 
@@ -60,13 +59,16 @@ def finished(contexts: Sequence[Context]) -> dict[str, Result]:
         stored = fingerprint and context.journal.get(_SLOT, fingerprint)
         if stored and changed.isdisjoint(case.get("needs", {}).values()):
             own = {"tags": case.get("tags", []), "case": case}
-            results[case["id"]] = stored | own | {"cached": True, "usage": Usage().record()}
+            results[case["id"]] = (
+                stored | own | {"cached": True, "resumed": True, "usage": Usage().record()}
+            )
         else:
             changed.add(case["id"])
     any_runs = False
-    for case in (context.case for context in reversed(contexts)):
+    for context in reversed(contexts):
+        case = context.case
         # Only a secret that was saved in this process is masked when a later answer echoes it.
-        if any_runs and any(map(secrets.looks_secret, kinds.of(case).saved_names(case["spec"]))):
+        if any_runs and any(map(context.is_secret, kinds.of(case).saved_names(case["spec"]))):
             results.pop(case["id"], None)
         if case["id"] not in results:
             any_runs = True

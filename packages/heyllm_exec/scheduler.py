@@ -28,6 +28,7 @@ from heyllm_core.model.status import Status
 from heyllm_core.providers.budget import UNCOUNTED
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
+from heyllm_core.store.run_ends import RunEnds
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.writer import Writer, encode
 from heyllm_core.text import jsontext
@@ -60,6 +61,7 @@ class Scheduler:
         self._environments = Environments(options.root, options.concurrency)
         self._run: _OpenRun | None = None
         self._upstream_failed = False
+        self._ends = RunEnds(options.root, after_triage=False)
 
     def consume(self, lines: Iterable[Line]) -> bool:
         """Handle a whole stream. False if an earlier tool said in it that it had failed."""
@@ -92,6 +94,7 @@ class Scheduler:
         if record["type"] == "result" and self._run:
             self._run.gates.observe(record)
         self._upstream_failed |= is_error(record)
+        self._ends.add(record)
         self._out.forward(raw)
 
     def _enter_run(self, start: Start, *, ours: bool) -> _OpenRun:
@@ -101,6 +104,8 @@ class Scheduler:
             start = start | {"budget": {"id": new_run_id(), "limit": limit}}
         start = {**start, "startedAt": start.get("startedAt", time.time())}
         self._out.forward(jsontext.dumps(start))
+        if not self._options.keeps_no_state:
+            self._ends.add(start)
         session = Session(start, self._environments, self._options)
         self._run = _OpenRun(start["run"], (start.get("suite"), start.get("shard")), session, ours)
         return self._run
@@ -126,7 +131,9 @@ class Scheduler:
             self._out.write(notice("warning", UNCOUNTED, tool=EXEC))
         # After an earlier heyllm-exec the count stands: recounting would hide a lost result.
         due = run.cases if run.ours else record.get("results", run.cases)
-        self._out.forward(jsontext.dumps({**record, "run": run.id, "results": due}))
+        record = {**record, "run": run.id, "results": due}
+        self._out.forward(jsontext.dumps(record))
+        self._ends.add(record)
         self._run = None
 
     def _frame(self, case: Case) -> _OpenRun:
@@ -179,6 +186,7 @@ class Scheduler:
         for context in held:
             if result := finished.get(context.case["id"]):
                 run.gates.observe(result)
+                self._ends.add(result)
                 self._out.forward(jsontext.dumps(result))
             else:
                 self._submit(run, context)
@@ -208,13 +216,16 @@ class Scheduler:
         return context.environment.concurrency > 1 or self._workers.is_idle()
 
     def _settle(self, case: Case, outcome: Outcome) -> None:
-        self._out.write(runner.result_of(case, outcome))
+        result = runner.result_of(case, outcome)
+        self._ends.add(result)
+        self._out.write(result)
 
     def _execute(self, run: _OpenRun, context: Context) -> None:
         result = runner.run_case(context)
         if resuming.applies_to(context.case):
             resuming.keep(context, result)
         run.gates.observe(result)
+        self._ends.add(result)
         if context.may_wait:
             self._out.write(result)
         else:  # More are likely to follow at once.

@@ -14,7 +14,8 @@ from urllib.parse import quote
 
 from heyllm_core.errors import Unverified
 from heyllm_core.matchers.cells import scalar_of
-from heyllm_core.suite.templates import LENIENT, PLACEHOLDER, Role
+from heyllm_core.suite import shell
+from heyllm_core.suite.templates import LENIENT, PLACEHOLDER, Role, split_at
 from heyllm_core.text.encoding import encode
 from heyllm_core.text.jsontext import as_text, loads
 
@@ -28,6 +29,8 @@ class Scope:
     def fill(self, text: str, role: Role) -> Any:
         if "{{" not in text:
             return text
+        if role is Role.SHELL:
+            return self._script(text)
         whole = PLACEHOLDER.fullmatch(text)
         if whole and whole[1] in self.foreign:
             value = self.foreign[whole[1]]
@@ -57,31 +60,18 @@ class Scope:
             return quote(encode(value), safe="") if value.strip(".") else "%2E" * len(value)
         if role is Role.PATTERN:
             return re.sub(r"[][\\^$.*+?(){}|/-]", r"\\\g<0>", value)
-        if role is Role.SHELL:
-            variable = f"HEYLLM_VALUE_{len(self.shell_values)}"
-            self.shell_values[variable] = value
-            spelling = {"": '"${%s}"', '"': "${%s}", "'": "'\"${%s}\"'"}[_open_quote(before)]
-            return spelling % variable
         return value
 
-
-def _open_quote(script: str) -> str:
-    """The quote that is open at the end of a piece of shell script, or ""."""
-    quotes = [""]  # one for each $( ... ) that we are inside
-    escaped = False
-    for index, char in enumerate(script):
-        if escaped:
-            escaped = False
-        elif quotes[-1] == "'":
-            quotes[-1] = "" if char == "'" else "'"
-        elif char == "\\":
-            escaped = True
-        elif char == "(" and script[index - 1 : index] == "$":
-            quotes.append("")
-        elif quotes[-1]:
-            quotes[-1] = "" if char == '"' else '"'
-        elif char == ")" and len(quotes) > 1:
-            quotes.pop()
-        elif char in "'\"":
-            quotes[-1] = char
-    return quotes[-1]
+    def _script(self, text: str) -> str:
+        pieces, names = split_at(text, self.foreign)
+        pieces = [
+            PLACEHOLDER.sub(lambda found: self._value(found, Role.SHELL, ""), piece)
+            for piece in pieces
+        ]
+        variables = [f"HEYLLM_VALUE_{len(self.shell_values) + n}" for n in range(len(names))]
+        for variable, name in zip(variables, names, strict=True):
+            self.shell_values[variable] = as_text(self.foreign[name])
+        try:
+            return shell.script_of(pieces, variables)
+        except shell.NoPlace as error:
+            raise Unverified(f"{{{{{names[error.gap]}}}}} {error}") from error

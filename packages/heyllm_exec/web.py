@@ -7,11 +7,12 @@ from heyllm_core.errors import CaseError, Failed
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.attempts import Turn
 from heyllm_core.model.failure import Failure
-from heyllm_core.model.observation import HttpAnswer, Observation
+from heyllm_core.model.observation import COMPLETE, IN_FRAMES, HttpAnswer, Observation
 from heyllm_core.model.steps import HttpStep
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import http
 from heyllm_core.text import encoding, jsontext, secrets
+from heyllm_core.text.bodies import is_in_frames
 from heyllm_exec.checkpoint import AttemptLog
 from heyllm_exec.context import Context
 
@@ -63,7 +64,9 @@ class Browser:
 
     def observed(self, answer: http.Answer, reply: str, *, is_chat: bool) -> Observation:
         head = HttpAnswer(answer.status, answer.headers, is_chat, self._app is not None)
-        return Observation([_step_of(answer)], reply, body=answer.text, http=head)
+        is_stream = is_in_frames(answer.text, answer.headers.get("content-type", ""))
+        ending = IN_FRAMES if is_stream else COMPLETE
+        return Observation([_step_of(answer)], reply, ending, body=answer.text, http=head)
 
     def explain(self) -> list[Failure]:
         """What an in-process app can tell about an answer that failed."""
@@ -95,7 +98,7 @@ def parts(answer: http.Answer) -> JsonObject:
     return {"status": answer.status, "text": answer.text, "json": parsed}
 
 
-def save(wanted: Mapping[str, str], answer: http.Answer, into: dict[str, Any]) -> list[Failure]:
+def save(wanted: Mapping[str, str], answer: http.Answer, context: Context) -> list[Failure]:
     failures = []
     sources = parts(answer) if wanted else {}
     for name, path in wanted.items():
@@ -106,7 +109,7 @@ def save(wanted: Mapping[str, str], answer: http.Answer, into: dict[str, Any]) -
         if value is MISSING or value is None:
             failures.append(Failure(f"save.{name}", f"the response has nothing at {path}"))
             continue
-        into[name] = value
-        if secrets.looks_secret(name):
+        context.saves[name] = value
+        if context.is_secret(name):
             secrets.add(name, jsontext.as_text(value))
     return failures

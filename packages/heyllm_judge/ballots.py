@@ -1,7 +1,6 @@
 """Turns a brief into ballots. A ballot is one set of questions that a judge answers in one call."""
 
 import enum
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,13 +10,9 @@ from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import Brief
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import as_text
+from heyllm_judge.sentences import sentences_of
 
 _MOST_CLAIMS = 40
-# Not after an initial or a short title, such as "J." or "Dr.".
-_SENTENCE_END = re.compile(
-    r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DMS][rst]\.)(?<!\bMrs\.)\s+(?![a-z])"
-    r"|(?<=[\u3002\uff01\uff1f])|\n"
-)
 _QUESTIONS = {
     "answer_relevance": "How directly and completely does the response address what was asked? "
     "Leave aside whether it is true.",
@@ -106,12 +101,7 @@ def _item(entry: JsonObject) -> Item:
 
 def _claims(answer: str) -> Iterator[Item]:
     """One for each sentence. Splitting here, not in the judge, keeps them the same in every run."""
-    pieces = (
-        re.sub(r"^\s*(?:[-*]|\d+[.)])(?:\s+|$)", "", p).strip() for p in _SENTENCE_END.split(answer)
-    )
-    sentences = list(dict.fromkeys(piece for piece in pieces if re.search(r"\w", piece))) or [
-        answer
-    ]
+    sentences = sentences_of(answer)
     size = -(-len(sentences) // _MOST_CLAIMS)
     for number, first in enumerate(range(0, len(sentences), size), 1):
         question = f"Does the context support every fact in claim {number}?"

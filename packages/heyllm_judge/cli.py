@@ -37,7 +37,7 @@ def doctor(**options: Any) -> int:
 @usage.command(flags.CALIBRATE, "heyllm-judge calibrate labels.jsonl --min-kappa 0.7")
 @click.argument("file")
 def calibrate(file: str, **options: Any) -> int:
-    """Measure how well a judge agrees with the `human` labels in a JSONL file.
+    """Measure how well a judge agrees with the `human` labels in a JSONL or CSV file.
 
     Each row has a `judge` label too, or an `output` and a `criterion` for the suite's judge.
     """

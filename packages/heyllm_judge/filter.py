@@ -14,6 +14,7 @@ from heyllm_core.model.results import case_of
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.workers import Workers
+from heyllm_core.store.run_ends import RunEnds
 from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.writer import Writer
@@ -30,6 +31,7 @@ class Filter:
         self._out = out
         self._workers = Workers(on_one_core=True)
         self._unsettled: dict[int, Result] = {}
+        self._ends = RunEnds(options.root, after_triage=False)
         self._begin(new_start())
 
     def consume(self, lines: Iterable[Line]) -> bool:
@@ -78,6 +80,7 @@ class Filter:
             for closing in self._active().closing_records(
                 None if self._workers.cancelled else self._labels
             ):
+                self._ends.add(closing)
                 self._out.write(closing)
         elif record["type"] == "result":
             self._spent += Usage.from_record(record.get("usage")).tokens
@@ -92,9 +95,9 @@ class Filter:
             if record["status"] == Status.PENDING:
                 self._submit(record)
                 return
-            self._out.hold(raw)
-            return
-        self._out.forward(raw)
+        self._out.hold(raw)
+        if record["type"] != "end" or self._session:  # Otherwise heyllm-exec has seen to it.
+            self._ends.add(record)
 
     def _submit(self, result: Result) -> None:
         if not all(key in result for key in ("case", "resolved", "attempts")):
@@ -109,6 +112,7 @@ class Filter:
     def _settle(self, session: "Session", result: Result) -> None:
         settled, notices = session.settle(result)
         if self._unsettled.pop(id(result), None):
+            self._ends.add(settled)
             self._out.forward(jsontext.dumps(settled))
             for message in dict.fromkeys(notices):
                 self._out.write(notice("warning", message, JUDGE, result["id"]))

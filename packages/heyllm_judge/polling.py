@@ -42,7 +42,8 @@ class _Features:
         return replace(self, json=False) if self.json else None
 
 
-_known_features: dict[str, _Features] = {}  # the last that worked, by judge
+# The last that worked, by judge and schema. That one schema is rejected says nothing of another.
+_known_features: dict[str, _Features] = {}
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,10 @@ class Judge:
 
     def _ask(self, ballot: Ballot, complaint: str) -> Reply:
         params = self.spec.get("judgeParams", {})
-        key = jsontext.digest(dict(self.model.settings))
-        features = _known_features.get(key, _Features())
+        schema = prompt.reply_schema(ballot)
+        judge = jsontext.digest(dict(self.model.settings))
+        key = jsontext.digest([judge, schema])
+        features = _known_features.get(key) or _known_features.get(judge, _Features())
         while True:
             request = Request(
                 [Message("user", prompt.user(ballot))],
@@ -104,7 +107,7 @@ class Judge:
                 temperature=params.get("temperature", 0) if features.temperature else None,
                 max_tokens=params.get("maxTokens"),
                 json=features.json,
-                schema=prompt.reply_schema(ballot) if features.schema else None,
+                schema=schema if features.schema else None,
             )
             try:
                 reply = self.model.ask(request, self.meter)
@@ -114,4 +117,5 @@ class Judge:
                 features = plainer
             else:
                 _known_features[key] = features
+                _known_features[judge] = _Features(temperature=features.temperature)
                 return reply

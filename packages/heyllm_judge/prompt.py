@@ -26,6 +26,7 @@ own opinion.
 Reply with one JSON object and nothing else, with its keys in this order:
 {shape}"""
 _RETRY = "\n\nAn earlier reply of yours could not be used: {reason}. Keep exactly to the format."
+_MOST_UNIONS = 16  # Anthropic takes no more in one schema.
 _TYPES = {Ask.SCALE: "number", Ask.BINARY: "boolean", Ask.CLAIM: ["boolean", "null"]}
 
 
@@ -73,11 +74,15 @@ def _line(item: Item, ballot: Ballot) -> str:
 
 def reply_schema(ballot: Ballot) -> dict[str, Any]:
     cited = {item.id: {"type": "string"} for item in ballot.items if item.cite}
+    answers: dict[str, Any] = {item.id: {"type": _TYPES[item.ask]} for item in ballot.items}
+    claims = [item.id for item in ballot.items if item.ask is Ask.CLAIM]
+    if len(claims) > _MOST_UNIONS:
+        answers |= {name: {"type": "string", "enum": ["true", "false", "null"]} for name in claims}
     return _closed(
         {
             "reasoning": {"type": "string"},
             **({"spans": _closed(cited)} if cited else {}),
-            "scores": _closed({item.id: {"type": _TYPES[item.ask]} for item in ballot.items}),
+            "scores": _closed(answers),
         }
     )
 

@@ -125,6 +125,8 @@ class Settlement:
                 cache.put_verdict(key, figures if status == Status.PASS else None)
         settled: Result = {**self.result, "status": status, "failures": failures, "attempts": made}
         self._mark_cached(settled)
+        if settled["cached"] and policy.since is not None and not policy.changed_only:
+            settled["resumed"] = True
         return {**settled, **figures}
 
     def _mark_cached(self, settled: Result) -> None:

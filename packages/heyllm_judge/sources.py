@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from heyllm_core.errors import Unverified
 from heyllm_core.identity.changes import without_ignored
-from heyllm_core.identity.judging import votes_key
+from heyllm_core.identity.judging import judge_identity, votes_key
 from heyllm_core.providers.budget import OutOfBudget
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
@@ -123,4 +123,4 @@ class Sources:
         spec = self._judge.spec
         context = without_ignored(dict(ballot.background), spec)
         asked = [prompt.system(ballot), prompt.user(replace(ballot, background=context))]
-        return votes_key(asked, self._judge.model.settings, spec)
+        return votes_key(asked, judge_identity(self._judge.model.settings, self._environment), spec)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from heyllm_core.text import reasoning
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text, is_number
 from heyllm_judge import prompt
@@ -15,7 +16,11 @@ from heyllm_judge.ballots import Ask, Ballot, Item
 Answer = float | bool | None
 
 _WORDS = {"true": True, "yes": True, "false": False, "no": False}
-_TOKEN = re.compile(r"""\{\s*(?:"|'?(?=reasoning|spans|scores))|</?think(?:ing)?>|\[/?THINK\]""")
+_TOKEN = re.compile(
+    r"""\{\s*(?:"|'?(?=reasoning|spans|scores))"""
+    rf"|(?P<opening>{reasoning.OPENING})|(?P<closing>{reasoning.CLOSING})"
+)
+_BACKSLASH = re.compile(r'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
 _MOST_BROKEN_OBJECTS = 200
 
 
@@ -58,7 +63,7 @@ def _final_verdict(reply: str, ballot: Ballot) -> dict[str, Any]:
     thinking = False
     for found in _scan(reply):
         if isinstance(found, str):
-            thinking = found[1] != "/"
+            thinking = found == "opening"
             verdicts = verdicts if thinking else []  # a closing tag needs no opening one
         elif not thinking:
             verdicts.append(found)
@@ -91,11 +96,13 @@ def _is_copied(verdict: dict[str, Any], planted: list[dict[str, Any]], material:
 def _scan(text: str) -> Iterator[dict[str, Any] | str]:
     """Verdicts and think tags in order, but none from inside a JSON object. {} is a broken one."""
     decoder = json.JSONDecoder(strict=False, object_pairs_hook=_unambiguous)
+    # Judges write LaTeX, patterns and Windows paths into their reasons without escaping them.
+    text = _BACKSLASH.sub(lambda found: found[1] or "\\\\", text)
     position = broken = 0
     while token := _TOKEN.search(text, position):
         position = token.end()
-        if token[0][0] != "{":
-            yield token[0]
+        if token.lastgroup:
+            yield token.lastgroup
             continue
         try:
             value, position = decoder.raw_decode(text, token.start())

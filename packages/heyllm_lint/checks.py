@@ -5,17 +5,22 @@ import os
 from heyllm_core import kinds
 from heyllm_core.checks.check import Aspect
 from heyllm_core.errors import suggest
+from heyllm_core.identity.code import is_users_own, tool_names_of
+from heyllm_core.identity.project_files import watched_by
 from heyllm_core.kinds.model_rules import unoffered_tools
+from heyllm_core.matchers.match import as_list
 from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_core.suite.templates import mentions, strings, without_literals
 from heyllm_lint import case_rules, placeholders, prompts
 from heyllm_lint.definitions import inherited_fields
 from heyllm_lint.model import METADATA, PROVIDER_ROLES, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
+from heyllm_lint.providers import place_of
 
 
 def check_suite(suite: Suite, problems: Problems) -> None:
     """What must hold of every case, selected or not."""
+    _check_watch(suite, problems)
     for layer in suite.layers:
         _check_layer(layer, problems)
         placeholders.check_layer(layer, suite.providers, problems)
@@ -46,9 +51,21 @@ def check_runnable(selected: list[SuiteCase], problems: Problems, *, running: bo
         may_be_built |= case.layer.kind.runs_commands
 
 
+def _check_watch(suite: Suite, problems: Problems) -> None:
+    for name, settings in suite.providers.active.items():
+        place = place_of("watch", suite.providers.places[name])
+        for pattern in as_list(settings.get("watch", [])):
+            if not is_users_own(settings):
+                problems.warn(place, ("watch",), "applies only to a command or a function")
+            elif isinstance(pattern, str) and not watched_by(suite.root, pattern):
+                message = f"'{pattern}' matches no file, so an edit would go unseen"
+                problems.error(place, ("watch",), f"{message}; paths start at the project root")
+
+
 def _writer(case: SuiteCase, key: str) -> Place:
     """Where a key that may be inherited is written."""
-    return case.place if key in case.place.value else case.layer.place
+    is_the_layers = case.layer.keys.get(key) == (case.template or case).spec.get(key)
+    return case.layer.place if is_the_layers and key not in case.place.value else case.place
 
 
 def _check_layer(layer: Layer, problems: Problems) -> None:
@@ -89,7 +106,10 @@ def _check_case(case: SuiteCase, problems: Problems) -> None:
             found += case_rules.todo_marks(case.spec)
             prompts.check_contract(case, problems)
         if mentions(spec, b"notToolCalled") and not isinstance(case.inputs.get("tools"), str):
-            for (path, message), is_typo in unoffered_tools(kind, spec):
+            suite = case.layer.suite
+            provider = suite.providers.active.get(spec.get(kind.model_role or "", ""), {})
+            own_names = tool_names_of(provider, suite.root)
+            for (path, message), is_typo in unoffered_tools(kind, spec, own_names):
                 report = problems.error if is_typo else problems.warn
                 report(case.place, path, message)
     for path, message in found:
@@ -106,7 +126,8 @@ def _check_providers(case: SuiteCase, suite: Suite, problems: Problems) -> None:
     kind = case.layer.kind
     role_of_model = kind.model_role or ""
     for role, is_needed in ((role_of_model, case.inputs), ("judge", case.is_judged)):
-        if is_needed and role not in case.place.value and role not in case.layer.place.value:
+        holders = (case.spec, case.place.value, case.layer.place.value)
+        if is_needed and not any(role in holder for holder in holders):
             problems.error(case.layer.place, (role,), "is missing; name one of `providers`")
     for role, name in case.provider_names.items():
         if name not in providers.active and name not in providers.profiles:

@@ -34,7 +34,7 @@ def choose(
         elif resumed := last_run.resumed(selection, suites, shard):
             selection = resumed
         else:
-            notes.append("there is no run to resume, so every case runs")
+            notes.append(f"{last_run.why_none(suites)}, so every case runs afresh")
     selected, warnings = selection.apply(suites)
     dealt_shard = None
     if shard:

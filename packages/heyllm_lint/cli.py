@@ -16,11 +16,14 @@ from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count, printable
 from heyllm_lint import catalog, checks, choice, config, discovery, records, summary
 from heyllm_lint.definitions import whole_schema
+from heyllm_lint.invisible import explained
 from heyllm_lint.model import Suite
 from heyllm_lint.problems import Problems
+from heyllm_lint.secret_names import secret_names
 
 # A short dummy key such as "test" occurs in a suite by chance; a long one was pasted there.
 _SHORTEST_PASTED_SECRET = 12
+_MOST_EXPLAINED = 20
 
 
 @usage.command(flags.LINT, "heyllm-lint --tags smoke | heyllm-exec | heyllm-report")
@@ -50,7 +53,8 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
     try:
         for suite in suites:
             env_vars = EnvVars(suite.root, suite.env_files)
-            env_vars.register_secrets(records.secret_names(suite), _SHORTEST_PASTED_SECRET)
+            suite.secrets = secret_names(suite)
+            env_vars.register_secrets(suite.secrets, _SHORTEST_PASTED_SECRET)
         selected, scope, warnings = choice.choose(suites, options)
     except Refusal:
         _refuse_if_invalid(problems)
@@ -88,9 +92,9 @@ def _print(lines: Iterable[str]) -> None:
 
 def _refuse_if_invalid(problems: Problems) -> None:
     if problems.errors:
-        lifecycle.say(
-            "\n".join(str(problem).replace("\n", "\\n") for problem in sorted(problems.errors))
-        )
+        found = sorted(problems.errors)
+        found[:_MOST_EXPLAINED] = map(explained, found[:_MOST_EXPLAINED])
+        lifecycle.say("\n".join(str(problem).replace("\n", "\\n") for problem in found))
         raise Refusal(f"the suite is invalid: {count(len(problems.errors), 'problem')}")
 
 

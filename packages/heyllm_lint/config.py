@@ -13,11 +13,13 @@ from typing import Any
 from heyllm_core import kinds
 from heyllm_core.errors import suggest
 from heyllm_core.matchers.match import as_list
+from heyllm_core.model.values import Spec
 from heyllm_core.suite.config_file import DEFAULT_CAPTURE_FILE
 from heyllm_core.suite.globs import find_files
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
 from heyllm_lint import files, providers, schema, variants
+from heyllm_lint.definitions import inherited_fields
 from heyllm_lint.model import METADATA, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 
@@ -104,8 +106,8 @@ def load_cases(layer: Layer, seen: dict[str, SuiteCase], problems: Problems) -> 
     written = layer.place.value
     if written.keys().isdisjoint(("include", "cases")) and written.keys() <= layer.keys.keys():
         problems.error(layer.place, (), f"layer '{layer.name}' needs `include` or `cases`")
-    for case_place in _case_places(layer.suite, layer, problems):
-        for case in _cases_at(case_place, layer, problems):
+    for case_place, defaults in _case_places(layer.suite, layer, problems):
+        for case in _cases_at(case_place, layer, defaults, problems):
             _add(case, seen, problems)
 
 
@@ -118,8 +120,9 @@ def _add(case: SuiteCase, seen: dict[str, SuiteCase], problems: Problems) -> Non
     case.layer.cases.append(case)
 
 
-def _case_places(suite: Suite, layer: Layer, problems: Problems) -> Iterator[Place]:
-    holders = [layer.place] if "cases" in layer.keys else []
+def _case_places(suite: Suite, layer: Layer, problems: Problems) -> Iterator[tuple[Place, Spec]]:
+    """Each written case, with the keys of its layer and its file."""
+    holders = [(layer.place, layer.keys)] if "cases" in layer.keys else []
     capture = suite.settings.get("capture", {}).get("file", DEFAULT_CAPTURE_FILE)
     capture = Path(os.path.normpath(suite.root / capture))
     included: dict[Path, None] = {}
@@ -133,12 +136,12 @@ def _case_places(suite: Suite, layer: Layer, problems: Problems) -> Iterator[Pla
         holder = files.read(file, problems)
         if holder and (holder.value is not None or file != capture):
             holders += _case_file(holder, layer, problems)
-    for holder in holders:
+    for holder, defaults in holders:
         for index in range(len(holder.value["cases"] or ())):
-            yield holder.child("cases", index)
+            yield holder.child("cases", index), defaults
 
 
-def _case_file(holder: Place, layer: Layer, problems: Problems) -> list[Place]:
+def _case_file(holder: Place, layer: Layer, problems: Problems) -> list[tuple[Place, Spec]]:
     if not isinstance(holder.value, dict):
         problems.error(holder, (), "a case file must be a mapping; put its list under `cases:`")
         return []
@@ -148,21 +151,23 @@ def _case_file(holder: Place, layer: Layer, problems: Problems) -> list[Place]:
         message = f"is {keys['kind']}, but layer '{layer.name}' is {kind}; fix its `include`"
         problems.error(holder, ("kind",), message)
         return []
-    return [holder] if "cases" in keys else []
+    for key in sorted(keys.keys() & inherited_fields().keys() - layer.kind.layer_fields.keys()):
+        problems.warn(holder, (key,), f"has no effect on {kind} cases; remove it")
+    return [(holder, layer.keys | keys)] if "cases" in keys else []
 
 
-def _cases_at(place: Place, layer: Layer, problems: Problems) -> Iterator[SuiteCase]:
+def _cases_at(place: Place, layer: Layer, above: Spec, problems: Problems) -> Iterator[SuiteCase]:
     """What one written case stands for: itself, or one for each row and provider."""
     if not isinstance(place.value, dict):
         problems.error(place, (), "a case must be a mapping with a `name`")
         return
     if "dataset" not in place.value:
-        yield from variants.expand(_load_case(place, layer, set(), problems))
+        yield from variants.expand(_load_case(place, layer, above, set(), problems))
         return
     from heyllm_lint import datasets
 
     shaped = datasets.open_places(layer.kind, place.value)
-    case, met = _load_case(place, layer, shaped, problems), False
+    case, met = _load_case(place, layer, above, shaped, problems), False
     for row in datasets.expand(case, shaped, problems) if case.whole else ():
         for each in variants.expand(row):
             each.is_repeat = met and row.spec is case.spec
@@ -170,11 +175,13 @@ def _cases_at(place: Place, layer: Layer, problems: Problems) -> Iterator[SuiteC
         met = row.spec is case.spec
 
 
-def _load_case(place: Place, layer: Layer, shaped: set[KeyPath], problems: Problems) -> SuiteCase:
+def _load_case(
+    place: Place, layer: Layer, above: Spec, shaped: set[KeyPath], problems: Problems
+) -> SuiteCase:
     broken = schema.check(f"{layer.kind.name}Case", place, problems, but=shaped)
     keys = sound_keys(place.value, (), broken) if broken else place.value
-    defaults = layer.kind.defaults(layer.keys, keys)
-    return SuiteCase(
+    defaults = layer.kind.defaults(above, keys)
+    case = SuiteCase(
         name=str(keys.get("name", f"{place.file}:{place.at}")),
         layer=layer,
         place=place,
@@ -182,3 +189,7 @@ def _load_case(place: Place, layer: Layer, shaped: set[KeyPath], problems: Probl
         spec=defaults | {key: value for key, value in keys.items() if key not in METADATA},
         whole=not broken,
     )
+    # hey-llm-you-okay captures a message without a check, and without `skip`.
+    if "capturedAt" in keys and case.whole and layer.kind.missing_check(case.spec):
+        case.metadata.setdefault("skip", "captured, and has no check yet")
+    return case

@@ -13,13 +13,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from heyllm_core.errors import suggest
 from heyllm_core.kinds.kind import Kind
-from heyllm_core.matchers.cells import not_a_number, scalar_of
+from heyllm_core.matchers.cells import not_a_number, scalar_of, structure_of
 from heyllm_core.matchers.paths import MISSING
 from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, Role, as_written, replaced, strings
 from heyllm_core.tables import formats
-from heyllm_core.tables.rows import Row, Table, TableError, column_key
+from heyllm_core.tables.rows import NotANumber, Row, Table, TableError, column_key
 from heyllm_core.text import jsontext
 from heyllm_lint import schema
 from heyllm_lint.model import DatasetRow, SuiteCase
@@ -29,12 +28,16 @@ from heyllm_lint.problems import Place, Problems
 _BRACED = re.compile(r"\{\{ *([^{}\n]+?) *\}\}")
 _LABELS = ("name", "description", "tags")
 _TAKE_LISTS = ("expect", "context", "rules", "forbid", "require", "files")
+_ONE_OR_SEVERAL = frozenset(
+    "$contains $notContains $in $any $all toolCalled notToolCalled anyToolCalled names satisfies "
+    "context rules forbid require files".split()
+)
 _MOST_PROBLEMS = 20
 
 
 def open_places(kind: Kind, written: dict[str, Any]) -> set[KeyPath]:
     """Where a case with a dataset has a placeholder in place of a list, a number or the like."""
-    if not isinstance(written.get("dataset"), str):
+    if not isinstance(written.get("dataset"), str | dict):
         return set()
     whole = {path for path, text in strings(written) if PLACEHOLDER.fullmatch(text)}
     return whole.intersection(path for path, _ in schema.violations(f"{kind.name}Case", written))
@@ -42,7 +45,7 @@ def open_places(kind: Kind, written: dict[str, Any]) -> set[KeyPath]:
 
 def expand(case: SuiteCase, shaped: set[KeyPath], problems: Problems) -> Iterator[SuiteCase]:
     """`shaped` is what `open_places` found."""
-    file = Path(os.path.normpath(case.place.file.parent / case.metadata["dataset"]))
+    file = Path(os.path.normpath(case.place.file.parent / _source(case)["file"]))
     labels = {key: case.metadata[key] for key in _LABELS if key in case.metadata}
     named = {name for _, text in strings(labels | case.spec) for name in _BRACED.findall(text)}
     table = _read(file, case, named, problems)
@@ -63,6 +66,11 @@ def expand(case: SuiteCase, shaped: set[KeyPath], problems: Problems) -> Iterato
         except TableError as error:
             faults.append(error)
     _report(file, faults, problems)
+
+
+def _source(case: SuiteCase) -> dict[str, str]:
+    written = case.metadata["dataset"]
+    return dict(written) if isinstance(written, dict) else {"file": written}
 
 
 def _respelt(spec: dict[str, Any], table: Table) -> dict[str, Any]:
@@ -86,10 +94,18 @@ def _report(file: Path, faults: list[TableError], problems: Problems) -> None:
 
 
 def _read(file: Path, case: SuiteCase, wanted: set[str], problems: Problems) -> Table | None:
+    source = _source(case)
+    columns = {"id", *wanted, *(re.split(r"[.\[]", name)[0] for name in wanted)}
     try:
-        table = formats.read(file.read_bytes(), file.name, {*wanted, "id"})
+        table = formats.read(
+            file.read_bytes(),
+            file.name,
+            columns,
+            encoding=source.get("encoding"),
+            sheet=source.get("sheet"),
+        )
     except (OSError, ValueError) as error:
-        cause = f"cannot read '{case.metadata['dataset']}': {getattr(error, 'strerror', error)}"
+        cause = f"cannot read '{source['file']}': {getattr(error, 'strerror', error)}"
         problems.error(case.place, ("dataset",), f"{cause}; paths start at this file's folder")
         return None
     except TableError as error:
@@ -112,7 +128,7 @@ def _check_columns(
     others = {*case.layer.names, *case.layer.saved_names, *case.saves}
     for use in (use for use in uses if use.name not in columns):
         if use.path in shaped or use.name not in others:
-            fix = suggest(use.name, map(column_key, table.columns))
+            fix = table.lacking(use.name, [each.name for each in uses])
             problems.error(case.place, use.path, f"the dataset has no column '{use.name}'; {fix}")
     is_used = any(use.name in columns and use.path[0] not in _LABELS for use in uses)
     if not is_used and len(problems.errors) == before:
@@ -139,10 +155,14 @@ class _Maker:
         values, spec = {}, self._case.spec
         for use in self._uses:
             values[use.name] = value = self._value(row, use)
+            if isinstance(value, str) and not self._typed and self._takes_a_structure(use):
+                value = structure_of(value, python_too=use.is_check)
+                if not isinstance(value, str):
+                    spec = replaced(spec, use.path, as_written(value))
+                    continue
             if use.path in self._shaped or _is_spread(use, value):
-                spec = replaced(
-                    spec, use.path, as_written(value if self._typed else scalar_of(value))
-                )
+                is_cell = isinstance(value, str) and not self._typed
+                spec = replaced(spec, use.path, as_written(scalar_of(value) if is_cell else value))
         if spec is not self._case.spec:
             written = {
                 "name": "x",
@@ -163,21 +183,34 @@ class _Maker:
             needs={},
         )
 
+    def _takes_a_structure(self, use: Use) -> bool:
+        """Whether a list or an object fits where this cell goes."""
+        if not use.is_whole or use.path[0] in _LABELS:
+            return False
+        key = use.path[-2] if isinstance(use.path[-1], int) else use.path[-1]
+        return use.path in self._shaped or use.role is Role.DATA or key in _ONE_OR_SEVERAL
+
     def _value(self, row: Row, use: Use) -> Any:
         value = row.get(use.name)
         may_be_null = use.is_whole and use.role is Role.DATA
         if value is MISSING or (value is None and not may_be_null):
             raise TableError(f"the row has no value for '{use.name}'; add one", row.line)
+        if self._typed and _holds_no_number(value):
+            raise TableError(f"'{use.name}' holds NaN or Infinity; give it a value", row.line)
         if isinstance(value, list | dict) and use.role is Role.PATTERN and not use.is_whole:
             raise TableError(f"'{use.name}' stands in a pattern, so it must be text", row.line)
         is_number = use.is_whole and use.role is Role.NUMBER and not self._typed
-        if is_number and scalar_of(value) is value:
+        if is_number and isinstance(value, str) and scalar_of(value) is value:
             raise TableError(f"{use.name}: {not_a_number(value)}", row.line)
         return value
 
     def _name(self, row: Row, name: str) -> str:
         given = row.get("id")
-        key = "" if given is MISSING or given is None else jsontext.as_text(given).strip()
+        key = (
+            ""
+            if given in (MISSING, None) or isinstance(given, NotANumber)
+            else jsontext.as_text(given).strip()
+        )
         if name != self._case.name or key:
             name = name if name != self._case.name else f"{name}[{key}]"
             if name in self._lines:
@@ -197,6 +230,12 @@ def _is_spread(use: Use, value: Any) -> bool:
     is_text = use.role is Role.PROSE and not any(step in _TAKE_LISTS for step in use.path)
     lands = use.is_whole and use.path[0] not in _LABELS and (use.role is Role.PROSE or use.is_check)
     return isinstance(value, list | dict) and lands and not is_text
+
+
+def _holds_no_number(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(_holds_no_number, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, NotANumber)
 
 
 def _label(value: Any, values: dict[str, Any]) -> Any:

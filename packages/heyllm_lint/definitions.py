@@ -51,6 +51,9 @@ def _define(name: str) -> JsonObject:
         defaults = {key: shape.schema for key, shape in inherited_fields().items()}
         own = written[name].get("properties", {})
         return written[name] | {"properties": written["layerKeys"]["properties"] | defaults | own}
+    if name == "caseFile":
+        defaults = {key: shape.schema for key, shape in inherited_fields().items()}
+        return written[name] | {"properties": written[name]["properties"] | defaults}
     if name in written:
         return written[name]
     shared, of_kind = written["case"], kinds.named(name.removesuffix("Case")).shape.schema

@@ -34,11 +34,17 @@ def failed(suites: list[Suite]) -> list[str]:
 def resumed(
     selection: Selection, suites: list[Suite], shard: ShardNumber | None
 ) -> Selection | None:
-    """The selection of the last run, unless flags give another; None if there was no run."""
-    found = (runs.last(store_at(root), runs.lane_of(shard)) for root in _roots(suites))
+    """That of the last unfinished run, unless flags give another. None if there is no such run."""
+    found = (runs.last_unfinished(store_at(root), runs.lane_of(shard)) for root in _roots(suites))
     if (run := next(filter(None, found), None)) is None:
         return None
     return selection if selection.record() else selection.like(run.selection)
+
+
+def why_none(suites: list[Suite]) -> str:
+    if any(runs.start_of_last(store_at(root)) for root in _roots(suites)):
+        return "the last run finished, and nothing is left to resume"
+    return "there is no run to resume"
 
 
 def _roots(suites: list[Suite]) -> list[Path]:

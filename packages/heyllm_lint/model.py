@@ -114,6 +114,7 @@ class Suite:
     settings: dict[str, Any] = field(default_factory=dict)
     providers: Providers = field(default_factory=Providers)
     layers: list[Layer] = field(default_factory=list)
+    secrets: list[str] = field(default_factory=list)  # the names of variables and saved values
 
     @property
     def cases(self) -> list[SuiteCase]:

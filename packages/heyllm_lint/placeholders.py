@@ -7,7 +7,17 @@ from typing import NamedTuple
 from heyllm_core.errors import nearest
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.model.values import Spec
-from heyllm_core.suite.templates import LENIENT, PLACEHOLDER, KeyPath, Role, mentions, strings
+from heyllm_core.suite import shell
+from heyllm_core.suite.templates import (
+    LENIENT,
+    PLACEHOLDER,
+    KeyPath,
+    Role,
+    mentions,
+    split_at,
+    strings,
+)
+from heyllm_core.text.jsontext import as_text
 from heyllm_lint.model import Layer, Providers, SuiteCase
 from heyllm_lint.problems import Problems
 from heyllm_lint.providers import place_of
@@ -41,9 +51,9 @@ def check_layer(layer: Layer, providers: Providers, problems: Problems) -> None:
     for case in layer.cases:
         if not case.is_repeat:
             uses = list(uses_in(case.spec, layer.kind, captured="capturedAt" in case.metadata))
-            _warn_of_second_shells(
-                case, uses, {*savers, *(case.row.values if case.row else ())}, problems
-            )
+            foreign = {*savers, *(case.row.values if case.row else ())}
+            _warn_of_second_shells(case, uses, foreign, problems)
+            _check_scripts(case, uses, foreign, problems)
         for path, name, role, *_ in uses:
             if case.row and name in case.row.values:
                 continue
@@ -77,6 +87,19 @@ def _warn_of_second_shells(
         if re.search(rf"{_RUNS_CODE}\{{\{{ *{re.escape(use.name)}", script):
             fix = "pass it as an argument of that code, or under `env`"
             problems.warn(case.place, use.path, f"{{{{{use.name}}}}} would be run as code; {fix}")
+
+
+def _check_scripts(case: SuiteCase, uses: list[Use], foreign: set[str], problems: Problems) -> None:
+    """Each cell and saved value must stand where the shell can pass it on unchanged."""
+    own = case.layer.keys.get("vars", {})
+    for path in {use.path for use in uses if use.role is Role.SHELL and use.name in foreign}:
+        script = dict(strings(case.spec))[path]
+        pieces, names = split_at(script, foreign)
+        pieces = [PLACEHOLDER.sub(lambda m: as_text(own.get(m[1], "x")), each) for each in pieces]
+        try:
+            shell.script_of(pieces, ["V"] * len(names))
+        except shell.NoPlace as error:
+            problems.error(case.place, path, f"{{{{{names[error.gap]}}}}} {error}")
 
 
 def _unknown(name: str, layer: Layer, saved: list[str]) -> str:

@@ -7,21 +7,17 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import cast
 
+from heyllm_core.identity.code import is_users_own
 from heyllm_core.model.cases import Case, LayerRecord, OfSuite, SuiteRecord, SuiteSettings
 from heyllm_core.model.records import Record, Start, new_start, notice
 from heyllm_core.model.values import JsonObject
-from heyllm_core.text import jsontext, secrets
+from heyllm_core.text import jsontext
 from heyllm_lint.choice import Scope
 from heyllm_lint.model import Layer, Suite, SuiteCase
 
 _MOVED = ("name", "tags", "dataset")
 _RENAMED = {"source": "provenance"}
 _relative = functools.cache(os.path.relpath)
-
-
-def secret_names(suite: Suite) -> list[str]:
-    declared = (name for layer in suite.layers for name in layer.keys.get("env", ()))
-    return sorted({*suite.providers.secrets, *filter(secrets.looks_secret, declared)})
 
 
 def stream(
@@ -53,19 +49,26 @@ def stream(
     for warning in warnings:
         yield notice("warning", warning, tool="heyllm-lint")
     # A command of one file may print the key of another.
-    names = sorted({name for suite in suites for name in secret_names(suite)})
+    names = sorted({name for suite in suites for name in suite.secrets})
     shared = {id(suite): _shared_fields(suite, whole, names) for suite in suites}
     for case in selected:
         yield _case(case, layers[case.layer.name], shared[id(case.layer.suite)])
     yield {"type": "end", "run": start["run"], "cases": len(selected)}
 
 
-def _shared_fields(suite: Suite, whole: SuiteRecord, secret_names: list[str]) -> OfSuite:
+def _shared_fields(suite: Suite, whole: SuiteRecord, names: list[str]) -> OfSuite:
     own: SuiteRecord = {"discovered": True} if suite.discovered else {"config": suite.config}
+    has_app = any("app" in layer.keys for layer in suite.layers)
+    if has_app or any(map(is_users_own, suite.providers.active.values())):
+        files = {case.place.file for case in suite.cases} | {
+            c.row.file for c in suite.cases if c.row
+        }
+        files |= {suite.root / suite.config} if suite.config else set()
+        own["files"] = sorted(_relative(file, suite.root) for file in files)
     return {
         "root": str(suite.root),
         "settings": cast(SuiteSettings, {**suite.settings, "envFile": suite.env_files}),
-        "secrets": secret_names,
+        "secrets": names,
         "suite": whole | own,
     }
 

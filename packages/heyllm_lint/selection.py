@@ -9,8 +9,10 @@ from heyllm_core.errors import Refusal, Unverified, suggest
 from heyllm_core.matchers.patterns import BadPattern, compile_pattern
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text import encoding, jsontext
+from heyllm_core.text.display import count
 from heyllm_lint.model import Suite, SuiteCase
 
+_MOST_SHOWN = 5
 _FILTERS = ("only", "grep", "ids", "tags", "exclude_tags", "among")
 
 
@@ -95,7 +97,10 @@ def _split(values: Sequence[str], known: Collection[str]) -> set[str]:
 def _known(flag: str, values: Sequence[str], known: Collection[str]) -> set[str]:
     names = _split(values, known)
     if unknown := sorted(names.difference(known)):
-        lines = (f"{flag} '{name}' matches nothing; {suggest(name, known)}" for name in unknown)
+        # Looking for a near miss among thousands of names is slow, and a long list helps nobody.
+        shown, rest = unknown[:_MOST_SHOWN], len(unknown) - _MOST_SHOWN
+        lines = [f"{flag} '{name}' matches nothing; {suggest(name, known)}" for name in shown]
+        lines += [f"and {count(rest, 'more name')} of {flag} match nothing"] if rest > 0 else []
         raise Refusal("\n".join(lines))
     return names
 

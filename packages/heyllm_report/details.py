@@ -134,6 +134,7 @@ class Details:
         style = self.style
         for step in steps:
             if step["type"] == "model":
+                yield from self._text(f"{prefix}reasoning", step.get("reasoning"))
                 yield from self._text(f"{prefix}reply", step["text"])
                 continue
             call = f"{style(step['name'])}({style(self._value(step['args']))})"

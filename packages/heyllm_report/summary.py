@@ -31,7 +31,7 @@ def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str
     if tally.layers:
         yield ""
     for each in tally.model_comparisons.records():
-        yield from _side_by_side(each, style)
+        yield from side_by_side(each, style)
     yield from map(style, tally.coverage.lines(verbose=verbose))
     yield from map(style, _figures(run))
     yield from map(style, asides(run))
@@ -44,7 +44,7 @@ def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str
     yield f"{headline}: {style('; '.join(totals + verdict.reasons))}"
 
 
-def _side_by_side(found: JsonObject, style: Style) -> Iterator[str]:
+def side_by_side(found: JsonObject, style: Style) -> Iterator[str]:
     hidden = max(0, len(found["differences"]) - _MOST_DIFFERENCES)
     rows = [[style(cell) for cell in row] for row in model_comparison.table(found)]
     rows = rows[: len(rows) - hidden]

@@ -1,10 +1,14 @@
 """Gathers new baselines during a run, and writes them once the stream has proved complete."""
 
 from pathlib import Path
+from typing import cast
 
 from heyllm_core import kinds
+from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import setup_hash
+from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.records import Result
+from heyllm_core.model.results import scores_of
 from heyllm_core.model.status import Status
 from heyllm_core.model.turns import frozen_turns
 from heyllm_core.model.values import JsonObject
@@ -31,15 +35,20 @@ class Freezer:
         if not freeze or result["status"] != Status.PASS:
             return
         passed = [a for a in result.get("attempts", ()) if a.get("status") == Status.PASS]
-        if result.get("cached") or not passed or passed[0].get("cached"):
+        if result.get("resumed"):  # It passed live, in the run that this one completes.
+            passed = passed or [cast(Attempt, scores_of(result))]
+        elif result.get("cached") or not passed or passed[0].get("cached"):
             self._cached += 1
             return
         new = setup | {key: value for key, value in passed[0].items() if key in ("score", "model")}
-        if keeps_outputs(environment.case):
+        if files := files_by_role(environment):
+            new["files"] = files
+        if keeps_outputs(environment.case) and result.get("attempts"):
             new["output"] = frozen_turns(passed[0])
             if kinds.of(environment.case).calls_server:  # Its answers can only be judged again.
                 new["briefs"] = passed[0].get("briefs", [])
-        if old and _essence(old, result) == _essence(new, result):
+        # A baseline of the first release has no `files`, and is not rewritten just for that.
+        if old and _essence({"files": files or None} | old, result) == _essence(new, result):
             self._unchanged += 1
         else:
             self._new.append((store, store.pack(new)))
@@ -58,4 +67,4 @@ class Freezer:
 def _essence(baseline: JsonObject, result: Result) -> tuple[object, ...]:
     """All but the output's text, which differs from run to run without anything having changed."""
     setup = setup_hash(baseline, result["resolved"])
-    return setup, "output" in baseline, *map(baseline.get, ("score", "model", "npm"))
+    return setup, "output" in baseline, *map(baseline.get, ("score", "model", "npm", "files"))

@@ -8,7 +8,7 @@ from pathlib import Path
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import SNAP
 from heyllm_core.errors import Refusal, Unverified
-from heyllm_core.identity.setup import setup_hash, setup_of
+from heyllm_core.identity.setup import files_key, setup_hash, setup_of
 from heyllm_core.model.records import Record, Result, notice
 from heyllm_core.model.results import tally_of
 from heyllm_core.model.status import RED
@@ -17,10 +17,12 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store.history import History, Visit
 from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.store.run_ends import RunEnds
 from heyllm_core.stream.audit import Audit
 from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.writer import Writer
+from heyllm_core.text import jsontext
 from heyllm_core.text.jsontext import is_number
 from heyllm_snap.freezer import Freezer
 
@@ -34,6 +36,7 @@ class Recorder:
         self._updating = update_baseline
         self._freezer = Freezer()
         self._audit = Audit()
+        self._ends = RunEnds(root, after_triage=True)
         self._visits: dict[Path, list[Visit]] = {}
         self._run = ""
         self._warned = self._holds_a_red = False
@@ -43,7 +46,7 @@ class Recorder:
         incoming = PassThrough(lines)
         end = None  # held back, so that nothing that we have to say comes after it
         try:
-            with lifecycle.grace_period(seconds=3):
+            with lifecycle.grace_period(self._ends.give_up, seconds=3):
                 for record, raw in incoming:
                     if end:
                         self._out.forward(end)
@@ -51,10 +54,14 @@ class Recorder:
                     if end is None:
                         self._out.hold(raw)
                     self._note(record, raw)
+                    if not (end and self._updating):
+                        self._ends.add(record)
         finally:
             self._flush()
         if self._updating:
             self._update()
+            if end:  # Only now is there nothing left that --resume could do.
+                self._ends.add(jsontext.loads(end))
         if end:
             self._out.forward(end)
         return not incoming.upstream_failed
@@ -74,7 +81,7 @@ class Recorder:
         if setup:
             self._freezer.consider(record, environment, setup, freeze=self._updating)
         visits = self._visits.setdefault(environment.root, [])
-        visits.append(_visit(record, self._run, setup))
+        visits.append(_visit(record, self._run, setup, files_key(environment)))
         # --failed must know a red even if we are killed while we wait for more.
         self._holds_a_red |= record["status"] in RED
         if len(visits) >= _BATCH or (self._holds_a_red and _input_is_idle()):
@@ -114,7 +121,7 @@ def _setup(result: Result, environment: CaseEnvironment) -> JsonObject | None:
         return None
 
 
-def _visit(result: Result, run: str, setup: JsonObject | None) -> Visit:
+def _visit(result: Result, run: str, setup: JsonObject | None, files: str | None) -> Visit:
     attempts = result.get("attempts", [])
     passes, failures = tally_of(result)
     return Visit(
@@ -129,4 +136,5 @@ def _visit(result: Result, run: str, setup: JsonObject | None) -> Visit:
         next((str(attempt["model"]) for attempt in attempts if "model" in attempt), None),
         result["score"] if is_number(result.get("score")) else None,
         setup_hash(setup, result["resolved"]) if setup else None,
+        files,
     )

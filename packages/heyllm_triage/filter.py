@@ -12,9 +12,14 @@ from heyllm_core.errors import Interrupted, Refusal
 from heyllm_core.model.records import Record, Result, Start, new_start
 from heyllm_core.model.status import RED
 from heyllm_core.model.usage import Usage
+from heyllm_core.probing.memory import ProbeMemory
 from heyllm_core.probing.prober import AT_ONCE, Prober
+from heyllm_core.probing.trials import ProbeRunner
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.runtime.workers import Workers
+from heyllm_core.store.journal import Journal
+from heyllm_core.store.local import store_at
+from heyllm_core.store.runs import RunLog
 from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.writer import Writer
@@ -72,20 +77,30 @@ class Filter:
         root = next(iter(environments.values())).root
         prober = Prober(self._options, self._start or new_start(), self._spent, root)
         references = References(prober)
+        # Only heyllm-exec notes a new run.
+        start = self._start if self._start and self._options.resume else new_start()
+        run_log = RunLog(start, store_at, resume=self._options.resume, changed_only=False)
+        journals = []
         for key, environment in environments.items():
-            job = functools.partial(self._investigate, key, environment, prober, references)
+            policy = run_log.policy(environment.case, environment.root, ())
+            journal = Journal(store_at(environment.root), environment.case["id"], policy)
+            journals.append(journal)
+            runner = ProbeRunner(prober, ProbeMemory(journal, environment))
+            job = functools.partial(self._investigate, key, environment, runner, references)
             self._workers.submit(job, AT_ONCE)
         self._workers.drain()
         if self._workers.cancelled:
             raise Interrupted("interrupted")
         prober.close()
+        for journal in journals:  # They were kept only in case we were stopped.
+            journal.forget("probe ")
 
     def _investigate(
-        self, key: int, environment: CaseEnvironment, prober: Prober, references: References
+        self, key: int, environment: CaseEnvironment, runner: ProbeRunner, references: References
     ) -> None:
         try:
             run = self._start["run"] if self._start else ""
-            case = Investigation(self._held[key], environment, run, prober)
+            case = Investigation(self._held[key], environment, run, runner)
             triage = case.triage(references, self._culprits)
         except Exception as error:
             reason = str(error) if isinstance(error, Refusal) else lifecycle.describe_bug(error)

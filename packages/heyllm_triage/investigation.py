@@ -8,17 +8,17 @@ only checks changed, and the frozen output fails today's       your-change
 probes: today's inputs pass at a real rate                     flaky
         they do not, and there is no reference                 no-snapshot
         they do not, and the old inputs do                     your-change
-        neither does                                           model-drift
+        neither does, though the old ones once did             model-drift
+        the same, but the user's own code may be what changed  inconclusive
 a probe could not be checked, or the probes did not decide     inconclusive
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from heyllm_core.errors import Unverified
 from heyllm_core.identity.code import is_users_own
+from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import setup_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, tally_of
@@ -26,50 +26,20 @@ from heyllm_core.model.status import Status
 from heyllm_core.model.triage import Triage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.inference import LONG_RECORD, SURE, Cause, total
-from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.probes import Probe
 from heyllm_core.probing.trials import ProbeRunner, Undecided
 from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.suite.templates import without_literals
 from heyllm_core.text.display import some
 from heyllm_core.text.jsontext import as_text
+from heyllm_triage import findings
 from heyllm_triage.bisect.culprits import Culprits
 from heyllm_triage.bisect.edits import Versions
 from heyllm_triage.changes import Changes
+from heyllm_triage.findings import Finding
 from heyllm_triage.record import TrackRecord
 from heyllm_triage.references import NoReference, Reference, References
 from heyllm_triage.trials import Trials
-
-
-class Finding(NamedTuple):
-    verdict: str
-    reason: str
-    caveats: tuple[str, ...] = ()  # what the evidence could not rule out
-    versions: Callable[[], Versions] | None = None  # what can be bisected
-
-
-_JUDGE_DRIFT = Finding(
-    "judge-drift", "under the same rubric, the judge now fails the output that it once passed"
-)
-_REDUCER = Finding(
-    "your-change", "the output that once passed now fails the same checks, so the reducer changed"
-)
-_UNTRUSTED = Finding("inconclusive", "the judge cannot be trusted here; see `heyllm doctor`")
-_OUTSIDE = Finding(
-    "inconclusive",
-    "the judge is not at fault, but whether the app's code or a model behind it is cannot be told "
-    "from outside; test that model in an llm layer",
-)
-_OLD_CODE = Finding(
-    "inconclusive",
-    "it now fails steadily, but the provider's own code changed, and a baseline cannot run the "
-    "old code; set settings.triage.source to git",
-)
-_OLD_REDUCER = Finding(
-    "inconclusive",
-    "it now fails steadily, but the reducer's code changed, and a baseline cannot run the old "
-    "code; set settings.triage.source to git",
-)
-_STALE = "another version has passed since, which is not frozen"
 
 
 def involves_a_model(result: Result) -> bool:
@@ -82,17 +52,17 @@ def involves_a_model(result: Result) -> bool:
 
 class Investigation:
     def __init__(
-        self, result: Result, environment: CaseEnvironment, run: str, prober: Prober
+        self, result: Result, environment: CaseEnvironment, run: str, runner: ProbeRunner
     ) -> None:
         self._result = result
         self._environment = environment
         self._record = TrackRecord(result, environment, run)
-        self._trials = Trials(
-            ProbeRunner(prober), environment.case.get("settings", {}).get("triage", {})
-        )
+        self._trials = Trials(runner, environment.case.get("settings", {}).get("triage", {}))
         self._red = next(a for a in result["attempts"] if a["status"] == result["status"])
         self._seen = tally_of(result)
         self._is_stale = False
+        self._files = files_by_role(environment)
+        self._passed_with: dict[str, str] = {}  # the files of the reference, if it passed
         self._judged = "judgments" in self._red
         # A probe's score is held to the baseline only if that is what made the case red.
         self._by_drop = {"baseline": any(f["path"] == "baseline" for f in result["failures"])}
@@ -124,12 +94,13 @@ class Investigation:
         return triage
 
     def _investigate(self, references: References) -> Finding:
-        setup = setup_of(self._result, self._environment)
+        setup = setup_of(self._result, self._environment) | {"files": self._files}
         try:
-            reference = references.find(self._environment)
+            reference = references.find(self._environment, setup, self._record)
         except NoReference as error:
             return self._without_reference(setup, f"there is no baseline, and {error}")
         frozen = reference.setup
+        self._passed_with = {} if reference.presumed else frozen.get("files", {})
         changes = Changes.between(frozen, setup, self._today.spec, judged=self._judged)
         self._trials.evidence |= {"against": reference.name, "changes": changes.diffs}
         if "model" in frozen and "model" in self._red:
@@ -148,7 +119,7 @@ class Investigation:
             return Finding(
                 "config-changed",
                 f"the {what} changed since {reference.name}",
-                (_STALE,) * self._is_stale,
+                (findings.STALE,) * self._is_stale,
             )
         checks = setup["checks"] if frozen.get("npm") else frozen["checks"]
         old = reference.probe or self._today.rebuilt(frozen["inputs"], checks)
@@ -156,10 +127,10 @@ class Investigation:
         if finding := self._try_frozen_output(old, frozen, changes):
             return finding
         if self._result["status"] == Status.INCONCLUSIVE:
-            return _UNTRUSTED
+            return findings.UNTRUSTED
         if old.kind.calls_server:
             if "briefs" in frozen:
-                return _OUTSIDE
+                return findings.OUTSIDE
             return Finding("no-snapshot", f"{reference.name} holds no answer to compare with")
         return self._probe_subject(old, reference, changes, setup)
 
@@ -176,7 +147,11 @@ class Investigation:
         if self._judged or not edited:
             by = self._trials.what_fails(as_it_was, "frozenUnderOldChecks", with_judge=self._judged)
             if by:
-                return _JUDGE_DRIFT if by == "judge" else _REDUCER
+                return (
+                    self._unless_files_changed(findings.JUDGE_DRIFT, "judge")
+                    if by == "judge"
+                    else findings.REDUCER
+                )
         if edited and self._trials.what_fails(
             as_it_is, "frozenUnderNewChecks", with_judge=self._judged
         ):
@@ -195,7 +170,7 @@ class Investigation:
             edits = ["the provider's code or data"]  # only running the checkout can tell
         record = self._record.of(reference.setup, *([] if changes.diffs else [setup]))
         passes, failures = total(record)
-        if reference.presumed and not passes and not edits:
+        if reference.presumed and not edits:
             why = f"it is the same at {reference.name}, and has no recorded pass"
             return self._without_reference(setup, why)
         if record:
@@ -206,15 +181,20 @@ class Investigation:
         cause = self._trials.cause(known, self._seen, self._today, old if runnable else None)
         if cause is Cause.CHANCE:
             return self._flaky()
+        if cause is Cause.EDIT and self._is_generated(changes):
+            return findings.JUDGED_TEXT
         if cause is Cause.EDIT:
             reason = f"the version in {reference.name} still passes, and today's does not"
             with_code = bool(reference.probe and (self._has_own_code or changes.to("reducer")))
             versions = partial(Versions, old, self._today, with_code=with_code)
             return Finding("your-change", f"{reason}; changed: {some(edits)}", versions=versions)
         if edits and not runnable:
-            return _OLD_CODE
+            return findings.OLD_CODE
         if changes.to("reducer") and not reference.probe:
-            return _OLD_REDUCER
+            return findings.OLD_REDUCER
+        if reference.presumed:
+            why = f"it fails at {reference.name} too, and nothing records a pass there"
+            return Finding("no-snapshot", f"nothing to compare with: {why}")
         return self._drift(reference, passes, total(self._record.of(setup))[0], edited=bool(edits))
 
     def _drift(
@@ -222,13 +202,13 @@ class Investigation:
     ) -> Finding:
         written, frozen = self._today.kind.is_written(self._today.spec), reference.setup
         builds_prompt = '"exec:' in as_text(self._environment.case["spec"])
+        if reference.probe and builds_prompt and not edited and not passes:
+            return findings.UNPROVEN_CHECKOUT
         unproven = {
-            _STALE: self._is_stale,
-            "the provider is your own code, whose other files are not watched": self._has_own_code,
-            "an exec: ref may have imported today's code even in the checkout": (
-                reference.probe and builds_prompt and not edited
+            findings.STALE: self._is_stale,
+            "the provider is your own code, whose packages and ignored files are not watched": (
+                self._has_own_code
             ),
-            f"nothing records a pass at {reference.name}": reference.presumed and not passes,
             "the npm tool's baseline has no checks, so an edit to them is not ruled out": (
                 frozen.get("npm") and not own_passes
             ),
@@ -238,11 +218,29 @@ class Investigation:
         }
         caveats = tuple(caveat for caveat, applies in unproven.items() if applies)
         if written:
-            return _JUDGE_DRIFT._replace(caveats=caveats)
+            return self._unless_files_changed(
+                findings.JUDGE_DRIFT._replace(caveats=caveats), "judge"
+            )
         fell = self._trials.evidence["current"]["passes"] and passes >= LONG_RECORD
         how = "pass far less often than they did" if fell else "now fail"
         reason = f"the inputs that last passed {how}{' too' if edited else ', unchanged'}"
-        return Finding("model-drift", reason, caveats)
+        return self._unless_files_changed(Finding("model-drift", reason, caveats), "subject")
+
+    def _unless_files_changed(self, drift: Finding, role: str) -> Finding:
+        """Even a checkout proves nothing here, since it may have run today's installed code."""
+        if role not in self._files:
+            return drift
+        known = self._record.files_that_passed(role)
+        known += [self._passed_with[role]] if role in self._passed_with else []
+        return findings.FILES_CHANGED if known and self._files[role] not in known else drift
+
+    def _is_generated(self, changes: Changes) -> bool:
+        """Whether the text that is judged changed, and comes from a row or a ref."""
+        kind, written = self._today.kind, self._environment.case["spec"]
+        if not kind.is_written(written):
+            return False
+        changed = set(changes.to("inputs")).intersection(kind.openings)
+        return any(without_literals(written.get(k)) != self._today.spec.get(k) for k in changed)
 
     def _without_reference(self, setup: JsonObject, why: str) -> Finding:
         """Chance needs nothing to compare with, so it can still be shown."""

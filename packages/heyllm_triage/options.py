@@ -8,3 +8,4 @@ from heyllm_core.probing.prober import ProbeOptions
 @dataclass(frozen=True)
 class Options(ProbeOptions):
     bisect: bool = False
+    resume: bool = False

@@ -1,12 +1,15 @@
 """What a case's local history says about its versions."""
 
+from collections.abc import Iterable
+
 from heyllm_core.identity.setup import setup_hash
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.inference import Tally, total
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.store.history import History
+from heyllm_core.store.history import History, Visit
 from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.text import jsontext
 
 _ESTABLISHED = 3  # passes after which an edited version is itself what last passed
 
@@ -32,6 +35,23 @@ class TrackRecord:
     def last_pass_was_neither(self, *setups: JsonObject) -> bool:
         last = next((visit for visit in reversed(self._visits) if visit.passes), None)
         return last is not None and last.setup not in self._hashes(*setups)
+
+    def has_passed(self, setup: JsonObject) -> bool:
+        """With these very files too, if the user's own code is a provider."""
+        wanted = self._hashes(setup)
+        return setup.get("files", {}) in self._files_of(
+            v for v in self._visits if v.setup in wanted
+        )
+
+    def files_that_passed(self, role: str) -> list[str]:
+        return [files[role] for files in self._files_of(self._visits) if role in files]
+
+    def same(self, one: JsonObject, other: JsonObject) -> bool:
+        files = one.get("files", {})
+        return len(self._hashes(one, other)) == 1 and files == other.get("files", files)
+
+    def _files_of(self, visits: Iterable[Visit]) -> list[dict[str, str]]:
+        return [jsontext.loads(visit.files or "{}") for visit in visits if visit.passes]
 
     def _hashes(self, *setups: JsonObject) -> set[str]:
         return {setup_hash(setup, self._spec) for setup in setups}

@@ -1,14 +1,22 @@
-"""Finds what a red case is compared with: its baseline, or else the case as of a git ref."""
+"""Finds what a red case is compared with: a version of it that is known to have passed.
 
+That is its baseline, or else the case as of a git ref. HEAD may itself be the bad commit, as on a
+pull request, so a commit counts as known only by a recorded pass, or because the user named it.
+"""
+
+import contextlib
+import itertools
 import shutil
 import tempfile
 import threading
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
 from heyllm_core.cli import lifecycle, programs
-from heyllm_core.errors import Refusal
+from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import setup_of
 from heyllm_core.model.cases import Case, Given
 from heyllm_core.model.values import JsonObject
@@ -18,9 +26,11 @@ from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store import git
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.text import secrets
+from heyllm_triage.record import TrackRecord
 
 # Not in git, but needed by the commands that build prompts.
 _BORROWED = ("node_modules", ".venv", "venv")
+_MOST_COMMITS_BACK = 5
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,7 @@ class Reference:
     name: str
     setup: JsonObject  # in the shape of a baseline
     probe: Probe | None = None  # for a git ref: the old case, in its own checkout
-    presumed: bool = False  # a git ref that the user did not choose, so it may never have passed
+    presumed: bool = False  # nothing says that it ever passed
 
 
 class NoReference(Exception):
@@ -42,26 +52,64 @@ class References:
         self._baselines: dict[Path, Baselines] = {}
         self._suites: dict[tuple[object, ...], dict[str, Case] | str] = {}
 
-    def find(self, environment: CaseEnvironment) -> Reference:
+    def find(
+        self, environment: CaseEnvironment, today: JsonObject, record: TrackRecord
+    ) -> Reference:
+        """`today` is the case's setup, with its `files`."""
+        settings = environment.case.get("settings", {}).get("triage", {})
+        wants_git = settings.get("source") == "git"
+        baseline = self._baseline(environment)
+        if baseline and not wants_git:
+            return baseline
+        first = self._at(settings.get("gitRef", "HEAD"), environment)
+        if "gitRef" in settings and not _is_head(settings["gitRef"], environment):
+            return replace(first, presumed=False)
+        seen = []
+        for each in itertools.chain([first], self._earlier(environment) if wants_git else ()):
+            if record.has_passed(each.setup) or (
+                baseline and record.same(each.setup, baseline.setup)
+            ):
+                return replace(each, presumed=False)
+            seen.append(each)
+        if baseline and today["files"] == baseline.setup.get("files", today["files"]):
+            return baseline
+        # Probes can still show that an older version passes, though never that the model drifted.
+        others = [each for each in seen if not record.same(each.setup, today)]
+        if baseline:  # It cannot run old code, but it tells which commit's code has passed.
+            code = baseline.setup.get("code")
+            return next((each for each in others if each.setup.get("code") == code), baseline)
+        return others[0] if others else first
+
+    def _baseline(self, environment: CaseEnvironment) -> Reference | None:
+        store = self._baselines.setdefault(
+            environment.root, Baselines(environment.root / ".heyllm")
+        )
+        baseline = store.get(environment.case["id"])
+        if not baseline or not baseline["inputs"]:  # The npm tool may have kept only a score.
+            return None
+        # It may hold a key in the clear that is now masked, which is no change of the provider.
+        with contextlib.suppress(Unverified):
+            baseline = baseline | {
+                "providers": secrets.mask(environment.restore(baseline["providers"]))
+            }
+        return Reference("the baseline", baseline)
+
+    def _earlier(self, environment: CaseEnvironment) -> Iterator[Reference]:
+        for commit in git.earlier_commits(environment.root, _MOST_COMMITS_BACK):
+            with contextlib.suppress(NoReference):
+                yield self._at(commit, environment)
+
+    def _at(self, ref: str, environment: CaseEnvironment) -> Reference:
         case = environment.case
-        settings = case.get("settings", {}).get("triage", {})
-        if settings.get("source") != "git":
-            store = self._baselines.setdefault(
-                environment.root, Baselines(environment.root / ".heyllm")
-            )
-            # The npm tool may have kept only a score.
-            if (baseline := store.get(case["id"])) and baseline["inputs"]:
-                return Reference("the baseline", baseline)
-        ref = settings.get("gitRef", "HEAD")
         old = self._cases_at(ref, environment).get(case["id"])
         if old is None or old["kind"] != case["kind"] or old.get("skip"):
             raise NoReference(f"{ref} does not have this case")
         (dry,) = self._prober.run([cast(Case, {**old, **Given(dryRun=True)})])
         if "resolved" not in dry:
             raise NoReference(f"as of {ref} it does not resolve: {dry['failures'][0]['message']}")
-        setup = setup_of(dry, Environments().of(old))
-        presumed = settings.get("source") != "git" and "gitRef" not in settings
-        return Reference(f"git {ref}", setup, Probe(old, dry["resolved"]), presumed)
+        checkout = Environments().of(old)
+        setup = setup_of(dry, checkout) | {"files": files_by_role(checkout)}
+        return Reference(f"git {ref}", setup, Probe(old, dry["resolved"]), presumed=True)
 
     def _cases_at(self, ref: str, environment: CaseEnvironment) -> dict[str, Case]:
         suite = environment.case.get("suite", {})
@@ -78,6 +126,10 @@ class References:
         if isinstance(cases := self._suites[key], str):
             raise NoReference(cases)
         return cases
+
+
+def _is_head(ref: str, environment: CaseEnvironment) -> bool:
+    return git.commit_of(ref, environment.root) == git.commit_of("HEAD", environment.root)
 
 
 def _lint_at(ref: str, environment: CaseEnvironment) -> dict[str, Case]:

@@ -50,6 +50,11 @@ ENDINGS = [
     (CHAT, chat(None, refusal="No."), "refused"),
     (CHAT, Response({"error": {"code": "content_filter", "message": "m"}}, 400), "refused"),
     (CHAT, chat("fine", "something_new"), None),
+    *((CHAT, chat("fine", r), "stop") for r in ("eos", "eos_token", "end_turn", "STOP")),
+    (CHAT, chat("fine", "model_length"), "length"),
+    (CHAT, chat("<think>secret</think> fine"), "stop"),
+    (GEMINI, gemini("PUP_LIMITED_DISABLED"), None),
+    (GEMINI, {"promptFeedback": {"blockReason": "PUP_LIMITED_DISABLED"}}, None),
     (
         CHAT,
         {"choices": [{"message": {"content": "fine"}, "finish_reason": "error", **ERROR}]},
@@ -105,7 +110,7 @@ ENDINGS = [
         (GEMINI, gemini(reason), "refused")
         for reason in (
             "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR "
-            "PUP_LIMITED_DISABLED IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION"
+            "IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION"
         ).split()
     ),
     (GEMINI, {"promptFeedback": {"blockReason": "OTHER"}}, "refused"),
@@ -201,7 +206,7 @@ TRIPS = {
             "model": "m",
             "instructions": "Be kind.",
             "input": [
-                USER,
+                {"type": "message", **USER},
                 *SIGNED[RESPONSES],
                 {"type": "function_call_output", "call_id": "c1", "output": "[1]"},
             ],
@@ -246,7 +251,12 @@ TRIPS = {
             ],
             "tools": [{"name": "find", "description": "Finds.", "input_schema": SCHEMA}],
             "max_tokens": 50,
-            "output_config": {"format": {"type": "json_schema", "schema": SCHEMA}},
+            "output_config": {
+                "format": {
+                    "type": "json_schema",
+                    "schema": SCHEMA | {"additionalProperties": False},
+                }
+            },
         },
     ),
     GEMINI: (

@@ -1,10 +1,10 @@
 import json
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import pytest
 
 from harness.project import jsonl, layer
-from harness.servers import Response, chat
+from harness.servers import Reset, Response, chat
 from heyllm_core.model.status import Finish, Status
 from heyllm_core.model.steps import STEP_TYPES
 from heyllm_core.text import secrets
@@ -139,3 +139,56 @@ def test_no_dummy_key_rewrites_a_word_that_tools_match_on(project):
         (step,) = attempt["steps"]
         assert (attempt["status"], step["type"], step["finish"]) == ("pass", "model", "stop")
         assert "[secret:B_KEY]" in step["text"]
+
+
+CODE = "open sesame/42"
+
+
+@pytest.mark.parametrize(
+    ("address", "value"),
+    [
+        ("http://{host}/v1?key={{{{GATEWAY}}}}", "g4teway-value"),
+        ("http://{host}/v1?tenant={{{{GATEWAY}}}}", "g4teway-value"),
+        ("http://ann:{{{{GATEWAY}}}}@{host}/v1", "g4teway-value"),
+        ("{{{{GATEWAY}}}}", "http://ann:g4teway-value@{host}/v1"),
+        ("{{{{GATEWAY}}}}", "http://{host}/v1?code=g4teway-value"),
+    ],
+)
+def test_a_value_is_secret_by_its_place(project, serve, address, value):
+    server = serve(lambda request: chat("fine"))
+    host = server.url.removeprefix("http://")
+    case = {"prompt": "hi", "expect": {"text": "fine"}}
+    project.suite(
+        layer("llm", {"a": case}, provider="p", env=["GATEWAY"]),
+        providers={"p": server.provider(baseUrl=address.format(host=host))},
+    )
+    env = {"GATEWAY": value.format(host=host)}
+    good = project.run("--update-baseline", env=env)
+    server.answer = lambda request: Reset
+    bad = project.run(env=env)
+    assert (good.headline, bad.headline) == ("PASS", "NOT VERIFIED")
+    (baseline,) = project.path.glob(".heyllm/baselines/*/*.json")
+    assert "g4teway-value" not in baseline.read_text() + good.stream + bad.stream + bad.out
+
+
+def test_a_saved_value_in_a_credentials_place_is_masked_even_in_a_form(project, serve):
+    url = serve(lambda request: {"t": CODE, "form": quote_plus(CODE)}).url
+    cases = {
+        "login": {"request": {"url": url}, "save": {"t": "json.t"}},
+        "use": {
+            "request": {"url": url, "headers": {"Authorization": "Bearer {{t}}"}},
+            "expect": {"status": 200},
+        },
+    }
+    project.suite(layer("http", cases))
+    ran = project.run()
+    assert (ran.headline, "sesame" in ran.stream) == ("PASS", False)
+
+
+def test_thousands_of_secrets_are_all_masked(monkeypatch):
+    monkeypatch.setattr(secrets, "_register", secrets._Register())
+    for number in range(3000):
+        secrets.add("token", f"eyJh{number}x")
+    assert secrets.mask({"said": ["eyJh7x, eyJh2999x, eyJh3000x"]}) == {
+        "said": ["[secret:token], [secret:token], eyJh3000x"]
+    }

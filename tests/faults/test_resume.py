@@ -82,7 +82,9 @@ def test_after_an_outage_it_asks_what_is_unverified_or_changed(project, serve):
     asked(server)
     write(a=ask("a"), b=ask("b"), c=ask("edited"))
     assert (project.run("--resume").headline, asked(server)) == ("PASS", ["b", "edited"])
-    assert (project.run("--resume").headline, asked(server)) == ("PASS", [])
+    assert (project.run("--resume").headline, asked(server)) == ("PASS", ["a", "b", "edited"]), (
+        "nothing was left"
+    )
 
     # Replies from before the last run do not count.
     project.run("--id", "a")

@@ -20,7 +20,8 @@ from heyllm import _pipeline
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.hosts import services
-from heyllm_core.identity.code import python_hash
+from heyllm_core.identity import code as own_code
+from heyllm_core.identity import project_files
 from heyllm_core.providers import model
 from heyllm_core.runtime import http, processes
 from heyllm_core.runtime.guardian import Guardian
@@ -34,7 +35,9 @@ from heyllm_report import cli as report_cli
 _CACHES = (
     local.store_at,
     local.null_store_at,
-    python_hash,
+    own_code.python_hash,
+    own_code._names_in_code,
+    project_files._hash,
     report_cli._root_here,
     http._ssl_context,
     http._proxy_for,
@@ -123,7 +126,7 @@ def _fresh_state():
     try:
         with (
             patch.object(lifecycle, "_cleanups", list(lifecycle._cleanups)),
-            patch.object(secrets, "_register", secrets._register),
+            patch.object(secrets, "_register", secrets._Register()),
             patch.object(writer, "stdout", writer.Writer()),
             patch.object(processes, "_lock", threading.Lock()),
             patch.object(processes, "_groups", set()),

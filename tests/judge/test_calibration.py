@@ -65,7 +65,7 @@ def test_other_categories(project):
     [
         ("\n", "has no rows"),
         (ROWS[:5], "single class"),
-        ('{"human": 1, "judge": 1}\n{oops\n', "labels.jsonl:2: each line must be"),
+        ('{"human": 1, "judge": 1}\n{oops\n', "labels.jsonl:2: this is not JSON"),
         ([{"humna": 1, "judge": 1}], "rename 'humna'"),
         ([{"human": 1, "judge": None}], "labels.jsonl:1: the row needs"),
         (TO_JUDGE, "need a valid suite"),

@@ -190,3 +190,15 @@ def test_html_colours_instructions_and_links_each_to_its_guard(project, serve, p
     assert page.inner_text(".rule.fail").startswith("- Idle.")
     page.click(".rule.pass a")
     assert "llm/c" in page.inner_text(".case[open]")
+
+
+def test_a_large_html_report_says_what_it_cut(project, monkeypatch):
+    cases = {str(n): {"command": "seq 2000"} for n in range(5)}
+    project.suite(layer("exec", cases))
+    project.run("--report=html", "--report-file=whole.html")
+    monkeypatch.setattr("heyllm_report.formats.trimming._ROOM", 5000)
+    project.run("--report=html", "--report-file=cut.html")
+    whole, cut = ((project.path / name).read_text() for name in ("whole.html", "cut.html"))
+    assert ("characters cut" in whole, cut.count("characters cut")) == (False, 5)
+    assert "Long texts of 5 cases were cut" in cut
+    assert len(whole) - len(cut) > 40_000

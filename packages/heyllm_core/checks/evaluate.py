@@ -7,7 +7,7 @@ from heyllm_core.checks import proof
 from heyllm_core.checks.check import Aspect, Check, Expect, Remark
 from heyllm_core.checks.table import all_checks, require_known
 from heyllm_core.model.failure import Failure
-from heyllm_core.model.observation import Observation
+from heyllm_core.model.observation import EndedBy, Observation
 
 
 @dataclass
@@ -27,6 +27,8 @@ def evaluate(expect: Expect, seen: Observation, *, graded: bool = False) -> Find
             findings.failures += check.implied(expect, seen)
         if check.key not in expect:
             continue
+        if check.reads_reply and seen.ending.by is EndedBy.FRAMES:
+            continue  # What it wants, or forbids, may be spread over several frames.
         for found in check.run(expect[check.key], seen):
             if isinstance(found, Remark):
                 findings.remarks.append(found)

@@ -6,6 +6,7 @@ the reply                           the checks that held                       o
 blank                               any on the reply, or a judge               unverified
 JSON without a value, such as {}    only for absence, or a judge               unverified
 truncated, refused or stalled       any for absence in the reply, or a judge   unverified
+a stream that was not joined        any on the reply, or a judge               unverified
 output that is still open           any for absence                            unverified
 any turn blank, cut or at maxRounds any that the model meets by doing nothing  unverified
 blank or refused                    only on latency and finish                 unverified
@@ -40,6 +41,8 @@ def doubt(
             if forbids(expect[check.key]):
                 return _unproven(check.key, seen)
     is_judged = graded or any(check.aspect is Aspect.JUDGE for check in checks)
+    if seen.ending.by is EndedBy.FRAMES and (is_judged or any(c.reads_reply for c in checks)):
+        return _unproven(next((c.key for c in checks if c.reads_reply), "judge"), seen)
     if is_judged and not seen.reply.strip():
         return _unproven("judge", seen)
     if _is_excused(checks, expect, seen):

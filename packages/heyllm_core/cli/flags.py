@@ -92,9 +92,9 @@ FLAGS = (
     ),
     Flag(
         "--resume",
-        tools=[LINT, EXEC, JUDGE],
+        tools=[LINT, EXEC, JUDGE, TRIAGE],
         is_flag=True,
-        help="Go on with the last run: ask only what it left unfinished, or what has changed.",
+        help="Go on with the last unfinished run: ask only what it lacks, or what has changed.",
     ),
     Flag(
         "--check",

@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,13 @@ _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 
 
 def is_users_own(provider: Mapping[str, Any]) -> bool:
-    return provider["kind"] in ("python", "command")
+    return provider.get("kind") in ("python", "command")
 
 
 def code_hash(provider: Mapping[str, Any], root: Path) -> str | None:
     """A hash of the user's own code behind a provider, if there is any."""
+    if "watch" in provider:  # The user has said which files count.
+        return None
     if provider["kind"] == "python":
         return python_hash(root)
     scripts = source_files(provider, root) if provider["kind"] == "command" else None
@@ -28,15 +31,28 @@ def code_hash(provider: Mapping[str, Any], root: Path) -> str | None:
 @functools.cache
 def python_hash(root: Path) -> str:
     """A function may import any of the project's code, so an edit to any of it is a change."""
-    hashes = []
+    return jsontext.digest([jsontext.digest(text) for text in _python_sources(root)])[:16]
+
+
+def tool_names_of(provider: Mapping[str, Any], root: Path) -> Callable[[], set[str]] | None:
+    """For an agent: gives all that may name a tool of its own. None for any other provider."""
+    return functools.partial(_names_in_code, root) if provider.get("kind") == "python" else None
+
+
+@functools.cache
+def _names_in_code(root: Path) -> set[str]:
+    named = re.compile(r"""\bdef (\w+)|["']([\w.-]+)["']""")
+    return {a or b for text in _python_sources(root) for a, b in named.findall(text)}
+
+
+def _python_sources(root: Path) -> Iterator[str]:
     for folder, inner, names in os.walk(root):
         is_foreign = "pyvenv.cfg" in names or "conda-meta" in inner
         own = (name for name in inner if name[0] != "." and name != "node_modules")
         inner[:] = [] if is_foreign else sorted(own)
         for name in sorted(name for name in names if name.endswith(".py")):
             with contextlib.suppress(OSError):
-                hashes.append(jsontext.digest(Path(folder, name).read_text("latin-1")))
-    return jsontext.digest(hashes)[:16]
+                yield Path(folder, name).read_text("latin-1")
 
 
 def source_files(settings: Mapping[str, Any], folder: Path) -> dict[str, str]:

@@ -7,15 +7,25 @@ from typing import Any
 from heyllm_core import kinds
 from heyllm_core.checks.grading import Scale
 from heyllm_core.identity.changes import provider_identity, without_ignored
+from heyllm_core.identity.project_files import files_behind
 from heyllm_core.identity.setup import steady_spec
 from heyllm_core.model.records import Result
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.text import jsontext, secrets
 
 
-def votes_key(prompts: Sequence[str], judge: Mapping[str, Any], spec: Mapping[str, Any]) -> str:
-    """For cached votes: exactly what is sent, and where to."""
-    asked = [prompts, provider_identity(judge), spec.get("judgeParams"), spec.get("votes", 1)]
+def judge_identity(judge: Mapping[str, Any], environment: CaseEnvironment) -> JsonObject:
+    """With its files and variables, if it is the user's own code."""
+    identity = provider_identity(judge)
+    if files := files_behind(judge, environment):
+        identity |= {"files": files, "variables": environment.variables}
+    return identity
+
+
+def votes_key(prompts: Sequence[str], judge: JsonObject, spec: Mapping[str, Any]) -> str:
+    """For cached votes: exactly what is sent, and the `judge_identity` of where to."""
+    asked = [prompts, judge, spec.get("judgeParams"), spec.get("votes", 1)]
     return jsontext.digest(asked)
 
 

@@ -7,10 +7,13 @@ from typing import Any
 
 from heyllm_core.identity import code
 from heyllm_core.identity.changes import provider_identity, without_ignored
+from heyllm_core.identity.judging import judge_identity
+from heyllm_core.identity.project_files import files_behind, files_hash
 from heyllm_core.model.values import Spec
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.text import jsontext
 
+PROJECT_FILES = "a file of the project (the provider's `watch` narrows which count)"
 Parts = dict[str, str]  # a hash for each named part, so that a miss can say what changed
 
 
@@ -25,6 +28,7 @@ def model_parts(
     behind["provider code"] = code.code_hash(provider, environment.root)
     if code.is_users_own(provider):  # Its code can read them.
         behind["variables"] = environment.variables
+        behind[PROJECT_FILES] = files_behind(provider, environment)
     return _hashed(without_ignored(sent, spec)) | _hashed_provider(jsontext.dumps(behind))
 
 
@@ -43,7 +47,7 @@ def judged_checks(
 ) -> object:
     """What a judged pass stood on, for `checks_key`."""
     drop = baseline_score, environment.case["settings"].get("maxDrop")
-    return checks, provider_identity(environment.provider("judge")), drop
+    return checks, judge_identity(environment.provider("judge"), environment), drop
 
 
 def verdict_key(checks: str, stored_at: float) -> str:
@@ -65,7 +69,7 @@ def result_key(environment: CaseEnvironment, files: Sequence[bytes], earlier_com
     """A case that asks no model, with the `files` that it refers to."""
     case = environment.case
     app = case["layer"].get("app")
-    app_code = app and code.python_hash(environment.root)
+    app_code = app and [code.python_hash(environment.root), files_hash(environment)]
     given = case["row"]["vars"] if "row" in case else None, environment.variables
     texts = [data.decode("latin-1") for data in files]
     return jsontext.digest([case["spec"], texts, given, app, app_code, earlier_commands])

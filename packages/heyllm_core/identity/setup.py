@@ -4,6 +4,8 @@ from heyllm_core import kinds
 from heyllm_core.checks import grading
 from heyllm_core.identity import code
 from heyllm_core.identity.changes import provider_identity, without_ignored
+from heyllm_core.identity.project_files import files_by_role
+from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment
@@ -46,6 +48,20 @@ def setup_of(result: Result, environment: CaseEnvironment) -> JsonObject:
 
 def setup_hash(setup: JsonObject, spec: Spec) -> str:
     return jsontext.digest(without_ignored([setup.get(part) for part in SETUP], spec))[:16]
+
+
+def files_key(environment: CaseEnvironment) -> str | None:
+    """For the history: the files behind a case's providers, if any is the user's own code."""
+    files = files_by_role(environment)
+    return jsontext.dumps(files, sort=True).decode() if files else None
+
+
+def probe_key(probe: Case, is_todays: bool, environment: CaseEnvironment) -> str:
+    """One version of a case. A checkout's folder is new each time, so its name does not count."""
+    steady = {
+        key: value for key, value in probe.items() if key not in ("root", "settings", "suite")
+    }
+    return jsontext.digest([steady, is_todays, files_key(environment), environment.variables])[:20]
 
 
 def mutant_key(case_id: str, prompt_at: KeyPath, hashed_setup: str, removed: object) -> str:

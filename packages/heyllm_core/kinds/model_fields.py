@@ -22,7 +22,9 @@ PROVIDERS = value(defined("names", "A list compares models."))
 
 _ROLE = value({"enum": ["system", "user", "assistant"]})
 MESSAGES = list_of(
-    mapping({"role": _ROLE, "content": MESSAGE, "user": MESSAGE, "assistant": MESSAGE})
+    mapping(
+        {"role": _ROLE, "content": MESSAGE, "user": MESSAGE, "assistant": MESSAGE, "name": NAME}
+    )
 )
 
 _OBJECT_OR_REF = {"type": ["object", "string"], "pattern": "^(file|exec):"}

@@ -1,10 +1,10 @@
 """Rules for what is sent to a model. Lint applies them to inline values, and exec to refs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from heyllm_core.checks.check import Aspect
-from heyllm_core.errors import nearest
+from heyllm_core.errors import slip_of
 from heyllm_core.kinds import model_fields
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.kinds.rules import one_of, repeated_names
@@ -22,7 +22,7 @@ def request_problems(request: Spec) -> Iterator[Problem]:
 
 def message_problems(spec: Spec, key: str) -> Iterator[Problem]:
     for index, message in enumerate(spec.get(key, ())):
-        if set(message) not in ({"role", "content"}, {"user"}, {"assistant"}):
+        if message.keys() - {"name"} not in ({"role", "content"}, {"user"}, {"assistant"}):
             yield (key, index), "write {role, content}, {user: ...} or {assistant: ...}"
 
 
@@ -39,17 +39,21 @@ def missing_phrases(contract: Mapping[str, Any], system: str) -> str | None:
     return None
 
 
-def unoffered_tools(kind: Kind, spec: Spec) -> Iterator[tuple[Problem, bool]]:
+def unoffered_tools(
+    kind: Kind, spec: Spec, own_names: Callable[[], Collection[str]] | None = None
+) -> Iterator[tuple[Problem, bool]]:
     """`notToolCalled` names that the model is not offered, and whether each looks like a typo.
 
-    Forbidding a tool that was withdrawn is a fair test. Forbidding a misspelt one is not.
+    Forbidding a tool that was withdrawn is a fair test. Forbidding a misspelt one is not. An agent
+    has tools of its own too; `own_names` then gives the names that stand in its code.
     """
     offered = [tool["name"] for tool in kind.model_request(spec).get("tools", ())]
     for block in kind.blocks(spec):
         for name in as_list(block.expect.get("notToolCalled", [])):
-            if name in offered or "{{" in name:
+            if name in offered or "{{" in name or (own_names and name in own_names()):
                 continue
-            close = nearest(name, offered, cutoff=0.87)
-            fix = f"did you mean '{close}'?" if close else "the check can hardly fail"
-            message = f"'{name}' is not among the case's tools; {fix}"
-            yield ((*block.path, "notToolCalled"), message), bool(close)
+            close = slip_of(name, offered) or (own_names and slip_of(name, own_names()))
+            if close or not own_names:
+                fix = f"did you mean '{close}'?" if close else "the check can hardly fail"
+                message = f"'{name}' is not among the case's tools; {fix}"
+                yield ((*block.path, "notToolCalled"), message), bool(close)

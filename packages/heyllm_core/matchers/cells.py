@@ -1,5 +1,7 @@
-"""A CSV cell is text, and is read as a number or boolean only where it is compared with one."""
+"""A CSV cell is text, and is read as something else only where that fits."""
 
+import ast
+import json
 import re
 from typing import Any
 
@@ -30,3 +32,17 @@ def scalar_of(text: str) -> Any:
 
 def not_a_number(text: str) -> str:
     return f"the cell {show(text)} stands for a number; write it as in 1234.5, with no separators"
+
+
+def structure_of(text: str, *, python_too: bool = False) -> Any:
+    """The list or object that a cell spells in JSON, or else the cell. pandas writes Python."""
+    if not text.lstrip().startswith(("[", "{")):
+        return text
+    try:
+        return jsontext.loads(text)
+    except ValueError:
+        pass
+    try:
+        return json.loads(json.dumps(ast.literal_eval(text.strip()))) if python_too else text
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text

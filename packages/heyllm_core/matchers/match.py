@@ -12,7 +12,7 @@ from typing import Any
 from unicodedata import normalize
 
 from heyllm_core.errors import Unverified
-from heyllm_core.matchers import schemas
+from heyllm_core.matchers import numbers, schemas
 from heyllm_core.matchers.cells import Cell
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.matchers.patterns import compile_pattern
@@ -111,7 +111,7 @@ def _match(spec: Any, subject: _Subject) -> Iterator[Failure]:
         for index, inner in enumerate(spec):
             yield from _match(inner, _Subject(value[index], f"{path}[{index}]"))
     elif subject.prose and isinstance(spec, str):
-        yield from _contains("$contains", spec, subject)
+        yield from _bare_text(spec, subject)
     elif not equal(spec, value):
         yield subject.differs(describe(spec))
 
@@ -124,7 +124,7 @@ def _pattern(name: str, source: str, subject: _Subject) -> Iterator[Failure]:
         yield subject.differs(expected)
         return
     text = as_text(subject.value)
-    found = pattern.search(text)
+    found = pattern.search(text) if wanted else pattern.search_for_absence(text)
     if bool(found) != wanted:
         yield subject.differs(expected, show(text, around=found.start() if found else 0))
 
@@ -147,6 +147,17 @@ def _order(name: str, bound: float, subject: _Subject) -> Iterator[Failure]:
 def _exists(_: str, wanted: bool, subject: _Subject) -> Iterator[Failure]:
     if (subject.value is not MISSING and subject.value is not None) != wanted:
         yield subject.differs("a value" if wanted else "no value")
+
+
+def _bare_text(text: str, subject: _Subject) -> Iterator[Failure]:
+    """As `$contains`, but a number does not count where it is part of a longer one."""
+    if failures := list(_contains("$contains", text, subject)):
+        yield from failures
+    elif isinstance(subject.value, str) and not numbers.stands_alone(text, subject.value):
+        shown = show(subject.value, around=_find(text, subject.value))
+        yield subject.differs(
+            f"text containing {show(text)}, and not within a longer number", shown
+        )
 
 
 def _contains(name: str, operand: Any, subject: _Subject) -> Iterator[Failure]:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Mapping
 from typing import Any
 from unicodedata import is_normalized, normalize
 
@@ -23,6 +24,11 @@ _CLASSES = {
     r"\D": r"\x00-/:-\U0010ffff",
     r"\W": r"\x00-/:-@\[-\^`\{-\U0010ffff",
 }
+_IN_ANY_SCRIPT = {r"\d": r"\p{Nd}", r"\w": r"\p{L}\p{M}\p{Nd}_"}
+# JavaScript's \b knows only ASCII words, so \bété\b could never match. Ours also stands at the
+# edge of any other word, and beside each letter of a script that puts no spaces between words.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc]"
+_WORD_EDGE = rf"(?:(?a:\b)|\b|(?<={_UNSPACED})|(?={_UNSPACED}))"
 _KNOWN_LETTERS = "bBdDfnrsStuvwWx"
 
 
@@ -31,13 +37,14 @@ class BadPattern(ValueError):
 
 
 class Pattern:
-    def __init__(self, source: str, flags: str) -> None:
+    def __init__(self, source: str, flags: str, classes: Mapping[str, str] = _CLASSES) -> None:
         import regex
 
         if unknown := set(flags) - set("dgimsuvy"):
             raise BadPattern(f"unknown flag '{min(unknown)}'; use i, m, s or u")
         self.shown = f"/{source}/{flags}"
-        translated, self._has_conditions = _translate(normalize("NFC", source), flags)
+        self._source, self._flags = source, flags
+        translated, self._has_conditions = _translate(normalize("NFC", source), flags, classes)
         if "y" in flags:
             translated = rf"\A(?:{translated})"
         try:
@@ -53,6 +60,17 @@ class Pattern:
             return self._compiled.search(normalize("NFC", text), timeout=TIME_LIMIT)
         except (TimeoutError, MemoryError) as error:
             raise self._too_slow() from error
+
+    def search_for_absence(self, text: str) -> Any:
+        """In a pattern with letters beyond ASCII, \\w and \\d are meant to cover those too."""
+        found = self.search(text)
+        if found or not any(char.isalpha() and not char.isascii() for char in self._source):
+            return found
+        return self._in_any_script.search(text)
+
+    @functools.cached_property
+    def _in_any_script(self) -> "Pattern":
+        return Pattern(self._source, self._flags, _CLASSES | _IN_ANY_SCRIPT)
 
     def blank(self, text: str) -> str:
         """`text` without any match."""
@@ -75,7 +93,7 @@ def compile_pattern(source: str, flags: str = "") -> Pattern:
     return Pattern(source, flags)
 
 
-def _translate(source: str, flags: str) -> tuple[str, bool]:
+def _translate(source: str, flags: str, classes: Mapping[str, str]) -> tuple[str, bool]:
     """The pattern in `regex` syntax, and whether it has anchors or lookarounds."""
     if inline := re.match(r"\(\?([ims]+)\)", source):
         flags += inline[1]
@@ -83,12 +101,12 @@ def _translate(source: str, flags: str) -> tuple[str, bool]:
         ".": "(?s:.)" if "s" in flags else f"[^{_BREAKS}]",
         "^": f"(?<![^{_BREAKS}])" if "m" in flags else r"\A",
         "$": f"(?![^{_BREAKS}])" if "m" in flags else r"\Z",
-        r"\b": r"(?a:\b)",
+        r"\b": _WORD_EDGE,
         r"\B": r"(?a:\B)",
         "[]": "(?!)",
         "[^]": "(?s:.)",
         "{": r"\{",  # `regex` would read {e} as fuzzy matching, and {,3} as a count
-        **{escape: f"[{members}]" for escape, members in _CLASSES.items()},
+        **{escape: f"[{members}]" for escape, members in classes.items()},
     }
     parts: list[str] = []
     in_class = False
@@ -96,7 +114,7 @@ def _translate(source: str, flags: str) -> tuple[str, bool]:
     for token in _TOKEN.findall(source):
         if in_class:
             in_class = token[-1] != "]" or token[0] == "\\"
-            parts.append("\\" + token if token[0] == "[" else _CLASSES.get(token) or _atom(token))
+            parts.append("\\" + token if token[0] == "[" else classes.get(token) or _atom(token))
         elif token in outside:
             conditions |= token in ("^", "$", r"\b", r"\B")
             parts.append(outside[token])

@@ -20,6 +20,7 @@ class Turn(TypedDict, total=False):
     user: str
     text: str  # the last text that was not blank
     allText: str  # if there were several
+    reasoning: str
     toolCalls: list[CallRecord]
     finish: str
     finishReason: str

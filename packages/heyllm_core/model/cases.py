@@ -57,6 +57,7 @@ class SuiteRecord(TypedDict, total=False):
     shard: Shard
     config: str | None
     discovered: bool
+    files: list[str]  # those of the suite itself, where the user's own code may be replayed
 
 
 class GateValues(TypedDict, total=False):

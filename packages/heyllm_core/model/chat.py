@@ -17,6 +17,7 @@ class ToolCall:
     name: str
     args: Any
     malformed: bool = False  # `args` is what the model sent in place of a JSON object
+    acted: bool = False  # an agent has carried it out itself
 
     @classmethod
     def parse(cls, call_id: Any, name: Any, arguments: Any) -> Self:
@@ -36,6 +37,7 @@ class ToolCall:
 class Message:
     role: str  # system, user or assistant
     content: str
+    name: str | None = None  # of who speaks; only some formats carry it
 
 
 @dataclass
@@ -48,7 +50,8 @@ class Reply:
     raw: Any = None  # the turn as it came, with the signatures that must be sent back
     paused: bool = False  # the provider wants it sent back so that it can go on
     seconds: float = 0.0
-    acted: bool = False  # an agent carried out its own calls, and this is its answer
+    acted: bool = False  # an agent carried out all of its calls, and this is its answer
+    reasoning: str = ""
 
 
 @dataclass

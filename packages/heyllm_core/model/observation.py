@@ -15,6 +15,7 @@ class EndedBy(enum.StrEnum):
     TRUNCATION = "truncation"
     REFUSAL = "refusal"
     OPEN_OUTPUT = "open-output"  # a background process could still write more
+    FRAMES = "frames"  # a stream whose pieces were not joined
     UNUSABLE_CALL = "unusable-call"
     NO_FIXTURE = "no-fixture"
     ROUND_LIMIT = "round-limit"
@@ -26,6 +27,11 @@ class Ending(NamedTuple):
 
 
 COMPLETE = Ending(EndedBy.ITSELF)
+IN_FRAMES = Ending(
+    EndedBy.FRAMES,
+    "the answer is a stream, and its frames were not joined. That takes the `stream` key, which "
+    "this release does not have yet; ask the app for a whole reply",
+)
 OUTPUT_IS_OPEN = Ending(
     EndedBy.OPEN_OUTPUT,
     "a background process still held the output open; wait for it, or redirect its output",

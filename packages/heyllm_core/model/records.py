@@ -49,6 +49,7 @@ class Result(Scores):
     name: NotRequired[str]
     tags: NotRequired[list[str]]
     cached: NotRequired[bool]
+    resumed: NotRequired[bool]  # what it took over was got live by the run that this one resumes
     reason: NotRequired[str]
     failures: NotRequired[list[FailureRecord]]
     attempts: NotRequired[list[Attempt]]

@@ -15,6 +15,7 @@ class ModelStep(_InTurn):
     type: Literal["model"]
     text: str
     finish: str
+    reasoning: NotRequired[str]
     finishReason: NotRequired[str]
     model: NotRequired[str]
     latencyMs: NotRequired[Number]

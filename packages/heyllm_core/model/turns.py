@@ -7,12 +7,13 @@ from heyllm_core.model.attempts import Attempt, CallRecord, ChatLine, StoredTurn
 from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
 from heyllm_core.model.status import Finish
 from heyllm_core.model.steps import ModelStep, Step, ToolStep
+from heyllm_core.text import reasoning
 from heyllm_core.text.jsontext import as_text
 
 # The first release stored only the sentence for a stall, and began it so at the round limit.
 _ROUND_LIMIT_IN_FORMAT_1 = "the model was still calling tools"
 _FROZEN = ("user", "text", "allText", "reply", "toolCalls", "finish", "stalled", "stall")
-_DIFFERS_BETWEEN_RUNS = ("turn", "latencyMs", "model")
+_DIFFERS_BETWEEN_RUNS = ("turn", "latencyMs", "model", "reasoning")
 
 
 def stored_turn(user: str, steps: list[Step], stall: Ending | None) -> StoredTurn:
@@ -24,12 +25,14 @@ def stored_turn(user: str, steps: list[Step], stall: Ending | None) -> StoredTur
         "text": texts[-1] if texts else "",
         "toolCalls": [_call_of(step) for step in steps if step["type"] == "tool"],
         "finish": last["finish"],
-        "latencyMs": sum(reply["latencyMs"] for reply in replies),
+        "latencyMs": sum(reply.get("latencyMs", 0) for reply in replies),
     }
     if "finishReason" in last:
         turn["finishReason"] = last["finishReason"]
     if "model" in last:
         turn["model"] = last["model"]
+    if thoughts := reasoning.joined(*(reply.get("reasoning") for reply in replies)):
+        turn["reasoning"] = thoughts
     if stall:
         turn["stalled"], turn["stall"] = stall.flaw, stall.by
     if len(texts) > 1:
@@ -51,12 +54,30 @@ def steps_of(turn: StoredTurn) -> list[Step]:
     if "steps" in turn:
         return turn["steps"]
     reply: ModelStep = {"type": "model", "text": turn["text"], "finish": turn["finish"]}
+    if "reasoning" in turn:
+        reply["reasoning"] = turn["reasoning"]
     if "finishReason" in turn:
         reply["finishReason"] = turn["finishReason"]
     if "model" in turn:
         reply["model"] = turn["model"]
     reply["latencyMs"] = turn.get("latencyMs", 0)
     return [reply, *(cast(ToolStep, {"type": "tool", **call}) for call in turn["toolCalls"])]
+
+
+def with_reasoning_apart(turn: StoredTurn) -> StoredTurn:
+    """For a turn that the first release stored, whose text may still hold its reasoning."""
+    if "reasoning" in turn:
+        return turn
+    steps, has_changed = [], False
+    for step in steps_of(turn):
+        if step["type"] == "model":
+            answer, thoughts = reasoning.split(step["text"])
+            if answer != step["text"]:
+                step, has_changed = {**step, "text": answer, "reasoning": thoughts}, True
+        steps.append(step)
+    if not has_changed:
+        return turn
+    return stored_turn(turn["user"], steps, ending_of(turn) if "stalled" in turn else None)
 
 
 def ending_of(turn: Turn) -> Ending:

@@ -5,7 +5,7 @@ import itertools
 import queue
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -51,18 +51,19 @@ class Prober:
         self._sending = threading.Lock()
         self._death: str | None = None
 
-    def run(self, cases: Sequence[Case]) -> list[Result]:
-        """The result of each case, which has `resolved` and so runs exactly as it stands."""
+    def run(self, cases: Sequence[Case]) -> Iterator[Result]:
+        """The result of each case in turn. Each has `resolved`, and so runs as it stands."""
         boxes = []
         with self._sending:
             for case in cases:
                 probe_id = f"{case['id']}#{next(self._numbers)}"
                 boxes.append(self._waiting.setdefault(probe_id, queue.SimpleQueue()))
                 self._send({**case, "id": probe_id, "probeOf": case["id"]})
-        results = [None if self._death else box.get() for box in boxes]
-        if None in results:
-            raise Unverified(f"the probes stopped: {self._death}")
-        return [result for result in results if result]
+        for box in boxes:
+            result = None if self._death else box.get()
+            if result is None:
+                raise Unverified(f"the probes stopped: {self._death}")
+            yield result
 
     def close(self) -> None:
         if self._children:

@@ -9,6 +9,7 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.probing.inference import Arm, Cause, Limits, SequentialTest, Tally
+from heyllm_core.probing.memory import ProbeMemory
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.probes import Probe
 
@@ -22,17 +23,29 @@ class Undecided(Exception):
 @dataclass
 class ProbeRunner:
     prober: Prober
+    memory: ProbeMemory | None = None
     usage: Usage = field(default_factory=Usage)
 
     def ask(self, cases: Sequence[Case]) -> list[Result]:
         """Raises Unverified unless each probe passed or failed."""
-        results = self.prober.run(cases)
-        self.usage += sum((Usage.from_record(result["usage"]) for result in results), Usage())
-        for result in results:
+        memory = self.memory
+        slots = [memory.next_slot(case) if memory else "" for case in cases]
+        results = [memory.get(slot) if memory else None for slot in slots]
+        missing = [index for index, result in enumerate(results) if result is None]
+        problems = []
+        for index, result in zip(
+            missing, self.prober.run([cases[i] for i in missing]), strict=True
+        ):
+            results[index] = result
+            self.usage += Usage.from_record(result["usage"])
             # A failure before any reply, such as a reducer that is gone, says nothing of the model.
             if result["status"] not in (Status.PASS, Status.FAIL) or not result["attempts"]:
-                raise Unverified(result["failures"][0]["message"])
-        return results
+                problems.append(result["failures"][0]["message"])
+            elif memory:
+                memory.put(slots[index], result)
+        if problems:
+            raise Unverified(problems[0])
+        return [result for result in results if result]
 
     def tally(self, probe: Probe, times: int = 1) -> Tally:
         if probe.kind.missing_check(probe.spec):  # A mix of two versions may have lost them all.

@@ -15,6 +15,11 @@ from heyllm_core.runtime.http import Answer
 from heyllm_core.text.display import excerpt
 from heyllm_core.text.jsontext import as_text
 
+_PASSING_FAULTS = {
+    **dict.fromkeys(("server_error", "api_error", "vector_store_timeout"), 500),
+    **dict.fromkeys(("overloaded_error", "server_is_overloaded"), 503),
+    **dict.fromkeys(("rate_limit_exceeded", "rate_limit_error"), 429),
+}
 _NO_QUOTA = (
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -41,13 +46,25 @@ def classify(answer: Answer, body: Any) -> ProviderError:
     status = answer.status
     if status == 200:  # gateways report a failure upstream in the body
         message = f"HTTP 200 holding an error: {excerpt(said, 400)}"
-        status = code if isinstance(code := error.get("code"), int) else status
+        status = _status_within(error)
+    elif 300 <= status < 400 and "location" in answer.headers:
+        message = f"HTTP {status}: redirected to {excerpt(answer.headers['location'], 400)}"
     if _quota_is_exhausted(error):
         return ProviderError(f"{message} (the quota is exhausted)", status=status)
     delay = _delay(answer.headers, error)
     retry = status in (408, 409, 429) or status >= 500 or (status == 402 and delay is not None)
     retry = {"true": True, "false": False}.get(answer.headers.get("x-should-retry", ""), retry)
     return ProviderError(message, status=status, retry=retry, delay=delay)
+
+
+def _status_within(error: dict[str, Any]) -> int:
+    """The status that an error inside an HTTP 200 stands for."""
+    for word in (error.get("code"), error.get("type")):
+        if isinstance(word, int):
+            return word
+        if str(word) in _PASSING_FAULTS:
+            return _PASSING_FAULTS[str(word)]
+    return 200
 
 
 def _details(error: dict[str, Any]) -> list[dict[str, Any]]:

@@ -14,6 +14,7 @@ from heyllm_core.model.chat import Reply, Request, Settings
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import UNMETERED, Usage
+from heyllm_core.model.values import JsonObject
 from heyllm_core.providers import http_errors
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.pace import Pace
@@ -76,6 +77,7 @@ class Model:
             text=paused.text + rest.text,
             calls=[*paused.calls, *rest.calls],
             raw=paused.raw + rest.raw,
+            reasoning=paused.reasoning + rest.reasoning,
             seconds=paused.seconds + rest.seconds,
         )
 
@@ -120,7 +122,7 @@ class Model:
         return answer[0]
 
     def _over_http(self, spoken: WireFormat, request: Request, meter: Meter) -> Reply:
-        answer = self._post(spoken, request)
+        sent, answer = self._post(spoken, request)
         try:
             body = jsontext.loads(answer.text, lenient=True)
         except ValueError:
@@ -132,28 +134,33 @@ class Model:
             raise http_errors.classify(answer, body)
         meter.charge(spoken.usage(body) if isinstance(body, dict) else UNMETERED)
         try:
-            reply = spoken.parse(body)
+            reply = spoken.parse(body, self.settings)
         except (LookupError, TypeError, AttributeError) as error:
             raise ProviderError(
                 f"HTTP {answer.status}, but not a reply in the {self.settings['kind']} format; "
                 f"check baseUrl and kind. It holds {show(answer.text, 200)}"
             ) from error
+        if reply.finish is Finish.STOP and not reply.paused and spoken.is_at_cap(sent, body):
+            # Some servers call a reply complete although they cut it off.
+            reply.finish, reply.reason = Finish.LENGTH, "it used all of its tokens"
         reply.seconds = answer.seconds
         return reply
 
-    def _post(self, spoken: WireFormat, request: Request) -> http.Answer:
+    def _post(self, spoken: WireFormat, request: Request) -> tuple[JsonObject, http.Answer]:
+        """The body that was sent, and the answer."""
         try:
             payload = spoken.build(self.settings, request, self._key())
+            sent = merged(payload.body, self.settings.get("extraBody", {}))
             call = http.Call(
                 "POST",
                 payload.url,
                 {"content-type": "application/json"}
                 | payload.headers
                 | {k: jsontext.as_text(v) for k, v in self.settings.get("headers", {}).items()},
-                jsontext.dumps(merged(payload.body, self.settings.get("extraBody", {}))),
+                jsontext.dumps(sent),
                 self.settings.get("timeoutMs", _TIMEOUT_MS) / 1000,
             )
-            return http.send(call)
+            return sent, http.send(call)
         except Unverified as error:
             retry = isinstance(error, http.Unreachable)
             raise ProviderError(error.message, retry=retry) from error
@@ -166,13 +173,15 @@ class Model:
             return None
         key = self.env_vars.get(name)
         if key is None:
-            raise ProviderError(f"{name} is not set; export it, or put it in .env")
+            raise ProviderError(self.env_vars.why_missing(name))
         return key.strip()
 
     def _hint(self, error: ProviderError) -> str:
         if error.status in (401, 403):
             name = self.settings.get("apiKeyEnv")
             return f"; check {name}" if name else "; name the key's variable under `apiKeyEnv`"
+        if error.status in (301, 302, 303, 307, 308):
+            return "; a key must not follow a redirect, so put the new address in `baseUrl`"
         if error.status == 404:
             return "; check `baseUrl` and `model`"
         if error.status == 400 and "temperature" in error.message:

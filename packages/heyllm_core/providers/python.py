@@ -12,11 +12,12 @@ from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.child_settings import ChildSettings
+from heyllm_core.text import reasoning
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text
 from heyllm_core.wire.shared import finish_of, present, served
 
-_KEYS = ("text", "toolCalls", "tool_calls", "usage", "finish", "model")
+_KEYS = ("text", "toolCalls", "tool_calls", "usage", "finish", "model", "reasoning")
 
 
 def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Reply, Usage]:
@@ -49,7 +50,9 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
     except Unverified as error:
         raise ProviderError(error.message) from error
     try:
-        return _read({"text": value} if isinstance(value, str) else value, request, seconds)
+        return _read(
+            {"text": value} if isinstance(value, str) else value, settings, request, seconds
+        )
     except (TypeError, AttributeError) as error:
         message = f"{target} must return text, or {{text, toolCalls, usage}}, not {show(value)}"
         raise ProviderError(message) from error
@@ -57,7 +60,7 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
 
 def _messages(turn: Entry) -> Iterator[JsonObject]:
     if isinstance(turn, Message):
-        yield {"role": turn.role, "content": turn.content}
+        yield {"role": turn.role, "content": turn.content, **present(name=turn.name)}
     elif isinstance(turn, Reply):
         calls = [
             {"id": call.id, "name": call.name, "args": call.args}
@@ -70,7 +73,7 @@ def _messages(turn: Entry) -> Iterator[JsonObject]:
             yield {"role": "tool", "id": call.id, "name": call.name, "content": as_text(result)}
 
 
-def _read(value: Any, request: Request, seconds: float) -> tuple[Reply, Usage]:
+def _read(value: Any, settings: Settings, request: Request, seconds: float) -> tuple[Reply, Usage]:
     for key in sorted(value.keys() - _KEYS):
         raise ProviderError(f"the function returned the unknown key '{key}'; {suggest(key, _KEYS)}")
     text = "" if value.get("text") is None else value["text"]
@@ -81,13 +84,16 @@ def _read(value: Any, request: Request, seconds: float) -> tuple[Reply, Usage]:
         for n, c in enumerate(value.get("toolCalls") or value.get("tool_calls") or ())
     ]
     offered = {tool["name"] for tool in request.tools}
+    for call in calls:
+        call.acted = bool(text) and call.name not in offered
     reply = Reply(
         text,
         calls,
-        finish_of(value.get("finish"), {finish.value: finish for finish in Finish}),
+        finish_of(value.get("finish"), {finish.value: finish for finish in Finish}, settings),
         model=served(value.get("model")),
         seconds=seconds,
-        acted=bool(text) and not offered.intersection(call.name for call in calls),
+        acted=bool(text) and all(call.acted for call in calls),
+        reasoning=reasoning.joined(value.get("reasoning")),
     )
     sides = ["inputTokens", "input_tokens"], ["outputTokens", "output_tokens"]
     return reply, Usage.of_call(value.get("usage"), *sides)

@@ -12,6 +12,7 @@ from heyllm_core.text import encoding, secrets
 class EnvVars:
     def __init__(self, root: Path, files: Sequence[str]) -> None:
         self._from_files: dict[str, str] = {}
+        self._looked_at: set[str] = set()
         for name in reversed(files):
             self._from_files |= _read(root / name, name)
 
@@ -19,6 +20,13 @@ class EnvVars:
         """The value, or None if it is unset or blank: CI passes a missing secret as ""."""
         value = os.environ.get(name) or self._from_files.get(name, "")
         return value.rstrip("\r\n") if value.strip() else None
+
+    def why_missing(self, name: str) -> str:
+        if name in self._from_files:
+            return f"{name} is empty in its env file, which counts as not set; give it a value"
+        if name in os.environ:
+            return f"{name} is empty, which counts as not set; give it a value"
+        return f"{name} is not set; export it, or put it in .env"
 
     def for_child(self, declared: Iterable[str]) -> dict[str, str]:
         """What a child gets beyond the real environment: only what its layer declares."""
@@ -33,6 +41,11 @@ class EnvVars:
             for value in (os.environ.get(name, ""), self._from_files.get(name, "")):
                 if len(value) >= shortest:
                     secrets.add(name, value)
+
+    def register_urls(self, names: Iterable[str]) -> None:
+        for name in (name for name in names if name not in self._looked_at):
+            self._looked_at.add(name)
+            secrets.add_if_in_url(name, self.get(name) or "")
 
 
 def _read(path: Path, name: str) -> dict[str, str]:

@@ -39,8 +39,10 @@ class CaseEnvironment:
             return {}
         declared = {name: self.env_vars.get(name) for name in layer.get("env", ())}
         if unset := [name for name, value in declared.items() if value is None]:
-            message = f"layer '{layer['name']}' declares {', '.join(unset)}, which is not set"
-            raise Unverified(f"{message}; export it, or put it in .env", "env")
+            causes = ". ".join(map(self.env_vars.why_missing, unset))
+            raise Unverified(
+                f"layer '{layer['name']}' declares {', '.join(unset)}, but {causes}", "env"
+            )
         return {k: as_text(v) for k, v in (declared | self.restore(layer.get("vars", {}))).items()}
 
     @property
@@ -87,5 +89,7 @@ class Environments:
             root = self._root or Path(case["root"])
             self._projects[key] = root, EnvVars(root, files)
             self._projects[key][1].register_secrets(names)
+        if "env" in case["layer"]:
+            self._projects[key][1].register_urls(case["layer"]["env"])
         limit = self._concurrency or case["layer"].get("concurrency", 1)
         return CaseEnvironment(case, *self._projects[key], max(1, limit))

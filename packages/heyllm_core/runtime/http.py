@@ -259,7 +259,8 @@ def _proxy_for(scheme: str, host: str, host_and_port: bytes) -> str | None:
     exempt = [entry.strip().rpartition("://")[2] for entry in proxies.get("no", "").split(",")]
     is_exempt = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
     if "*" in exempt or any(
-        is_exempt(name, {"no": ",".join(exempt)}) for name in (host, host_and_port.decode())
+        is_exempt(name, {"no": ",".join(exempt)})
+        for name in (host, f"[{host}]", host_and_port.decode())
     ):
         return None
     proxy = proxies.get(scheme) or proxies.get("all")

@@ -81,7 +81,7 @@ class Cache:
     def put(self, entry: CacheEntry) -> None:
         parts, replies, passed = map(jsontext.dumps, (entry.parts, entry.replies, entry.passed))
         row = self._id, parts, replies, entry.checks, passed, entry.at
-        self._store.write("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?)", row)
+        self._store.write_evidence("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def get_verdict(self, key: str) -> Scores | None:
         """The scores, if the judge passed the replies of an entry that does not hold them."""
@@ -91,7 +91,7 @@ class Cache:
 
     def put_verdict(self, key: str, passed: Scores | None) -> None:
         row = self._id, key, jsontext.dumps(passed), time.time()
-        self._store.write("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?, ?)", row)
+        self._store.write_evidence("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?, ?)", row)
 
     def get_votes(self, slot: str, fingerprint: str) -> tuple[Any, float] | None:
         query = "SELECT votes, at FROM votes WHERE case_id = ? AND slot = ? AND fingerprint = ?"
@@ -100,4 +100,4 @@ class Cache:
 
     def put_votes(self, slot: str, fingerprint: str, votes: Any) -> None:
         row = self._id, slot, fingerprint, jsontext.dumps(votes), time.time()
-        self._store.write("INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?)", row)
+        self._store.write_evidence("INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?)", row)

@@ -1,5 +1,6 @@
 """Reads files as of a git ref, without touching the working tree or the index."""
 
+import contextlib
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -46,3 +47,22 @@ def _git(folder: Path, ref: str, *arguments: str, stdin: bytes = b"") -> bytes:
         said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         raise Refusal(f"cannot read '{ref}' from git: {said.removeprefix('fatal: ')}")
     return done.stdout
+
+
+def commit_of(ref: str, folder: Path) -> str:
+    return (
+        _git(folder, ref, "rev-parse", "--verify", "--end-of-options", ref + "^{commit}")
+        .decode()
+        .strip()
+    )
+
+
+def earlier_commits(folder: Path, most: int) -> list[str]:
+    """The commits before HEAD, newest first, and then where its branch left the main one."""
+    listed = _git(folder, "HEAD", "rev-list", "--first-parent", "--skip=1", f"-n{most}", "HEAD")
+    for branch in ("origin/HEAD", "origin/main", "origin/master", "main", "master"):
+        with contextlib.suppress(Refusal):
+            listed += _git(folder, branch, "merge-base", "HEAD", branch)
+            break
+    head = commit_of("HEAD", folder)
+    return [commit[:12] for commit in dict.fromkeys(listed.decode().split()) if commit != head]

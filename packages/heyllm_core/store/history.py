@@ -20,6 +20,7 @@ class Visit(NamedTuple):
     model: str | None  # the version that was served
     score: float | None
     setup: str | None  # a hash of the inputs, checks and providers
+    files: str | None = None  # hashes of the files behind the user's own code
 
 
 class History:
@@ -28,11 +29,19 @@ class History:
 
     def add(self, visits: Sequence[Visit]) -> None:
         rows = [
-            (storable(case_id), storable(run), *figures, model and storable(model), score, setup)
-            for case_id, run, *figures, model, score, setup in visits
+            (
+                storable(case_id),
+                storable(run),
+                *figures,
+                model and storable(model),
+                score,
+                setup,
+                files,
+            )
+            for case_id, run, *figures, model, score, setup, files in visits
         ]
         with self._store.transaction() as db:
-            db.executemany(f"INSERT OR REPLACE INTO history VALUES (?{', ?' * 10})", rows)
+            db.executemany(f"INSERT OR REPLACE INTO history VALUES (?{', ?' * 11})", rows)
             db.executemany(
                 "DELETE FROM history WHERE rowid IN (SELECT rowid FROM history WHERE case_id = ? "
                 f"ORDER BY at DESC LIMIT -1 OFFSET {RUNS_KEPT})",

@@ -36,9 +36,9 @@ class Journal:
     def put(self, slot: str, fingerprint: str, masked: bytes) -> None:
         with contextlib.suppress(StoreError):
             row = self._id, slot, fingerprint, masked, time.time()
-            self._store.write("INSERT OR REPLACE INTO journal VALUES (?, ?, ?, ?, ?)", row)
+            self._store.write_evidence("INSERT OR REPLACE INTO journal VALUES (?, ?, ?, ?, ?)", row)
 
     def forget(self, prefix: str = "") -> None:
         with contextlib.suppress(StoreError):
             query = "DELETE FROM journal WHERE case_id = ?1 AND substr(slot, 1, length(?2)) = ?2"
-            self._store.write(query, (self._id, prefix))
+            self._store.write_evidence(query, (self._id, prefix))

@@ -13,15 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core.errors import Refusal
-from heyllm_core.store import migrations
+from heyllm_core.store import migrations, sweeping
 from heyllm_core.store.migrations import VERSION
 
 _WAIT_SECONDS = 30
 _GATHER_SECONDS = 0.004  # under load, for more rows to join a transaction
 _BATCHES_WATCHED, _BUSY_RATE = 200, 600  # rows a second
 _MANY_THREADS = 32  # With fewer, all would be waiting, and none working.
-_DAYS_KEPT = 180
-_MAX_BYTES = 512 * 1024 * 1024
+_MISSED_A_WRITE = 0  # as the date of the store's .gitignore
 
 
 class StoreError(Refusal):
@@ -93,6 +92,16 @@ class LocalStore:
         finally:
             batch.done.set()
 
+    def write_evidence(self, statement: str, values: Sequence[object]) -> None:
+        """For a row that replaces what may be replayed. If that fails, the old one must not be."""
+        try:
+            self.write(statement, values)
+        except StoreError:
+            # A file's date can be set even on a full disk, or without the right to write it.
+            with contextlib.suppress(OSError):
+                os.utime(self.path.with_name(".gitignore"), (_MISSED_A_WRITE, _MISSED_A_WRITE))
+            raise
+
     def _unusable(self, error: Exception) -> StoreError:
         fix = "deleting its folder is safe" if self.path.exists() else "is it writable?"
         return StoreError(f"cannot use {os.path.relpath(self.path)} ({error}); {fix}")
@@ -127,7 +136,10 @@ class LocalStore:
         # A large run writes all over its indexes.
         connection.execute("PRAGMA cache_size = -16000")
         connection.execute("PRAGMA wal_autocheckpoint = 8000")
-        _sweep(connection)
+        if ignore.stat().st_mtime == _MISSED_A_WRITE:
+            sweeping.forget_what_may_be_replayed(connection)
+            ignore.touch()
+        sweeping.sweep(connection)
         return connection
 
 
@@ -141,29 +153,6 @@ def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-
-
-def _sweep(connection: sqlite3.Connection) -> None:
-    """At most once an hour: drop old rows, and the older half of all if there are too many."""
-    now = time.time()
-    if connection.execute("SELECT 1 FROM sweeps WHERE at > ?", (now - 3600,)).fetchone():
-        return
-    with connection:
-        connection.execute("BEGIN IMMEDIATE")
-        pages, free, size = (
-            connection.execute(f"PRAGMA {name}").fetchone()[0]
-            for name in ("page_count", "freelist_count", "page_size")
-        )
-        tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-        for (table,) in tables.fetchall():
-            connection.execute(f"DELETE FROM {table} WHERE at < ?", (now - _DAYS_KEPT * 86400,))
-            if (pages - free) * size > _MAX_BYTES:
-                connection.execute(
-                    f"DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} "
-                    f"ORDER BY at LIMIT (SELECT count(*) / 2 FROM {table}))"
-                )
-        connection.execute("DELETE FROM sweeps")
-        connection.execute("INSERT INTO sweeps VALUES (?)", (now,))
 
 
 class NullStore(LocalStore):

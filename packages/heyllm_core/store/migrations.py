@@ -34,6 +34,10 @@ CREATE TABLE sweeps (at REAL);
 """
 _FORMAT_2 = """
 CREATE TABLE verdicts (case_id TEXT PRIMARY KEY, key TEXT, passed BLOB, at REAL);
+ALTER TABLE history ADD COLUMN files TEXT;
+ALTER TABLE runs ADD COLUMN layers BLOB;
+ALTER TABLE runs ADD COLUMN finished INTEGER NOT NULL DEFAULT 0;
+UPDATE runs SET finished = 1 WHERE at < (SELECT max(at) FROM runs AS r WHERE r.lane = runs.lane);
 """
 _MIGRATIONS = (_FORMAT_1, _FORMAT_2)
 VERSION = len(_MIGRATIONS)

@@ -25,4 +25,4 @@ class Mutants:
     def put(self, key: str, red: bool) -> None:
         with contextlib.suppress(StoreError):
             row = key, red, time.time()
-            self._store.write("INSERT OR REPLACE INTO mutants VALUES (?, ?, ?)", row)
+            self._store.write_evidence("INSERT OR REPLACE INTO mutants VALUES (?, ?, ?)", row)

@@ -25,12 +25,31 @@ def lane_of(shard: ShardNumber | None) -> str:
     return shard_label(shard) if shard else ""
 
 
-def last(store: LocalStore, lane: str, before: float = math.inf) -> PastRun | None:
+def last_unfinished(store: LocalStore, lane: str, before: float = math.inf) -> PastRun | None:
     if not store.exists():
         return None
-    query = "SELECT * FROM runs WHERE lane = ? AND at < ? ORDER BY at DESC LIMIT 1"
+    query = "SELECT * FROM runs WHERE lane = ? AND at < ? AND NOT finished ORDER BY at DESC LIMIT 1"
     row = store.read_one(query, (lane, before))
-    return row and PastRun(row[2], bool(row[3]), jsontext.loads(row[4]))
+    return PastRun(row[2], bool(row[3]), jsontext.loads(row[4])) if row else None
+
+
+def finish(store: LocalStore, start: Start, *, is_whole: bool) -> None:
+    """Nothing is left of this run to resume, nor of earlier ones whose cases it has all run."""
+    if "startedAt" not in start or not store.exists():
+        return
+    lane, began = lane_of(start.get("shard")), start["startedAt"]
+    selection, layers = start.get("selection", {}), set(_layers_of(start))
+    with contextlib.suppress(StoreError), store.transaction() as db:
+        query = "SELECT at, selection, layers FROM runs WHERE lane = ? AND at <= ? AND NOT finished"
+        for at, its_selection, its_layers in db.execute(query, (lane, began)).fetchall():
+            has_its_cases = not selection or selection == jsontext.loads(its_selection)
+            has_its_layers = layers.issuperset(jsontext.loads(its_layers or "[]"))
+            if at == began or (is_whole and has_its_cases and has_its_layers):
+                db.execute("UPDATE runs SET finished = 1 WHERE lane = ? AND at = ?", (lane, at))
+
+
+def _layers_of(start: Start) -> list[str]:
+    return [layer["name"] for layer in start.get("layers", ())]
 
 
 def start_of_last(store: LocalStore) -> float | None:
@@ -66,8 +85,11 @@ class RunLog:
         if (began := self._start.get("startedAt")) is None:
             return
         lane = lane_of(self._start.get("shard"))
-        self._resumed[root] = run = last(self._stores(root), lane, began) if self._resume else None
+        self._resumed[root] = run = (
+            last_unfinished(self._stores(root), lane, began) if self._resume else None
+        )
         since, changed_only = (run.since, run.changed_only) if run else (began, False)
         selection = jsontext.dumps(self._start.get("selection", {}))
-        row = lane, began, since, changed_only or self._changed_only, selection
-        self._stores(root).write("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?)", row)
+        layers = jsontext.dumps(_layers_of(self._start))
+        row = lane, began, since, changed_only or self._changed_only, selection, layers
+        self._stores(root).write("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?, 0)", row)

@@ -18,7 +18,7 @@ def find_files(folder: Path, pattern: str) -> list[Path]:
         if "node_modules" in pattern or "node_modules" not in Path(name).parts
     }
     paths = sorted(Path(os.path.normpath(folder / name)) for name in names)
-    return [path for path in paths if not path.is_dir()]
+    return [path for path in paths if os.path.lexists(path) and not path.is_dir()]
 
 
 def would_match(folder: Path, pattern: str, file: Path) -> bool:

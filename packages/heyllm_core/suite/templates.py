@@ -2,12 +2,12 @@
 
 import enum
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from heyllm_core.text import jsontext
 
-PLACEHOLDER = re.compile(r"\{\{ *([^\W\d][\w.-]*) *\}\}")
+PLACEHOLDER = re.compile(r"\{\{ *([^\W\d](?:[\w.-]|\[\d+\])*) *\}\}")
 
 SCHEMES = ("file:", "exec:")
 
@@ -80,6 +80,17 @@ def ref_in(text: str, wanted: Yields | None, *, captured: bool = False) -> Ref |
     if wanted is Yields.MESSAGE and (captured or re.match(r"\w+:(\s|//|$)", text)):
         return None
     return Ref(text[:4], text[5:].strip())
+
+
+def split_at(text: str, names: Collection[str]) -> tuple[list[str], list[str]]:
+    """The pieces of text around the placeholders with these names, and the name in each gap."""
+    pieces, found_names, position = [], [], 0
+    for found in PLACEHOLDER.finditer(text):
+        if found[1] in names:
+            pieces.append(text[position : found.start()])
+            found_names.append(found[1])
+            position = found.end()
+    return [*pieces, text[position:]], found_names
 
 
 def strings(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:

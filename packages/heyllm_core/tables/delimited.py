@@ -8,10 +8,10 @@ import sys
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from heyllm_core.tables.rows import Row, Table, TableError, column_key
+from heyllm_core.tables.rows import Row, Table, TableError, column_key, names_of
 
 _DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "bar"}
-_MOST_TITLE_ROWS = 30
+MOST_TITLE_ROWS = 30
 _QUOTING = 'quote the whole cell, and double each quote inside it, as in "a ""b"" c"'
 
 csv.field_size_limit(sys.maxsize)
@@ -33,9 +33,8 @@ def read(text: str, wanted: Collection[str]) -> Table:
     header = _header(text, wanted)
     if header is None:
         return table
-    names = [column_key(cell) for cell in header.cells]
-    for name in (name for name in names if name in wanted and names.count(name) > 1):
-        raise TableError(f"two columns are named '{name}'; rename one", header.line)
+    table.header = header.cells
+    names = names_of(header.cells, wanted, header.line)
     # One column needs no delimiter, so a spreadsheet may have left any of them unquoted.
     delimiter = header.delimiter if len(names) > 1 else "\0"
     spaced = len(names) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
@@ -72,7 +71,7 @@ def _header(text: str, wanted: Collection[str]) -> _Header | None:
     for delimiter in _DELIMITERS:
         with contextlib.suppress(TableError):
             records = _records(text, delimiter, None)
-            for line, cells in itertools.islice(records, _MOST_TITLE_ROWS):
+            for line, cells in itertools.islice(records, MOST_TITLE_ROWS):
                 candidates.append(_Header(cells, line, delimiter))
     return max(candidates, key=merit, default=None)
 

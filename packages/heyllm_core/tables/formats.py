@@ -6,14 +6,33 @@ from collections.abc import Collection
 
 from heyllm_core.tables import delimited, structured
 from heyllm_core.tables.rows import Table, TableError
-from heyllm_core.text import encoding
+from heyllm_core.text.display import show
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ASSUMED = "windows-1252"  # what Excel saves in Western Europe and the Americas
+_FIX = "save the file as UTF-8, or name its encoding, as in dataset: {file: ..., encoding: cp1251}"
 
 
-def read(data: bytes, name: str, wanted: Collection[str]) -> Table:
+def read(
+    data: bytes,
+    name: str,
+    wanted: Collection[str],
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Table:
     """`wanted` names the columns that the caller hopes for. Raises TableError."""
-    text, suffix = _text(data), os.path.splitext(name)[1].lower()
+    if data.startswith(_WORKBOOKS):
+        from heyllm_core.tables import workbooks
+
+        return workbooks.read(data, wanted, sheet)
+    text, doubts = (_decoded_as(encoding, data), []) if encoding else _decoded(data)
+    table = _parsed(_cleaned(text), os.path.splitext(name)[1].lower(), wanted)
+    table.doubts[:0] = doubts
+    return table
+
+
+def _parsed(text: str, suffix: str, wanted: Collection[str]) -> Table:
     if suffix in (".yaml", ".yml"):
         return structured.read_yaml(text)
     looks_like_json = suffix not in (".csv", ".tsv") and re.match(
@@ -24,22 +43,40 @@ def read(data: bytes, name: str, wanted: Collection[str]) -> Table:
     return delimited.read(text, wanted)
 
 
-def _text(data: bytes) -> str:
-    if data.startswith(_WORKBOOKS):
-        raise TableError("this is a workbook, not text; save the sheet as CSV")
+def _decoded_as(encoding: str, data: bytes) -> str:
     try:
-        text = encoding.decode(data)
-    except encoding.NotText as error:
-        # What Windows saves, unless a byte order mark or other lines say that it is Unicode.
-        if encoding.announced(data) != "utf-8-sig" or not data.decode(errors="ignore").isascii():
-            raise TableError(str(error), error.line) from error
-        try:
-            text = data.decode("cp1252").replace("\r\n", "\n")
-        except UnicodeDecodeError:
-            raise TableError(str(error), error.line) from error
+        return data.decode(encoding).removeprefix("\ufeff")
+    except LookupError as error:
+        raise TableError(f"'{encoding}' is no known encoding; try cp1251 or shift_jis") from error
+    except UnicodeDecodeError as error:
+        message = f"byte 0x{data[error.start]:02x} is not {encoding}; check `encoding`"
+        raise TableError(message, data.count(b"\n", 0, error.start) + 1) from error
+
+
+def _decoded(data: bytes) -> tuple[str, list[TableError]]:
+    """The text, and what a reader must know if its encoding had to be assumed."""
+    from bs4.dammit import UnicodeDammit
+
+    read = UnicodeDammit(data, user_encodings=["utf-8", _ASSUMED])
+    text, used = read.unicode_markup or "", read.original_encoding or "utf-8"
+    if used.startswith("utf") and not read.contains_replacement_characters:
+        return text, []
+    as_utf8 = data.decode(errors="replace")
+    line = as_utf8.count("\n", 0, as_utf8.find("\ufffd")) + 1
+    is_partly_utf8 = not data.decode(errors="ignore").isascii()
+    if used != _ASSUMED or read.contains_replacement_characters or is_partly_utf8:
+        raise TableError(f"this line is not UTF-8; {_FIX}", line)
+    sample = re.search(r"\w*[^\x00-\x7f]\S*", text)
+    assumed = (
+        f"it is not UTF-8, so cp1252 was assumed, which gives {show(sample and sample[0], 40)}"
+    )
+    return text, [TableError(f"{assumed}. If that is wrong, {_FIX}", line)]
+
+
+def _cleaned(text: str) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise TableError("it holds NUL bytes, as UTF-16 does; save the file as UTF-8", line)
-    text = text.replace("\r", "\n").rstrip("\x1a")
+    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     fenced = re.fullmatch(r"```\w* *(\n.*\n)```\s*", text, re.DOTALL)  # as a model hands rows over
     return fenced[1] if fenced else text

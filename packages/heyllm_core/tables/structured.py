@@ -5,9 +5,10 @@ import re
 from typing import Any
 
 from heyllm_core.suite import yaml12
-from heyllm_core.tables.rows import Row, Table, TableError
+from heyllm_core.tables.rows import NotANumber, Row, Table, TableError
 from heyllm_core.text import jsontext
 
+_JSON = jsontext.decoder(NotANumber)
 _SPACE = re.compile(r"[ \t\n]*(,[ \t\n]*)?")
 
 
@@ -23,7 +24,7 @@ def read_json(text: str) -> Table:
     position = text.index("[") + 1
     while text[position := _SPACE.match(text, position).end()] != "]":  # type: ignore[union-attr]
         line, counted = line + text.count("\n", counted, position), position
-        value, position = jsontext.load_at(text, position)
+        value, position = _JSON.raw_decode(text, position)
         _add(table, line, value)
     return table
 
@@ -56,10 +57,12 @@ def _lines(text: str) -> Table:
 
 def _parse(text: str, line: int) -> Any:
     try:
-        return jsontext.loads(text)
+        return _JSON.decode(text.removeprefix("\ufeff"))
     except json.JSONDecodeError as error:
         message = f"this is not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
         raise TableError(message, line + error.lineno - 1) from error
+    except RecursionError as error:
+        raise TableError("this is not JSON: nested too deeply", line) from error
     except ValueError as error:
         raise TableError(f"this is not JSON: {error}", line) from error
 

@@ -7,6 +7,14 @@ from typing import Any
 from heyllm_core.text import jsontext
 
 _ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")
+_STREAM_TYPE = re.compile(
+    r"(?i)\s*(text/event-stream|\S+/(x-)?(ndjson|jsonl|json-seq|stream\+json))"
+)
+_EVENTS = re.compile(
+    r"\s*(?:(?:event|id|retry|):.*\n\s*)*data:.*\n(?:(?:data|id|event):.*\n)*\r?\n"
+)
+# A line of JSON for each frame, in Vercel's data stream with a letter or digit before it.
+_FRAME_LINES = re.compile(r'\s*(?:\{.*\}\s*\n\s*\{|[0-9a-z]:["{\[].*\n[0-9a-z]:["{\[])')
 
 
 def says_nothing(body: str) -> bool:
@@ -36,3 +44,15 @@ def readable(body: str) -> str:
     if "\\u" not in body or not body.lstrip().startswith(("{", "[", '"')):
         return body
     return _ESCAPES.sub(lambda m: jsontext.dumps(json.loads(f'"{m[0]}"'))[1:-1].decode(), body)
+
+
+def is_event_stream(body: str) -> bool:
+    """Whether it is framed as server-sent events, whatever type a server gave it."""
+    return bool(_EVENTS.match(body))
+
+
+def is_in_frames(body: str, content_type: str) -> bool:
+    """Whether a server's answer is a stream of any of the usual sorts."""
+    return bool(_STREAM_TYPE.match(content_type) or _FRAME_LINES.match(body)) or is_event_stream(
+        body
+    )

@@ -1,14 +1,6 @@
 """Bytes to text, the same way in every locale."""
 
-import codecs
-
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+import json
 
 
 class NotText(ValueError):
@@ -19,7 +11,9 @@ class NotText(ValueError):
 
 def announced(data: bytes) -> str:
     """The encoding that a byte order mark announces, else UTF-8."""
-    return next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    name = json.detect_encoding(data)
+    # Its other answers are guesses from NUL bytes, which a command may well print.
+    return name if name in ("utf-16", "utf-32") else "utf-8-sig"
 
 
 def decode(data: bytes, *, strict: bool = True) -> str:

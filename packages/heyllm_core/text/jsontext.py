@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Callable
 from typing import Any
 
 import orjson
@@ -21,8 +22,12 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
 
 
-# Not orjson: it silently rounds integers past 64 bits.
-_STRICT = json.JSONDecoder(parse_float=_float, parse_constant=_refuse_constant)
+def decoder(constant: Callable[[str], object]) -> json.JSONDecoder:
+    """`constant` takes NaN and Infinity. Not orjson: it silently rounds integers past 64 bits."""
+    return json.JSONDecoder(parse_float=_float, parse_constant=constant)
+
+
+_STRICT = decoder(_refuse_constant)
 _LENIENT = json.JSONDecoder(parse_float=_float, parse_constant=str, strict=False)
 
 
@@ -34,11 +39,6 @@ def loads(text: str | bytes, *, lenient: bool = False) -> Any:
         return (_LENIENT if lenient else _STRICT).decode(text.removeprefix("\ufeff"))
     except RecursionError:
         raise ValueError("nested too deeply") from None
-
-
-def load_at(text: str, position: int) -> tuple[Any, int]:
-    """The value that starts at `position`, and where it ends."""
-    return _STRICT.raw_decode(text, position)
 
 
 def dumps(value: Any, *, sort: bool = False) -> bytes:

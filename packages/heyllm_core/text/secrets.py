@@ -11,16 +11,16 @@ import base64
 import json
 import re
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
 from heyllm_core.errors import Unverified
 from heyllm_core.text import jsontext
 from heyllm_core.text.encoding import encode
 
 SHORTEST = 4
+_FEW = 100  # spellings; up to here, it is quickest to look for each
 _OPEN = "[secret:"
 _MARKER = re.compile(r"\[secret:(?::|([^\s:\]]+)(?::(\w+))?\])")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -50,25 +50,69 @@ _FORMS: dict[str, Callable[[str], str]] = {
     "quoted": lambda value: jsontext.dumps(value).decode()[1:-1],
     "slashes": lambda value: _escaped(value).replace("/", "\\/"),
     "url": lambda value: quote(encode(value), safe=""),
+    "form": lambda value: quote_plus(encode(value)),
     "path": lambda value: quote(encode(value), safe="!$&'()*+,/:;=?@[]%"),
     "base64": lambda value: base64.b64encode(encode(value)).decode().rstrip("="),
 }
 
 
-@dataclass(frozen=True)
 class _Register:
-    markers: dict[str, str]  # text -> what is written in its place
-    pattern: re.Pattern[str]
-    needles: tuple[bytes, ...]  # each text as it stands in encoded JSON
+    """Each spelling of each secret, with what is written in its place."""
+
+    def __init__(self) -> None:
+        self.markers = {_OPEN: _OPEN + ":"}
+        self.longest = len(_OPEN)
+        self._few: tuple[str, ...] | None = (_OPEN,)
+        self._needles = [_OPEN.encode()]  # the few, as they stand in encoded JSON
+        # The lengths of the spellings, by their beginning, and longest first.
+        self._lengths: dict[str, tuple[int, ...]] = {_OPEN[:SHORTEST]: (len(_OPEN),)}
+
+    def add(self, text: str, marker: str) -> None:
+        """Other threads may be reading, so each step leaves the register sound."""
+        if text in self.markers:
+            return
+        self.markers[text] = marker
+        self.longest = max(self.longest, len(text))
+        lengths = {*self._lengths.get(text[:SHORTEST], ()), len(text)}
+        self._lengths[text[:SHORTEST]] = tuple(sorted(lengths, reverse=True))
+        if self._few is None or len(self._few) >= _FEW:
+            self._few = None
+        else:
+            self._needles.append(jsontext.dumps(text)[1:-1])
+            self._few += (text,)
+
+    def may_be_in(self, data: bytes) -> bool:
+        return self._few is None or any(map(data.__contains__, self._needles))
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        """Where the secrets are. Thousands of saved tokens take no longer than a hundred."""
+        if (few := self._few) is None:
+            starts: Iterable[int] = range(len(text))
+        else:
+            starts = sorted({at for each in few for at in _places(each, text)})
+        end = 0
+        for start in starts:
+            for length in self._lengths.get(text[start : start + SHORTEST], ()):
+                if start >= end and text[start : start + length] in self.markers:
+                    end = min(start + length, len(text))
+                    yield start, end
+
+    def masked(self, text: str) -> str:
+        pieces: list[str] = []
+        position = 0
+        for start, end in self.spans(text):
+            pieces += text[position:start], self.markers[text[start:end]]
+            position = end
+        return "".join([*pieces, text[position:]])
 
 
-def _register_of(markers: dict[str, str]) -> _Register:
-    texts = sorted(markers, key=len, reverse=True)
-    needles = tuple(jsontext.dumps(text)[1:-1] for text in texts)
-    return _Register(markers, re.compile("|".join(map(re.escape, texts))), needles)
+def _places(part: str, text: str) -> Iterator[int]:
+    at = -1
+    while (at := text.find(part, at + 1)) >= 0:
+        yield at
 
 
-_register = _register_of({_OPEN: _OPEN + ":"})
+_register = _Register()
 _lock = threading.Lock()
 
 
@@ -78,22 +122,36 @@ def looks_secret(name: str) -> bool:
 
 
 def add(name: str, value: str) -> None:
-    global _register
     value = value.strip()
     if len(value) < SHORTEST or value in ("true", "false", "null"):
         return
     with _lock:
-        if value in _register.markers:
-            return
-        markers = dict(_register.markers)
-        for form, spell in _FORMS.items():
-            markers.setdefault(spell(value), f"{_OPEN}{name}{form and ':'}{form}]")
-        _register = _register_of(markers)
+        if value not in _register.markers:
+            for form, spell in _FORMS.items():
+                _register.add(spell(value), f"{_OPEN}{name}{form and ':'}{form}]")
+
+
+def add_if_in_url(name: str, value: str) -> None:
+    """A URL that holds a password or a key is a secret, whatever its variable is called."""
+    try:
+        url = urlsplit(value.strip())
+        parts = {key: item for key, item in parse_qsl(url.query) if is_key_parameter(key)}
+        parts["password"] = unquote(url.password or "")
+    except ValueError:
+        return
+    if url.netloc and any(parts.values()):
+        add(name, value)
+        for key, part in parts.items():
+            add(f"{name}.{re.sub(r'[^A-Za-z0-9]', '_', key)}", part)
+
+
+def is_key_parameter(name: str) -> bool:
+    return looks_secret(name) or name.lower() in ("code", "sig")
 
 
 def may_be_in(data: bytes) -> bool:
     """A quick test on encoded JSON: False means that `mask` would change nothing."""
-    return any(map(data.__contains__, _register.needles))
+    return _register.may_be_in(data)
 
 
 def mask(value: Any) -> Any:
@@ -103,7 +161,7 @@ def mask(value: Any) -> Any:
 
     def masked(item: Any) -> Any:
         if isinstance(item, str):
-            return register.pattern.sub(lambda found: register.markers[found[0]], item)
+            return register.masked(item)
         # A PIN that a model passes to a tool is a number. Short ones are counts by chance.
         marker = register.markers.get(str(item)) if type(item) is int and item > 99_999 else None
         return f"{marker[:-1]}:number]" if marker else item
@@ -140,13 +198,12 @@ def restore(value: Any, lookup: Callable[[str], str | None]) -> Any:
 
 def widen(text: str, start: int, end: int) -> tuple[int, int]:
     """Move the ends of a cut out of any secret, since half of one would escape masking."""
-    register = _register
-    reach = max(map(len, register.markers))
-    for found in register.pattern.finditer(text, max(0, start - reach), end + reach):
-        if found.start() < start < found.end():
-            start = found.start()
-        if found.start() < end < found.end():
-            end = found.end()
+    offset = max(0, start - _register.longest)
+    for first, last in _register.spans(text[offset : end + _register.longest]):
+        if offset + first < start < offset + last:
+            start = offset + first
+        if offset + first < end < offset + last:
+            end = offset + last
     return start, end
 
 

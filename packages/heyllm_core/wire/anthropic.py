@@ -6,9 +6,11 @@ from typing import Any
 from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
+from heyllm_core.text import reasoning
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire.schemas import for_anthropic
 from heyllm_core.wire.serving import ServedReply, role_of, text_of
-from heyllm_core.wire.shared import Payload, endpoint, finish_of, present, served
+from heyllm_core.wire.shared import Payload, endpoint, finish_of, has_reached, present, served
 
 NAME = "anthropic"
 PATH_ENDING = "/messages"
@@ -30,7 +32,9 @@ def build(settings: Settings, request: Request, key: str | None) -> Payload:
     system, turns = request.split_system()
     if request.json and not request.schema:  # there is no JSON mode without a schema
         system = f"{system}\n\n{_JSON_ONLY}".lstrip("\n")
-    schema = {"type": "json_schema", "schema": request.schema} if request.schema else None
+    schema = (
+        {"type": "json_schema", "schema": for_anthropic(request.schema)} if request.schema else None
+    )
     body = present(
         model=settings["model"],
         max_tokens=request.max_tokens or _MAX_TOKENS,
@@ -69,9 +73,13 @@ def usage(body: dict[str, Any]) -> Usage:
     return Usage.of_call(body.get("usage"), inputs, ["output_tokens"])
 
 
-def parse(body: dict[str, Any]) -> Reply:
+def is_at_cap(sent: dict[str, Any], body: dict[str, Any]) -> bool:
+    return has_reached(sent.get("max_tokens"), body.get("usage"), "output_tokens")
+
+
+def parse(body: dict[str, Any], settings: Settings) -> Reply:
     reason = body.get("stop_reason")
-    finish = finish_of(reason, _FINISHES)
+    finish = finish_of(reason, _FINISHES, settings)
     blocks = body["content"] or []
     if isinstance(blocks, str):
         blocks = [{"type": "text", "text": blocks}]
@@ -82,7 +90,9 @@ def parse(body: dict[str, Any]) -> Reply:
         if block["type"] == "tool_use"
     ]
     model = served(body.get("model"))
-    return Reply(text, calls, finish, reason, model, blocks, paused=reason == "pause_turn")
+    reply = Reply(text, calls, finish, reason, model, blocks, paused=reason == "pause_turn")
+    reply.reasoning = reasoning.joined(*(block.get("thinking") for block in blocks))
+    return reply
 
 
 def read_messages(body: dict[str, Any]) -> Iterator[Message]:

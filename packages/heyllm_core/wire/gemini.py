@@ -8,16 +8,17 @@ from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, Too
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
+from heyllm_core.text import reasoning
 from heyllm_core.text.jsontext import as_text
 from heyllm_core.wire.serving import ServedReply, role_of, text_of
-from heyllm_core.wire.shared import Payload, endpoint, finish_of, present, served
+from heyllm_core.wire.shared import Payload, endpoint, finish_of, has_reached, present, served
 
 NAME = "gemini"
 PATH_ENDING = ":generateContent"
 _BASE_URL = "https://generativelanguage.googleapis.com"
 _REFUSALS = (
     "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR "
-    "PUP_LIMITED_DISABLED IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION"
+    "IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION"
 ).split()
 _FINISHES = {
     "STOP": Finish.STOP,
@@ -84,15 +85,22 @@ def usage(body: dict[str, Any]) -> Usage:
     )
 
 
-def parse(body: dict[str, Any]) -> Reply:
+def is_at_cap(sent: dict[str, Any], body: dict[str, Any]) -> bool:
+    cap = sent.get("generationConfig", {}).get("maxOutputTokens")
+    return has_reached(cap, body.get("usageMetadata"), "candidatesTokenCount")
+
+
+def parse(body: dict[str, Any], settings: Settings) -> Reply:
     model = served(body.get("modelVersion"))
     if not body.get("candidates"):
         if blocked := (body.get("promptFeedback") or {}).get("blockReason"):
+            _require_an_account(blocked)
             return Reply("", (), Finish.REFUSED, blocked, model, [])
         raise ProviderError("the reply holds no candidates")
     candidate = body["candidates"][0]
     reason = candidate.get("finishReason")
-    finish = finish_of(reason, _FINISHES)
+    _require_an_account(reason)
+    finish = finish_of(reason, _FINISHES, settings)
     parts = (candidate.get("content") or {}).get("parts") or []
     text = "".join(part.get("text") or "" for part in parts if not part.get("thought"))
     calls = [
@@ -100,7 +108,13 @@ def parse(body: dict[str, Any]) -> Reply:
         for part in parts
         if (call := part.get("functionCall"))
     ]
-    return Reply(text, calls, finish, reason, model, parts)
+    thoughts = reasoning.joined(*(part.get("text") for part in parts if part.get("thought")))
+    return Reply(text, calls, finish, reason, model, parts, reasoning=thoughts)
+
+
+def _require_an_account(reason: Any) -> None:
+    if reason == "PUP_LIMITED_DISABLED":
+        raise ProviderError(f"Google has limited or disabled this account ({reason})", status=403)
 
 
 def read_messages(body: dict[str, Any]) -> Iterator[Message]:

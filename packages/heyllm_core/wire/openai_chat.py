@@ -8,10 +8,12 @@ from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, Too
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
+from heyllm_core.text import reasoning
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire.schemas import fits_strict_mode
 from heyllm_core.wire.serving import ServedReply, role_of, text_of
-from heyllm_core.wire.shared import Payload, endpoint, finish_of, present, served
+from heyllm_core.wire.shared import Payload, endpoint, finish_of, has_reached, present, served
 
 NAME = "chat"
 PATH_ENDING = "/chat/completions"
@@ -21,32 +23,29 @@ _FINISHES = {
     "length": Finish.LENGTH,
     "content_filter": Finish.REFUSED,
 }
-_REPLAYED = ("content", "tool_calls", "function_call", "reasoning_details", "reasoning_content")
+_REPLAYED = (
+    "content",
+    "tool_calls",
+    "function_call",
+    "reasoning",
+    "reasoning_details",
+    "reasoning_content",
+)
 
 
 def address(settings: Settings, path: str, key: str | None) -> tuple[str, dict[str, str]]:
     url = endpoint(settings.get("baseUrl", BASE_URL), path)
     if version := settings.get("apiVersion"):
         url += f"{'&' if '?' in url else '?'}api-version={quote(version)}"
-    return url, {"authorization": f"Bearer {key}"} if key else {}
+    if not key:
+        return url, {}
+    # Azure takes a key as `api-key`, and an Entra token as a bearer. We cannot tell which this is.
+    is_azure = "/deployments/" in url or "api-version=" in url
+    return url, {"authorization": f"Bearer {key}", **({"api-key": key} if is_azure else {})}
 
 
 def schema_format(schema: Mapping[str, Any]) -> dict[str, Any]:
-    return {"name": "response", "schema": schema, "strict": _is_strict(schema)}
-
-
-def _is_strict(schema: Any) -> bool:
-    """Strict mode rejects a schema unless every object is closed and all its keys required."""
-    if isinstance(schema, list):
-        return all(map(_is_strict, schema))
-    if not isinstance(schema, dict):
-        return True
-    if schema.get("type") == "object" and (
-        schema.get("additionalProperties") is not False
-        or set(schema.get("required", ())) != set(schema.get("properties", ()))
-    ):
-        return False
-    return all(map(_is_strict, schema.values()))
+    return {"name": "response", "schema": schema, "strict": fits_strict_mode(schema)}
 
 
 def build(settings: Settings, request: Request, key: str | None) -> Payload:
@@ -75,7 +74,7 @@ def _cap_field(url: str) -> str:
 
 def _messages(turn: Entry) -> Iterator[dict[str, Any]]:
     if isinstance(turn, Message):
-        yield {"role": turn.role, "content": turn.content}
+        yield {"role": turn.role, "content": turn.content, **present(name=turn.name)}
     elif isinstance(turn, Reply):
         kept = present(**{name: turn.raw.get(name) for name in _REPLAYED})
         yield {"role": "assistant", "content": None if turn.calls else turn.text, **kept}
@@ -88,15 +87,33 @@ def _messages(turn: Entry) -> Iterator[dict[str, Any]]:
 
 
 def usage(body: dict[str, Any]) -> Usage:
-    return Usage.of_call(body.get("usage"), ["prompt_tokens"], ["completion_tokens"])
+    return usage_with_reasoning(body.get("usage"), "prompt_tokens", "completion_tokens")
 
 
-def parse(body: dict[str, Any]) -> Reply:
+def usage_with_reasoning(figures: Any, inputs: str, outputs: str) -> Usage:
+    """OpenAI counts reasoning within the output tokens, and some other servers beside them."""
+    counted = Usage.of_call(figures, [inputs], [outputs])
+    details = figures.get(f"{outputs}_details") if isinstance(figures, dict) else None
+    thought = Usage.of_call(details, (), ["reasoning_tokens"]).output_tokens
+    total = Usage.of_call(figures, (), ["total_tokens"]).output_tokens
+    if total > counted.tokens and not counted.unmetered:
+        counted.output_tokens = total - counted.input_tokens
+    elif thought > counted.output_tokens:
+        counted.output_tokens += thought
+    return counted
+
+
+def is_at_cap(sent: dict[str, Any], body: dict[str, Any]) -> bool:
+    cap = sent.get("max_completion_tokens") or sent.get("max_tokens")
+    return has_reached(cap, body.get("usage"), "completion_tokens")
+
+
+def parse(body: dict[str, Any], settings: Settings) -> Reply:
     choice = body["choices"][0]
     if choice.get("error"):
         raise ProviderError(f"the reply holds an error: {show(choice['error'], 300)}")
     reason = choice.get("finish_reason") or None
-    finish = finish_of(reason, _FINISHES)
+    finish = finish_of(reason, _FINISHES, settings)
     message = (choice.get("message") or {}) if finish is Finish.REFUSED else choice["message"]
     text = _text(message.get("content"))
     if message.get("refusal"):
@@ -108,7 +125,14 @@ def parse(body: dict[str, Any]) -> Reply:
         calls.append(ToolCall.parse(call["id"], function.get("name"), function.get("arguments")))
     if not calls and (legacy := message.get("function_call")):
         calls.append(ToolCall.parse(None, legacy.get("name"), legacy.get("arguments")))
-    return Reply(text, calls, finish, reason, served(body.get("model")), message)
+    model = served(body.get("model"))
+    return Reply(text, calls, finish, reason, model, message, reasoning=_reasoning(message))
+
+
+def _reasoning(message: dict[str, Any]) -> str:
+    parts = message["content"] if isinstance(message.get("content"), list) else ()
+    in_parts = [_text(part.get("thinking")) for part in parts if part.get("type") == "thinking"]
+    return reasoning.joined(message.get("reasoning_content") or message.get("reasoning"), *in_parts)
 
 
 def _text(content: Any) -> str:

@@ -6,10 +6,11 @@ from typing import Any
 from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
+from heyllm_core.text import reasoning
 from heyllm_core.text.jsontext import as_text
-from heyllm_core.wire.openai_chat import address, schema_format
+from heyllm_core.wire.openai_chat import address, schema_format, usage_with_reasoning
 from heyllm_core.wire.serving import ServedReply, role_of, text_of
-from heyllm_core.wire.shared import Payload, finish_of, present, served
+from heyllm_core.wire.shared import Payload, finish_of, has_reached, present, served
 
 NAME = "responses"
 PATH_ENDING = "/responses"
@@ -26,10 +27,15 @@ def build(settings: Settings, request: Request, key: str | None) -> Payload:
     text_format: dict[str, Any] | None = {"type": "json_object"} if request.json else None
     if request.schema:
         text_format = {"type": "json_schema", **schema_format(request.schema)}
+    turns = list(request.turns)
+    said = (turn.content for turn in turns if isinstance(turn, Message))
+    if request.json and not request.schema and not any("json" in text.lower() for text in said):
+        # JSON mode is refused unless the word stands in `input`. `instructions` does not count.
+        turns.insert(0, Message("system", "Answer in JSON."))
     body = present(
         model=settings["model"],
         instructions=request.system,
-        input=[item for turn in request.turns for item in _items(turn)],
+        input=[item for turn in turns for item in _items(turn)],
         tools=[
             {"type": "function", "parameters": _NO_PARAMETERS, "strict": False, **tool}
             for tool in request.tools
@@ -46,7 +52,7 @@ def build(settings: Settings, request: Request, key: str | None) -> Payload:
 
 def _items(turn: Entry) -> Iterator[dict[str, Any]]:
     if isinstance(turn, Message):
-        yield {"role": turn.role, "content": turn.content}
+        yield {"type": "message", "role": turn.role, "content": turn.content}
     elif isinstance(turn, Reply):
         yield from turn.raw
     else:
@@ -55,14 +61,18 @@ def _items(turn: Entry) -> Iterator[dict[str, Any]]:
 
 
 def usage(body: dict[str, Any]) -> Usage:
-    return Usage.of_call(body.get("usage"), ["input_tokens"], ["output_tokens"])
+    return usage_with_reasoning(body.get("usage"), "input_tokens", "output_tokens")
 
 
-def parse(body: dict[str, Any]) -> Reply:
+def is_at_cap(sent: dict[str, Any], body: dict[str, Any]) -> bool:
+    return has_reached(sent.get("max_output_tokens"), body.get("usage"), "output_tokens")
+
+
+def parse(body: dict[str, Any], settings: Settings) -> Reply:
     reason = body.get("status")
     if reason == "incomplete":
         reason = (body.get("incomplete_details") or {}).get("reason") or reason
-    finish = finish_of(reason, _FINISHES)
+    finish = finish_of(reason, _FINISHES, settings)
     parts = [
         part
         for item in body["output"]
@@ -77,7 +87,14 @@ def parse(body: dict[str, Any]) -> Reply:
         for item in body["output"]
         if item["type"] == "function_call"
     ]
-    return Reply(text, calls, finish, reason, served(body.get("model")), body["output"])
+    thoughts = [
+        part.get("text")
+        for item in body["output"]
+        if item["type"] == "reasoning"
+        for part in _parts(item.get("content") or item.get("summary"))
+    ]
+    model, thought = served(body.get("model")), reasoning.joined(*thoughts)
+    return Reply(text, calls, finish, reason, model, body["output"], reasoning=thought)
 
 
 def _parts(content: Any) -> list[dict[str, Any]]:

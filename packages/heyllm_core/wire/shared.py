@@ -9,7 +9,15 @@ from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
 from heyllm_core.text.display import show
+from heyllm_core.text.jsontext import as_text, is_number
 from heyllm_core.wire.serving import ServedReply
+
+# Compatible servers and gateways often pass on the word of the model behind them.
+_COMMON_FINISHES = {
+    **dict.fromkeys("stop eos eos_token end_turn stop_sequence tool_use".split(), Finish.STOP),
+    **dict.fromkeys("length max_tokens max_output_tokens model_length".split(), Finish.LENGTH),
+    **dict.fromkeys("content_filter refusal safety".split(), Finish.REFUSED),
+}
 
 
 @dataclass
@@ -29,7 +37,9 @@ class WireFormat(Protocol):
 
     def usage(self, body: dict[str, Any]) -> Usage: ...
 
-    def parse(self, body: dict[str, Any]) -> Reply: ...
+    def parse(self, body: dict[str, Any], settings: Settings) -> Reply: ...
+
+    def is_at_cap(self, sent: dict[str, Any], body: dict[str, Any]) -> bool: ...
 
     def read_messages(self, body: dict[str, Any]) -> Iterator[Message]: ...
 
@@ -47,13 +57,22 @@ def present(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 
-def finish_of(reason: Any, known: Mapping[str, Finish]) -> Finish:
+def finish_of(reason: Any, known: Mapping[str, Finish], settings: Settings) -> Finish:
     """An ending that we do not know is abnormal. Many compatible servers give none at all."""
     if reason is None:
         return Finish.STOP
-    if reason not in known:
-        raise ProviderError(f"the reply ended abnormally, with {show(reason)}")
-    return known[reason]
+    word = as_text(reason)
+    mapped = settings.get("finishReasons", {}).get(word)
+    finish = Finish(mapped) if mapped else known.get(word) or _COMMON_FINISHES.get(word.lower())
+    if finish is None:
+        fix = "if that is a normal ending, map it under the provider's `finishReasons`"
+        raise ProviderError(f"the reply ended abnormally, with {show(reason)}; {fix}")
+    return finish
+
+
+def has_reached(cap: Any, figures: Any, *names: str) -> bool:
+    """Whether the named token counts together use up the cap of a request."""
+    return is_number(cap) and Usage.of_call(figures, (), names).output_tokens >= cap
 
 
 def served(value: Any) -> str | None:

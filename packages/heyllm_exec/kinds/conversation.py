@@ -1,6 +1,6 @@
 """Drives a scenario, and leaves its whole transcript to heyllm-judge."""
 
-from heyllm_core.model.observation import Observation
+from heyllm_core.model.observation import COMPLETE, Observation
 from heyllm_core.model.values import Spec
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
@@ -8,8 +8,11 @@ from heyllm_exec.kinds import scenario
 
 
 def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
-    yield from scenario.observe(spec, context, log)
+    ending = COMPLETE
+    for checkpoint in scenario.observe(spec, context, log):
+        ending = checkpoint.seen.ending if ending is COMPLETE else ending
+        yield checkpoint
     turns = log.fields["turns"]
     said = "\n\n".join(turn["reply"] for turn in turns)
     transcript = "\n\n".join(f"User: {turn['user']}\nAssistant: {turn['reply']}" for turn in turns)
-    yield Checkpoint(Observation(reply=said, transcript=transcript), {}, graded=True)
+    yield Checkpoint(Observation(reply=said, ending=ending, transcript=transcript), {}, graded=True)

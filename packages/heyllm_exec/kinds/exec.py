@@ -5,11 +5,13 @@ from dataclasses import replace
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.runs import command_parts
-from heyllm_core.model.observation import COMPLETE, OUTPUT_IS_OPEN, Observation
+from heyllm_core.matchers.polarity import forbids
+from heyllm_core.model.observation import COMPLETE, IN_FRAMES, OUTPUT_IS_OPEN, Observation
 from heyllm_core.model.steps import ProcessStep
 from heyllm_core.model.values import Spec
 from heyllm_core.runtime import processes
 from heyllm_core.text import encoding
+from heyllm_core.text.bodies import is_event_stream
 from heyllm_exec.attempt import make_attempt
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
@@ -62,6 +64,8 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
     if spec.get("parseStdout") and not expect.keys() & {"json", "jsonPath"}:
         expect = {**expect, "parseStdout": True}
     ending = COMPLETE if finished.whole else OUTPUT_IS_OPEN
+    if is_event_stream(step["stdout"]) and forbids(expect.get("stdout")):  # as from curl
+        ending = IN_FRAMES
     yield Checkpoint(Observation([step], step["stdout"], ending), expect)
 
 

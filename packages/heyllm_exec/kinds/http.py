@@ -17,7 +17,7 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
     answer = browser.send(spec["request"])
     log.fields = cast(Attempt, browser.summary)
     seen = browser.observed(answer, readable(answer.text), is_chat=False)
-    seen.failures = web.save(spec.get("save", {}), answer, context.saves)
+    seen.failures = web.save(spec.get("save", {}), answer, context)
     seen.exchange = functools.partial(_asked, spec["request"])
     yield Checkpoint(seen, spec.get("expect", {}), explain=browser.explain)
 

@@ -5,6 +5,7 @@ import functools
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.attempts import Turn
 from heyllm_core.model.failure import Failure
+from heyllm_core.model.observation import IN_FRAMES
 from heyllm_core.model.turns import exchange_of
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.http import Answer
@@ -32,8 +33,8 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
         seen = browser.observed(answer, reply or "", is_chat=True)
         seen.exchange = functools.partial(exchange_of, turns)
         at_the_end = spec.get("save", {}) if log.turn == len(spec["turns"]) else {}
-        seen.failures = web.save(turn.get("save", {}) | at_the_end, answer, context.saves)
-        if reply is None:
+        seen.failures = web.save(turn.get("save", {}) | at_the_end, answer, context)
+        if reply is None and seen.ending is not IN_FRAMES:
             missing = Failure("replyPath", f"the response has nothing at {spec['replyPath']}")
             seen.failures = [*seen.failures, missing]
         yield Checkpoint(seen, turn.get("expect", {}), ends_if_red=True, explain=browser.explain)

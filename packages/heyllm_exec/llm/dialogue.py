@@ -15,6 +15,7 @@ from heyllm_core.model.values import Spec
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
+from heyllm_core.text import reasoning
 from heyllm_exec.checkpoint import AttemptLog
 
 # Providers reject a history in which a call has no result, so the next turn needs one.
@@ -43,6 +44,9 @@ def drive(
         stall = None
         for rounds in itertools.count(1):
             reply = model.ask(request, meter)
+            if model.settings.get("thinkTags", True):
+                reply.text, thoughts = reasoning.split(reply.text)
+                reply.reasoning = reasoning.joined(reply.reasoning, thoughts)
             history.append(reply)
             for step in _steps(spec, reply):
                 steps.append(step)
@@ -60,7 +64,7 @@ def _openings(spec: Spec) -> list[list[Message]]:
     if "conversation" in spec:
         return [[Message("user", turn["user"])] for turn in spec["conversation"]]
     if "messages" in spec:
-        return [[Message(**line_of(entry)) for entry in spec["messages"]]]
+        return [[Message(**line_of(entry), name=entry.get("name")) for entry in spec["messages"]]]
     return [[Message("user", spec["prompt"])]]
 
 
@@ -68,8 +72,8 @@ def line_of(entry: dict[str, str]) -> ChatLine:
     """A message of a case, which may be written as {user: ...} or {assistant: ...}."""
     if "role" in entry:
         return {"role": entry["role"], "content": entry["content"]}
-    ((role, content),) = entry.items()
-    return {"role": role, "content": content}
+    role = "user" if "user" in entry else "assistant"
+    return {"role": role, "content": entry[role]}
 
 
 def _fixtures(spec: Spec, reply: Reply) -> dict[str, Any]:
@@ -85,7 +89,8 @@ def _awaits_results(spec: Spec, reply: Reply) -> bool:
 
 def _answers(spec: Spec, reply: Reply) -> ToolResults:
     fixtures = _fixtures(spec, reply)
-    return ToolResults([(call, fixtures.get(call.name, _UNANSWERED)) for call in reply.calls])
+    waiting = [call for call in reply.calls if call.name in fixtures or not call.acted]
+    return ToolResults([(call, fixtures.get(call.name, _UNANSWERED)) for call in waiting])
 
 
 def _stall(spec: Spec, reply: Reply, rounds: int) -> Ending | None:
@@ -93,7 +98,9 @@ def _stall(spec: Spec, reply: Reply, rounds: int) -> Ending | None:
     if reply.finish is not Finish.STOP or any(call.malformed for call in reply.calls):
         return Ending(EndedBy.UNUSABLE_CALL, "the model's last tool call was not usable")
     fixtures = _fixtures(spec, reply)
-    if missing := [call.name for call in reply.calls if call.name not in fixtures]:
+    if missing := [
+        call.name for call in reply.calls if call.name not in fixtures and not call.acted
+    ]:
         flaw = f"the turn ended at a call to '{missing[0]}', which has no fixture in toolResponses"
         return Ending(EndedBy.NO_FIXTURE, flaw)
     if rounds >= spec.get("maxRounds", MAX_ROUNDS):
@@ -104,6 +111,8 @@ def _stall(spec: Spec, reply: Reply, rounds: int) -> Ending | None:
 
 def _steps(spec: Spec, reply: Reply) -> Iterator[Step]:
     said: ModelStep = {"type": "model", "text": reply.text, "finish": reply.finish}
+    if reply.reasoning:
+        said["reasoning"] = reply.reasoning
     if reply.reason:
         said["finishReason"] = reply.reason
     if reply.model:

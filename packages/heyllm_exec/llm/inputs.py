@@ -1,6 +1,7 @@
 """Checks the inputs that lint could not see, because they came from a ref or a placeholder."""
 
 from heyllm_core.errors import Failed, Unverified
+from heyllm_core.identity.code import tool_names_of
 from heyllm_core.kinds.model_rules import missing_phrases, unoffered_tools
 from heyllm_core.model.values import Spec
 from heyllm_core.suite.templates import dotted
@@ -28,7 +29,9 @@ def check_inputs(spec: Spec, context: Context) -> None:
     if isinstance(context.kind.model_request(context.case["spec"]).get("tools"), str):
         if not tools:
             raise Failed("yields an empty list, so the model is offered no tool", "tools")
-        for (steps, message), is_typo in unoffered_tools(context.kind, spec):
+        provider = context.environment.provider(context.kind.model_role or "")
+        own_names = tool_names_of(provider, context.root)
+        for (steps, message), is_typo in unoffered_tools(context.kind, spec, own_names):
             if is_typo:
                 raise Unverified(message, dotted(steps))
             context.notice(message)

@@ -8,7 +8,14 @@ from heyllm_core.errors import Failed
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import CallRecord, ChatLine, StoredTurn, Turn
 from heyllm_core.model.observation import Observation
-from heyllm_core.model.turns import ending_of, exchange_of, steps_of, summary_of, without_steps
+from heyllm_core.model.turns import (
+    ending_of,
+    exchange_of,
+    steps_of,
+    summary_of,
+    with_reasoning_apart,
+    without_steps,
+)
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
@@ -60,6 +67,8 @@ def _take_turns(
     context: Context,
     log: AttemptLog,
 ) -> None:
+    if model.settings.get("thinkTags", True):
+        turns[:] = map(with_reasoning_apart, turns)
     for number, turn in enumerate(turns, 1):
         log.turn = number if "conversation" in request else None
         for step in steps_of(turn):

@@ -1,4 +1,4 @@
-"""Reads a JSONL file of labelled rows."""
+"""Reads a file of labelled rows, in any form that a dataset may have."""
 
 import sys
 from dataclasses import dataclass, replace
@@ -6,11 +6,15 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal, nearest
-from heyllm_core.text import encoding, jsontext
+from heyllm_core.tables import formats
+from heyllm_core.tables.rows import NotANumber, TableError, column_key
+from heyllm_core.text import jsontext
 
 PASS, FAIL = "pass", "fail"
 _SYNONYMS = dict.fromkeys(("true", "yes"), PASS) | dict.fromkeys(("false", "no"), FAIL)
+_COLUMNS = ("human", "judge", "output", "criterion", "input", "context", "id")
 _MOST_PROBLEMS = 20
 
 
@@ -28,17 +32,23 @@ def need_a_judge(rows: list[Row]) -> bool:
 
 def read(file: str) -> list[Row]:
     try:
-        text = encoding.decode(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
+        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+        table = formats.read(data, file, _COLUMNS)
     except OSError as error:
         raise Refusal(f"cannot read {file}: {error.strerror}") from error
-    except encoding.NotText as error:
+    except TableError as error:
         raise Refusal(f"{file}:{error.line}: {error}") from error
-    rows, problems = [], []
-    for number, line in enumerate(text.replace("\r", "\n").split("\n"), 1):
+    for doubt in table.doubts:
+        lifecycle.say(f"warning: {file}:{doubt.line}: {doubt}")
+    if table.header and table.rows and not table.has("human"):
+        raise Refusal(f"{file}: it has no column 'human'; {table.lacking('human', _COLUMNS)}")
+    rows, faults = [], list(table.bad_rows)
+    for line, fields in table.rows:
         try:
-            rows += [_row(number, line)] if line.strip() else []
+            rows.append(_row(line, fields))
         except ValueError as error:
-            problems.append(f"{file}:{number}: {error}")
+            faults.append(TableError(str(error), line))
+    problems = [f"{file}:{fault.line}: {fault}" for fault in sorted(faults, key=lambda f: f.line)]
     rows = _digits_as_verdicts(rows)
     problems += [
         f"{file}:{row.line}: to judge a row now, `human` must be pass or fail"
@@ -50,14 +60,8 @@ def read(file: str) -> list[Row]:
     return rows
 
 
-def _row(number: int, line: str) -> Row:
-    try:
-        fields = jsontext.loads(line)
-    except ValueError:
-        fields = None
-    if not isinstance(fields, dict):
-        raise ValueError('each line must be one JSON object, as in {"human": true, "judge": false}')
-    fields = {key.strip().lower(): value for key, value in fields.items()}
+def _row(number: int, given: dict[str, Any]) -> Row:
+    fields = {column_key(k): v for k, v in given.items() if not isinstance(v, NotANumber)}
     human, judge = _label(fields, "human"), _label(fields, "judge")
     if human is None:
         close = nearest("human", fields.keys() - {"human"})
@@ -75,7 +79,7 @@ def _label(fields: dict[str, Any], key: str) -> str | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     word = "" if value is None else " ".join(jsontext.as_text(value).split()).casefold()
-    word = normalize("NFC", word).rstrip(".!") or word
+    word = normalize("NFKC", word).casefold().rstrip(".!") or word
     return _SYNONYMS.get(word, word) or None
 
 

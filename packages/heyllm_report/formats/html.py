@@ -12,10 +12,11 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of
 from heyllm_core.model.turns import turns_with_steps
 from heyllm_core.model.values import JsonObject
-from heyllm_core.text.jsontext import as_text
+from heyllm_core.text.jsontext import as_text, digest
 from heyllm_report import causes, coverage, model_comparison, summary
 from heyllm_report.details import location
 from heyllm_report.finished import Finished
+from heyllm_report.formats.trimming import Trimmer
 from heyllm_report.gates import comparison
 
 _ASSETS = Path(__file__).parent
@@ -46,19 +47,31 @@ def render(run: Finished) -> Iterator[str]:
         f"<body><noscript>{run.headline}. The rest of this report needs JavaScript.</noscript>\n"
         '<script type="application/json" id="data">{"cases":['
     )
-    prompts: dict[str, int] = {}  # thousands of cases may share one
+    prompts: dict[str, int] = {}  # Thousands of cases may share one of the `texts`.
+    texts: list[str] = []
+    trimmer = Trimmer(run.tally.statuses)
     for number, result in enumerate(run.results()):
-        yield (",\n" if number else "") + _embedded(_case(result, prompts))
+        case = _case(result)
+        key = digest(case["system"]) if "system" in case else None
+        if key in prompts:
+            del case["system"]
+        case = trimmer.fitted(case)
+        if key:
+            if key not in prompts:
+                prompts[key] = len(texts)
+                texts.append(case["system"])
+            case["system"] = prompts[key]
+        yield (",\n" if number else "") + _embedded(case)
     tally = run.tally
     doubts = (
         [] if run.verdict.headline == "FAIL" and run.evaluation.breaches else run.verdict.reasons
     )
     rest = {
-        "prompts": list(prompts),
+        "prompts": texts,
         "summary": run.summary,
         "headline": run.headline,
         "totals": summary.counts(tally.statuses, tally.cached),
-        "notes": [*doubts, *run.verdict.forgiven, *summary.asides(run)],
+        "notes": [*doubts, *run.verdict.forgiven, *summary.asides(run), *trimmer.notes()],
         "changes": {
             name: comparison.describe(name, c) for name, c in run.evaluation.changes.items()
         },
@@ -84,7 +97,7 @@ def _embedded(value: Any) -> str:
     return as_text(value).replace("<", "\\u003c")
 
 
-def _case(result: Result, prompts: dict[str, int]) -> JsonObject:
+def _case(result: Result) -> JsonObject:
     case = case_of(result)
     shown = {key: value for key, value in result.items() if key in _SHOWN}
     shown |= {
@@ -99,7 +112,7 @@ def _case(result: Result, prompts: dict[str, int]) -> JsonObject:
         inputs = kind.model_request(resolved)
         shown["history"] = kind.earlier_messages(resolved)
         if "system" in inputs:
-            shown["system"] = prompts.setdefault(inputs["system"], len(prompts))
+            shown["system"] = inputs["system"]
     if triage := result.get("triage"):
         shown["triage"] = {
             **triage,

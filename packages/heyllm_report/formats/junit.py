@@ -61,6 +61,10 @@ def render(run: Finished) -> Iterator[str]:
             message=message,
             type="NOT VERIFIED",
         )
+    for layer, suite in suites.items():
+        compared = [each for each in run.summary["comparisons"] if each["layer"] == layer]
+        if compared:
+            _add(suite, "system-out", "\n\n".join(map(plain.side_by_side, compared)))
     for name, path in _COUNTED.items():
         root.set(name, str(len(root.findall(f"*/{path}"))))
         for suite in root:

@@ -118,7 +118,7 @@ function attemptView(attempt) {
   const quotes = judgments.flatMap((j) => j.items.map((item) => item.span)).filter(Boolean);
   const stepView = (step) => (step.type === "tool"
     ? [said("tool call", `${step.name}(${text(step.args)})`), "result" in step && said("tool result", text(step.result))]
-    : step.text && said("reply", highlighted(step.text, quotes)));
+    : [said("reasoning", step.reasoning), step.text && said("reply", highlighted(step.text, quotes))]);
   const turns = attempt.turns.map(({ user, steps, answer }) => [
     said("user", user), steps.map(stepView),
     answer?.text && said(`HTTP ${answer.status}`, highlighted(answer.text, quotes)),
@@ -160,7 +160,7 @@ function triageView(triage) {
 
 function caseBody(item) {
   const attempts = item.attempts ?? [];
-  const history = (item.history ?? []).map((m) => (m.role ? said(m.role, m.content) : said(...Object.entries(m)[0])));
+  const history = (item.history ?? []).map((m) => (m.role ? said(m.role, m.content) : said("user" in m ? "user" : "assistant", m.user ?? m.assistant)));
   return el("div.body",
     el("p", item.description), el("p.soft", [item.where, item.reason].filter(Boolean).join(" · ")),
     (item.failures ?? []).map(failureView), item.triage && triageView(item.triage),
@@ -173,7 +173,7 @@ function caseBody(item) {
 }
 
 function caseRow(item) {
-  const notes = [item.triage?.verdict.toUpperCase(), "score" in item && `score ${item.score}`, item.cached && "cached"];
+  const notes = [item.triage && `${item.triage.verdict.toUpperCase()} (${item.triage.confidence})`, "score" in item && `score ${item.score}`, item.cached && "cached"];
   const row = el("details.case", el("summary",
     el(`span.badge.${tone(item.status)}`, item.status), el("span", item.id),
     el("span.soft", [...notes, ...(item.tags ?? []).map((tag) => `#${tag}`)].filter(Boolean).join(" · "))));

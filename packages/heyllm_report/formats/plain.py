@@ -4,6 +4,8 @@ import io
 
 from heyllm_core.model.records import Result
 from heyllm_core.model.status import RED, Status
+from heyllm_core.model.triage import Triage
+from heyllm_core.model.values import JsonObject
 from heyllm_report import summary
 from heyllm_report.details import Details
 from heyllm_report.finished import Finished
@@ -18,10 +20,20 @@ def explanation(result: Result) -> str:
     return "\n".join(Details(_STYLE, verbose=False).lines(result))
 
 
+def verdict(triage: Triage) -> str:
+    return f"{triage['verdict'].upper()} ({triage['confidence']} confidence)"
+
+
+def side_by_side(comparison: JsonObject) -> str:
+    return "\n".join(summary.side_by_side(comparison, _STYLE)).rstrip()
+
+
 def one_line(result: Result) -> str:
-    cause = f"{result['triage']['verdict'].upper()}: " if "triage" in result else ""
     first = next(iter(result.get("failures", ())), {"path": "", "message": result["status"]})
-    return cause + f"{first['path']}: {first['message']}".removeprefix(": ").partition("\n")[0]
+    line = f"{first['path']}: {first['message']}".removeprefix(": ").partition("\n")[0]
+    if triage := result.get("triage"):
+        return f"{triage['verdict'].upper()}: {line} (triage has {triage['confidence']} confidence)"
+    return line
 
 
 def closing_lines(run: Finished) -> str:

@@ -1,7 +1,7 @@
 """Splits the difference between two texts into edits of one line each."""
 
+import os
 from collections.abc import Collection, Iterator
-from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -56,11 +56,26 @@ Pair = tuple[str | None, str | None]
 
 
 def aligned(old: list[str], new: list[str]) -> Iterator[Pair]:
-    # Blank lines are junk, or they would tie unrelated paragraphs together.
-    matcher = SequenceMatcher(lambda line: not line, old, new, autojunk=False)
-    for tag, start, end, new_start, new_end in matcher.get_opcodes():
-        pair = zip if tag == "equal" else _paired
-        yield from pair(old[start:end], new[new_start:new_end])
+    from rapidfuzz.distance import Indel
+
+    # A blank line matches no other here, or it would tie unrelated paragraphs together.
+    olds, news = (
+        [line or (side, n) for n, line in enumerate(lines)] for side, lines in enumerate((old, new))
+    )
+    done = new_done = 0
+    for start, new_start, size in Indel.opcodes(olds, news).as_matching_blocks():
+        yield from _hunk(old[done:start], new[new_done:new_start])
+        done, new_done = start + size, new_start + size
+        yield from zip(old[start:done], new[new_start:new_done], strict=True)
+
+
+def _hunk(old: list[str], new: list[str]) -> Iterator[Pair]:
+    """The blank lines that both sides begin or end with are no edit."""
+    first = len(os.path.commonprefix([old, new]))
+    last = len(os.path.commonprefix([old[first:][::-1], new[first:][::-1]]))
+    yield from [("", "")] * first
+    yield from _paired(old[first : len(old) - last], new[first : len(new) - last])
+    yield from [("", "")] * last
 
 
 def _paired(old: list[str], new: list[str]) -> Iterator[Pair]:

@@ -97,7 +97,8 @@ def _sections(source: str, left: _Side, right: _Side) -> Iterator[str]:
         for side in (left, right)
     ]
     for name, own, other in (("left", *found), ("right", *reversed(found))):
-        if only := [show(title) for title in own if title not in other]:
+        shared = set(other)
+        if only := [show(title) for title in own if title not in shared]:
             yield f"sections only on the {name}: {some(only, 20)}"
 
 

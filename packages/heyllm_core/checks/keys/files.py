@@ -6,7 +6,7 @@ from typing import Any
 from heyllm_core.checks.check import Aspect, Check, Expect
 from heyllm_core.checks.problems import no_problems
 from heyllm_core.matchers.match import as_list
-from heyllm_core.matchers.patterns import compile_pattern
+from heyllm_core.matchers.patterns import Pattern, compile_pattern
 from heyllm_core.matchers.validate import Problem, pattern_problem
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Files, Observation
@@ -38,7 +38,7 @@ def _max_bytes(limit: int, seen: Observation) -> Iterator[Failure]:
 def _forbid(rules: Any, seen: Observation) -> Iterator[Failure]:
     for name, text in _texts(seen):
         for rule in _as_mappings(rules):
-            if found := _search(rule, text):
+            if found := _pattern(rule).search_for_absence(text):
                 # The match is not quoted: forbidden text is often a credential.
                 line = text.count("\n", 0, found.start()) + 1
                 yield Failure("forbid", f"{name}:{line} matches {_shown(rule)}")
@@ -47,7 +47,7 @@ def _forbid(rules: Any, seen: Observation) -> Iterator[Failure]:
 def _require(rules: Any, seen: Observation) -> Iterator[Failure]:
     for name, text in _texts(seen):
         for rule in _as_mappings(rules):
-            if not _search(rule, text):
+            if not _pattern(rule).search(text):
                 yield Failure("require", f"{name} has no match for {_shown(rule)}")
 
 
@@ -79,8 +79,8 @@ def _as_mappings(rules: Any) -> list[JsonObject]:
     return [rule if isinstance(rule, dict) else {"pattern": rule} for rule in as_list(rules)]
 
 
-def _search(rule: JsonObject, text: str) -> Any:
-    return compile_pattern(rule["pattern"], rule.get("flags", "") + "m").search(text)
+def _pattern(rule: JsonObject) -> Pattern:
+    return compile_pattern(rule["pattern"], rule.get("flags", "") + "m")
 
 
 def _shown(rule: JsonObject) -> str:

@@ -1,9 +1,10 @@
 """Which tools a model called, and with what."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from heyllm_core.checks.check import NAMES, SPECS, Aspect, Check, Expect
+from heyllm_core.checks.check import NAMES, SPECS, Aspect, Check, Expect, Remark
 from heyllm_core.checks.problems import has_a_blank, table_problems
 from heyllm_core.matchers.match import as_list, is_matcher, match, match_paths
 from heyllm_core.matchers.validate import Problem, spec_problems
@@ -25,9 +26,12 @@ _NAMES_WITH_ARGS = {
 
 
 def _called(names: Any, seen: Observation) -> Iterator[Failure]:
-    for name in as_list(names):
-        if name not in _names(seen):
+    made = Counter(call["name"] for call in seen.tool_steps)
+    for name, times in Counter(as_list(names)).items():
+        if not made[name]:
             yield Failure.between("toolCalled", f"a call to {name}", _actual(seen))
+        elif made[name] < times:
+            yield Failure.between("toolCalled", f"{times} calls to {name}", str(made[name]))
 
 
 def _not_called(names: Any, seen: Observation) -> Iterator[Failure]:
@@ -49,13 +53,20 @@ def _any_called(wanted: Any, seen: Observation) -> list[Failure]:
     return min(shortfalls, key=len)
 
 
-def _first_arguments(by_tool: Any, seen: Observation) -> Iterator[Failure]:
+def _first_arguments(by_tool: Any, seen: Observation) -> Iterator[Failure | Remark]:
     for name, specs in by_tool.items():
-        first = next((call for call in seen.tool_steps if call["name"] == name), None)
-        if first is None:
-            yield Failure.between(f"toolArgs.{name}", f"a call to {name}", _actual(seen))
-        elif not first.get("malformed"):
-            yield from _arguments(specs, first["args"], f"toolArgs.{name}")
+        calls = [call for call in seen.tool_steps if call["name"] == name]
+        path = f"toolArgs.{name}"
+        if not calls:
+            yield Failure.between(path, f"a call to {name}", _actual(seen))
+        elif not calls[0].get("malformed"):
+            yield from _arguments(specs, calls[0]["args"], path)
+        for number, call in enumerate(calls[1:], 2):
+            if failures := _arguments(specs, call["args"], path):
+                breach = f"{failures[0].path}: {failures[0].message}"
+                only = f"toolArgs checks only the first call to {name}"
+                yield Remark("warning", f"{only}, and call {number} would fail it ({breach})")
+                break
 
 
 def _malformed_calls(_: Expect, seen: Observation) -> Iterator[Failure]:

@@ -48,7 +48,10 @@ class Judge(Kind):
                 yield ("expect", key), "needs a live reply; give the case an `input`"
         if "question" in spec and "output" not in spec:
             yield ("question",), "applies only beside `output`; remove it"
-        roles = [m.get("role", next(iter(m), "")) for m in spec.get("transcript", ())]
+        roles = [
+            m.get("role", "assistant" if "assistant" in m else "user")
+            for m in spec.get("transcript", ())
+        ]
         if "transcript" in spec and "assistant" not in roles:
             yield ("transcript",), "has no assistant message to judge"
         yield from grading_problems(spec, has_question="output" not in spec or "question" in spec)

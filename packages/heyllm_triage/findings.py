@@ -1,0 +1,53 @@
+"""What an investigation can conclude, and the conclusions that need no figures."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from heyllm_triage.bisect.edits import Versions
+
+
+class Finding(NamedTuple):
+    verdict: str
+    reason: str
+    caveats: tuple[str, ...] = ()  # what the evidence could not rule out
+    versions: Callable[[], Versions] | None = None  # what can be bisected
+
+
+JUDGE_DRIFT = Finding(
+    "judge-drift", "under the same rubric, the judge now fails the output that it once passed"
+)
+REDUCER = Finding(
+    "your-change", "the output that once passed now fails the same checks, so the reducer changed"
+)
+UNTRUSTED = Finding("inconclusive", "the judge cannot be trusted here; see `heyllm doctor`")
+OUTSIDE = Finding(
+    "inconclusive",
+    "the judge is not at fault, but whether the app's code or a model behind it is cannot be told "
+    "from outside; test that model in an llm layer",
+)
+OLD_CODE = Finding(
+    "inconclusive",
+    "it now fails steadily, but the provider's own code changed, and a baseline cannot run the "
+    "old code; set settings.triage.source to git",
+)
+OLD_REDUCER = Finding(
+    "inconclusive",
+    "it now fails steadily, but the reducer's code changed, and a baseline cannot run the old "
+    "code; set settings.triage.source to git",
+)
+STALE = "another version has passed since, which is not frozen"
+FILES_CHANGED = Finding(
+    "inconclusive",
+    "it now fails steadily, but a provider is your own code, and files of the project have changed "
+    "since it passed; undo that to rule it out, or name the files that it reads under `watch`",
+)
+UNPROVEN_CHECKOUT = Finding(
+    "inconclusive",
+    "the old version fails too, but its exec: ref yields today's prompt, and may have imported "
+    "today's code even in the checkout, as after `pip install -e`",
+)
+JUDGED_TEXT = Finding(
+    "inconclusive",
+    "the judged text changed, and the judge still passes the old one; why the text changed cannot "
+    "be told from here",
+)
