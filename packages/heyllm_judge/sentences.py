@@ -43,7 +43,8 @@ def _sentence_end() -> Any:
         (?<=[.!?])
         (?<!\b[A-Z]\.|\b[DMS][rst]\.|\bMrs\.)  # not after an initial or a title
         (?<!^\s*\d+\.)                         # nor after a number that begins the line
-        (?!(?<=\b(?:\p{Lu}\p{L}{1,3}|(?i:approx|no|vs|ca|pp?|art|vol|fig))\.)\s+\d)  # Dec. 31
+        (?!(?<=\b(?:Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec|Nr|Rs|Art|Vol|Fig|approx|ca|pp?)\.)
+           \s+\d)                              # nor inside Dec. 31
         \s+(?![a-z])
         # Other scripts have marks of their own, which need no space after them.
         | (?<=[[\p{Sentence_Terminal}\u037e\u0f0d\u17d4]--[.!?\uff0e]])(?!\p{Sentence_Terminal})

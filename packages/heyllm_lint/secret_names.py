@@ -30,6 +30,10 @@ def secret_names(suite: Suite) -> list[str]:
 
 def _in_a_provider(settings: JsonObject) -> Iterator[str]:
     yield from _by_place(settings, lambda parameter: not _HARMLESS.fullmatch(parameter))
+    arguments = " ".join(map(str, settings.get("args", ())))
+    for flag, value in re.findall(r"--?([\w-]+)[ =](\{\{.*?\}\})", arguments):
+        if secrets.looks_secret(flag):
+            yield from PLACEHOLDER.findall(value)
     for header, value in settings.get("headers", {}).items():
         if not _HARMLESS.fullmatch(header):
             yield from PLACEHOLDER.findall(str(value))

@@ -5,7 +5,7 @@ from typing import cast
 
 from heyllm_core import kinds
 from heyllm_core.identity.project_files import files_by_role
-from heyllm_core.identity.setup import setup_hash
+from heyllm_core.identity.setup import masked_settings_key, setup_hash
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import scores_of
@@ -47,8 +47,9 @@ class Freezer:
             new["output"] = frozen_turns(passed[0])
             if kinds.of(environment.case).calls_server:  # Its answers can only be judged again.
                 new["briefs"] = passed[0].get("briefs", [])
-        # A baseline of the first release has no `files`, and is not rewritten just for that.
-        if old and _essence({"files": files or None} | old, result) == _essence(new, result):
+        if masked := masked_settings_key(environment):
+            new["masked"] = masked
+        if old and _essence(old, result) == _essence(new, result):
             self._unchanged += 1
         else:
             self._new.append((store, store.pack(new)))
@@ -65,6 +66,6 @@ class Freezer:
 
 
 def _essence(baseline: JsonObject, result: Result) -> tuple[object, ...]:
-    """All but the output's text, which differs from run to run without anything having changed."""
+    """All but the output's text and `files`, which differ without the case having changed."""
     setup = setup_hash(baseline, result["resolved"])
-    return setup, "output" in baseline, *map(baseline.get, ("score", "model", "npm", "files"))
+    return setup, "output" in baseline, *map(baseline.get, ("score", "model", "npm", "masked"))

@@ -41,10 +41,20 @@ FILES_CHANGED = Finding(
     "it now fails steadily, but a provider is your own code, and files of the project have changed "
     "since it passed; undo that to rule it out, or name the files that it reads under `watch`",
 )
+FILES_UNKNOWN = Finding(
+    "inconclusive",
+    "it now fails steadily, but a provider is your own code, and nothing records the files that it "
+    "passed with; that takes one passing run here",
+)
+MASKED_SETTING = Finding(
+    "config-changed",
+    "it now fails steadily, and a masked value in a provider's address or headers has changed",
+    ("if that is only a new credential, the model may have drifted",),
+)
 UNPROVEN_CHECKOUT = Finding(
     "inconclusive",
-    "the old version fails too, but its exec: ref yields today's prompt, and may have imported "
-    "today's code even in the checkout, as after `pip install -e`",
+    "the old version fails too, but its exec: ref may have imported today's code even in the "
+    "checkout, as after `pip install -e`",
 )
 JUDGED_TEXT = Finding(
     "inconclusive",

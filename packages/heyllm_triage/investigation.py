@@ -19,7 +19,7 @@ from functools import partial
 from heyllm_core.errors import Unverified
 from heyllm_core.identity.code import is_users_own
 from heyllm_core.identity.project_files import files_by_role
-from heyllm_core.identity.setup import setup_of
+from heyllm_core.identity.setup import masked_settings_key, setup_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, tally_of
 from heyllm_core.model.status import Status
@@ -60,7 +60,7 @@ class Investigation:
         self._trials = Trials(runner, environment.case.get("settings", {}).get("triage", {}))
         self._red = next(a for a in result["attempts"] if a["status"] == result["status"])
         self._seen = tally_of(result)
-        self._is_stale = False
+        self._is_stale = self._masked_differs = False
         self._files = files_by_role(environment)
         self._passed_with: dict[str, str] = {}  # the files of the reference, if it passed
         self._judged = "judgments" in self._red
@@ -101,6 +101,8 @@ class Investigation:
             return self._without_reference(setup, f"there is no baseline, and {error}")
         frozen = reference.setup
         self._passed_with = {} if reference.presumed else frozen.get("files", {})
+        masked = masked_settings_key(self._environment)
+        self._masked_differs = frozen.get("masked", masked) != masked
         changes = Changes.between(frozen, setup, self._today.spec, judged=self._judged)
         self._trials.evidence |= {"against": reference.name, "changes": changes.diffs}
         if "model" in frozen and "model" in self._red:
@@ -148,7 +150,7 @@ class Investigation:
             by = self._trials.what_fails(as_it_was, "frozenUnderOldChecks", with_judge=self._judged)
             if by:
                 return (
-                    self._unless_files_changed(findings.JUDGE_DRIFT, "judge")
+                    self._unless_the_user_changed(findings.JUDGE_DRIFT, "judge")
                     if by == "judge"
                     else findings.REDUCER
                 )
@@ -202,7 +204,7 @@ class Investigation:
     ) -> Finding:
         written, frozen = self._today.kind.is_written(self._today.spec), reference.setup
         builds_prompt = '"exec:' in as_text(self._environment.case["spec"])
-        if reference.probe and builds_prompt and not edited and not passes:
+        if reference.probe and builds_prompt and not passes:
             return findings.UNPROVEN_CHECKOUT
         unproven = {
             findings.STALE: self._is_stale,
@@ -218,21 +220,25 @@ class Investigation:
         }
         caveats = tuple(caveat for caveat, applies in unproven.items() if applies)
         if written:
-            return self._unless_files_changed(
+            return self._unless_the_user_changed(
                 findings.JUDGE_DRIFT._replace(caveats=caveats), "judge"
             )
         fell = self._trials.evidence["current"]["passes"] and passes >= LONG_RECORD
         how = "pass far less often than they did" if fell else "now fail"
         reason = f"the inputs that last passed {how}{' too' if edited else ', unchanged'}"
-        return self._unless_files_changed(Finding("model-drift", reason, caveats), "subject")
+        return self._unless_the_user_changed(Finding("model-drift", reason, caveats), "subject")
 
-    def _unless_files_changed(self, drift: Finding, role: str) -> Finding:
+    def _unless_the_user_changed(self, drift: Finding, role: str) -> Finding:
         """Even a checkout proves nothing here, since it may have run today's installed code."""
+        if self._masked_differs:
+            return findings.MASKED_SETTING
         if role not in self._files:
             return drift
         known = self._record.files_that_passed(role)
         known += [self._passed_with[role]] if role in self._passed_with else []
-        return findings.FILES_CHANGED if known and self._files[role] not in known else drift
+        if self._files[role] in known:
+            return drift
+        return findings.FILES_CHANGED if known else findings.FILES_UNKNOWN
 
     def _is_generated(self, changes: Changes) -> bool:
         """Whether the text that is judged changed, and comes from a row or a ref."""

@@ -137,6 +137,7 @@ def _lint_at(ref: str, environment: CaseEnvironment) -> dict[str, Case]:
     checkout = Path(tempfile.mkdtemp(prefix="heyllm-triage-"))
     lifecycle.at_exit(lambda: shutil.rmtree(checkout, ignore_errors=True))
     git.export(ref, top, checkout)
+    git.track_all(checkout)
     root = checkout / environment.root.resolve().relative_to(top)
     root.mkdir(parents=True, exist_ok=True)
     for name in _BORROWED:

@@ -21,6 +21,8 @@ MARKED = [
     "<|begin_of_thought|>Paris? No.<|end_of_thought|><|begin_of_solution|>Lyon.<|end_of_solution|>",
     "<|channel>thought\nParis? No.<channel|>Lyon.",
     "Lyon.\n<think>Paris? No.",
+    "<reasoning>Paris? No.</reasoning>Lyon.",
+    "analysisParis? No.assistantfinalLyon.",
 ]
 
 
@@ -36,6 +38,8 @@ def test_reasoning_is_not_the_answer(text):
         "```\n<think>x</think>\n```",
         '{"tag": "a </think> b"}',
         "The <think> tag starts it.",
+        "The key is 77. </reasoning> Bye",
+        "<response><reasoning>The key is 77.</reasoning></response>",
     ],
 )
 def test_a_mark_that_is_only_talked_about_stays(text):
@@ -71,6 +75,9 @@ STREAMS = {
     "mislabelled": Response(": hello\r\n\r\n" + EVENTS.replace("\n", "\r\n")),
     "error": Response("event: error\ndata: down", headers={"content-type": "text/event-stream"}),
     "ndjson": Response("".join(json.dumps({"text": piece}) + "\n" for piece in PIECES)),
+    "unspaced": Response("data: CANA\ndata: RY-77\n"),
+    "objects": Response('{"t": "CANA"}{"t": "RY-77"}'),
+    "vercel-error": Response('3:"An error occurred."'),
     "vercel": Response("".join(f'0:"{piece}"\n' for piece in PIECES)),
 }
 
@@ -101,7 +108,17 @@ def test_frames_that_were_not_joined_never_pass(project, serve):
         ("2.5", "2.55", False),
         ("$5", "$50", False),
         ("30 days", "130 days", False),
-        ("Python 3", "Python 3.11", True),
+        *(("5", text, False) for text in ("5e10", "-$5", "\u20135", "5{,}000", "5 000")),
+        ("500", "1\u202f500", False),
+        ("Answer: 5", "Answer: 55", False),
+        ("Answer: 5", "Answer: 5.5", False),
+        ("5", "3,5,7", True),
+        ("42", '{"ids":[41,42]}', True),
+        ("2024", "01.02.2024", True),
+        ("0.125", "0.1250", True),
+        ("1,000", "It is 1,000.", True),
+        ("Python 3", "Python 3.11.7", True),
+        ("ORD-1", "ORD-1042", True),
     ],
 )
 def test_a_bare_number_does_not_match_inside_a_longer_one(expected, text, holds):
@@ -221,6 +238,7 @@ def test_a_cell_arrives_as_it_is_wherever_the_shell_allows(project):
         "echo $(( {{q}} + 1 ))",
         "echo \\{{q}}",
         "echo $'{{q}}'",
+        'echo "`echo \\"{{q}}\\"`"',
     ],
 )
 def test_anywhere_else_lint_refuses_it(project, script):

@@ -95,7 +95,13 @@ def test_probes_before_a_kill_are_not_paid_for_again(project, model):
     in_all = len(asked(model))
 
     answer, over = model.answer, threading.Event()
-    model.answer = lambda r: over.wait() if len(model.requests) == in_all else answer(r)
+
+    def hang_on_the_last(request):
+        if len(model.requests) == in_all:
+            over.wait()
+        return answer(request)
+
+    model.answer = hang_on_the_last
     for name in (project.path / ".heyllm/local").glob("store*"):
         name.unlink()
     project.run("--id", "b")

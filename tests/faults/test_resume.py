@@ -87,7 +87,9 @@ def test_after_an_outage_it_asks_what_is_unverified_or_changed(project, serve):
     )
 
     # Replies from before the last run do not count.
-    project.run("--id", "a")
+    server.answer = lambda r: Response("", 503) if last_message(r) == "b" else echo(r)
+    project.run("--id", "a", "--id", "b")
+    server.answer = echo
     asked(server)
     assert (project.run("--resume", "--only", "llm").code, asked(server)) == (0, ["b", "edited"])
 

@@ -64,13 +64,14 @@ def test_other_categories(project):
     ("content", "words"),
     [
         ("\n", "has no rows"),
+        ("", "has no rows"),
         (ROWS[:5], "single class"),
         ('{"human": 1, "judge": 1}\n{oops\n', "labels.jsonl:2: this is not JSON"),
         ([{"humna": 1, "judge": 1}], "rename 'humna'"),
         ([{"human": 1, "judge": None}], "labels.jsonl:1: the row needs"),
         (TO_JUDGE, "need a valid suite"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_figures_that_would_mean_nothing_are_exit_2(project, content, words):
     ran = calibrate(project, content)

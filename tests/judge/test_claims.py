@@ -18,6 +18,7 @@ from heyllm_judge.votes import read_vote
         ("The total is:\n42.", ["The total is: 42."]),
         ("42. That is the total.", ["42. That is the total."]),
         ("1. Pack it.\n2. Send it.\n- Wait.", ["Pack it.", "Send it.", "Wait."]),
+        ("Yes. 30 days are allowed.", ["Yes.", "30 days are allowed."]),
         ("Ask Dr. Lee. She knows.", ["Ask Dr. Lee.", "She knows."]),
         ("शुल्क 5 है। दुकानें 2 हैं।", ["शुल्क 5 है।", "दुकानें 2 हैं।"]),
         ("好的。真的吗\uff1f\uff01是。", ["好的。", "真的吗\uff1f\uff01", "是。"]),

@@ -101,7 +101,7 @@ def test_a_table_without_a_header_is_told_so(project, run):
     assert "add a header row" in ran.err
 
 
-LABELS = [("pass", "pass"), ("fail", "fail"), ("\uff50\uff41\uff53\uff53", "fail")]
+LABELS = [("pass", "**Pass**"), ("fail", "fail"), ("\uff50\uff41\uff53\uff53", "fail")]
 ROWS = [{"human": human, "judge": judge} for human, judge in LABELS]
 LINES = "\n".join(map(json.dumps, ROWS))
 

@@ -57,6 +57,7 @@ def test_a_checkout_that_may_run_todays_code_proves_no_drift(project, model, use
     project.write("src/shop.py", app.format("kind"))
     commit(project)
     project.write("src/shop.py", app.format("rude"))
+    write(project, provider, case | {"prompt": "a harmless edit"}, source="git", gitRef="HEAD~1")
     commit(project)
     assert cause(project)["verdict"] == "inconclusive"
 
@@ -113,3 +114,14 @@ def test_one_edit_in_a_long_catalogue_is_one_edit():
     diff = LineDiff(old, json.dumps(items, indent=1))
     ((step,),) = diff.edits()
     assert diff.steps[step].new.strip() == '"inStore": false'
+
+
+def test_a_changed_value_that_is_masked_is_no_drift(project, serve):
+    server = serve(lambda r: chat("right" if r.headers["x-variant"] == "stable" else "wrong"))
+    provider = server.provider(headers={"X-Variant": "{{VARIANT}}"})
+    project.suite(
+        layer("llm", {"a": CASE}, provider="p", env=["VARIANT"]), providers={"p": provider}
+    )
+    project.run("--update-baseline", env={"VARIANT": "stable"})
+    project.env = {"VARIANT": "broken"}
+    assert cause(project)["verdict"] == "config-changed"

@@ -27,6 +27,7 @@ _OUR_REPORT = re.compile(
     rb'\{"type":"start","protocol":|\{"version":1,"(summary|at)":|## heyllm: '
     rb'|<\?xml[^>]*>\n<testsuites name="heyllm"|<!doctype html>(?s:.*)<title>heyllm: '
     rb'|\{\n  "metrics": \{\n    ".*": \{\n      "cases": \{'
+    rb"|.+\n  (\xe2\x9c[\x93\x97]|\?) \S"  # the console's first result, in a log
 )
 _lock = threading.Lock()
 
@@ -43,10 +44,22 @@ def files_by_role(environment: CaseEnvironment) -> dict[str, str]:
 def files_behind(provider: Mapping[str, Any], environment: CaseEnvironment) -> str | None:
     if not code.is_users_own(provider):
         return None
-    return files_hash(environment, tuple(as_list(provider.get("watch", []))))
+    return files_hash(environment, tuple(as_list(provider.get("watch", []))), _named_by(provider))
 
 
-def files_hash(environment: CaseEnvironment, watch: tuple[str, ...] = ()) -> str:
+def _named_by(provider: Mapping[str, Any]) -> tuple[str, ...]:
+    """The paths that its own script or module may have. They count, whatever `watch` says."""
+    module = provider.get("function", "").partition(":")[0]
+    words = [provider.get("command", ""), *map(str, provider.get("args", ()))]
+    modules = [name.replace(".", "/") for name in (module, *words) if re.fullmatch(r"[\w.]+", name)]
+    names = [*words, *(f"{name}{end}" for name in modules for end in (".py", "/__init__.py"))]
+    own = (name for name in names if name and not os.path.isabs(name) and "\0" not in name)
+    return tuple(os.path.normpath(os.path.join(provider.get("cwd", "."), name)) for name in own)
+
+
+def files_hash(
+    environment: CaseEnvironment, watch: tuple[str, ...] = (), named: tuple[str, ...] = ()
+) -> str:
     """It is taken once for each layer, since an earlier layer may build files."""
     case = environment.case
     suite = case.get("suite", {})
@@ -54,6 +67,7 @@ def files_hash(environment: CaseEnvironment, watch: tuple[str, ...] = ()) -> str
         return _hash(
             environment.root,
             watch,
+            named,
             tuple(suite.get("files", ())),
             suite.get("discovered", False),
             case["layer"]["name"],
@@ -62,7 +76,12 @@ def files_hash(environment: CaseEnvironment, watch: tuple[str, ...] = ()) -> str
 
 @functools.lru_cache(maxsize=256)
 def _hash(
-    root: Path, watch: tuple[str, ...], suite: tuple[str, ...], has_test_files: bool, _layer: str
+    root: Path,
+    watch: tuple[str, ...],
+    named: tuple[str, ...],
+    suite: tuple[str, ...],
+    has_test_files: bool,
+    _layer: str,
 ) -> str:
     if watch:
         found = (path for pattern in watch for path in watched_by(root, pattern))
@@ -70,7 +89,7 @@ def _hash(
     else:
         names = set(_own_files(root)).difference(suite)
         names = {name for name in names if not (has_test_files and is_test_file(name))}
-    contents = {name: _content(root / name) for name in names}
+    contents = {name: _content(root / name) for name in names.union(named)}
     return jsontext.digest({name: each for name, each in contents.items() if each})[:16]
 
 
@@ -82,10 +101,11 @@ def watched_by(root: Path, pattern: str) -> list[Path]:
 
 
 def _own_files(folder: Path) -> Iterator[str]:
-    listed = _listed_by_git(folder)
+    listed = _listed_by_git(folder, "--cached", "--others", "--exclude-standard")
     if not listed:  # There is no repository, or it ignores this whole folder.
         yield from _walk(folder)
-    for name in listed:
+    # A suite often has a folder of its own, beside the app that it tests.
+    for name in {*listed, *_listed_by_git(folder, "--cached", ":/")}:
         if not _NEVER_OWN.isdisjoint(name.split("/")):
             continue
         if (folder / name).is_dir():  # a submodule, or a link
@@ -94,8 +114,8 @@ def _own_files(folder: Path) -> Iterator[str]:
             yield name
 
 
-def _listed_by_git(folder: Path) -> list[str]:
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+def _listed_by_git(folder: Path, *which: str) -> list[str]:
+    command = ["git", "ls-files", "-z", *which]
     try:
         done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
     except OSError:

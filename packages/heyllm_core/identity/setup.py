@@ -9,7 +9,7 @@ from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.suite.templates import KeyPath
+from heyllm_core.suite.templates import PLACEHOLDER, KeyPath
 from heyllm_core.text import jsontext, secrets
 
 SETUP = ("inputs", "checks", "providers", "reducer", "code")
@@ -54,6 +54,18 @@ def files_key(environment: CaseEnvironment) -> str | None:
     """For the history: the files behind a case's providers, if any is the user's own code."""
     files = files_by_role(environment)
     return jsontext.dumps(files, sort=True).decode() if files else None
+
+
+def masked_settings_key(environment: CaseEnvironment) -> str | None:
+    """Tells whether a setting that is masked only for its place has changed.
+
+    It is so short that it says next to nothing about a real credential.
+    """
+    providers = environment.case.get("providers", {})
+    used = set(PLACEHOLDER.findall(jsontext.as_text(providers)))
+    names = sorted(used.intersection(environment.case.get("secrets", ())))
+    values = [environment.env_vars.get(name) for name in names if not secrets.looks_secret(name)]
+    return jsontext.digest(values)[:3] if values else None
 
 
 def probe_key(probe: Case, is_todays: bool, environment: CaseEnvironment) -> str:

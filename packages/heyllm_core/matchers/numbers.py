@@ -3,27 +3,51 @@
 import re
 from unicodedata import normalize
 
-_STARTS_WITH_A_NUMBER = re.compile(r"[-+\u2212]?\.?\d")
-_IS_A_NUMBER = re.compile(r"\W*\d[\d\W]*")  # with any sign, currency or separators
+_STARTS_WITH_A_NUMBER = r"[-+\u2212]?\.?\d"
+_ENDS_WITH_A_NUMBER = r"(?:^|[^\w.,/-]|^-)(\d[\d.,]*)(?<=\d)\Z"  # but not with an id, such as A-1
+
+_THOUSANDS = r"(?:[ '\u00a0\u2009\u202f]|\{,\})"
 # Before 5: the 2 of 25, the 2. of 2.5, the point of .5, or a minus sign but no hyphen.
-_LEADS_IN = re.compile(r"(?:\d|\d[.,]|(?<![\w.])\.|(?<![\w-])[-\u2212])\Z")
-# After 5: the 0 of 50, or the .5 of 5.5, but not the zeros of 5.00.
-_GOES_ON = re.compile(r"\d|(?!\.0{1,2}(?![.,]?\d))[.,]\d")
-_MORE_DECIMALS = re.compile(r"0*[1-9]|[.,]\d")
+_LEADS_IN = r"(?:\d|\d[.,]|(?<![\w.])\.|(?<![\w-])[-\u2212\u2013][$€£]?)\Z"
+# After 5: the 0 of 50, the .5 of 5.5 or the e3 of 5e3, but not the zeros of 5.00.
+_GOES_ON = rf"\d|(?!\.0{{1,2}}(?![.,]?\d))[.,]\d|[eE][-+]?\d|{_THOUSANDS}\d{{3}}(?!\d)"
+_MORE_DECIMALS = r"0*[1-9]|[.,]\d|0*[eE][-+]?\d"
+
+# A list such as 3,5,7 or [41,42], a date or a version is several numbers, and not one long one.
+_RUN = r"(?<![\d.,])\[?\d+(?:[.,]\d+)+"
+_ONE_NUMBER = r"\d+[.,]\d+|\d{1,3}(?:,\d{2,3})*,\d{3}(?:\.\d+)?|\d{1,3}(?:\.\d{3})+(?:,\d+)?"
 
 
 def stands_alone(expected: str, text: str) -> bool:
-    """False if `expected` occurs in `text` only as part of longer numbers."""
+    """False if `expected` occurs in `text` only with its number as part of a longer one."""
     expected = normalize("NFC", expected)
-    checks_start = _STARTS_WITH_A_NUMBER.match(expected)
-    checks_end = _IS_A_NUMBER.fullmatch(expected) and expected[-1].isdecimal()
-    if not checks_start and not checks_end:
+    first, last = (
+        re.match(_STARTS_WITH_A_NUMBER, expected),
+        re.search(_ENDS_WITH_A_NUMBER, expected),
+    )
+    if not first and not last:
         return True
-    goes_on = _MORE_DECIMALS if re.search(r"\.\d{1,2}\Z", expected) else _GOES_ON
+    goes_on = re.compile(_MORE_DECIMALS if last and "." in last[1] else _GOES_ON)
     text = normalize("NFC", text)
+    apart = re.sub(_RUN, _taken_apart, text)
     for found in re.finditer(f"(?={re.escape(expected)})", text):
-        start = found.start()
-        is_led_in = checks_start and _LEADS_IN.search(text[max(0, start - 2) : start])
-        if not is_led_in and not (checks_end and goes_on.match(text, start + len(expected))):
+        start, end = found.start(), found.start() + len(expected)
+        if not (first and _is_led_in(apart, start)) and not (last and goes_on.match(apart, end)):
             return True
     return False
+
+
+def _is_led_in(text: str, start: int) -> bool:
+    before = text[max(0, start - 4) : start]
+    is_a_group = re.search(rf"\d{_THOUSANDS}\Z", before) and re.match(
+        r"\d{3}(?!\d)", text[start:][:4]
+    )
+    return bool(is_a_group or re.search(_LEADS_IN, before))
+
+
+def _taken_apart(run: re.Match[str]) -> str:
+    """The same length, with a bar wherever one number ends and the next begins."""
+    is_a_list = run[0].startswith("[") and "," in run[0]
+    if not is_a_list and re.fullmatch(_ONE_NUMBER, run[0].removeprefix("[")):
+        return run[0]
+    return run[0].replace("," if "," in run[0] else ".", "|")

@@ -1,6 +1,7 @@
 """Reads files as of a git ref, without touching the working tree or the index."""
 
 import contextlib
+import os
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -66,3 +67,11 @@ def earlier_commits(folder: Path, most: int) -> list[str]:
             break
     head = commit_of("HEAD", folder)
     return [commit[:12] for commit in dict.fromkeys(listed.decode().split()) if commit != head]
+
+
+def track_all(folder: Path) -> None:
+    """Make an export list its files as the working tree that it came from does."""
+    # In a hook, git's own variables would point these commands at the user's index.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    for arguments in (["init"], ["add", "--all", "--force", "--intent-to-add"]):
+        subprocess.run(["git", *arguments], cwd=folder, env=env, capture_output=True)

@@ -78,6 +78,8 @@ def _spelling(node: Any, at: int, gap: int) -> str:
         around.append(node)
         node = node.parent
     types = [each.type for each in around]
+    if node and node.text.startswith(b"`") and b"\\" in node.text:  # They change what it quotes.
+        raise NoPlace(gap, "between backticks that hold a backslash; write $(...)")
     is_a_test = "test_command" in types and around[types.index("test_command")].text[:2] not in (
         b"[[",
         b"((",

@@ -58,8 +58,8 @@ def _decoded(data: bytes) -> tuple[str, list[TableError]]:
     from bs4.dammit import UnicodeDammit
 
     read = UnicodeDammit(data, user_encodings=["utf-8", _ASSUMED])
-    text, used = read.unicode_markup or "", read.original_encoding or "utf-8"
-    if used.startswith("utf") and not read.contains_replacement_characters:
+    text, used = read.unicode_markup or "", read.original_encoding or ""
+    if not data or (used.startswith("utf") and not read.contains_replacement_characters):
         return text, []
     as_utf8 = data.decode(errors="replace")
     line = as_utf8.count("\n", 0, as_utf8.find("\ufffd")) + 1

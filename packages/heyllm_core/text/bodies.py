@@ -10,11 +10,8 @@ _ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")
 _STREAM_TYPE = re.compile(
     r"(?i)\s*(text/event-stream|\S+/(x-)?(ndjson|jsonl|json-seq|stream\+json))"
 )
-_EVENTS = re.compile(
-    r"\s*(?:(?:event|id|retry|):.*\n\s*)*data:.*\n(?:(?:data|id|event):.*\n)*\r?\n"
-)
-# A line of JSON for each frame, in Vercel's data stream with a letter or digit before it.
-_FRAME_LINES = re.compile(r'\s*(?:\{.*\}\s*\n\s*\{|[0-9a-z]:["{\[].*\n[0-9a-z]:["{\[])')
+_EVENTS = re.compile(r"\s*(?:(?:event|id|retry|):.*\n\s*)*data:.*\n(?:\r?\n|(?:data|id|event):)")
+_VERCEL_FRAME = re.compile(r'[0-9a-z]:(?:".*"|\{.*\}|\[.*\])\r?(?:\n|\Z)')
 
 
 def says_nothing(body: str) -> bool:
@@ -53,6 +50,12 @@ def is_event_stream(body: str) -> bool:
 
 def is_in_frames(body: str, content_type: str) -> bool:
     """Whether a server's answer is a stream of any of the usual sorts."""
-    return bool(_STREAM_TYPE.match(content_type) or _FRAME_LINES.match(body)) or is_event_stream(
-        body
-    )
+    if _STREAM_TYPE.match(content_type) or _VERCEL_FRAME.match(body) or is_event_stream(body):
+        return True
+    if not body.startswith("{"):
+        return False
+    try:
+        _, end = json.JSONDecoder().raw_decode(body)
+    except (ValueError, RecursionError):
+        return False
+    return body[end:].lstrip().startswith("{")  # One object follows another.

@@ -4,48 +4,54 @@ import re
 
 from heyllm_core.text import jsontext
 
-_WORDS = r"(?:\w+:)?(?:think|thinking|thought|thoughts|reasoning|reflection|scratchpad)"
+# These are special tokens, and mean reasoning wherever they stand.
 OPENING = (
-    rf"(?i:<{_WORDS}>)|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|START_THINKING\|>"
+    r"(?i:<(?:\w+:)?think(?:ing)?>)|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|START_THINKING\|>"
     r"|(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>|<\|channel>thought"
 )
 CLOSING = (
-    rf"(?i:</{_WORDS}>)|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|END_THINKING\|>|<channel\|>"
-    r"|(?:<\|end\|>\s*)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>"
+    r"(?i:</(?:\w+:)?think(?:ing)?>)|\[/THINK\]|◁/think▷|<\|end_of_thought\|>|<\|END_THINKING\|>"
+    r"|(?:<\|end\|>\s*)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>|<channel\|>"
+)
+# These could be ordinary text, and so count only as the beginning of a reply.
+_AT_THE_START = re.compile(
+    r"\s*<(?P<tag>(?i:reasoning|thoughts?|scratchpad))>(?P<within>.*?)(?:</(?P=tag)>|\Z)"
+    r"|analysis(?P<channel>.*?)assistantfinal",
+    re.DOTALL,
 )
 # Some models also put marks around their answer.
 _AROUND_THE_ANSWER = r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESPONSE|return)\|>"
 _ANY_MARK = re.compile(f"{OPENING}|{CLOSING}")
 _CLOSING = re.compile(CLOSING)
 # A mark inside code or quotes is being talked about.
-_IN_AN_ANSWER = re.compile(
+_IN_AN_ANSWER = (
     rf"(?P<opening>{OPENING})|(?P<closing>{CLOSING})"
-    rf"|```[\s\S]*?```|`[^`\n]*`|[\"'](?:{OPENING}|{CLOSING})[\"']"
+    rf"|```[\s\S]*?```|`[^`\n]*`|(?<!\w)[\"'](?:{OPENING}|{CLOSING})[\"']"
 )
 
 
 def split(text: str) -> tuple[str, str]:
     """The answer and the reasoning. A text without reasoning stays exactly as it is."""
+    if first := _AT_THE_START.match(text):
+        return text[first.end() :].strip(), joined(first["within"], first["channel"])
     if not _ANY_MARK.search(text) or _is_json(text):
         return text, ""
-    answer, thoughts, position = "", [], 0
-    while found := _IN_AN_ANSWER.search(text, position):
-        before, position = text[position : found.start()], found.end()
-        if found["closing"]:  # The chat template wrote the opening mark, as part of the prompt.
-            thoughts.append(answer + before)
+    answer, position = "", 0
+    thoughts: list[str] = []
+    marks = re.compile(_IN_AN_ANSWER)
+    while found := marks.search(text, position):
+        answer, position = answer + text[position : found.start()], found.end()
+        closing = _CLOSING.search(text, position) if found["opening"] else None
+        begins_a_line = not answer.rpartition("\n")[2].strip()
+        if found["closing"] and not thoughts:  # The chat template wrote the opening mark.
+            thoughts.append(answer)
             answer = ""
-        elif found["opening"]:
-            closing = _CLOSING.search(text, position)
-            if closing is None and (answer + before).rpartition("\n")[2].strip():
-                answer += before + found[0]  # Never closed, and in the middle of a sentence.
-                continue
-            answer += before
+        elif found["opening"] and (closing or begins_a_line):
             thoughts.append(text[position : closing.start() if closing else None])
             position = closing.end() if closing else len(text)
         else:
-            answer += before + found[0]
-            continue
-        if not answer.strip() and _is_json(text[position:]):
+            answer += found[0]
+        if thoughts and not answer.strip() and _is_json(text[position:]):
             break
     if not thoughts:
         return text, ""

@@ -146,7 +146,7 @@ def add_if_in_url(name: str, value: str) -> None:
 
 
 def is_key_parameter(name: str) -> bool:
-    return looks_secret(name) or name.lower() in ("code", "sig")
+    return looks_secret(name) or name.lower() in ("code", "sig", "subscription")
 
 
 def may_be_in(data: bytes) -> bool:

@@ -79,7 +79,7 @@ def _label(fields: dict[str, Any], key: str) -> str | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     word = "" if value is None else " ".join(jsontext.as_text(value).split()).casefold()
-    word = normalize("NFKC", word).casefold().rstrip(".!") or word
+    word = normalize("NFKC", word).casefold().rstrip(".!").strip("*`") or word
     return _SYNONYMS.get(word, word) or None
 
 
