@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+Tally = tuple[int, int]  # passes and failures
 
 SIGNIFICANT = 0.05
 _Z = 1.959963984540054
@@ -59,3 +61,34 @@ def sign_test(worse: int, better: int) -> float:
         tail += term
         term = term * (total - k) // (k + 1)
     return float(min(1.0, 2 * tail / 2**total))
+
+
+def paired_test(cases: Iterable[tuple[Tally, Tally]]) -> float:
+    """How often chance alone puts the first side this far ahead of the second (one-sided).
+
+    This is the Cochran-Mantel-Haenszel test. Each case is compared only with itself, and with one
+    attempt a side it is the sign test.
+    """
+    lead = variance = 0.0
+    for first, second in cases:
+        tries, other_tries, passes = sum(first), sum(second), first[0] + second[0]
+        if tries and other_tries:
+            total = tries + other_tries
+            lead += first[0] - tries * passes / total
+            variance += tries * other_tries * passes * (total - passes) / (total**2 * (total - 1))
+    # Half a pass comes off, since the normal curve is too bold for a few whole numbers.
+    return math.erfc((lead - 0.5) / math.sqrt(2 * variance)) / 2 if variance else 1.0
+
+
+def pass_rate(cases: Iterable[Tally]) -> Estimate | None:
+    """A case's attempts are one cluster, so each case counts once, however often it was asked."""
+    rates = [tally[0] / sum(tally) for tally in cases if sum(tally)]
+    return mean(rates) if rates else None
+
+
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """The first less the second, with Newcombe's interval."""
+    gap = first.value - second.value
+    below = math.hypot(first.value - first.low, second.high - second.value)
+    above = math.hypot(first.high - first.value, second.value - second.low)
+    return Estimate(gap, gap - below, gap + above)

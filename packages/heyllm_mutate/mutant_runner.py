@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from heyllm_core.errors import Unverified
 from heyllm_core.model.records import Mutant
 from heyllm_core.model.results import tally_of
-from heyllm_core.probing.inference import SURE, Limits, Tally, total
+from heyllm_core.probing.inference import SURE, Limits, total
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.trials import Comparer, ProbeRunner, Undecided
+from heyllm_core.statistics import Tally
 from heyllm_mutate.instructions import Instruction
 from heyllm_mutate.memory import Memory
 from heyllm_mutate.options import Options

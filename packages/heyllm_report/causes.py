@@ -25,12 +25,14 @@ _TRIALS: dict[TrialName, str] = {
 }
 
 
-def lines(triage: Triage, style: Style, *, verbose: bool) -> Iterator[str]:
+def lines(
+    triage: Triage, style: Style, *, verbose: bool, of_one_case: bool = True
+) -> Iterator[str]:
     evidence, verdict = triage["evidence"], triage["verdict"]
     headline = style(verdict.upper(), "bold", "yellow")
     said = f"({triage['confidence']} confidence): {triage['reason']}"
     yield f"    {headline} {style(said)}"
-    for fact in facts(evidence):
+    for fact in facts(evidence) if of_one_case else shared_facts(evidence):
         yield f"      {style(fact)}"
     if "culprit" in triage:
         yield f"      {style(finding(triage['culprit']), 'bold')}"
@@ -72,13 +74,19 @@ def next_step(triage: Triage) -> str:
     return f"{advice}, or accept it with {setting}"
 
 
-def facts(evidence: Evidence) -> Iterator[str]:
+def shared_facts(evidence: Evidence) -> Iterator[str]:
     if "against" in evidence and not evidence.get("changes"):
         yield f"nothing has changed since {evidence['against']}"
     if (served := evidence.get("servedModel")) and served["was"] != served["now"]:
         yield f"the served model moved from {served['was']} to {served['now']}"
+
+
+def facts(evidence: Evidence) -> Iterator[str]:
+    yield from shared_facts(evidence)
     if record := evidence.get("record"):
         yield f"earlier runs: {record['passes']} of {record['attempts']} attempts passed"
+    elif (usual := evidence.get("usual")) and (usual["passes"], usual["attempts"]) != (1, 1):
+        yield f"when first recorded: {usual['passes']} of {usual['attempts']} attempts passed"
     for key, label in _TRIALS.items():
         if tried := evidence.get(key):
             yield f"{label}: {tried['passes']} of {tried['probes']} probes passed"

@@ -12,7 +12,7 @@ from heyllm_core.model.results import case_of, layer_of, telling_attempt
 from heyllm_core.model.status import RED, Status
 from heyllm_core.stream import calibration
 from heyllm_core.text.jsontext import digest, is_number
-from heyllm_report import summary
+from heyllm_report import findings, summary
 from heyllm_report.blocks import Blocks
 from heyllm_report.details import Details, location
 from heyllm_report.finished import Finished
@@ -50,12 +50,17 @@ class Console:
             self._progress.red += record["status"] in RED
         if record["status"] != Status.HALTED or self._verbose:
             self._announce(record)
-        if record["status"] in (*RED, Status.UNVERIFIED):
+        is_folded = findings.group_of(record) and not self._verbose
+        if record["status"] in (*RED, Status.UNVERIFIED) and not is_folded:
             self._explain(record)
 
     def finish(self, run: Finished) -> None:
         if self._progress:
             self._progress.stop()
+        for finding in run.tally.findings:
+            self._print(["", self._style(run.tally.findings.sentence(finding), "bold")])
+            if not self._verbose:
+                self._print(findings.beneath(finding, self._style, _MOST_ALIKE))
         for lines in self._blocks:
             self._print(["", *lines])
         gap = [""] if self._layer is not None else []

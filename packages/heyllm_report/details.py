@@ -32,6 +32,11 @@ def location(result: Result) -> str:
     return ", a row of ".join(shown)
 
 
+def first_failure(result: Result) -> str:
+    first = next(iter(result.get("failures", ())), {"path": "", "message": result["status"]})
+    return f"{first['path']}: {first['message']}".removeprefix(": ").partition("\n")[0]
+
+
 def _answer(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else show(value)
 
@@ -42,6 +47,11 @@ class Details:
     verbose: bool
 
     def lines(self, result: Result) -> Iterator[str]:
+        yield from self.without_cause(result)
+        if "triage" in result:
+            yield from causes.lines(result["triage"], self.style, verbose=self.verbose)
+
+    def without_cause(self, result: Result) -> Iterator[str]:
         style, status = self.style, result["status"]
         label = status + (
             "" if layer_of(result)["gate"] or status == "unverified" else ", warn-only"
@@ -65,8 +75,6 @@ class Details:
         if len(shown) < len(failures):
             yield f"    and {len(failures) - len(shown):,} more; -v shows them"
         yield from self.evidence(telling_attempt(result))
-        if "triage" in result:
-            yield from causes.lines(result["triage"], style, verbose=self.verbose)
 
     def _failure(self, failure: FailureRecord) -> Iterator[str]:
         style = self.style

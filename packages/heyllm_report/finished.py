@@ -50,6 +50,7 @@ class Finished:
             "partial": bool(self.verdict.forgiven),
             "shard": self.shard,
             "reasons": self.verdict.reasons,
+            "findings": tally.findings.records(),
             "counts": {
                 **{status.value: statuses[status] for status in Status},
                 "cached": tally.cached,
@@ -59,6 +60,7 @@ class Finished:
                 for x in tally.layers.values()
             ],
             "metrics": tally.figures.records(),
+            "repeats": tally.repeats.records(),
             "comparisons": tally.model_comparisons.records(),
             "coverage": tally.coverage.record(),
             "changes": self.evaluation.changes,

@@ -65,6 +65,7 @@ def _figures(run: Finished) -> Iterator[str]:
         yield f"{'Pass rate' if name == PASS_RATE else f'Metric {name}'}: {describe(figure)}"
     if len(figures) > _MOST_METRICS:
         yield f"and {count(len(figures) - _MOST_METRICS, 'more metric')}; --report json has them"
+    yield from run.tally.repeats.lines()
     for name, change in run.evaluation.changes.items():
         yield f"Against the baseline, {name}: {comparison.describe(name, change)}"
 

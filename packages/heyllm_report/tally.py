@@ -10,7 +10,9 @@ from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
 from heyllm_report.coverage import Coverage
 from heyllm_report.figures import Figures
+from heyllm_report.findings import Findings
 from heyllm_report.model_comparison import ModelComparisons
+from heyllm_report.repeats import Repeats
 
 
 @dataclass
@@ -32,6 +34,8 @@ class Tally:
     figures: Figures = field(default_factory=Figures)
     model_comparisons: ModelComparisons = field(default_factory=ModelComparisons)
     coverage: Coverage = field(default_factory=Coverage)
+    findings: Findings = field(default_factory=Findings)
+    repeats: Repeats = field(default_factory=Repeats)
     calibrations: list[Calibration] = field(default_factory=list)
     gate_settings: list[GateValues | None] = field(default_factory=list)  # each distinct one
     gated_case: Case | None = None  # the first whose settings have eval gates
@@ -83,6 +87,8 @@ class Tally:
             layer.halted_by = str(result.get("reason", ""))
         self.figures.add(result)
         self.model_comparisons.add(result)
+        self.findings.add(result)
+        self.repeats.add(result)
         gates = case_of(result).get("settings", {}).get("gates")
         if gates and self.gated_case is None:
             self.gated_case = result["case"]

@@ -1,39 +1,63 @@
 """Gathers new baselines during a run, and writes them once the stream has proved complete."""
 
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 from heyllm_core import kinds
 from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import masked_settings_key, setup_hash
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import scores_of
+from heyllm_core.model.results import is_live, scores_of, tally_of, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.turns import frozen_turns
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import keeps_outputs
+from heyllm_core.store.misses import Misses, usual_field
 from heyllm_core.text.display import count
+
+
+class _Store(NamedTuple):
+    baselines: Baselines
+    misses: Misses
 
 
 class Freezer:
     def __init__(self) -> None:
-        self._stores: dict[Path, Baselines] = {}
-        self._new: list[tuple[Baselines, JsonObject]] = []
+        self._stores: dict[Path, _Store] = {}
+        self._new: list[tuple[_Store, JsonObject]] = []
+        self._new_misses: list[tuple[_Store, JsonObject]] = []
         self._unchanged = self._cached = 0
 
     def consider(
         self, result: Result, environment: CaseEnvironment, setup: JsonObject, *, freeze: bool
     ) -> None:
         if environment.root not in self._stores:
-            self._stores[environment.root] = Baselines(environment.root / ".heyllm")
+            folder = environment.root / ".heyllm"
+            self._stores[environment.root] = _Store(Baselines(folder), Misses(folder))
         store = self._stores[environment.root]
         # Read on every run, so that a damaged baseline is found before it is needed.
-        old = store.get(result["id"])
-        if not freeze or result["status"] != Status.PASS:
+        old = store.baselines.get(result["id"])
+        if not freeze:
             return
+        if result["status"] == Status.PASS:
+            self._consider_pass(result, environment, setup, store, old)
+        elif result["status"] == Status.FAIL and is_live(result) and any(tally_of(result)):
+            version = _version(setup | _served(telling_attempt(result)), result)
+            if not _first_of(version, result, old, store.misses):
+                miss = {"id": result["id"], **version, "usual": usual_field(tally_of(result))}
+                self._new_misses.append((store, miss))
+
+    def _consider_pass(
+        self,
+        result: Result,
+        environment: CaseEnvironment,
+        setup: JsonObject,
+        store: _Store,
+        old: JsonObject | None,
+    ) -> None:
         passed = [a for a in result.get("attempts", ()) if a.get("status") == Status.PASS]
         if result.get("resumed"):  # It passed live, in the run that this one completes.
             passed = passed or [cast(Attempt, scores_of(result))]
@@ -51,21 +75,51 @@ class Freezer:
             new["masked"] = masked
         if old and _essence(old, result) == _essence(new, result):
             self._unchanged += 1
-        else:
-            self._new.append((store, store.pack(new)))
+            return
+        # Only a version's first recording is a fair sample: a later one was made because it passed.
+        if first := _first_of(_version(new, result), result, old, store.misses):
+            new |= {"usual": first["usual"]} if "usual" in first else {}
+        elif sum(tally_of(result)):
+            new["usual"] = usual_field(tally_of(result))
+        self._new.append((store, store.baselines.pack(new)))
 
     def commit(self) -> str:
         """Write the baselines, and say what was done."""
+        # The misses go first, so that a kill cannot leave the passes looking like the whole run.
+        for store, miss in self._new_misses if self._new else ():
+            store.misses.put(miss)
         for store, packed in self._new:
-            store.put(packed)
+            store.baselines.put(packed)
+            store.misses.remove(packed["id"])
         said = f"{count(len(self._new), 'baseline')} written, {self._unchanged:,} unchanged"
+        if self._new and self._new_misses:
+            said += f"; {count(len(self._new_misses), 'miss', 'misses')} noted"
         if self._cached:
             cached = count(self._cached, "cached case")
             said += f"; {cached} left alone, since only a live pass counts"
         return said
 
 
+def _served(holder: Attempt | JsonObject) -> JsonObject:
+    return {"model": holder["model"]} if "model" in holder else {}
+
+
+def _version(baseline: JsonObject, result: Result) -> JsonObject:
+    """What a usual rate belongs to: one setup, on one served model."""
+    return {"setup": setup_hash(baseline, result["resolved"]), **_served(baseline)}
+
+
+def _first_of(
+    version: JsonObject, result: Result, old: JsonObject | None, misses: Misses
+) -> JsonObject | None:
+    """The baseline or the miss that has already recorded this version."""
+    if old and _version(old, result) == version:
+        return old
+    miss = misses.get(result["id"])
+    return miss if miss and {"setup": miss["setup"], **_served(miss)} == version else None
+
+
 def _essence(baseline: JsonObject, result: Result) -> tuple[object, ...]:
-    """All but the output's text and `files`, which differ without the case having changed."""
+    """All but the output's text, `usual` and `files`, which differ though the case has not."""
     setup = setup_hash(baseline, result["resolved"])
     return setup, "output" in baseline, *map(baseline.get, ("score", "model", "npm", "masked"))

@@ -103,11 +103,16 @@ def prune(store: str | None, stale: bool, yes: bool, **options: Any) -> None:
     matches = pruning.Filters(**options, live_cases=live).apply(opened)
     doomed = [entry for entry in matches if not entry.record.get("npm")]  # never ours to change
     unused = opened.unused_shared_files(doomed) if stale and isinstance(opened, OwnStore) else []
+    is_only_stale = live is not None and not any(options.values())
+    misses = (
+        opened.stale_misses(live or ()) if is_only_stale and isinstance(opened, OwnStore) else []
+    )
     if yes and doomed:
         opened.remove(doomed)
-    for path in unused if yes else ():
-        path.unlink()
+    for path in [*unused, *misses] if yes else ():
+        path.unlink(missing_ok=True)
     total = views.totals(doomed) + (f", {count(len(unused), 'shared text')}" if unused else "")
+    total += f", {count(len(misses), 'miss', 'misses')}" if misses else ""
     views.say(
         [*map(views.row, doomed), f"Removed {total}" if yes else f"Would remove {total}; add --yes"]
     )

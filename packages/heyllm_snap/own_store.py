@@ -1,13 +1,14 @@
-"""A .heyllm folder: baselines and frozen judgments."""
+"""A .heyllm folder: baselines, misses and frozen judgments."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store import files
 from heyllm_core.store.baselines import Baselines, shared_names
 from heyllm_core.store.judgments import Judgments
+from heyllm_core.store.misses import Misses
 from heyllm_core.text import jsontext
 from heyllm_snap.entries import Entry, Findings
 
@@ -19,6 +20,7 @@ class OwnStore:
         self.path = path
         self._baselines = Baselines(path)
         self._judgments = Judgments(path)
+        self._misses = Misses(path)
 
     @staticmethod
     def is_at(path: Path) -> bool:
@@ -39,6 +41,7 @@ class OwnStore:
         checks += [
             (path, self._check_judgments) for path in files.case_files(self._judgments.folder)
         ]
+        checks += [(path, self._check_miss) for path in files.case_files(self._misses.folder)]
         total, problems, unreadable = 0, [], False
         for path, check in [(self._baselines.npm_file, self._check_npm), *checks]:
             try:
@@ -56,6 +59,9 @@ class OwnStore:
 
     def _check_baseline(self, path: Path) -> tuple[int, list[str]]:
         return 1, _misplaced(path, self._baselines.load(path)["id"])
+
+    def _check_miss(self, path: Path) -> tuple[int, list[str]]:
+        return 0, _misplaced(path, self._misses.load(path)["id"])
 
     def _check_judgments(self, path: Path) -> tuple[int, list[str]]:
         case_id, verdicts = self._judgments.load(path)
@@ -84,6 +90,10 @@ class OwnStore:
         for case_id, gone in by_case.items():
             kept = [v for v in self._judgments.get(case_id) if v["fingerprint"] not in gone]
             self._judgments.put(case_id, kept)
+
+    def stale_misses(self, live: Collection[str]) -> list[Path]:
+        gone = (miss["id"] for miss in self._misses.all() if miss["id"] not in live)
+        return [files.case_file(self._misses.folder, case_id) for case_id in gone]
 
     def unused_shared_files(self, doomed: list[Entry]) -> list[Path]:
         """Those that no baseline will refer to once the `doomed` are gone."""

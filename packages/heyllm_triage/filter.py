@@ -4,30 +4,24 @@ Reds wait for the run's `end`: probing sooner could use up a budget or a rate li
 still needs, and triage must never change a status.
 """
 
-import functools
 from collections.abc import Iterable
 
 from heyllm_core.cli import lifecycle
-from heyllm_core.errors import Interrupted, Refusal
-from heyllm_core.model.records import Record, Result, Start, new_start
-from heyllm_core.model.status import RED
+from heyllm_core.model.records import Record, Start, new_start
+from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
-from heyllm_core.probing.memory import ProbeMemory
-from heyllm_core.probing.prober import AT_ONCE, Prober
-from heyllm_core.probing.trials import ProbeRunner
-from heyllm_core.runtime.environment import CaseEnvironment, Environments
+from heyllm_core.probing.prober import Prober
+from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.store.journal import Journal
-from heyllm_core.store.local import store_at
-from heyllm_core.store.runs import RunLog
 from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.writer import Writer
-from heyllm_core.text import jsontext, secrets
-from heyllm_triage.bisect.culprits import Culprits
-from heyllm_triage.investigation import Investigation, involves_a_model
+from heyllm_core.text import jsontext
+from heyllm_triage.inquiry import Inquiry
 from heyllm_triage.options import Options
-from heyllm_triage.references import References
+from heyllm_triage.pooling.sample import Sample
+from heyllm_triage.red import Red
+from heyllm_triage.standing import involves_a_model
 
 
 class Filter:
@@ -36,10 +30,8 @@ class Filter:
         self._out = out
         self._environments = Environments(options.root, options.concurrency)
         self._workers = Workers()
-        self._held: dict[int, Result] = {}
-        self._culprits = Culprits() if options.bisect else None
-        self._start: Start | None = None
-        self._spent = 0
+        self._held: list[Red] = []
+        self._begin(None)
 
     def consume(self, lines: Iterable[Line]) -> bool:
         """Handle a whole stream. False if an earlier tool said in it that it had failed."""
@@ -49,71 +41,42 @@ class Filter:
                 for record, raw in incoming:
                     self._handle(record, raw)
                 if not self._start:  # bare results, such as a filter leaves
-                    self._investigate_all()
+                    self._investigate(is_whole_run=False)
         finally:
             self._release()
         return not incoming.upstream_failed
 
+    def _begin(self, start: Start | None) -> None:
+        self._start = start
+        self._sample = Sample()
+        self._spent = self._results = 0
+
     def _handle(self, record: Record, raw: bytes) -> None:
         if record["type"] == "start":
             self._release()
-            self._start, self._spent = record, 0
+            self._begin(record)
         elif record["type"] == "end":
-            self._investigate_all()
+            self._investigate(is_whole_run=self._results == record.get("cases"))
         elif record["type"] == "result":
+            self._results += 1
             self._spent += Usage.from_record(record.get("usage")).tokens
-            if record["status"] in RED and involves_a_model(record):
-                self._held[id(record)] = record
+            status = record["status"]
+            if status in (Status.PASS, Status.FAIL) and involves_a_model(record):
+                self._sample.add(record)
+            if status in RED and involves_a_model(record):
+                self._held.append(Red(record))
                 return
         self._out.hold(raw)
 
-    def _investigate_all(self) -> None:
-        if not self._held or self._workers.cancelled:
-            self._release()
-            return
-        environments = {
-            key: self._environments.of(result["case"]) for key, result in self._held.items()
-        }
-        root = next(iter(environments.values())).root
-        prober = Prober(self._options, self._start or new_start(), self._spent, root)
-        references = References(prober)
-        # Only heyllm-exec notes a new run.
-        start = self._start if self._start and self._options.resume else new_start()
-        run_log = RunLog(start, store_at, resume=self._options.resume, changed_only=False)
-        journals = []
-        for key, environment in environments.items():
-            policy = run_log.policy(environment.case, environment.root, ())
-            journal = Journal(store_at(environment.root), environment.case["id"], policy)
-            journals.append(journal)
-            runner = ProbeRunner(prober, ProbeMemory(journal, environment))
-            job = functools.partial(self._investigate, key, environment, runner, references)
-            self._workers.submit(job, AT_ONCE)
-        self._workers.drain()
-        if self._workers.cancelled:
-            raise Interrupted("interrupted")
-        prober.close()
-        for journal in journals:  # They were kept only in case we were stopped.
-            journal.forget("probe ")
-
-    def _investigate(
-        self, key: int, environment: CaseEnvironment, runner: ProbeRunner, references: References
-    ) -> None:
-        try:
-            run = self._start["run"] if self._start else ""
-            case = Investigation(self._held[key], environment, run, runner)
-            triage = case.triage(references, self._culprits)
-        except Exception as error:
-            reason = str(error) if isinstance(error, Refusal) else lifecycle.describe_bug(error)
-            triage = {
-                "verdict": "inconclusive",
-                "confidence": "low",
-                "reason": secrets.mask(reason),
-                "evidence": {},
-            }
-        if result := self._held.pop(key, None):
-            self._out.forward(jsontext.dumps(result | {"triage": triage}))
+    def _investigate(self, *, is_whole_run: bool) -> None:
+        if self._held and not self._workers.cancelled:
+            root = self._environments.of(self._held[0].result["case"]).root
+            prober = Prober(self._options, self._start or new_start(), self._spent, root)
+            inquiry = Inquiry(self._options, self._start, prober, self._environments, self._workers)
+            inquiry.run(self._held, self._sample, is_whole_run=is_whole_run)
+        self._release()
 
     def _release(self) -> None:
-        for key in list(self._held):
-            if result := self._held.pop(key, None):
-                self._out.forward(jsontext.dumps(result))
+        held, self._held = self._held, []
+        for red in held:
+            self._out.forward(jsontext.dumps(red.record()))

@@ -27,28 +27,30 @@ OUTSIDE = Finding(
 )
 OLD_CODE = Finding(
     "inconclusive",
-    "it now fails steadily, but the provider's own code changed, and a baseline cannot run the "
-    "old code; set settings.triage.source to git",
+    "it passes less often than it did, but the provider's own code changed, and a baseline cannot "
+    "run the old code; set settings.triage.source to git",
 )
 OLD_REDUCER = Finding(
     "inconclusive",
-    "it now fails steadily, but the reducer's code changed, and a baseline cannot run the old "
-    "code; set settings.triage.source to git",
+    "it passes less often than it did, but the reducer's code changed, and a baseline cannot run "
+    "the old code; set settings.triage.source to git",
 )
 STALE = "another version has passed since, which is not frozen"
 FILES_CHANGED = Finding(
     "inconclusive",
-    "it now fails steadily, but a provider is your own code, and files of the project have changed "
-    "since it passed; undo that to rule it out, or name the files that it reads under `watch`",
+    "it passes less often than it did, but a provider is your own code, and files of the project "
+    "have changed since it passed; undo that to rule it out, or name the files that it reads under "
+    "`watch`",
 )
 FILES_UNKNOWN = Finding(
     "inconclusive",
-    "it now fails steadily, but a provider is your own code, and nothing records the files that it "
-    "passed with; that takes one passing run here",
+    "it passes less often than it did, but a provider is your own code, and nothing records the "
+    "files that it passed with; that takes one passing run here",
 )
 MASKED_SETTING = Finding(
     "config-changed",
-    "it now fails steadily, and a masked value in a provider's address or headers has changed",
+    "it passes less often than it did, and a masked value in a provider's address or headers has "
+    "changed",
     ("if that is only a new credential, the model may have drifted",),
 )
 UNPROVEN_CHECKOUT = Finding(
@@ -61,3 +63,22 @@ JUDGED_TEXT = Finding(
     "the judged text changed, and the judge still passes the old one; why the text changed cannot "
     "be told from here",
 )
+UNEXPLAINED = Finding(
+    "inconclusive",
+    "its group passes less often than it did, but the probes did not show whose fault that is",
+)
+MODEL_OR_JUDGE = Finding(
+    "inconclusive",
+    "its group passes less often than it did, and the judge fails some of the outputs that it once "
+    "passed, so either the model or the judge may have drifted",
+)
+SINCE_A_NEW_PROVIDER = Finding(
+    "config-changed", "its group passes less often since a provider changed"
+)
+NO_BASELINE = "it has no baseline of its own"
+USUAL_UNKNOWN = (
+    "its usual rate is unknown, so a partial fall is not ruled out; --update-baseline records the "
+    "rate of each new or changed case"
+)
+MAY_HAVE_FALLEN = "the cases around it pass less often than they did, which may be more than chance"
+NO_FALL = "the cases around it pass about as often as before, so this red may be chance"

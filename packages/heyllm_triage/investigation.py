@@ -13,109 +13,68 @@ probes: today's inputs pass at a real rate                     flaky
 a probe could not be checked, or the probes did not decide     inconclusive
 """
 
-from dataclasses import replace
 from functools import partial
 
-from heyllm_core.errors import Unverified
-from heyllm_core.identity.code import is_users_own
-from heyllm_core.identity.project_files import files_by_role
-from heyllm_core.identity.setup import masked_settings_key, setup_of
-from heyllm_core.model.records import Result
-from heyllm_core.model.results import case_of, tally_of
+from heyllm_core.identity.setup import masked_settings_key
+from heyllm_core.model.results import tally_of, telling_attempt
 from heyllm_core.model.status import Status
-from heyllm_core.model.triage import Triage
 from heyllm_core.model.values import JsonObject
-from heyllm_core.probing.inference import LONG_RECORD, SURE, Cause, total
+from heyllm_core.probing.inference import LONG_RECORD, Arm, Cause, total
 from heyllm_core.probing.probes import Probe
-from heyllm_core.probing.trials import ProbeRunner, Undecided
-from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.probing.trials import ProbeRunner
+from heyllm_core.statistics import Tally
 from heyllm_core.suite.templates import without_literals
 from heyllm_core.text.display import some
 from heyllm_core.text.jsontext import as_text
-from heyllm_triage import findings
-from heyllm_triage.bisect.culprits import Culprits
+from heyllm_triage import advice, findings
 from heyllm_triage.bisect.edits import Versions
 from heyllm_triage.changes import Changes
 from heyllm_triage.findings import Finding
-from heyllm_triage.record import TrackRecord
-from heyllm_triage.references import NoReference, Reference, References
+from heyllm_triage.references import Reference
+from heyllm_triage.standing import Standing
 from heyllm_triage.trials import Trials
 
 
-def involves_a_model(result: Result) -> bool:
-    """False if the red came before any call, or from an app's own answer."""
-    if not case_of(result).get("providers") or "resolved" not in result:
-        return False
-    asked = result["case"]["providers"].keys() - {"judge"}
-    return any("judgments" in a or (asked and "finish" in a) for a in result.get("attempts", ()))
-
-
 class Investigation:
-    def __init__(
-        self, result: Result, environment: CaseEnvironment, run: str, runner: ProbeRunner
-    ) -> None:
-        self._result = result
-        self._environment = environment
-        self._record = TrackRecord(result, environment, run)
-        self._trials = Trials(runner, environment.case.get("settings", {}).get("triage", {}))
-        self._red = next(a for a in result["attempts"] if a["status"] == result["status"])
-        self._seen = tally_of(result)
-        self._is_stale = self._masked_differs = False
-        self._files = files_by_role(environment)
-        self._passed_with: dict[str, str] = {}  # the files of the reference, if it passed
+    """Its methods raise Unverified if a probe could not be checked, and may raise Undecided."""
+
+    def __init__(self, standing: Standing, runner: ProbeRunner) -> None:
+        self.standing = standing
+        self._result, self._environment = standing.result, standing.environment
+        self._record, self._setup, self._today = standing.record, standing.setup, standing.today
+        self.trials = Trials(runner, self._environment.case.get("settings", {}).get("triage", {}))
+        self._red = telling_attempt(self._result)
+        self._seen = tally_of(self._result)
         self._judged = "judgments" in self._red
-        # A probe's score is held to the baseline only if that is what made the case red.
-        self._by_drop = {"baseline": any(f["path"] == "baseline" for f in result["failures"])}
-        self._today = Probe(
-            environment.case | {"root": str(environment.root)}, result["resolved"] | self._by_drop
-        )
+        self._reference, self._changes = standing.reference, standing.changes(judged=self._judged)
+        self._is_stale = self._masked_differs = False
+        self._passed_with: dict[str, str] = {}  # the files of the reference, if it passed
+        if sum(usual := standing.usual.tally):
+            self.trials.evidence["usual"] = {"passes": usual[0], "attempts": sum(usual)}
+        if standing.reference:
+            self._compare_with(standing.reference)
 
-    def triage(self, references: References, culprits: Culprits | None) -> Triage:
-        try:
-            finding = self._investigate(references)
-        except Undecided as error:
-            finding = Finding("inconclusive", str(error))
-        except Unverified as error:
-            finding = Finding("inconclusive", f"a probe could not be checked: {error.message}")
-        culprit = None
-        if culprits and finding.versions and (versions := finding.versions()).edits:
-            culprit = culprits.find(versions, self._trials.comparer(), self._environment)
-        confidence = "high" if self._trials.probability >= SURE else "medium"
-        is_weak = finding.caveats or finding.verdict in ("inconclusive", "no-snapshot")
-        triage: Triage = {
-            "verdict": finding.verdict,
-            "confidence": "low" if is_weak else confidence,
-            "reason": "; ".join([finding.reason, *finding.caveats]),
-            "evidence": self._trials.evidence,
-            "usage": self._trials.probe_runner.usage.record(),
-        }
-        if culprit:
-            triage["culprit"] = culprit
-        return triage
-
-    def _investigate(self, references: References) -> Finding:
-        setup = setup_of(self._result, self._environment) | {"files": self._files}
-        try:
-            reference = references.find(self._environment, setup, self._record)
-        except NoReference as error:
-            return self._without_reference(setup, f"there is no baseline, and {error}")
-        frozen = reference.setup
+    def _compare_with(self, reference: Reference) -> None:
+        frozen, evidence = reference.setup, self.trials.evidence
         self._passed_with = {} if reference.presumed else frozen.get("files", {})
         masked = masked_settings_key(self._environment)
         self._masked_differs = frozen.get("masked", masked) != masked
-        changes = Changes.between(frozen, setup, self._today.spec, judged=self._judged)
-        self._trials.evidence |= {"against": reference.name, "changes": changes.diffs}
-        if "model" in frozen and "model" in self._red:
-            self._trials.evidence["servedModel"] = {
-                "was": frozen["model"],
-                "now": self._red["model"],
-            }
-        if changes.diffs and self._record.is_established(setup):
+        if self._changes.diffs and self._record.is_established(self._setup):
             # Today's version has passed for some time, so it is itself what last passed.
-            reference, changes = Reference("its last passes", setup), Changes({})
-            self._trials.evidence = {"against": reference.name, "changes": {}}
-            frozen = setup
-        self._is_stale = not frozen.get("npm") and self._record.last_pass_was_neither(frozen, setup)
+            reference = self._reference = Reference("its last passes", self._setup)
+            frozen, self._changes = self._setup, Changes({})
+        evidence |= {"against": reference.name, "changes": self._changes.diffs}
+        if "model" in frozen and "model" in self._red:
+            evidence["servedModel"] = {"was": frozen["model"], "now": self._red["model"]}
+        last_was_other = self._record.last_pass_was_neither(frozen, self._setup)
+        self._is_stale = last_was_other and not frozen.get("npm")
+
+    def without_the_subject(self) -> Finding | None:
+        """What can be told without asking the model under test. None if it must be asked."""
+        reference, changes = self._reference, self._changes
+        if reference is None:
+            can_probe = self._result["status"] == Status.FAIL and not self._today.kind.calls_server
+            return None if can_probe else self._no_snapshot()
         if roles := changes.to("providers"):
             what = " and the ".join(roles).replace("subject", "model or its endpoint")
             return Finding(
@@ -123,18 +82,16 @@ class Investigation:
                 f"the {what} changed since {reference.name}",
                 (findings.STALE,) * self._is_stale,
             )
-        checks = setup["checks"] if frozen.get("npm") else frozen["checks"]
-        old = reference.probe or self._today.rebuilt(frozen["inputs"], checks)
-        old = replace(old, spec=old.spec | self._by_drop)
-        if finding := self._try_frozen_output(old, frozen, changes):
+        old = self.standing.old(reference)
+        if finding := self._try_frozen_output(old, reference.setup, changes):
             return finding
         if self._result["status"] == Status.INCONCLUSIVE:
             return findings.UNTRUSTED
         if old.kind.calls_server:
-            if "briefs" in frozen:
+            if "briefs" in reference.setup:
                 return findings.OUTSIDE
             return Finding("no-snapshot", f"{reference.name} holds no answer to compare with")
-        return self._probe_subject(old, reference, changes, setup)
+        return None
 
     def _try_frozen_output(
         self, old: Probe, frozen: JsonObject, changes: Changes
@@ -147,14 +104,14 @@ class Investigation:
         edited = [] if changes.to("inputs") else changes.to("checks", "reducer")
         # New checks can be blamed at once, unless a judge that drifted would fail them too.
         if self._judged or not edited:
-            by = self._trials.what_fails(as_it_was, "frozenUnderOldChecks", with_judge=self._judged)
+            by = self.trials.what_fails(as_it_was, "frozenUnderOldChecks", with_judge=self._judged)
             if by:
                 return (
                     self._unless_the_user_changed(findings.JUDGE_DRIFT, "judge")
                     if by == "judge"
                     else findings.REDUCER
                 )
-        if edited and self._trials.what_fails(
+        if edited and self.trials.what_fails(
             as_it_is, "frozenUnderNewChecks", with_judge=self._judged
         ):
             reason = f"the output that once passed fails today's checks; changed: {some(edited)}"
@@ -164,44 +121,100 @@ class Investigation:
             return Finding("your-change", reason, versions=versions)
         return None
 
-    def _probe_subject(
-        self, old: Probe, reference: Reference, changes: Changes, setup: JsonObject
-    ) -> Finding:
-        edits = changes.to("inputs", "checks", "reducer", "code")
-        if reference.probe and self._has_own_code and not edits:
-            edits = ["the provider's code or data"]  # only running the checkout can tell
-        record = self._record.of(reference.setup, *([] if changes.diffs else [setup]))
-        passes, failures = total(record)
+    def alone(self) -> Finding:
+        """Probe this one case until its cause is known."""
+        reference, changes = self._reference, self._changes
+        if reference is None:
+            return self._without_reference()
+        edits = self.standing.edits(reference, changes)
         if reference.presumed and not edits:
             why = f"it is the same at {reference.name}, and has no recorded pass"
-            return self._without_reference(setup, why)
+            return self._without_reference(why)
+        record = self._own_record(reference)
+        passes, failures = total(record)
         if record:
-            self._trials.evidence["record"] = {"passes": passes, "attempts": passes + failures}
+            self.trials.evidence["record"] = {"passes": passes, "attempts": passes + failures}
         # Only a checkout has the provider's old code.
         runnable = edits and (reference.probe or not changes.to("code"))
-        known = record if passes else [(1, 0), *record]  # the reference itself passed
-        cause = self._trials.cause(known, self._seen, self._today, old if runnable else None)
+        old = self.standing.old(reference) if runnable else None
+        usual = self.standing.usual.tally
+        if not record and usual != (0, 0):
+            record = [usual] if usual[0] else [usual, (1, 0)]
+        known = record if total(record)[0] else [(1, 0), *record]  # the reference itself passed
+        cause = self.trials.cause(known, self._seen, self._today, old)
         if cause is Cause.CHANCE:
             return self._flaky()
-        if cause is Cause.EDIT and self._is_generated(changes):
-            return findings.JUDGED_TEXT
         if cause is Cause.EDIT:
             reason = f"the version in {reference.name} still passes, and today's does not"
-            with_code = bool(reference.probe and (self._has_own_code or changes.to("reducer")))
-            versions = partial(Versions, old, self._today, with_code=with_code)
-            return Finding("your-change", f"{reason}; changed: {some(edits)}", versions=versions)
+            return self._edit(reference, changes, reason)
         if edits and not runnable:
             return findings.OLD_CODE
         if changes.to("reducer") and not reference.probe:
             return findings.OLD_REDUCER
         if reference.presumed:
-            why = f"it fails at {reference.name} too, and nothing records a pass there"
-            return Finding("no-snapshot", f"nothing to compare with: {why}")
-        return self._drift(reference, passes, total(self._record.of(setup))[0], edited=bool(edits))
+            return self._no_snapshot(
+                f"it fails at {reference.name} too, and nothing records a pass there"
+            )
+        fell = self.trials.probes[Arm.TODAY][0] and total(known)[0] >= LONG_RECORD
+        how = "pass far less often than they did" if fell else "now fail"
+        reason = f"the inputs that last passed {how}{' too' if edits else ', unchanged'}"
+        return self._drift(reference, reason)
 
-    def _drift(
-        self, reference: Reference, passes: int, own_passes: int, *, edited: bool
-    ) -> Finding:
+    def as_part_of_an_edit(self) -> Finding:
+        """Its group is shown to pass less often than the old versions do."""
+        reference, changes = self.standing.reference, self.standing.changes(judged=self._judged)
+        reason = "its group passes less often than the old version still does"
+        if reference is None or not self.standing.edits(reference, changes):
+            return Finding("your-change", reason, (findings.NO_BASELINE,))
+        self.trials.evidence |= {"against": reference.name, "changes": changes.diffs}
+        return self._edit(reference, changes, reason)
+
+    def as_part_of_a_drift(self, *, of_the_judge: bool) -> Finding:
+        """The old versions of its group are shown to pass less often than they did."""
+        reference, changes = self.standing.reference, self.standing.changes(judged=self._judged)
+        # After a partial fall today's files pass now and then, which says nothing in their favour.
+        self._record = self._record.until_first_pass()
+        if of_the_judge:
+            return self._unless_the_user_changed(findings.JUDGE_DRIFT, "judge")
+        reason = "the inputs of its group that last passed now pass less often"
+        if reference is None or reference.presumed:
+            finding = self._drift(reference or Reference("", self._setup), reason)
+            return finding._replace(caveats=(*finding.caveats, findings.NO_BASELINE))
+        if not reference.probe and changes.to("code", "reducer"):
+            return findings.OLD_CODE if changes.to("code") else findings.OLD_REDUCER
+        return self._drift(reference, reason)
+
+    def advise(self) -> None:
+        """For a flaky case in a group that shows no sign of a fall."""
+        reference = self.standing.reference
+        # Today's version is no witness for itself, however long it has been in use.
+        is_edited = self.standing.changes(judged=self._judged).diffs
+        record = self._record.of(reference.setup if reference and is_edited else self._setup)
+        # The newer half of the history may itself be the regression.
+        past = total(record[: (len(record) + 1) // 2]) if record else self.standing.usual.tally
+        old, today = total([past, self.trials.probes[Arm.OLD]]), self.trials.probes[Arm.TODAY]
+        if today[1] or not self._result.get("cached"):
+            self.trials.evidence |= advice.setting_for(old, total([today, self._seen]))
+
+    @property
+    def has_long_record(self) -> bool:
+        record = self._own_record(self._reference or Reference("", self._setup))
+        return max(sum(total(record)), sum(self.standing.usual.tally)) >= LONG_RECORD
+
+    def _own_record(self, reference: Reference) -> list[Tally]:
+        return self._record.of(reference.setup, *([] if self._changes.diffs else [self._setup]))
+
+    def _edit(self, reference: Reference, changes: Changes, reason: str) -> Finding:
+        if self._is_generated(changes):
+            return findings.JUDGED_TEXT
+        old, edits = self.standing.old(reference), self.standing.edits(reference, changes)
+        with_code = self.standing.needs_old_code(reference, changes)
+        versions = partial(Versions, old, self._today, with_code=with_code)
+        return Finding("your-change", f"{reason}; changed: {some(edits)}", versions=versions)
+
+    def _drift(self, reference: Reference, reason: str) -> Finding:
+        passes = total(self._own_record(reference))[0]
+        own_passes = total(self._record.of(self._setup))[0]
         written, frozen = self._today.kind.is_written(self._today.spec), reference.setup
         builds_prompt = '"exec:' in as_text(self._environment.case["spec"])
         if reference.probe and builds_prompt and not passes:
@@ -209,7 +222,7 @@ class Investigation:
         unproven = {
             findings.STALE: self._is_stale,
             "the provider is your own code, whose packages and ignored files are not watched": (
-                self._has_own_code
+                self.standing.has_own_code
             ),
             "the npm tool's baseline has no checks, so an edit to them is not ruled out": (
                 frozen.get("npm") and not own_passes
@@ -223,20 +236,18 @@ class Investigation:
             return self._unless_the_user_changed(
                 findings.JUDGE_DRIFT._replace(caveats=caveats), "judge"
             )
-        fell = self._trials.evidence["current"]["passes"] and passes >= LONG_RECORD
-        how = "pass far less often than they did" if fell else "now fail"
-        reason = f"the inputs that last passed {how}{' too' if edited else ', unchanged'}"
         return self._unless_the_user_changed(Finding("model-drift", reason, caveats), "subject")
 
     def _unless_the_user_changed(self, drift: Finding, role: str) -> Finding:
         """Even a checkout proves nothing here, since it may have run today's installed code."""
         if self._masked_differs:
             return findings.MASKED_SETTING
-        if role not in self._files:
+        files = self._setup["files"]
+        if role not in files:
             return drift
         known = self._record.files_that_passed(role)
         known += [self._passed_with[role]] if role in self._passed_with else []
-        if self._files[role] in known:
+        if files[role] in known:
             return drift
         return findings.FILES_CHANGED if known else findings.FILES_UNKNOWN
 
@@ -248,27 +259,24 @@ class Investigation:
         changed = set(changes.to("inputs")).intersection(kind.openings)
         return any(without_literals(written.get(k)) != self._today.spec.get(k) for k in changed)
 
-    def _without_reference(self, setup: JsonObject, why: str) -> Finding:
+    def _without_reference(self, why: str = "") -> Finding:
         """Chance needs nothing to compare with, so it can still be shown."""
-        can_probe = self._result["status"] == Status.FAIL and not self._today.kind.calls_server
-        record = self._record.of(setup)
-        if can_probe and self._trials.cause(record, self._seen, self._today, None) is Cause.CHANCE:
+        record = self._record.of(self._setup)
+        if self.trials.cause(record, self._seen, self._today, None) is Cause.CHANCE:
             return self._flaky()
+        return self._no_snapshot(why)
+
+    def _no_snapshot(self, why: str = "") -> Finding:
+        why = why or f"there is no baseline, and {self.standing.why_no_reference}"
         return Finding("no-snapshot", f"nothing to compare with: {why}")
 
     def _flaky(self) -> Finding:
-        rate, (low, high) = self._trials.evidence["rate"], self._trials.evidence["interval"]
+        self.trials.evidence |= advice.rate_of(self.trials.probes[Arm.TODAY])
+        rate, (low, high) = self.trials.evidence["rate"], self.trials.evidence["interval"]
         if self._result.get("cached") and rate == 1:
-            self._trials.evidence.pop("repeat", None)
-            self._trials.evidence.pop("passRate", None)
             return Finding(
                 "flaky",
                 "the cached reply is red, but every new one passed; run it without --changed-only",
             )
         interval = f"95% interval {low:.0%} to {high:.0%}"
         return Finding("flaky", f"today's inputs passed {rate:.0%} of the probes ({interval})")
-
-    @property
-    def _has_own_code(self) -> bool:
-        subjects = (p for role, p in self._environment.case["providers"].items() if role != "judge")
-        return any(map(is_users_own, subjects))

@@ -1,12 +1,15 @@
 """What a case's local history says about its versions."""
 
+import copy
 from collections.abc import Iterable
+from typing import Self
 
 from heyllm_core.identity.setup import setup_hash
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject
-from heyllm_core.probing.inference import Tally, total
+from heyllm_core.probing.inference import total
 from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.statistics import Tally
 from heyllm_core.store.history import History, Visit
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.text import jsontext
@@ -27,6 +30,20 @@ class TrackRecord:
         """The earlier live runs of these very setups, oldest first."""
         wanted = self._hashes(*setups)
         return [(v.passes, v.attempts - v.passes) for v in self._visits if v.setup in wanted]
+
+    def of_latest_setup(self) -> list[Tally]:
+        """The same, of whichever setup was run last."""
+        latest = [v for v in self._visits if v.setup == self._visits[-1].setup]
+        return [(v.passes, v.attempts - v.passes) for v in latest]
+
+    def until_first_pass(self) -> Self:
+        earlier = copy.copy(self)
+        first = next((n for n, visit in enumerate(self._visits) if visit.passes), 0)
+        earlier._visits = self._visits[: first + 1]
+        return earlier
+
+    def ran_last(self, setup: JsonObject) -> bool:
+        return bool(self._visits) and self._visits[-1].setup in self._hashes(setup)
 
     def is_established(self, setup: JsonObject) -> bool:
         passes, failures = total(self.of(setup))

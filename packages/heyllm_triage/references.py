@@ -58,7 +58,7 @@ class References:
         """`today` is the case's setup, with its `files`."""
         settings = environment.case.get("settings", {}).get("triage", {})
         wants_git = settings.get("source") == "git"
-        baseline = self._baseline(environment)
+        baseline = self.baseline(environment)
         if baseline and not wants_git:
             return baseline
         first = self._at(settings.get("gitRef", "HEAD"), environment)
@@ -80,7 +80,7 @@ class References:
             return next((each for each in others if each.setup.get("code") == code), baseline)
         return others[0] if others else first
 
-    def _baseline(self, environment: CaseEnvironment) -> Reference | None:
+    def baseline(self, environment: CaseEnvironment) -> Reference | None:
         store = self._baselines.setdefault(
             environment.root, Baselines(environment.root / ".heyllm")
         )

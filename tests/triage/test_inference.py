@@ -4,15 +4,15 @@ import random
 
 import pytest
 
-from heyllm_core.probing.inference import Arm, Cause, Limits, SequentialTest
-from heyllm_triage.advice import rate_and_setting
+from heyllm_core.probing.inference import Arm, Cause, Limits, SequentialTest, tally_of_one
+from heyllm_triage.advice import setting_for
 
 
 def conclude(dice, old, today, record):
     test = SequentialTest.of_red(record, (0, 1), edited=old is not None, limits=Limits())
     while arms := test.next_probes():
         for arm in arms:
-            test.observe(arm, dice.random() < (today if arm is Arm.TODAY else old))
+            test.observe(arm, tally_of_one(dice.random() < (today if arm is Arm.TODAY else old)))
     return test.leader()[0]
 
 
@@ -38,9 +38,10 @@ def test_a_huge_record_does_not_underflow():
     assert test.leader()[0] is Cause.DRIFT
 
 
-@pytest.mark.parametrize(("passes", "total"), [(3, 3), (3, 6), (7, 10)])
+@pytest.mark.parametrize(("passes", "total"), [(18, 20), (30, 40), (28, 40)])
 def test_the_advised_setting_holds_for_the_case_and_not_for_a_broken_one(passes, total):
-    advice, dice = rate_and_setting(passes, total), random.Random(1)
+    tally = passes, total - passes
+    advice, dice = setting_for(tally, tally), random.Random(1)
 
     def holds(rate):
         runs = (sum(dice.random() < rate for _ in range(advice["repeat"])) for _ in range(1000))
@@ -48,3 +49,17 @@ def test_the_advised_setting_holds_for_the_case_and_not_for_a_broken_one(passes,
 
     assert holds(passes / total) > 0.95
     assert holds(0.05) < 0.15
+
+
+@pytest.mark.parametrize(
+    ("old", "today"),
+    [((20, 0), (5, 5)), ((1, 0), (5, 5)), ((18, 2), (6, 4)), ((8, 12), (8, 12)), ((0, 0), (3, 1))],
+)
+def test_no_setting_is_advised_unless_the_old_version_is_as_flaky_and_mostly_passes(old, today):
+    assert setting_for(old, today) == {}
+
+
+def test_an_advised_pass_rate_is_never_under_a_half():
+    tallies = [(passes, total - passes) for total in (5, 12, 60) for passes in range(total)]
+    advised = [advice["passRate"] for tally in tallies if (advice := setting_for(tally, tally))]
+    assert advised and min(advised) >= 0.5

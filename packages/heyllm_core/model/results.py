@@ -36,6 +36,11 @@ def tally_of(result: Result) -> tuple[int, int]:
     return statuses.count(Status.PASS), statuses.count(Status.FAIL)
 
 
+def is_live(result: Result) -> bool:
+    """Whether it was got in this run, or in the one that this run resumes."""
+    return result.get("resumed", False) or not result.get("cached")
+
+
 def scores_of(holder: Scores) -> Scores:
     """Only the scores of an attempt or a result."""
     scores = Scores()

@@ -29,6 +29,7 @@ class Evidence(TypedDict, total=False):
     changes: dict[str, list[str]]
     servedModel: ServedModel
     record: PastCount
+    usual: PastCount
     current: ProbeCount
     baseline: ProbeCount
     frozenUnderOldChecks: ProbeCount
@@ -57,10 +58,24 @@ class Culprit(TypedDict):
     probes: NotRequired[int]
 
 
+class Group(TypedDict):
+    """A finding that several reds share. Each of them holds an equal copy."""
+
+    id: str
+    finding: str
+    cases: int
+    was: NotRequired[Number]
+    now: NotRequired[Number]
+    fall: NotRequired[list[Number]]
+    p: NotRequired[Number]
+
+
 class Triage(TypedDict):
     verdict: str
     confidence: str
     reason: str
     evidence: Evidence
+    scope: NotRequired[Literal["case", "group"]]
+    group: NotRequired[Group]
     culprit: NotRequired[Culprit]
     usage: NotRequired[UsageRecord]

@@ -18,14 +18,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-Tally = tuple[int, int]  # passes and failures
+from heyllm_core.statistics import Tally
 
 SURE = 0.98
 LONG_RECORD = 8
+FALL_ODDS = 0.5  # of each kind of fall, against chance
 
 _REAL = [n / 20 for n in range(5, 20)] + [0.99]
+_LOW = [0.1, 0.15, 0.2]  # real only in a suite that is known to be this noisy
 _BROKEN = {0.0: 0.4, 0.02: 0.2, 0.05: 0.2, 0.08: 0.2}
-_FALL_ODDS = 0.5  # of each kind of fall, against chance
+_EXCEPTIONS = 0.1
 _LEAST_DROP = 0.3
 _PARTIAL_FALLS = 0.25  # their share of all falls, where the record is long enough to show one
 _UNRELATED = 0.05  # how often an edit moves the rate to another real one
@@ -59,6 +61,31 @@ class Limits:
         return cls(least, most or max(least, cls.most))
 
 
+@dataclass(frozen=True)
+class Prior:
+    """What the cases around a red say of it. The default is for one that stands alone."""
+
+    mean: float | None = None  # their pass rate
+    drift_odds: float = FALL_ODDS
+    edit_odds: float = FALL_ODDS
+
+    def usual_rates(self) -> dict[float, float]:
+        """With their shares. They follow Beta(a, 1), though any case may be an exception."""
+        if self.mean is None:
+            return dict.fromkeys(_REAL, 1 / len(_REAL))
+        power = max(2.0, self.mean / (1 - self.mean))
+        shares, below = {}, 0.0
+        for rate in (*_LOW, *_REAL):
+            up_to = min(1.0, rate + 0.025) ** power
+            shares[rate] = (1 - _EXCEPTIONS) * (up_to - below)
+            shares[rate] += _EXCEPTIONS / len(_REAL) if rate in _REAL else 0
+            below = up_to
+        return shares
+
+
+ALONE = Prior()
+
+
 class SequentialTest:
     def __init__(self, worlds: Iterable[tuple[World, float]], edited: bool, limits: Limits):
         self._edited = edited
@@ -69,9 +96,17 @@ class SequentialTest:
         self.probes = {Arm.OLD: (0, 0), Arm.TODAY: (0, 0)}
 
     @classmethod
-    def of_red(cls, record: Sequence[Tally], seen: Tally, *, edited: bool, limits: Limits) -> Self:
+    def of_red(
+        cls,
+        record: Sequence[Tally],
+        seen: Tally,
+        *,
+        edited: bool,
+        limits: Limits,
+        prior: Prior = ALONE,
+    ) -> Self:
         """`record` is the old inputs' earlier runs, oldest first; `seen` is today's run."""
-        test = cls(_worlds(record, edited), edited, limits)
+        test = cls(_worlds(record, edited, prior), edited, limits)
         test._weigh(Arm.TODAY, seen)
         return test
 
@@ -89,14 +124,12 @@ class SequentialTest:
             for rate, weight in rates.items()
         )
         test = cls(worlds, False, limits)
-        test.probes[Arm.TODAY] = seen
-        test._weigh(Arm.TODAY, seen)
+        test.observe(Arm.TODAY, seen)
         return test
 
-    def observe(self, arm: Arm, passed: bool) -> None:
-        passes, failures = self.probes[arm]
-        self.probes[arm] = passes + passed, failures + (not passed)
-        self._weigh(arm, (passed, not passed))
+    def observe(self, arm: Arm, tally: Tally) -> None:
+        self.probes[arm] = total([self.probes[arm], tally])
+        self._weigh(arm, tally)
 
     def leader(self) -> tuple[Cause, float]:
         """The likeliest cause, and its probability."""
@@ -144,6 +177,10 @@ def _likelihood(rate: float, tally: Tally) -> float:
     return float(rate ** (tally[0] * scale) * (1 - rate) ** (tally[1] * scale))
 
 
+def tally_of_one(passed: bool) -> Tally:
+    return int(passed), int(not passed)
+
+
 def total(record: Sequence[Tally]) -> Tally:
     return sum(passes for passes, _ in record), sum(failures for _, failures in record)
 
@@ -157,22 +194,21 @@ def _falls(usual: float, before: Tally) -> dict[float, float]:
     return broken | dict.fromkeys(lower, _PARTIAL_FALLS / len(lower))
 
 
-def _worlds(record: Sequence[Tally], edited: bool) -> Iterator[tuple[World, float]]:
-    """Every usual rate is as likely as any other, until the record speaks."""
+def _worlds(record: Sequence[Tally], edited: bool, prior: Prior) -> Iterator[tuple[World, float]]:
     whole = total(record)
     # A drift came just now, or else after any earlier run.
     splits = [(total(record[:n]), total(record[n:])) for n in range(1, len(record))]
     onsets = [(whole, (0, 0), 0.8 if splits else 1), *((*s, 0.2 / len(splits)) for s in splits)]
-    for usual in _REAL:
-        steady = _likelihood(usual, whole)
+    for usual, likely in prior.usual_rates().items():
+        steady = likely * _likelihood(usual, whole)
         yield (usual, usual, Cause.CHANCE), steady
         for before, after, when in onsets:
             for rate, share in _falls(usual, before).items():
                 weight = when * share * _likelihood(usual, before) * _likelihood(rate, after)
-                yield (rate, rate, Cause.DRIFT), weight * _FALL_ODDS
+                yield (rate, rate, Cause.DRIFT), likely * weight * prior.drift_odds
         if not edited:
             continue
         for rate, share in _falls(usual, whole).items():
-            yield (usual, rate, Cause.EDIT), steady * share * _FALL_ODDS
+            yield (usual, rate, Cause.EDIT), steady * share * prior.edit_odds
         for rate in _REAL if whole[0] < LONG_RECORD else ():
             yield (usual, rate, Cause.CHANCE), steady * _UNRELATED / len(_REAL)

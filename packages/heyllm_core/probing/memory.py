@@ -28,6 +28,10 @@ class ProbeMemory:
         result: Result | None = self._journal.get(slot, "")
         return result
 
+    def forget(self) -> None:
+        if self._sent:
+            self._journal.forget("probe ")
+
     def put(self, slot: str, result: Result) -> None:
         attempt: Attempt = {"judgments": []} if "judgments" in result["attempts"][0] else {}
         kept = {"type": "result", "id": result["id"], "status": result["status"]}

@@ -8,10 +8,11 @@ from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
-from heyllm_core.probing.inference import Arm, Cause, Limits, SequentialTest, Tally
+from heyllm_core.probing.inference import Arm, Cause, Limits, SequentialTest
 from heyllm_core.probing.memory import ProbeMemory
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.probes import Probe
+from heyllm_core.statistics import Tally
 
 ENOUGH = 0.9  # when the probes are used up, a likelier cause than this is still named
 
@@ -69,10 +70,8 @@ class Comparer:
         limits = Limits(self.limits.least, self.limits.most, sure)
         test = SequentialTest.between(self.good, self.bad, seen, limits, may_halve=self.may_halve)
         while arms := test.next_probes():
-            passes, failures = self.probe_runner.tally(probe, len(arms))
+            test.observe(Arm.TODAY, self.probe_runner.tally(probe, len(arms)))
             self.probes += len(arms)
-            for passed in [True] * passes + [False] * failures:
-                test.observe(Arm.TODAY, passed)
         cause, probability = test.leader()
         if probability < (ENOUGH if cause is Cause.CHANCE else min(sure, 0.99)):
             raise Undecided(f"{limits.most} probes did not decide; raise settings.triage.maxProbes")

@@ -2,9 +2,10 @@
 
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from heyllm_core.cli import lifecycle
+from heyllm_core.errors import Interrupted
 from heyllm_core.runtime import affinity
 from heyllm_core.stream import writer
 
@@ -43,6 +44,13 @@ class Workers:
         if self._busy > self._threads:
             self._threads += 1
             threading.Thread(target=self._work, daemon=True).start()
+
+    def run_all(self, jobs: Iterable[Callable[[], None]], limit: int) -> None:
+        for job in jobs:
+            self.submit(job, limit)
+        self.drain()
+        if self.cancelled:
+            raise Interrupted("interrupted")
 
     def is_idle(self) -> bool:
         return self._busy == self._done.qsize()

@@ -13,6 +13,7 @@ from typing import Any
 from heyllm_core.kinds import model_fields
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store import files
+from heyllm_core.store.misses import check_usual
 from heyllm_core.text import jsontext
 
 _LONG = 1000
@@ -41,6 +42,7 @@ class Baselines:
         del baseline["version"]
         if "score" in baseline and not jsontext.is_number(baseline["score"]):
             raise files.Unreadable(path, "its score is not a number")
+        check_usual(baseline, path)
         return baseline
 
     def pack(self, value: Any, key: str = "", *, share: bool = True) -> Any:

@@ -1,24 +1,35 @@
 """On GitHub Actions: annotations on the lines of failing cases, and the job summary."""
 
+import itertools
 import os
-from typing import TextIO
+from collections.abc import Iterator, Mapping
+from typing import Any, TextIO
 
 from heyllm_core.cli import lifecycle
-from heyllm_core.model.results import layer_of, place_of
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import case_of, layer_of, place_of
 from heyllm_core.model.status import RED
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import printable
+from heyllm_report import findings
 from heyllm_report.finished import Finished
 from heyllm_report.formats import markdown, plain
 
 
 def announce(run: Finished, out: TextIO, *, strict: bool) -> None:
-    workspace = os.environ.get("GITHUB_WORKSPACE") or "."
-    for result in (r for r in run.results() if r["status"] in plain.NEEDS_ATTENTION):
-        where: JsonObject = dict(place_of(result) or {})
-        if where:
-            file = os.path.join(result["case"].get("root", ""), where["file"])
-            where["file"] = os.path.relpath(file, workspace)
+    for finding in run.tally.findings:
+        example = next(iter(finding.bundles.values())).example
+        level = "error" if strict or layer_of(example)["gate"] else "warning"
+        guilty = example["triage"]["culprit"]["edits"][:1] if "culprit" in example["triage"] else []
+        where = _where(example, next((edit for edit in guilty if "line" in edit), None))
+        sentence = run.tally.findings.sentence(finding)
+        _command(out, level, sentence, **where, title=plain.verdict(finding.triage))
+    # GitHub shows only ten annotations of a step, so the reds that a finding has told of come last.
+    alone = (result for result in run.results() if not findings.group_of(result))
+    for result in itertools.chain(alone, _folded(run)):
+        if result["status"] not in plain.NEEDS_ATTENTION:
+            continue
+        where = _where(result, place_of(result))
         only_warns = result["status"] in RED and not strict and not layer_of(result)["gate"]
         _command(
             out,
@@ -37,6 +48,19 @@ def announce(run: Finished, out: TextIO, *, strict: bool) -> None:
                 page.writelines(markdown.render(run))
         except OSError as error:
             lifecycle.say(f"heyllm-report: cannot write the job summary: {error.strerror}")
+
+
+def _folded(run: Finished) -> Iterator[Result]:
+    if run.summary["findings"]:
+        yield from filter(findings.group_of, run.results())
+
+
+def _where(result: Result, place: Mapping[str, Any] | None) -> JsonObject:
+    if not place:
+        return {}
+    file = os.path.join(case_of(result).get("root", ""), place["file"])
+    workspace = os.environ.get("GITHUB_WORKSPACE") or "."
+    return {"file": os.path.relpath(file, workspace), "line": place["line"]}
 
 
 def _command(out: TextIO, level: str, message: str, **properties: object) -> None:

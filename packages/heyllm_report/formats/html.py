@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,13 @@ from heyllm_core import kinds
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of
+from heyllm_core.model.triage import Triage
 from heyllm_core.model.turns import turns_with_steps
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import as_text, digest
 from heyllm_report import causes, coverage, model_comparison, summary
 from heyllm_report.details import location
+from heyllm_report.findings import Finding
 from heyllm_report.finished import Finished
 from heyllm_report.formats.trimming import Trimmer
 from heyllm_report.gates import comparison
@@ -70,6 +72,8 @@ def render(run: Finished) -> Iterator[str]:
         "prompts": texts,
         "summary": run.summary,
         "headline": run.headline,
+        "causes": [_causes_of(finding) for finding in tally.findings],
+        "repeats": list(tally.repeats.lines()),
         "totals": summary.counts(tally.statuses, tally.cached),
         "notes": [*doubts, *run.verdict.forgiven, *summary.asides(run), *trimmer.notes()],
         "changes": {
@@ -114,15 +118,25 @@ def _case(result: Result) -> JsonObject:
         if "system" in inputs:
             shown["system"] = inputs["system"]
     if triage := result.get("triage"):
-        shown["triage"] = {
-            **triage,
-            "facts": list(causes.facts(triage["evidence"])),
-            "evidence": None,
-            "culprit": causes.finding(triage["culprit"]) if "culprit" in triage else None,
-            "diffs": list(causes.diffs(triage)),
-            "next": causes.next_step(triage),
-        }
+        shown["triage"] = _triage(triage, causes.facts(triage["evidence"]))
     return shown
+
+
+def _triage(triage: Triage, facts: Iterable[str]) -> JsonObject:
+    return {
+        **triage,
+        "group": triage["group"]["id"] if "group" in triage else None,
+        "facts": list(facts),
+        "evidence": None,
+        "culprit": causes.finding(triage["culprit"]) if "culprit" in triage else None,
+        "diffs": list(causes.diffs(triage)),
+        "next": causes.next_step(triage),
+    }
+
+
+def _causes_of(finding: Finding) -> list[JsonObject]:
+    triages = (bundle.example["triage"] for bundle in finding.bundles.values())
+    return [_triage(triage, causes.shared_facts(triage["evidence"])) for triage in triages]
 
 
 def _attempt(attempt: Attempt) -> JsonObject:

@@ -9,6 +9,7 @@ from heyllm_core.model.results import layer_of, place_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import printable
+from heyllm_report import findings
 from heyllm_report.finished import Finished
 from heyllm_report.formats import plain
 
@@ -28,7 +29,10 @@ def render(run: Finished) -> Iterator[str]:
             suites[suite] = _add(root, "testsuite", name=suite)
         return _add(suites[suite], "testcase", name=name, classname=suite, **attributes)
 
+    # A viewer shows only failures, so the first red of each finding tells it.
+    untold = {each["id"]: each["finding"] for each in run.summary["findings"]}
     for result in run.results():
+        group = findings.group_of(result)
         source = dict(place_of(result) or {})
         seconds = result.get("durationMs", 0) / 1000
         _fill(
@@ -36,6 +40,7 @@ def render(run: Finished) -> Iterator[str]:
                 layer_of(result)["name"], result.get("name") or result["id"], time=seconds, **source
             ),
             result,
+            untold.pop(group["id"], "") if group else "",
         )
     for breach in run.evaluation.breaches:
         message = f"eval-gate: {breach['name']} {breach['message']}"
@@ -79,7 +84,7 @@ def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: ob
     return element
 
 
-def _fill(case: Element, result: Result) -> None:
+def _fill(case: Element, result: Result, finding: str) -> None:
     status = result["status"]
     facts: JsonObject = {key: value for key in ("score", "cached") if (value := result.get(key))}
     if "triage" in result:
@@ -87,6 +92,8 @@ def _fill(case: Element, result: Result) -> None:
             "triage": result["triage"]["verdict"],
             "confidence": result["triage"]["confidence"],
         }
+    if group := findings.group_of(result):
+        facts["group"] = group["id"]
     if status in RED and not layer_of(result)["gate"]:
         facts["warn-only"] = True
     if facts:
@@ -95,6 +102,7 @@ def _fill(case: Element, result: Result) -> None:
             _add(properties, "property", name=name, value=value)
     if status in plain.NEEDS_ATTENTION:
         tag = "failure" if status in RED else "error"
-        _add(case, tag, plain.explanation(result), message=plain.one_line(result), type=status)
+        text = f"{finding}\n\n{plain.explanation(result)}".lstrip("\n")
+        _add(case, tag, text, message=plain.one_line(result), type=status)
     elif status != Status.PASS:
         _add(case, "skipped", message=f"{status}: {result.get('reason', '')}".removesuffix(": "))

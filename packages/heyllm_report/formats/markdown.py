@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count, excerpt, printable
-from heyllm_report import model_comparison, summary
+from heyllm_report import findings, model_comparison, summary
 from heyllm_report.finished import Finished
 from heyllm_report.formats import plain
 
@@ -17,6 +17,14 @@ _MOST_DIFFERENCES = 20
 def render(run: Finished) -> Iterator[str]:
     tally = run.tally
     yield f"## heyllm: {run.headline}\n\n{summary.counts(tally.statuses, tally.cached)}\n\n"
+    room, left_out = _ROOM, 0
+    for finding in tally.findings:
+        text = f"**{_code(tally.findings.sentence(finding), 400)}**\n\n"
+        text += "<details><summary>The evidence, and the reds</summary>\n\n"
+        text += f"{_block(excerpt(plain.beneath(finding), 8000))}\n</details>\n\n"
+        room -= len(text)
+        left_out += finding.reds * (room < 0)
+        yield text if room >= 0 else ""
     if tally.layers:
         yield "| Layer | Gate | Results |\n|---|---|---|\n"
     worst_first = sorted(tally.layers.values(), key=lambda layer: not layer.red)
@@ -28,12 +36,13 @@ def render(run: Finished) -> Iterator[str]:
         yield f"| {name} | {'gated' if layer.gate else 'warn-only'} | {counts} |\n"
     closing = plain.closing_lines(run).rpartition("\n\n")[2]
     yield f"\n{_block(excerpt(closing, 6000, around=len(closing)))}"
-    room, left_out = _ROOM, 0
     for comparison in run.summary["comparisons"]:
         text = "".join(_side_by_side(comparison))
         room -= len(text)
         yield text if room >= 0 else "\nA comparison of models did not fit here.\n"
     for result in (r for r in run.results() if r["status"] in plain.NEEDS_ATTENTION):
+        if findings.group_of(result):
+            continue
         cause = f", {_code(plain.verdict(result['triage']))}" if "triage" in result else ""
         text = f"\n### {_code(result['id'])}: {result['status']}{cause}\n\n"
         text += _block(excerpt(plain.explanation(result), 4000))

@@ -64,7 +64,7 @@ function metrics() {
       changes.has(name) && el("p.soft", `baseline: ${changes.get(name)}`));
     return el("div.metric", about, chart(name));
   });
-  return rows.length > 0 && el("section", el("h2", "Metrics"), rows);
+  return rows.length > 0 && el("section", el("h2", "Metrics"), rows, data.repeats.map((line) => el("p.soft", line)));
 }
 
 function comparisonView({ headline, rows: [head, ...rows] }) {
@@ -182,6 +182,13 @@ function caseRow(item) {
   return row;
 }
 
+function findingView(finding, index) {
+  const reds = el("details.folded", el("summary.soft", `The reds (${finding.reds})`));
+  const own = () => cases.filter((item) => item.triage?.group === finding.id);
+  reds.addEventListener("toggle", () => reds.append(...own().map(caseRow)), { once: true });
+  return el("section.finding", el("p", el("b", finding.finding)), data.causes[index].map(triageView), reds);
+}
+
 function select(id, label, values) {
   const options = [...new Set(values)].map((value) => new Option(value, value));
   return Object.assign(el("select", new Option(label, ""), options), { id, ariaLabel: label, onchange: refresh });
@@ -219,6 +226,7 @@ const { summary } = data;
 document.body.append(el("main",
   el("p.soft", ["heyllm", summary.label, summary.at].filter(Boolean).join(" · ")),
   el(`h1.${TONES[summary.headline]}`, data.headline), el("p", data.totals),
+  summary.findings.map(findingView),
   summary.breaches.map((breach) => el("p.toned.fail", `eval-gate: ${breach.name} ${breach.message}`)),
   data.notes.map((note) => el("p.soft", note)),
   el("div.pair", pyramid(), metrics()),

@@ -6,18 +6,24 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.triage import Triage
 from heyllm_core.model.values import JsonObject
-from heyllm_report import summary
-from heyllm_report.details import Details
+from heyllm_report import findings, summary
+from heyllm_report.details import Details, first_failure
+from heyllm_report.findings import Finding
 from heyllm_report.finished import Finished
 from heyllm_report.terminal import Style
 
 NEEDS_ATTENTION = (*RED, Status.UNVERIFIED, Status.PENDING)
 
+_MOST_FOLDED = 50
 _STYLE = Style(io.TextIOWrapper(io.BytesIO(), "utf-8"), no_color=True)
 
 
 def explanation(result: Result) -> str:
     return "\n".join(Details(_STYLE, verbose=False).lines(result))
+
+
+def beneath(finding: Finding) -> str:
+    return "\n".join(findings.beneath(finding, _STYLE, _MOST_FOLDED))
 
 
 def verdict(triage: Triage) -> str:
@@ -29,8 +35,7 @@ def side_by_side(comparison: JsonObject) -> str:
 
 
 def one_line(result: Result) -> str:
-    first = next(iter(result.get("failures", ())), {"path": "", "message": result["status"]})
-    line = f"{first['path']}: {first['message']}".removeprefix(": ").partition("\n")[0]
+    line = first_failure(result)
     if triage := result.get("triage"):
         return f"{triage['verdict'].upper()}: {line} (triage has {triage['confidence']} confidence)"
     return line

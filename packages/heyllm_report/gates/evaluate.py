@@ -92,6 +92,8 @@ def _regressions(limit: float, figures: Figures, found: Evaluation) -> None:
             found.breach(name, comparison.describe(name, change), None, limit)
         elif (drop := change["was"] - change["now"]) > limit + _EPSILON:
             message = f"regressed by {drop:.3f}, more than --max-regression {limit:g}"
+            if change.get("noise"):
+                message += "; that could be noise, which `heyllm compare REF` can settle"
             found.breach(name, message, change["now"], limit)
         elif (series := figures.series[name]).unscored:
             message = (

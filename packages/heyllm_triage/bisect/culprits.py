@@ -5,9 +5,10 @@ from collections import defaultdict
 
 from heyllm_core.errors import Unverified
 from heyllm_core.model.triage import Culprit
-from heyllm_core.probing.inference import SURE, Tally
+from heyllm_core.probing.inference import SURE
 from heyllm_core.probing.trials import Comparer, Undecided
 from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.statistics import Tally
 from heyllm_triage.bisect.edits import Versions
 from heyllm_triage.bisect.search import Answer, Edits, Search
 

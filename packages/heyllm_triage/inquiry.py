@@ -1,0 +1,151 @@
+"""Triages the reds of one run, in steps that each wait for the one before.
+
+1. Free evidence, and frozen outputs, for each red.
+2. A study of each pool that has a red: did it fall, and did its old versions fall with it?
+3. What is left to say of each red.
+4. Reds with one cause become a group, and `--bisect` looks for the guilty edit.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+from heyllm_core.model.records import Result, Start, new_start
+from heyllm_core.model.usage import Usage
+from heyllm_core.probing.memory import ProbeMemory
+from heyllm_core.probing.prober import AT_ONCE, Prober
+from heyllm_core.probing.trials import ProbeRunner
+from heyllm_core.runtime.environment import CaseEnvironment, Environments
+from heyllm_core.runtime.workers import Workers
+from heyllm_core.store.journal import Journal
+from heyllm_core.store.local import store_at
+from heyllm_core.store.runs import RunLog
+from heyllm_triage.bisect import group as group_bisect
+from heyllm_triage.bisect.culprits import Culprits
+from heyllm_triage.findings import Finding
+from heyllm_triage.investigation import Investigation
+from heyllm_triage.options import Options
+from heyllm_triage.pooling import groups, places
+from heyllm_triage.pooling.groups import Gathering
+from heyllm_triage.pooling.participant import Participant
+from heyllm_triage.pooling.pool import Pool
+from heyllm_triage.pooling.sample import Sample, pool_key, rank_of
+from heyllm_triage.pooling.study import SMALLEST_POOL
+from heyllm_triage.red import Red
+from heyllm_triage.references import References
+from heyllm_triage.standing import Standing
+
+
+class Inquiry:
+    def __init__(
+        self,
+        options: Options,
+        start: Start | None,
+        prober: Prober,
+        environments: Environments,
+        workers: Workers,
+    ) -> None:
+        self._options = options
+        self._run = start["run"] if start else ""
+        self._prober = prober
+        self._environments = environments
+        self._workers = workers
+        self._references = References(prober)
+        # Only heyllm-exec notes a new run.
+        resumed = start if start and options.resume else new_start()
+        self._run_log = RunLog(resumed, store_at, resume=options.resume, changed_only=False)
+        self._memories: list[ProbeMemory] = []
+
+    def run(self, reds: Sequence[Red], sample: Sample, *, is_whole_run: bool) -> None:
+        by_pool: dict[str, list[Red]] = defaultdict(list)
+        for red in reds:
+            by_pool[pool_key(red.result)].append(red)
+        # Every pool could have raised a false alarm, whether it has a red or not.
+        count = max(1, sum(size >= SMALLEST_POOL for size in sample.sizes().values()))
+        pools = []
+        for participants in self._participants(by_pool, sample):
+            edits = places.edits_of([participant.standing for participant in participants])
+            for participant, edit in zip(participants, edits, strict=True):
+                participant.join(edit, is_whole_run=is_whole_run)
+            pools.append(Pool(participants, self._workers, count))
+        for pool in pools:
+            pool.study()
+        self._all(partial(pool.conclude, p) for pool in pools for p in pool.participants if p.red)
+        gatherings = groups.gather(pools)
+        if self._options.bisect:
+            self._bisect(reds, gatherings)
+        for pool in pools:
+            _charge_greens_to_a_red(pool.participants)
+        self._prober.close()
+        for memory in self._memories:  # They were kept only in case we were stopped.
+            memory.forget()
+
+    def _participants(
+        self, by_pool: Mapping[str, Sequence[Red]], sample: Sample
+    ) -> list[list[Participant]]:
+        pools: list[list[Participant]] = []
+        jobs = []
+        for key, reds in by_pool.items():
+            pools.append([])
+            red_of = {id(red.result): red for red in reds}
+            weighted = {id(red.result): (red.result, 0.0) for red in reds}
+            weighted |= {id(result): (result, weight) for result, weight in sample.of(key)}
+            for identity, (result, weight) in weighted.items():
+                environment = self._environments.of(result["case"])
+                red = red_of.get(identity)
+                jobs.append(partial(self._enter, pools[-1], result, environment, red, weight))
+        self._all(jobs)
+        return [sorted(p, key=lambda each: rank_of(each.standing.result)) for p in pools if p]
+
+    def _enter(
+        self,
+        pool: list[Participant],
+        result: Result,
+        environment: CaseEnvironment,
+        red: Red | None,
+        weight: float,
+    ) -> None:
+        def enter() -> Finding | None:
+            standing = Standing(result, environment, self._run, self._references)
+            runner = ProbeRunner(self._prober, self._memory(environment))
+            if red:
+                red.investigation = Investigation(standing, runner)
+            pool.append(Participant(standing, runner, red, weight))
+            return red.investigation.without_the_subject() if red else None
+
+        # A green that cannot be read, such as one with a damaged baseline, is only left out.
+        (red or Red(result)).attempt(enter)
+
+    def _memory(self, environment: CaseEnvironment) -> ProbeMemory:
+        policy = self._run_log.policy(environment.case, environment.root, ())
+        journal = Journal(store_at(environment.root), environment.case["id"], policy)
+        self._memories.append(memory := ProbeMemory(journal, environment))
+        return memory
+
+    def _bisect(self, reds: Sequence[Red], gatherings: Sequence[Gathering]) -> None:
+        for gathering in gatherings:
+            shared = [p for p in gathering.reds if p.red and p.red.is_shared]
+            if shared and shared[0].red and shared[0].red.verdict == "your-change":
+                culprit = group_bisect.find(shared, gathering.fallen, self._workers)
+                for red in filter(None, (participant.red for participant in shared)):
+                    red.culprit = culprit
+        culprits = Culprits()
+
+        def bisect(red: Red) -> None:
+            assert red.finding and red.finding.versions
+            case, versions = red.investigation, red.finding.versions()
+            if versions.edits:
+                environment = case.standing.environment
+                red.culprit = culprits.find(versions, case.trials.comparer(), environment)
+
+        alone = [red for red in reds if red.finding and red.finding.versions and not red.is_shared]
+        self._all(partial(red.attempt, partial(bisect, red)) for red in alone)
+
+    def _all(self, jobs: Iterable[Callable[[], None]]) -> None:
+        self._workers.run_all(jobs, AT_ONCE)
+
+
+def _charge_greens_to_a_red(participants: Sequence[Participant]) -> None:
+    """Only reds carry triage's cost."""
+    if payer := next((each.red for each in participants if each.red), None):
+        payer.further_usage = sum((p.runner.usage for p in participants if not p.red), Usage())

@@ -1,0 +1,1 @@
+"""Lets cases that share a provider, an edit or a judge share their evidence."""

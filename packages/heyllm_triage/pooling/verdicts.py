@@ -1,0 +1,21 @@
+"""Shares out the reds of a pool among the falls that its study has shown."""
+
+from heyllm_core.probing.inference import Arm, Cause
+from heyllm_triage.pooling.member import Member
+from heyllm_triage.pooling.study import Study
+
+_FEWEST_BROKEN = 3
+_LEAST_SHARE_BROKEN = 0.02
+
+
+def shared_cause(red: Member, study: Study) -> Cause | None:
+    """That of a fall which the red is part of. After two, its own old version decides."""
+    reading = study.reading
+    if red.edit not in reading.guilty:
+        return Cause.DRIFT if reading.drifted else None
+    return Cause.DRIFT if reading.drifted and red.probes[Arm.OLD][1] else Cause.EDIT
+
+
+def are_a_group(broken: int, cases: int) -> bool:
+    """Whether this many cases, each shown to be broken by one cause, make one finding."""
+    return broken >= max(_FEWEST_BROKEN, _LEAST_SHARE_BROKEN * cases)

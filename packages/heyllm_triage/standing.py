@@ -1,0 +1,89 @@
+"""A case, red or green, beside the version of it that last passed. Nothing here asks a model."""
+
+from dataclasses import replace
+
+from heyllm_core.identity.code import is_users_own
+from heyllm_core.identity.project_files import files_by_role
+from heyllm_core.identity.setup import setup_of
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import case_of
+from heyllm_core.probing.probes import Probe
+from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.store.misses import Misses
+from heyllm_triage import usual
+from heyllm_triage.changes import Changes
+from heyllm_triage.record import TrackRecord
+from heyllm_triage.references import NoReference, Reference, References
+
+
+def involves_a_model(result: Result) -> bool:
+    """False if the result came before any call, or from an app's own answer."""
+    if not case_of(result).get("providers") or "resolved" not in result:
+        return False
+    asked = result["case"]["providers"].keys() - {"judge"}
+    return any("judgments" in a or (asked and "finish" in a) for a in result.get("attempts", ()))
+
+
+class Standing:
+    def __init__(
+        self, result: Result, environment: CaseEnvironment, run: str, references: References
+    ) -> None:
+        self.result = result
+        self.environment = environment
+        self.record = TrackRecord(result, environment, run)
+        self.setup = setup_of(result, environment) | {"files": files_by_role(environment)}
+        # A probe's score is held to the baseline only if that is what made the case red.
+        self.is_red_by_drop = any(f["path"] == "baseline" for f in result.get("failures", ()))
+        self.today = Probe(
+            environment.case | {"root": str(environment.root)},
+            result["resolved"] | {"baseline": self.is_red_by_drop},
+        )
+        self.reference: Reference | None = None
+        self.why_no_reference = ""
+        try:
+            self.reference = references.find(environment, self.setup, self.record)
+        except NoReference as error:
+            self.why_no_reference = str(error)
+        self.usual = self._usual(references.baseline(environment))
+
+    def _usual(self, baseline: Reference | None) -> usual.Usual:
+        # After many runs on a new provider, the rate that was recorded on the old one is no guide.
+        if self.changes(judged=self.has_judge).to("providers"):
+            own = usual.from_history(self.record, self.setup, None)
+            if own.is_todays and own.is_firm:
+                return own
+        miss = Misses(self.environment.root / ".heyllm").get(self.result["id"])
+        frozen = baseline.setup if baseline else None
+        old = self.reference.setup if self.reference else None
+        recorded = usual.as_recorded(frozen, miss, self.setup, self.today.spec)
+        return recorded or usual.from_history(self.record, self.setup, old)
+
+    def changes(self, *, judged: bool) -> Changes:
+        if self.reference is None:
+            return Changes({})
+        return Changes.between(self.reference.setup, self.setup, self.today.spec, judged=judged)
+
+    def old(self, reference: Reference) -> Probe:
+        frozen = reference.setup
+        checks = self.setup["checks"] if frozen.get("npm") else frozen["checks"]
+        old = reference.probe or self.today.rebuilt(frozen["inputs"], checks)
+        return replace(old, spec=old.spec | {"baseline": self.is_red_by_drop})
+
+    def edits(self, reference: Reference, changes: Changes) -> list[str]:
+        edits = changes.to("inputs", "checks", "reducer", "code")
+        if reference.probe and self.has_own_code and not edits:
+            return ["the provider's code or data"]  # only running the checkout can tell
+        return edits
+
+    def needs_old_code(self, reference: Reference, changes: Changes) -> bool:
+        """Whether the old version runs in a checkout whose code may differ."""
+        return bool(reference.probe and (self.has_own_code or changes.to("reducer")))
+
+    @property
+    def has_own_code(self) -> bool:
+        subjects = (p for role, p in self.environment.case["providers"].items() if role != "judge")
+        return any(map(is_users_own, subjects))
+
+    @property
+    def has_judge(self) -> bool:
+        return "judge" in self.environment.case["providers"]
