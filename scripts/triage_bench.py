@@ -1,165 +1,169 @@
-"""Measures triage on cases whose cause is known, through the real executables and heyllm-mock.
+"""Measures triage on suites whose cause is known.
 
-Each situation has one green baseline run behind it. Usage: python scripts/triage_bench.py [SEED]
+Each case has a usual rate of its own, and the baseline run is drawn from it. A real run records the
+baselines, drops all local state as a fresh clone would, and then runs `heyllm triage`.
+
+Usage: python scripts/triage_bench.py [--real RUNS] [--simulated RUNS] [--seed N] [--rows PATTERN]
 """
 
+import argparse
 import json
-import math
-import subprocess
+import random
+import re
+import shutil
 import sys
-import tempfile
-import time
-import urllib.request
-from collections import Counter
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from typing import Any, NamedTuple, Self
 
-BIN = Path(sys.executable).parent
-REDS = 250
+import dice_model
+from triage_worlds import BLAMING, Red, Run, Simulation, Situation, draw
 
-
-class Situation(NamedTuple):
-    old: float | None  # the old inputs' pass rate today; None if the case was not edited
-    today: float
-    verdict: str
-
-    def __str__(self) -> str:
-        return f"unedited {self.today}" if self.old is None else f"edited {self.old}/{self.today}"
+MOST_CALLS = 10
+LARGE = 1000  # cases; such a row gets a tenth of the runs
 
 
-class Measured(NamedTuple):
-    causes: list[dict]
-    seconds: float
-
-    def share(self, test) -> float:
-        return sum(map(test, self.causes)) / len(self.causes)
-
-
-SITUATIONS = [
-    Situation(None, 0.5, "flaky"),
-    Situation(None, 0.7, "flaky"),
-    Situation(None, 0.05, "model-drift"),
-    Situation(None, 0, "model-drift"),
-    Situation(0.6, 0.6, "flaky"),
-    Situation(0, 0, "model-drift"),
-    Situation(1, 0, "your-change"),
-    Situation(0.9, 0.05, "your-change"),
-]
-IN_BETWEEN = [Situation(None, rate, "") for rate in (0.1, 0.2, 0.3, 0.4)]
+class Row(NamedTuple):
+    name: str
+    situation: Situation
+    least_right: float = 0
+    most_wrong: float = 1
+    has_target: bool = False
 
 
-def write_suite(folder: Path, url: str, cases: int, system: str) -> None:
-    listed = [
-        {"name": f"c{n}", "system": system, "prompt": f"question {n}", "expect": {"text": "right"}}
-        for n in range(cases)
-    ]
-    suite = {
-        "providers": {"p": {"kind": "openai-compatible", "baseUrl": url, "model": "m"}},
-        "layers": [{"name": "bench", "kind": "llm", "provider": "p", "cases": listed}],
-    }
-    (folder / "heyllm.yaml").write_text(json.dumps(suite))
-
-
-def write_script(folder: Path, situation: Situation) -> None:
-    def dice(rate: float) -> list[dict]:
-        return [{"reply": "right", "weight": rate}, {"reply": "wrong", "weight": 1 - rate}]
-
-    old = situation.today if situation.old is None else situation.old
-    rules = [
-        {"when": {"mode": "default"}, "reply": "right"},
-        {"when": {"system": "old"}, "oneOf": dice(old)},
-        {"oneOf": dice(situation.today)},
-    ]
-    (folder / "mock.yaml").write_text(json.dumps({"rules": rules}))
-
-
-def calls_so_far(url: str, mode: bytes) -> int:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"{url}/_mock/mode", mode) as response:
-        return json.load(response)["calls"]
-
-
-def measure(situation: Situation, cases: int, seed: int) -> Measured:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        write_script(folder, situation)
-        command = [BIN / "heyllm-mock", "mock.yaml", "--seed", str(seed)]
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as mock:
-            try:
-                return triage(folder, mock.stdout.readline().strip(), situation, cases)
-            finally:
-                mock.terminate()
-
-
-def triage(folder: Path, url: str, situation: Situation, cases: int) -> Measured:
-    def heyllm(*arguments: str) -> bytes:
-        done = subprocess.run([BIN / "heyllm", *arguments], cwd=folder, capture_output=True)
-        if done.returncode:
-            sys.exit((done.stdout + done.stderr).decode()[-2000:])
-        return done.stdout
-
-    write_suite(folder, url, cases, "old")
-    heyllm("run", "--update-baseline")
-    write_suite(folder, url, cases, "old" if situation.old is None else "new")
-    before, started = calls_so_far(url, b"today"), time.monotonic()
-    stream = heyllm("triage", "--report", "jsonl")
-    seconds = time.monotonic() - started
-    causes = [r["triage"] for r in map(json.loads, stream.splitlines()) if "triage" in r]
-    claimed = cases + sum(cause["usage"]["calls"] for cause in causes)
-    if (served := calls_so_far(url, b"today") - before) != claimed:
-        sys.exit(f"triage counted {claimed} calls, but the mock served {served}")
-    return Measured(causes, seconds)
-
-
-def figures(measured: Measured, verdict: str) -> list[float]:
-    """Right, wrong, inconclusive, calls for each red case, and wrong among `high`."""
-    high = [cause["verdict"] for cause in measured.causes if cause["confidence"] == "high"]
+def falls(factor: float, **target: Any) -> list[Row]:
     return [
-        measured.share(lambda cause: cause["verdict"] == verdict),
-        measured.share(lambda cause: cause["verdict"] not in (verdict, "inconclusive")),
-        measured.share(lambda cause: cause["verdict"] == "inconclusive"),
-        measured.share(lambda cause: cause["usage"]["calls"]),
-        sum(found != verdict for found in high) / max(1, len(high)),
+        Row(f"Edit x{factor}", Situation(edit=factor), **target),
+        Row(f"Drift x{factor}", Situation(drift=factor), **target),
+        Row(f"Drift x{factor}, harmless edit", Situation(drift=factor, edit=1), **target),
     ]
 
 
-def row(name: object, reds: int, values: list[float]) -> None:
-    right, wrong, undecided, calls, high = values
-    cells = f"{right:.1%} | {wrong:.1%} | {undecided:.1%} | {calls:.1f} | {high:.1%}"
-    print(f"| {name} | {reds} | {cells} |", flush=True)
+def sized(cases: int) -> list[Row]:
+    return [
+        Row(f"{cases:,} cases: edit x0.6", Situation(edit=0.6, cases=cases)),
+        Row(f"{cases:,} cases: drift x0.6", Situation(drift=0.6, cases=cases)),
+        Row(f"{cases:,} cases: harmless edit", Situation(edit=1, cases=cases)),
+    ]
 
 
-def main(seed: int) -> int:
-    def run(situation: Situation, number: int) -> Measured:
-        return measure(situation, math.ceil(REDS / (1 - situation.today)), seed * 100 + number)
+QUIET = {"most_wrong": 0.02, "has_target": True}
+NAMED = {"least_right": 0.9, "has_target": True}
+ROWS = [
+    *falls(0.6, least_right=0.97, has_target=True),
+    *falls(0.8, least_right=0.8, most_wrong=0.05, has_target=True),
+    Row("Nothing changed", Situation(), **QUIET),
+    Row("Harmless edit", Situation(edit=1), **QUIET),
+    Row("Beta(3, 1): nothing changed", Situation(alpha=3), **QUIET),
+    Row("Beta(3, 1): harmless edit", Situation(edit=1, alpha=3), **QUIET),
+    Row("An edit breaks two cases", Situation(edit=0, hit=2), **NAMED),
+    Row("A drift breaks two cases", Situation(drift=0, hit=2), **NAMED),
+    Row("Edit x0.6 in a quarter of the cases", Situation(edit=0.6, hit=0.25)),
+    Row("Edit x0.2 in a quarter of the cases", Situation(edit=0.2, hit=0.25)),
+    Row("Drift x0.7 and edit x0.6", Situation(drift=0.7, edit=0.6)),
+    Row("Beta(3, 1), recorded 6 times: nothing changed", Situation(alpha=3, recordings=6)),
+    Row("Beta(3, 1), recorded 6 times: drift x0.6", Situation(0.6, alpha=3, recordings=6)),
+    *sized(10),
+    *sized(LARGE),
+]
 
-    print("| Situation | Red cases | Right | Wrong | Inconclusive | Calls | `high` but wrong |")
-    print("|---|---|---|---|---|---|---|")
-    rows, reds = [], []
-    for number, situation in enumerate(SITUATIONS):
-        measured = run(situation, number)
-        rows.append(figures(measured, situation.verdict))
-        reds.append(len(measured.causes))
-        row(situation, reds[-1], rows[-1])
-    right, wrong, _, calls, high = means = [sum(c) / len(rows) for c in zip(*rows, strict=True)]
-    row("**Average**", sum(reds), means)
 
-    print("\n| Unedited rate | Red cases | flaky | model-drift | inconclusive | Calls |")
-    print("|---|---|---|---|---|---|")
-    for number, situation in enumerate(IN_BETWEEN, len(SITUATIONS)):
-        measured = run(situation, number)
-        counts = Counter(cause["verdict"] for cause in measured.causes)
-        shares = (
-            f"{counts[v] / counts.total():.0%}" for v in ("flaky", "model-drift", "inconclusive")
+def real_run(situation: Situation, seed: str) -> Run:
+    rules = []
+    for case, rates in enumerate(draw(situation, random.Random(seed))):
+        rules += [
+            dice_model.rule(rates.usual, case, mode="default"),
+            dice_model.rule(rates.old, case, system="old"),
+            dice_model.rule(rates.today, case),
+        ]
+    with dice_model.project(rules, situation.cases, seed) as project:
+        for _ in range(situation.recordings):
+            project.heyllm("run", "--update-baseline")
+        shutil.rmtree(project.folder / ".heyllm/local")
+        project.write_prompt("old" if situation.edit is None else "new")
+        before = project.switch_to("today")
+        stream = project.heyllm("triage", "--report", "jsonl").stdout
+        served = project.switch_to("today") - before - situation.cases
+    results = [r for r in map(json.loads, stream.splitlines()) if "triage" in r]
+    if (claimed := sum(r["triage"]["usage"]["calls"] for r in results)) != served:
+        sys.exit(f"triage counted {claimed} calls, but the mock served {served}")
+    reds = [
+        Red(int(r["case"]["row"]["vars"]["number"]), r["triage"]["verdict"], r["triage"]["scope"])
+        for r in results
+    ]
+    return Run(reds, served)
+
+
+def simulated_run(situation: Situation, seed: str) -> Run:
+    return Simulation(situation, seed).run()
+
+
+class Figures(NamedTuple):
+    right: float  # runs that named each guilty party and no other; or broken cases that were named
+    wrong: float  # runs in which a group was blamed on an innocent party
+    wrong_reds: float  # reds that were blamed on one
+    calls: float  # for each red
+
+    @classmethod
+    def of(cls, situation: Situation, runs: list[Run]) -> Self:
+        guilty, innocent = situation.guilty, set(BLAMING) - situation.guilty
+        blamed = [{r.verdict for r in run.reds if r.scope == "group"} & {*BLAMING} for run in runs]
+        reds = [red for run in runs for red in run.reds]
+        right = sum(parties == guilty for parties in blamed) / len(runs)
+        if situation.hit > 1:
+            named = sum(red.case < situation.harmed and red.verdict in guilty for red in reds)
+            right = named / (situation.harmed * len(runs))
+        return cls(
+            right,
+            sum(bool(parties & innocent) for parties in blamed) / len(runs),
+            sum(red.verdict in innocent for red in reds) / max(1, len(reds)),
+            sum(run.calls for run in runs) / max(1, len(reds)),
         )
-        spent = measured.share(lambda cause: cause["usage"]["calls"])
-        print(f"| {situation.today} | {counts.total()} | {' | '.join(shares)} | {spent:.1f} |")
 
-    seconds = measure(Situation(0, 0, ""), 80, seed).seconds
-    print(f"\n80 red cases (edited 0/0): {seconds:.1f} s for the whole `heyllm triage`")
-    met = right >= 0.95 and wrong <= 0.01 and calls <= 9 and high <= 0.01 and seconds < 20
-    return 0 if met and min(reds) >= 200 else 1
+    def meet(self, row: Row) -> bool:
+        is_calm = bool(row.situation.guilty) or self.wrong_reds <= 0.01
+        is_right = self.right >= row.least_right and self.wrong <= row.most_wrong
+        return not row.has_target or (is_calm and is_right and self.calls <= MOST_CALLS)
+
+
+def table(rows: list[Row], one_run: Callable[[Situation, str], Run], runs: int, seed: int) -> bool:
+    """Prints it, and says whether every target was met."""
+    print("| Situation | Runs | Right | Wrong party | Reds blamed wrongly | Calls a red |")
+    print("|---|---|---|---|---|---|")
+    met = []
+    with ProcessPoolExecutor() as pool:
+        for row in rows:
+            times = max(1, runs // 10) if row.situation.cases >= LARGE else runs
+            seeds = [f"{seed} {row.name} {number}" for number in range(times)]
+            found = Figures.of(
+                row.situation, list(pool.map(partial(one_run, row.situation), seeds))
+            )
+            met.append(found.meet(row))
+            cells = f"{found.right:.1%} | {found.wrong:.1%} | {found.wrong_reds:.1%}"
+            missed = "" if met[-1] else " (missed)"
+            print(f"| {row.name}{missed} | {times:,} | {cells} | {found.calls:.1f} |", flush=True)
+    return all(met)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--real", type=int, default=100)
+    parser.add_argument("--simulated", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--rows", default="")
+    options = parser.parse_args()
+    rows = [row for row in ROWS if re.search(options.rows, row.name)]
+    met = []
+    for name, one_run, runs in (
+        ("Simulated", simulated_run, options.simulated),
+        ("Through the executables", real_run, options.real),
+    ):
+        if runs:
+            print(f"\n{name}:\n")
+            met.append(table(rows, one_run, runs, options.seed))
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if len(sys.argv) > 1 else 1))
+    sys.exit(main())

@@ -10,6 +10,7 @@ from heyllm_triage.pooling.member import Member, Place
 from heyllm_triage.pooling.study import Study
 
 VERDICTS = {Cause.CHANCE: "flaky", Cause.DRIFT: "model-drift", Cause.EDIT: "your-change"}
+BLAMING = ("your-change", "model-drift")
 
 
 class Situation(NamedTuple):
@@ -40,7 +41,11 @@ class Red(NamedTuple):
     case: int
     verdict: str
     scope: str
-    calls: int
+
+
+class Run(NamedTuple):
+    reds: list[Red]
+    calls: int  # of probes
 
 
 def draw(situation: Situation, dice: random.Random) -> list[Rates]:
@@ -55,27 +60,56 @@ def draw(situation: Situation, dice: random.Random) -> list[Rates]:
     return cases
 
 
-def simulate(situation: Situation, seed: str) -> list[Red]:
-    dice = random.Random(seed)
-    rates, frozen, is_edited = {}, set(), situation.edit is not None
-    for case in draw(situation, dice):
-        recorded = [dice.random() < case.usual for _ in range(situation.recordings)]
-        passed = dice.random() < case.today
-        member = Member(not passed, tally_of_one(passed), tally_of_one(recorded[0]))
-        member.edit, member.has_old = (Place("prompt"),) * is_edited, is_edited and any(recorded)
-        rates[member] = case
-        if any(recorded):
-            frozen.add(member)
-    calls = 0
+class Simulation:
+    """Triage's own study and tests, with dice in place of a model. It follows `Pool`."""
 
-    def probe(member: Member, arm: Arm) -> bool:
-        nonlocal calls
-        calls += 1
-        return dice.random() < (rates[member].old if arm is Arm.OLD else rates[member].today)
+    def __init__(self, situation: Situation, seed: str) -> None:
+        self._dice = dice = random.Random(seed)
+        self._rates: dict[Member, Rates] = {}
+        self._frozen: set[Member] = set()
+        self._calls = 0
+        is_edited = situation.edit is not None
+        for case in draw(situation, dice):
+            recorded = [dice.random() < case.usual for _ in range(situation.recordings)]
+            passed = dice.random() < case.today
+            member = Member(not passed, tally_of_one(passed), tally_of_one(recorded[0]))
+            member.edit = (Place("prompt"),) * is_edited
+            member.has_old = is_edited and any(recorded)
+            self._rates[member] = case
+            if any(recorded):
+                self._frozen.add(member)
+        members = dice.sample(list(self._rates), len(self._rates))
+        self._study = Study(members, lambda asked: [self._probe(*each) for each in asked])
 
-    def alone(red: Member) -> str:
-        record = [red.past] * (not red.past[0]) + [(1, 0)] * (red in frozen)
-        prior = study.prior_for(red)
+    def run(self) -> Run:
+        self._study.run()
+        reds = [Red(n, *self._verdict_of(m)) for n, m in enumerate(self._rates) if m.is_red]
+        for verdict in BLAMING:
+            broken = sum(red[1:] == (verdict, "case") for red in reds)
+            if verdicts.are_a_group(broken, len(self._rates)):
+                reds = [r._replace(scope="group") if r.verdict == verdict else r for r in reds]
+        return Run(reds, self._calls)
+
+    def _probe(self, member: Member, arm: Arm) -> bool:
+        self._calls += 1
+        rates = self._rates[member]
+        return self._dice.random() < (rates.old if arm is Arm.OLD else rates.today)
+
+    def _verdict_of(self, red: Member) -> tuple[str, str]:
+        shared = verdicts.shared_cause(red, self._study)
+        if shared is None and self._study.reading.is_unexplained and not red.is_broken:
+            return "inconclusive", "group"
+        if shared is None or (red.is_broken and red not in self._frozen):
+            return self._alone(red), "case"
+        if self._study.may_have_own_cause(red):
+            own = self._alone(red)
+            if own in BLAMING and own != VERDICTS[shared]:
+                return own, "case"
+        return VERDICTS[shared], "group"
+
+    def _alone(self, red: Member) -> str:
+        record = [red.past] * (not red.past[0]) + [(1, 0)] * (red in self._frozen)
+        prior = self._study.prior_for(red)
         test = SequentialTest.of_red(
             record, red.seen, edited=red.has_old, limits=Limits(), prior=prior
         )
@@ -83,30 +117,8 @@ def simulate(situation: Situation, seed: str) -> list[Red]:
             test.observe(arm, red.probes[arm])
         while arms := test.next_probes():
             for arm in arms:
-                test.observe(arm, tally_of_one(probe(red, arm)))
+                test.observe(arm, tally_of_one(self._probe(red, arm)))
         cause, probability = test.leader()
         if probability < ENOUGH:
             return "inconclusive"
-        return VERDICTS[cause] if red in frozen or cause is Cause.CHANCE else "no-snapshot"
-
-    def verdict_of(red: Member) -> tuple[str, str]:
-        shared = verdicts.shared_cause(red, study)
-        if shared is None and study.reading.is_unexplained and not red.is_broken:
-            return "inconclusive", "group"
-        if shared is None or (red.is_broken and red not in frozen):
-            return alone(red), "case"
-        if study.may_have_own_cause(red):
-            own = alone(red)
-            if own in ("your-change", "model-drift") and own != VERDICTS[shared]:
-                return own, "case"
-        return VERDICTS[shared], "group"
-
-    study = Study(dice.sample(list(rates), len(rates)), lambda asked: [probe(*a) for a in asked])
-    study.run()
-    found = {number: verdict_of(m) for number, m in enumerate(rates) if m.is_red}
-    for verdict in ("your-change", "model-drift"):
-        broken = [number for number, each in found.items() if each == (verdict, "case")]
-        if verdicts.are_a_group(len(broken), situation.cases):
-            found |= dict.fromkeys(broken, (verdict, "group"))
-    reds = [Red(number, *each, 0) for number, each in found.items()]
-    return [red._replace(calls=calls) for red in reds[:1]] + reds[1:]
+        return VERDICTS[cause] if red in self._frozen or cause is Cause.CHANCE else "no-snapshot"

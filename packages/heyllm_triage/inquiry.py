@@ -146,6 +146,8 @@ class Inquiry:
 
 
 def _charge_greens_to_a_red(participants: Sequence[Participant]) -> None:
-    """Only reds carry triage's cost."""
-    if payer := next((each.red for each in participants if each.red), None):
-        payer.further_usage = sum((p.runner.usage for p in participants if not p.red), Usage())
+    """Only reds carry triage's cost. It goes to the one that has had the most probes itself."""
+    greens = (each.runner.usage for each in participants if not each.red)
+    payer = max(participants, key=lambda each: (bool(each.red), each.runner.usage.calls))
+    if payer.red:
+        payer.red.further_usage = sum(greens, Usage())

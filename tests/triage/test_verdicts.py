@@ -176,9 +176,9 @@ def triaged(shared_project):
 def test_verdict(triaged, name):
     triage = triaged[0][name]["triage"]
     assert triage["verdict"] == ROWS[name]["verdict"], json.dumps(triage)
-    assert triage["confidence"] == (
-        "low" if triage["verdict"] in ("inconclusive", "no-snapshot") else "high"
-    )
+    # So much fell around the flaky ones that they may have fallen too.
+    is_weak = triage["verdict"] in ("inconclusive", "no-snapshot", "flaky")
+    assert triage["confidence"] == ("low" if is_weak else "high")
 
 
 def test_a_red_without_a_model_gets_no_triage(triaged):
@@ -203,6 +203,7 @@ def test_free_evidence_costs_no_call_and_equal_inputs_no_second_arm(triaged):
 
 def test_the_console_has_evidence_and_what_to_do_next(triaged):
     blocks = {block.split("  [")[0][2:]: block for block in triaged[1].split("\n\n")}
+    blocks |= {block.partition(" broke ")[0]: block for block in triaged[1].split("\n\n")}
     for case, phrases in {
         "llm/prompt": [
             "YOUR-CHANGE (high confidence)",
@@ -211,8 +212,8 @@ def test_the_console_has_evidence_and_what_to_do_next(triaged):
             "next: fix or revert",
         ],
         "llm/reducer": ["-def reduce(state, call): return 1", "+def reduce(state, call): return 2"],
-        "llm/drift": ["MODEL-DRIFT", "the served model moved from v1 to v2"],
-        "llm/half the time": ["FLAKY", "95% interval", "accept it with repeat: "],
+        "A drift of the model m": ["MODEL-DRIFT", "moved from v1 to v2", "likewise llm/drift"],
+        "llm/half the time": ["FLAKY", "95% interval", "may be more than chance"],
         "llm/new and broken": ["NO-SNAPSHOT", "--update-baseline"],
         "llm/outage": ["INCONCLUSIVE", "HTTP 429"],
     }.items():

@@ -48,8 +48,10 @@ class Sample:
 def pool_key(result: Result) -> str:
     """Equal for cases that ask the same model and the same judge."""
     case = result["case"]
-    providers = sorted(case["providers"].items(), key=lambda pair: pair[0] == "judge")
-    asked = [[role == "judge", provider_identity(settings)] for role, settings in providers]
+    asked = {
+        "judge" if role == "judge" else "subject": provider_identity(settings)
+        for role, settings in case["providers"].items()
+    }
     return jsontext.digest([case.get("root"), kinds.of(case).calls_server, asked])
 
 
