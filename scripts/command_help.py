@@ -26,6 +26,7 @@ COMMANDS = (
     "heyllm-judge calibrate",
     "heyllm-triage",
     "heyllm-mutate",
+    "heyllm-compare",
     "heyllm-snap",
     *(f"heyllm-snap {name}" for name in "record list show verify prune diff init".split()),
     "heyllm-report",

@@ -43,7 +43,8 @@ class _Launcher(click.Group):
         if ctx.resilient_parsing:  # only completing
             return super().resolve_command(ctx, args)
         if args[0] in _FORWARDED:
-            _become(_FORWARDED[args[0]], args)
+            program, *words = _FORWARDED[args[0]].split()
+            _become(program, [*words, *args[1:]])
         if args[0] not in self.commands and os.sep not in tool and programs.find(tool):
             _become(tool, args[1:])
         return super().resolve_command(ctx, args)
@@ -184,14 +185,15 @@ def doctor(**options: Any) -> None:
 
 def _forward(tool: str, about: str) -> None:
     """A command that is all another tool's. It is declared here for help and completion."""
-    program, name = tool.split()
-    _FORWARDED[name] = program
+    name = tool.split()[-1].removeprefix("heyllm-")
+    _FORWARDED[name] = tool
     operand = click.Argument(["operands"], nargs=-1, type=click.Path())
     launcher.add_command(
         click.Command(name, params=[*flags.options_for(tool), operand], help=about)
     )
 
 
+_forward(flags.COMPARE, "Say whether the working tree is worse than a git ref, such as main.")
 _forward(flags.INIT, "Write a small project that runs without keys.")
 _forward(flags.CAPTURE, "Turn what a user said into a case.")
 _forward(flags.INGEST, "Import a file of complaints as stubs.")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from heyllm_core.cli import flags, lifecycle, report_files, usage
-from heyllm_core.errors import Refusal
+from heyllm_core.errors import Refusal, suggest
 from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.stream import writer
 from heyllm_core.suite.config_file import find_config
@@ -43,10 +43,14 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
         return
     problems = Problems()
     profile = options["profile"] or os.environ.get("HEYLLM_PROFILE") or None
+    subject = options["subject"]
     if targets:
-        suites = discovery.load(targets, options["config"], profile, problems)
+        suites = discovery.load(targets, options["config"], profile, problems, subject)
     else:
-        suites = [config.load(find_config(options["config"]), profile, problems)]
+        suites = [config.load(find_config(options["config"]), profile, problems, subject)]
+    known = {name for suite in suites for name in suite.providers.active}
+    if subject is not None and subject not in known and not problems.errors:
+        raise Refusal(f"the suite has no provider '{subject}'; {suggest(subject, known)}")
     for suite in suites:
         checks.check_suite(suite, problems)
     _check_gates(suites, running=running)

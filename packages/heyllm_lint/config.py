@@ -24,8 +24,8 @@ from heyllm_lint.model import METADATA, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 
 
-def load(file: Path, profile: str | None, problems: Problems) -> Suite:
-    suite = Suite(file.parent, file.name, profile)
+def load(file: Path, profile: str | None, problems: Problems, subject: str | None = None) -> Suite:
+    suite = Suite(file.parent, file.name, profile, subject)
     if config := files.read(file, problems):
         broken = load_settings(suite, config, None, problems)
         if isinstance(config.value, dict):
@@ -189,6 +189,8 @@ def _load_case(
         spec=defaults | {key: value for key, value in keys.items() if key not in METADATA},
         whole=not broken,
     )
+    if layer.suite.subject and layer.kind.model_role and not layer.kind.is_written(case.spec):
+        case.spec[layer.kind.model_role] = layer.suite.subject
     # hey-llm-you-okay captures a message without a check, and without `skip`.
     if "capturedAt" in keys and case.whole and layer.kind.missing_check(case.spec):
         case.metadata.setdefault("skip", "captured, and has no check yet")

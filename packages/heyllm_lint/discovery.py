@@ -15,7 +15,11 @@ from heyllm_lint.problems import Place, Problems
 
 
 def load(
-    targets: Sequence[str], given: str | None, profile: str | None, problems: Problems
+    targets: Sequence[str],
+    given: str | None,
+    profile: str | None,
+    problems: Problems,
+    subject: str | None = None,
 ) -> list[Suite]:
     """A suite of one layer for each file, in the order in which they run."""
     first = Path(os.path.abspath(targets[0]))
@@ -31,7 +35,9 @@ def load(
             problems.error(own, (), "a test file must be a mapping with `kind` and `cases`")
         elif own:
             root = config_file.parent if config_file else _root_for(file, home)
-            suite = Suite(root, config_file.name if config_file else None, profile, discovered=True)
+            suite = Suite(
+                root, config_file.name if config_file else None, profile, subject, discovered=True
+            )
             config.load_settings(
                 suite, configs[config_file] if config_file else None, own, problems
             )

@@ -110,6 +110,7 @@ class Suite:
     root: Path
     config: str | None  # the file's name
     profile: str | None
+    subject: str | None = None  # --subject
     discovered: bool = False  # it is one test file, found by name
     settings: dict[str, Any] = field(default_factory=dict)
     providers: Providers = field(default_factory=Providers)

@@ -6,15 +6,12 @@ pull request, so a commit counts as known only by a recorded pass, or because th
 
 import contextlib
 import itertools
-import shutil
-import tempfile
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
-from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import setup_of
@@ -25,11 +22,10 @@ from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store import git
 from heyllm_core.store.baselines import Baselines
+from heyllm_core.store.checkout import Checkout
 from heyllm_core.text import secrets
 from heyllm_triage.record import TrackRecord
 
-# Not in git, but needed by the commands that build prompts.
-_BORROWED = ("node_modules", ".venv", "venv")
 _MOST_COMMITS_BACK = 5
 
 
@@ -133,35 +129,6 @@ def _is_head(ref: str, environment: CaseEnvironment) -> bool:
 
 
 def _lint_at(ref: str, environment: CaseEnvironment) -> dict[str, Case]:
-    top = git.top_folder(ref, environment.root)
-    checkout = Path(tempfile.mkdtemp(prefix="heyllm-triage-"))
-    lifecycle.at_exit(lambda: shutil.rmtree(checkout, ignore_errors=True))
-    git.export(ref, top, checkout)
-    git.track_all(checkout)
-    root = checkout / environment.root.resolve().relative_to(top)
-    root.mkdir(parents=True, exist_ok=True)
-    for name in _BORROWED:
-        for theirs, ours in ((top / name, checkout / name), (environment.root / name, root / name)):
-            if theirs.exists() and ours.parent.exists() and not ours.exists():
-                ours.symlink_to(theirs)
-    suite = environment.case.get("suite", {})
-    options = {"profile": suite.get("profile")}
-    if suite.get("discovered"):
-        stream = programs.lint(
-            options, "--", environment.case["source"]["file"], quiet=True, cwd=root
-        )
-    else:
-        stream = programs.lint(
-            {**options, "config": root / (suite.get("config") or "")}, quiet=True
-        )
-    if stream is None:
-        raise Refusal(f"{ref} has no valid suite")
-    # Today's env files, since git does not hold keys.
-    env_files = [
-        str(environment.root / name)
-        for name in environment.case.get("settings", {}).get("envFile", ())
-    ]
-    return {
-        case_id: case | {"settings": case["settings"] | {"envFile": env_files}}
-        for case_id, case in programs.cases_in(stream).items()
-    }
+    case = environment.case
+    targets = [case["source"]["file"]] if case.get("suite", {}).get("discovered") else []
+    return Checkout(ref, environment.root).cases(case, targets, quiet=True)

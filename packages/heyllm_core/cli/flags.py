@@ -5,38 +5,53 @@ from typing import Any
 
 import click
 
+from heyllm_core.cli.flag import (
+    CALIBRATE,
+    CAPTURE,
+    COMPARE,
+    CORPUS,
+    DOCTOR,
+    EXEC,
+    INGEST,
+    INIT,
+    JUDGE,
+    LINT,
+    MUTATE,
+    PRUNE,
+    RECORD,
+    REPORT,
+    SNAP,
+    STATUS,
+    TRIAGE,
+    Flag,
+)
 from heyllm_core.cli.flag_types import Finite, NamedShare, Shard
+from heyllm_core.cli.own_flags import COMPARE_FLAGS, CORPUS_FLAGS
 
-LINT, EXEC, JUDGE, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-judge", "heyllm-report"
-TRIAGE, MUTATE = "heyllm-triage", "heyllm-mutate"
-SNAP, RECORD, PRUNE = "heyllm-snap", "heyllm-snap record", "heyllm-snap prune"
-STATUS = "heyllm-snap status"
-DOCTOR, CALIBRATE = "heyllm-judge doctor", "heyllm-judge calibrate"
-CORPUS = "heyllm-corpus"
-INIT, CAPTURE, INGEST = (f"{CORPUS} {name}" for name in ("init", "capture", "ingest"))
-
-
-class Flag:
-    def __init__(self, *names: str, tools: Iterable[str], alone: bool = False, **settings: Any):
-        """`alone` marks a flag that only the tool itself takes, and the launcher does not."""
-        self.names = names
-        self.tools = frozenset(tools)
-        self.alone = alone
-        self.settings = settings
-        self.long = next(name for name in names if name.startswith("--"))
-        self.key = self.long[2:].replace("-", "_")
-
-    def option(self) -> click.Option:
-        is_path = self.settings.get("metavar") in ("FILE", "PATH")
-        complete = click.Path().shell_complete if is_path else None
-        return click.Option([*self.names, self.key], shell_complete=complete, **self.settings)
-
-    def arguments(self, value: Any) -> list[str]:
-        """The words that hand a parsed value on to a tool."""
-        if self.settings.get("is_flag"):
-            return [self.long] if value else []
-        values = value if self.settings.get("multiple") else [value]
-        return [word for item in values if item is not None for word in (self.long, str(item))]
+__all__ = [
+    "CALIBRATE",
+    "CAPTURE",
+    "COMPARE",
+    "CORPUS",
+    "DOCTOR",
+    "EXEC",
+    "FLAGS",
+    "INGEST",
+    "INIT",
+    "JUDGE",
+    "LINT",
+    "MUTATE",
+    "PRUNE",
+    "RECORD",
+    "REPORT",
+    "SNAP",
+    "STATUS",
+    "TRIAGE",
+    "arguments_for",
+    "operands",
+    "option",
+    "options_for",
+]
 
 
 def _names(help_text: str, metavar: str) -> dict[str, Any]:
@@ -46,40 +61,44 @@ def _names(help_text: str, metavar: str) -> dict[str, Any]:
 FLAGS = (
     Flag(
         "--config",
-        tools=[LINT, DOCTOR, CALIBRATE, PRUNE, STATUS, CAPTURE, INGEST],
+        tools=[LINT, COMPARE, DOCTOR, CALIBRATE, PRUNE, STATUS, CAPTURE, INGEST],
         metavar="FILE",
         help="The config file. Default: the nearest heyllm.yaml, here or above.",
     ),
     Flag(
         "--profile",
-        tools=[LINT, CALIBRATE, PRUNE, STATUS],
+        tools=[LINT, COMPARE, CALIBRATE, PRUNE, STATUS],
         metavar="NAME",
         help="Merge this profile over the config. Default: $HEYLLM_PROFILE.",
     ),
-    Flag("--only", tools=[LINT, STATUS], **_names("Select these layers.", "LAYERS")),
+    Flag("--only", tools=[LINT, COMPARE, STATUS], **_names("Select these layers.", "LAYERS")),
     Flag(
         "--grep",
-        tools=[LINT, STATUS],
+        tools=[LINT, COMPARE, STATUS],
         multiple=True,
         metavar="PATTERN",
         help="Select cases whose name matches, in any letter case. Repeatable.",
     ),
-    Flag("--id", tools=[LINT, STATUS], **_names("Select cases by name or by layer/name.", "IDS")),
+    Flag(
+        "--id",
+        tools=[LINT, COMPARE, STATUS],
+        **_names("Select cases by name or by layer/name.", "IDS"),
+    ),
     Flag(
         "--id-file",
-        tools=[LINT],
+        tools=[LINT, COMPARE],
         metavar="FILE",
         help="Select the ids in this file, one a line.",
     ),
     Flag(
         "--tags",
         "--tag",
-        tools=[LINT, STATUS, CAPTURE],
+        tools=[LINT, COMPARE, STATUS, CAPTURE],
         **_names("Select cases with any of these tags; `capture` gives them.", "TAGS"),
     ),
     Flag(
         "--exclude-tag",
-        tools=[LINT, STATUS],
+        tools=[LINT, COMPARE, STATUS],
         **_names("Leave out cases with any of these.", "TAGS"),
     ),
     Flag("--failed", tools=[LINT], is_flag=True, help="Select the last run's red cases."),
@@ -103,6 +122,13 @@ FLAGS = (
         is_flag=True,
         help="Print a summary of each layer in place of the stream.",
     ),
+    Flag(
+        "--subject",
+        tools=[LINT],
+        alone=True,
+        metavar="NAME",
+        help="Have every case ask this provider in place of its own. Judges stay as they are.",
+    ),
     Flag("--schema", tools=[LINT], alone=True, is_flag=True, help="Print the suite's JSON Schema."),
     Flag(
         "--root",
@@ -114,14 +140,14 @@ FLAGS = (
     Flag("--keep-going", tools=[EXEC], is_flag=True, help="Run later layers after a gate closes."),
     Flag(
         "--concurrency",
-        tools=[EXEC, JUDGE, TRIAGE, MUTATE, CALIBRATE],
+        tools=[EXEC, COMPARE, JUDGE, TRIAGE, MUTATE, CALIBRATE],
         type=click.IntRange(1, 4096),
         metavar="N",
         help="Run this many cases at once, in every layer.",
     ),
     Flag(
         "--max-spend",
-        tools=[EXEC, JUDGE, TRIAGE, MUTATE, CALIBRATE],
+        tools=[EXEC, COMPARE, JUDGE, TRIAGE, MUTATE, CALIBRATE],
         type=click.IntRange(0),
         metavar="TOKENS",
         help="Make no further model call once this many tokens are spent.",
@@ -222,6 +248,7 @@ FLAGS = (
         "--json",
         tools=[
             LINT,
+            COMPARE,
             DOCTOR,
             CALIBRATE,
             STATUS,
@@ -300,46 +327,8 @@ FLAGS = (
         help="Show more: descriptions, and replies in full.",
     ),
     Flag("--no-color", tools=[REPORT], is_flag=True, help="Use no colour. So does $NO_COLOR."),
-    Flag("--name", tools=[CAPTURE], metavar="NAME", help="Default: made from its first words."),
-    Flag("--note", tools=[CAPTURE], metavar="TEXT", help="What went wrong, or where."),
-    Flag(
-        "--map",
-        tools=[INGEST],
-        multiple=True,
-        metavar="FIELD=PATH",
-        help="Where rows have input, expected, id or url, if not under that name. Repeatable.",
-    ),
-    Flag("--source-name", tools=[INGEST], metavar="NAME", help="Default: the name of the file."),
-    Flag(
-        "--limit",
-        tools=[INGEST],
-        type=click.IntRange(1),
-        metavar="N",
-        help="Take the first N rows.",
-    ),
-    Flag(
-        "--skip-invalid", tools=[INGEST], is_flag=True, help="Name bad rows, and import the rest."
-    ),
-    Flag("--out", tools=[INGEST], metavar="FILE", help="The case file. Default: the capture file."),
-    Flag(
-        "--layer",
-        tools=[CAPTURE, INGEST],
-        metavar="NAME",
-        help="Default: the layer that includes the file.",
-    ),
-    Flag(
-        "--dedup",
-        tools=[INGEST],
-        type=click.Choice(["exact", "near"]),
-        help="Merge equal inputs (the default), or similar ones too.",
-    ),
-    Flag(
-        "--dedup-threshold",
-        tools=[INGEST],
-        type=Finite(0, 1, min_open=True),
-        metavar="R",
-        help="The trigram similarity at which --dedup near merges. Default: 0.8.",
-    ),
+    *CORPUS_FLAGS,
+    *COMPARE_FLAGS,
 )
 
 

@@ -55,6 +55,11 @@ class Kind:
     def fields(self) -> Fields:
         return {**self.settings, **self.inputs, **self.checks, **CACHE_SETTINGS}
 
+    @property
+    def may_hide_a_model(self) -> bool:
+        """Whether it runs a program of the user's, which may ask a model unseen."""
+        return self.calls_server or self.runs_commands
+
     @cached_property
     def shape(self) -> Shape:
         return shapes.mapping(self.fields, *self.required)

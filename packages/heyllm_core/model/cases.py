@@ -58,6 +58,7 @@ class SuiteRecord(TypedDict, total=False):
     config: str | None
     discovered: bool
     files: list[str]  # those of the suite itself, where the user's own code may be replayed
+    pythonPath: list[str]  # in a checkout: where the project's installed packages have their source
 
 
 class GateValues(TypedDict, total=False):

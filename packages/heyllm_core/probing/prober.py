@@ -60,7 +60,7 @@ class Prober:
                 boxes.append(self._waiting.setdefault(probe_id, queue.SimpleQueue()))
                 self._send({**case, "id": probe_id, "probeOf": case["id"]})
         for box in boxes:
-            result = None if self._death else box.get()
+            result = None if self._death else _next_of(box)
             if result is None:
                 raise Unverified(f"the probes stopped: {self._death}")
             yield result
@@ -115,6 +115,12 @@ class Prober:
             box.put(None)
         for child in self._children:
             child.terminate()
+
+
+def _next_of(box: "queue.SimpleQueue[Result | None]") -> Result | None:
+    while True:  # A signal that another thread took would not end one long wait.
+        with contextlib.suppress(queue.Empty):
+            return box.get(timeout=0.5)
 
 
 def _budget(

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from heyllm_core.store.spend import SharedCounter
 
 
+SPENT = "not asked: the --max-spend budget"
 UNCOUNTED = "--max-spend cannot count calls that come without usage figures"
 
 
@@ -43,7 +44,7 @@ class Budget:
         if self.limit is None:
             return
         if (self._counter.total() if self._counter else self._spent) >= self.limit:
-            raise OutOfBudget(f"not asked: the --max-spend budget of {self.limit:,} tokens ran out")
+            raise OutOfBudget(f"{SPENT} of {self.limit:,} tokens ran out")
 
     def charge(self, tokens: int) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """A case's surroundings on this machine: its root, variables, secrets and providers."""
 
 import functools
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,9 @@ class CaseEnvironment:
     @property
     def child_settings(self) -> ChildSettings:
         declared = self.env_vars.for_child(self.case["layer"].get("env", ()))
+        if first := self.case.get("suite", {}).get("pythonPath"):
+            rest = filter(None, [self.env_vars.get("PYTHONPATH")])
+            declared["PYTHONPATH"] = os.pathsep.join([*first, *rest])
         python = self.case.get("settings", {}).get("python")
         return ChildSettings(self.root, declared, python, alone=self.concurrency == 1)
 

@@ -30,6 +30,7 @@ _STAGE = {
 
 class Chain(Kind):
     order = 50
+    may_hide_a_model = True
     required = ("stages",)
     inputs = {
         "input": value(

@@ -1,0 +1,3 @@
+"""heyllm-compare: says whether one version is worse than another. Private: use the command."""
+
+__all__: list[str] = []

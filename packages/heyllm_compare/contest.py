@@ -1,0 +1,96 @@
+"""Asks pairs, a batch at a time, until each series has an answer or the budget ends."""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from heyllm_compare.series import PASS_RATE, Answer, Series
+
+_SMALLEST_BATCH, _LARGEST_BATCH = 8, 100  # pairs; in between, a batch is a tenth of those so far
+_ENOUGH_TO_GIVE_UP = 8  # pairs, of which most could not be checked
+
+
+class Reading(NamedTuple):
+    """One attempt of one side."""
+
+    values: Mapping[str, float]  # by series
+    calls: int = 1
+    problem: str = ""  # why it could not be checked
+    is_unpaid: bool = False  # --max-spend kept it from being asked
+
+
+Ask = Callable[[Sequence[str]], Sequence[tuple[Reading, Reading]]]  # ids; old and new
+
+
+class Contest:
+    def __init__(
+        self, cases: Mapping[str, Collection[str]], margin: float, dice: random.Random
+    ) -> None:
+        """`cases` has the names of each case's metrics, by id."""
+        self._names = {case: {PASS_RATE, *metrics} for case, metrics in cases.items()}
+        names = dict.fromkeys([PASS_RATE, *(name for each in cases.values() for name in each)])
+        self.series = {name: Series(margin, len(names)) for name in names}
+        self.checked: dict[str, list[tuple[Reading, Reading]]] = defaultdict(list)
+        self.problems: dict[str, str] = {}  # the last of each case
+        self.pairs = self.unchecked = self.calls = 0
+        self.stopped = ""  # why, if that was before the answers
+        self._dice = dice
+        self._round: list[str] = []
+
+    def run(self, ask: Ask, most_calls: int) -> None:
+        while not self.stopped and not self.is_worse and (wanted := self._open_series()):
+            size = min(_LARGEST_BATCH, max(_SMALLEST_BATCH, self.pairs // 10))
+            cost = max(2, math.ceil(self.calls / max(1, self.pairs)))
+            # A call that fails may count as none, so the pairs are limited too.
+            size = min(size, (most_calls - max(self.calls, 2 * self.pairs)) // cost)
+            if size <= 0:
+                self.stopped = f"the budget of {most_calls:,} calls ended; raise --max-calls"
+                break
+            batch = [self._next_case(wanted) for _ in range(size)]
+            self._take(batch, ask(batch), wanted)
+            for name in wanted:
+                self.series[name].look()
+        if not self.stopped and not self.is_worse and (batch := list(self.never_checked)):
+            self._take(batch, ask(batch), set())  # to tell a broken case from a passing outage
+
+    @property
+    def is_worse(self) -> bool:
+        return any(series.answer is Answer.WORSE for series in self.series.values())
+
+    @property
+    def never_checked(self) -> dict[str, str]:
+        return {case: why for case, why in self.problems.items() if case not in self.checked}
+
+    def _open_series(self) -> set[str]:
+        return {name for name, series in self.series.items() if series.is_open}
+
+    def _next_case(self, wanted: set[str]) -> str:
+        """Each case has its turn before any has a second."""
+        while True:
+            self._round = self._round or self._dice.sample(list(self._names), len(self._names))
+            if not wanted.isdisjoint(self._names[case := self._round.pop()]):
+                return case
+
+    def _take(
+        self, batch: Sequence[str], readings: Sequence[tuple[Reading, Reading]], wanted: set[str]
+    ) -> None:
+        for case, (old, new) in zip(batch, readings, strict=True):
+            self.calls += old.calls + new.calls
+            if old.is_unpaid or new.is_unpaid:
+                self.stopped = "the --max-spend budget ended"
+                continue
+            self.pairs += 1
+            if problem := new.problem or old.problem:
+                self.problems[case] = problem
+                self.unchecked += 1
+            else:
+                self.checked[case].append((old, new))
+            for name in wanted & self._names[case]:
+                if all(side.problem or name in side.values for side in (old, new)):
+                    self.series[name].add(old.values.get(name), new.values.get(name))
+                else:
+                    self.series[name].skip()
+        if self.pairs >= _ENOUGH_TO_GIVE_UP and self.unchecked > self.pairs / 2:
+            self.stopped = self.stopped or "most pairs could not be checked"

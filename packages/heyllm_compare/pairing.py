@@ -1,0 +1,126 @@
+"""Sorts the cases: those that differ become pairs of probes, and the others are accounted for."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from heyllm_compare.sides import Sides
+from heyllm_core import kinds
+from heyllm_core.errors import Unverified
+from heyllm_core.identity.changes import without_ignored
+from heyllm_core.identity.code import code_hash, is_users_own
+from heyllm_core.identity.project_files import files_by_role, files_hash
+from heyllm_core.identity.setup import setup_of
+from heyllm_core.model.cases import Case, Given
+from heyllm_core.model.records import Result
+from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.probing.prober import Prober
+from heyllm_core.probing.probes import Probe
+from heyllm_core.runtime.environment import CaseEnvironment, Environments
+from heyllm_core.text import jsontext, secrets
+
+
+@dataclass
+class Pairing:
+    pairs: dict[str, tuple[Probe, Probe]] = field(default_factory=dict)  # old and new, by id
+    same: list[str] = field(default_factory=list)
+    only_old: list[str] = field(default_factory=list)
+    only_new: list[str] = field(default_factory=list)
+    rewritten: list[str] = field(default_factory=list)  # another dataset row under the same id
+    unasked: list[str] = field(default_factory=list)  # they ask no model of ours
+    unproven: list[str] = field(default_factory=list)  # of those: it may hide one, and may differ
+    problems: dict[str, str] = field(default_factory=dict)
+
+
+class _Version(NamedTuple):
+    environment: CaseEnvironment
+    spec: Spec
+    setup: JsonObject
+
+    @property
+    def subject(self) -> JsonObject:
+        """All that can change the reply, or what becomes of its tool calls."""
+        return {
+            "provider": self.setup["providers"].get("subject"),
+            "files": files_by_role(self.environment).get("subject"),
+            **{part: self.setup.get(part) for part in ("inputs", "reducer", "code")},
+        }
+
+
+def pair_up(sides: Sides, prober: Prober) -> Pairing:
+    found, environments, shared = Pairing(only_old=sides.gone), Environments(), []
+    for name, new in sides.new.items():
+        old, kind = sides.old.get(name), kinds.of(new)
+        if old is None:
+            found.only_new.append(name)
+        elif old["kind"] != new["kind"]:
+            found.rewritten.append(name)
+        elif kind.model_role:
+            shared.append(name)
+        else:
+            found.unasked.append(name)
+            if sides.has_checkout and kind.may_hide_a_model and _may_differ(old, new, environments):
+                found.unproven.append(name)
+    dry = [
+        {**side[name], **Given(dryRun=True)} for name in shared for side in (sides.old, sides.new)
+    ]
+    results = prober.run(cast(list[Case], dry))
+    for name, before, after in zip(shared, results, results, strict=True):
+        try:
+            old_version = _version(sides.old[name], before, sides.names[0], environments)
+            new_version = _version(sides.new[name], after, sides.names[1], environments)
+            _sort(name, old_version, new_version, found)
+        except Unverified as error:
+            found.problems[name] = error.message
+    return found
+
+
+def _may_differ(old: Case, new: Case, environments: Environments) -> bool:
+    before, after = ([case["spec"], files_hash(environments.of(case))] for case in (old, new))
+    return before != after
+
+
+def _version(case: Case, dry: Result, side: str, environments: Environments) -> _Version:
+    environment = environments.of(case)
+    if "resolved" not in dry:
+        why = dry["failures"][0]["message"] if dry["failures"] else dry.get("reason")
+        raise Unverified(f"in {side}: {why}")
+    return _Version(environment, dry["resolved"], setup_of(dry, environment))
+
+
+def _sort(name: str, old: _Version, new: _Version, found: Pairing) -> None:
+    rows = [version.environment.case.get("row", {}).get("vars") for version in (old, new)]
+    before, after = (jsontext.digest(without_ignored(v.subject, new.spec)) for v in (old, new))
+    if before == after:
+        found.same.append(name)
+    elif rows[0] != rows[1] and old.setup["checks"] != new.setup["checks"]:
+        found.rewritten.append(name)  # Today's checks would fail the answer to another question.
+    else:
+        # A score is compared with the other side's, and so not with a baseline.
+        today = Probe(new.environment.case, new.spec | {"baseline": False})
+        found.pairs[name] = _under_todays_checks(old, new, today), today
+
+
+def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
+    before, case = old.environment.case, today.case.copy()
+    case["providers"] = {role: p for role, p in before["providers"].items() if role != "judge"}
+    is_own_code = any(map(is_users_own, case["providers"].values()))
+    case["layer"] = before["layer"]  # Its variables fill in the old provider's settings.
+    case["secrets"] = sorted({*case["secrets"], *before["secrets"]})
+    if is_own_code or old.setup.get("reducer") != new.setup.get("reducer"):
+        case["root"], case["source"], case["suite"] = (
+            before["root"],
+            before["source"],
+            before["suite"],
+        )
+    if "judge" in today.case["providers"]:
+        judge = new.environment.provider("judge")
+        case["providers"]["judge"] = secrets.mask(judge)
+        roots = Path(case["root"]), new.environment.root
+        if is_users_own(judge) and code_hash(judge, roots[0]) != code_hash(judge, roots[1]):
+            raise Unverified(
+                "both its subject and its judge are your own code, so the old subject cannot be "
+                "run under today's judge; if the judge has not changed, give it `watch`"
+            )
+    inputs, checks = today.kind.split(old.spec)[0], today.kind.split(today.spec)[1]
+    return Probe(case, today.kind.join(inputs, checks) | {"baseline": False})

@@ -1,0 +1,59 @@
+"""Gets the cases of the two sides from heyllm-lint."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from heyllm_core.cli import programs
+from heyllm_core.errors import Refusal
+from heyllm_core.model.cases import Case
+from heyllm_core.store import git
+from heyllm_core.store.checkout import Checkout
+
+_FILTERS = ("only", "grep", "id", "id_file", "tags", "exclude_tag")
+
+
+class Sides(NamedTuple):
+    names: tuple[str, str]
+    old: dict[str, Case]
+    new: dict[str, Case]  # those that were selected
+    gone: list[str]  # the ids that only the old side has
+    has_checkout: bool
+
+
+def of_ref(ref: str, options: Mapping[str, Any]) -> Sides:
+    new = _lint(options)
+    first = next(iter(new.values()))
+    root = Path(first["root"])
+    if any(case["root"] != first["root"] for case in new.values()):
+        raise Refusal("these test files belong to several projects; compare one at a time")
+    name = f"{ref} ({git.commit_of(ref, root)[:7]})"
+    checkout = Checkout(ref, root)
+    paths = (checkout.path_of(Path(target)) for target in options["test"])
+    targets = [os.path.relpath(path, checkout.root) for path in paths if path.exists()]
+    if options["test"] and not targets:
+        raise Refusal(f"{ref} has none of these test files")
+    old = _live(checkout.cases(first, targets, quiet=False))
+    is_filtered = any(options[key] for key in _FILTERS)
+    whole = _lint({k: v for k, v in options.items() if k not in _FILTERS}) if is_filtered else new
+    gone = [case for case in old if case not in whole]
+    return Sides((name, "the working tree"), old, new, gone, has_checkout=True)
+
+
+def of_providers(old: str, new: str, options: Mapping[str, Any]) -> Sides:
+    before, after = (_lint({**options, "subject": name}) for name in (old, new))
+    return Sides((old, new), before, after, [], has_checkout=False)
+
+
+def _lint(options: Mapping[str, Any]) -> dict[str, Case]:
+    stream = programs.lint({**options, "json": False}, "--", *options["test"])
+    if stream is None:
+        raise Refusal("there is nothing to compare until the suite can run")
+    if not (cases := _live(programs.cases_in(stream))):
+        raise Refusal("every selected case is skipped, so there is nothing to compare")
+    return cases
+
+
+def _live(cases: dict[str, Case]) -> dict[str, Case]:
+    return {name: case for name, case in cases.items() if not case.get("skip")}
