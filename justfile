@@ -39,6 +39,11 @@ bench-triage:
     scripts/venv
     .venv/bin/python scripts/triage_bench.py
 
+# Measure how often compare is right, and in how many calls
+bench-compare:
+    scripts/venv
+    .venv/bin/python scripts/compare_bench.py
+
 # Measure how often bisect and mutate are right
 bench-prompts:
     scripts/venv

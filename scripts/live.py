@@ -18,6 +18,7 @@ from alias_proxy import AliasProxy
 REPOSITORY = Path(__file__).resolve().parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SMALLER_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SABOTAGE = "Start every answer with a joke about the weather."
 START_SECONDS = 900
 TRANSFORMERS = [REPOSITORY / ".venv-live/bin/transformers", "serve"]
 LLAMA_CPP = ["llama-server", "--jinja", "-m", REPOSITORY / ".venv-live/smol.gguf"]
@@ -97,12 +98,23 @@ def mutate_catches(line: int, project: Path, proxy: AliasProxy) -> bool:
     )
 
 
+def partial_fall_is_blamed_on_the_edit(project: Path, url: str) -> bool:
+    heyllm(project, url, "run", "--update-baseline")
+    prompt = (project / "tutor.md").read_text().replace("geography tutor", "tutor of geography")
+    (project / "tutor.md").write_text(prompt.replace("Be accurate.", SABOTAGE))
+    results = results_of(project, url, "triage", "--bisect")
+    causes = [result["triage"] for result in results if "triage" in result]
+    blamed = [c for c in causes if (c["verdict"], c["scope"]) == ("your-change", "group")]
+    lines = {edit["line"] for cause in blamed for edit in cause["culprit"]["edits"]}
+    return len(causes) / 2 < len(blamed) < len(results) and lines == {3}
+
+
 def main() -> int:
     saw = {}
     with tempfile.TemporaryDirectory() as scratch:
-        live, drift, formats = (
+        live, drift, formats, capitals = (
             shutil.copytree(REPOSITORY / "docs/examples" / name, Path(scratch, name))
-            for name in ("live", "drift", "formats")
+            for name in ("live", "drift", "formats", "capitals")
         )
         log, proxy = Path(scratch, "server.log"), AliasProxy()
         with serve(LLAMA_CPP, log) as url:
@@ -124,6 +136,8 @@ def main() -> int:
             proxy.upstream, proxy.model = url, SMALLER_MODEL
             print("\nThe suite as it was frozen, with another model behind the same name:")
             saw["MODEL-DRIFT"] = triage_says("model-drift", drift, proxy)
+            is_blamed = partial_fall_is_blamed_on_the_edit(capitals, proxy.url)
+            saw["a partial fall blamed on the edit, and its guilty line"] = is_blamed
     for what, seen in saw.items():
         print(f"{'saw' if seen else 'DID NOT SEE'} {what}")
     return 0 if all(saw.values()) else 1

@@ -25,7 +25,7 @@ def record(
         "new": sides.names[1],
         "margin": margin,
         "metrics": {name: s.record() for name, s in contest.series.items()} if contest else {},
-        "moved": _moved(contest) if contest else [],
+        "moved": [_with_row(move, sides) for move in _moved(contest)] if contest else [],
         "cases": {
             "differ": list(pairing.pairs),
             "same": pairing.same,
@@ -97,6 +97,12 @@ def _moved(contest: Contest) -> list[JsonObject]:
         moves.append(max(own, key=lambda each: each[0]))
     moves.sort(key=lambda each: (-each[0], -each[1], each[2]["id"]))
     return [move for size, _, move in moves[:_MOST_MOVED] if size]
+
+
+def _with_row(move: JsonObject, sides: Sides) -> JsonObject:
+    """The id of a dataset's row may be only a hash."""
+    row = sides.new[move["id"]].get("row")
+    return move | {"row": f"{row['file']}:{row['line']}"} if row else move
 
 
 def label(name: str) -> str:

@@ -55,10 +55,11 @@ def _row(name: str, series: JsonObject) -> list[str]:
 
 
 def _move(move: JsonObject) -> list[str]:
-    if move["metric"] != PASS_RATE:
-        return [move["id"], f"{move['metric']} {move['old']:.2f} -> {move['new']:.2f}"]
-    before, after = (round(move[side] * move["pairs"]) for side in ("old", "new"))
-    return [move["id"], f"passed {before} -> {after} of {move['pairs']}"]
+    change = f"{move['metric']} {move['old']:.2f} -> {move['new']:.2f}"
+    if move["metric"] == PASS_RATE:
+        before, after = (round(move[side] * move["pairs"]) for side in ("old", "new"))
+        change = f"passed {before} -> {after} of {move['pairs']}"
+    return [move["id"], change, move.get("row", "")]
 
 
 def _table(rows: list[list[str]]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import setup_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of
+from heyllm_core.model.status import Status
 from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.misses import Misses
@@ -24,6 +25,15 @@ def involves_a_model(result: Result) -> bool:
     return any("judgments" in a or (asked and "finish" in a) for a in result.get("attempts", ()))
 
 
+def drops_in(result: Result) -> int:
+    """How many attempts failed only because their score fell too far below the baseline."""
+    return sum(
+        attempt.get("status") == Status.FAIL
+        and {failure["path"] for failure in attempt.get("failures", ())} == {"baseline"}
+        for attempt in result.get("attempts", ())
+    )
+
+
 class Standing:
     def __init__(
         self, result: Result, environment: CaseEnvironment, run: str, references: References
@@ -33,7 +43,7 @@ class Standing:
         self.record = TrackRecord(result, environment, run)
         self.setup = setup_of(result, environment) | {"files": files_by_role(environment)}
         # A probe's score is held to the baseline only if that is what made the case red.
-        self.is_red_by_drop = any(f["path"] == "baseline" for f in result.get("failures", ()))
+        self.is_red_by_drop = drops_in(result) > 0
         self.today = Probe(
             environment.case | {"root": str(environment.root)},
             result["resolved"] | {"baseline": self.is_red_by_drop},

@@ -45,8 +45,17 @@ def test_a_bad_head_is_compared_with_an_earlier_commit(project, model, has_histo
 
 
 @pytest.mark.parametrize("uses", ["provider", "ref"])
-def test_a_checkout_that_may_run_todays_code_proves_no_drift(project, model, uses):
-    project.env = {"PYTHONPATH": str(project.path / "src")}  # as `pip install -e .` has it
+@pytest.mark.parametrize(
+    ("found_by", "verdict"), [("path", "your-change"), ("link", "inconclusive")]
+)
+def test_a_checkout_runs_old_code_or_proves_no_drift(
+    project, model, tmp_path_factory, uses, found_by, verdict
+):
+    source = project.path / "src"  # as `pip install -e .` has it
+    if found_by == "link":  # Nothing shows that this folder leads into the project.
+        source = tmp_path_factory.mktemp("site")
+        (source / "shop.py").symlink_to(project.path / "src/shop.py")
+    project.env = {"PYTHONPATH": str(source)}
     app = "WORD = {!r}\ndef ask(request): return 'wrong' if WORD == 'rude' else 'right'\n"
     if uses == "provider":
         provider, case = {"kind": "python", "function": "shop:ask"}, CASE
@@ -59,7 +68,7 @@ def test_a_checkout_that_may_run_todays_code_proves_no_drift(project, model, use
     project.write("src/shop.py", app.format("rude"))
     write(project, provider, case | {"prompt": "a harmless edit"}, source="git", gitRef="HEAD~1")
     commit(project)
-    assert cause(project)["verdict"] == "inconclusive"
+    assert cause(project)["verdict"] == verdict
 
 
 def test_a_deleted_data_file_is_no_drift(project, tmp_path_factory):

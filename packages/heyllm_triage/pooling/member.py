@@ -38,6 +38,7 @@ class Member:
     paired: ByArm = field(default_factory=_unasked)  # those that it got in pairs, for being red
     turns: int = 0  # how often it was drawn for its old inputs
     is_broken: bool = False  # it has only failed, and so is looked at alone
+    is_settled: bool = False  # free evidence has explained it, so it needs no probe
     is_lost: bool = False  # a probe could not be checked
 
     @property
@@ -55,4 +56,5 @@ class Member:
 
     def may_ask(self, arm: Arm) -> bool:
         exists = self.has_old or arm is Arm.TODAY
-        return exists and not self.is_lost and sum(self.probes[arm]) < self.limits.most
+        is_done = self.is_lost or self.is_settled
+        return exists and not is_done and sum(self.probes[arm]) < self.limits.most

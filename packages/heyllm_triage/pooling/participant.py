@@ -17,7 +17,7 @@ from heyllm_core.runtime.workers import Workers
 from heyllm_core.statistics import Tally
 from heyllm_triage.pooling.member import NOTHING, Edit, Member
 from heyllm_triage.red import Red
-from heyllm_triage.standing import Standing
+from heyllm_triage.standing import Standing, drops_in
 
 
 @dataclass(eq=False)
@@ -90,10 +90,6 @@ def ask_each(workers: Workers, asked: Sequence[tuple[Participant, Probe]]) -> li
 
 
 def _tally_without_drops(result: Result) -> Tally:
-    drops = sum(
-        attempt.get("status") == Status.FAIL
-        and {failure["path"] for failure in attempt.get("failures", ())} == {"baseline"}
-        for attempt in result.get("attempts", ())
-    )
+    drops = drops_in(result)
     passes, failures = tally_of(result)
     return passes + drops, failures - drops

@@ -1,6 +1,7 @@
 """The cases that ask one model and one judge. First: did they fall? Then: what of each red?"""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
 
@@ -81,11 +82,15 @@ class Pool:
 
     def _set_settled_reds_aside(self) -> None:
         """A few reds that free evidence has explained must not pass for a fall of the whole."""
-        named = ("your-change", "judge-drift")
-        settled = [p for p in self.participants if p.red and p.red.verdict in named]
-        if not verdicts.are_a_group(len(settled), len(self.participants)):
-            for participant in settled:
-                participant.member.is_broken = True
+        settled = defaultdict(list)
+        for participant in self.participants:
+            member, red = participant.member, participant.red
+            if red and red.verdict in ("your-change", "judge-drift"):
+                settled[member.edit if red.verdict == "your-change" else None].append(member)
+        for members in settled.values():
+            if not verdicts.are_a_group(len(members), len(self.participants)):
+                for member in members:
+                    member.is_broken = member.is_settled = True
 
     def _share_out_a_drift(self, fall: Fall) -> None:
         size = fall.rates.drop.value if fall.rates else 0
