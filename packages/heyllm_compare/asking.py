@@ -28,7 +28,7 @@ class Asker:
         return [(readings[n, 0], readings[n, 1]) for n in range(len(batch))]
 
     def _read(self, result: Result) -> Reading:
-        usage = Usage.from_record(result["usage"])
+        usage = Usage.from_record(result["usage"]) + Usage.from_record(result.get("simulatorUsage"))
         self.usage += usage
         if result["status"] in (Status.PASS, Status.FAIL) and result["attempts"]:
             metrics = {name: v for name, v in result.get("metrics", {}).items() if 0 <= v <= 1}

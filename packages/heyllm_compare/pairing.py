@@ -11,12 +11,14 @@ from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.code import code_hash, is_users_own
 from heyllm_core.identity.project_files import files_by_role, files_hash
 from heyllm_core.identity.setup import setup_of
-from heyllm_core.model.cases import Case, Given
+from heyllm_core.model.cases import Case, Given, subject_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
+from heyllm_core.store.media import MediaStore
+from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.text import jsontext, secrets
 
 
@@ -43,7 +45,8 @@ class _Version(NamedTuple):
         return {
             "provider": self.setup["providers"].get("subject"),
             "files": files_by_role(self.environment).get("subject"),
-            **{part: self.setup.get(part) for part in ("inputs", "reducer", "code")},
+            "inputs": self.setup["inputs"] | {"simulate": "simulate" in self.setup["inputs"]},
+            **{part: self.setup.get(part) for part in ("reducer", "code")},
         }
 
 
@@ -55,11 +58,12 @@ def pair_up(sides: Sides, prober: Prober) -> Pairing:
             found.only_new.append(name)
         elif old["kind"] != new["kind"]:
             found.rewritten.append(name)
-        elif kind.model_role:
+        elif kind.model_role and not (sides.has_checkout and _ask_one_running_app(old, new)):
             shared.append(name)
         else:
             found.unasked.append(name)
-            if sides.has_checkout and kind.may_hide_a_model and _may_differ(old, new, environments):
+            may_hide_a_model = kind.may_hide_a_model or kind.model_role
+            if sides.has_checkout and may_hide_a_model and _may_differ(old, new, environments):
                 found.unproven.append(name)
     dry = [
         {**side[name], **Given(dryRun=True)} for name in shared for side in (sides.old, sides.new)
@@ -73,6 +77,13 @@ def pair_up(sides: Sides, prober: Prober) -> Pairing:
         except Unverified as error:
             found.problems[name] = error.message
     return found
+
+
+def _ask_one_running_app(old: Case, new: Case) -> bool:
+    """Then the old side would get today's code."""
+    before, after = (subject_of(case) or {} for case in (old, new))
+    is_running = is_endpoint(after) and not is_users_own(after)
+    return is_running and before.get("url") == after["url"]
 
 
 def _may_differ(old: Case, new: Case, environments: Environments) -> bool:
@@ -104,7 +115,8 @@ def _sort(name: str, old: _Version, new: _Version, found: Pairing) -> None:
 def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
     before, case = old.environment.case, today.case.copy()
     case["providers"] = {role: p for role, p in before["providers"].items() if role != "judge"}
-    is_own_code = any(map(is_users_own, case["providers"].values()))
+    is_own_code = is_users_own(subject_of(before) or {})
+    MediaStore(new.environment.root).keep(old.spec, MediaStore(old.environment.root))
     case["layer"] = before["layer"]  # Its variables fill in the old provider's settings.
     case["secrets"] = sorted({*case["secrets"], *before["secrets"]})
     if is_own_code or old.setup.get("reducer") != new.setup.get("reducer"):
@@ -123,4 +135,5 @@ def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
                 "run under today's judge; if the judge has not changed, give it `watch`"
             )
     inputs, checks = today.kind.split(old.spec)[0], today.kind.split(today.spec)[1]
-    return Probe(case, today.kind.join(inputs, checks) | {"baseline": False})
+    probe = Probe(case, today.kind.join(inputs, checks) | {"baseline": False})
+    return probe.with_simulator_of(today)

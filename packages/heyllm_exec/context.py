@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
 from heyllm_core import kinds
+from heyllm_core.checks.check import Aspect
 from heyllm_core.identity.runs import commands_key
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.model.cases import Case, Given
@@ -90,6 +92,10 @@ class Context:
     saves: dict[str, Any] = field(default_factory=dict)
     notices: dict[tuple[str, str], None] = field(default_factory=dict)
 
+    @cached_property
+    def simulator_meter(self) -> Meter:
+        return Meter(self.session.budget)
+
     @property
     def root(self) -> Path:
         return self.environment.root
@@ -117,6 +123,11 @@ class Context:
         env = self.child_env | {name: as_text(v) for name, v in spec.get("env", {}).items()}
         timeout = spec.get("timeoutMs", timeout_ms) / 1000
         return processes.Command(argv, self.folder / spec.get("cwd", "."), env, timeout)
+
+    @property
+    def checks_tool_calls(self) -> bool:
+        checks = self.kind.places_of_checks(self.resolved, Aspect.TOOLS)
+        return bool(checks or self.kind.reducer(self.resolved))
 
     def is_secret(self, saved_name: str) -> bool:
         return secrets.looks_secret(saved_name) or saved_name in self.case.get("secrets", ())

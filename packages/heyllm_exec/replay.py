@@ -1,6 +1,7 @@
 """Decides whether a case is replayed under `--changed-only`, and fills the cache on every run."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterator
 from typing import Self
@@ -13,6 +14,7 @@ from heyllm_core.providers.model import Model
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import Cache, CacheEntry
 from heyllm_core.store.local import StoreError
+from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.text import secrets
 from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
@@ -31,8 +33,12 @@ def _all_checks(context: Context, checks: Spec) -> object:
 
 
 class Replay:
-    def __init__(self, context: Context, parts: Parts, checks: object) -> None:
-        """`parts` is what is sent. With `checks` None, no bare pass can be reused."""
+    def __init__(self, context: Context, parts: Parts, checks: object, unseen: str = "") -> None:
+        """`parts` is what is sent. With `checks` None, no bare pass can be reused.
+
+        `unseen` says why the subject may have changed although `parts` has not.
+        """
+        self._unseen = unseen
         self._context = context
         self._policy = context.policy
         self._cache = Cache(context.store, context.case["id"])
@@ -45,7 +51,14 @@ class Replay:
         inputs, checks = context.kind.split(context.resolved)
         parts = model_parts(inputs, context.resolved, model.settings, context.environment)
         keeps_outputs = context.policy.keeps_outputs
-        return cls(context, parts, None if keeps_outputs else _all_checks(context, checks))
+        unseen = ""
+        if is_endpoint(model.settings):
+            # Without such a check, a reply may lack its tool calls unnoticed.
+            parts["checks on tool calls"] = str(context.checks_tool_calls)
+            unseen = (
+                "" if "watch" in model.settings else "an endpoint without `watch` is asked anew"
+            )
+        return cls(context, parts, None if keeps_outputs else _all_checks(context, checks), unseen)
 
     def replies(self, wanted: int) -> list[list[StoredTurn]] | None:
         """The turns of each attempt, if a probe has brought them or the cache has them."""
@@ -96,6 +109,8 @@ class Replay:
             k for k in self.parts | entry.parts if self.parts.get(k) != entry.parts.get(k)
         ]:
             reason = f"changed: {', '.join(changed)}"
+        elif self._unseen and entry.at < (self._policy.since or math.inf):
+            reason = self._unseen
         else:
             reason = self._policy.objection(entry.at) or ""
         self._context.reason = reason

@@ -1,12 +1,18 @@
 """Turns a case as written into the inputs and checks that really run."""
 
+import os
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from heyllm_core.errors import CaseError, Unverified
+from heyllm_core.kinds.kind import MEDIA_MARKS
 from heyllm_core.matchers.cells import Cell
+from heyllm_core.model import media
 from heyllm_core.model.cases import Case
+from heyllm_core.model.media import Media
 from heyllm_core.model.values import Spec
+from heyllm_core.store.media import MediaStore
 from heyllm_core.suite.templates import (
     PLACEHOLDER,
     KeyPath,
@@ -17,11 +23,12 @@ from heyllm_core.suite.templates import (
     is_literal,
     mentions,
 )
+from heyllm_core.text.display import show
 from heyllm_exec import refs
 from heyllm_exec.context import Context
 from heyllm_exec.templating import Scope
 
-_MARKS = (b"{{", b"file:", b"exec:", b'"literal"', b"[secret:")
+_MARKS = (b"{{", b"file:", b"exec:", b'"literal"', b"[secret:", *MEDIA_MARKS)
 
 
 def _scope_of(context: Context) -> Scope:
@@ -98,10 +105,30 @@ class _Resolver:
             return value
         if is_literal(value):
             return value["literal"]
+        for kind in value.keys() & media.KINDS:
+            if self._kind.role_at((*path, kind)) is Role.MEDIA:
+                return self._media(value[kind], (*path, kind))
         return {
             self._scope.fill(key, Role.PROSE): self.value(item, (*path, key))
             for key, item in value.items()
         }
+
+    def _media(self, written: str, path: KeyPath) -> Media:
+        context, store = self._context, MediaStore(self._context.root)
+        try:
+            name = self._scope.fill(written, Role.MEDIA)
+            if not name.strip():
+                raise Unverified(f"{written} is blank; fill in the path of a file")
+            if not self._scope.foreign.keys().isdisjoint(PLACEHOLDER.findall(written)):
+                name = name.strip()
+                _require_inside(context.root, context.folder, name)
+            found = store.describe(str(path[-1]), context.folder / name)
+        except CaseError as error:
+            error.path = dotted(path)
+            raise
+        if not context.session.options.keeps_no_state:
+            store.keep(found)
+        return found
 
     def _string(self, text: str, path: KeyPath) -> Any:
         ref = self._kind.ref_at(path, text, captured=self._captured)
@@ -137,6 +164,13 @@ class _Resolver:
                     raise Unverified(f"the row's '{name}' is blank; fill it in")
         is_forbidden = whole and "$notContains" in path and isinstance(filled, str)
         return filled.strip() if is_forbidden else filled
+
+
+def _require_inside(root: Path, folder: Path, name: str) -> None:
+    """Whoever wrote a dataset must not be able to send any file of this machine to a provider."""
+    real = Path(os.path.realpath(folder / name.replace("\0", "")))
+    if not real.is_relative_to(os.path.realpath(root)):
+        raise Unverified(f"{show(name)} is outside the project; move the file into it")
 
 
 def fetch(ref: Ref, context: Context) -> bytes:

@@ -37,6 +37,8 @@ def run_case(context: Context) -> Result:
     context.session.saved.publish(case["id"], context.saves)
     outcome.reason = outcome.reason or context.reason
     result = result_of(case, outcome, context.meter.usage)
+    if "simulator" in case.get("providers", ()):
+        result["simulatorUsage"] = context.simulator_meter.usage.record()
     is_taken_over = outcome.cached or any(attempt.get("cached") for attempt in outcome.attempts)
     if is_taken_over and context.policy.since is not None and not context.replays_older_run:
         result["resumed"] = True

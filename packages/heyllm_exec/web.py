@@ -3,11 +3,21 @@
 from collections.abc import Mapping
 from typing import Any
 
-from heyllm_core.errors import CaseError, Failed
+from heyllm_core.errors import CaseError, Failed, Unverified
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.attempts import Turn
+from heyllm_core.model.chat import Reply
 from heyllm_core.model.failure import Failure
-from heyllm_core.model.observation import COMPLETE, IN_FRAMES, HttpAnswer, Observation
+from heyllm_core.model.observation import (
+    COMPLETE,
+    IN_FRAMES,
+    EndedBy,
+    Ending,
+    HttpAnswer,
+    Observation,
+)
+from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.model.status import Finish
 from heyllm_core.model.steps import HttpStep
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import http
@@ -25,12 +35,13 @@ class Browser:
     def __init__(self, context: Context, log: AttemptLog) -> None:
         self._log = log
         self.summary: Turn = {}  # of the last answer
+        self._streamed: Reply | None = None  # the last answer, if that was joined from a stream
         self._cookies = http.cookie_jar()
         self._app = None
         if "app" in context.case["layer"]:
-            from heyllm_exec.apps import App
+            from heyllm_core.hosts.apps import App
 
-            self._app = App(context)
+            self._app = App(context.case["layer"]["app"], context.environment.child_settings)
 
     def send(self, request: Mapping[str, Any]) -> http.Answer:
         headers, body = _content(request)
@@ -46,27 +57,62 @@ class Browser:
             follow_redirects=redirect == "follow",
             cookies=self._cookies,
             app=self._app if in_process else None,
+            is_stream="stream" in request,
         )
         try:
             answer = http.send(call)
         except CaseError as error:
             error.path = "request"
             raise
-        kept = self._log.add(_step_of(answer))
+        self._streamed = None
+        if "stream" in request and 200 <= answer.status < 300:
+            answer = self._joined(request["stream"], answer)
+        kept = self._log.add(self._step_of(answer))
         self.summary = {
             "httpStatus": answer.status,
             "text": kept["text"],
             "latencyMs": kept["latencyMs"],
         }
+        if "firstTokenMs" in kept:
+            self.summary["firstTokenMs"] = kept["firstTokenMs"]
         if redirect == "error" and 300 <= answer.status < 400 and "location" in answer.headers:
             raise Failed(f"was redirected to {answer.headers['location']}", "request.redirect")
         return answer
 
+    def _joined(self, how: str | JsonObject, answer: http.Answer) -> http.Answer:
+        from heyllm_core.providers import streams
+
+        try:
+            self._streamed = streams.from_app(how, answer, {})[0]
+        except ProviderError as error:
+            assert error.step and error.step["type"] == "model"
+            kept = self._log.add(self._step_of(answer._replace(text=error.step["text"])))
+            if not self._log.fields:
+                self._log.fields = {"httpStatus": answer.status, "text": kept["text"]}
+            kind = Failed if error.is_a_failure else Unverified
+            raise kind(error.message, "request.stream") from error
+        return answer._replace(text=self._streamed.text, seconds=self._streamed.seconds)
+
+    def _step_of(self, answer: http.Answer) -> HttpStep:
+        latency = round(answer.seconds * 1000)
+        step = HttpStep(type="http", status=answer.status, text=answer.text, latencyMs=latency)
+        if self._streamed and self._streamed.first_text_seconds is not None:
+            step["firstTokenMs"] = round(self._streamed.first_text_seconds * 1000)
+        return step
+
     def observed(self, answer: http.Answer, reply: str, *, is_chat: bool) -> Observation:
         head = HttpAnswer(answer.status, answer.headers, is_chat, self._app is not None)
-        is_stream = is_in_frames(answer.text, answer.headers.get("content-type", ""))
-        ending = IN_FRAMES if is_stream else COMPLETE
-        return Observation([_step_of(answer)], reply, ending, body=answer.text, http=head)
+        return Observation(
+            [self._step_of(answer)], reply, self._ending(answer), body=answer.text, http=head
+        )
+
+    def _ending(self, answer: http.Answer) -> Ending:
+        if self._streamed is None:
+            return IN_FRAMES if is_in_frames(answer.text, answer.arrival.content_type) else COMPLETE
+        if self._streamed.finish is not Finish.STOP:
+            flaw = f"the app's reply was cut off or filtered ({self._streamed.reason})"
+            return Ending(EndedBy.UNMARKED, flaw)
+        return Ending(EndedBy.UNMARKED, self._streamed.doubt) if self._streamed.doubt else COMPLETE
 
     def explain(self) -> list[Failure]:
         """What an in-process app can tell about an answer that failed."""
@@ -74,11 +120,6 @@ class Browser:
             return []
         self._app.show_output()
         return [Failure("app", self._app.raised)] if self._app.raised else []
-
-
-def _step_of(answer: http.Answer) -> HttpStep:
-    latency = round(answer.seconds * 1000)
-    return {"type": "http", "status": answer.status, "text": answer.text, "latencyMs": latency}
 
 
 def _content(request: Mapping[str, Any]) -> tuple[dict[str, str], bytes | None]:

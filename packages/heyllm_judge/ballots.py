@@ -1,13 +1,15 @@
 """Turns a brief into ballots. A ballot is one set of questions that a judge answers in one call."""
 
 import enum
+import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from heyllm_core.checks.grading import METRICS, Scale, pass_marks
 from heyllm_core.matchers.match import as_list
-from heyllm_core.model.attempts import Brief
+from heyllm_core.model.attempts import Brief, ChatLine
+from heyllm_core.model.media import Media, media_in
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import as_text
 from heyllm_judge.sentences import sentences_of
@@ -54,19 +56,21 @@ class Ballot:
     background: Mapping[str, str]  # by section heading
     response: str
     scale: Scale
+    media: tuple[Media, ...] = ()  # what the user attached, in order
 
 
 def ballots_of(brief: Brief, spec: Mapping[str, Any]) -> Iterator[Ballot]:
     scale, response = Scale.of(spec), brief["response"]
+    media = tuple(media_in(brief["exchange"]))
     known = {
-        "CONVERSATION": "\n\n".join(f"{m['role']}: {m['content']}" for m in brief["exchange"]),
+        "CONVERSATION": _conversation(brief["exchange"]),
         "CONTEXT": "\n\n".join(map(as_text, as_list(spec.get("context", [])))),
         "REFERENCE ANSWER": spec.get("reference", ""),
     }
 
     def ballot(purpose: Purpose, name: str, items: list[Item], *unseen: str) -> Ballot:
         shown = {heading: text for heading, text in known.items() if text and heading not in unseen}
-        return Ballot(purpose, name, tuple(items), shown, response, scale)
+        return Ballot(purpose, name, tuple(items), shown, response, scale, media)
 
     if criteria := brief.get("criteria"):
         turn = brief.get("turn")
@@ -86,6 +90,18 @@ def ballots_of(brief: Brief, spec: Mapping[str, Any]) -> Iterator[Ballot]:
         else:
             items = [Item(name, _QUESTIONS[name], Ask.SCALE)]
         yield ballot(Purpose.METRIC, name, items, *unseen)
+
+
+def _conversation(exchange: list[ChatLine]) -> str:
+    """Each attachment is named with its hash, so that a verdict holds for that file alone."""
+    numbers, said = itertools.count(1), []
+    for line in exchange:
+        marks = [
+            f"[attachment {next(numbers)}: {each['kind']} {each['sha256'][:16]}]"
+            for each in line.get("media", ())
+        ]
+        said.append("\n".join([f"{line['role']}: {line['content']}", *marks]))
+    return "\n\n".join(said)
 
 
 def _item(entry: JsonObject) -> Item:

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from heyllm_core.errors import Unverified
-from heyllm_core.model.chat import Message, Reply, Request
+from heyllm_core.model.chat import Attachment, Message, Reply, Request
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
+from heyllm_core.store.media import MediaStore
 from heyllm_core.text import jsontext
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Ballot
@@ -58,6 +60,7 @@ class Judge:
     model: Model | ResumableModel
     spec: Mapping[str, Any]
     meter: Meter
+    root: Path  # of the project, which holds the media
 
     def poll(self, ballot: Ballot) -> Poll:
         """Raises Unverified once half of the votes are discarded."""
@@ -94,6 +97,14 @@ class Judge:
             raise Unreadable("it was refused or filtered")
         return read_vote(reply.text, ballot), reply.model
 
+    def _message(self, ballot: Ballot) -> Message:
+        message, store = Message("user", prompt.user(ballot)), MediaStore(self.root)
+        parts: list[str | Attachment] = []
+        for number, media in enumerate(ballot.media, 1):
+            parts += [prompt.ATTACHMENT.format(number=number), store.attachment(media)]
+        message.parts = [*parts, message.content] if parts else ()
+        return message
+
     def _ask(self, ballot: Ballot, complaint: str) -> Reply:
         params = self.spec.get("judgeParams", {})
         schema = prompt.reply_schema(ballot)
@@ -102,7 +113,7 @@ class Judge:
         features = _known_features.get(key) or _known_features.get(judge, _Features())
         while True:
             request = Request(
-                [Message("user", prompt.user(ballot))],
+                [self._message(ballot)],
                 prompt.system(ballot, complaint),
                 temperature=params.get("temperature", 0) if features.temperature else None,
                 max_tokens=params.get("maxTokens"),

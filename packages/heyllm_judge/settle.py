@@ -87,7 +87,7 @@ class Settlement:
         if Usage.from_record(self.result.get("usage")).calls:
             for role in self.environment.case["providers"].keys() - {"judge"}:
                 model.note_answer_from(self.environment.provider(role))
-        judge = Judge(model, spec, self.meter)
+        judge = Judge(model, spec, self.meter, self.environment.root)
         policy = self.project.run_log.policy(
             self.environment.case, self.environment.root, self.project.options.always
         )

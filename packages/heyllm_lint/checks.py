@@ -9,9 +9,10 @@ from heyllm_core.identity.code import is_users_own, tool_names_of
 from heyllm_core.identity.project_files import watched_by
 from heyllm_core.kinds.model_rules import unoffered_tools
 from heyllm_core.matchers.match import as_list
+from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_core.suite.templates import mentions, strings, without_literals
-from heyllm_lint import case_rules, placeholders, prompts
+from heyllm_lint import attachments, case_rules, endpoint_rules, placeholders, prompts
 from heyllm_lint.definitions import inherited_fields
 from heyllm_lint.model import METADATA, PROVIDER_ROLES, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
@@ -27,6 +28,7 @@ def check_suite(suite: Suite, problems: Problems) -> None:
         for case in (case for case in layer.cases if not case.is_repeat):
             _check_case(case, problems)
             _check_providers(case, suite, problems)
+            endpoint_rules.check_case(case, problems)
 
 
 def check_runnable(selected: list[SuiteCase], problems: Problems, *, running: bool) -> None:
@@ -43,11 +45,10 @@ def check_runnable(selected: list[SuiteCase], problems: Problems, *, running: bo
             profiles = suite.providers.profiles.get(name)
             if profiles and name not in suite.providers.active:
                 message = f"only a profile defines '{name}'; pass --profile {' or '.join(profiles)}"
-                (problems.error if running else problems.warn)(
-                    _writer(case, role), (role,), message
-                )
+                (problems.error if running else problems.warn)(*case.place_of_role(role), message)
         if not case.layer.kind.refs_may_be_missing:
             _check_files(case, problems, may_be_built)
+            attachments.check(case, problems, may_be_built)
         may_be_built |= case.layer.kind.runs_commands
 
 
@@ -55,17 +56,12 @@ def _check_watch(suite: Suite, problems: Problems) -> None:
     for name, settings in suite.providers.active.items():
         place = place_of("watch", suite.providers.places[name])
         for pattern in as_list(settings.get("watch", [])):
-            if not is_users_own(settings):
-                problems.warn(place, ("watch",), "applies only to a command or a function")
+            if not is_users_own(settings) and not is_endpoint(settings):
+                message = "applies only to a command, a function or an endpoint"
+                problems.warn(place, ("watch",), message)
             elif isinstance(pattern, str) and not watched_by(suite.root, pattern):
                 message = f"'{pattern}' matches no file, so an edit would go unseen"
                 problems.error(place, ("watch",), f"{message}; paths start at the project root")
-
-
-def _writer(case: SuiteCase, key: str) -> Place:
-    """Where a key that may be inherited is written."""
-    is_the_layers = case.layer.keys.get(key) == (case.template or case).spec.get(key)
-    return case.layer.place if is_the_layers and key not in case.place.value else case.place
 
 
 def _check_layer(layer: Layer, problems: Problems) -> None:
@@ -75,14 +71,22 @@ def _check_layer(layer: Layer, problems: Problems) -> None:
         problems.warn(layer.place, (key,), f"has no effect on {layer.kind.name} cases; remove it")
     if "inputs" in layer.keys and layer.cases and not any(case.inputs for case in layer.cases):
         problems.error(layer.place, ("inputs",), "binds nothing: no case here sends a prompt")
-    if "app" in layer.keys and not layer.kind.calls_server:
+    if "app" in layer.keys and not layer.kind.calls_server and not _asks_an_endpoint(layer):
         served = ", ".join(kind.name for kind in kinds.cheapest_first() if kind.calls_server)
-        problems.error(layer.place, ("app",), f"serves only {served} layers")
+        message = f"serves only {served} layers, and providers of the kind http"
+        problems.error(layer.place, ("app",), message)
     for name, value in layer.keys.get("vars", {}).items():
         if KEY_SHAPE.search(str(value)):
             problems.error(layer.place, ("vars", name), f"{KEY_IN_YAML}, and list it under `env`")
     if not layer.cases and not problems.errors:
         problems.warn(layer.place, (), f"layer '{layer.name}' has no cases")
+
+
+def _asks_an_endpoint(layer: Layer) -> bool:
+    """A profile, or `--subject`, may have put a model in its place."""
+    providers = layer.suite.providers
+    places = (place for each in providers.places.values() for place in each)
+    return bool(layer.kind.model_role) and any(is_endpoint(place.value) for place in places)
 
 
 def _check_case(case: SuiteCase, problems: Problems) -> None:
@@ -132,7 +136,7 @@ def _check_providers(case: SuiteCase, suite: Suite, problems: Problems) -> None:
     for role, name in case.provider_names.items():
         if name not in providers.active and name not in providers.profiles:
             fix = suggest(name, {*providers.active, *providers.profiles})
-            problems.error(_writer(case, role), (role,), f"no provider is named '{name}'; {fix}")
+            problems.error(*case.place_of_role(role), f"no provider is named '{name}'; {fix}")
     if providers.active.get(case.spec.get(role_of_model, ""), {}).get("kind") == "command":
         checks = kind.places_of_checks(case.spec, Aspect.TOOLS)
         for path in [kind.place_of_input(("tools",))] if case.inputs.get("tools") else checks:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.model.cases import Variant
+from heyllm_core.suite.templates import KeyPath
 from heyllm_lint.problems import Place
 
 METADATA = ("name", "description", "tags", "skip", "note", "source", "capturedAt", "dataset")
@@ -94,7 +95,17 @@ class SuiteCase:
 
     @property
     def provider_names(self) -> dict[str, str]:
-        return {role: self.spec[role] for role in PROVIDER_ROLES if role in self.spec}
+        names = {role: self.spec[role] for role in PROVIDER_ROLES if role in self.spec}
+        simulation = self.layer.kind.simulation(self.spec)
+        return names | ({"simulator": simulation["provider"]} if simulation else {})
+
+    def place_of_role(self, role: str) -> tuple[Place, KeyPath]:
+        """Where the name of that provider is written. It may be inherited."""
+        if role == "simulator":
+            return self.place, self.layer.kind.place_of_input(("simulate", "provider"))
+        is_the_layers = self.layer.keys.get(role) == (self.template or self).spec.get(role)
+        is_inherited = is_the_layers and role not in self.place.value
+        return self.layer.place if is_inherited else self.place, (role,)
 
 
 @dataclass

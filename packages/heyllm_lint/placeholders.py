@@ -8,6 +8,7 @@ from heyllm_core.errors import nearest
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.model.values import Spec
 from heyllm_core.suite import shell
+from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.templates import (
     LENIENT,
     PLACEHOLDER,
@@ -22,7 +23,17 @@ from heyllm_lint.model import Layer, Providers, SuiteCase
 from heyllm_lint.problems import Problems
 from heyllm_lint.providers import place_of
 
-_EXACT_IN_A_PROVIDER = ("baseUrl", "command", "args", "cwd", "env", "headers", "model")
+_EXACT_IN_A_PROVIDER = (
+    "baseUrl",
+    "command",
+    "args",
+    "cwd",
+    "env",
+    "headers",
+    "model",
+    "url",
+    "body",
+)
 _RUNS_CODE = r"""(?:\beval|(?:sh|python[\d.]*|node|perl|ruby) +-\w*[ce]) +(?:"[^"]*|'[^']*)?"""
 
 
@@ -71,8 +82,11 @@ def check_layer(layer: Layer, providers: Providers, problems: Problems) -> None:
                 problems.warn(case.place, path, message)
         savers |= dict.fromkeys(case.saves, case.id)
     for provider in {name for case in layer.cases for name in case.provider_names.values()}:
-        for path, text in strings(providers.active.get(provider, {})):
+        settings = providers.active.get(provider, {})
+        for path, text in strings(settings):
             for name in (name for name in PLACEHOLDER.findall(text) if name not in declared):
+                if is_endpoint(settings) and name.startswith("request."):
+                    continue
                 report = problems.error if path[0] in _EXACT_IN_A_PROVIDER else problems.warn
                 place = place_of(path[0], providers.places[provider])
                 report(place, path, _unknown(name, layer, []))

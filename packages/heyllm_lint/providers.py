@@ -6,14 +6,14 @@ from typing import Any
 from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, strings
-from heyllm_lint import schema
+from heyllm_lint import endpoint_rules, schema
 from heyllm_lint.definitions import definition
 from heyllm_lint.model import Providers
 from heyllm_lint.problems import Place, Problems
 
 _AUTH_HEADER = re.compile(r"(?i)authorization|api[-_]?key|subscription-key|token$|secret")
 _KEY_IN_URL = re.compile(r"(?i)//[^/@]*:[^/@{]+@|[?&](?:api[-_]?)?(?:key|token)=[^&{]")
-_NEEDS = {"command": "command", "python": "function"}  # the other kinds need a model
+_NEEDS = {"command": "command", "python": "function", "http": "url"}  # the others need a model
 
 
 def load(
@@ -73,15 +73,20 @@ def _check(
         if key not in settings:
             error((key,), "is missing; this provider needs it")
             break
+    for path, message in endpoint_rules.provider_problems(settings) if complete else ():
+        error(path, message)
     for path, text in strings(settings):
         in_auth_header = path[0] == "headers" and _AUTH_HEADER.search(str(path[-1]))
         if in_auth_header:
-            providers.secrets.update(PLACEHOLDER.findall(text))
+            names = PLACEHOLDER.findall(text)
+            providers.secrets.update(name for name in names if not name.startswith("request."))
         if path == ("apiKeyEnv",) and not KEY_SHAPE.search(text):
             providers.secrets.add(text)
         elif path == ("apiKeyEnv",) and not text.isidentifier():
             continue  # the schema has said so
-        elif KEY_SHAPE.search(text) or (path == ("baseUrl",) and _KEY_IN_URL.search(text)):
+        elif KEY_SHAPE.search(text) or (
+            path in (("baseUrl",), ("url",)) and _KEY_IN_URL.search(text)
+        ):
             if path[0] in definition("provider")["properties"]:
                 error(path, f"{KEY_IN_YAML}, and name its variable under `apiKeyEnv`")
         elif in_auth_header and not PLACEHOLDER.search(text):

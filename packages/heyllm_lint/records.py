@@ -11,6 +11,7 @@ from heyllm_core.identity.code import is_users_own
 from heyllm_core.model.cases import Case, LayerRecord, OfSuite, SuiteRecord, SuiteSettings
 from heyllm_core.model.records import Record, Start, new_start, notice
 from heyllm_core.model.values import JsonObject
+from heyllm_core.suite.endpoints import is_endpoint, is_relative
 from heyllm_core.text import jsontext
 from heyllm_lint.choice import Scope
 from heyllm_lint.model import Layer, Suite, SuiteCase
@@ -124,12 +125,13 @@ def _layer(layer: Layer) -> LayerRecord:
 
 
 def _providers(case: SuiteCase, suite: Suite) -> JsonObject:
-    active = suite.providers.active
-    return {
-        role: {"name": name, **active[name]}
-        for role, name in case.provider_names.items()
-        if name in active
-    }
+    providers = {}
+    for role, name in case.provider_names.items():
+        if settings := suite.providers.active.get(name):
+            providers[role] = {"name": name, **settings}
+            if is_endpoint(settings) and is_relative(settings["url"]):
+                providers[role]["app"] = case.layer.keys["app"]
+    return providers
 
 
 def _hash(suites: list[Suite]) -> str:

@@ -83,6 +83,8 @@ def _keyword(key: str, operand: Any, schema: dict[str, Any]) -> Test:
         return lambda v: not is_number(v) or _BOUNDS[key](v, operand)
     if key in _SIZES:
         return lambda v: not isinstance(v, _SIZES[key]) or len(v) >= operand
+    if key == "maxProperties":
+        return lambda v: not isinstance(v, dict) or len(v) <= operand
     if key == "pattern":
         return lambda v: not isinstance(v, str) or bool(re.search(operand, v))
     if key == "required":

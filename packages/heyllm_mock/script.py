@@ -23,11 +23,12 @@ _ANSWER = {
     "headers": "object",
     "disconnect": "boolean",
     "metered": "boolean",
+    **dict.fromkeys(("chunkMs", "cutAfter", "stallAfter", "errorAfter"), "number"),
 }
 _CHOICES = ("sequence", "oneOf")
 _RULE = _ANSWER | {"when": "object", **dict.fromkeys(_CHOICES, "array")}
 _SCRIPT = {"rules": "array", "seed": "number", "mode": "string"} | {
-    key: _ANSWER[key] for key in ("model", "latencyMs", "metered")
+    key: _ANSWER[key] for key in ("model", "latencyMs", "chunkMs", "metered")
 }
 _FINISHES = ("stop", "length", "refused")
 

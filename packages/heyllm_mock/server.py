@@ -9,8 +9,9 @@ from typing import IO, Any, NamedTuple
 from heyllm_core import wire
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.text import jsontext
-from heyllm_mock import replies, requests
+from heyllm_mock import replies, requests, streams
 from heyllm_mock.responder import Responder
+from heyllm_mock.streams import Stream
 
 HOST = "127.0.0.1"
 
@@ -50,7 +51,10 @@ class Server:
                 response = await self._respond(method, target.partition("?")[0], body)
                 if response is None:
                     return
-                out.write(_encode(response))
+                if not isinstance(response.body, Stream):
+                    out.write(_encode(response))
+                elif not await _send_events(response, reader, out):
+                    return
                 await out.drain()
                 if re.search(r"(?im)^connection: *close", head):
                     return
@@ -66,7 +70,8 @@ class Server:
         if method != "POST" or spoken is None:
             return _error(404, f"the mock serves no {method} {path}")
         try:
-            facts = requests.facts_of(spoken, path, jsontext.loads(body))
+            request = jsontext.loads(body)
+            facts = requests.facts_of(spoken, path, request)
             answer = self._responder.answer(facts)
         except (ValueError, LookupError, TypeError, AttributeError, Unverified) as error:
             return _error(400, f"the mock cannot read this {spoken.NAME} request: {error!r}")
@@ -76,13 +81,19 @@ class Server:
             self._log.write(jsontext.dumps({"format": spoken.NAME, **facts}) + b"\n")
             self._log.flush()
         await self._wait(answer.get("latencyMs", 0) / 1000)
-        if answer.get("disconnect"):
+        is_stream = streams.is_wanted(path, request)
+        # A whole reply has no place to break at, so all of it is lost.
+        if answer.get("disconnect") or (not is_stream and "cutAfter" in answer):
             return None
-        if "error" in answer or answer.get("status", 200) != 200:
+        if not is_stream and "stallAfter" in answer:
+            await asyncio.Event().wait()
+        is_error = not is_stream if "errorAfter" in answer else "error" in answer
+        if is_error or answer.get("status", 200) != 200:
             message = answer.get("error", "a scripted error")
             return _error(answer.get("status", 500), message, answer.get("headers"))
-        reply = replies.reply_of(answer, facts, number)
-        return _Response(200, spoken.write_reply(reply), answer.get("headers"))
+        whole = spoken.write_reply(replies.reply_of(answer, facts, number))
+        content = streams.stream_of(spoken, whole, request, answer) if is_stream else whole
+        return _Response(200, content, answer.get("headers"))
 
     async def _wait(self, seconds: float) -> None:
         self._at_once += 1
@@ -92,11 +103,34 @@ class Server:
         self._at_once -= 1
 
 
+async def _send_events(
+    response: _Response, reader: asyncio.StreamReader, out: asyncio.StreamWriter
+) -> bool:
+    """False if the connection is to be closed."""
+    stream: Stream = response.body
+    out.write(
+        _head(response, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+    )
+    for number, event in enumerate(stream.events):
+        if number and stream.pause:
+            await asyncio.sleep(stream.pause)
+        out.write(b"%x\r\n%b\r\n" % (len(event), event))
+        await out.drain()
+    if stream.then == "stall":
+        await reader.read()  # until the client gives up
+    elif stream.then == "end":
+        out.write(b"0\r\n\r\n")
+    return stream.then == "end"
+
+
 def _encode(response: _Response) -> bytes:
     body = jsontext.dumps(response.body)
-    headers = {"content-type": "application/json", "content-length": len(body)}
+    return _head(response, {"content-type": "application/json", "content-length": len(body)}) + body
+
+
+def _head(response: _Response, headers: dict[str, Any]) -> bytes:
     lines = [
         re.sub(r"[\r\n]", " ", f"{name}: {jsontext.as_text(value)}")
         for name, value in (headers | (response.headers or {})).items()
     ]
-    return "\r\n".join([f"HTTP/1.1 {response.status} Mock", *lines, "", ""]).encode() + body
+    return "\r\n".join([f"HTTP/1.1 {response.status} Mock", *lines, "", ""]).encode()

@@ -6,7 +6,8 @@ from heyllm_core import kinds
 from heyllm_core.checks import grading
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal
-from heyllm_core.kinds.model_fields import MAX_ROUNDS
+from heyllm_core.kinds.model_fields import MAX_ROUNDS, MAX_TURNS
+from heyllm_core.model.cases import subject_of
 from heyllm_core.model.records import DRY_RUN, Result
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.stream.pass_through import PassThrough
@@ -49,12 +50,17 @@ def tell(lines: Iterable[Line], options: Options) -> None:
 
 def _calls(result: Result) -> int:
     """The most that one attempt takes. A judge may be asked twice for a vote."""
-    spec, roles = result["resolved"], result["case"]["providers"].keys()
+    spec = result["resolved"]
     kind = kinds.of(result["case"])
     inputs = kind.model_request(spec)
     has_fixtures = "toolResponses" in inputs or "toolResponseDefault" in inputs.get("params", {})
     rounds = inputs.get("maxRounds", MAX_ROUNDS) if has_fixtures else 1
-    asked = len(inputs.get("conversation", [""])) * rounds if roles - {"judge"} else 0
+    turns = len(inputs.get("conversation", [""]))
+    asked = turns * rounds if subject_of(result["case"]) else 0
     ballots = sum("satisfies" in block.expect for block in kind.blocks(spec))
+    if simulation := kind.simulation(spec):
+        turns = simulation.get("maxTurns", MAX_TURNS)
+        asked = turns * (asked + 1)
+        ballots += (turns - 1) * ("satisfies" in spec.get("everyTurn", {}))
     ballots += ("rubric" in spec) + len(grading.pass_marks(spec))
     return int(asked + 2 * ballots * spec.get("votes", 1))

@@ -10,10 +10,11 @@ from typing import Any
 
 from heyllm_core import kinds
 from heyllm_core.kinds import origins
-from heyllm_core.model.cases import Case
+from heyllm_core.model.cases import Case, subject_of
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import case_of
+from heyllm_core.model.results import case_of, telling_attempt
 from heyllm_core.model.status import Status
+from heyllm_core.model.turns import user_messages
 from heyllm_core.model.values import Spec
 from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
@@ -37,7 +38,7 @@ class GreenCase:
         """With this prompt in place of its own."""
         whole = Probe(
             self.environment.case | {"root": str(self.environment.root)}, self.result["resolved"]
-        )
+        ).saying(user_messages(telling_attempt(self.result)))
         if prompt is None:
             return whole
         inputs, checks = whole.kind.split(whole.spec)
@@ -98,7 +99,7 @@ class Prompts:
 
     def add(self, result: Result, *, is_green: bool = False) -> None:
         case = case_of(result)
-        if not case.get("providers", {}).keys() - {"judge"}:
+        if subject_of(case) is None:
             return
         if "resolved" not in result:
             sends_one = any(text for _, text in _system_texts(case, case["spec"]))

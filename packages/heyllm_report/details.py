@@ -98,6 +98,9 @@ class Details:
             prefix = f"turn {number}, " if is_numbered else ""
             if is_numbered:
                 yield from self._text(f"{prefix}user", turn.get("user"))
+            for media in turn.get("media", ()):
+                label = self.style(f"{prefix}{media['kind']}:", "dim")
+                yield f"    {label} {self.style(media['file'])}"
             yield from self._said(turn, steps, prefix)
         for key in ("state", "effects"):
             if key in attempt:

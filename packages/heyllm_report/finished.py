@@ -67,4 +67,5 @@ class Finished:
             "breaches": self.evaluation.breaches,
             "triage": dict(tally.causes),
             "usage": tally.usage.record(),
+            "simulatorUsage": tally.simulator_usage.record(),
         }

@@ -82,6 +82,8 @@ def asides(run: Finished) -> Iterator[str]:
         yield note
     if tally.usage.calls:
         yield tokens(tally.usage)
+    if tally.simulator_usage.calls:
+        yield tokens(tally.simulator_usage, "Tokens of simulated users")
 
 
 def counts(statuses: Counter[str], cached: int) -> str:
@@ -99,11 +101,11 @@ def selection(audit: Audit) -> str | None:
     return None
 
 
-def tokens(usage: Usage) -> str:
+def tokens(usage: Usage, label: str = "Tokens") -> str:
     if usage.unmetered == usage.calls and not usage.tokens:
-        return f"Tokens: unknown, since {count(usage.calls, 'call')} came unmetered"
+        return f"{label}: unknown, since {count(usage.calls, 'call')} came unmetered"
     line = (
-        f"Tokens: {'at least ' if usage.unmetered else ''}{usage.tokens:,} "
+        f"{label}: {'at least ' if usage.unmetered else ''}{usage.tokens:,} "
         f"({usage.input_tokens:,} in, {usage.output_tokens:,} out) in {count(usage.calls, 'call')}"
     )
     return line + (

@@ -42,6 +42,7 @@ class Tally:
     layers: dict[tuple[str, bool], LayerTally] = field(default_factory=dict)
     causes: Counter[str] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
+    simulator_usage: Usage = field(default_factory=Usage)
     notices: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # the cases of each
 
     @property
@@ -98,3 +99,5 @@ class Tally:
             self.causes[triage["verdict"]] += 1
             self.usage += Usage.from_record(triage.get("usage"))
         self.usage += Usage.from_record(result.get("usage"))
+        if "simulatorUsage" in result:
+            self.simulator_usage += Usage.from_record(result["simulatorUsage"])

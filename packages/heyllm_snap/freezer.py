@@ -15,6 +15,7 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import keeps_outputs
+from heyllm_core.store.media import MediaStore
 from heyllm_core.store.misses import Misses, usual_field
 from heyllm_core.text.display import count
 
@@ -22,6 +23,7 @@ from heyllm_core.text.display import count
 class _Store(NamedTuple):
     baselines: Baselines
     misses: Misses
+    media: MediaStore
 
 
 class Freezer:
@@ -36,7 +38,9 @@ class Freezer:
     ) -> None:
         if environment.root not in self._stores:
             folder = environment.root / ".heyllm"
-            self._stores[environment.root] = _Store(Baselines(folder), Misses(folder))
+            self._stores[environment.root] = _Store(
+                Baselines(folder), Misses(folder), MediaStore(environment.root)
+            )
         store = self._stores[environment.root]
         # Read on every run, so that a damaged baseline is found before it is needed.
         old = store.baselines.get(result["id"])
@@ -89,6 +93,7 @@ class Freezer:
         for store, miss in self._new_misses if self._new else ():
             store.misses.put(miss)
         for store, packed in self._new:
+            store.media.freeze(packed)
             store.baselines.put(packed)
             store.misses.remove(packed["id"])
         said = f"{count(len(self._new), 'baseline')} written, {self._unchanged:,} unchanged"

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from heyllm_core.model.media import media_in
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store import files
 from heyllm_core.store.baselines import Baselines, shared_names
 from heyllm_core.store.judgments import Judgments
+from heyllm_core.store.media import MediaStore, name_of
 from heyllm_core.store.misses import Misses
 from heyllm_core.text import jsontext
 from heyllm_snap.entries import Entry, Findings
@@ -58,7 +60,11 @@ class OwnStore:
         return len(self._baselines.from_npm), []
 
     def _check_baseline(self, path: Path) -> tuple[int, list[str]]:
-        return 1, _misplaced(path, self._baselines.load(path)["id"])
+        baseline = self._baselines.load(path)
+        folder = MediaStore(self.path.parent).committed
+        names = dict.fromkeys(name_of(media) for media in media_in(baseline))
+        lost = [f"media/{n} is missing; commit it too" for n in names if not (folder / n).exists()]
+        return 1, _misplaced(path, baseline["id"]) + lost
 
     def _check_miss(self, path: Path) -> tuple[int, list[str]]:
         return 0, _misplaced(path, self._misses.load(path)["id"])
@@ -98,11 +104,13 @@ class OwnStore:
     def unused_shared_files(self, doomed: list[Entry]) -> list[Path]:
         """Those that no baseline will refer to once the `doomed` are gone."""
         gone = {entry.case for entry in doomed if entry.verdict is None}
-        packed = (files.read(path, id=str) for path in files.case_files(self._baselines.folder))
-        used = {name for each in packed if each["id"] not in gone for name in shared_names(each)}
-        return [
-            p for p in sorted(self._baselines.shared_folder.glob("*.json")) if p.stem not in used
-        ]
+        used: set[str] = set()
+        for path in files.case_files(self._baselines.folder):
+            if (packed := files.read(path, id=str))["id"] not in gone:
+                used.update(shared_names(packed), (media["sha256"] for media in media_in(packed)))
+        texts = self._baselines.shared_folder.glob("*.json")
+        media = MediaStore(self.path.parent).committed.glob("[0-9a-f]*.*")
+        return [path for path in sorted([*texts, *media]) if path.stem not in used]
 
 
 def _misplaced(path: Path, case_id: str) -> list[str]:

@@ -113,7 +113,8 @@ def _input_is_idle() -> bool:
 
 
 def _setup(result: Result, environment: CaseEnvironment) -> JsonObject | None:
-    if not result["case"].get("providers") or "resolved" not in result:
+    roles = result["case"].get("providers", {}).keys()
+    if not roles - {"simulator"} or "resolved" not in result:
         return None
     try:
         return setup_of(result, environment)

@@ -9,6 +9,7 @@ from heyllm_core.store import snapshots
 
 # These say how often to ask and how to count, and cannot turn one attempt red.
 _COUNTING = ("checks.repeat", "checks.passRate")
+_GOAL = "inputs.simulate"  # Probes replay what a simulated user said, so it plays no part in them.
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,12 @@ class Changes:
         found = snapshots.differences(old, new)
         meant = snapshots.differences(without_ignored(old, spec), without_ignored(new, spec))
         both = old["providers"].keys() & new["providers"].keys()
-        roles = both if judged else both - {"judge"}
+        roles = both & ({"subject", "judge"} if judged else {"subject"})
         return cls(
             {
                 name: lines
                 for name, lines in found.items()
-                if name in meant and name not in _COUNTING
+                if name in meant and name not in (*_COUNTING, _GOAL)
                 if not name.startswith("providers.") or name.removeprefix("providers.") in roles
             }
         )

@@ -25,6 +25,11 @@ OUTSIDE = Finding(
     "the judge is not at fault, but whether the app's code or a model behind it is cannot be told "
     "from outside; test that model in an llm layer",
 )
+ENDPOINT = Finding(
+    "inconclusive",
+    "the endpoint passes less often on inputs that have not changed, but whether its code or a "
+    "model behind it is at fault cannot be told from outside",
+)
 OLD_CODE = Finding(
     "inconclusive",
     "it passes less often than it did, but the provider's own code changed, and a baseline cannot "

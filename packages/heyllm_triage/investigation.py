@@ -26,7 +26,7 @@ from heyllm_core.statistics import Tally
 from heyllm_core.suite.templates import without_literals
 from heyllm_core.text.display import some
 from heyllm_core.text.jsontext import as_text
-from heyllm_triage import advice, findings
+from heyllm_triage import advice, findings, simulated
 from heyllm_triage.bisect.edits import Versions
 from heyllm_triage.changes import Changes
 from heyllm_triage.findings import Finding
@@ -123,6 +123,12 @@ class Investigation:
 
     def alone(self) -> Finding:
         """Probe this one case until its cause is known."""
+        finding = self._by_probes()
+        return (
+            simulated.weigh(finding, self.standing, self.trials) if self.standing.said else finding
+        )
+
+    def _by_probes(self) -> Finding:
         reference, changes = self._reference, self._changes
         if reference is None:
             return self._without_reference()
@@ -219,10 +225,12 @@ class Investigation:
         builds_prompt = '"exec:' in as_text(self._environment.case["spec"])
         if reference.probe and builds_prompt and not passes:
             return findings.UNPROVEN_CHECKOUT
+        if self.standing.asks_a_running_app and "subject" not in self._setup["files"]:
+            return findings.ENDPOINT
         unproven = {
             findings.STALE: self._is_stale,
             "the provider is your own code, whose packages and ignored files are not watched": (
-                self.standing.has_own_code
+                self.standing.has_own_code or self.standing.asks_a_running_app
             ),
             "the npm tool's baseline has no checks, so an edit to them is not ruled out": (
                 frozen.get("npm") and not own_passes

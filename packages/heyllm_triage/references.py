@@ -23,6 +23,7 @@ from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store import git
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.checkout import Checkout
+from heyllm_core.store.media import MediaStore
 from heyllm_core.text import secrets
 from heyllm_triage.record import TrackRecord
 
@@ -104,6 +105,7 @@ class References:
         if "resolved" not in dry:
             raise NoReference(f"as of {ref} it does not resolve: {dry['failures'][0]['message']}")
         checkout = Environments().of(old)
+        MediaStore(environment.root).keep(dry["resolved"], MediaStore(checkout.root))
         setup = setup_of(dry, checkout) | {"files": files_by_role(checkout)}
         return Reference(f"git {ref}", setup, Probe(old, dry["resolved"]), presumed=True)
 

@@ -5,12 +5,15 @@ from dataclasses import replace
 from heyllm_core.identity.code import is_users_own
 from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import setup_of
+from heyllm_core.model.cases import subject_of
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import case_of
+from heyllm_core.model.results import case_of, telling_attempt
 from heyllm_core.model.status import Status
+from heyllm_core.model.turns import user_messages
 from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.misses import Misses
+from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_triage import usual
 from heyllm_triage.changes import Changes
 from heyllm_triage.record import TrackRecord
@@ -21,7 +24,7 @@ def involves_a_model(result: Result) -> bool:
     """False if the result came before any call, or from an app's own answer."""
     if not case_of(result).get("providers") or "resolved" not in result:
         return False
-    asked = result["case"]["providers"].keys() - {"judge"}
+    asked = subject_of(result["case"]) is not None
     return any("judgments" in a or (asked and "finish" in a) for a in result.get("attempts", ()))
 
 
@@ -54,7 +57,20 @@ class Standing:
             self.reference = references.find(environment, self.setup, self.record)
         except NoReference as error:
             self.why_no_reference = str(error)
-        self.usual = self._usual(references.baseline(environment))
+        self.usual = usual.Usual()
+        # What a simulated user said in this run, and when the case last passed.
+        self.said: list[str] = []
+        self.said_then: list[str] = []
+        if self.today.kind.simulation(self.today.spec) is None:
+            self.usual = self._usual(references.baseline(environment))
+        else:  # Its usual rate depends on the simulator too, and so can show no fall.
+            self._fix_what_the_user_says()
+
+    def _fix_what_the_user_says(self) -> None:
+        self.said = user_messages(telling_attempt(self.result))
+        if self.reference:
+            self.said_then = user_messages({"turns": self.reference.setup.get("output", [])})
+        self.today = self.today.saying(self.said_then or self.said)
 
     def _usual(self, baseline: Reference | None) -> usual.Usual:
         # After many runs on a new provider, the rate that was recorded on the old one is no guide.
@@ -77,6 +93,8 @@ class Standing:
         frozen = reference.setup
         checks = self.setup["checks"] if frozen.get("npm") else frozen["checks"]
         old = reference.probe or self.today.rebuilt(frozen["inputs"], checks)
+        if self.said:
+            old = old.with_simulator_of(self.today).saying(self.said_then or self.said)
         return replace(old, spec=old.spec | {"baseline": self.is_red_by_drop})
 
     def edits(self, reference: Reference, changes: Changes) -> list[str]:
@@ -91,8 +109,12 @@ class Standing:
 
     @property
     def has_own_code(self) -> bool:
-        subjects = (p for role, p in self.environment.case["providers"].items() if role != "judge")
-        return any(map(is_users_own, subjects))
+        return is_users_own(subject_of(self.environment.case) or {})
+
+    @property
+    def asks_a_running_app(self) -> bool:
+        """Whether its subject is an endpoint that we do not start."""
+        return is_endpoint(subject_of(self.environment.case) or {}) and not self.has_own_code
 
     @property
     def has_judge(self) -> bool:

@@ -50,6 +50,14 @@ class Trials:
         self._may_halve = total(record)[0] >= LONG_RECORD and self._sides[1][0] > 0
         return cause
 
+    def start_afresh(self) -> None:
+        """For another question about the same case."""
+        self.probes = dict.fromkeys(Arm, (0, 0))
+        for name in _NAMES.values():
+            self.evidence.pop(name, None)
+        self.evidence.pop("rate", None)
+        self.evidence.pop("interval", None)
+
     def take_over(self, probes: ByArm, prior: Prior) -> None:
         """Go on from the probes that the case got as one of a pool."""
         self.probes, self.prior = dict(probes), prior

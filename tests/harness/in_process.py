@@ -25,7 +25,7 @@ from heyllm_core.identity import project_files
 from heyllm_core.providers import model
 from heyllm_core.runtime import http, processes
 from heyllm_core.runtime.guardian import Guardian
-from heyllm_core.store import local
+from heyllm_core.store import local, media
 from heyllm_core.stream import writer
 from heyllm_core.text import secrets
 from heyllm_judge import polling
@@ -38,6 +38,7 @@ _CACHES = (
     own_code.python_hash,
     own_code._names_in_code,
     project_files._hash,
+    media._attachment,
     report_cli._root_here,
     http._ssl_context,
     http._proxy_for,

@@ -26,6 +26,7 @@ class Aspect(enum.IntEnum):
     JSON = enum.auto()
     TOOLS = enum.auto()
     MODEL = enum.auto()
+    STREAM = enum.auto()
     REDUCER = enum.auto()
     FILES = enum.auto()
     JUDGE = enum.auto()

@@ -7,6 +7,7 @@ blank                               any on the reply, or a judge               u
 JSON without a value, such as {}    only for absence, or a judge               unverified
 truncated, refused or stalled       any for absence in the reply, or a judge   unverified
 a stream that was not joined        any on the reply, or a judge               unverified
+a stream with no marked end         any for absence in the reply, or a judge   unverified
 output that is still open           any for absence                            unverified
 any turn blank, cut or at maxRounds any that the model meets by doing nothing  unverified
 blank or refused                    only on latency and finish                 unverified
@@ -28,6 +29,7 @@ from heyllm_core.text.bodies import says_nothing
 _EMPTY = "the reply is empty"
 _HOLLOW = "the reply is empty: its JSON holds no value. If that is right, expect it under `json`"
 _FINISHES = {EndedBy.TRUNCATION: Finish.LENGTH, EndedBy.REFUSAL: Finish.REFUSED}
+_UNFINISHED = (*_FINISHES, EndedBy.ROUND_LIMIT, EndedBy.UNMARKED)
 
 
 def doubt(
@@ -77,10 +79,10 @@ def _about_reply(on_reply: Expect, seen: Observation, is_judged: bool) -> Failur
 def _about_actions(checks: Sequence[Check], seen: Observation) -> Failure | None:
     for check in (check for check in checks if check.holds_by_inaction):
         for turn in seen.turns or [seen]:
-            if _did_nothing(turn) or turn.ending.by in (*_FINISHES, EndedBy.ROUND_LIMIT):
+            if _did_nothing(turn) or turn.ending.by in _UNFINISHED:
                 return _unproven(check.key, turn)
     # No answer at all meets any limit on latency, and ends with "stop".
-    if checks and all(check.aspect is Aspect.MODEL for check in checks):
+    if checks and all(check.aspect in (Aspect.MODEL, Aspect.STREAM) for check in checks):
         last = seen.turns[-1] if seen.turns else seen
         if _did_nothing(last) or last.ending.by is EndedBy.REFUSAL:
             return _unproven("expect", last)

@@ -11,6 +11,7 @@ import inspect
 import io
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
@@ -32,11 +33,14 @@ class _Response:
     def __init__(self) -> None:
         self.status: int | None = None
         self.headers: list[Any] = []
-        self.body = bytearray()
+        self._chunks: list[tuple[float, str]] = []  # each with the time at which the app sent it
+        self._size = 0
+        self._started = time.monotonic()
 
     def write(self, chunk: bytes) -> None:
-        self.body += chunk
-        if len(self.body) > _MAX_BODY:
+        self._chunks.append((time.monotonic() - self._started, str(chunk, "latin-1")))
+        self._size += len(chunk)
+        if self._size > _MAX_BODY:
             raise OverflowError("the response is larger than 64 MiB")
 
     def record(self, raised: Any) -> dict[str, Any]:
@@ -45,7 +49,7 @@ class _Response:
         return {
             "status": self.status or 500,
             "headers": self.headers,
-            "body": self.body.decode("latin-1"),
+            "chunks": self._chunks,
             "raised": raised,
         }
 

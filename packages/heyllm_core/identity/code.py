@@ -15,14 +15,15 @@ _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 
 
 def is_users_own(provider: Mapping[str, Any]) -> bool:
-    return provider.get("kind") in ("python", "command")
+    """Whether we run it from the project's files. An endpoint is, only under a layer's `app`."""
+    return provider.get("kind") in ("python", "command") or "app" in provider
 
 
 def code_hash(provider: Mapping[str, Any], root: Path) -> str | None:
     """A hash of the user's own code behind a provider, if there is any."""
     if "watch" in provider:  # The user has said which files count.
         return None
-    if provider["kind"] == "python":
+    if provider["kind"] == "python" or "app" in provider:
         return python_hash(root)
     scripts = source_files(provider, root) if provider["kind"] == "command" else None
     return jsontext.digest(scripts)[:16] if scripts else None
@@ -36,7 +37,8 @@ def python_hash(root: Path) -> str:
 
 def tool_names_of(provider: Mapping[str, Any], root: Path) -> Callable[[], set[str]] | None:
     """For an agent: gives all that may name a tool of its own. None for any other provider."""
-    return functools.partial(_names_in_code, root) if provider.get("kind") == "python" else None
+    is_agent = provider.get("kind") in ("python", "http")
+    return functools.partial(_names_in_code, root) if is_agent else None
 
 
 @functools.cache

@@ -15,7 +15,9 @@ from typing import Any
 
 from heyllm_core.identity import code
 from heyllm_core.matchers.match import as_list
+from heyllm_core.model.cases import side_of
 from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.globs import find_files
 from heyllm_core.suite.test_files import is_test_file
 from heyllm_core.text import jsontext
@@ -33,23 +35,23 @@ _lock = threading.Lock()
 
 
 def files_by_role(environment: CaseEnvironment) -> dict[str, str]:
-    """A hash for the subject and for the judge, each only if it is the user's own code."""
+    """A hash for the subject, judge and simulator, each only if it is the user's own code."""
     hashes = {}
     for role, settings in environment.case.get("providers", {}).items():
         if found := files_behind(settings, environment):
-            hashes["judge" if role == "judge" else "subject"] = found
+            hashes[side_of(role)] = found
     return hashes
 
 
 def files_behind(provider: Mapping[str, Any], environment: CaseEnvironment) -> str | None:
-    if not code.is_users_own(provider):
+    if not code.is_users_own(provider) and not (is_endpoint(provider) and "watch" in provider):
         return None
     return files_hash(environment, tuple(as_list(provider.get("watch", []))), _named_by(provider))
 
 
 def _named_by(provider: Mapping[str, Any]) -> tuple[str, ...]:
     """The paths that its own script or module may have. They count, whatever `watch` says."""
-    module = provider.get("function", "").partition(":")[0]
+    module = provider.get("function", provider.get("app", "")).partition(":")[0]
     words = [provider.get("command", ""), *map(str, provider.get("args", ()))]
     modules = [name.replace(".", "/") for name in (module, *words) if re.fullmatch(r"[\w.]+", name)]
     names = [*words, *(f"{name}{end}" for name in modules for end in (".py", "/__init__.py"))]

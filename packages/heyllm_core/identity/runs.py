@@ -24,11 +24,14 @@ def model_parts(
     sent = {key: value for key, value in inputs.items() if key != "params"}
     for key, value in inputs.get("params", {}).items():
         sent[f"params.{key}"] = value
+    if "simulator" in environment.case["providers"]:
+        sent["the simulator"] = judge_identity(environment.provider("simulator"), environment)
     behind = provider_identity(provider)
     behind["provider code"] = code.code_hash(provider, environment.root)
     if code.is_users_own(provider):  # Its code can read them.
         behind["variables"] = environment.variables
-        behind[PROJECT_FILES] = files_behind(provider, environment)
+    if files := files_behind(provider, environment):
+        behind[PROJECT_FILES] = files
     return _hashed(without_ignored(sent, spec)) | _hashed_provider(jsontext.dumps(behind))
 
 

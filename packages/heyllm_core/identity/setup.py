@@ -5,7 +5,7 @@ from heyllm_core.checks import grading
 from heyllm_core.identity import code
 from heyllm_core.identity.changes import provider_identity, without_ignored
 from heyllm_core.identity.project_files import files_by_role
-from heyllm_core.model.cases import Case
+from heyllm_core.model.cases import Case, side_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment
@@ -32,8 +32,8 @@ def setup_of(result: Result, environment: CaseEnvironment) -> JsonObject:
     for role in case["providers"]:
         settings = environment.provider(role)
         identity = provider_identity(settings)
-        behind.setdefault("providers", {})["judge" if role == "judge" else "subject"] = identity
-        if role != "judge" and code.is_users_own(settings):
+        behind.setdefault("providers", {})[side_of(role)] = identity
+        if side_of(role) == "subject" and code.is_users_own(settings):
             if environment.variables:  # Its code can read them.
                 identity["variables"] = environment.variables
             if code_hash := code.code_hash(settings, environment.root):

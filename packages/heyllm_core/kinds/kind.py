@@ -9,14 +9,25 @@ from heyllm_core.checks.check import Aspect
 from heyllm_core.kinds import grading_fields, shapes
 from heyllm_core.kinds.shapes import Fields, Shape
 from heyllm_core.matchers.validate import Problem
+from heyllm_core.model import media
 from heyllm_core.model.values import JsonObject, Spec
-from heyllm_core.suite.templates import SCHEMES, KeyPath, Ref, Role, Yields, mentions, ref_in
+from heyllm_core.suite.templates import (
+    SCHEMES,
+    KeyPath,
+    Ref,
+    Role,
+    Yields,
+    mentions,
+    ref_in,
+    strings,
+)
 
 # Every case takes these, and inherits them from its layer.
 CACHE_SETTINGS: Fields = {
     "maxCacheAgeDays": shapes.value(shapes.defined("days")),
     "fingerprintIgnore": shapes.value(shapes.defined("patterns")),
 }
+MEDIA_MARKS = tuple(f'"{kind}":'.encode() for kind in media.KINDS)
 
 
 class Block(NamedTuple):
@@ -154,6 +165,12 @@ class Kind:
         place = shapes.longest_prefix(path, self.shape.expects)
         return path[len(place) :] if place else ()
 
+    def files_attached(self, spec: Spec) -> Iterator[tuple[KeyPath, str]]:
+        """Each path of an image, a PDF or a sound, as it is written. Its key is its kind."""
+        for path, text in strings(spec) if mentions(spec, *MEDIA_MARKS) else ():
+            if self.role_at(path) is Role.MEDIA:
+                yield path, text
+
     def saved_names(self, spec: Spec, before: KeyPath | None = None) -> list[str]:
         """The values that a case saves: all, or those that it has by the time of a place."""
         return []
@@ -208,6 +225,10 @@ class Kind:
     def earlier_messages(self, spec: Spec) -> list[JsonObject]:
         """The messages that the case lists before its last one."""
         return list(self.model_request(spec).get("messages", [])[:-1])
+
+    def simulation(self, spec: Spec) -> JsonObject | None:
+        """The settings of the model that plays the user, if there is one."""
+        return spec.get("simulate")
 
     def reducer(self, spec: Spec) -> JsonObject | None:
         """The settings of the reducer that takes the model's calls, if there is one."""

@@ -6,6 +6,7 @@ from heyllm_core.kinds.shapes import (
     ANY,
     MESSAGE,
     NAME,
+    SAID,
     Fields,
     Shape,
     defined,
@@ -17,14 +18,13 @@ from heyllm_core.kinds.shapes import (
 from heyllm_core.suite.templates import Role, Yields
 
 MAX_ROUNDS = 3
-OF_A_REPLY = (Aspect.TEXT, Aspect.JSON, Aspect.TOOLS, Aspect.MODEL, Aspect.JUDGE)
+MAX_TURNS = 6
+OF_A_REPLY = (Aspect.TEXT, Aspect.JSON, Aspect.TOOLS, Aspect.MODEL, Aspect.STREAM, Aspect.JUDGE)
 PROVIDERS = value(defined("names", "A list compares models."))
 
 _ROLE = value({"enum": ["system", "user", "assistant"]})
 MESSAGES = list_of(
-    mapping(
-        {"role": _ROLE, "content": MESSAGE, "user": MESSAGE, "assistant": MESSAGE, "name": NAME}
-    )
+    mapping({"role": _ROLE, "content": SAID, "user": SAID, "assistant": MESSAGE, "name": NAME})
 )
 
 _OBJECT_OR_REF = {"type": ["object", "string"], "pattern": "^(file|exec):"}
@@ -43,13 +43,20 @@ _PARAMS = {
     ),
 }
 _ROUNDS = f"Model calls in one turn. Default: {MAX_ROUNDS}."
-_TURN = mapping({"user": MESSAGE, "expect": expect(*OF_A_REPLY, Aspect.REDUCER)}, "user")
+_TURN = mapping({"user": SAID, "expect": expect(*OF_A_REPLY, Aspect.REDUCER)}, "user")
+_SIMULATION = {
+    "provider": NAME,
+    "goal": value(defined("text") | {"minLength": 1}, ref=Yields.MESSAGE),
+    "maxTurns": value({"type": "integer", "minimum": 1, "description": f"Default: {MAX_TURNS}."}),
+}
+SIMULATE = mapping(_SIMULATION, "provider", "goal")
 
 INPUTS: Fields = {
     "system": value(defined("text"), ref=Yields.TEXT),
-    "prompt": MESSAGE,
+    "prompt": SAID,
     "messages": MESSAGES,
     "conversation": list_of(_TURN),
+    "simulate": SIMULATE,
     "tools": value(_TOOLS, ref=Yields.JSON),
     "toolResponses": Shape(
         _OBJECT_OR_REF | {"description": "What each tool answers, by name."},
@@ -59,4 +66,4 @@ INPUTS: Fields = {
     "maxRounds": value({"type": "integer", "minimum": 1, "description": _ROUNDS}),
     "params": mapping(_PARAMS),
 }
-OPENINGS = ("prompt", "messages", "conversation")  # a request has exactly one of these
+OPENINGS = ("prompt", "messages", "conversation", "simulate")  # a request has exactly one

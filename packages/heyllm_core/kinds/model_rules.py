@@ -24,6 +24,14 @@ def message_problems(spec: Spec, key: str) -> Iterator[Problem]:
     for index, message in enumerate(spec.get(key, ())):
         if message.keys() - {"name"} not in ({"role", "content"}, {"user"}, {"assistant"}):
             yield (key, index), "write {role, content}, {user: ...} or {assistant: ...}"
+        elif isinstance(message.get("content"), list) and message["role"] != "user":
+            yield (key, index, "content"), "must be text; only a user's message can have parts"
+
+
+def checks_that_need_a_simulator(kind: Kind, spec: Spec, *keys: str) -> Iterator[Problem]:
+    for key in keys if kind.simulation(spec) is None else ():
+        if key in spec:
+            yield (key,), "applies only beside `simulate`; give each turn its own `expect`"
 
 
 def needless_reducer_checks(kind: Kind, spec: Spec) -> Iterator[Problem]:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from heyllm_core.checks.check import Aspect
+from heyllm_core.kinds.kind import Kind
 from heyllm_core.kinds.shapes import SCALARS, TIMEOUT, Fields, defined, expect, value
-from heyllm_core.matchers.validate import Problem
+from heyllm_core.matchers.validate import Problem, spec_problems
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_core.suite.templates import Role
@@ -36,9 +38,11 @@ ENDPOINT: Fields = {
     "headers": SCALARS,
     "timeoutMs": TIMEOUT,
     "redirect": value({"enum": ["follow", "manual", "error"]}),
+    "stream": value(defined("stream")),
 }
+OF_A_SERVER = (Aspect.HTTP, Aspect.TEXT, Aspect.JSON, Aspect.STREAM, Aspect.JUDGE)
 OF_AN_ANSWER: Fields = {
-    "expect": expect(Aspect.HTTP, Aspect.TEXT, Aspect.JSON, Aspect.JUDGE),
+    "expect": expect(*OF_A_SERVER),
     "save": value(_SAVE),
 }
 
@@ -48,6 +52,24 @@ def request_problems(request: Spec, layer: JsonObject) -> Iterator[Problem]:
     if not re.match(r"(?i)https?://.|\{\{", url) and ("app" not in layer or ":/" in url[:12]):
         fix = "for a relative URL, give the layer an `app`"
         yield ("request", "url"), f"must start with http://, https:// or a {{{{VARIABLE}}}}; {fix}"
+    for path, message in stream_problems(request.get("stream")):
+        yield ("request", *path), message
     for name, header in request.get("headers", {}).items():
         if KEY_SHAPE.search(str(header)):
             yield ("request", "headers", name), f"{KEY_IN_YAML}, and write {{{{NAME}}}} here"
+
+
+def stream_problems(stream: Any) -> Iterator[Problem]:
+    for key in ("when", "error", "done") if isinstance(stream, dict) else ():
+        spec = stream.get(key, "")
+        if isinstance(spec, dict) and "$event" in spec:
+            yield from spec_problems(spec["$event"], ("stream", key, "$event"))
+            spec = {name: item for name, item in spec.items() if name != "$event"} or ""
+        if spec != "":
+            yield from spec_problems(spec, ("stream", key))
+
+
+def untimed_checks(kind: Kind, spec: Spec) -> Iterator[Problem]:
+    if "stream" not in spec["request"]:
+        for path in kind.places_of_checks(spec, Aspect.STREAM):
+            yield path, "needs a stream; say how to read it, with `stream` under `request`"

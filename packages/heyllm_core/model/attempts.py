@@ -3,6 +3,7 @@
 from typing import Any, NotRequired, TypedDict
 
 from heyllm_core.model.failure import FailureRecord
+from heyllm_core.model.media import Media
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import Step
 from heyllm_core.model.values import Number
@@ -18,6 +19,7 @@ class Turn(TypedDict, total=False):
     """A summary of what one user message led to."""
 
     user: str
+    media: list[Media]  # what came with it
     text: str  # the last text that was not blank
     allText: str  # if there were several
     reasoning: str
@@ -28,6 +30,8 @@ class Turn(TypedDict, total=False):
     stall: str  # the same, as a word
     model: str
     latencyMs: Number
+    firstTokenMs: Number
+    context: Any  # what an endpoint retrieved
     httpStatus: int
     reply: str  # the part of a server's answer that the assistant said
 
@@ -41,6 +45,7 @@ class StoredTurn(Turn, total=False):
 class ChatLine(TypedDict):
     role: str
     content: str
+    media: NotRequired[list[Media]]
 
 
 class Brief(TypedDict):

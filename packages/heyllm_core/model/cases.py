@@ -125,3 +125,15 @@ class Given(TypedDict, total=False):
     replies: list[StoredTurn]  # check these, and ask no model
     briefs: list[Brief]  # judge these, and run nothing
     skipJudge: bool
+    userTurns: list[str]  # say these in place of a simulated user
+
+
+def side_of(role: str) -> str:
+    """Whom a provider in this role stands for: the subject, the judge or the simulator."""
+    return role if role in ("judge", "simulator") else "subject"
+
+
+def subject_of(case: Case) -> JsonObject | None:
+    """The settings of the model under test, as they are written."""
+    providers = case.get("providers", {}).items()
+    return next((each for role, each in providers if side_of(role) == "subject"), None)

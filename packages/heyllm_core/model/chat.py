@@ -1,7 +1,7 @@
 """What every provider takes and returns, whatever its wire format."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from heyllm_core.model.provider_error import ProviderError
@@ -18,6 +18,7 @@ class ToolCall:
     args: Any
     malformed: bool = False  # `args` is what the model sent in place of a JSON object
     acted: bool = False  # an agent has carried it out itself
+    result: Any = None  # what it got, if it says so
 
     @classmethod
     def parse(cls, call_id: Any, name: Any, arguments: Any) -> Self:
@@ -33,11 +34,24 @@ class ToolCall:
         return cls(call_id, name, arguments if malformed else args, malformed)
 
 
+@dataclass(frozen=True)
+class Attachment:
+    kind: str  # image, pdf or audio
+    name: str
+    media_type: str
+    data: str = field(repr=False)  # in Base64
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
+
 @dataclass
 class Message:
     role: str  # system, user or assistant
     content: str
     name: str | None = None  # of who speaks; only some formats carry it
+    parts: Sequence[str | Attachment] = ()  # in order, if it has more than the text of `content`
 
 
 @dataclass
@@ -52,6 +66,9 @@ class Reply:
     seconds: float = 0.0
     acted: bool = False  # an agent carried out all of its calls, and this is its answer
     reasoning: str = ""
+    first_text_seconds: float | None = None  # if it was streamed
+    doubt: str = ""  # why it may not be all there, though nothing says so
+    context: Any = None  # what an app retrieved for it
 
 
 @dataclass
@@ -63,6 +80,15 @@ Entry = Message | Reply | ToolResults
 
 
 @dataclass
+class Session:
+    """What lasts for one attempt at the user's endpoint."""
+
+    id: str = ""
+    cookies: Any = None
+    needs_calls: bool = False  # the case checks tool calls
+
+
+@dataclass
 class Request:
     turns: Sequence[Entry]
     system: str | None = None
@@ -71,6 +97,7 @@ class Request:
     max_tokens: int | None = None
     json: bool = False
     schema: Mapping[str, Any] | None = None
+    session: Session = field(default_factory=Session)
 
     def split_system(self) -> tuple[str, list[Entry]]:
         """All system text and the other turns, for formats that keep the two apart."""

@@ -16,6 +16,7 @@ class EndedBy(enum.StrEnum):
     REFUSAL = "refusal"
     OPEN_OUTPUT = "open-output"  # a background process could still write more
     FRAMES = "frames"  # a stream whose pieces were not joined
+    UNMARKED = "unmarked"  # an app's stream that does not show itself to be whole
     UNUSABLE_CALL = "unusable-call"
     NO_FIXTURE = "no-fixture"
     ROUND_LIMIT = "round-limit"
@@ -29,8 +30,8 @@ class Ending(NamedTuple):
 COMPLETE = Ending(EndedBy.ITSELF)
 IN_FRAMES = Ending(
     EndedBy.FRAMES,
-    "the answer is a stream, and its frames were not joined. That takes the `stream` key, which "
-    "this release does not have yet; ask the app for a whole reply",
+    "the answer is a stream, and its frames were not joined. Say how to read it, with "
+    "`stream` under `request`",
 )
 OUTPUT_IS_OPEN = Ending(
     EndedBy.OPEN_OUTPUT,

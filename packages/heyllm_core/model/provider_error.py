@@ -3,6 +3,7 @@
 import re
 
 from heyllm_core.errors import Unverified
+from heyllm_core.model.steps import Step
 
 
 class ProviderError(Unverified):
@@ -21,6 +22,8 @@ class ProviderError(Unverified):
         self.delay = delay  # the server's own hint, in seconds
         self.said = message  # before anything is added to it
         self.was_crowded = False  # a 429 that our own other calls may have caused
+        self.step: Step | None = None  # what did come: part of a stream, or an error page
+        self.is_a_failure = False  # the user's own app answered with it
 
     @property
     def is_about_format(self) -> bool:

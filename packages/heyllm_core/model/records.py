@@ -55,6 +55,7 @@ class Result(Scores):
     attempts: NotRequired[list[Attempt]]
     usage: NotRequired[UsageRecord]
     subjectUsage: NotRequired[UsageRecord]
+    simulatorUsage: NotRequired[UsageRecord]  # not part of `usage`
     case: NotRequired[Case]
     resolved: NotRequired[Spec]
     durationMs: NotRequired[Number]

@@ -19,6 +19,8 @@ class ModelStep(_InTurn):
     finishReason: NotRequired[str]
     model: NotRequired[str]
     latencyMs: NotRequired[Number]
+    firstTokenMs: NotRequired[Number]
+    context: NotRequired[Any]
 
 
 class ToolStep(_InTurn):
@@ -38,6 +40,7 @@ class HttpStep(_InTurn):
     status: int
     text: str
     latencyMs: Number
+    firstTokenMs: NotRequired[Number]
 
 
 class ProcessStep(_InTurn):

@@ -4,33 +4,62 @@ from collections.abc import Sequence
 from typing import cast
 
 from heyllm_core.model.attempts import Attempt, CallRecord, ChatLine, StoredTurn, Turn
+from heyllm_core.model.media import Content, media_in, text_in
 from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
 from heyllm_core.model.status import Finish
 from heyllm_core.model.steps import ModelStep, Step, ToolStep
+from heyllm_core.model.values import Number
 from heyllm_core.text import reasoning
 from heyllm_core.text.jsontext import as_text
 
 # The first release stored only the sentence for a stall, and began it so at the round limit.
 _ROUND_LIMIT_IN_FORMAT_1 = "the model was still calling tools"
-_FROZEN = ("user", "text", "allText", "reply", "toolCalls", "finish", "stalled", "stall")
+_FROZEN = frozenset(
+    "user media text allText reply toolCalls finish stalled stall firstTokenMs context".split()
+)
 _DIFFERS_BETWEEN_RUNS = ("turn", "latencyMs", "model", "reasoning")
 
 
-def stored_turn(user: str, steps: list[Step], stall: Ending | None) -> StoredTurn:
+def asked_by(content: Content) -> Turn:
+    """The fields of a turn that tell what the user said."""
+    turn: Turn = {"user": text_in(content)}
+    if media := list(media_in(content)):
+        turn["media"] = media
+    return turn
+
+
+def line_of(role: str, content: Content) -> ChatLine:
+    line: ChatLine = {"role": role, "content": text_in(content)}
+    if media := list(media_in(content)):
+        line["media"] = media
+    return line
+
+
+def content_of(turn: Turn) -> Content:
+    return [turn["user"], *turn["media"]] if "media" in turn else turn["user"]
+
+
+def stored_turn(user: Content, steps: list[Step], stall: Ending | None) -> StoredTurn:
     replies = [step for step in steps if step["type"] == "model"]
     texts = [reply["text"] for reply in replies if reply["text"].strip()]
     last = replies[-1]
     turn: StoredTurn = {
-        "user": user,
+        "user": text_in(user),
         "text": texts[-1] if texts else "",
         "toolCalls": [_call_of(step) for step in steps if step["type"] == "tool"],
         "finish": last["finish"],
         "latencyMs": sum(reply.get("latencyMs", 0) for reply in replies),
     }
+    if media := list(media_in(user)):
+        turn["media"] = media
     if "finishReason" in last:
         turn["finishReason"] = last["finishReason"]
     if "model" in last:
         turn["model"] = last["model"]
+    if (first := first_token_ms(steps)) is not None:
+        turn["firstTokenMs"] = first
+    if "context" in last:
+        turn["context"] = last["context"]
     if thoughts := reasoning.joined(*(reply.get("reasoning") for reply in replies)):
         turn["reasoning"] = thoughts
     if stall:
@@ -40,6 +69,17 @@ def stored_turn(user: str, steps: list[Step], stall: Ending | None) -> StoredTur
     if len(steps) > 1:
         turn["steps"] = steps
     return turn
+
+
+def first_token_ms(steps: Sequence[Step]) -> Number | None:
+    """The time to a turn's first streamed text. Replies that only called tools add to it."""
+    waited: Number = 0
+    for step in steps:
+        if step["type"] == "model" or step["type"] == "http":
+            if "firstTokenMs" in step:
+                return waited + step["firstTokenMs"]
+            waited += step.get("latencyMs", 0)
+    return None
 
 
 def _call_of(step: ToolStep) -> CallRecord:
@@ -61,6 +101,10 @@ def steps_of(turn: StoredTurn) -> list[Step]:
     if "model" in turn:
         reply["model"] = turn["model"]
     reply["latencyMs"] = turn.get("latencyMs", 0)
+    if "firstTokenMs" in turn:
+        reply["firstTokenMs"] = turn["firstTokenMs"]
+    if "context" in turn:
+        reply["context"] = turn["context"]
     return [reply, *(cast(ToolStep, {"type": "tool", **call}) for call in turn["toolCalls"])]
 
 
@@ -77,7 +121,7 @@ def with_reasoning_apart(turn: StoredTurn) -> StoredTurn:
         steps.append(step)
     if not has_changed:
         return turn
-    return stored_turn(turn["user"], steps, ending_of(turn) if "stalled" in turn else None)
+    return stored_turn(content_of(turn), steps, ending_of(turn) if "stalled" in turn else None)
 
 
 def ending_of(turn: Turn) -> Ending:
@@ -120,17 +164,25 @@ def frozen_turns(attempt: Attempt) -> list[StoredTurn]:
             for step in attempt.get("steps", ())
             if step.get("turn", 1) == number and step["type"] in ("model", "tool")
         ]
+        # A frozen reply takes no time, but it still has to say that it was streamed.
+        for holder in (each for each in (kept, *steps) if "firstTokenMs" in each):
+            holder["firstTokenMs"] = 0
         if len(steps) > 1:
             kept["steps"] = steps
         frozen.append(cast(StoredTurn, kept))
     return frozen
 
 
+def user_messages(attempt: Attempt) -> list[str]:
+    turns: list[Turn] = attempt.get("turns") or [attempt]
+    return [turn["user"] for turn in turns if "user" in turn]
+
+
 def exchange_of(turns: Sequence[Turn]) -> list[ChatLine]:
     """The messages that led to the last turn's reply, as a judge reads them."""
     lines: list[ChatLine] = []
     for turn in turns:
-        lines.append({"role": "user", "content": turn["user"]})
+        lines.append(line_of("user", content_of(turn)))
         for call in turn.get("toolCalls", ()):
             lines.append(
                 {"role": "tool call", "content": f"{call['name']} {as_text(call['args'])}"}

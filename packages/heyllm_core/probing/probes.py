@@ -28,6 +28,22 @@ class Probe:
         resolved = {k: v for k, v in self.spec.items() if k not in ("repeat", "passRate")}
         return cast(Case, {**case, "layer": layer, "resolved": resolved, **self.given})
 
+    def saying(self, messages: list[str]) -> Self:
+        """With these messages in place of a simulated user's, if the case has one."""
+        if not messages or self.kind.simulation(self.spec) is None:
+            return self
+        return replace(self, given={**self.given, "userTurns": messages})
+
+    def with_simulator_of(self, other: "Probe") -> Self:
+        """So that two versions differ only in their subject."""
+        simulation = other.kind.simulation(other.spec)
+        if simulation is None or self.kind.simulation(self.spec) is None:
+            return self
+        inputs, checks = self.kind.split(self.spec)
+        spec = self.spec | self.kind.join(inputs | {"simulate": simulation}, checks)
+        providers = self.case["providers"] | {"simulator": other.case["providers"]["simulator"]}
+        return replace(self, case=self.case | {"providers": providers}, spec=spec)
+
     def rebuilt(self, inputs: Spec, checks: Spec) -> Self:
         return replace(self, spec=self.kind.join(inputs, checks))
 
@@ -36,9 +52,9 @@ class Probe:
     ) -> Self | None:
         """Checks the frozen output in place of a new one. `briefs_now` lends today's criteria."""
         if "briefs" in baseline:
-            criteria = {brief.get("turn"): brief.get("criteria") for brief in briefs_now or ()}
+            criteria = {_place_of(brief): brief.get("criteria") for brief in briefs_now or ()}
             briefs = [
-                brief | ({"criteria": criteria.get(brief.get("turn"))} if briefs_now else {})
+                brief | ({"criteria": criteria.get(_place_of(brief))} if briefs_now else {})
                 for brief in baseline["briefs"]
             ]
             return replace(self, given={"briefs": briefs})
@@ -47,3 +63,7 @@ class Probe:
         return (
             replace(self, given={"replies": baseline["output"]}) if "output" in baseline else None
         )
+
+
+def _place_of(brief: Brief) -> object:
+    return brief.get("turn"), brief.get("graded")

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from heyllm_core import wire
 from heyllm_core.errors import Unverified
-from heyllm_core.model.chat import Reply, Request, Settings
+from heyllm_core.model.chat import Attachment, Message, Reply, Request, Settings
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import UNMETERED, Usage
@@ -23,6 +23,8 @@ from heyllm_core.runtime import http
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.suite import carrying
+from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.overlay import merged
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show
@@ -32,7 +34,7 @@ _RETRIES = 2
 _TIMEOUT_MS = 120_000
 _MOST_EXCUSED = 50
 _MOST_PAUSES = 5
-_ADDRESS = ("kind", "baseUrl", "model", "apiKeyEnv", "command", "function")
+_ADDRESS = ("kind", "baseUrl", "model", "apiKeyEnv", "command", "function", "url")
 
 _limits: dict[tuple[Any, ...], tuple[Throttle, Pace | None]] = {}
 
@@ -49,6 +51,7 @@ class Model:
 
     def ask(self, request: Request, meter: Meter) -> Reply:
         """One whole reply, or ProviderError or OutOfBudget."""
+        self._require_a_place_for_media(request)
         if self.settings.get("omitTemperature"):
             request = replace(request, temperature=None)
         if "maxTokens" in self.settings and not request.max_tokens:
@@ -70,6 +73,12 @@ class Model:
         if all(self.settings.get(key) == other.get(key) for key in ("kind", "baseUrl")):
             _limits_of(self.settings, self.child_settings.root)[0].vouch()
 
+    def _require_a_place_for_media(self, request: Request) -> None:
+        parts = (part for turn in request.turns if isinstance(turn, Message) for part in turn.parts)
+        for part in (part for part in parts if isinstance(part, Attachment)):
+            if why := carrying.why_not(self.settings, part.kind, part.media_type):
+                raise ProviderError(f"{self.settings['name']}: {why}")
+
     def _resume(self, request: Request, paused: Reply, meter: Meter) -> Reply:
         rest = self._with_retries(replace(request, turns=[*request.turns, paused]), meter)
         return replace(
@@ -79,6 +88,8 @@ class Model:
             raw=paused.raw + rest.raw,
             reasoning=paused.reasoning + rest.reasoning,
             seconds=paused.seconds + rest.seconds,
+            first_text_seconds=paused.first_text_seconds
+            or (rest.first_text_seconds and paused.seconds + rest.first_text_seconds),
         )
 
     def _with_retries(self, request: Request, meter: Meter) -> Reply:
@@ -116,6 +127,10 @@ class Model:
             meter.budget.check()  # it may have run out during the wait
             if is_remote:
                 return self._over_http(wire.of_provider(self.settings["kind"]), request, meter)
+            if is_endpoint(self.settings):
+                from heyllm_core.providers import endpoint
+
+                return endpoint.ask(self.settings, request, self.child_settings, self._key(), meter)
             module = importlib.import_module(f"heyllm_core.providers.{self.settings['kind']}")
             answer: tuple[Reply, Usage] = module.ask(self.settings, request, self.child_settings)
         meter.charge(answer[1])
@@ -127,6 +142,11 @@ class Model:
             body = jsontext.loads(answer.text, lenient=True)
         except ValueError:
             body = None
+        joined = None
+        if self.settings.get("stream") and answer.status == 200 and not http_errors.error_in(body):
+            from heyllm_core.providers import streams
+
+            joined, body = streams.from_model(self.settings["kind"], answer, meter)
         if answer.status == 400 and http_errors.error_in(body).get("code") == "content_filter":
             meter.charge(UNMETERED)  # Azure's way of refusing a prompt
             return Reply("", (), Finish.REFUSED, "content_filter", raw={}, seconds=answer.seconds)
@@ -144,7 +164,7 @@ class Model:
             # Some servers call a reply complete although they cut it off.
             reply.finish, reply.reason = Finish.LENGTH, "it used all of its tokens"
         reply.seconds = answer.seconds
-        return reply
+        return joined.timed(reply, self.settings) if joined else reply
 
     def _post(self, spoken: WireFormat, request: Request) -> tuple[JsonObject, http.Answer]:
         """The body that was sent, and the answer."""
@@ -159,6 +179,7 @@ class Model:
                 | {k: jsontext.as_text(v) for k, v in self.settings.get("headers", {}).items()},
                 jsontext.dumps(sent),
                 self.settings.get("timeoutMs", _TIMEOUT_MS) / 1000,
+                is_stream=bool(self.settings.get("stream")),
             )
             return sent, http.send(call)
         except Unverified as error:
@@ -177,6 +198,8 @@ class Model:
         return key.strip()
 
     def _hint(self, error: ProviderError) -> str:
+        if error.is_a_failure:
+            return ""
         if error.status in (401, 403):
             name = self.settings.get("apiKeyEnv")
             return f"; check {name}" if name else "; name the key's variable under `apiKeyEnv`"

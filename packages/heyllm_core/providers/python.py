@@ -15,6 +15,7 @@ from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.text import reasoning
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire.openai_chat import content_of
 from heyllm_core.wire.shared import finish_of, present, served
 
 _KEYS = ("text", "toolCalls", "tool_calls", "usage", "finish", "model", "reasoning")
@@ -60,7 +61,7 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
 
 def _messages(turn: Entry) -> Iterator[JsonObject]:
     if isinstance(turn, Message):
-        yield {"role": turn.role, "content": turn.content, **present(name=turn.name)}
+        yield {"role": turn.role, "content": content_of(turn), **present(name=turn.name)}
     elif isinstance(turn, Reply):
         calls = [
             {"id": call.id, "name": call.name, "args": call.args}

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from heyllm_core import __version__
 from heyllm_core.errors import Unverified
+from heyllm_core.model.arrival import Arrival, Chunk
 from heyllm_core.runtime import deadlines
 from heyllm_core.text import encoding, secrets
 
@@ -51,7 +52,7 @@ class AppResponse(NamedTuple):
 
     status: int
     headers: list[list[str]]
-    body: str  # bytes, as Latin-1
+    chunks: list[Chunk]
     seconds: float
 
 
@@ -68,6 +69,7 @@ class Call:
     follow_redirects: bool = False
     cookies: "CookieJar | None" = None
     app: App | None = None  # answers for APP_URL
+    is_stream: bool = False  # a body that breaks off is kept, and is no error here
 
 
 class Answer(NamedTuple):
@@ -75,6 +77,14 @@ class Answer(NamedTuple):
     headers: dict[str, str]  # names in lower case
     text: str
     seconds: float
+    arrival: Arrival = Arrival(())
+
+
+class _Exchange(NamedTuple):
+    response: "httpx.Response"
+    chunks: list[Chunk]
+    seconds: float
+    broken: str = ""
 
 
 def send(call: Call) -> Answer:
@@ -130,22 +140,33 @@ def _follow(call: Call) -> Answer:
             httpx.Cookies(call.cookies).set_cookie_header(request)
         left = max(0.001, call.timeout - seconds)
         if call.app and request.url.netloc == b"localhost":
-            response, body, took = _in_process(call.app, request, left)
+            exchange = _in_process(call.app, request, left)
         else:
-            response, body, took = _over_network(request, left)
+            exchange = _over_network(request, left, is_stream=call.is_stream)
+        response = exchange.response
         response.request = request
-        seconds += took
         if call.cookies is not None:
             httpx.Cookies(call.cookies).extract_cookies(response)
         if not (call.follow_redirects and response.has_redirect_location):
-            answered = dict(response.headers.items())
-            text = _text_of(body, _charset_in(answered.get("content-type", "")))
-            return Answer(response.status_code, answered, text, seconds)
+            return _answer(exchange, seconds)
+        seconds += exchange.seconds
         request = _redirected(response)
         request.headers.pop("cookie", None)
         if request.url.host == response.url.host and "cookie" in headers:
             request.headers["cookie"] = headers["cookie"]
     raise Unverified(f"{call.method} {call.url} was redirected more than {_MAX_REDIRECTS} times")
+
+
+def _answer(exchange: _Exchange, earlier: float) -> Answer:
+    """`earlier` is the time that redirects took."""
+    headers = dict(exchange.response.headers.items())
+    content_type = headers.get("content-type", "")
+    charset = _charset_in(content_type)
+    chunks = [Chunk(earlier + seconds, data) for seconds, data in exchange.chunks]
+    is_framed = "content-length" in headers or "transfer-encoding" in headers
+    arrival = Arrival(chunks, content_type, charset, exchange.broken, is_framed)
+    text = _text_of(b"".join(chunk.data for chunk in chunks), charset)
+    return Answer(exchange.response.status_code, headers, text, earlier + exchange.seconds, arrival)
 
 
 def _redirected(response: "httpx.Response") -> "httpx.Request":
@@ -160,7 +181,7 @@ def _redirected(response: "httpx.Response") -> "httpx.Request":
     return request
 
 
-def _over_network(request: "httpx.Request", left: float) -> tuple["httpx.Response", bytes, float]:
+def _over_network(request: "httpx.Request", left: float, *, is_stream: bool) -> _Exchange:
     url = request.url
     transport = _transport(url.scheme == "https", _proxy_for(url.scheme, url.host, url.netloc))
     # Reads and writes need no limit of their own, since the deadline cuts the socket.
@@ -168,18 +189,24 @@ def _over_network(request: "httpx.Request", left: float) -> tuple["httpx.Respons
         "timeout": {"connect": min(left, _CONNECT_SECONDS)},
         "trace": deadlines.trace,
     }
-    started = time.monotonic()
-    with deadlines.within(left):
-        response = transport.handle_request(request)
-        try:
-            return response, _read(response), time.monotonic() - started
-        finally:
-            response.close()
+    started, response, broken = time.monotonic(), None, ""
+    chunks: list[Chunk] = []
+    try:
+        with deadlines.within(left):
+            response = transport.handle_request(request)
+            try:
+                _read(response, chunks, started)
+            finally:
+                response.close()
+    except (TimeoutError, _httpx().TransportError) as error:
+        if not (is_stream and response and response.is_success):
+            raise
+        stalled = f"it stalled, or was still going after {left * 1000:.0f} ms (timeoutMs)"
+        broken = stalled if isinstance(error, TimeoutError) else "the connection broke off"
+    return _Exchange(response, chunks, time.monotonic() - started, broken)
 
 
-def _in_process(
-    app: App, request: "httpx.Request", left: float
-) -> tuple["httpx.Response", bytes, float]:
+def _in_process(app: App, request: "httpx.Request", left: float) -> _Exchange:
     path, _, query = request.url.raw_path.decode().partition("?")
     sent = {
         "method": request.method,
@@ -191,10 +218,12 @@ def _in_process(
     }
     answer = app(sent, left)
     headers = [tuple(part.encode("latin-1", "replace") for part in h) for h in answer.headers]
-    response = _httpx().Response(
-        answer.status, headers=headers, content=answer.body.encode("latin-1")
-    )
-    return response, response.content, answer.seconds
+    sent_chunks = (chunk.data for chunk in answer.chunks)
+    # httpx marks such a body as chunked unless the app gave its length, as a server would.
+    response = _httpx().Response(answer.status, headers=headers, content=sent_chunks)
+    if "content-encoding" in response.headers:
+        return _Exchange(response, [Chunk(answer.seconds, response.read())], answer.seconds)
+    return _Exchange(response, answer.chunks, answer.seconds)
 
 
 @functools.lru_cache(maxsize=64)
@@ -217,13 +246,13 @@ def _checked_headers(*given: tuple[str, str]) -> "httpx.Headers":
     return checked
 
 
-def _read(response: "httpx.Response") -> bytes:
-    body = bytearray()
-    for chunk in response.iter_bytes():
-        body += chunk
-        if len(body) > _MAX_BODY:
+def _read(response: "httpx.Response", chunks: list[Chunk], started: float) -> None:
+    size = 0
+    for data in response.iter_bytes():
+        chunks.append(Chunk(time.monotonic() - started, data))
+        size += len(data)
+        if size > _MAX_BODY:
             raise Unverified(f"the response is larger than {_MAX_BODY >> 20} MiB")
-    return bytes(body)
 
 
 @functools.lru_cache(maxsize=64)

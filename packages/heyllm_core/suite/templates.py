@@ -22,6 +22,7 @@ class Role(enum.Enum):
     URL = enum.auto()
     SHELL = enum.auto()
     EXACT = enum.auto()  # a header, argument or path: an unknown name is an error
+    MEDIA = enum.auto()  # as EXACT, for the path of an image, a PDF or a sound
 
 
 LENIENT = (Role.PROSE, Role.DATA, Role.NUMBER, Role.PATTERN)

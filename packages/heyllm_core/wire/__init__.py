@@ -21,5 +21,6 @@ def of_provider(kind: str) -> WireFormat:
 
 def at_path(path: str) -> WireFormat | None:
     """The format of a request that was sent to this path."""
+    path = path.replace(":streamGenerateContent", ":generateContent")
     formats = map(of_provider, BY_PROVIDER_KIND)
     return next((each for each in formats if path.endswith(each.PATH_ENDING)), None)

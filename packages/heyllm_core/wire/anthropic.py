@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
+from heyllm_core.model.chat import Attachment, Entry, Message, Reply, Request, Settings, ToolCall
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
 from heyllm_core.text import reasoning
@@ -50,6 +50,7 @@ def build(settings: Settings, request: Request, key: str | None) -> Payload:
         ],
         temperature=request.temperature,
         output_config=present(format=schema),
+        stream=settings.get("stream") or None,
     )
     version = _VERSION if request.temperature is None else _VERSION_WITH_TEMPERATURE
     headers = {"anthropic-version": settings.get("apiVersion", version), "x-api-key": key}
@@ -58,7 +59,7 @@ def build(settings: Settings, request: Request, key: str | None) -> Payload:
 
 def _message(turn: Entry) -> dict[str, Any]:
     if isinstance(turn, Message):
-        return {"role": turn.role, "content": turn.content}
+        return {"role": turn.role, "content": [_block(part) for part in turn.parts] or turn.content}
     if isinstance(turn, Reply):
         return {"role": "assistant", "content": turn.raw}
     blocks = [
@@ -66,6 +67,13 @@ def _message(turn: Entry) -> dict[str, Any]:
         for call, result in turn.results
     ]
     return {"role": "user", "content": blocks}
+
+
+def _block(part: str | Attachment) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    source = {"type": "base64", "media_type": part.media_type, "data": part.data}
+    return {"type": "image" if part.kind == "image" else "document", "source": source}
 
 
 def usage(body: dict[str, Any]) -> Usage:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
+from heyllm_core.model.chat import Attachment, Entry, Message, Reply, Request, Settings, ToolCall
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
@@ -15,6 +15,7 @@ from heyllm_core.wire.shared import Payload, endpoint, finish_of, has_reached, p
 
 NAME = "gemini"
 PATH_ENDING = ":generateContent"
+STREAM_ENDING = ":streamGenerateContent"
 _BASE_URL = "https://generativelanguage.googleapis.com"
 _REFUSALS = (
     "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR "
@@ -52,7 +53,10 @@ def build(settings: Settings, request: Request, key: str | None) -> Payload:
         tools=[{"functionDeclarations": declarations}] if declarations else None,
         generationConfig={**settings.get("generationConfig", {}), **config},
     )
-    url = endpoint(base, f"{version}/models/{model}:generateContent")
+    action = STREAM_ENDING if settings.get("stream") else PATH_ENDING
+    url = endpoint(base, f"{version}/models/{model}{action}")
+    if settings.get("stream"):
+        url += f"{'&' if '?' in url else '?'}alt=sse"
     return Payload(url, body, {"x-goog-api-key": key} if key else {})
 
 
@@ -64,7 +68,7 @@ def _schema(schema: Mapping[str, Any] | None, standard: str, native: str) -> dic
 def _content(turn: Entry) -> dict[str, Any]:
     if isinstance(turn, Message):
         role = "model" if turn.role == "assistant" else "user"
-        return {"role": role, "parts": [{"text": turn.content}]}
+        return {"role": role, "parts": [_part(part) for part in turn.parts or [turn.content]]}
     if isinstance(turn, Reply):
         return {"role": "model", "parts": turn.raw}
     parts = [
@@ -75,6 +79,12 @@ def _content(turn: Entry) -> dict[str, Any]:
         for call, result in turn.results
     ]
     return {"role": "user", "parts": parts}
+
+
+def _part(part: str | Attachment) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"text": part}
+    return {"inlineData": {"mimeType": part.media_type, "data": part.data}}
 
 
 def usage(body: dict[str, Any]) -> Usage:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
+from heyllm_core.model.chat import Attachment, Entry, Message, Reply, Request, Settings, ToolCall
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
@@ -63,6 +63,8 @@ def build(settings: Settings, request: Request, key: str | None) -> Payload:
     )
     if request.max_tokens:
         body[settings.get("maxTokensParam") or _cap_field(url)] = request.max_tokens
+    if settings.get("stream"):
+        body |= {"stream": True, "stream_options": {"include_usage": True}}
     return Payload(url, body, headers)
 
 
@@ -74,7 +76,7 @@ def _cap_field(url: str) -> str:
 
 def _messages(turn: Entry) -> Iterator[dict[str, Any]]:
     if isinstance(turn, Message):
-        yield {"role": turn.role, "content": turn.content, **present(name=turn.name)}
+        yield {"role": turn.role, "content": content_of(turn), **present(name=turn.name)}
     elif isinstance(turn, Reply):
         kept = present(**{name: turn.raw.get(name) for name in _REPLAYED})
         yield {"role": "assistant", "content": None if turn.calls else turn.text, **kept}
@@ -84,6 +86,22 @@ def _messages(turn: Entry) -> Iterator[dict[str, Any]]:
                 yield {"role": "function", "name": call.name, "content": as_text(result)}
             else:
                 yield {"role": "tool", "tool_call_id": call.id, "content": as_text(result)}
+
+
+def content_of(message: Message) -> str | list[dict[str, Any]]:
+    """Functions and endpoints get their media in this form too."""
+    return [_part(part) for part in message.parts] or message.content
+
+
+def _part(part: str | Attachment) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    if part.kind == "image":
+        return {"type": "image_url", "image_url": {"url": part.url}}
+    if part.kind == "pdf":
+        return {"type": "file", "file": {"filename": part.name, "file_data": part.url}}
+    sound = {"data": part.data, "format": part.media_type.partition("/")[2].replace("mpeg", "mp3")}
+    return {"type": "input_audio", "input_audio": sound}
 
 
 def usage(body: dict[str, Any]) -> Usage:
@@ -115,9 +133,9 @@ def parse(body: dict[str, Any], settings: Settings) -> Reply:
     reason = choice.get("finish_reason") or None
     finish = finish_of(reason, _FINISHES, settings)
     message = (choice.get("message") or {}) if finish is Finish.REFUSED else choice["message"]
-    text = _text(message.get("content"))
+    text = text_in(message.get("content"))
     if message.get("refusal"):
-        finish, text = Finish.REFUSED, text or _text(message["refusal"])
+        finish, text = Finish.REFUSED, text or text_in(message["refusal"])
     calls = []
     for index, call in enumerate(message.get("tool_calls") or ()):
         call["id"] = call.get("id") or f"call_{index}"
@@ -131,11 +149,11 @@ def parse(body: dict[str, Any], settings: Settings) -> Reply:
 
 def _reasoning(message: dict[str, Any]) -> str:
     parts = message["content"] if isinstance(message.get("content"), list) else ()
-    in_parts = [_text(part.get("thinking")) for part in parts if part.get("type") == "thinking"]
+    in_parts = [text_in(part.get("thinking")) for part in parts if part.get("type") == "thinking"]
     return reasoning.joined(message.get("reasoning_content") or message.get("reasoning"), *in_parts)
 
 
-def _text(content: Any) -> str:
+def text_in(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     if not isinstance(content, list):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
+from heyllm_core.model.chat import Attachment, Entry, Message, Reply, Request, Settings, ToolCall
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
 from heyllm_core.text import reasoning
@@ -46,18 +46,28 @@ def build(settings: Settings, request: Request, key: str | None) -> Payload:
         # Nothing is kept on the server, so reasoning has to travel with a tool round trip.
         store=False,
         include=["reasoning.encrypted_content"] if request.tools else None,
+        stream=settings.get("stream") or None,
     )
     return Payload(url, body, headers)
 
 
 def _items(turn: Entry) -> Iterator[dict[str, Any]]:
     if isinstance(turn, Message):
-        yield {"type": "message", "role": turn.role, "content": turn.content}
+        content = [_input(part) for part in turn.parts] or turn.content
+        yield {"type": "message", "role": turn.role, "content": content}
     elif isinstance(turn, Reply):
         yield from turn.raw
     else:
         for call, result in turn.results:
             yield {"type": "function_call_output", "call_id": call.id, "output": as_text(result)}
+
+
+def _input(part: str | Attachment) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.kind == "image":
+        return {"type": "input_image", "image_url": part.url, "detail": "auto"}
+    return {"type": "input_file", "filename": part.name, "file_data": part.url}
 
 
 def usage(body: dict[str, Any]) -> Usage:
@@ -77,7 +87,7 @@ def parse(body: dict[str, Any], settings: Settings) -> Reply:
         part
         for item in body["output"]
         if item["type"] == "message" and item.get("phase") != "commentary"
-        for part in _parts(item.get("content"))
+        for part in parts_in(item.get("content"))
     ]
     text = "".join(part["text"] for part in parts if part["type"] == "output_text")
     if refusals := [part.get("refusal") or "" for part in parts if part["type"] == "refusal"]:
@@ -91,13 +101,13 @@ def parse(body: dict[str, Any], settings: Settings) -> Reply:
         part.get("text")
         for item in body["output"]
         if item["type"] == "reasoning"
-        for part in _parts(item.get("content") or item.get("summary"))
+        for part in parts_in(item.get("content") or item.get("summary"))
     ]
     model, thought = served(body.get("model")), reasoning.joined(*thoughts)
     return Reply(text, calls, finish, reason, model, body["output"], reasoning=thought)
 
 
-def _parts(content: Any) -> list[dict[str, Any]]:
+def parts_in(content: Any) -> list[dict[str, Any]]:
     return [{"type": "output_text", "text": content}] if isinstance(content, str) else content or []
 
 
@@ -114,7 +124,7 @@ def read_messages(body: dict[str, Any]) -> Iterator[Message]:
 def write_reply(reply: ServedReply) -> dict[str, Any]:
     output: list[dict[str, Any]] = []
     if reply.text:
-        output.append({"type": "message", "role": "assistant", "content": _parts(reply.text)})
+        output.append({"type": "message", "role": "assistant", "content": parts_in(reply.text)})
     for call in reply.calls:
         named = {"call_id": call.id, "name": call.name, "arguments": as_text(call.args)}
         output.append({"type": "function_call", **named})

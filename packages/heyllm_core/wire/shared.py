@@ -63,11 +63,15 @@ def finish_of(reason: Any, known: Mapping[str, Finish], settings: Settings) -> F
         return Finish.STOP
     word = as_text(reason)
     mapped = settings.get("finishReasons", {}).get(word)
-    finish = Finish(mapped) if mapped else known.get(word) or _COMMON_FINISHES.get(word.lower())
+    finish = Finish(mapped) if mapped else known.get(word) or common_finish(word)
     if finish is None:
         fix = "if that is a normal ending, map it under the provider's `finishReasons`"
         raise ProviderError(f"the reply ended abnormally, with {show(reason)}; {fix}")
     return finish
+
+
+def common_finish(reason: Any) -> Finish | None:
+    return _COMMON_FINISHES.get(str(reason).lower())
 
 
 def has_reached(cap: Any, figures: Any, *names: str) -> bool:

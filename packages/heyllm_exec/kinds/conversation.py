@@ -1,6 +1,7 @@
 """Drives a scenario, and leaves its whole transcript to heyllm-judge."""
 
 from heyllm_core.model.observation import COMPLETE, Observation
+from heyllm_core.model.turns import exchange_of
 from heyllm_core.model.values import Spec
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
@@ -15,4 +16,6 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
     turns = log.fields["turns"]
     said = "\n\n".join(turn["reply"] for turn in turns)
     transcript = "\n\n".join(f"User: {turn['user']}\nAssistant: {turn['reply']}" for turn in turns)
-    yield Checkpoint(Observation(reply=said, ending=ending, transcript=transcript), {}, graded=True)
+    with_media = [line for line in exchange_of(turns) if "media" in line]
+    seen = Observation(reply=said, ending=ending, transcript=transcript, exchange=with_media.copy)
+    yield Checkpoint(seen, {}, graded=True)

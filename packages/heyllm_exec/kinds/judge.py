@@ -7,7 +7,7 @@ from heyllm_exec.attempt import make_attempt
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.llm.attempts import Subject
-from heyllm_exec.llm.dialogue import line_of
+from heyllm_exec.messages import line_of
 from heyllm_exec.outcome import Outcome
 
 
@@ -21,7 +21,7 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
     exchange: list[ChatLine]
     if "output" in spec:
         text = spec["output"]
-        exchange = [{"role": "user", "content": spec["question"]}] if "question" in spec else []
+        exchange = [line_of({"user": spec["question"]})] if "question" in spec else []
     else:
         lines = [line_of(entry) for entry in spec["transcript"]]
         last = max(i for i, line in enumerate(lines) if line["role"] == "assistant")

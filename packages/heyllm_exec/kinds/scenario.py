@@ -1,54 +1,72 @@
 """Several turns against a real endpoint, with the history threaded back."""
 
 import functools
+from collections.abc import Iterator
 
+from heyllm_core.errors import Unverified
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.attempts import Turn
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import IN_FRAMES
-from heyllm_core.model.turns import exchange_of
+from heyllm_core.model.turns import asked_by, exchange_of
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.http import Answer
 from heyllm_core.text.bodies import says_nothing
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire.openai_chat import content_of
 from heyllm_exec import web
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
+from heyllm_exec.messages import message_of
 from heyllm_exec.resolve import resolve_again
+from heyllm_exec.simulator import user_turns
 
 
 def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
     """Ends at the first turn that fails: later ones would only talk past the fault."""
     browser = web.Browser(context, log)
     turns: list[Turn] = []
+    history: list[JsonObject] = []
     log.fields["turns"] = turns
-    for index in range(len(spec["turns"])):
-        log.turn = index + 1
-        filled = spec | resolve_again(context, index)
-        turn = filled["turns"][-1]
-        body = _body(filled, turn["user"], turns)
+    for number, (filled, turn) in enumerate(_script(spec, turns, context), 1):
+        log.turn = number
+        said = content_of(message_of({"user": turn["user"]}, context))
+        body = _body(filled, said, history)
         answer = browser.send({"method": "POST", **filled["request"], "json": body})
         reply = _reply(filled, answer)
-        turns.append({"user": turn["user"], **browser.summary, "reply": reply or ""})
+        turns.append({**asked_by(turn["user"]), **browser.summary, "reply": reply or ""})
+        key = spec.get("historyContentKey", "content")
+        history += [{"role": "user", key: said}, {"role": "assistant", key: reply or ""}]
         seen = browser.observed(answer, reply or "", is_chat=True)
         seen.exchange = functools.partial(exchange_of, turns)
-        at_the_end = spec.get("save", {}) if log.turn == len(spec["turns"]) else {}
+        at_the_end = spec.get("save", {}) if number == len(spec.get("turns", ())) else {}
         seen.failures = web.save(turn.get("save", {}) | at_the_end, answer, context)
         if reply is None and seen.ending is not IN_FRAMES:
             missing = Failure("replyPath", f"the response has nothing at {spec['replyPath']}")
             seen.failures = [*seen.failures, missing]
         yield Checkpoint(seen, turn.get("expect", {}), ends_if_red=True, explain=browser.explain)
+        if "simulate" in spec and seen.ending is IN_FRAMES:  # The simulator could not read it.
+            raise Unverified(IN_FRAMES.flaw, "request")
     log.turn = None
+    if "simulate" in spec:
+        seen.failures = web.save(spec.get("save", {}), answer, context)
+        yield Checkpoint(seen, spec.get("expect", {}), ends_if_red=True, explain=browser.explain)
 
 
-def _body(spec: Spec, user: str, earlier: list[Turn]) -> JsonObject:
-    body = {**spec.get("body", {}), spec.get("userField", "message"): user}
+def _script(spec: Spec, turns: list[Turn], context: Context) -> Iterator[tuple[Spec, Spec]]:
+    """Each turn, with the case as it stands after what earlier turns have saved."""
+    if "simulate" in spec:
+        for said in user_turns(spec["simulate"], turns, context):
+            yield spec, {"user": said, "expect": spec.get("everyTurn", {})}
+    for index in range(len(spec.get("turns", ()))):
+        filled = spec | resolve_again(context, index)
+        yield filled, filled["turns"][-1]
+
+
+def _body(spec: Spec, said: object, history: list[JsonObject]) -> JsonObject:
+    body = {**spec.get("body", {}), spec.get("userField", "message"): said}
     if field := spec.get("historyField", "history"):
-        key = spec.get("historyContentKey", "content")
-        body[field] = []
-        for past in earlier:
-            body[field].append({"role": "user", key: past["user"]})
-            body[field].append({"role": "assistant", key: past["reply"]})
+        body[field] = history
     return body
 
 

@@ -11,9 +11,10 @@ from heyllm_core.model.values import Spec
 from heyllm_core.providers.budget import OutOfBudget
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
+from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_exec.attempt import make_attempt
 from heyllm_exec.context import Context
-from heyllm_exec.llm import observing
+from heyllm_exec.llm import dialogue, observing
 from heyllm_exec.llm.inputs import check_inputs
 from heyllm_exec.outcome import Outcome
 from heyllm_exec.replay import Replay
@@ -43,7 +44,7 @@ class Subject:
             made.append(
                 self._attempt(turns, None if stored else self._resumable(len(made), replay))
             )
-            if made[-1]["status"] != Status.UNVERIFIED:
+            if made[-1]["status"] != Status.UNVERIFIED and turns:
                 usable.append(turns)
         status, failures = pass_rate.fold(made, self._spec)
         if status == Status.PASS and (note := pass_rate.unchecked_note(made)):
@@ -78,8 +79,11 @@ class Subject:
     def _resumable(self, attempt: int, replay: Replay) -> ResumableModel | None:
         """For a case that may take more than one call."""
         context, request = self._context, self._request
-        if self._spec.get("repeat", 1) == 1 and not request.keys() & {"conversation", "tools"}:
+        takes_several = request.keys() & {"conversation", "simulate", "tools"}
+        if self._spec.get("repeat", 1) == 1 and not takes_several:
             return None
+        if is_endpoint(self._model.settings) and dialogue.has_turns(request):
+            return None  # The app would not know the turns that were replayed.
         if not context.policy.keeps_outputs:
             context.journal.forget()
             return None

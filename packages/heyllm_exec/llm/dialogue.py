@@ -1,31 +1,44 @@
 """Drives one attempt: each user turn, with its tool round trips. It checks nothing."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from heyllm_core.errors import Failed
 from heyllm_core.kinds.model_fields import MAX_ROUNDS
-from heyllm_core.model.attempts import ChatLine, StoredTurn
-from heyllm_core.model.chat import Entry, Message, Reply, Request, ToolResults
+from heyllm_core.model.attempts import StoredTurn
+from heyllm_core.model.chat import Entry, Reply, Request, Session, ToolResults
 from heyllm_core.model.observation import EndedBy, Ending
+from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.steps import ModelStep, Step, ToolStep
 from heyllm_core.model.turns import stored_turn
-from heyllm_core.model.values import Spec
-from heyllm_core.providers.budget import Meter
+from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
+from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.text import reasoning
 from heyllm_exec.checkpoint import AttemptLog
+from heyllm_exec.context import Context
+from heyllm_exec.messages import message_of, role_and_content
 
 # Providers reject a history in which a call has no result, so the next turn needs one.
 _UNANSWERED = {"error": "no result is available"}
 
 
 def drive(
-    spec: Spec, model: Model | ResumableModel, meter: Meter, log: AttemptLog
+    spec: Spec,
+    openings: Iterable[list[JsonObject]],
+    model: Model | ResumableModel,
+    context: Context,
+    log: AttemptLog,
 ) -> Iterator[StoredTurn]:
-    """Yield what each turn came to. Each step goes into `log` as soon as it has happened."""
+    """Yield what each turn came to. Each step goes into `log` as soon as it has happened.
+
+    `openings` gives the messages that begin each turn.
+    """
+    if is_endpoint(model.settings):  # It runs its own tools, and takes no results from us.
+        spec = spec | {"toolResponses": {}, "params": {}}
     params = spec.get("params", {})
     history: list[Entry] = []
     request = Request(
@@ -36,14 +49,15 @@ def drive(
         max_tokens=params.get("maxTokens"),
         json=params.get("json", False),
         schema=params.get("responseSchema"),
+        session=Session(needs_calls=is_endpoint(model.settings) and context.checks_tool_calls),
     )
-    for number, messages in enumerate(_openings(spec), 1):
-        log.turn = number if "conversation" in spec else None
-        history += messages
+    for number, messages in enumerate(openings, 1):
+        log.turn = number if has_turns(spec) else None
+        history += (message_of(entry, context) for entry in messages)
         steps: list[Step] = []
         stall = None
         for rounds in itertools.count(1):
-            reply = model.ask(request, meter)
+            reply = _ask(model, request, context, log)
             if model.settings.get("thinkTags", True):
                 reply.text, thoughts = reasoning.split(reply.text)
                 reply.reasoning = reasoning.joined(reply.reasoning, thoughts)
@@ -56,24 +70,26 @@ def drive(
             history.append(_answers(spec, reply))
             if stall := _stall(spec, reply, rounds):
                 break
-        yield stored_turn(messages[-1].content, steps, stall)
+        if reply.doubt:
+            stall = Ending(EndedBy.UNMARKED, reply.doubt)
+        yield stored_turn(role_and_content(messages[-1])[1], steps, stall)
 
 
-def _openings(spec: Spec) -> list[list[Message]]:
-    """The messages that begin each turn."""
-    if "conversation" in spec:
-        return [[Message("user", turn["user"])] for turn in spec["conversation"]]
-    if "messages" in spec:
-        return [[Message(**line_of(entry), name=entry.get("name")) for entry in spec["messages"]]]
-    return [[Message("user", spec["prompt"])]]
+def has_turns(spec: Spec) -> bool:
+    return "conversation" in spec or "simulate" in spec
 
 
-def line_of(entry: dict[str, str]) -> ChatLine:
-    """A message of a case, which may be written as {user: ...} or {assistant: ...}."""
-    if "role" in entry:
-        return {"role": entry["role"], "content": entry["content"]}
-    role = "user" if "user" in entry else "assistant"
-    return {"role": role, "content": entry[role]}
+def _ask(
+    model: Model | ResumableModel, request: Request, context: Context, log: AttemptLog
+) -> Reply:
+    try:
+        return model.ask(request, context.meter)
+    except ProviderError as error:
+        if error.step:
+            log.add(error.step)
+        if error.is_a_failure:
+            raise Failed(error.message, error.path) from error
+        raise
 
 
 def _fixtures(spec: Spec, reply: Reply) -> dict[str, Any]:
@@ -118,6 +134,10 @@ def _steps(spec: Spec, reply: Reply) -> Iterator[Step]:
     if reply.model:
         said["model"] = reply.model
     said["latencyMs"] = round(reply.seconds * 1000)
+    if reply.first_text_seconds is not None:
+        said["firstTokenMs"] = round(reply.first_text_seconds * 1000)
+    if reply.context is not None:
+        said["context"] = reply.context
     yield said
     for call in reply.calls:
         step: ToolStep = {"type": "tool", "name": call.name, "args": call.args}
@@ -125,4 +145,6 @@ def _steps(spec: Spec, reply: Reply) -> Iterator[Step]:
             step["malformed"] = True
         elif call.name in (fixtures := _fixtures(spec, reply)):
             step["result"] = fixtures[call.name]
+        elif call.result is not None:
+            step["result"] = call.result
         yield step

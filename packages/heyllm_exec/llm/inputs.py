@@ -3,7 +3,9 @@
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.identity.code import tool_names_of
 from heyllm_core.kinds.model_rules import missing_phrases, unoffered_tools
+from heyllm_core.model.cases import subject_of
 from heyllm_core.model.values import Spec
+from heyllm_core.suite.endpoints import CANNOT_SEE_CALLS, is_endpoint, shows_calls
 from heyllm_core.suite.templates import dotted
 from heyllm_exec.context import Context
 
@@ -15,6 +17,9 @@ def check_inputs(spec: Spec, context: Context) -> None:
         raise Failed("is empty, but the layer's inputs contract requires one", "system")
     if contract and (breach := missing_phrases(context.environment.restore(contract), system)):
         raise Failed(breach, "system")
+    provider = subject_of(context.case) or {}
+    if is_endpoint(provider) and context.checks_tool_calls and not shows_calls(provider):
+        raise Unverified(CANNOT_SEE_CALLS, "expect")
     tools = request.get("tools", [])
     if not isinstance(tools, list) or not all(
         isinstance(tool, dict) and isinstance(tool.get("name"), str) for tool in tools
@@ -29,7 +34,6 @@ def check_inputs(spec: Spec, context: Context) -> None:
     if isinstance(context.kind.model_request(context.case["spec"]).get("tools"), str):
         if not tools:
             raise Failed("yields an empty list, so the model is offered no tool", "tools")
-        provider = context.environment.provider(context.kind.model_role or "")
         own_names = tool_names_of(provider, context.root)
         for (steps, message), is_typo in unoffered_tools(context.kind, spec, own_names):
             if is_typo:

@@ -1,6 +1,7 @@
 """Observes one attempt at a model: new turns or stored ones, and the user's reducer behind them."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -16,12 +17,14 @@ from heyllm_core.model.turns import (
     with_reasoning_apart,
     without_steps,
 )
-from heyllm_core.model.values import Spec
+from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.llm import dialogue
+from heyllm_exec.messages import line_of
+from heyllm_exec.simulator import user_turns
 
 if TYPE_CHECKING:
     from heyllm_exec.reducers.fold import Fold
@@ -44,18 +47,18 @@ def observe(
             fold = stack.enter_context(Fold(reducer, context, log))
         _take_turns(turns, model, request, context, log)
         each = [_observed(turns[: number + 1], request) for number in range(len(turns))]
-        for number, written in enumerate(request.get("conversation", ())[: len(turns)]):
+        for number, expect in enumerate(_expected_of_each(request, len(turns))):
             log.turn = number + 1
             if reducer and fold:
                 fold.apply(_events(reducer, turns[number]))
                 each[number].reducer = fold.observed()
-            yield Checkpoint(each[number], written.get("expect", {}))
+            yield Checkpoint(each[number], expect)
         log.turn = None
         whole, expect = each[-1], request.get("expect", {})
-        if "conversation" in request:
+        if dialogue.has_turns(request):
             whole = replace(whole, steps=[step for one in each for step in one.steps], turns=each)
         if reducer and fold:
-            _finish(fold, [] if "conversation" in request else _events(reducer, turns[0]))
+            _finish(fold, [] if dialogue.has_turns(request) else _events(reducer, turns[0]))
             whole.reducer, expect = fold.observed("dispatch"), expect | reducer.get("expect", {})
         yield Checkpoint(whole, expect, graded=context.kind.is_graded)
 
@@ -70,22 +73,41 @@ def _take_turns(
     if model.settings.get("thinkTags", True):
         turns[:] = map(with_reasoning_apart, turns)
     for number, turn in enumerate(turns, 1):
-        log.turn = number if "conversation" in request else None
+        log.turn = number if dialogue.has_turns(request) else None
         for step in steps_of(turn):
             log.add(step)
     if not turns:
-        for turn in dialogue.drive(request, model, context.meter, log):
-            turns.append(turn)
+        made: list[StoredTurn] = []
+        openings = _openings(request, made, model, context)
+        for turn in dialogue.drive(request, openings, model, context, log):
+            made.append(turn)
             # These stand if the next turn ends in an error.
             log.fields["turns"] = [*log.fields.get("turns", ()), without_steps(turn)]
+        turns += made  # Only a whole talk may be stored.
     log.fields = summary_of(turns)
+
+
+def _openings(
+    request: Spec, made: list[StoredTurn], model: Model | ResumableModel, context: Context
+) -> Iterable[list[JsonObject]]:
+    if "simulate" in request:
+        return ([{"user": said}] for said in user_turns(request["simulate"], made, context, model))
+    if "conversation" in request:
+        return [[{"user": turn["user"]}] for turn in request["conversation"]]
+    return [request["messages"] if "messages" in request else [{"user": request["prompt"]}]]
+
+
+def _expected_of_each(request: Spec, turns: int) -> list[Spec]:
+    if "simulate" in request:
+        return [request.get("everyTurn", {})] * turns
+    return [turn.get("expect", {}) for turn in request.get("conversation", ())[:turns]]
 
 
 def _observed(turns: list[StoredTurn], request: Spec) -> Observation:
     """The last of these turns."""
 
     def exchange() -> list[ChatLine]:
-        earlier = [dialogue.line_of(entry) for entry in request.get("messages", ())[:-1]]
+        earlier = [line_of(entry) for entry in request.get("messages", ())[:-1]]
         return earlier + exchange_of(turns)
 
     last = turns[-1]

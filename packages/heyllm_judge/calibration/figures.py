@@ -103,7 +103,9 @@ def _judge(row: Row, outcome: LabelledRow, environment: CaseEnvironment, meter: 
     }
     (ballot,) = ballots_of(brief, spec)
     try:
-        votes = Judge(Model.of(environment, "judge"), spec, meter).poll(ballot).votes
+        votes = (
+            Judge(Model.of(environment, "judge"), spec, meter, environment.root).poll(ballot).votes
+        )
     except Unverified as error:
         outcome["error"] = error.message
         return

@@ -18,6 +18,7 @@ from heyllm_report import causes, coverage, model_comparison, summary
 from heyllm_report.details import location
 from heyllm_report.findings import Finding
 from heyllm_report.finished import Finished
+from heyllm_report.formats.gallery import Gallery
 from heyllm_report.formats.trimming import Trimmer
 from heyllm_report.gates import comparison
 
@@ -40,7 +41,10 @@ _SHOWN = (
 def render(run: Finished) -> Iterator[str]:
     style, script = ((_ASSETS / name).read_text("utf-8") for name in ("page.css", "page.js"))
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'"
+    policy = (
+        "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
+        f"script-src 'sha256-{script_hash}'"
+    )
     yield (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
@@ -52,8 +56,10 @@ def render(run: Finished) -> Iterator[str]:
     prompts: dict[str, int] = {}  # Thousands of cases may share one of the `texts`.
     texts: list[str] = []
     trimmer = Trimmer(run.tally.statuses)
+    gallery = Gallery()
     for number, result in enumerate(run.results()):
         case = _case(result)
+        gallery.add(result, case)
         key = digest(case["system"]) if "system" in case else None
         if key in prompts:
             del case["system"]
@@ -70,12 +76,19 @@ def render(run: Finished) -> Iterator[str]:
     )
     rest = {
         "prompts": texts,
+        "images": gallery.urls(),
         "summary": run.summary,
         "headline": run.headline,
         "causes": [_causes_of(finding) for finding in tally.findings],
         "repeats": list(tally.repeats.lines()),
         "totals": summary.counts(tally.statuses, tally.cached),
-        "notes": [*doubts, *run.verdict.forgiven, *summary.asides(run), *trimmer.notes()],
+        "notes": [
+            *doubts,
+            *run.verdict.forgiven,
+            *summary.asides(run),
+            *trimmer.notes(),
+            *gallery.notes(),
+        ],
         "changes": {
             name: comparison.describe(name, c) for name, c in run.evaluation.changes.items()
         },
@@ -115,6 +128,8 @@ def _case(result: Result) -> JsonObject:
         kind, resolved = kinds.of(case), result.get("resolved", {})
         inputs = kind.model_request(resolved)
         shown["history"] = kind.earlier_messages(resolved)
+        if "question" in resolved:
+            shown["history"] = [{"user": resolved["question"]}]
         if "system" in inputs:
             shown["system"] = inputs["system"]
     if triage := result.get("triage"):
@@ -148,7 +163,8 @@ def _attempt(attempt: Attempt) -> JsonObject:
             if "httpStatus" in turn
             else None
         )
-        turns.append({"user": turn.get("user"), "steps": steps, "answer": answer})
+        user = [turn.get("user"), *turn.get("media", ())]
+        turns.append({"user": user, "steps": steps, "answer": answer})
     return {key: value for key, value in attempt.items() if key in _OF_AN_ATTEMPT} | {
         "turns": turns
     }

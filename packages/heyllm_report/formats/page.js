@@ -113,6 +113,14 @@ function highlighted(whole, quotes) {
 }
 const said = (who, what) => what != null && what !== "" && el("div.said", el("span.soft", who), el("pre", what));
 
+function partView(who, part) {
+  if (!part?.sha256) return said(who, part);
+  const source = data.images[part.sha256];
+  const image = source && Object.assign(el("img"), { src: source, alt: part.file });
+  return el("div.said", el("span.soft", part.kind), el("div", el("pre", part.file), image));
+}
+const messageView = (who, content) => [content].flat().map((part) => partView(who, part));
+
 function attemptView(attempt) {
   const judgments = attempt.judgments ?? [];
   const quotes = judgments.flatMap((j) => j.items.map((item) => item.span)).filter(Boolean);
@@ -120,7 +128,7 @@ function attemptView(attempt) {
     ? [said("tool call", `${step.name}(${text(step.args)})`), "result" in step && said("tool result", text(step.result))]
     : [said("reasoning", step.reasoning), step.text && said("reply", highlighted(step.text, quotes))]);
   const turns = attempt.turns.map(({ user, steps, answer }) => [
-    said("user", user), steps.map(stepView),
+    messageView("user", user), steps.map(stepView),
     answer?.text && said(`HTTP ${answer.status}`, highlighted(answer.text, quotes)),
   ]);
   const outputs = ["stdout", "stderr", "state", "effects"].map((key) => said(key, text(attempt[key])));
@@ -160,7 +168,7 @@ function triageView(triage) {
 
 function caseBody(item) {
   const attempts = item.attempts ?? [];
-  const history = (item.history ?? []).map((m) => (m.role ? said(m.role, m.content) : said("user" in m ? "user" : "assistant", m.user ?? m.assistant)));
+  const history = (item.history ?? []).map((m) => messageView(m.role ?? ("user" in m ? "user" : "assistant"), m.content ?? m.user ?? m.assistant));
   return el("div.body",
     el("p", item.description), el("p.soft", [item.where, item.reason].filter(Boolean).join(" · ")),
     (item.failures ?? []).map(failureView), item.triage && triageView(item.triage),

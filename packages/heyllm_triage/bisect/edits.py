@@ -7,6 +7,7 @@ from typing import Any
 
 from heyllm_core.kinds import origins
 from heyllm_core.matchers.paths import MISSING
+from heyllm_core.model.media import is_media
 from heyllm_core.model.triage import EditRecord
 from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.probes import Probe
@@ -96,6 +97,8 @@ class Versions:
     def _split(self, path: KeyPath, old: Any, new: Any) -> Build:
         if old is not MISSING and new is not MISSING and digest(old) == digest(new):
             return lambda _: new
+        if is_media(old) or is_media(new):
+            return self._whole(path, old, new)
         is_text = path[0] in ("system", *self._openings) and path[-1] != "role"
         if is_text and all(isinstance(value, str) or value is MISSING for value in (old, new)):
             return self._text(path, *("" if value is MISSING else value for value in (old, new)))

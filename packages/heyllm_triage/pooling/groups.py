@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from heyllm_core.model.cases import side_of
 from heyllm_core.model.triage import Group
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count, some
@@ -16,6 +17,7 @@ from heyllm_triage.pooling.pool import Pool
 from heyllm_triage.pooling.verdicts import are_a_group
 
 _BROKEN_BY = ("your-change", "model-drift", "judge-drift")
+_OF_A_FALL = (findings.UNEXPLAINED, findings.MODEL_OR_JUDGE, findings.ENDPOINT)
 
 
 class _Key(NamedTuple):
@@ -60,7 +62,7 @@ def _reds_by_cause(pool: Pool) -> dict[_Key, list[Participant]]:
         red = participant.red
         if not red or not red.verdict:
             continue
-        is_of_a_fall = red.finding in (findings.UNEXPLAINED, findings.MODEL_OR_JUDGE)
+        is_of_a_fall = red.finding in _OF_A_FALL
         if is_of_a_fall or red.verdict in (*_BROKEN_BY, "config-changed"):
             provider = "" if red.verdict == "your-change" else _provider(participant, red.verdict)
             found[_Key(red.verdict, red.blames, provider)].append(participant)
@@ -69,7 +71,8 @@ def _reds_by_cause(pool: Pool) -> dict[_Key, list[Participant]]:
 
 def _provider(participant: Participant, verdict: str) -> str:
     providers = participant.standing.environment.case["providers"]
-    roles = [role for role in providers if (role == "judge") == (verdict == "judge-drift")]
+    side = "judge" if verdict == "judge-drift" else "subject"
+    roles = [role for role in providers if side_of(role) == side]
     if verdict == "config-changed":
         is_judges = participant.standing.changes(judged=True).to("providers") == ["judge"]
         roles = ["judge"] if is_judges else roles

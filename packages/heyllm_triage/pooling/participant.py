@@ -36,7 +36,8 @@ class Participant:
         # Only a checkout has the old code, and nothing has the old provider.
         has_checkout = bool(reference and reference.probe)
         gone = ("providers",) if has_checkout else ("providers", "code", "reducer")
-        is_fair = is_whole_run and self.weight and is_live(standing.result)
+        # A simulated user said other things in the run than probes replay.
+        is_fair = is_whole_run and self.weight and is_live(standing.result) and not standing.said
         self.member = Member(
             is_red=self.is_open,
             seen=_tally_without_drops(standing.result) if is_fair else NOTHING,

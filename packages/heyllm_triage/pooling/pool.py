@@ -102,6 +102,8 @@ class Pool:
             self.falls["inconclusive", ()] = fall
         elif not self.participants[0].standing.today.kind.calls_server:
             self.falls["model-drift", ()] = fall
+            if self.participants[0].standing.asks_a_running_app:
+                self.falls["inconclusive", ()] = fall
 
     def _as_one_of_many(self, participant: Participant, red: Red) -> Finding:
         member, case = participant.member, red.investigation
@@ -144,6 +146,8 @@ class Pool:
         """A case that passes at times may still pass less often than it did."""
         reading, edit = self._study.reading, participant.member.edit
         has_sign = min(reading.p_any, reading.p_edit.get(edit, 1)) < SIGN
+        broken = sum(p.member.is_broken and bool(p.member.past[0]) for p in self._open)
+        has_sign |= verdicts.are_a_group(broken, len(self.participants))
         if has_sign or any(set(edit) & set(guilty) for guilty in reading.guilty):
             red.add_caveat(findings.MAY_HAVE_FALLEN)
             return

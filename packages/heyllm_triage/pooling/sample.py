@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from heyllm_core import kinds
 from heyllm_core.identity.changes import provider_identity
+from heyllm_core.model.cases import side_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import layer_of
 from heyllm_core.text import jsontext
@@ -49,8 +50,7 @@ def pool_key(result: Result) -> str:
     """Equal for cases that ask the same model and the same judge."""
     case = result["case"]
     asked = {
-        "judge" if role == "judge" else "subject": provider_identity(settings)
-        for role, settings in case["providers"].items()
+        side_of(role): provider_identity(settings) for role, settings in case["providers"].items()
     }
     return jsontext.digest([case.get("root"), kinds.of(case).calls_server, asked])
 

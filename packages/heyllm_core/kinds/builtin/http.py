@@ -30,6 +30,7 @@ class Http(Kind):
         if "json" in spec["request"] and "body" in spec["request"]:
             yield ("request", "body"), "cannot stand beside `json`; keep one"
         yield from server_fields.request_problems(spec["request"], layer)
+        yield from server_fields.untimed_checks(self, spec)
 
     def saved_names(self, spec: Spec, before: KeyPath | None = None) -> list[str]:
         return [] if before else list(spec.get("save", ()))

@@ -11,6 +11,7 @@ from heyllm_core.kinds.kind import Block, Kind
 from heyllm_core.kinds.rules import inside, one_of
 from heyllm_core.kinds.shapes import (
     MESSAGE,
+    SAID,
     expect,
     mapping,
 )
@@ -19,7 +20,7 @@ from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
 
-_WRITTEN = {"output": MESSAGE, "question": MESSAGE, "transcript": model_fields.MESSAGES}
+_WRITTEN = {"output": MESSAGE, "question": SAID, "transcript": model_fields.MESSAGES}
 _OF_WRITTEN_TEXT = frozenset([Aspect.TEXT, Aspect.JSON, Aspect.JUDGE])
 
 
@@ -34,12 +35,16 @@ class Judge(Kind):
     turns_key = "conversation"
     message_at = ("input", "prompt")
     inputs = {"input": mapping(model_fields.INPUTS), **_WRITTEN}
-    checks = {"expect": expect(*model_fields.OF_A_REPLY), **grading_fields.CHECKS}
+    checks = {
+        **dict.fromkeys(("expect", "everyTurn"), expect(*model_fields.OF_A_REPLY)),
+        **grading_fields.CHECKS,
+    }
     settings = {"subject": model_fields.PROVIDERS, **grading_fields.JUDGE}
 
     def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
         yield from one_of(spec, "input", "output", "transcript")
         yield from model_rules.message_problems(spec, "transcript")
+        yield from model_rules.checks_that_need_a_simulator(self, spec, "everyTurn")
         if "input" in spec:
             yield from inside("input", model_rules.request_problems(spec["input"]))
             yield from model_rules.needless_reducer_checks(self, spec)
@@ -84,7 +89,11 @@ class Judge(Kind):
     def model_request(self, spec: Spec) -> Spec:
         if "input" not in spec:
             return {}
-        return {**spec["input"], **({"expect": spec["expect"]} if "expect" in spec else {})}
+        checks = {key: spec[key] for key in ("expect", "everyTurn") if key in spec}
+        return {**spec["input"], **checks}
+
+    def simulation(self, spec: Spec) -> JsonObject | None:
+        return super().simulation(spec.get("input", {}))
 
     def earlier_messages(self, spec: Spec) -> list[JsonObject]:
         return super().earlier_messages(spec) or spec.get("transcript", [])[:-1]

@@ -42,6 +42,7 @@ class Llm(Kind):
     inputs = model_fields.INPUTS
     checks = {
         "expect": expect(*model_fields.OF_A_REPLY),
+        "everyTurn": expect(*model_fields.OF_A_REPLY),
         "dispatch": mapping(_DISPATCH),
         "repeat": value(_REPEAT),
         "passRate": value(_PASS_RATE),
@@ -50,6 +51,7 @@ class Llm(Kind):
 
     def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
         yield from model_rules.request_problems(spec)
+        yield from model_rules.checks_that_need_a_simulator(self, spec, "everyTurn")
         if "dispatch" in spec:
             yield from inside("dispatch", reducer_problems(spec["dispatch"]))
             if not self.places_of_checks(spec, Aspect.REDUCER):

@@ -6,9 +6,12 @@ from typing import Any
 from heyllm_core.errors import Refusal
 from heyllm_core.kinds import server_fields
 from heyllm_core.kinds.kind import Kind
+from heyllm_core.kinds.model_fields import SIMULATE
+from heyllm_core.kinds.model_rules import checks_that_need_a_simulator
+from heyllm_core.kinds.rules import one_of
 from heyllm_core.kinds.shapes import (
     NAME,
-    defined,
+    SAID,
     list_of,
     mapping,
     value,
@@ -18,32 +21,38 @@ from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath, Role
 
-_TURN = mapping({"user": value(defined("text")), **server_fields.OF_AN_ANSWER}, "user")
+_TURN = mapping({"user": SAID._replace(refs={}), **server_fields.OF_AN_ANSWER}, "user")
 
 
 class Scenario(Kind):
     order = 60
     gate = False
     calls_server = True
-    required = ("request", "turns")
+    required = ("request",)
     turns_key = "turns"
     message_at = ("turns", 0, "user")
     inputs = {
         "request": mapping(server_fields.ENDPOINT, "url"),
         "body": value({"type": "object"}, fill=Role.DATA),
         "turns": list_of(_TURN),
+        "simulate": SIMULATE,
         "userField": NAME,
         "historyField": value({"type": ["string", "null"], "minLength": 1}),
         "historyContentKey": NAME,
         "replyPath": NAME,
     }
-    checks = {"save": server_fields.OF_AN_ANSWER["save"]}
+    checks = {**server_fields.OF_AN_ANSWER, "everyTurn": server_fields.OF_AN_ANSWER["expect"]}
 
     def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
+        yield from one_of(spec, "turns", "simulate")
+        yield from checks_that_need_a_simulator(self, spec, "expect", "everyTurn")
         if spec.get("userField", "message") == spec.get("historyField", "history"):
             message = "is also the `userField`, and would overwrite the user's message"
             yield ("historyField",), message
+        if "replyPath" in spec and "stream" in spec["request"]:
+            yield ("replyPath",), "is for a whole JSON reply, but `stream` is set; keep one"
         yield from server_fields.request_problems(spec["request"], layer)
+        yield from server_fields.untimed_checks(self, spec)
 
     def saved_names(self, spec: Spec, before: KeyPath | None = None) -> list[str]:
         if before is None:

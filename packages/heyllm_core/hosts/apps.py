@@ -3,16 +3,17 @@
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.hosts.host import HostError, TimedOut
 from heyllm_core.hosts.services import service
+from heyllm_core.model.arrival import Chunk
 from heyllm_core.model.values import JsonObject
+from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.http import AppResponse
-from heyllm_exec.context import Context
 
 
 class App:
-    def __init__(self, context: Context) -> None:
-        self._target = context.case["layer"]["app"]
-        self._service = service("app", self._target, context.environment.child_settings)
-        self._alone = context.environment.child_settings.alone
+    def __init__(self, target: str, child: ChildSettings) -> None:
+        self._target = target
+        self._service = service("app", target, child)
+        self._alone = child.alone
         self.show_output = self._service.show_output
         self.raised = ""  # the exception behind the last 5xx
 
@@ -31,4 +32,5 @@ class App:
         )
         if raised and response["status"] < 500:
             raise Failed(self.raised)  # too late for an error page, but no success either
-        return AppResponse(response["status"], response["headers"], response["body"], seconds)
+        chunks = [Chunk(at, text.encode("latin-1")) for at, text in response["chunks"]]
+        return AppResponse(response["status"], response["headers"], chunks, seconds)

@@ -1,0 +1,36 @@
+"""What the settings of a `kind: http` provider say about it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from heyllm_core.suite.templates import PLACEHOLDER, strings
+
+NAMES = ("message", "history", "messages", "session", "system", "files", "uiMessages")
+CANNOT_SEE_CALLS = "this endpoint's tool calls cannot be seen; give it `toolCallsPath`"
+_USUAL_BODY = {"message": "{{request.message}}", "history": "{{request.history}}"}
+
+
+def is_endpoint(provider: Mapping[str, Any]) -> bool:
+    return provider.get("kind") == "http"
+
+
+def is_relative(url: str) -> bool:
+    return "://" not in url.partition("?")[0] and not url.startswith("{{")
+
+
+def body_of(provider: Mapping[str, Any]) -> Any:
+    is_get = str(provider.get("method")).upper() == "GET"
+    return provider.get("body", None if is_get else _USUAL_BODY)
+
+
+def names_sent(provider: Mapping[str, Any]) -> set[str]:
+    """The NAME of each `{{request.NAME}}` in it."""
+    sent = [provider.get("url"), provider.get("headers"), body_of(provider)]
+    names = (name for _, text in strings(sent) for name in PLACEHOLDER.findall(text))
+    return {name.removeprefix("request.") for name in names if name.startswith("request.")}
+
+
+def shows_calls(provider: Mapping[str, Any]) -> bool:
+    """Whether its replies can tell which tools the app called."""
+    stream = provider.get("stream")
+    return "toolCallsPath" in provider or (isinstance(stream, str) and stream != "text")

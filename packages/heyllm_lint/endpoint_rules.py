@@ -1,0 +1,88 @@
+"""Rules for `kind: http` providers and for `stream`. Nothing that a case sends may get lost."""
+
+import re
+from collections.abc import Iterator
+
+from heyllm_core.checks.check import Aspect
+from heyllm_core.errors import suggest
+from heyllm_core.kinds.server_fields import stream_problems
+from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.cases import side_of
+from heyllm_core.model.values import JsonObject
+from heyllm_core.suite import endpoints
+from heyllm_core.suite.templates import PLACEHOLDER, strings
+from heyllm_core.wire import BY_PROVIDER_KIND
+from heyllm_lint.model import SuiteCase
+from heyllm_lint.problems import Problems
+
+_OF_AN_ENDPOINT = ("url", "method", "body", "replyPath", "contextPath", "toolCallsPath")
+_WHOLE_TALK = {"messages", "uiMessages"}
+_NOT_SENT = ("tools", "toolResponses", "params")
+
+
+def provider_problems(settings: JsonObject) -> Iterator[Problem]:
+    """`settings` is complete, but may have broken the schema."""
+    kind, stream = settings.get("kind"), settings.get("stream", False)
+    if not endpoints.is_endpoint(settings):
+        for key in settings.keys() & _OF_AN_ENDPOINT:
+            fix = "; did you mean `baseUrl`?" if key == "url" else ""
+            yield (key,), f"applies only to the kind http{fix}"
+        if stream and str(kind) not in BY_PROVIDER_KIND:
+            yield ("stream",), f"the kind {kind} cannot stream; remove it"
+        elif not isinstance(stream, bool):
+            yield ("stream",), "must be true or false here, since the kind says how to read it"
+        return
+    for key in settings.keys() & {"baseUrl", "extraBody"}:
+        yield (key,), "does not apply to the kind http, which has `url` and `body`"
+    if stream is True:
+        yield ("stream",), "must say how to read it: a name such as vercel, or {text: PATH}"
+    yield from stream_problems(stream)
+    if stream and "replyPath" in settings:
+        yield ("replyPath",), "is for a whole JSON reply, but `stream` is set; keep one"
+    if re.match(r"\{\{ *request\.|(?!https?:)\w+://", str(settings.get("url", "")), re.I):
+        yield ("url",), "must start with http://, https:// or a {{VARIABLE}}, or be relative"
+    known = [f"request.{name}" for name in endpoints.NAMES]
+    for path, text in strings(settings):
+        for name in PLACEHOLDER.findall(text):
+            if name.startswith("request.") and name not in known:
+                yield path, f"{{{{{name}}}}} is not known; {suggest(name, known)}"
+    if endpoints.names_sent(settings).isdisjoint({"message", *_WHOLE_TALK}):
+        yield ("body",), "never sends what the user says; put {{request.message}} in it"
+
+
+def check_case(case: SuiteCase, problems: Problems) -> None:
+    active = case.layer.suite.providers.active
+    for role, name in case.provider_names.items():
+        settings, is_subject = active.get(name), side_of(role) == "subject"
+        if settings and is_subject and not settings.get("stream"):
+            for path in case.layer.kind.places_of_checks(case.spec, Aspect.STREAM):
+                problems.error(case.place, path, f"needs a stream; give '{name}' the key `stream`")
+        if not settings or not endpoints.is_endpoint(settings):
+            continue
+        if not is_subject:
+            message = f"'{name}' is an endpoint, which cannot be a {role}; name a model"
+            problems.error(*case.place_of_role(role), message)
+            continue
+        if endpoints.is_relative(str(settings.get("url", "{{"))) and "app" not in case.layer.keys:
+            message = f"'{name}' has a relative `url`; give this layer an `app`, or write all of it"
+            problems.error(*case.place_of_role(role), message)
+        _check_what_is_sent(case, name, settings, problems)
+
+
+def _check_what_is_sent(
+    case: SuiteCase, name: str, settings: JsonObject, problems: Problems
+) -> None:
+    kind, inputs, sent = case.layer.kind, case.inputs, endpoints.names_sent(settings)
+    if not endpoints.shows_calls(settings):
+        reducer = [("dispatch",)] if kind.reducer(case.spec) else []
+        for path in [*kind.places_of_checks(case.spec, Aspect.TOOLS), *reducer]:
+            problems.error(case.place, path, endpoints.CANNOT_SEE_CALLS)
+    if len(inputs.get("messages", ())) > 1 and sent.isdisjoint({"history", *_WHOLE_TALK}):
+        message = f"'{name}' sends only the last one; put {{{{request.history}}}} in its `body`"
+        problems.error(case.place, kind.place_of_input(("messages",)), message)
+    if case.variant:  # A model beside it may need these.
+        return
+    for key in (*_NOT_SENT, *(() if "system" in sent else ("system",))):
+        if key in inputs:
+            message = f"is not sent to the endpoint '{name}', which has its own; remove it"
+            problems.warn(case.place, kind.place_of_input((key,)), message)
