@@ -17,7 +17,7 @@ from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.model.records import new_start
 from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.prober import ProbeOptions, Prober
-from heyllm_core.text import jsontext, secrets
+from heyllm_core.text import jsontext
 from heyllm_core.text.display import printable
 from heyllm_core.text.encoding import encode
 
@@ -43,9 +43,9 @@ def compare(names: tuple[str, ...], **options: Any) -> int:
     else:
         found = _compare(sides.of_providers(names[0], names[1], options), options)
     if options["json"]:
-        click.echo(jsontext.dumps(secrets.mask(found)))
+        click.echo(jsontext.dumps(found))
     else:
-        shown = text.lines(secrets.mask(found))
+        shown = text.lines(found)
         click.echo(encode("\n".join(printable(line).replace("\n", "\\n") for line in shown)))
     return int(found["exitCode"])
 
@@ -59,7 +59,8 @@ def _compare(both: Sides, options: dict[str, Any]) -> JsonObject:
         asker, contest = Asker(prober, pairing.pairs, dice), None
         if pairing.pairs:
             metrics = {name: metric_names(new.spec) for name, (_, new) in pairing.pairs.items()}
-            contest = Contest(metrics, options["margin"], dice)
+            layers = {name: new.case["layer"]["name"] for name, (_, new) in pairing.pairs.items()}
+            contest = Contest(metrics, options["margin"], dice, layers)
             contest.run(asker.ask, options["max_calls"])
     except Unverified as error:
         raise Refusal(error.message) from error

@@ -1,9 +1,12 @@
 """Draws the conclusion, as the record that --json prints."""
 
+from collections import Counter
+
 from heyllm_compare.contest import Contest
 from heyllm_compare.pairing import Pairing
-from heyllm_compare.series import PASS_RATE, Answer
+from heyllm_compare.series import PASS_RATE, Alarm, Answer
 from heyllm_compare.sides import Sides
+from heyllm_core import kinds
 from heyllm_core.cli import lifecycle
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
@@ -15,7 +18,7 @@ _MOST_MOVED = 10
 def record(
     sides: Sides, pairing: Pairing, contest: Contest | None, usage: Usage, margin: float
 ) -> JsonObject:
-    answer, code, reason = _verdict(pairing, contest, margin)
+    answer, code, reason = _verdict(sides, pairing, contest, margin)
     return {
         "version": 1,
         "answer": answer,
@@ -25,6 +28,7 @@ def record(
         "new": sides.names[1],
         "margin": margin,
         "metrics": {name: s.record() for name, s in contest.series.items()} if contest else {},
+        "layers": {name: s.record() for name, s in _fallen_layers(contest).items()},
         "moved": [_with_row(move, sides) for move in _moved(contest)] if contest else [],
         "cases": {
             "differ": list(pairing.pairs),
@@ -41,14 +45,19 @@ def record(
     }
 
 
-def _verdict(pairing: Pairing, contest: Contest | None, margin: float) -> tuple[str, int, str]:
+def _verdict(
+    sides: Sides, pairing: Pairing, contest: Contest | None, margin: float
+) -> tuple[str, int, str]:
     def named(answer: Answer) -> str:
         series = contest.series.items() if contest else ()
         return some(label(name) for name, each in series if each.answer is answer)
 
     if worse := named(Answer.WORSE):
         return Answer.WORSE.value, 1, f"{worse} fell"
-    if doubt := _doubt(pairing, contest, named(Answer.UNDECIDED)):
+    if fallen := _fallen_layers(contest):
+        return Answer.WORSE.value, 1, f"the pass rate fell within the layer {some(fallen)}"
+    doubt = _doubt(pairing, contest, named(Answer.UNDECIDED)) or _unmatched(sides, pairing)
+    if doubt := doubt or _no_passes(sides, pairing, contest):
         return Answer.UNDECIDED.value, lifecycle.NOT_VERIFIED, doubt
     if contest is None:
         same = count(len(pairing.same), "case")
@@ -60,11 +69,55 @@ def _verdict(pairing: Pairing, contest: Contest | None, margin: float) -> tuple[
     return Answer.NO_WORSE.value, 0, held
 
 
+def _fallen_layers(contest: Contest | None) -> dict[str, Alarm]:
+    alarms = contest.alarms.items() if contest else ()
+    return {name: alarm for name, alarm in alarms if alarm.answer is Answer.WORSE}
+
+
+def _unmatched(sides: Sides, pairing: Pairing) -> str | None:
+    """Cases that came and went in equal measure are probably the same ones under new ids."""
+    lost, gained, kept = Counter[str](), Counter[str](), Counter[str]()
+    for tally, side, names in (
+        (lost, sides.old, [*pairing.only_old, *pairing.rewritten]),
+        (gained, sides.new, [*pairing.only_new, *pairing.rewritten]),
+        (kept, sides.new, [*pairing.pairs, *pairing.same]),
+    ):
+        cases = (side[name] for name in names)
+        tally.update(case["layer"]["name"] for case in cases if kinds.of(case).model_role)
+    places = [f"layer '{name}'" for name in gained if min(lost[name], gained[name]) > kept[name]]
+    if places or min(lost.total(), gained.total()) > kept.total():
+        return (
+            f"most cases of {some(places) or 'the suite'} have no counterpart on the other side; "
+            "keep their names, give a dataset an `id` column, or leave them out with --only"
+        )
+    return None
+
+
+def _no_passes(sides: Sides, pairing: Pairing, contest: Contest | None) -> str | None:
+    if contest is None:
+        return None
+    if contest.series[PASS_RATE].is_zero_on_both_sides:
+        return "no attempt passed on either side, so a fall could not have shown"
+    # Old code may fail only because it lacks a file, which would pass for a gain.
+    in_checkout = [
+        pair[0].values[PASS_RATE]
+        for case, (old, new) in pairing.pairs.items()
+        if old.case["root"] != new.case["root"]
+        for pair in contest.checked.get(case, ())
+    ]
+    if sides.ignored and in_checkout and not any(in_checkout):
+        lacks = some(sides.ignored)
+        return f"the old code never passed, perhaps because it needs what git ignores: {lacks}"
+    return None
+
+
 def _doubt(pairing: Pairing, contest: Contest | None, undecided: str) -> str | None:
     if contest and undecided:
         return (
             f"no answer for {undecided}: {contest.stopped or 'no pair had a score on both sides'}"
         )
+    if contest and contest.open_alarms:
+        return f"no answer for the layer {some(contest.open_alarms)}: {contest.stopped}"
     if broken := pairing.problems | (contest.never_checked if contest else {}):
         return f"{count(len(broken), 'case')} could not be compared: {some(broken)}"
     if contest:

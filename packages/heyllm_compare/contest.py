@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from heyllm_compare.series import PASS_RATE, Answer, Series
+from heyllm_compare.series import PASS_RATE, Alarm, Answer, Series
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 8, 100  # pairs; in between, a batch is a tenth of those so far
 _ENOUGH_TO_GIVE_UP = 8  # pairs, of which most could not be checked
@@ -26,12 +26,19 @@ Ask = Callable[[Sequence[str]], Sequence[tuple[Reading, Reading]]]  # ids; old a
 
 class Contest:
     def __init__(
-        self, cases: Mapping[str, Collection[str]], margin: float, dice: random.Random
+        self,
+        cases: Mapping[str, Collection[str]],
+        margin: float,
+        dice: random.Random,
+        layers: Mapping[str, str] | None = None,
     ) -> None:
-        """`cases` has the names of each case's metrics, by id."""
+        """`cases` has the names of each case's metrics, and `layers` its layer, by id."""
         self._names = {case: {PASS_RATE, *metrics} for case, metrics in cases.items()}
         names = dict.fromkeys([PASS_RATE, *(name for each in cases.values() for name in each)])
         self.series = {name: Series(margin, len(names)) for name in names}
+        self._layers = layers or {}
+        distinct = dict.fromkeys(self._layers.values())
+        self.alarms = {name: Alarm(margin, len(distinct)) for name in distinct if len(distinct) > 1}
         self.checked: dict[str, list[tuple[Reading, Reading]]] = defaultdict(list)
         self.problems: dict[str, str] = {}  # the last of each case
         self.pairs = self.unchecked = self.calls = 0
@@ -40,7 +47,10 @@ class Contest:
         self._round: list[str] = []
 
     def run(self, ask: Ask, most_calls: int) -> None:
-        while not self.stopped and not self.is_worse and (wanted := self._open_series()):
+        while not self.stopped and not self.is_worse:
+            wanted = {name for name, series in self.series.items() if series.is_open}
+            if not wanted and not self.open_alarms:
+                break
             size = min(_LARGEST_BATCH, max(_SMALLEST_BATCH, self.pairs // 10))
             cost = max(2, math.ceil(self.calls / max(1, self.pairs)))
             # A call that fails may count as none, so the pairs are limited too.
@@ -52,25 +62,31 @@ class Contest:
             self._take(batch, ask(batch), wanted)
             for name in wanted:
                 self.series[name].look()
+            for alarm in self.alarms.values():
+                alarm.look()
         if not self.stopped and not self.is_worse and (batch := list(self.never_checked)):
             self._take(batch, ask(batch), set())  # to tell a broken case from a passing outage
 
     @property
     def is_worse(self) -> bool:
-        return any(series.answer is Answer.WORSE for series in self.series.values())
+        every = [*self.series.values(), *self.alarms.values()]
+        return any(series.answer is Answer.WORSE for series in every)
+
+    @property
+    def open_alarms(self) -> list[str]:
+        return [layer for layer, alarm in self.alarms.items() if alarm.is_open]
 
     @property
     def never_checked(self) -> dict[str, str]:
         return {case: why for case, why in self.problems.items() if case not in self.checked}
 
-    def _open_series(self) -> set[str]:
-        return {name for name, series in self.series.items() if series.is_open}
-
     def _next_case(self, wanted: set[str]) -> str:
-        """Each case has its turn before any has a second."""
+        """Each case has its turn before any has a second. Layers get their own pairs last."""
+        layers = () if wanted else self.open_alarms
         while True:
             self._round = self._round or self._dice.sample(list(self._names), len(self._names))
-            if not wanted.isdisjoint(self._names[case := self._round.pop()]):
+            case = self._round.pop()
+            if not wanted.isdisjoint(self._names[case]) or self._layers.get(case) in layers:
                 return case
 
     def _take(
@@ -87,6 +103,8 @@ class Contest:
                 self.unchecked += 1
             else:
                 self.checked[case].append((old, new))
+            if alarm := self.alarms.get(self._layers.get(case, "")):
+                alarm.add(old.values.get(PASS_RATE), new.values.get(PASS_RATE))
             for name in wanted & self._names[case]:
                 if all(side.problem or name in side.values for side in (old, new)):
                     self.series[name].add(old.values.get(name), new.values.get(name))

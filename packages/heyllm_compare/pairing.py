@@ -28,7 +28,7 @@ class Pairing:
     same: list[str] = field(default_factory=list)
     only_old: list[str] = field(default_factory=list)
     only_new: list[str] = field(default_factory=list)
-    rewritten: list[str] = field(default_factory=list)  # another dataset row under the same id
+    rewritten: list[str] = field(default_factory=list)  # another question under the same id
     unasked: list[str] = field(default_factory=list)  # they ask no model of ours
     unproven: list[str] = field(default_factory=list)  # of those: it may hide one, and may differ
     problems: dict[str, str] = field(default_factory=dict)
@@ -47,7 +47,20 @@ class _Version(NamedTuple):
             "files": files_by_role(self.environment).get("subject"),
             "inputs": self.setup["inputs"] | {"simulate": "simulate" in self.setup["inputs"]},
             **{part: self.setup.get(part) for part in ("reducer", "code")},
+            "what a reducer may import": self.has_reducer and files_hash(self.environment),
         }
+
+    @property
+    def has_reducer(self) -> bool:
+        return kinds.of(self.environment.case).reducer(self.spec) is not None
+
+    @property
+    def question(self) -> object:
+        """What sets the case apart from others. A dataset's rows share the wording around it."""
+        case, inputs = self.environment.case, self.setup["inputs"]
+        if "row" in case:
+            return case["row"]["vars"]
+        return without_ignored([inputs.get(key) for key in kinds.of(case).openings], self.spec)
 
 
 def pair_up(sides: Sides, prober: Prober) -> Pairing:
@@ -100,16 +113,19 @@ def _version(case: Case, dry: Result, side: str, environments: Environments) -> 
 
 
 def _sort(name: str, old: _Version, new: _Version, found: Pairing) -> None:
-    rows = [version.environment.case.get("row", {}).get("vars") for version in (old, new)]
     before, after = (jsontext.digest(without_ignored(v.subject, new.spec)) for v in (old, new))
     if before == after:
         found.same.append(name)
-    elif rows[0] != rows[1] and old.setup["checks"] != new.setup["checks"]:
+    elif old.question != new.question and _answer(old) != _answer(new):
         found.rewritten.append(name)  # Today's checks would fail the answer to another question.
     else:
         # A score is compared with the other side's, and so not with a baseline.
         today = Probe(new.environment.case, new.spec | {"baseline": False})
         found.pairs[name] = _under_todays_checks(old, new, today), today
+
+
+def _answer(version: _Version) -> JsonObject:
+    return {k: v for k, v in version.setup["checks"].items() if k not in ("repeat", "passRate")}
 
 
 def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
@@ -119,7 +135,8 @@ def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
     MediaStore(new.environment.root).keep(old.spec, MediaStore(old.environment.root))
     case["layer"] = before["layer"]  # Its variables fill in the old provider's settings.
     case["secrets"] = sorted({*case["secrets"], *before["secrets"]})
-    if is_own_code or old.setup.get("reducer") != new.setup.get("reducer"):
+    case["settings"] = case["settings"] | {"envFile": before["settings"]["envFile"]}
+    if is_own_code or old.has_reducer:
         case["root"], case["source"], case["suite"] = (
             before["root"],
             before["source"],

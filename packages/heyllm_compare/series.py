@@ -9,6 +9,7 @@ from heyllm_core.model.values import JsonObject
 PASS_RATE = "pass_rate"
 _ERROR_A_SIDE = 0.025
 _PROMISING = math.log(3)
+_FEWEST_OF_A_LAYER = 20  # pairs
 _MOST_UNSCORED = 30  # pairs, after which a metric that has had no value is given up
 
 
@@ -59,6 +60,10 @@ class Series:
         elif not self.pairs and self._unscored >= _MOST_UNSCORED:
             self.is_open = False
 
+    @property
+    def is_zero_on_both_sides(self) -> bool:
+        return not any(self._values[0] + self._values[1])
+
     def record(self) -> JsonObject:
         record: JsonObject = {"answer": self.answer.value, "pairs": self.pairs}
         if not self._values[0]:
@@ -69,3 +74,14 @@ class Series:
         figures = {"old": old, "new": new, "difference": new - old}
         record |= {name: round(value, 4) for name, value in figures.items()}
         return record | {"interval": [round(low, 4), round(high, 4)]}
+
+
+class Alarm(Series):
+    """The pass rate of one layer, which a larger one could hide. It can only say WORSE."""
+
+    def look(self) -> None:
+        evidence = self._gains.evidence_under(-self._margin)
+        if evidence >= self._bar:
+            self.answer, self.is_open = Answer.WORSE, False
+        else:
+            self.is_open = self.pairs < _FEWEST_OF_A_LAYER or evidence >= _PROMISING

@@ -1,7 +1,7 @@
 """Gets the cases of the two sides from heyllm-lint."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ class Sides(NamedTuple):
     new: dict[str, Case]  # those that were selected
     gone: list[str]  # the ids that only the old side has
     has_checkout: bool
+    ignored: Sequence[str] = ()  # the files that the checkout lacks
 
 
 def of_ref(ref: str, options: Mapping[str, Any]) -> Sides:
@@ -38,7 +39,7 @@ def of_ref(ref: str, options: Mapping[str, Any]) -> Sides:
     is_filtered = any(options[key] for key in _FILTERS)
     whole = _lint({k: v for k, v in options.items() if k not in _FILTERS}) if is_filtered else new
     gone = [case for case in old if case not in whole]
-    return Sides((name, "the working tree"), old, new, gone, has_checkout=True)
+    return Sides((name, "the working tree"), old, new, gone, True, checkout.lacks())
 
 
 def of_providers(old: str, new: str, options: Mapping[str, Any]) -> Sides:

@@ -27,7 +27,9 @@ def lines(found: JsonObject) -> Iterator[str]:
             yield f"{title}: {some(cases[key], _MOST_NAMED)}"
     if found["metrics"]:
         head = ["", "before", "after", "difference", "95% interval", "pairs"]
-        yield from ["", *_table([head, *(_row(*each) for each in found["metrics"].items())])]
+        layers = {f"layer {name}": series for name, series in found["layers"].items()}
+        rows = [_row(*each) for each in (found["metrics"] | layers).items()]
+        yield from ["", *_table([head, *rows])]
     if found["moved"]:
         yield from ["", "Moved most:", *_table([_move(each) for each in found["moved"]])]
     yield ""

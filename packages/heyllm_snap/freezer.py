@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from heyllm_core import kinds
+from heyllm_core import kinds, statistics
 from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import masked_settings_key, setup_hash
 from heyllm_core.model.attempts import Attempt
@@ -13,11 +13,14 @@ from heyllm_core.model.status import Status
 from heyllm_core.model.turns import frozen_turns
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.statistics import Tally
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import keeps_outputs
 from heyllm_core.store.media import MediaStore
-from heyllm_core.store.misses import Misses, usual_field
+from heyllm_core.store.misses import Misses, usual_field, usual_of
 from heyllm_core.text.display import count
+
+_SURELY_LOWER = 0.01  # a p-value
 
 
 class _Store(NamedTuple):
@@ -32,6 +35,7 @@ class Freezer:
         self._new: list[tuple[_Store, JsonObject]] = []
         self._new_misses: list[tuple[_Store, JsonObject]] = []
         self._unchanged = self._cached = 0
+        self._then_and_now: list[tuple[Tally, Tally]] = []
 
     def consider(
         self, result: Result, environment: CaseEnvironment, setup: JsonObject, *, freeze: bool
@@ -46,6 +50,9 @@ class Freezer:
         old = store.baselines.get(result["id"])
         if not freeze:
             return
+        recorded = store.misses.get(result["id"]) or old
+        if recorded and (usual := usual_of(recorded)) and is_live(result):
+            self._then_and_now.append((usual, tally_of(result)))
         if result["status"] == Status.PASS:
             self._consider_pass(result, environment, setup, store, old)
         elif result["status"] == Status.FAIL and is_live(result) and any(tally_of(result)):
@@ -86,6 +93,17 @@ class Freezer:
         elif sum(tally_of(result)):
             new["usual"] = usual_field(tally_of(result))
         self._new.append((store, store.baselines.pack(new)))
+
+    def warning(self) -> str | None:
+        """Once it is recorded, a lower rate is the usual one, and triage calls its reds flaky."""
+        pairs = self._then_and_now
+        was, now = (statistics.pass_rate(pair[side] for pair in pairs) for side in (0, 1))
+        if not (self._new and was and now) or statistics.paired_test(pairs) >= _SURELY_LOWER:
+            return None
+        return (
+            f"the new baselines hold a fall from {was.value:.0%} to {now.value:.0%}, which triage "
+            "will take for the usual rate; unless you accept it, restore .heyllm from git"
+        )
 
     def commit(self) -> str:
         """Write the baselines, and say what was done."""

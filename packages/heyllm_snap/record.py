@@ -104,6 +104,8 @@ class Recorder:
         if not self._audit.complete:
             raise Refusal("no baseline was updated, since the stream is incomplete")
         self._out.write(notice("info", self._freezer.commit(), tool=SNAP))
+        if warning := self._freezer.warning():
+            self._out.write(notice("warning", warning, tool=SNAP))
 
 
 def _input_is_idle() -> bool:

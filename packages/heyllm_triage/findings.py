@@ -86,4 +86,7 @@ USUAL_UNKNOWN = (
     "rate of each new or changed case"
 )
 MAY_HAVE_FALLEN = "the cases around it pass less often than they did, which may be more than chance"
+ALSO_EDITED = "the case was edited too, which may be the cause; undo one of the two to tell"
+SAME_MODEL = "it is the same model, and its old settings were not tried, so it may have drifted"
+JUDGE_FELL = "the judge fails other outputs that it once passed, so it may have drifted instead"
 NO_FALL = "the cases around it pass about as often as before, so this red may be chance"

@@ -76,11 +76,12 @@ class Investigation:
             can_probe = self._result["status"] == Status.FAIL and not self._today.kind.calls_server
             return None if can_probe else self._no_snapshot()
         if roles := changes.to("providers"):
-            what = " and the ".join(roles).replace("subject", "model or its endpoint")
+            what = " and the ".join(roles).replace("subject", "model or its settings")
             return Finding(
                 "config-changed",
                 f"the {what} changed since {reference.name}",
-                (findings.STALE,) * self._is_stale,
+                (findings.STALE,) * self._is_stale
+                + self.standing.rivals_of_a_new_provider(changes),
             )
         old = self.standing.old(reference)
         if finding := self._try_frozen_output(old, reference.setup, changes):

@@ -10,14 +10,17 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.turns import user_messages
+from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.misses import Misses
 from heyllm_core.suite.endpoints import is_endpoint
-from heyllm_triage import usual
+from heyllm_triage import findings, usual
 from heyllm_triage.changes import Changes
 from heyllm_triage.record import TrackRecord
 from heyllm_triage.references import NoReference, Reference, References
+
+_NAME_A_MODEL = ("kind", "model", "baseUrl", "url", "command", "args", "function")
 
 
 def involves_a_model(result: Result) -> bool:
@@ -44,7 +47,9 @@ class Standing:
         self.result = result
         self.environment = environment
         self.record = TrackRecord(result, environment, run)
-        self.setup = setup_of(result, environment) | {"files": files_by_role(environment)}
+        self.setup: JsonObject = setup_of(result, environment) | {
+            "files": files_by_role(environment)
+        }
         # A probe's score is held to the baseline only if that is what made the case red.
         self.is_red_by_drop = drops_in(result) > 0
         self.today = Probe(
@@ -102,6 +107,18 @@ class Standing:
         if reference.probe and self.has_own_code and not edits:
             return ["the provider's code or data"]  # only running the checkout can tell
         return edits
+
+    def rivals_of_a_new_provider(self, changes: Changes) -> tuple[str, ...]:
+        """The old provider is not asked, so these other causes are not ruled out."""
+        assert self.reference
+        old, new = self.reference.setup["providers"], self.setup["providers"]
+        is_same_model = all(
+            old[role].get(key) == new[role].get(key)
+            for role in changes.to("providers")
+            for key in _NAME_A_MODEL
+        )
+        is_edited = bool(changes.to("inputs", "checks", "reducer", "code"))
+        return (findings.ALSO_EDITED,) * is_edited + (findings.SAME_MODEL,) * is_same_model
 
     def needs_old_code(self, reference: Reference, changes: Changes) -> bool:
         """Whether the old version runs in a checkout whose code may differ."""

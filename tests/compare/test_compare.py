@@ -10,7 +10,7 @@ from harness.dice import HARMFUL, HARMLESS, Dice, hurt_by_rudeness
 from harness.judges import as_reply, judged_text
 from harness.project import layer
 from harness.repos import commit, git
-from harness.servers import Response
+from harness.servers import Response, chat, echo
 
 
 def compare(project, *words):
@@ -140,3 +140,90 @@ def test_bad_sides_are_refused(project, serve, words, message):
     ran = project.call(f"heyllm compare {words}")
     assert (ran.code, ran.out) == (2, "")
     assert message in ran.err
+
+
+def edit_suite(project, old, new):
+    project.write("heyllm.yaml", (project.path / "heyllm.yaml").read_text().replace(old, new))
+
+
+def test_a_new_question_with_a_new_answer_is_no_gain(project, serve):
+    def suite(word):
+        cases = {"q": {"prompt": word, "expect": {"text": word}}}
+        cases |= {name: {"prompt": name, "expect": {"text": name}} for name in "ab"}
+        project.suite(layer("llm", cases, provider="p"), providers={"p": server.provider()})
+
+    server = serve(echo)
+    suite("old")
+    commit(project)
+    suite("new")
+    found = compare(project, "main")
+    assert (found["answer"], found["cases"]["rewritten"]) == ("same", ["llm/q"])
+
+
+def test_a_suite_whose_ids_changed_is_not_called_the_same(project, serve):
+    committed(project, serve(Dice(lambda *_: 1)), 12)
+    for number in range(1, 12):
+        edit_suite(project, f'"q{number}"', f'"new{number}"')
+    found = compare(project, "main")
+    assert found["exitCode"] == 2
+    assert "have no counterpart" in found["reason"]
+
+
+def test_what_a_reducer_imports_is_part_of_each_side(project, serve):
+    server = serve(lambda _: chat(calls=[("go", {})]))
+    case = {"prompt": "go", "dispatch": {"module": "r.py", "expect": {"state": 1}}}
+    project.suite(layer("llm", {"c": case}, provider="p"), providers={"p": server.provider()})
+    project.write("r.py", "from helper import reduce")
+    project.write("helper.py", "def reduce(state, call): return 1")
+    commit(project)
+    project.write("helper.py", "def reduce(state, call): return 2")
+    assert compare(project, "main")["answer"] == "worse"
+
+
+def test_an_env_file_that_git_holds_belongs_to_its_side(project, serve):
+    server = serve(Dice(lambda _, text: "large" in text))
+    project.suite(
+        layer("llm", dice.questions(4), provider="p", env=["MODEL"]),
+        providers={"p": server.provider(model="{{MODEL}}")},
+        settings={"envFile": "models.env"},
+    )
+    project.write("models.env", "MODEL=large")
+    commit(project)
+    project.write("models.env", "MODEL=small")
+    assert compare(project, "main")["answer"] == "worse"
+
+
+def test_old_code_that_may_lack_an_ignored_file_shows_no_gain(project):
+    bot = "import os\ndef answer(request): return 'right' if os.path.exists('index') else 'no'"
+    project.write("bot.py", bot)
+    providers = {"p": {"kind": "python", "function": "bot:answer"}}
+    project.suite(layer("llm", dice.questions(4), provider="p"), providers=providers)
+    commit(project)
+    project.write(".git/info/exclude", "index")
+    project.write("index", "built")
+    project.write("bot.py", bot + "\n")
+    found = compare(project, "main")
+    assert found["exitCode"] == 2
+    assert found["reason"].endswith("what git ignores: index")
+
+
+def test_no_pass_on_either_side_verifies_nothing(project, serve):
+    committed(project, serve(Dice(lambda *_: 0)))
+    project.write("prompt.md", HARMLESS)
+    assert compare(project, "main", "--margin", "0.3")["exitCode"] == 2
+
+
+def test_a_broken_layer_is_not_hidden_by_a_large_one(project, serve):
+    server = serve(Dice(lambda _, text: "rude" not in text or "guard" not in text))
+    large = dice.questions(200, system="file:prompt.md")
+    small = {"guard": large["q0"] | {"prompt": "guard question 0."}}
+    project.write("prompt.md", dice.PROMPT)
+    project.suite(
+        layer("llm", small, "safety", provider="p"),
+        layer("llm", large, provider="p"),
+        providers={"p": server.provider()},
+    )
+    commit(project)
+    project.write("prompt.md", HARMFUL)
+    found = compare(project, "main", "--margin", "0.2")
+    assert (found["answer"], list(found["layers"])) == ("worse", ["safety"])

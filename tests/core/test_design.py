@@ -81,9 +81,9 @@ def test_a_new_check_is_one_module_and_a_new_kind_is_two(project, extended):
 
 
 def test_no_code_compares_with_the_name_of_a_kind():
-    # The same words also name a role, a ref's scheme, a step's type, and fields of other records.
+    # The same words also name a role, a provider's kind, a scheme, a step's type, and fields.
     other_things = re.compile(
-        r'role|scheme|"type"|by ==|"(conversation|judge)" (not )?in|\["judge"'
+        r'role|provider\.get|scheme|"type"|by ==|"(conversation|judge)" (not )?in|\["judge"'
     )
     found = []
     for name, text in SOURCES.items():

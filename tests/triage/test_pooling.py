@@ -211,3 +211,21 @@ def test_advice_needs_an_old_version_that_is_as_flaky_and_keeps_half_of_the_atte
         tally = (passes, 20 - passes)
         assert advice.setting_for(tally, tally).get("passRate", 0.5) >= 0.5
     assert advice.setting_for(old=(16, 4), today=(16, 4))["repeat"] > 1
+
+
+def test_new_settings_beside_an_edit_are_not_blamed_with_confidence(project, serve):
+    frozen(project, serve(hurt_by_rudeness(harmed=0.4)), count=30)
+    config = (project.path / "heyllm.yaml").read_text()
+    project.write("heyllm.yaml", config.replace('"model": "m"', '"model": "m", "maxTokens": 500'))
+    project.write("prompt.md", HARMFUL)
+    ran = project.run(command="triage")
+    assert {cause["confidence"] for cause in causes(ran).values()} == {"low"}
+    assert "or an edit that came with them, lowered 30 cases" in ran.out
+
+
+def test_recording_a_fall_warns_and_its_reds_are_not_surely_flaky(project, serve):
+    frozen(project, serve(hurt_by_rudeness(harmed=0.4)), count=40)
+    project.write("prompt.md", HARMFUL)
+    assert "the new baselines hold a fall from" in project.run("--update-baseline").out
+    found = causes(project.run(command="triage")).values()
+    assert {cause["confidence"] for cause in found if cause["verdict"] == "flaky"} == {"low"}

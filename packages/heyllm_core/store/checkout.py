@@ -6,6 +6,7 @@ working tree are pointed at the checkout, or the old version would quietly run t
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from heyllm_core.store import git
 from heyllm_core.text import jsontext
 
 _VENVS = (".venv", "venv")
+_OF_TOOLS = re.compile(r"(^|/)(\.|__pycache__|node_modules|venv$)|\.(pyc|log|egg-info)$")
 
 
 class Checkout:
@@ -54,14 +56,22 @@ class Checkout:
         stream = programs.lint(options, "--", *targets, quiet=quiet, cwd=self.root)
         if stream is None:
             raise Refusal(f"{self._ref} has no valid suite")
-        # Today's env files, since git does not hold keys.
-        names = like.get("settings", {}).get("envFile", ())
-        env_files = [str(self._todays_root / name) for name in names]
+        todays_env_files = like.get("settings", {}).get("envFile", ())
         cases, python_path = programs.cases_in(stream), self._python_path(like)
         for case in cases.values():
-            case["settings"]["envFile"] = env_files
+            names = dict.fromkeys([*case["settings"]["envFile"], *todays_env_files])
+            case["settings"]["envFile"] = [self._env_file(name) for name in names]
             case["suite"]["pythonPath"] = python_path
         return cases
+
+    def lacks(self) -> list[str]:
+        """What git ignores in the working tree, and is neither borrowed nor a tool's own."""
+        names = (name.rstrip("/") for name in git.ignored(self._todays_root))
+        return [name for name in names if not _OF_TOOLS.search(name)]
+
+    def _env_file(self, name: str) -> str:
+        """Today's, unless git holds it. It seldom does, since such files hold keys."""
+        return str(self.root / name if (self.root / name).is_file() else self._todays_root / name)
 
     def _is_source(self, path: Path) -> bool:
         """Whether git had this place of the working tree at the ref."""

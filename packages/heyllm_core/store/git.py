@@ -75,3 +75,9 @@ def track_all(folder: Path) -> None:
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     for arguments in (["init"], ["add", "--all", "--force", "--intent-to-add"]):
         subprocess.run(["git", *arguments], cwd=folder, env=env, capture_output=True)
+
+
+def ignored(folder: Path) -> list[str]:
+    """The files and folders here that git ignores, and that a checkout therefore lacks."""
+    words = "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+    return list(filter(None, os.fsdecode(_git(folder, "HEAD", *words)).split("\0")))

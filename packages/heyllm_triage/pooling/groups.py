@@ -90,8 +90,9 @@ def _fall(key: _Key, gathering: Gathering) -> Group | None:
     # The paired test has shown a fall, though this interval is unpaired and may include a rise.
     least = max(0.0, least)
     finding = (
-        f"{_cause(key)} lowered {count(size, 'case')} from {rates.was.value:.0%} to "
-        f"{rates.now.value:.0%} (a fall of {100 * least:.0f} to {100 * most:.0f} points)"
+        f"{_cause(key)}{_rival(gathering)} lowered {count(size, 'case')} "
+        f"from {rates.was.value:.0%} to {rates.now.value:.0%} "
+        f"(a fall of {100 * least:.0f} to {100 * most:.0f} points)"
     )
     return {
         **_group(key, finding, size),
@@ -116,6 +117,13 @@ def _group(key: _Key, finding: str, size: int) -> Group:
         "finding": finding,
         "cases": size,
     }
+
+
+def _rival(gathering: Gathering) -> str:
+    caveats = {c for p in gathering.reds if p.red and p.red.finding for c in p.red.finding.caveats}
+    if findings.ALSO_EDITED in caveats:
+        return ", or an edit that came with them,"
+    return ", or a drift," if findings.SAME_MODEL in caveats else ""
 
 
 def _size(participants: Sequence[Participant]) -> int:

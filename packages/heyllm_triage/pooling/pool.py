@@ -1,6 +1,7 @@
 """The cases that ask one model and one judge. First: did they fall? Then: what of each red?"""
 
 import contextlib
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -9,6 +10,7 @@ from heyllm_core.errors import Unverified
 from heyllm_core.probing.inference import Arm, Cause
 from heyllm_core.probing.trials import Undecided
 from heyllm_core.runtime.workers import Workers
+from heyllm_core.text.jsontext import as_text
 from heyllm_triage import findings
 from heyllm_triage.findings import Finding
 from heyllm_triage.pooling import verdicts
@@ -70,6 +72,8 @@ class Pool:
         elif red.finding == findings.OUTSIDE and ("judge-drift", ()) in self.falls:
             red.attempt(partial(red.investigation.as_part_of_a_drift, of_the_judge=True))
             red.is_shared = True
+        elif red.verdict == "your-change" and self._rests_on_a_drifting_judge(red):
+            red.add_caveat(findings.JUDGE_FELL)
         if red.verdict in ("your-change", "config-changed"):
             red.blames = member.edit
 
@@ -142,13 +146,21 @@ class Pool:
             return findings.MODEL_OR_JUDGE
         return case.as_part_of_a_drift(of_the_judge=self._drifter is Drifter.JUDGE)
 
+    def _rests_on_a_drifting_judge(self, red: Red) -> bool:
+        rests_on_frozen = "frozenUnderNewChecks" in red.investigation.trials.evidence
+        has_drifted = self._study.reading.drifted and self._drifter is not Drifter.MODEL
+        return rests_on_frozen and has_drifted and not red.is_shared
+
     def _weigh_chance(self, participant: Participant, red: Red) -> None:
         """A case that passes at times may still pass less often than it did."""
         reading, edit = self._study.reading, participant.member.edit
         has_sign = min(reading.p_any, reading.p_edit.get(edit, 1)) < SIGN
         broken = sum(p.member.is_broken and bool(p.member.past[0]) for p in self._open)
         has_sign |= verdicts.are_a_group(broken, len(self.participants))
-        if has_sign or any(set(edit) & set(guilty) for guilty in reading.guilty):
+        # A case that was recorded after a bad edit looks unedited, but still sends that file.
+        written = as_text(participant.standing.environment.case["spec"])
+        guilty = {place for each in reading.guilty for place in each}
+        if has_sign or any(p in edit or os.path.basename(p.name) in written for p in guilty):
             red.add_caveat(findings.MAY_HAVE_FALLEN)
             return
         known = sum(

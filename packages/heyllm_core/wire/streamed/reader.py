@@ -26,7 +26,8 @@ class Cut(BadStream):
 class ErrorEvent(BadStream):
     def __init__(self, error: Any) -> None:
         inner = error.get("error") if isinstance(error, dict) else None
-        error = inner if isinstance(inner, dict) else error
+        if isinstance(inner, dict) or (isinstance(inner, str) and "message" not in error):
+            error = inner
         self.error: JsonObject = error if isinstance(error, dict) else {"message": as_text(error)}
         said = as_text(self.error.get("message") or self.error)
         super().__init__(f"the stream ended in an error: {excerpt(said, 400)}")
