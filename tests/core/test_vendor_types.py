@@ -8,8 +8,9 @@ import pytest
 import typing_extensions
 
 from heyllm_core import wire
-from heyllm_core.model.chat import Message, Request, ToolCall, ToolResults
+from heyllm_core.model.chat import Attachment, Message, Request, ToolCall, ToolResults
 from heyllm_core.model.status import Finish
+from heyllm_core.suite import carrying
 from heyllm_core.wire.schemas import fits_strict_mode, for_anthropic
 from heyllm_core.wire.serving import ServedReply
 from heyllm_judge import prompt
@@ -35,17 +36,24 @@ ORDER = {
     "$defs": {"line": {"type": ["object", "null"], "properties": {"minimum": {"type": "number"}}}},
 }
 TOOLS = [{"name": "find", "description": "Finds.", "parameters": ORDER}, {"name": "ping"}]
+FILES = [
+    Attachment("image", "a.png", "image/png", "AAAA"),
+    Attachment("pdf", "a.pdf", "application/pdf", "AAAA"),
+    Attachment("audio", "a.wav", "audio/wav", "AAAA"),
+]
 
 
 def bodies(kind):
-    """A plain request, JSON mode, a history, and a tool round trip with a schema."""
+    """A plain request, JSON mode, a history, media, and a tool round trip with a schema."""
     spoken, settings = wire.of_provider(kind), {"model": "m", "baseUrl": "http://127.0.0.1:1"}
     call = ToolCall("c1", "find", {"id": 7})
     reply = spoken.parse(spoken.write_reply(ServedReply("", [call], Finish.STOP, "m", None)), {})
     asked = Message("user", "Where is 7?")
     history = [Message("system", "Be kind."), asked, Message("assistant", "Here.", "ann"), asked]
     trip = [asked, reply, ToolResults([(reply.calls[0], {"status": "shipped"})])]
+    files = [f for f in FILES if not carrying.why_not({"kind": kind}, f.kind, f.media_type)]
     for request in (
+        Request([Message("user", "What is this?", parts=["What is this?", *files])]),
         Request([asked], "Be kind.", max_tokens=50),
         Request([asked], json=True),
         Request(history),
@@ -118,6 +126,14 @@ def test_requests_are_of_the_sdks_type(kind):
     for body in bodies(kind):
         assert misfit(body, request_type(kind)) is None
         assert misfit(body | {"max_token": 1}, request_type(kind)) == "$.max_token?"
+
+
+@pytest.mark.parametrize("kind", ["openai-compatible", "openai-responses", "anthropic"])
+def test_requests_for_a_stream_are_of_the_sdks_type(kind):
+    settings = {"model": "m", "baseUrl": "http://127.0.0.1:1", "stream": True}
+    body = wire.of_provider(kind).build(settings, Request([Message("user", "Hi")]), "key").body
+    assert body.pop("stream") is True
+    assert misfit(body, request_type(kind)) is None
 
 
 def test_gemini_requests_are_of_the_sdks_types():

@@ -7,6 +7,7 @@ providers:
     baseUrl: "{{LIVE_URL}}/v1"
     model: smol
     maxTokens: 400
+    extraBody: { generation_config: '{"do_sample": true}' } # or this server ignores temperature
     timeoutMs: 300000
 
 layers:

@@ -1,4 +1,4 @@
-# One small real model behind three wire formats. scripts/live serves it with llama.cpp.
+# One small real model behind three wire formats, whole and streamed. scripts/live serves it with llama.cpp.
 version: 1
 
 providers:
@@ -9,11 +9,14 @@ providers:
     maxTokens: 120
   responses: { <<: *llama, kind: openai-responses }
   messages: { <<: *llama, kind: anthropic }
+  chat-stream: { <<: *llama, stream: true }
+  responses-stream: { <<: *llama, kind: openai-responses, stream: true }
+  messages-stream: { <<: *llama, kind: anthropic, stream: true }
 
 layers:
   - name: formats
     kind: llm
-    provider: [chat, responses, messages]
+    provider: [chat, responses, messages, chat-stream, responses-stream, messages-stream]
     env: [LIVE_URL]
     gate: true
     concurrency: 1
@@ -46,7 +49,7 @@ layers:
         expect: { finish: length }
 
       - name: keeps-to-a-schema
-        provider: chat
+        provider: [chat, chat-stream]
         prompt: Name the capital of France, as JSON.
         params:
           temperature: 0
