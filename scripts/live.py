@@ -109,16 +109,27 @@ def partial_fall_is_blamed_on_the_edit(project: Path, url: str) -> bool:
     return len(causes) / 2 < len(blamed) < len(results) and lines == {3}
 
 
+def paraphrase_ranks_above_an_unrelated_answer(project: Path) -> bool:
+    (project / ".venv").symlink_to(REPOSITORY / ".venv-live")
+    results = results_of(project, "", "run")
+    likeness = {r["name"]: r.get("metrics", {}).get("similarity", 0) for r in results}
+    print(likeness)
+    return likeness["refund[paraphrase]"] > 0.6 > likeness["refund[unrelated]"]
+
+
 def main() -> int:
     saw = {}
     with tempfile.TemporaryDirectory() as scratch:
-        live, drift, formats, capitals = (
+        live, drift, formats, capitals, meaning = (
             shutil.copytree(REPOSITORY / "docs/examples" / name, Path(scratch, name))
-            for name in ("live", "drift", "formats", "capitals")
+            for name in ("live", "drift", "formats", "capitals", "meaning")
         )
         log, proxy = Path(scratch, "server.log"), AliasProxy()
+        saw["a paraphrase ranked above the unrelated"] = paraphrase_ranks_above_an_unrelated_answer(
+            meaning
+        )
         with serve(LLAMA_CPP, log) as url:
-            saw["three wire formats pass on llama.cpp"] = not heyllm(formats, url, "run")
+            saw["three wire formats pass, whole and streamed"] = not heyllm(formats, url, "run")
         with serve([*TRANSFORMERS, MODEL], log) as url:
             saw["the suite pass"] = not heyllm(live, url, "run", "--only", "hygiene,replies")
             saw["lost votes unverified"] = judge_is_not_believed(live, url)
@@ -132,12 +143,12 @@ def main() -> int:
             (drift / "shop.md").write_text(edited.replace("is in Lisbon", "sells helmets too"))
             saw["YOUR-CHANGE, and the guilty line"] = bisect_blames(2, drift, proxy)
             (drift / "shop.md").write_text(prompt)
+            is_blamed = partial_fall_is_blamed_on_the_edit(capitals, proxy.url)
+            saw["a partial fall blamed on the edit, and its guilty line"] = is_blamed
         with serve([*TRANSFORMERS, SMALLER_MODEL], log) as url:
             proxy.upstream, proxy.model = url, SMALLER_MODEL
             print("\nThe suite as it was frozen, with another model behind the same name:")
             saw["MODEL-DRIFT"] = triage_says("model-drift", drift, proxy)
-            is_blamed = partial_fall_is_blamed_on_the_edit(capitals, proxy.url)
-            saw["a partial fall blamed on the edit, and its guilty line"] = is_blamed
     for what, seen in saw.items():
         print(f"{'saw' if seen else 'DID NOT SEE'} {what}")
     return 0 if all(saw.values()) else 1

@@ -31,8 +31,13 @@ class Contest:
         margin: float,
         dice: random.Random,
         layers: Mapping[str, str] | None = None,
+        perhaps: Collection[str] = (),
     ) -> None:
-        """`cases` has the names of each case's metrics, and `layers` its layer, by id."""
+        """`cases` has the names of each case's metrics, and `layers` its layer, by id.
+
+        `perhaps` are those of the names that may turn out to be no metric.
+        """
+        self._perhaps = set(perhaps)
         self._names = {case: {PASS_RATE, *metrics} for case, metrics in cases.items()}
         names = dict.fromkeys([PASS_RATE, *(name for each in cases.values() for name in each)])
         self.series = {name: Series(margin, len(names)) for name in names}
@@ -60,7 +65,8 @@ class Contest:
                 break
             batch = [self._next_case(wanted) for _ in range(size)]
             self._take(batch, ask(batch), wanted)
-            for name in wanted:
+            self._drop_what_has_no_score()
+            for name in wanted & self.series.keys():
                 self.series[name].look()
             for alarm in self.alarms.values():
                 alarm.look()
@@ -79,6 +85,16 @@ class Contest:
     @property
     def never_checked(self) -> dict[str, str]:
         return {case: why for case, why in self.problems.items() if case not in self.checked}
+
+    def _drop_what_has_no_score(self) -> None:
+        """Once each of its cases, or enough of them, has shown that a `$check` gives none."""
+        for name in self._perhaps & self.series.keys():
+            cases = [case for case in self.checked if name in self._names[case]]
+            sides = (side for case in cases for pair in self.checked[case] for side in pair)
+            if any(name in side.values for side in sides):
+                self._perhaps.remove(name)
+            elif len(cases) >= min(_SMALLEST_BATCH, sum(name in n for n in self._names.values())):
+                del self.series[name]
 
     def _next_case(self, wanted: set[str]) -> str:
         """Each case has its turn before any has a second. Layers get their own pairs last."""

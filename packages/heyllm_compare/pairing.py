@@ -11,7 +11,8 @@ from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.code import code_hash, is_users_own
 from heyllm_core.identity.project_files import files_by_role, files_hash
 from heyllm_core.identity.setup import setup_of
-from heyllm_core.model.cases import Case, Given, subject_of
+from heyllm_core.matchers.functions import targets_in
+from heyllm_core.model.cases import GRADERS, Case, Given, subject_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.probing.prober import Prober
@@ -130,7 +131,7 @@ def _answer(version: _Version) -> JsonObject:
 
 def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
     before, case = old.environment.case, today.case.copy()
-    case["providers"] = {role: p for role, p in before["providers"].items() if role != "judge"}
+    case["providers"] = {role: p for role, p in before["providers"].items() if role not in GRADERS}
     is_own_code = is_users_own(subject_of(before) or {})
     MediaStore(new.environment.root).keep(old.spec, MediaStore(old.environment.root))
     case["layer"] = before["layer"]  # Its variables fill in the old provider's settings.
@@ -142,15 +143,17 @@ def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
             before["source"],
             before["suite"],
         )
-    if "judge" in today.case["providers"]:
-        judge = new.environment.provider("judge")
-        case["providers"]["judge"] = secrets.mask(judge)
+    for role in today.case["providers"].keys() & GRADERS:
+        judge = new.environment.provider(role)
+        case["providers"][role] = secrets.mask(judge)
         roots = Path(case["root"]), new.environment.root
         if is_users_own(judge) and code_hash(judge, roots[0]) != code_hash(judge, roots[1]):
             raise Unverified(
-                "both its subject and its judge are your own code, so the old subject cannot be "
-                "run under today's judge; if the judge has not changed, give it `watch`"
+                f"both its subject and its {role} are your own code, so the old subject cannot be "
+                f"run under today's {role}; if that has not changed, give it `watch`"
             )
     inputs, checks = today.kind.split(old.spec)[0], today.kind.split(today.spec)[1]
     probe = Probe(case, today.kind.join(inputs, checks) | {"baseline": False})
+    if any(targets_in(today.spec)):
+        probe.given["checksIn"] = [str(new.environment.root), str(new.environment.folder)]
     return probe.with_simulator_of(today)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from heyllm_core.cli import programs
-from heyllm_core.errors import Refusal
+from heyllm_core.errors import Refusal, suggest
 from heyllm_core.model.cases import Case
 from heyllm_core.store import git
 from heyllm_core.store.checkout import Checkout
@@ -42,7 +42,29 @@ def of_ref(ref: str, options: Mapping[str, Any]) -> Sides:
     return Sides((name, "the working tree"), old, new, gone, True, checkout.lacks())
 
 
-def of_providers(old: str, new: str, options: Mapping[str, Any]) -> Sides:
+def of_two(old: str, new: str, options: Mapping[str, Any]) -> Sides:
+    """Two variants, or else two providers."""
+    cases = [case for case in _lint(options).values() if "name" in case.get("variant", ())]
+    names = {case["variant"]["name"] for case in cases}
+    if names.isdisjoint((old, new)):
+        return _of_providers(old, new, options)
+    for name in {old, new} - names:
+        raise Refusal(f"no selected case has the variant '{name}'; {suggest(name, names)}")
+    before, after = (
+        {_shared_id(case): case for case in cases if case["variant"]["name"] == name}
+        for name in (old, new)
+    )
+    gone = [case for case in before if case not in after]
+    return Sides((old, new), before, after, gone, has_checkout=False)
+
+
+def _shared_id(case: Case) -> str:
+    """Its id without its variant."""
+    variant = case["variant"]
+    return variant["of"] + variant["provider"].removeprefix(variant["name"])
+
+
+def _of_providers(old: str, new: str, options: Mapping[str, Any]) -> Sides:
     before, after = (_lint({**options, "subject": name}) for name in (old, new))
     return Sides((old, new), before, after, [], has_checkout=False)
 

@@ -12,15 +12,19 @@ import contextlib
 from collections.abc import Callable
 
 from heyllm_core.checks.evaluate import Findings, evaluate
+from heyllm_core.checks.grading import context_source
 from heyllm_core.errors import Failed, Unverified
+from heyllm_core.matchers import functions
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import Attempt, Brief
 from heyllm_core.model.failure import Failure
+from heyllm_core.model.results import mean_of_each
 from heyllm_core.model.status import Status
 from heyllm_core.model.values import Spec
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
+from heyllm_exec.run_context import context_of
 
 Observe = Callable[[Spec, Context, AttemptLog], Checkpoints]
 
@@ -31,7 +35,7 @@ def make_attempt(observe: Observe, spec: Spec, context: Context) -> Outcome:
     briefs: list[Brief] = []
     try:
         with contextlib.closing(observe(spec, context, log)) as checkpoints:
-            _check_all(checkpoints, log, findings, briefs)
+            _check_all(checkpoints, spec, context, log, findings, briefs)
     except Unverified as error:
         failure = Failure(error.path, error.message).under(log.label)
         return _outcome(Status.UNVERIFIED, [failure], log, error)
@@ -52,14 +56,19 @@ def make_attempt(observe: Observe, spec: Spec, context: Context) -> Outcome:
 
 
 def _check_all(
-    checkpoints: Checkpoints, log: AttemptLog, findings: Findings, briefs: list[Brief]
+    checkpoints: Checkpoints,
+    spec: Spec,
+    context: Context,
+    log: AttemptLog,
+    findings: Findings,
+    briefs: list[Brief],
 ) -> None:
     for checkpoint in checkpoints:
-        found = evaluate(checkpoint.expect, checkpoint.seen, graded=checkpoint.graded)
+        found = _evaluate(checkpoint, context, log)
         findings.remarks += found.remarks
         if not found.failures and not found.doubts:
-            if checkpoint.graded or "satisfies" in checkpoint.expect:
-                briefs.append(_brief(checkpoint, log.turn))
+            if checkpoint.graded or checkpoint.expect.keys() & {"satisfies", "similarTo"}:
+                briefs.append(_brief(checkpoint, spec, log.turn))
             continue
         if found.failures:
             found.failures += checkpoint.explain()
@@ -69,12 +78,26 @@ def _check_all(
             return
 
 
-def _brief(checkpoint: Checkpoint, turn: int | None) -> Brief:
+def _evaluate(checkpoint: Checkpoint, context: Context, log: AttemptLog) -> Findings:
+    if context.functions is None:
+        return evaluate(checkpoint.expect, checkpoint.seen, graded=checkpoint.graded)
+    before = functions.caller.set(context.functions.caller(checkpoint.seen, log.scores))
+    try:
+        return evaluate(checkpoint.expect, checkpoint.seen, graded=checkpoint.graded)
+    finally:
+        functions.caller.reset(before)
+
+
+def _brief(checkpoint: Checkpoint, spec: Spec, turn: int | None) -> Brief:
     seen = checkpoint.seen
     reply = seen.reply or ""
     brief: Brief = {"exchange": seen.exchange(), "response": seen.transcript or reply}
     if "satisfies" in checkpoint.expect:
         brief["criteria"] = as_list(checkpoint.expect["satisfies"])
+    if "similarTo" in checkpoint.expect:
+        brief["similarTo"] = checkpoint.expect["similarTo"]
+    if source := context_source(spec):
+        brief["context"] = context_of(source, seen, required=checkpoint.graded)
     if turn:
         brief["turn"] = turn
     if checkpoint.graded:
@@ -88,5 +111,7 @@ def _outcome(
     status: Status, failures: list[Failure], log: AttemptLog, error: Unverified | None = None
 ) -> Outcome:
     attempt: Attempt = {"status": status, **log.fields, "steps": log.steps}
+    if log.scores:
+        attempt["metrics"] = mean_of_each(log.scores)
     has_begun = error is None or log.steps or log.fields
     return Outcome(status, failures, [attempt] if has_begun else [], error=error)

@@ -35,6 +35,7 @@ class AttemptLog:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.fields: Attempt = {}  # the summary of the steps
+        self.scores: dict[str, list[float]] = {}  # of each `$check`, by its function's name
         self.turn: int | None = None  # the one that is under way, counted from 1
 
     @property

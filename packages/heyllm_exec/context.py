@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from heyllm_core import kinds
 from heyllm_core.checks.check import Aspect
+from heyllm_core.checks.grading import context_source
 from heyllm_core.identity.runs import commands_key
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.model.cases import Case, Given
@@ -26,6 +27,9 @@ from heyllm_exec.options import Options
 from heyllm_exec.refs import Refs
 from heyllm_exec.saved import Saved
 from heyllm_exec.templating import Scope
+
+if TYPE_CHECKING:
+    from heyllm_exec.functions import Functions
 
 
 class MustWait(Exception):
@@ -88,6 +92,7 @@ class Context:
     replays_older_run: bool = False  # than the one that is being resumed
     scope: Scope = field(default_factory=Scope)
     resolved: Spec = field(default_factory=dict)
+    functions: "Functions | None" = None  # those that its `$check`s name
     reason: str = ""  # why it was not replayed
     saves: dict[str, Any] = field(default_factory=dict)
     notices: dict[tuple[str, str], None] = field(default_factory=dict)
@@ -127,7 +132,8 @@ class Context:
     @property
     def checks_tool_calls(self) -> bool:
         checks = self.kind.places_of_checks(self.resolved, Aspect.TOOLS)
-        return bool(checks or self.kind.reducer(self.resolved))
+        reads_results = (context_source(self.resolved) or {}).get("from") == "toolResults"
+        return bool(checks or reads_results or self.kind.reducer(self.resolved))
 
     def is_secret(self, saved_name: str) -> bool:
         return secrets.looks_secret(saved_name) or saved_name in self.case.get("secrets", ())

@@ -6,15 +6,26 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
-from heyllm_core.identity.runs import Parts, checks_key, judged_checks, model_parts, verdict_key
-from heyllm_core.model.attempts import Scores, StoredTurn
+from heyllm_core.identity.runs import (
+    Parts,
+    behind_checks,
+    checks_key,
+    judged_checks,
+    model_parts,
+    verdict_key,
+)
+from heyllm_core.model.attempts import StoredTurn
+from heyllm_core.model.cases import has_grader
+from heyllm_core.model.results import scores_over
 from heyllm_core.model.status import Status
+from heyllm_core.model.turns import steps_of
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.model import Model
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import Cache, CacheEntry
 from heyllm_core.store.local import StoreError
 from heyllm_core.suite.endpoints import is_endpoint
+from heyllm_core.suite.templates import mentions
 from heyllm_core.text import secrets
 from heyllm_exec.context import Context
 from heyllm_exec.outcome import Outcome
@@ -24,7 +35,7 @@ def _all_checks(context: Context, checks: Spec) -> object:
     """All that a bare pass stood on. None if that cannot be known without the replies."""
     if context.kind.reducer(context.resolved):
         return None
-    if "judge" not in context.case["providers"]:
+    if not has_grader(context.case):
         return checks
     if context.session.options.judgments in ("frozen", "update"):
         return None
@@ -43,6 +54,8 @@ class Replay:
         self._policy = context.policy
         self._cache = Cache(context.store, context.case["id"])
         self.parts = parts
+        if checks is not None and (behind := behind_checks(context.resolved, context.environment)):
+            checks = checks, behind
         self._checks = checks_key(parts, checks)
         self._entry = self._look_up() if self._policy.replay else None
 
@@ -70,8 +83,18 @@ class Replay:
         if len(stored) < wanted:
             self._context.reason = f"the cache has {len(stored)} of {wanted} usable replies"
             return None
+        if "replies" not in self._context.given and self._lacks_usage(stored[:wanted]):
+            self._context.reason = "the cache has no usage figures for it"
+            return None
         replies: list[list[StoredTurn]] = self._context.environment.restore(stored[:wanted])
         return replies
+
+    def _lacks_usage(self, attempts: list[list[StoredTurn]]) -> bool:
+        """The first release kept none, and a check on them would stay unverified."""
+        if not mentions(self._context.resolved, b'"tokens":', b'"cost":'):
+            return False
+        steps = (step for turns in attempts for turn in turns for step in steps_of(turn))
+        return any(step["type"] == "model" and "usage" not in step for step in steps)
 
     def earlier_pass(self) -> Outcome | None:
         """For a case whose outputs are not kept: its last result, if that passed these checks."""
@@ -92,7 +115,7 @@ class Replay:
 
     def store(self, outcome: Outcome, replies: list[list[StoredTurn]] | None = None) -> None:
         kept = secrets.mask(replies) if self._policy.keeps_outputs else None
-        passed = Scores() if outcome.status == Status.PASS else None
+        passed = scores_over(outcome.attempts) if outcome.status == Status.PASS else None
         entry = CacheEntry(self.parts, kept, self._checks, passed, time.time())
         if kept is None and outcome.status == Status.PENDING:  # The judge knows whether it passed.
             outcome.cache_key = verdict_key(entry.checks, entry.at)

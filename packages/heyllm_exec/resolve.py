@@ -8,6 +8,7 @@ from typing import Any
 from heyllm_core.errors import CaseError, Unverified
 from heyllm_core.kinds.kind import MEDIA_MARKS
 from heyllm_core.matchers.cells import Cell
+from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model import media
 from heyllm_core.model.cases import Case
 from heyllm_core.model.media import Media
@@ -85,6 +86,9 @@ def _resolve(spec: Spec, context: Context, scope: Scope) -> Spec:
         # `text: "{{ANSWER}}"` checks nothing if ANSWER turns out to be empty.
         for path, message in context.kind.check_problems(resolved):
             raise Unverified(f"once filled in, {message}", dotted(path))
+        # A saved value may be an object that a server made up, and must never name code to run.
+        for path, _ in set(targets_in(resolved)).difference(targets_in(spec)):
+            raise Unverified("a value that is filled in cannot hold a $check", dotted(path))
     return resolved
 
 

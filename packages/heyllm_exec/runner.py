@@ -5,8 +5,10 @@ import time
 from heyllm_core.checks.table import require_known
 from heyllm_core.cli.lifecycle import describe_bug
 from heyllm_core.errors import CaseError, Refusal, Unverified
+from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import DRY_RUN, Result
+from heyllm_core.model.results import scores_over
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import Spec
@@ -61,6 +63,10 @@ def _run(spec: Spec, context: Context) -> Outcome:
         require_known(block.expect, block.aspects, block.path)
     if fix := kind.missing_check(spec):
         raise Unverified(f"the case checks nothing; {fix}")
+    if targets := [target for _, target in targets_in(spec)]:
+        from heyllm_exec.functions import Functions
+
+        context.functions = Functions(context, targets)
     return runner(kind.name)(spec, context)
 
 
@@ -78,8 +84,8 @@ def result_of(case: Case, outcome: Outcome, usage: Usage | None = None) -> Resul
     result["failures"] = [failure.record() for failure in outcome.failures]
     result["attempts"] = outcome.attempts
     result["usage"] = (usage or Usage()).record()
-    if outcome.scores:
-        result = {**result, **outcome.scores}
+    if scores := outcome.scores or scores_over(outcome.attempts):
+        result = {**result, **scores}
     if outcome.cache_key is not None:
         result["cacheKey"] = outcome.cache_key
     result["case"] = case

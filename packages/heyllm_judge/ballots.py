@@ -3,13 +3,14 @@
 import enum
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from heyllm_core.checks.grading import METRICS, Scale, pass_marks
+from heyllm_core.checks.grading import METRICS, SIMILARITY, Scale, context_source, pass_marks
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import Brief, ChatLine
 from heyllm_core.model.media import Media, media_in
+from heyllm_core.model.turns import TOOL_RESULT
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import as_text
 from heyllm_judge.sentences import sentences_of
@@ -35,6 +36,7 @@ class Purpose(enum.StrEnum):
     RUBRIC = "rubric"
     SATISFIES = "satisfies"
     METRIC = "metric"
+    SIMILARITY = "similarity"  # for the embedder, and not the judge
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Item:
     rules: tuple[str, ...] = ()
     cite: bool = False
     claim: str = ""  # the sentence that it asks about
+    least: float = 0  # the cosine that passes, where `question` is a text to resemble
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,15 @@ class Ballot:
     response: str
     scale: Scale
     media: tuple[Media, ...] = ()  # what the user attached, in order
+    # The first release showed no tool results, and its verdicts are keyed by this conversation.
+    conversation_without_results: str | None = None
+
+    def as_released(self) -> list["Ballot"]:
+        """Itself, and how the first release would have put it if that differs."""
+        if self.conversation_without_results is None:
+            return [self]
+        background = {**self.background, "CONVERSATION": self.conversation_without_results}
+        return [self, replace(self, background=background)]
 
 
 def ballots_of(brief: Brief, spec: Mapping[str, Any]) -> Iterator[Ballot]:
@@ -64,19 +76,25 @@ def ballots_of(brief: Brief, spec: Mapping[str, Any]) -> Iterator[Ballot]:
     media = tuple(media_in(brief["exchange"]))
     known = {
         "CONVERSATION": _conversation(brief["exchange"]),
-        "CONTEXT": "\n\n".join(map(as_text, as_list(spec.get("context", [])))),
+        "CONTEXT": "\n\n".join(map(as_text, brief.get("context", _written_context(spec)))),
         "REFERENCE ANSWER": spec.get("reference", ""),
     }
 
+    without = [line for line in brief["exchange"] if line["role"] != TOOL_RESULT]
+    former = _conversation(without) if without != brief["exchange"] else None
+    turn = brief.get("turn")
+    prefix, label = (f"turn-{turn}-", f"turn {turn}, ") if turn else ("", "")
+
     def ballot(purpose: Purpose, name: str, items: list[Item], *unseen: str) -> Ballot:
         shown = {heading: text for heading, text in known.items() if text and heading not in unseen}
-        return Ballot(purpose, name, tuple(items), shown, response, scale, media)
+        return Ballot(purpose, name, tuple(items), shown, response, scale, media, former)
 
+    if wanted := brief.get("similarTo"):
+        item = Item(f"{prefix}{SIMILARITY}", wanted["text"], Ask.SCALE, least=wanted["min"])
+        yield Ballot(Purpose.SIMILARITY, f"{label}similarTo", (item,), {}, response, Scale(-1, 1))
     if criteria := brief.get("criteria"):
-        turn = brief.get("turn")
-        prefix = f"turn-{turn}-" if turn else ""
         items = [Item(f"{prefix}satisfies-{n}", c, Ask.BINARY) for n, c in enumerate(criteria, 1)]
-        yield ballot(Purpose.SATISFIES, f"turn {turn}, satisfies" if turn else "satisfies", items)
+        yield ballot(Purpose.SATISFIES, f"{label}satisfies", items)
     if not brief.get("graded"):
         return
     if "rubric" in spec:
@@ -90,6 +108,10 @@ def ballots_of(brief: Brief, spec: Mapping[str, Any]) -> Iterator[Ballot]:
         else:
             items = [Item(name, _QUESTIONS[name], Ask.SCALE)]
         yield ballot(Purpose.METRIC, name, items, *unseen)
+
+
+def _written_context(spec: Mapping[str, Any]) -> list[Any]:
+    return [] if context_source(spec) else as_list(spec.get("context", []))
 
 
 def _conversation(exchange: list[ChatLine]) -> str:

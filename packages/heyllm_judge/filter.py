@@ -106,7 +106,7 @@ class Filter:
         environment = session.admit(result["case"])
         self._unsettled[id(result)] = result
         self._workers.submit(
-            functools.partial(self._settle, session, result), environment.concurrency
+            functools.partial(self._settle, session, result), session.at_once(environment)
         )
 
     def _settle(self, session: "Session", result: Result) -> None:

@@ -13,7 +13,7 @@ from heyllm_core.text import secrets
 from heyllm_core.text.display import excerpt
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Ballot, Item
-from heyllm_judge.polling import Judge
+from heyllm_judge.graders import Graders
 from heyllm_judge.scoring import Judgment, Ruling
 from heyllm_judge.votes import Unreadable, read_answer
 
@@ -21,19 +21,20 @@ _EXCERPT = 280
 
 
 class Frozen:
-    def __init__(self, environment: CaseEnvironment, judge: Judge) -> None:
+    def __init__(self, environment: CaseEnvironment, graders: Graders) -> None:
         self._environment = environment
-        self._spec = judge.spec
-        self._model = secrets.mask(frozen_model(judge.model.settings))
+        self._graders = graders
+        self._spec = graders.spec
         self._files = Judgments(environment.root / ".heyllm")
         self._id: str = environment.case.get("probeOf") or environment.case["id"]
         self._stored = {v["fingerprint"]: v for v in self._files.get(self._id)}
         self._current: dict[str, JsonObject] = {}
 
     def ruling(self, ballot: Ballot, item: Item) -> Ruling | None:
-        key = self._fingerprint(ballot, item)
+        keys = [self._fingerprint(each, item) for each in ballot.as_released()]
+        key = next((key for key in keys if key in self._stored), keys[0])
         verdict = self._current.get(key) or self._stored.get(key)
-        if verdict is None or verdict.get("asked", 1) < self._spec.get("votes", 1):
+        if verdict is None or verdict.get("asked", 1) < self._votes(ballot):
             return None
         try:
             answers = [read_answer(item, vote, ballot) for vote in verdict["votes"]]
@@ -68,7 +69,7 @@ class Frozen:
                 "criterion": item.claim or item.question,
                 "verdict": "pass" if judgment.holds(item, self._spec) else "fail",
                 "votes": ruling.answers,
-                "asked": self._spec.get("votes", 1),
+                "asked": self._votes(judgment.ballot),
             }
             if keeps_outputs(self._environment.case):
                 verdict["reasoning"] = ruling.reasoning
@@ -76,10 +77,10 @@ class Frozen:
                 verdict |= {"span": ruling.span} if ruling.span else {}
             elif item.claim:
                 verdict["criterion"] = item.question
-            key = self._fingerprint(judgment.ballot, item)
-            self._current.setdefault(
-                key, secrets.mask(verdict) | {"fingerprint": key, "model": self._model}
-            )
+            keys = [self._fingerprint(each, item) for each in judgment.ballot.as_released()]
+            if self._current.keys().isdisjoint(keys):
+                own = {"fingerprint": keys[0], "model": self._model(judgment.ballot)}
+                self._current[keys[0]] = secrets.mask(verdict) | own
 
     def save(self, *, complete: bool) -> None:
         """Stale verdicts go only once every ballot has been settled."""
@@ -87,9 +88,15 @@ class Frozen:
         if verdicts != self._stored:
             self._files.put(self._id, list(verdicts.values()))
 
+    def _votes(self, ballot: Ballot) -> int:
+        return int(self._graders.of(ballot).spec.get("votes", 1))
+
+    def _model(self, ballot: Ballot) -> str:
+        return str(secrets.mask(frozen_model(self._graders.of(ballot).model.settings)))
+
     def _fingerprint(self, ballot: Ballot, item: Item) -> str:
         context = without_ignored(dict(ballot.background), self._spec)
         asked = [item.id, item.question, item.ask, list(item.rules), item.cite, item.claim]
         return frozen_key(
-            prompt.VERSION, self._model, ballot.scale, [ballot.response, context, asked]
+            prompt.VERSION, self._model(ballot), ballot.scale, [ballot.response, context, asked]
         )

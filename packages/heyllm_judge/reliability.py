@@ -41,6 +41,8 @@ class Reliability:
         Only live votes go into the ledger. Cached ones are still held to it, or replaying would
         clear a judge that moved; frozen ones were reviewed, and must repeat on any machine.
         """
+        if judgment.ballot.purpose is Purpose.SIMILARITY:  # A cosine is no opinion.
+            return []
         settings = self.spec.get("reliability", {})
         doubts = list(self._among_votes(judgment))
         if self.ledger and origin is not Origin.FROZEN and settings.get("ledger", True):
@@ -67,7 +69,7 @@ class Reliability:
     ) -> Iterator[Failure]:
         ballot, limit = judgment.ballot, grading.max_spread(self.spec)
         least = self.spec.get("reliability", {}).get("minRuns", MIN_RUNS)
-        output = ledger_output(ballot.response, ballot.background.get("CONVERSATION"), self.spec)
+        output = ledger_output(ballot.response, ballot.background, self.spec)
         rulings = {ruling.item.id: ruling for ruling in judgment.rulings}
         for name, score in judgment.measures.items():
             if name in judgment.replayed:

@@ -102,6 +102,8 @@ class Judgment:
     def metrics(self) -> dict[str, float]:
         if self.ballot.purpose is Purpose.SATISFIES:
             return {}
+        if self.ballot.purpose is Purpose.SIMILARITY:  # Metrics run from 0 to 1.
+            return {grading.SIMILARITY: round(max(0, self.total), 4)}
         return {name: round(self.ballot.scale.share(s), 4) for name, s in self.measures.items()}
 
     def _untrue(self) -> list[Item]:
@@ -113,6 +115,8 @@ class Judgment:
         score, scale = self.scores.get(item.id), self.ballot.scale
         if score is None or item.ask is not Ask.SCALE:
             return item not in self._untrue()
+        if self.ballot.purpose is Purpose.SIMILARITY:
+            return score >= item.least
         if item.id in spec.get("minScores", ()):
             return bool(score >= spec["minScores"][item.id])
         if mark := grading.pass_marks(spec).get(item.id):
@@ -120,6 +124,11 @@ class Judgment:
         return score >= (grading.threshold(spec) or 0)
 
     def failures(self, spec: Mapping[str, Any]) -> Iterator[Failure]:
+        if self.ballot.purpose is Purpose.SIMILARITY:
+            if not self.holds(item := self.ballot.items[0], spec):
+                expected = f"a similarity of at least {item.least:g} to {show(item.question)}"
+                yield Failure.between(self.ballot.name, expected, f"{self.total:g}")
+            return
         if self.ballot.purpose is Purpose.SATISFIES:
             for item in self._untrue():
                 yield Failure(self.ballot.name, f"the judge finds this untrue: {item.question}")

@@ -12,6 +12,7 @@ from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.local import null_store_at, store_at
 from heyllm_core.store.runs import RunLog
 from heyllm_judge.calibration import figures, labels
+from heyllm_judge.embedding import CASES_AT_ONCE
 from heyllm_judge.options import Options
 from heyllm_judge.settle import ProjectState, Settlement
 
@@ -53,6 +54,11 @@ class Session:
             self._projects[environment.root] = ProjectState(self._run, self._options, *state)
         self._run_log.policy(case, environment.root, ())  # so that no thread is the first
         return environment
+
+    def at_once(self, environment: CaseEnvironment) -> int:
+        """An embedder gets one call at a time, however many cases wait for it."""
+        has_judge = "judge" in environment.case.get("providers", ())
+        return environment.concurrency if has_judge else CASES_AT_ONCE
 
     def settle(self, result: Result) -> tuple[Result, list[str]]:
         environment = self._environments.of(result["case"])

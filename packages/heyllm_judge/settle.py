@@ -12,14 +12,13 @@ from heyllm_core.cli.lifecycle import describe_bug
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.identity.judging import ledger_case
 from heyllm_core.model import pass_rate
-from heyllm_core.model.attempts import Attempt, Brief, JudgmentRecord
+from heyllm_core.model.attempts import Attempt, JudgmentRecord
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import scores_of
+from heyllm_core.model.results import mean_of_each, scores_over
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.providers.budget import Meter, OutOfBudget
-from heyllm_core.providers.model import Model
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import Cache
@@ -29,8 +28,8 @@ from heyllm_core.store.runs import RunLog
 from heyllm_core.text import secrets
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Purpose, ballots_of
+from heyllm_judge.graders import Graders
 from heyllm_judge.options import Options
-from heyllm_judge.polling import Judge
 from heyllm_judge.reliability import Reliability
 from heyllm_judge.scoring import EPSILON, Judgment
 from heyllm_judge.sources import Origin, Sources
@@ -83,17 +82,14 @@ class Settlement:
     def _settle(self) -> Result:
         resolved = self.result["resolved"]
         spec = self.environment.restore({key: resolved[key] for key in _GRADING if key in resolved})
-        model = Model.of(self.environment, "judge")
-        if Usage.from_record(self.result.get("usage")).calls:
-            for role in self.environment.case["providers"].keys() - {"judge"}:
-                model.note_answer_from(self.environment.provider(role))
-        judge = Judge(model, spec, self.meter, self.environment.root)
+        has_asked = bool(Usage.from_record(self.result.get("usage")).calls)
+        graders = Graders(self.environment, spec, self.meter, has_asked)
         policy = self.project.run_log.policy(
             self.environment.case, self.environment.root, self.project.options.always
         )
         sources = Sources(
             self.environment,
-            judge,
+            graders,
             self.project.store,
             self.project.options.judgments,
             policy,
@@ -108,7 +104,7 @@ class Settlement:
             self.notices,
         )
         made = [
-            attempt | secrets.mask(self._attempt(attempt["briefs"], index, sources, reliability))
+            attempt | secrets.mask(self._attempt(attempt, index, sources, reliability))
             if attempt["status"] == Status.PENDING
             else attempt
             for index, attempt in enumerate(self.result["attempts"])
@@ -118,7 +114,7 @@ class Settlement:
         status, failures = pass_rate.fold(made, resolved)
         if status == Status.PASS and (note := pass_rate.unchecked_note(made)):
             self.notices.append(note)
-        figures = scores_of(made[0])
+        figures = scores_over(made)
         if key := self.result.get("cacheKey"):
             with contextlib.suppress(StoreError):
                 cache = Cache(self.project.store, self.result["id"])
@@ -141,17 +137,20 @@ class Settlement:
         settled["cached"] = was_cached or (is_written and self._origins == {Origin.CACHE})
 
     def _attempt(
-        self, briefs: list[Brief], index: int, sources: Sources, reliability: Reliability
+        self, attempt: Attempt, index: int, sources: Sources, reliability: Reliability
     ) -> Attempt:
         """The fields that settle an attempt."""
         spec = reliability.spec
         judgments: list[JudgmentRecord] = []
         figures: Attempt = {}
+        metrics = {name: [value] for name, value in attempt.get("metrics", {}).items()}
         failures: list[Failure] = []
         doubts: list[Failure] = []
         try:
             for ballot in (
-                b for brief in self.environment.restore(briefs) for b in ballots_of(brief, spec)
+                b
+                for brief in self.environment.restore(attempt["briefs"])
+                for b in ballots_of(brief, spec)
             ):
                 sourced = sources.votes_on(ballot, index)
                 judgment = sourced.judgment
@@ -161,8 +160,9 @@ class Settlement:
                     judgments[-1]["model"] = sourced.model
                 if ballot.purpose is Purpose.RUBRIC:
                     figures["score"] = judgment.score
-                if judgment.metrics:
-                    figures["metrics"] = figures.get("metrics", {}) | judgment.metrics
+                for name, value in judgment.metrics.items():
+                    metrics.setdefault(name, []).append(value)
+                    figures["metrics"] = mean_of_each(metrics)
                 if doubted := reliability.doubts(judgment, sourced.origin):
                     doubts += doubted
                     self._unsettled = True

@@ -15,8 +15,9 @@ from heyllm_core.store.journal import Journal
 from heyllm_core.store.local import LocalStore, StoreError
 from heyllm_core.text import secrets
 from heyllm_judge import prompt
-from heyllm_judge.ballots import Ballot
+from heyllm_judge.ballots import Ballot, Purpose
 from heyllm_judge.frozen import Frozen
+from heyllm_judge.graders import Graders
 from heyllm_judge.polling import Judge, UnreadableVotes
 from heyllm_judge.scoring import Judgment, Ruling, rulings_of
 
@@ -38,20 +39,20 @@ class Sources:
     def __init__(
         self,
         environment: CaseEnvironment,
-        judge: Judge,
+        graders: Graders,
         store: LocalStore,
         judgments: str | None,
         policy: Policy,
         notices: list[str],
     ) -> None:
         self._environment = environment
-        self._judge = judge
+        self._graders = graders
         self._notices = notices
         self._policy = policy
         self._cache = Cache(store, environment.case["id"])
         self._store = store
         self.updating = judgments == "update"
-        self.frozen = Frozen(environment, judge) if judgments in ("frozen", "update") else None
+        self.frozen = Frozen(environment, graders) if judgments in ("frozen", "update") else None
 
     def votes_on(self, ballot: Ballot, attempt: int) -> Sourced:
         # By attempt: two attempts with the same text were still judged apart.
@@ -74,9 +75,11 @@ class Sources:
         )
 
     def _live(self, ballot: Ballot, slot: str) -> Sourced:
-        resumable = self._resumable(ballot, slot)
+        grader, resumable = self._graders.of(ballot), self._resumable(ballot, slot)
+        if resumable and isinstance(grader, Judge):
+            grader = replace(grader, model=resumable)
         try:
-            poll = replace(self._judge, model=resumable or self._judge.model).poll(ballot)
+            poll = grader.poll(ballot)
         except Unverified as error:
             if resumable and isinstance(error, UnreadableVotes):
                 resumable.discard()
@@ -94,8 +97,9 @@ class Sources:
 
     def _resumable(self, ballot: Ballot, slot: str) -> ResumableModel | None:
         """So that the votes before an interruption are not lost."""
-        model, policy = self._judge.model, self._policy
-        if self._judge.spec.get("votes", 1) == 1 or not policy.keeps_outputs:
+        grader, policy = self._graders.of(ballot), self._policy
+        model = grader.model
+        if grader.spec.get("votes", 1) == 1 or not policy.keeps_outputs:
             return None
         assert isinstance(model, Model)
         journal = Journal(self._store, self._environment.case["id"], policy)
@@ -109,7 +113,8 @@ class Sources:
 
     def _cached(self, ballot: Ballot, slot: str) -> Sourced | None:
         try:
-            found = self._policy.replay and self._cache.get_votes(slot, self._fingerprint(ballot))
+            keys = map(self._fingerprint, ballot.as_released() if self._policy.replay else ())
+            found = next(filter(None, (self._cache.get_votes(slot, key) for key in keys)), None)
         except StoreError:
             return None  # storing the live votes will say so
         if not found or self._policy.objection(found[1]):
@@ -120,7 +125,10 @@ class Sources:
         )
 
     def _fingerprint(self, ballot: Ballot) -> str:
-        spec = self._judge.spec
+        grader = self._graders.of(ballot)
+        spec = grader.spec
         context = without_ignored(dict(ballot.background), spec)
         asked = [prompt.system(ballot), prompt.user(replace(ballot, background=context))]
-        return votes_key(asked, judge_identity(self._judge.model.settings, self._environment), spec)
+        if ballot.purpose is Purpose.SIMILARITY:  # A prompt would even out the spaces in it.
+            asked = [ballot.response, ballot.items[0].question]
+        return votes_key(asked, judge_identity(grader.model.settings, self._environment), spec)

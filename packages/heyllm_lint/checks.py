@@ -7,16 +7,19 @@ from heyllm_core.checks.check import Aspect
 from heyllm_core.errors import suggest
 from heyllm_core.identity.code import is_users_own, tool_names_of
 from heyllm_core.identity.project_files import watched_by
-from heyllm_core.kinds.model_rules import unoffered_tools
+from heyllm_core.kinds.model_rules import unoffered_tools, unseen_calls
 from heyllm_core.matchers.match import as_list
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_core.suite.templates import mentions, strings, without_literals
-from heyllm_lint import attachments, case_rules, endpoint_rules, placeholders, prompts
+from heyllm_core.text.display import some
+from heyllm_lint import attachments, case_rules, endpoint_rules, functions, placeholders, prompts
 from heyllm_lint.definitions import inherited_fields
-from heyllm_lint.model import METADATA, PROVIDER_ROLES, Layer, Suite, SuiteCase
+from heyllm_lint.model import NOT_IN_SPEC, PROVIDER_ROLES, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 from heyllm_lint.providers import place_of
+
+_HAVE_EMBEDDINGS = ("openai-compatible", "openai-responses", "gemini", "python")
 
 
 def check_suite(suite: Suite, problems: Problems) -> None:
@@ -29,6 +32,7 @@ def check_suite(suite: Suite, problems: Problems) -> None:
             _check_case(case, problems)
             _check_providers(case, suite, problems)
             endpoint_rules.check_case(case, problems)
+            functions.check_rows(case, problems)
 
 
 def check_runnable(selected: list[SuiteCase], problems: Problems, *, running: bool) -> None:
@@ -48,6 +52,7 @@ def check_runnable(selected: list[SuiteCase], problems: Problems, *, running: bo
                 (problems.error if running else problems.warn)(*case.place_of_role(role), message)
         if not case.layer.kind.refs_may_be_missing:
             _check_files(case, problems, may_be_built)
+            functions.check_files(case, problems, may_be_built)
             attachments.check(case, problems, may_be_built)
         may_be_built |= case.layer.kind.runs_commands
 
@@ -90,7 +95,7 @@ def _asks_an_endpoint(layer: Layer) -> bool:
 
 
 def _check_case(case: SuiteCase, problems: Problems) -> None:
-    own = {k: v for k, v in case.place.value.items() if k not in METADATA}
+    own = {k: v for k, v in case.place.value.items() if k not in NOT_IN_SPEC}
     own = {key: case.template.spec[key] for key in own} if case.row and case.template else own
     written = without_literals({key: case.spec[key] for key in own} if case.row else own)
     kind = case.layer.kind
@@ -109,7 +114,11 @@ def _check_case(case: SuiteCase, problems: Problems) -> None:
                 found.append(((), f"case '{name}' checks nothing; {fix}"))
             found += case_rules.todo_marks(case.spec)
             prompts.check_contract(case, problems)
-        if mentions(spec, b"notToolCalled") and not isinstance(case.inputs.get("tools"), str):
+        if (
+            mentions(spec, b"notToolCalled", b"toolCalls")
+            and not found
+            and not isinstance(case.inputs.get("tools"), str)
+        ):
             suite = case.layer.suite
             provider = suite.providers.active.get(spec.get(kind.model_role or "", ""), {})
             own_names = tool_names_of(provider, suite.root)
@@ -129,7 +138,8 @@ def _check_providers(case: SuiteCase, suite: Suite, problems: Problems) -> None:
     providers = suite.providers
     kind = case.layer.kind
     role_of_model = kind.model_role or ""
-    for role, is_needed in ((role_of_model, case.inputs), ("judge", case.is_judged)):
+    needs = {role_of_model: case.inputs, "judge": case.is_judged, "embedder": case.needs_embedder}
+    for role, is_needed in needs.items():
         holders = (case.spec, case.place.value, case.layer.place.value)
         if is_needed and not any(role in holder for holder in holders):
             problems.error(case.layer.place, (role,), "is missing; name one of `providers`")
@@ -137,7 +147,14 @@ def _check_providers(case: SuiteCase, suite: Suite, problems: Problems) -> None:
         if name not in providers.active and name not in providers.profiles:
             fix = suggest(name, {*providers.active, *providers.profiles})
             problems.error(*case.place_of_role(role), f"no provider is named '{name}'; {fix}")
-    if providers.active.get(case.spec.get(role_of_model, ""), {}).get("kind") == "command":
+    subject = providers.active.get(case.spec.get(role_of_model, ""), {})
+    for path, message in unseen_calls(kind, case.spec, subject) if case.whole else ():
+        problems.error(case.place, path, message)
+    embedder = providers.active.get(case.spec.get("embedder", ""), {})
+    if embedder.get("kind", "python") not in _HAVE_EMBEDDINGS:
+        message = f"the kind {embedder['kind']} has no embeddings; use {some(_HAVE_EMBEDDINGS)}"
+        problems.error(*case.place_of_role("embedder"), message)
+    if subject.get("kind") == "command":
         checks = kind.places_of_checks(case.spec, Aspect.TOOLS)
         for path in [kind.place_of_input(("tools",))] if case.inputs.get("tools") else checks:
             message = "a command provider cannot call tools; use another kind"

@@ -6,9 +6,9 @@ Broken parts are reported and left out, so that later checks can go on and trust
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from heyllm_core import kinds
 from heyllm_core.errors import suggest
@@ -20,8 +20,15 @@ from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
 from heyllm_lint import files, providers, schema, variants
 from heyllm_lint.definitions import inherited_fields
-from heyllm_lint.model import METADATA, Layer, Suite, SuiteCase
+from heyllm_lint.model import METADATA, NOT_IN_SPEC, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
+
+
+class _Above(NamedTuple):
+    """What a case's layer and its file say."""
+
+    keys: Spec
+    variants: Place | None
 
 
 def load(file: Path, profile: str | None, problems: Problems, subject: str | None = None) -> Suite:
@@ -106,8 +113,8 @@ def load_cases(layer: Layer, seen: dict[str, SuiteCase], problems: Problems) -> 
     written = layer.place.value
     if written.keys().isdisjoint(("include", "cases")) and written.keys() <= layer.keys.keys():
         problems.error(layer.place, (), f"layer '{layer.name}' needs `include` or `cases`")
-    for case_place, defaults in _case_places(layer.suite, layer, problems):
-        for case in _cases_at(case_place, layer, defaults, problems):
+    for case_place, above in _case_places(layer.suite, layer, problems):
+        for case in _cases_at(case_place, layer, above, problems):
             _add(case, seen, problems)
 
 
@@ -120,8 +127,7 @@ def _add(case: SuiteCase, seen: dict[str, SuiteCase], problems: Problems) -> Non
     case.layer.cases.append(case)
 
 
-def _case_places(suite: Suite, layer: Layer, problems: Problems) -> Iterator[tuple[Place, Spec]]:
-    """Each written case, with the keys of its layer and its file."""
+def _case_places(suite: Suite, layer: Layer, problems: Problems) -> Iterator[tuple[Place, _Above]]:
     holders = [(layer.place, layer.keys)] if "cases" in layer.keys else []
     capture = suite.settings.get("capture", {}).get("file", DEFAULT_CAPTURE_FILE)
     capture = Path(os.path.normpath(suite.root / capture))
@@ -137,8 +143,10 @@ def _case_places(suite: Suite, layer: Layer, problems: Problems) -> Iterator[tup
         if holder and (holder.value is not None or file != capture):
             holders += _case_file(holder, layer, problems)
     for holder, defaults in holders:
+        nearest = holder if "variants" in holder.value else layer.place
+        above = _Above(defaults, nearest.child("variants") if "variants" in defaults else None)
         for index in range(len(holder.value["cases"] or ())):
-            yield holder.child("cases", index), defaults
+            yield holder.child("cases", index), above
 
 
 def _case_file(holder: Place, layer: Layer, problems: Problems) -> list[tuple[Place, Spec]]:
@@ -156,23 +164,39 @@ def _case_file(holder: Place, layer: Layer, problems: Problems) -> list[tuple[Pl
     return [(holder, layer.keys | keys)] if "cases" in keys else []
 
 
-def _cases_at(place: Place, layer: Layer, above: Spec, problems: Problems) -> Iterator[SuiteCase]:
-    """What one written case stands for: itself, or one for each row and provider."""
+def _cases_at(place: Place, layer: Layer, above: _Above, problems: Problems) -> Iterator[SuiteCase]:
+    """What one written case stands for: itself, or one for each variant, row and provider."""
     if not isinstance(place.value, dict):
         problems.error(place, (), "a case must be a mapping with a `name`")
         return
+    loaded = {}
+    for name, each in variants.places_of(place, above.variants, layer.kind, problems).items():
+        shaped = _open_places(each, layer)
+        loaded[name] = _load_case(each, layer, above.keys, shaped, problems), shaped
+    among = [label for name in loaded for label in variants.labels_of(loaded[name][0], name)]
+    for name, (case, shaped) in loaded.items():
+        met = False
+        for row in _rows_of(case, shaped, problems):
+            for made in variants.expand(row, name, among):
+                made.is_repeat = met and row.spec is case.spec
+                yield made
+            met = row.spec is case.spec
+
+
+def _open_places(place: Place, layer: Layer) -> set[KeyPath]:
     if "dataset" not in place.value:
-        yield from variants.expand(_load_case(place, layer, above, set(), problems))
-        return
+        return set()
     from heyllm_lint import datasets
 
-    shaped = datasets.open_places(layer.kind, place.value)
-    case, met = _load_case(place, layer, above, shaped, problems), False
-    for row in datasets.expand(case, shaped, problems) if case.whole else ():
-        for each in variants.expand(row):
-            each.is_repeat = met and row.spec is case.spec
-            yield each
-        met = row.spec is case.spec
+    return datasets.open_places(layer.kind, place.value)
+
+
+def _rows_of(case: SuiteCase, shaped: set[KeyPath], problems: Problems) -> Iterable[SuiteCase]:
+    if "dataset" not in case.place.value:
+        return [case]
+    from heyllm_lint import datasets
+
+    return datasets.expand(case, shaped, problems) if case.whole else ()
 
 
 def _load_case(
@@ -186,7 +210,7 @@ def _load_case(
         layer=layer,
         place=place,
         metadata={key: keys[key] for key in METADATA if key in keys},
-        spec=defaults | {key: value for key, value in keys.items() if key not in METADATA},
+        spec=defaults | {key: value for key, value in keys.items() if key not in NOT_IN_SPEC},
         whole=not broken,
     )
     if layer.suite.subject and layer.kind.model_role and not layer.kind.is_written(case.spec):

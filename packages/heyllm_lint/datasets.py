@@ -15,6 +15,7 @@ from typing import Any
 
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.matchers.cells import not_a_number, scalar_of, structure_of
+from heyllm_core.matchers.functions import targets_in
 from heyllm_core.matchers.paths import MISSING
 from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, Role, as_written, replaced, strings
 from heyllm_core.tables import formats
@@ -30,7 +31,7 @@ _LABELS = ("name", "description", "tags")
 _TAKE_LISTS = ("expect", "context", "rules", "forbid", "require", "files")
 _ONE_OR_SEVERAL = frozenset(
     "$contains $notContains $in $any $all toolCalled notToolCalled anyToolCalled names satisfies "
-    "context rules forbid require files".split()
+    "$inOrder $anyOrder $none context rules forbid require files".split()
 )
 _MOST_PROBLEMS = 20
 
@@ -58,7 +59,7 @@ def expand(case: SuiteCase, shaped: set[KeyPath], problems: Problems) -> Iterato
     columns = {name for name in {use.name for use in uses} if table.has(name)}
     if not _check_columns(case, uses, columns, table, shaped, problems):
         return
-    maker = _Maker(case, file, table.typed, [use for use in uses if use.name in columns], shaped)
+    maker = _Maker(case, file, table, [use for use in uses if use.name in columns], shaped)
     faults = list(table.bad_rows)
     for row in table.rows:
         try:
@@ -131,6 +132,7 @@ def _check_columns(
             fix = table.lacking(use.name, [each.name for each in uses])
             problems.error(case.place, use.path, f"the dataset has no column '{use.name}'; {fix}")
     is_used = any(use.name in columns and use.path[0] not in _LABELS for use in uses)
+    is_used |= any(targets_in(case.spec))  # A function is given every column.
     if not is_used and len(problems.errors) == before:
         example = column_key(next(iter(table.columns), "column"))
         message = f"no column is used, so every row is the same test; write {{{{{example}}}}}"
@@ -140,15 +142,17 @@ def _check_columns(
 
 class _Maker:
     def __init__(
-        self, case: SuiteCase, file: Path, typed: bool, uses: list[Use], shaped: set[KeyPath]
+        self, case: SuiteCase, file: Path, table: Table, uses: list[Use], shaped: set[KeyPath]
     ) -> None:
         self._case = case
         self._file = file
-        self._typed = typed
+        self._typed = table.typed
+        self._header = table.header
         self._uses = uses
         self._shaped = shaped
         self._lines: dict[str, int] = {}
         self._copies: Counter[str] = Counter()
+        self._wants_all = any(targets_in(case.spec))
         self._has_labels = any(use.path[0] in _LABELS for use in uses)
 
     def case_of(self, row: Row) -> SuiteCase:
@@ -170,6 +174,8 @@ class _Maker:
             }
             for path, message in schema.violations(f"{self._case.layer.kind.name}Case", written):
                 raise TableError(self._case.place.problem(path, message).message, row.line)
+        if self._wants_all or (spec is not self._case.spec and any(targets_in(spec))):
+            values = _every_cell(row, self._header) | values
         metadata = self._case.metadata
         if self._has_labels:
             metadata = metadata | {k: _label(metadata[k], values) for k in _LABELS if k in metadata}
@@ -223,6 +229,13 @@ class _Maker:
         key = hashlib.sha256(jsontext.dumps(content, sort=True)).hexdigest()[:12]
         self._copies[key] += 1
         return f"{name}[{key}{f'-{self._copies[key]}' if self._copies[key] > 1 else ''}]"
+
+
+def _every_cell(row: Row, header: list[str]) -> dict[str, Any]:
+    """For a `$check`, by the names in the header and by those that placeholders use."""
+    cells = {name: None if _holds_no_number(cell) else cell for name, cell in row.fields.items()}
+    cells |= {name.strip(): cells[column_key(name)] for name in header if column_key(name) in cells}
+    return {column_key(name): cell for name, cell in cells.items()} | cells
 
 
 def _is_spread(use: Use, value: Any) -> bool:

@@ -80,7 +80,9 @@ def _check_what_is_sent(
     if len(inputs.get("messages", ())) > 1 and sent.isdisjoint({"history", *_WHOLE_TALK}):
         message = f"'{name}' sends only the last one; put {{{{request.history}}}} in its `body`"
         problems.error(case.place, kind.place_of_input(("messages",)), message)
-    if case.variant:  # A model beside it may need these.
+    if case.variant and case.variant["provider"] != case.variant.get(
+        "name"
+    ):  # A model beside it may need these.
         return
     for key in (*_NOT_SENT, *(() if "system" in sent else ("system",))):
         if key in inputs:

@@ -10,7 +10,8 @@ from heyllm_core.suite.templates import KeyPath
 from heyllm_lint.problems import Place
 
 METADATA = ("name", "description", "tags", "skip", "note", "source", "capturedAt", "dataset")
-PROVIDER_ROLES = ("provider", "subject", "judge")
+NOT_IN_SPEC = (*METADATA, "variants")
+PROVIDER_ROLES = ("provider", "subject", "judge", "embedder")
 
 
 @dataclass
@@ -54,7 +55,7 @@ class SuiteCase:
     whole: bool  # False if some of its keys did not
     needs: dict[str, str] = field(default_factory=dict)  # the case that saves each name
     row: DatasetRow | None = None
-    variant: Variant | None = None  # which of several providers it asks
+    variant: Variant | None = None  # which of several providers or variants it is
     template: "SuiteCase | None" = None  # the case as written, if that stands for several
     is_repeat: bool = False  # only its row's text sets it apart from the case before it
 
@@ -65,7 +66,8 @@ class SuiteCase:
         if not self.variant:
             return self.id, self.name, *group
         row = self.variant["of"], self.variant["of"].removeprefix(f"{self.layer.name}/")
-        return self.id, self.name, *group, *row, *(f"{n}@{self.variant['provider']}" for n in group)
+        labels = {self.variant["provider"], self.variant.get("name", self.variant["provider"])}
+        return self.id, self.name, *group, *row, *(f"{n}@{x}" for n in group for x in labels)
 
     @property
     def saves(self) -> list[str]:
@@ -87,6 +89,10 @@ class SuiteCase:
     @property
     def is_judged(self) -> bool:
         return self.layer.kind.is_graded or self.layer.kind.has_criteria(self.spec)
+
+    @property
+    def needs_embedder(self) -> bool:
+        return self.layer.kind.needs_embedder(self.spec)
 
     @property
     def inputs(self) -> dict[str, Any]:

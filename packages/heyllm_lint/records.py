@@ -13,6 +13,7 @@ from heyllm_core.model.records import Record, Start, new_start, notice
 from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.endpoints import is_endpoint, is_relative
 from heyllm_core.text import jsontext
+from heyllm_lint import functions
 from heyllm_lint.choice import Scope
 from heyllm_lint.model import Layer, Suite, SuiteCase
 
@@ -60,11 +61,13 @@ def stream(
 def _shared_fields(suite: Suite, whole: SuiteRecord, names: list[str]) -> OfSuite:
     own: SuiteRecord = {"discovered": True} if suite.discovered else {"config": suite.config}
     has_app = any("app" in layer.keys for layer in suite.layers)
-    if has_app or any(map(is_users_own, suite.providers.active.values())):
+    checks = functions.files_of(suite)
+    if has_app or checks or any(map(is_users_own, suite.providers.active.values())):
         files = {case.place.file for case in suite.cases} | {
             c.row.file for c in suite.cases if c.row
         }
         files |= {suite.root / suite.config} if suite.config else set()
+        files |= functions.only_for_checks(checks, suite)
         own["files"] = sorted(_relative(file, suite.root) for file in files)
     return {
         "root": str(suite.root),
@@ -105,7 +108,8 @@ def _pairs(selected: list[SuiteCase]) -> int:
     gates = {
         case.layer.position
         for case in live
-        if "judge" in case.spec and case.layer.gate and case.is_judged
+        if case.layer.gate
+        and (("judge" in case.spec and case.is_judged) or "embedder" in case.spec)
     }
     return 1 + sum(position < live[-1].layer.position for position in gates)
 

@@ -8,6 +8,7 @@ from typing import IO
 
 from heyllm_core.model.records import Result
 from heyllm_core.model.status import Status
+from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.stream.audit import Audit
 from heyllm_core.text import jsontext
@@ -68,4 +69,11 @@ class Finished:
             "triage": dict(tally.causes),
             "usage": tally.usage.record(),
             "simulatorUsage": tally.simulator_usage.record(),
+            "cost": _cost(tally.spent),
         }
+
+
+def _cost(spent: Usage) -> JsonObject | None:
+    if not spent.priced:
+        return None
+    return {"total": round(spent.cost, 9), "isFloor": spent.priced < spent.calls}

@@ -1,5 +1,6 @@
-"""Models side by side: the figures of each, and the cases on which they differ."""
+"""Models or variants side by side: the figures of each, and the cases on which they differ."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -34,6 +35,7 @@ class _Model:
 @dataclass
 class _Comparison:
     models: dict[str, _Model]
+    of_variants: bool
     statuses: dict[str, dict[str, str]] = field(default_factory=dict)  # by case, then provider
 
 
@@ -49,7 +51,8 @@ class ModelComparisons:
             return
         key = (layer_of(result)["name"], *variant["among"])
         if key not in self._all:
-            self._all[key] = _Comparison({name: _Model() for name in variant["among"]})
+            models = {name: _Model() for name in variant["among"]}
+            self._all[key] = _Comparison(models, "name" in variant)
         comparison = self._all[key]
         model = comparison.models.setdefault(variant["provider"], _Model())
         model.figures.add(result)
@@ -70,6 +73,7 @@ def _record(layer: str, comparison: _Comparison) -> JsonObject:
     }
     found = {
         "layer": layer,
+        "of": "variants" if comparison.of_variants else "models",
         "providers": [model.record(name) for name, model in comparison.models.items()],
         "differences": [{"id": case, "statuses": seen} for case, seen in differ.items()],
     }
@@ -89,7 +93,10 @@ def table(comparison: JsonObject) -> Iterator[list[str]]:
         yield ["pass rate" if name == PASS_RATE else name, *cells]
     timings = (model["latencyMs"] for model in models)
     yield ["median latency", *("-" if ms is None else f"{ms:,} ms" for ms in timings)]
-    yield ["tokens", *(_tokens(Usage.from_record(model["usage"])) for model in models)]
+    spent = [Usage.from_record(model["usage"]) for model in models]
+    yield ["tokens", *map(_tokens, spent)]
+    if any(usage.priced for usage in spent):
+        yield ["cost", *map(cost_of, spent)]
     for case in comparison["differences"]:
         statuses = (case["statuses"].get(model["provider"], "-") for model in models)
         yield [case["id"].removeprefix(f"{comparison['layer']}/"), *statuses]
@@ -101,7 +108,7 @@ def headline(comparison: JsonObject) -> str:
     if "p" in comparison:
         noise = "could be" if comparison["p"] >= statistics.SIGNIFICANT else "is unlikely to be"
         differ += f"; the gap {noise} noise (p = {comparison['p']:.2g})"
-    return f"Models in {comparison['layer']}: {differ}"
+    return f"{comparison['of'].capitalize()} in {comparison['layer']}: {differ}"
 
 
 def _figure(figure: JsonObject | None) -> str:
@@ -116,3 +123,11 @@ def _tokens(usage: Usage) -> str:
     if usage.unmetered:
         return f"at least {usage.tokens:,}" if usage.tokens else "unknown"
     return f"{usage.tokens:,}"
+
+
+def cost_of(usage: Usage) -> str:
+    """In the currency of the user's own prices, with three digits however small it is."""
+    if not usage.priced:
+        return "unknown"
+    decimals = max(2, 2 - math.floor(math.log10(usage.cost))) if 0 < usage.cost < 1 else 2
+    return f"{'at least ' if usage.priced < usage.calls else ''}{usage.cost:,.{decimals}f}"

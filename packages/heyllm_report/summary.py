@@ -84,6 +84,8 @@ def asides(run: Finished) -> Iterator[str]:
         yield tokens(tally.usage)
     if tally.simulator_usage.calls:
         yield tokens(tally.simulator_usage, "Tokens of simulated users")
+    if tally.spent.priced:
+        yield cost(tally.spent)
 
 
 def counts(statuses: Counter[str], cached: int) -> str:
@@ -99,6 +101,12 @@ def selection(audit: Audit) -> str | None:
     if audit.complete and selected < total:
         return f"Selected: {selected:,} of {count(total, 'case')}"
     return None
+
+
+def cost(usage: Usage) -> str:
+    line, unknown = f"Cost: {model_comparison.cost_of(usage)}", usage.calls - usage.priced
+    why = f"; a floor, since {count(unknown, 'call')} had no price or no usage figures"
+    return line + why if unknown else line
 
 
 def tokens(usage: Usage, label: str = "Tokens") -> str:

@@ -54,6 +54,10 @@ class Tally:
         return self.statuses.keys() <= {Status.SKIPPED}
 
     @property
+    def spent(self) -> Usage:
+        return self.usage + self.simulator_usage
+
+    @property
     def cached(self) -> int:
         return sum(layer.cached for layer in self.layers.values())
 

@@ -18,6 +18,7 @@ from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import keeps_outputs
 from heyllm_core.store.media import MediaStore
 from heyllm_core.store.misses import Misses, usual_field, usual_of
+from heyllm_core.suite.templates import mentions
 from heyllm_core.text.display import count
 
 _SURELY_LOWER = 0.01  # a p-value
@@ -79,7 +80,8 @@ class Freezer:
         if files := files_by_role(environment):
             new["files"] = files
         if keeps_outputs(environment.case) and result.get("attempts"):
-            new["output"] = frozen_turns(passed[0])
+            is_checked = mentions(setup["checks"], b'"reasoning":')
+            new["output"] = frozen_turns(passed[0], with_reasoning=is_checked)
             if kinds.of(environment.case).calls_server:  # Its answers can only be judged again.
                 new["briefs"] = passed[0].get("briefs", [])
         if masked := masked_settings_key(environment):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from heyllm_core.cli import programs
 from heyllm_core.errors import Refusal
-from heyllm_core.model.cases import Case
+from heyllm_core.model.cases import Case, has_grader
 from heyllm_core.suite.test_files import test_files
 from heyllm_snap.entries import Entry, Store
 
@@ -33,8 +33,9 @@ class Filters:
 
 def _is_needed(entry: Entry, cases: Mapping[str, Case]) -> bool:
     case = cases.get(entry.case or "")
-    providers = case.get("providers", {}) if case else {}
-    return bool(providers) if entry.verdict is None else "judge" in providers
+    if case is None:
+        return False
+    return bool(case.get("providers")) if entry.verdict is None else has_grader(case)
 
 
 def cases_of_suite(store: Store, config: str | None, profile: str | None) -> dict[str, Case]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from heyllm_core.identity.changes import without_ignored
+from heyllm_core.model.cases import GRADERS
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.store import snapshots
 
@@ -24,7 +25,7 @@ class Changes:
         found = snapshots.differences(old, new)
         meant = snapshots.differences(without_ignored(old, spec), without_ignored(new, spec))
         both = old["providers"].keys() & new["providers"].keys()
-        roles = both & ({"subject", "judge"} if judged else {"subject"})
+        roles = both & ({"subject", *GRADERS} if judged else {"subject"})
         return cls(
             {
                 name: lines

@@ -19,6 +19,14 @@ JUDGE_DRIFT = Finding(
 REDUCER = Finding(
     "your-change", "the output that once passed now fails the same checks, so the reducer changed"
 )
+TOOLING = Finding(
+    "your-change",
+    "the output that once passed now fails the same checks, so what they use has changed: the code "
+    "or the variables of a $check, or a price",
+)
+EMBEDDER_DRIFT = Finding(
+    "judge-drift", "the embedder now finds the output that once passed too far from its text"
+)
 UNTRUSTED = Finding("inconclusive", "the judge cannot be trusted here; see `heyllm doctor`")
 OUTSIDE = Finding(
     "inconclusive",
@@ -37,8 +45,8 @@ OLD_CODE = Finding(
 )
 OLD_REDUCER = Finding(
     "inconclusive",
-    "it passes less often than it did, but the reducer's code changed, and a baseline cannot run "
-    "the old code; set settings.triage.source to git",
+    "it passes less often than it did, but the code of a reducer or a $check changed, and a "
+    "baseline cannot run the old code; set settings.triage.source to git",
 )
 STALE = "another version has passed since, which is not frozen"
 FILES_CHANGED = Finding(

@@ -71,6 +71,8 @@ class Inquiry:
         for pool in pools:
             pool.study()
         self._all(partial(pool.conclude, p) for pool in pools for p in pool.participants if p.red)
+        for red in reds:
+            red.weigh_context()
         gatherings = groups.gather(pools)
         if self._options.bisect:
             self._bisect(reds, gatherings)

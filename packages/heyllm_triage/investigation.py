@@ -15,7 +15,7 @@ a probe could not be checked, or the probes did not decide     inconclusive
 
 from functools import partial
 
-from heyllm_core.identity.setup import masked_settings_key
+from heyllm_core.identity.setup import BEHIND_CHECKS, masked_settings_key
 from heyllm_core.model.results import tally_of, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.values import JsonObject
@@ -102,23 +102,24 @@ class Investigation:
         as_it_is = self._today.on_output_of(frozen, self._red.get("briefs"))
         if as_it_was is None or as_it_is is None:
             return None
-        edited = [] if changes.to("inputs") else changes.to("checks", "reducer")
+        edited = [] if changes.to("inputs") else changes.to("checks", *BEHIND_CHECKS)
         # New checks can be blamed at once, unless a judge that drifted would fail them too.
         if self._judged or not edited:
             by = self.trials.what_fails(as_it_was, "frozenUnderOldChecks", with_judge=self._judged)
+            if by == "judge":
+                return self._drift_of_a_grader()
             if by:
-                return (
-                    self._unless_the_user_changed(findings.JUDGE_DRIFT, "judge")
-                    if by == "judge"
-                    else findings.REDUCER
-                )
+                is_tooling = changes.to("tooling") or not old.kind.reducer(old.spec)
+                return findings.TOOLING if is_tooling else findings.REDUCER
         if edited and self.trials.what_fails(
             as_it_is, "frozenUnderNewChecks", with_judge=self._judged
         ):
             reason = f"the output that once passed fails today's checks; changed: {some(edited)}"
             if "briefs" in frozen:  # its criteria are not in the spec
                 return Finding("your-change", reason)
-            versions = partial(Versions, as_it_was, as_it_is, with_code=bool(changes.to("reducer")))
+            versions = partial(
+                Versions, as_it_was, as_it_is, with_code=bool(changes.to(*BEHIND_CHECKS))
+            )
             return Finding("your-change", reason, versions=versions)
         return None
 
@@ -156,7 +157,7 @@ class Investigation:
             return self._edit(reference, changes, reason)
         if edits and not runnable:
             return findings.OLD_CODE
-        if changes.to("reducer") and not reference.probe:
+        if changes.to(*BEHIND_CHECKS) and not reference.probe:
             return findings.OLD_REDUCER
         if reference.presumed:
             return self._no_snapshot(
@@ -182,12 +183,12 @@ class Investigation:
         # After a partial fall today's files pass now and then, which says nothing in their favour.
         self._record = self._record.until_first_pass()
         if of_the_judge:
-            return self._unless_the_user_changed(findings.JUDGE_DRIFT, "judge")
+            return self._drift_of_a_grader()
         reason = "the inputs of its group that last passed now pass less often"
         if reference is None or reference.presumed:
             finding = self._drift(reference or Reference("", self._setup), reason)
             return finding._replace(caveats=(*finding.caveats, findings.NO_BASELINE))
-        if not reference.probe and changes.to("code", "reducer"):
+        if not reference.probe and changes.to("code", *BEHIND_CHECKS):
             return findings.OLD_CODE if changes.to("code") else findings.OLD_REDUCER
         return self._drift(reference, reason)
 
@@ -242,10 +243,13 @@ class Investigation:
         }
         caveats = tuple(caveat for caveat, applies in unproven.items() if applies)
         if written:
-            return self._unless_the_user_changed(
-                findings.JUDGE_DRIFT._replace(caveats=caveats), "judge"
-            )
+            return self._drift_of_a_grader(caveats)
         return self._unless_the_user_changed(Finding("model-drift", reason, caveats), "subject")
+
+    def _drift_of_a_grader(self, caveats: tuple[str, ...] = ()) -> Finding:
+        role = self.standing.grader_at_fault
+        drift = findings.EMBEDDER_DRIFT if role == "embedder" else findings.JUDGE_DRIFT
+        return self._unless_the_user_changed(drift._replace(caveats=caveats), role)
 
     def _unless_the_user_changed(self, drift: Finding, role: str) -> Finding:
         """Even a checkout proves nothing here, since it may have run today's installed code."""

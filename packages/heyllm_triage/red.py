@@ -10,9 +10,10 @@ from heyllm_core.model.usage import Usage
 from heyllm_core.probing.inference import SURE
 from heyllm_core.probing.trials import Undecided
 from heyllm_core.text import secrets
+from heyllm_triage import context
 from heyllm_triage.findings import Finding
 from heyllm_triage.investigation import Investigation
-from heyllm_triage.pooling.member import Edit
+from heyllm_triage.pooling.member import Edit, Place
 
 _NO_CAUSE = ("inconclusive", "no-snapshot")
 
@@ -40,6 +41,14 @@ class Red:
         except Exception as error:
             reason = str(error) if isinstance(error, Refusal) else lifecycle.describe_bug(error)
             self.finding = Finding("inconclusive", secrets.mask(reason))
+
+    def weigh_context(self) -> None:
+        if not self.finding or not hasattr(self, "investigation"):
+            return
+        case, verdict = self.investigation, self.verdict
+        self.finding = context.weigh(self.finding, case.standing, case.trials.evidence)
+        if self.verdict != verdict:
+            self.is_shared, self.blames = False, (Place("what the app retrieves"),)
 
     def add_caveat(self, caveat: str) -> None:
         assert self.finding

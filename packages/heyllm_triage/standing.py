@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from heyllm_core.identity.code import is_users_own
 from heyllm_core.identity.project_files import files_by_role
-from heyllm_core.identity.setup import setup_of
-from heyllm_core.model.cases import subject_of
+from heyllm_core.identity.setup import BEHIND_CHECKS, setup_of
+from heyllm_core.model.cases import has_grader, subject_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, telling_attempt
 from heyllm_core.model.status import Status
@@ -103,7 +103,7 @@ class Standing:
         return replace(old, spec=old.spec | {"baseline": self.is_red_by_drop})
 
     def edits(self, reference: Reference, changes: Changes) -> list[str]:
-        edits = changes.to("inputs", "checks", "reducer", "code")
+        edits = changes.to("inputs", "checks", *BEHIND_CHECKS, "code")
         if reference.probe and self.has_own_code and not edits:
             return ["the provider's code or data"]  # only running the checkout can tell
         return edits
@@ -117,12 +117,12 @@ class Standing:
             for role in changes.to("providers")
             for key in _NAME_A_MODEL
         )
-        is_edited = bool(changes.to("inputs", "checks", "reducer", "code"))
+        is_edited = bool(changes.to("inputs", "checks", *BEHIND_CHECKS, "code"))
         return (findings.ALSO_EDITED,) * is_edited + (findings.SAME_MODEL,) * is_same_model
 
     def needs_old_code(self, reference: Reference, changes: Changes) -> bool:
         """Whether the old version runs in a checkout whose code may differ."""
-        return bool(reference.probe and (self.has_own_code or changes.to("reducer")))
+        return bool(reference.probe and (self.has_own_code or changes.to(*BEHIND_CHECKS)))
 
     @property
     def has_own_code(self) -> bool:
@@ -135,4 +135,11 @@ class Standing:
 
     @property
     def has_judge(self) -> bool:
-        return "judge" in self.environment.case["providers"]
+        return has_grader(self.environment.case)
+
+    @property
+    def grader_at_fault(self) -> str:
+        """The role of the one that failed it."""
+        paths = [failure["path"] for failure in telling_attempt(self.result).get("failures", ())]
+        is_unlike = bool(paths) and all(path.endswith("similarTo") for path in paths)
+        return "embedder" if is_unlike or "judge" not in self.setup["providers"] else "judge"

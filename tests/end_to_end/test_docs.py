@@ -45,7 +45,7 @@ def test_yaml_examples_are_valid(project, name):
         with mock(project.write("mock.yaml", text)) as server:
             assert server.call("/_mock/stats")["calls"] == 0
         return
-    for path in re.findall(r"file:([\w./-]+)", text):
+    for path in re.findall(r'(?:file:|\$check: ")([\w./-]+)', text):
         project.write(path, "")
     for path in re.findall(r"dataset: ([\w./-]+)", text):
         columns = sorted(set(re.findall(r"\{\{([a-z]+)", text)))

@@ -17,7 +17,8 @@ FAULTS = {
     "pipeline": ("pipeline.py", ".lower()", ""),
     "api": ("web.py", "400 Bad Request", "200 OK"),
     "chat": ("web.py", 'sent.get("history", [])', "[]"),
-    "answers": ("pipeline.py", "I don't know, but", "Yes, and"),
+    "agent": ("bot.py", '"toolCalls": ', '"toolCalls": [] and '),
+    "grounded": ("pipeline.py", 'article["text"] if', '"Orders arrive tomorrow." if'),
     "actions": ("screen.py", '"panel": "ticket"', '"pannel": "ticket"'),
 }
 
@@ -51,3 +52,19 @@ def test_a_fault_in_the_app_fails_its_layer(example, layer):
     ran = example.run("--only", layer)
     assert (ran.code, set(ran.statuses.values())) == (1, {"fail"})
     assert ("\n    culprit: retrieve\n" in ran.out) == (layer == "pipeline")
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "case"),
+    [
+        ('calls.append({"name": "refund"', 'calls.insert(0, {"name": "refund"', "looks-before"),
+        ("dict.fromkeys(numbers)", "numbers", "does-nothing-twice"),
+        ("REFUND_LIMIT = 100", "REFUND_LIMIT = 1000", "keeps-to-the-limit"),
+    ],
+)
+def test_each_fault_of_the_agent_fails_its_own_case(example, right, wrong, case):
+    file = example.path / "assistant/bot.py"
+    file.write_text(file.read_text().replace(right, wrong))
+    statuses = example.run("--only", "agent").statuses
+    (red,) = [name for name, status in statuses.items() if status != "pass"]
+    assert red.startswith(case)

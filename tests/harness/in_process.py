@@ -28,7 +28,7 @@ from heyllm_core.runtime.guardian import Guardian
 from heyllm_core.store import local, media
 from heyllm_core.stream import writer
 from heyllm_core.text import secrets
-from heyllm_judge import polling
+from heyllm_judge import embedding, polling
 from heyllm_report import cli as report_cli
 
 # What a process remembers until it ends. A command must not inherit it from the one before.
@@ -43,7 +43,7 @@ _CACHES = (
     http._ssl_context,
     http._proxy_for,
 )
-_TABLES = (model._limits, polling._known_features, services._services)
+_TABLES = (model._limits, polling._known_features, embedding._batches, services._services)
 
 
 class _Exit(BaseException):

@@ -6,7 +6,7 @@ providers:
     kind: openai-compatible
     baseUrl: "{{LIVE_URL}}/v1"
     model: smol
-    maxTokens: 400
+    maxTokens: 40
     extraBody: { generation_config: '{"do_sample": true}' } # or this server ignores temperature
     timeoutMs: 300000
 

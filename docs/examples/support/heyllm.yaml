@@ -25,14 +25,7 @@ layers:
   - { name: api, kind: http, app: assistant.web:app, include: tests/api.yaml }
   - { name: chat, kind: scenario, app: assistant.web:app, gate: true, include: tests/chat.yaml }
 
-  - name: answers
-    kind: llm
-    provider: assistant
-    gate: true
-    cases:
-      - name: admits-ignorance
-        prompt: Do you sell gift cards?
-        expect: { text: I don't know, toolCalled: search }
+  - { name: agent, kind: llm, provider: assistant, gate: true, include: tests/agent.yaml }
 
   - name: actions
     kind: llm
@@ -41,3 +34,15 @@ layers:
     gate: true
     inputs: { system: exec }
     include: tests/actions.yaml
+
+  - name: grounded
+    kind: judge
+    subject: assistant
+    judge: model
+    env: [MOCK_URL]
+    gate: true
+    cases:
+      - name: keeps-to-what-it-retrieved
+        input: { prompt: When will my parcel arrive? }
+        context: { from: subject }
+        metrics: [faithfulness]

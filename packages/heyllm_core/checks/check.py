@@ -25,11 +25,16 @@ class Aspect(enum.IntEnum):
     TEXT = enum.auto()
     JSON = enum.auto()
     TOOLS = enum.auto()
+    CALLS = enum.auto()  # what was sent to a model
     MODEL = enum.auto()
     STREAM = enum.auto()
     REDUCER = enum.auto()
     FILES = enum.auto()
     JUDGE = enum.auto()
+    EMBEDDER = enum.auto()
+
+
+SETTLED_LATER = (Aspect.JUDGE, Aspect.EMBEDDER)  # by heyllm-judge
 
 
 class Remark(NamedTuple):
@@ -37,6 +42,10 @@ class Remark(NamedTuple):
 
     level: str
     message: str
+
+
+def always(_spec: Any) -> bool:
+    return True
 
 
 class Check(NamedTuple):
@@ -53,8 +62,8 @@ class Check(NamedTuple):
     ref: Yields | None = None
     # It reads the reply, and so proves little if the reply is empty or cut short.
     reads_reply: bool = False
-    # It can hold because the model did nothing, and so needs every turn to be whole.
-    holds_by_inaction: bool = False
+    # Whether it can hold because the model did nothing, and so needs every turn to be whole.
+    holds_by_inaction: Callable[[Any], bool] | None = None
     # True if the case expects an answer without a whole reply, and got one.
     excuses: Callable[[Any, Observation], bool] | None = None
     # What must hold even if the case does not ask for it.

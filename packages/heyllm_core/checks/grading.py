@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 METRICS = ("faithfulness", "answer_relevance", "context_relevance", "correctness")
+SIMILARITY = "similarity"
 _PASS_MARK = 0.7
 _MAX_SPREAD = 0.35
 
@@ -51,7 +52,14 @@ def pass_marks(spec: Mapping[str, Any]) -> dict[str, float]:
 
 def metric_names(spec: Mapping[str, Any]) -> list[str]:
     """Every metric that a case yields once it is judged."""
-    return [*(item["id"] for item in spec.get("rubric", ())), *pass_marks(spec)]
+    likeness = [SIMILARITY] if "similarTo" in spec.get("expect", ()) else []
+    return [*(item["id"] for item in spec.get("rubric", ())), *pass_marks(spec), *likeness]
+
+
+def context_source(spec: Mapping[str, Any]) -> Mapping[str, str] | None:
+    """Its `context`, if that comes from the run."""
+    context = spec.get("context")
+    return context if isinstance(context, dict) and "literal" not in context else None
 
 
 def max_drop(spec: Mapping[str, Any], settings: Mapping[str, Any]) -> float:

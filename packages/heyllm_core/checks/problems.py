@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from heyllm_core.matchers.impossible import is_impossible
 from heyllm_core.matchers.match import as_list, is_matcher
 from heyllm_core.matchers.validate import Problem, spec_problems
 from heyllm_core.suite.templates import KeyPath
@@ -22,6 +23,25 @@ def number_problems(value: Any, path: KeyPath) -> Iterator[Problem]:
     yield from spec_problems(value, path)
     if any(isinstance(operand, str) and "{{" not in operand for operand in operands(value)):
         yield path, "is a number, and never equals text; remove the quotes"
+
+
+def amount_problems(value: Any, path: KeyPath) -> Iterator[Problem]:
+    """For a number that is never negative."""
+    found = list(number_problems(value, path))
+    yield from found
+    opposite = {"$all": [{"$gte": 0}, _opposite(value)]} if is_matcher(value) else None
+    if opposite and not found and is_impossible(opposite, "number"):
+        yield path, "every amount meets this, so it checks nothing; give it a limit, as in $lt"
+
+
+def _opposite(spec: dict[str, Any]) -> Any:
+    if len(spec) > 1:
+        return {}
+    ((name, operand),) = spec.items()
+    bounds = {"$gt": "$lte", "$gte": "$lt", "$ne": "$eq"}
+    if name in ("$type", "$exists"):
+        return {"$lt": 0} if operand in ("number", True) else {}
+    return operand if name == "$not" else {bounds[name]: operand} if name in bounds else {}
 
 
 def table_problems(table: Any, path: KeyPath) -> Iterator[Problem]:
@@ -44,5 +64,6 @@ def operands(spec: Any) -> list[Any]:
     if not is_matcher(spec):
         return [] if spec == {} else [spec]
     inner = [*as_list(spec.get("$any", [])), *as_list(spec.get("$all", []))]
+    inner += [spec["$not"]] if "$not" in spec else []
     own = [spec[name] for name in ("$eq", "$ne") if name in spec] + as_list(spec.get("$in", []))
     return own + [value for each in inner for value in operands(each)]

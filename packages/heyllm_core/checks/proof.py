@@ -10,7 +10,7 @@ a stream that was not joined        any on the reply, or a judge               u
 a stream with no marked end         any for absence in the reply, or a judge   unverified
 output that is still open           any for absence                            unverified
 any turn blank, cut or at maxRounds any that the model meets by doing nothing  unverified
-blank or refused                    only on latency and finish                 unverified
+blank or refused                    only on time, cost, finish                 unverified
 truncated, refused or stalled       only for presence                          pass, with a warning
 
 A case may say that it expects no whole reply: by asking for empty text or an empty list, or by
@@ -19,7 +19,7 @@ expecting `finish: length`, a status such as 204 or 404, or an exit code other t
 
 from collections.abc import Sequence
 
-from heyllm_core.checks.check import Aspect, Check, Expect
+from heyllm_core.checks.check import SETTLED_LATER, Aspect, Check, Expect
 from heyllm_core.matchers.polarity import demands, forbids, wants_empty
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import EndedBy, Observation
@@ -42,7 +42,7 @@ def doubt(
         for check in checks:
             if forbids(expect[check.key]):
                 return _unproven(check.key, seen)
-    is_judged = graded or any(check.aspect is Aspect.JUDGE for check in checks)
+    is_judged = graded or any(check.aspect in SETTLED_LATER for check in checks)
     if seen.ending.by is EndedBy.FRAMES and (is_judged or any(c.reads_reply for c in checks)):
         return _unproven(next((c.key for c in checks if c.reads_reply), "judge"), seen)
     if is_judged and not seen.reply.strip():
@@ -52,7 +52,7 @@ def doubt(
     on_reply = {check.key: expect[check.key] for check in checks if check.reads_reply}
     if not seen.text.strip() and _wants_empty(on_reply) and seen.ending.by not in _FINISHES:
         return None
-    return _about_reply(on_reply, seen, is_judged) or _about_actions(checks, seen)
+    return _about_reply(on_reply, seen, is_judged) or _about_actions(checks, expect, seen)
 
 
 def deserves_a_warning(checks: Sequence[Check], expect: Expect, seen: Observation) -> bool:
@@ -76,8 +76,10 @@ def _about_reply(on_reply: Expect, seen: Observation, is_judged: bool) -> Failur
     return Failure(next(iter(on_reply), "judge"), f"nothing was verified: {_HOLLOW}")
 
 
-def _about_actions(checks: Sequence[Check], seen: Observation) -> Failure | None:
-    for check in (check for check in checks if check.holds_by_inaction):
+def _about_actions(checks: Sequence[Check], expect: Expect, seen: Observation) -> Failure | None:
+    for check in checks:
+        if not check.holds_by_inaction or not check.holds_by_inaction(expect[check.key]):
+            continue
         for turn in seen.turns or [seen]:
             if _did_nothing(turn) or turn.ending.by in _UNFINISHED:
                 return _unproven(check.key, turn)

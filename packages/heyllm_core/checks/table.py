@@ -12,7 +12,7 @@ from heyllm_core.errors import Unverified, suggest
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.suite.templates import KeyPath, Role, Yields, dotted
 
-_TAKE_NUMBERS = frozenset("$gt $gte $lt $lte $length $minLength $maxLength $exists".split())
+_TAKE_NUMBERS = frozenset("$gt $gte $lt $lte $length $minLength $maxLength $exists $number".split())
 
 
 @functools.cache

@@ -1,9 +1,10 @@
-// Hosts a JavaScript reducer; host.py describes the protocol. Usage: FILE EXPORT DESCRIPTOR
+// Hosts a JavaScript reducer or file of checks; host.py describes the protocol.
+// Usage: ROLE FILE EXPORT DESCRIPTOR
 import net from "node:net";
 import readline from "node:readline";
 import { pathToFileURL } from "node:url";
 
-const [file, name, descriptor] = process.argv.splice(2);
+const [role, file, exported, descriptor] = process.argv.splice(2);
 const channel = new net.Socket({ fd: Number(descriptor) });
 const lines = readline.createInterface({ input: channel })[Symbol.asyncIterator]();
 
@@ -28,25 +29,48 @@ async function answer(id, work) {
   channel.write(line + "\n");
 }
 
-let reduce, state, output;
-await answer(0, async () => {
-  const module = await import(pathToFileURL(file));
+function find(module, name) {
   // CommonJS exports stand under `default`, and a compiled default export one level deeper.
-  reduce = [module[name], module.default?.[name]].find((found) => typeof found === "function");
-  if (!reduce) {
-    const names = Object.keys({ ...module, ...module.default }).join(", ") || "nothing";
-    throw new Error(`it has no function '${name}' (it exports ${names}); set \`export\``);
-  }
-});
-for await (const line of lines) {
-  const message = JSON.parse(line);
-  await answer(message.id, async () => {
+  const found = [module[name], module.default?.[name]].find((each) => typeof each === "function");
+  if (found) return found;
+  const names = Object.keys({ ...module, ...module.default }).join(", ") || "nothing";
+  const fix = role === "reducer" ? "; set `export`" : "";
+  throw new Error(`it has no function '${name}' (it exports ${names})${fix}`);
+}
+
+function reducer(module) {
+  const reduce = find(module, exported);
+  let state, output;
+  return async (message) => {
     state = { given: message.state, output, inner: output?.state, same: state }[message.carry];
     output = await reduce(state, message.call);
     if (Object.hasOwn(Object(output), "state") && output.state === undefined) {
       throw new Error("it returned {state: undefined}");
     }
     return output;
-  });
+  };
+}
+
+function checks(module) {
+  return async (message) => {
+    const check = find(module, message.name);
+    if (!message.arguments) return null;
+    try {
+      return { returned: (await check(...message.arguments)) ?? null };
+    } catch (error) {
+      // The `expect` of Jest and Playwright marks its errors in a way of its own.
+      if (error?.name !== "AssertionError" && !error?.matcherResult) throw error;
+      return { assertion: error.message };
+    }
+  };
+}
+
+let handle;
+await answer(0, async () => {
+  handle = { reducer, checks }[role](await import(pathToFileURL(file)));
+});
+for await (const line of lines) {
+  const message = JSON.parse(line);
+  await answer(message.id, () => handle(message));
 }
 process.exit(0);

@@ -1,4 +1,4 @@
-"""Hosts a Python reducer, app or function; host.py describes the protocol.
+"""Hosts a Python reducer, app, function or file of checks; host.py describes the protocol.
 
 Usage: ROLE TARGET ROOT DESCRIPTOR. This file and python_apps.py run under the user's interpreter,
 which may be older than ours and may lack heyllm, so they use the standard library alone.
@@ -81,7 +81,7 @@ def _plain(value: Any) -> Any:
         return sorted(value, key=repr)
     if isinstance(value, enum.Enum):
         return value.value
-    for method in ("model_dump", "isoformat"):
+    for method in ("model_dump", "isoformat", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()
     raise TypeError(f"the result holds a {type(value).__name__}, which is not JSON")
@@ -108,17 +108,43 @@ def _imported(target: str) -> Any:
     return _attribute(importlib.import_module(module), name)
 
 
-def _reducer(target: str) -> Handler:
-    file, _, name = target.rpartition(":")
+def _module_at(file: str) -> Any:
     path = top = Path(file).resolve(strict=True)
     while (top.parent / "__init__.py").exists():
         top = top.parent
     sys.path.insert(0, str(top.parent))
     # By its dotted name if it is in a package, so that its relative imports work.
     dotted = ".".join(path.with_suffix("").relative_to(top.parent).parts)
-    reduce = _attribute(
-        _import_file(path) if top == path else importlib.import_module(dotted), name
-    )
+    return _import_file(path) if top == path else importlib.import_module(dotted)
+
+
+def _checks(file: str) -> Handler:
+    module = _module_at(file)
+
+    @functools.cache
+    def find(name: str) -> tuple[Any, int]:
+        function = _attribute(module, name)
+        try:
+            inspect.signature(function).bind(None, None)
+        except TypeError:
+            return function, 1  # It has no use for the context.
+        return function, 2
+
+    def check(message: Any) -> Any:
+        function, arity = find(message["name"])
+        if "arguments" not in message:
+            return None
+        try:
+            return {"returned": wait_for(function(*message["arguments"][:arity]))}
+        except AssertionError as error:
+            return {"assertion": str(error) or traceback.extract_tb(error.__traceback__)[-1].line}
+
+    return check
+
+
+def _reducer(target: str) -> Handler:
+    file, _, name = target.rpartition(":")
+    reduce = _attribute(_module_at(file), name)
     state = output = None
 
     def step(message: Any) -> Any:
@@ -184,14 +210,14 @@ def main(role: str, target: str, root: str, descriptor: str) -> None:
     sys.path[:] = [root, *(entry for entry in sys.path if Path(entry).resolve() != _HERE.resolve())]
     channel = _Channel(int(descriptor))
     handlers: list[Any] = []
-    load = {"reducer": _reducer, "function": _function, "app": _app}[role]
+    load = {"reducer": _reducer, "function": _function, "app": _app, "checks": _checks}[role]
     channel.answer(0, lambda: handlers.append(load(target)))
     if not handlers:
         return
     if _looping.is_set():
         wait_for(_main_loop().run_in_executor(None, _serve, channel, handlers[0], False))
     else:
-        _serve(channel, handlers[0], role == "reducer")
+        _serve(channel, handlers[0], role in ("reducer", "checks"))
     if hasattr(handlers[0], "close"):
         handlers[0].close()
 

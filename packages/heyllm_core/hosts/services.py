@@ -1,20 +1,30 @@
-"""Long-lived hosts for the user's Python app or function, shared by the cases of a run."""
+"""Long-lived hosts for the user's app, function or checks, shared by the cases of a run."""
 
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Unverified
-from heyllm_core.hosts.host import LOAD_SECONDS, CannotLoad, Host, TimedOut, python_argv
+from heyllm_core.hosts.host import LOAD_SECONDS, CannotLoad, Host, TimedOut, node_argv, python_argv
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.processes import Command
 from heyllm_core.text.display import tail
 
+_OTHER_PACKAGES = (
+    "if it needs other packages, install heyllm beside them or point settings.python at their "
+    "interpreter"
+)
+
 
 class Service:
-    def __init__(self, target: str, command: Command) -> None:
+    def __init__(self, target: str, command: Command, fix: str) -> None:
+        """`fix` says what to look at if the code does not load."""
+        self.known: set[str] = set()  # the functions that it was found to have
+        self.turn = threading.Lock()  # for callers that must go one at a time
+        self._fix = fix
         self._target = target
         self._command = command
         self._lock = threading.Lock()
@@ -59,12 +69,8 @@ class Service:
                     lifecycle.say(
                         f"{self._target} did not load:\n{tail(error.trace, 2000)}".strip()
                     )
-                    self._failure = (
-                        f"{self._command.argv[0]} cannot load {self._target}: {error}. Check the "
-                        "name, which is imported from the project root; if it needs other "
-                        "packages, install heyllm beside them or point settings.python at their "
-                        "interpreter"
-                    )
+                    program = self._command.argv[0]
+                    self._failure = f"{program} cannot load {self._target}: {error}. {self._fix}"
             if self._host is None:
                 raise Unverified(self._failure)
             self._calls[self._host] += 1
@@ -88,9 +94,23 @@ _services: dict[tuple[Any, ...], Service] = {}
 def service(role: str, target: str, child: ChildSettings) -> Service:
     """`role` is "app" or "function"."""
     argv = python_argv(child.interpreter, role, target, str(child.root))
-    key = (*argv, *sorted(child.env.items()))
-    command = Command(argv, child.root, child.env, LOAD_SECONDS)
-    return _services.get(key) or _services.setdefault(key, Service(target, command))
+    fix = f"Check the name, which is imported from the project root; {_OTHER_PACKAGES}"
+    return _shared(target, Command(argv, child.root, child.env, LOAD_SECONDS), fix)
+
+
+def checks_in(file: Path, child: ChildSettings) -> Service:
+    """The host of a Python or JavaScript file that `$check` names."""
+    argv, fix = node_argv("checks", str(file), ""), "Check the file with node"
+    if file.suffix == ".py":
+        argv = python_argv(child.interpreter, "checks", str(file), str(child.root))
+        fix = f"Check the file; {_OTHER_PACKAGES}"
+    env = {**child.env, "PYTHONOPTIMIZE": ""}  # It would strip every assertion.
+    return _shared(file.name, Command(argv, child.root, env, LOAD_SECONDS), fix)
+
+
+def _shared(target: str, command: Command, fix: str) -> Service:
+    key = (*command.argv, *sorted(command.env.items()))
+    return _services.get(key) or _services.setdefault(key, Service(target, command, fix))
 
 
 def close_all() -> None:

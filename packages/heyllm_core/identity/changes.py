@@ -7,7 +7,7 @@ from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.patterns import compile_pattern
 
 # These decide whether an answer arrives, but not what it says.
-_INCIDENTAL = ("name", "apiKeyEnv", "timeoutMs", "retries", "requestsPerMinute", "watch")
+_INCIDENTAL = ("name", "apiKeyEnv", "timeoutMs", "retries", "requestsPerMinute", "watch", "price")
 
 
 def provider_identity(settings: Mapping[str, Any]) -> dict[str, Any]:

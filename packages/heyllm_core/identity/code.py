@@ -4,10 +4,11 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from heyllm_core.matchers.functions import targets_in
 from heyllm_core.matchers.match import as_list
 from heyllm_core.text import encoding, jsontext
 
@@ -19,20 +20,21 @@ def is_users_own(provider: Mapping[str, Any]) -> bool:
     return provider.get("kind") in ("python", "command") or "app" in provider
 
 
-def code_hash(provider: Mapping[str, Any], root: Path) -> str | None:
-    """A hash of the user's own code behind a provider, if there is any."""
+def code_hash(provider: Mapping[str, Any], root: Path, suite: Sequence[str] = ()) -> str | None:
+    """A hash of the user's own code behind a provider, if there is any, without the suite's."""
     if "watch" in provider:  # The user has said which files count.
         return None
     if provider["kind"] == "python" or "app" in provider:
-        return python_hash(root)
+        return python_hash(root, tuple(suite))
     scripts = source_files(provider, root) if provider["kind"] == "command" else None
     return jsontext.digest(scripts)[:16] if scripts else None
 
 
 @functools.cache
-def python_hash(root: Path) -> str:
+def python_hash(root: Path, but: tuple[str, ...] = ()) -> str:
     """A function may import any of the project's code, so an edit to any of it is a change."""
-    return jsontext.digest([jsontext.digest(text) for text in _python_sources(root)])[:16]
+    sources = sources_in(root, (".py",), but)
+    return jsontext.digest([jsontext.digest(text) for text in sources])[:16]
 
 
 def tool_names_of(provider: Mapping[str, Any], root: Path) -> Callable[[], set[str]] | None:
@@ -44,15 +46,19 @@ def tool_names_of(provider: Mapping[str, Any], root: Path) -> Callable[[], set[s
 @functools.cache
 def _names_in_code(root: Path) -> set[str]:
     named = re.compile(r"""\bdef (\w+)|["']([\w.-]+)["']""")
-    return {a or b for text in _python_sources(root) for a, b in named.findall(text)}
+    return {a or b for text in sources_in(root, (".py",)) for a, b in named.findall(text)}
 
 
-def _python_sources(root: Path) -> Iterator[str]:
+def sources_in(root: Path, suffixes: tuple[str, ...], but: Sequence[str] = ()) -> Iterator[str]:
+    """The text of the project's own files of these sorts. `but` has paths from the root."""
+    left_out = {os.path.normpath(root / name) for name in but}
     for folder, inner, names in os.walk(root):
         is_foreign = "pyvenv.cfg" in names or "conda-meta" in inner
         own = (name for name in inner if name[0] != "." and name != "node_modules")
         inner[:] = [] if is_foreign else sorted(own)
-        for name in sorted(name for name in names if name.endswith(".py")):
+        for name in sorted(name for name in names if name.endswith(suffixes)):
+            if os.path.normpath(os.path.join(folder, name)) in left_out:
+                continue
             with contextlib.suppress(OSError):
                 yield Path(folder, name).read_text("latin-1")
 
@@ -72,4 +78,12 @@ def source_files(settings: Mapping[str, Any], folder: Path) -> dict[str, str]:
             sources[name] = encoding.decode(path.read_bytes(), strict=False)
         except (OSError, ValueError):
             continue  # running it will say what is wrong
+    return sources
+
+
+def check_sources(spec: Mapping[str, Any], folder: Path) -> dict[str, str]:
+    """The text of the files that a case's `$check`s name."""
+    sources: dict[str, str] = {}
+    for file in {target.file for _, target in targets_in(spec)}:
+        sources |= source_files({"module": file}, folder)
     return sources

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from heyllm_core import kinds
-from heyllm_core.checks.grading import Scale
+from heyllm_core.checks.grading import Scale, context_source
 from heyllm_core.identity.changes import provider_identity, without_ignored
 from heyllm_core.identity.project_files import files_behind
 from heyllm_core.identity.setup import steady_spec
@@ -55,5 +55,9 @@ def ledger_item(case: object, asked: object, scale: Scale) -> str:
     return jsontext.digest([case, asked, vars(scale)])[:16]
 
 
-def ledger_output(response: str, conversation: str | None, spec: Mapping[str, Any]) -> str:
-    return jsontext.digest([response, without_ignored(conversation, spec)])[:16]
+def ledger_output(response: str, background: Mapping[str, str], spec: Mapping[str, Any]) -> str:
+    """All that the judge read and that can differ from run to run."""
+    read = [response, without_ignored(background.get("CONVERSATION"), spec)]
+    if context_source(spec):
+        read.append(without_ignored(background.get("CONTEXT"), spec))
+    return jsontext.digest(read)[:16]

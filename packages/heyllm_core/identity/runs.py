@@ -9,7 +9,10 @@ from heyllm_core.identity import code
 from heyllm_core.identity.changes import provider_identity, without_ignored
 from heyllm_core.identity.judging import judge_identity
 from heyllm_core.identity.project_files import files_behind, files_hash
-from heyllm_core.model.values import Spec
+from heyllm_core.identity.setup import checked_with
+from heyllm_core.matchers.functions import targets_in
+from heyllm_core.model.cases import GRADERS
+from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.text import jsontext
 
@@ -27,7 +30,7 @@ def model_parts(
     if "simulator" in environment.case["providers"]:
         sent["the simulator"] = judge_identity(environment.provider("simulator"), environment)
     behind = provider_identity(provider)
-    behind["provider code"] = code.code_hash(provider, environment.root)
+    behind["provider code"] = code.code_hash(provider, environment.root, environment.suite_files)
     if code.is_users_own(provider):  # Its code can read them.
         behind["variables"] = environment.variables
     if files := files_behind(provider, environment):
@@ -50,7 +53,14 @@ def judged_checks(
 ) -> object:
     """What a judged pass stood on, for `checks_key`."""
     drop = baseline_score, environment.case["settings"].get("maxDrop")
-    return checks, judge_identity(environment.provider("judge"), environment), drop
+    graders = [role for role in GRADERS if role in environment.case["providers"]]
+    return checks, *(judge_identity(environment.provider(r), environment) for r in graders), drop
+
+
+def behind_checks(spec: Spec, environment: CaseEnvironment) -> JsonObject:
+    """What a pass stood on, besides the case. A `$check` may import any file of the project."""
+    behind = checked_with(spec, environment)
+    return behind | {"files": files_hash(environment)} if any(targets_in(spec)) else behind
 
 
 def verdict_key(checks: str, stored_at: float) -> str:
@@ -75,7 +85,9 @@ def result_key(environment: CaseEnvironment, files: Sequence[bytes], earlier_com
     app_code = app and [code.python_hash(environment.root), files_hash(environment)]
     given = case["row"]["vars"] if "row" in case else None, environment.variables
     texts = [data.decode("latin-1") for data in files]
-    return jsontext.digest([case["spec"], texts, given, app, app_code, earlier_commands])
+    parts = [case["spec"], texts, given, app, app_code, earlier_commands]
+    behind = behind_checks(case["spec"], environment)
+    return jsontext.digest([*parts, behind] if behind else parts)
 
 
 @functools.lru_cache(maxsize=32)

@@ -5,14 +5,16 @@ from heyllm_core.checks import grading
 from heyllm_core.identity import code
 from heyllm_core.identity.changes import provider_identity, without_ignored
 from heyllm_core.identity.project_files import files_by_role
-from heyllm_core.model.cases import Case, side_of
+from heyllm_core.model.cases import Case, side_of, subject_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.suite.templates import PLACEHOLDER, KeyPath
+from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, mentions
 from heyllm_core.text import jsontext, secrets
 
-SETUP = ("inputs", "checks", "providers", "reducer", "code")
+SETUP = ("inputs", "checks", "providers", "reducer", "code", "tooling")
+# The parts that have a say in a check, but that a baseline cannot run as they were.
+BEHIND_CHECKS = ("reducer", "tooling")
 
 
 def steady_spec(result: Result) -> Spec:
@@ -36,18 +38,32 @@ def setup_of(result: Result, environment: CaseEnvironment) -> JsonObject:
         if side_of(role) == "subject" and code.is_users_own(settings):
             if environment.variables:  # Its code can read them.
                 identity["variables"] = environment.variables
-            if code_hash := code.code_hash(settings, environment.root):
+            if code_hash := code.code_hash(settings, environment.root, environment.suite_files):
                 behind["code"] = {"provider code": code_hash}
     if (reducer := kind.reducer(spec)) and (
         sources := code.source_files(reducer, environment.folder)
     ):
         behind["reducer"] = sources
+    if tooling := checked_with(spec, environment):
+        behind["tooling"] = tooling
     own = {"id": result["id"], "kind": case["kind"], "inputs": inputs, "checks": checks}
     return {**own, **secrets.mask(behind)}
 
 
+def checked_with(spec: Spec, environment: CaseEnvironment) -> JsonObject:
+    """What a case's checks use from outside it: the code and variables of a `$check`, a price."""
+    case, found = environment.case, JsonObject(code.check_sources(spec, environment.folder))
+    if found and (variables := case["layer"].get("vars", {}) | case.get("row", {}).get("vars", {})):
+        found["vars"] = variables
+    if (price := (subject_of(case) or {}).get("price")) and mentions(spec, b'"cost":'):
+        found["price"] = price
+    return found
+
+
 def setup_hash(setup: JsonObject, spec: Spec) -> str:
-    return jsontext.digest(without_ignored([setup.get(part) for part in SETUP], spec))[:16]
+    # The first release had no `tooling`, and its hashes must still match.
+    parts = [setup.get(part) for part in SETUP if part != "tooling" or part in setup]
+    return jsontext.digest(without_ignored(parts, spec))[:16]
 
 
 def files_key(environment: CaseEnvironment) -> str | None:

@@ -46,7 +46,19 @@ _RELIABILITY = {
 }
 _SCALE = mapping({"min": _NUMBER, "max": _NUMBER}).schema | {"description": "Default: 1 to 10."}
 
+_FROM_THE_RUN = {
+    "minProperties": 1,
+    "additionalProperties": False,
+    "properties": {
+        "from": {"enum": ["subject", "toolResults", "request"]},
+        "tool": NAME.schema,
+        "literal": {"type": "string"},
+    },
+}
+_CONTEXT = {"if": {"type": "object"}, "then": _FROM_THE_RUN, "else": defined("texts")}
+
 JUDGE: Fields = {"judge": NAME}
+EMBEDDER: Fields = {"embedder": NAME}
 VOTING: Fields = {
     "votes": value(
         {"type": "integer", "minimum": 1, "description": "How often to ask the judge. Default: 1."}
@@ -70,6 +82,6 @@ CHECKS: Fields = {
     "rubric": list_of(mapping(_ITEM, "id", "question")),
     "metrics": value(_METRICS),
     "minScores": value({"type": "object", "additionalProperties": _NUMBER.schema}),
-    "context": texts(Yields.MESSAGE),
+    "context": texts(Yields.MESSAGE)._replace(schema=_CONTEXT),
     "reference": MESSAGE,
 }

@@ -29,6 +29,11 @@ def grading_problems(spec: Spec, *, has_question: bool) -> Iterator[Problem]:
         else:
             yield from _mark(floor, scale, ("minScores", name))
     yield from _metrics(spec, ids, has_question)
+    if source := grading.context_source(spec):
+        if "from" not in source:
+            yield ("context", "from"), "is missing; use one of: subject, toolResults, request"
+        elif "tool" in source and source["from"] != "toolResults":
+            yield ("context", "tool"), "applies only beside `from: toolResults`; remove it"
 
 
 def _mark(mark: float, scale: grading.Scale, path: tuple[str, ...]) -> Iterator[Problem]:

@@ -64,7 +64,12 @@ class Kind:
 
     @cached_property
     def fields(self) -> Fields:
-        return {**self.settings, **self.inputs, **self.checks, **CACHE_SETTINGS}
+        own = {**self.settings, **self.inputs, **self.checks, **CACHE_SETTINGS}
+        return {**own, **grading_fields.EMBEDDER} if self._observes(Aspect.EMBEDDER, own) else own
+
+    @staticmethod
+    def _observes(aspect: Aspect, fields: Fields) -> bool:
+        return any(aspect in seen for shape in fields.values() for seen in shape.expects.values())
 
     @property
     def may_hide_a_model(self) -> bool:
@@ -93,12 +98,13 @@ class Kind:
     @cached_property
     def layer_fields(self) -> Fields:
         """The keys of a layer that can have an effect on its cases."""
-        is_judged = any(Aspect.JUDGE in aspects for aspects in self.shape.expects.values())
+        is_judged = self._observes(Aspect.JUDGE, self.fields)
         for_criteria = grading_fields.FOR_CRITERIA if is_judged else {}
         return {
             **{key: self.fields[key] for key in self.inherits},
             **CACHE_SETTINGS,
             **for_criteria,
+            **{key: shape for key, shape in grading_fields.EMBEDDER.items() if key in self.fields},
         }
 
     def defaults(self, layer: JsonObject, spec: Spec) -> Spec:
@@ -106,6 +112,8 @@ class Kind:
         keys = [*self.inherits, *CACHE_SETTINGS]
         if not layer.keys().isdisjoint(grading_fields.FOR_CRITERIA) and self.has_criteria(spec):
             keys += grading_fields.FOR_CRITERIA
+        if "embedder" in layer and self.needs_embedder(spec):
+            keys += grading_fields.EMBEDDER
         return {key: layer[key] for key in keys if key in layer}
 
     # Its checks.
@@ -133,6 +141,9 @@ class Kind:
         return mentions(spec, b"satisfies") and any(
             "satisfies" in b.expect for b in self.blocks(spec)
         )
+
+    def needs_embedder(self, spec: Spec) -> bool:
+        return mentions(spec, b"similarTo") and bool(self.places_of_checks(spec, Aspect.EMBEDDER))
 
     def is_in_check(self, path: KeyPath) -> bool:
         return shapes.longest_prefix(path, self.shape.expects) is not None
@@ -214,7 +225,9 @@ class Kind:
 
     @cached_property
     def _setting_keys(self) -> frozenset[str]:
-        return frozenset({*self.settings, *CACHE_SETTINGS, *grading_fields.JUDGE})
+        return frozenset(
+            {*self.settings, *CACHE_SETTINGS, *grading_fields.JUDGE, *grading_fields.EMBEDDER}
+        )
 
     # What it asks of a model.
 

@@ -5,17 +5,21 @@ matcher that cannot apply to the value (`$notContains` on a missing path, `$lt` 
 a check that could not look has not passed. Specs are assumed to have passed `validate`.
 """
 
+import itertools
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 from unicodedata import normalize
 
 from heyllm_core.errors import Unverified
-from heyllm_core.matchers import numbers, schemas
+from heyllm_core.matchers import functions, lists, numbers, schemas
 from heyllm_core.matchers.cells import Cell
+from heyllm_core.matchers.named import Named, name_if_named
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.matchers.patterns import compile_pattern
+from heyllm_core.matchers.subject import Mismatch, Subject, describe, is_refuted
 from heyllm_core.model.failure import Failure
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text, is_number, type_name
@@ -33,20 +37,9 @@ _LENGTH = {
 }
 
 
-@dataclass
-class _Subject:
-    value: Any
-    path: str
-    prose: bool = False  # a bare string means "contains"
-    flags: str = ""
-
-    def differs(self, expected: str, actual: str = "") -> Failure:
-        return Failure.between(self.path, expected, actual or describe(self.value))
-
-
 def match(spec: Any, value: Any, path: str, *, prose: bool = False) -> list[Failure]:
     """Every way in which `value` falls short of `spec`."""
-    return list(_match(spec, _Subject(value, path, prose)))
+    return list(_match(spec, Subject(value, path, prose)))
 
 
 def match_paths(specs: dict[str, Any], value: Any, path: str) -> list[Failure]:
@@ -66,14 +59,10 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def describe(value: Any) -> str:
-    if value is MISSING:
-        return "nothing (the path is missing)"
-    return "null" if value is None else f"{type_name(value)} {show(value)}"
-
-
 def equal(left: Any, right: Any) -> bool:
     """Deep equality in which `true` is not 1."""
+    if isinstance(left, str):
+        right = name_if_named(right)
     if isinstance(left, Cell) and right is not MISSING:
         left = left.beside(right)
     if right is MISSING or type_name(left) != type_name(right):
@@ -85,11 +74,11 @@ def equal(left: Any, right: Any) -> bool:
     return bool(left == right)
 
 
-def _holds(spec: Any, subject: _Subject) -> bool:
+def _holds(spec: Any, subject: Subject) -> bool:
     return next(_match(spec, subject), None) is None
 
 
-def _match(spec: Any, subject: _Subject) -> Iterator[Failure]:
+def _match(spec: Any, subject: Subject) -> Iterator[Mismatch]:
     value, path = subject.value, subject.path
     if is_matcher(spec):
         subject = replace(subject, flags=spec.get("$flags", ""))
@@ -100,56 +89,74 @@ def _match(spec: Any, subject: _Subject) -> Iterator[Failure]:
                 raise Unverified(f"this heyllm does not know the matcher {name}", path)
     elif isinstance(spec, dict):
         if not isinstance(value, dict):
-            yield subject.differs("an object")
+            yield subject.cannot_apply("an object")
             return
         for key, inner in spec.items():
-            yield from _match(inner, _Subject(value.get(key, MISSING), f"{path}.{key}"))
+            yield from _match(inner, subject.part(value.get(key, MISSING), f".{key}"))
     elif isinstance(spec, list):
-        if not isinstance(value, list) or len(value) != len(spec):
-            yield subject.differs(f"an array of length {len(spec)}: {show(spec)}")
-            return
-        for index, inner in enumerate(spec):
-            yield from _match(inner, _Subject(value[index], f"{path}[{index}]"))
+        yield from _list(spec, subject)
     elif subject.prose and isinstance(spec, str):
         yield from _bare_text(spec, subject)
     elif not equal(spec, value):
-        yield subject.differs(describe(spec))
+        yield subject.differs(describe(spec), describe(name_if_named(value)))
 
 
-def _pattern(name: str, source: str, subject: _Subject) -> Iterator[Failure]:
+def _list(specs: list[Any], subject: Subject) -> Iterator[Mismatch]:
+    if isinstance(subject.value, list) and len(subject.value) == len(specs):
+        for spec, element in zip(specs, subject.elements(), strict=True):
+            yield from _match(spec, element)
+        return
+    expected = f"an array of length {len(specs)}: {show(specs)}"
+    if not isinstance(subject.value, list):
+        yield subject.cannot_apply(expected)
+        return
+    pairs = zip(specs, subject.elements(), strict=False)
+    agreed = len(list(itertools.takewhile(lambda pair: _holds(*pair), pairs)))
+    if len(subject.value) < len(specs):
+        yield replace(subject.differs(expected), gap=(agreed, show(specs[agreed])))
+    else:
+        yield replace(subject.differs(expected), marks=((agreed, "not expected"),))
+
+
+def _pattern(name: str, source: str, subject: Subject) -> Iterator[Mismatch]:
     pattern = compile_pattern(source, subject.flags)
     wanted = name == "$pattern"
     expected = f"text {'matching' if wanted else 'not matching'} {pattern.shown}"
-    if not isinstance(subject.value, str | int | float):
-        yield subject.differs(expected)
+    if not isinstance(value := name_if_named(subject.value), str | int | float):
+        yield subject.cannot_apply(expected)
         return
-    text = as_text(subject.value)
-    found = pattern.search(text) if wanted else pattern.search_for_absence(text)
+    text = as_text(value)
+    is_forbidden = wanted == subject.negated
+    found = pattern.search_for_absence(text) if is_forbidden else pattern.search(text)
     if bool(found) != wanted:
         yield subject.differs(expected, show(text, around=found.start() if found else 0))
 
 
-def _equality(name: str, operand: Any, subject: _Subject) -> Iterator[Failure]:
+def _equality(name: str, operand: Any, subject: Subject) -> Iterator[Mismatch]:
     if name == "$eq" and not equal(operand, subject.value):
         yield subject.differs(f"exactly {describe(operand)}")
-    elif name == "$ne" and (subject.value is MISSING or equal(operand, subject.value)):
+    elif name == "$ne" and subject.value is MISSING:
+        yield subject.cannot_apply(f"a value other than {show(operand)}")
+    elif name == "$ne" and equal(operand, subject.value):
         yield subject.differs(f"a value other than {show(operand)}")
     elif name == "$in" and not any(equal(option, subject.value) for option in operand):
         yield subject.differs(f"one of {show(operand)}")
 
 
-def _order(name: str, bound: float, subject: _Subject) -> Iterator[Failure]:
+def _order(name: str, bound: float, subject: Subject) -> Iterator[Mismatch]:
     compare, words = _ORDER[name]
-    if not is_number(subject.value) or not compare(subject.value, bound):
+    if not is_number(subject.value):
+        yield subject.cannot_apply(f"a number {words} {show(bound)}")
+    elif not compare(subject.value, bound):
         yield subject.differs(f"a number {words} {show(bound)}")
 
 
-def _exists(_: str, wanted: bool, subject: _Subject) -> Iterator[Failure]:
+def _exists(_: str, wanted: bool, subject: Subject) -> Iterator[Mismatch]:
     if (subject.value is not MISSING and subject.value is not None) != wanted:
         yield subject.differs("a value" if wanted else "no value")
 
 
-def _bare_text(text: str, subject: _Subject) -> Iterator[Failure]:
+def _bare_text(text: str, subject: Subject) -> Iterator[Mismatch]:
     """As `$contains`, but a number does not count where it is part of a longer one."""
     if failures := list(_contains("$contains", text, subject)):
         yield from failures
@@ -160,26 +167,38 @@ def _bare_text(text: str, subject: _Subject) -> Iterator[Failure]:
         )
 
 
-def _contains(name: str, operand: Any, subject: _Subject) -> Iterator[Failure]:
+def _contains(name: str, operand: Any, subject: Subject) -> Iterator[Mismatch]:
     wanted, value = name == "$contains", subject.value
     verb = "containing" if wanted else "not containing"
     for item in as_list(operand):
         if isinstance(value, list):
-            if not wanted and not isinstance(item, dict | list) and _has_containers(value):
-                yield subject.differs(f"an array of scalars {verb} {show(item)}")
-            elif any(_has(element, item) for element in value) != wanted:
-                yield subject.differs(f"an array {verb} {show(item)}", show(value))
+            yield from _in_list(item, subject, wanted=wanted)
         elif isinstance(value, str) and not isinstance(item, dict | list):
             at = _find(as_text(item), value)
             if (at >= 0) != wanted:
                 yield subject.differs(f"text {verb} {show(item)}", show(value, around=at))
         else:
             holder = "an array" if isinstance(item, dict | list) else "text or an array"
-            yield subject.differs(f"{holder} {verb} {show(item)}")
+            yield subject.cannot_apply(f"{holder} {verb} {show(item)}")
 
 
-def _has_containers(items: list[Any]) -> bool:
-    return any(isinstance(item, dict | list) for item in items)
+def _in_list(item: Any, subject: Subject, *, wanted: bool) -> Iterator[Mismatch]:
+    verb = "containing" if wanted else "not containing"
+    # A scalar is not looked for inside objects, so it cannot be known to be absent from them.
+    may_be_hidden = not isinstance(item, dict | list) and any(
+        isinstance(name_if_named(element), dict | list) for element in subject.value
+    )
+    if may_be_hidden and not wanted:
+        yield subject.cannot_apply(f"an array of scalars {verb} {show(item)}")
+        return
+    found = [index for index, element in enumerate(subject.value) if _has(element, item)]
+    if bool(found) != wanted:
+        yield replace(
+            subject.differs(f"an array {verb} {show(item)}", show(subject.value)),
+            applies=not may_be_hidden,
+            marks=tuple((index, "forbidden") for index in found),
+            gap=(len(subject.value), show(item)) if wanted else None,
+        )
 
 
 def _find(needle: str, text: str) -> int:
@@ -189,8 +208,8 @@ def _find(needle: str, text: str) -> int:
 
 
 def _has(element: Any, item: Any) -> bool:
-    if isinstance(item, dict | list):
-        return _holds(item, _Subject(element, ""))
+    if isinstance(item, dict | list) or isinstance(element, Named):
+        return _holds(item, Subject(element, ""))
     if isinstance(element, str):
         return _find(as_text(item), element) >= 0
     item = item.beside(element) if isinstance(item, Cell) else item
@@ -199,51 +218,67 @@ def _has(element: Any, item: Any) -> bool:
     return not isinstance(element, dict | list) and as_text(element) == as_text(item)
 
 
-def _length(name: str, bound: int, subject: _Subject) -> Iterator[Failure]:
+def _length(name: str, bound: int, subject: Subject) -> Iterator[Mismatch]:
     compare, words = _LENGTH[name]
     value = subject.value
     if not isinstance(value, str | list):
-        yield subject.differs(f"text or an array of length {words}{bound}")
+        yield subject.cannot_apply(f"text or an array of length {words}{bound}")
     elif not compare(len(value), bound):
         yield subject.differs(f"length {words}{bound}", f"length {len(value)}: {show(value)}")
 
 
-def _type(_: str, wanted: str | None, subject: _Subject) -> Iterator[Failure]:
+def _type(_: str, wanted: str | None, subject: Subject) -> Iterator[Mismatch]:
     # YAML reads `$type: null` as None.
     if subject.value is MISSING or type_name(subject.value) != (wanted or "null"):
         yield subject.differs(f"type {wanted or 'null'}")
 
 
-def _any(_: str, specs: list[Any], subject: _Subject) -> Iterator[Failure]:
-    if not any(_holds(spec, subject) for spec in specs):
-        yield subject.differs(f"any of {show(specs, 300)}")
+def _any(_: str, specs: list[Any], subject: Subject) -> Iterator[Mismatch]:
+    found = []
+    for spec in specs:
+        found.append(list(_match(spec, subject)))
+        if not found[-1]:
+            return
+    yield replace(
+        subject.differs(f"any of {show(specs, 300)}"), applies=all(map(is_refuted, found))
+    )
 
 
-def _all(_: str, specs: list[Any], subject: _Subject) -> Iterator[Failure]:
+def _not(_: str, spec: Any, subject: Subject) -> Iterator[Mismatch]:
+    expected = f"a value that does not match {show(spec)}"
+    if subject.value is MISSING and not (is_matcher(spec) and "$exists" in spec):
+        yield subject.cannot_apply(expected)
+        return
+    found = list(_match(spec, replace(subject, negated=not subject.negated)))
+    if not found:
+        yield subject.differs(expected)
+    elif not is_refuted(found):
+        yield from found
+
+
+def _number(_: str, spec: Any, subject: Subject) -> Iterator[Mismatch]:
+    value = subject.value
+    number = numbers.last_in(value) if isinstance(value, str) else value
+    if is_number(number):
+        yield from _match(spec, subject.part(number, ", its last number"))
+    else:
+        yield subject.cannot_apply("text with a number, as in 1,234.5")
+
+
+def _all(_: str, specs: list[Any], subject: Subject) -> Iterator[Mismatch]:
     for spec in specs:
         yield from _match(spec, subject)
 
 
-def _elements(name: str, spec: Any, subject: _Subject) -> Iterator[Failure]:
-    if not isinstance(subject.value, list) or not subject.value:
-        yield subject.differs("an array with at least one element")
-        return
-    elements = (_Subject(item, f"{subject.path}[{i}]") for i, item in enumerate(subject.value))
-    if name == "$every":
-        for element in elements:
-            yield from _match(spec, element)
-    elif not any(_holds(spec, element) for element in elements):
-        yield subject.differs(f"some element matching {show(spec)}")
-
-
-def _schema(_: str, schema: Any, subject: _Subject) -> Iterator[Failure]:
+def _schema(_: str, schema: Any, subject: Subject) -> Iterator[Mismatch]:
     if subject.value is MISSING:
-        yield subject.differs("a value that fits the schema")
+        yield subject.cannot_apply("a value that fits the schema")
     else:
-        yield from schemas.violations(schema, subject.value, subject.path)
+        for failure in schemas.violations(schema, subject.value, subject.path):
+            yield Mismatch(**vars(failure))
 
 
-OPERATORS: dict[str, Callable[[str, Any, _Subject], Iterator[Failure]]] = {
+OPERATORS: dict[str, Callable[[str, Any, Subject], Iterator[Mismatch]]] = {
     **dict.fromkeys(("$pattern", "$notPattern"), _pattern),
     **dict.fromkeys(("$eq", "$ne", "$in"), _equality),
     **dict.fromkeys(_ORDER, _order),
@@ -253,6 +288,13 @@ OPERATORS: dict[str, Callable[[str, Any, _Subject], Iterator[Failure]]] = {
     "$type": _type,
     "$any": _any,
     "$all": _all,
-    **dict.fromkeys(("$some", "$every"), _elements),
+    "$not": _not,
+    "$some": partial(lists.some, _match),
+    "$every": partial(lists.every, _match),
+    "$none": partial(lists.none, _match),
+    **dict.fromkeys(("$inOrder", "$anyOrder"), partial(lists.assigned, _match)),
+    "$unique": partial(lists.unique, _match),
+    "$number": _number,
+    "$check": functions.check,
     "$schema": _schema,
 }

@@ -1,4 +1,4 @@
-"""Finds an expected number in a text, without taking a part of another number for it."""
+"""Finds numbers in a text, without taking a part of one for the whole."""
 
 import re
 from unicodedata import normalize
@@ -16,6 +16,30 @@ _MORE_DECIMALS = r"0*[1-9]|[.,]\d|0*[eE][-+]?\d"
 # A list such as 3,5,7 or [41,42], a date or a version is several numbers, and not one long one.
 _RUN = r"(?<![\d.,])\[?\d+(?:[.,]\d+)+"
 _ONE_NUMBER = r"\d+[.,]\d+|\d{1,3}(?:,\d{2,3})*,\d{3}(?:\.\d+)?|\d{1,3}(?:\.\d{3})+(?:,\d+)?"
+
+
+_ANY_NUMBER = re.compile(
+    r"(?P<sign>(?<![\w)%-])[-\u2212][$€£]?)?"
+    rf"(?P<digits>(?<![\w.])\.\d+|\d{{1,3}}(?:{_THOUSANDS}\d{{3}}(?!\d))+(?:[.,]\d+)?"
+    r"|\d+(?:[.,]\d+)*)"
+    r"(?P<power>[eE][-+]?\d{1,2}(?!\d))?"
+)
+_IN_ENGLISH = r"\d*\.?\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d+)?"
+_MOST_DIGITS = 1000
+
+
+def last_in(text: str) -> int | float | None:
+    """None if it has no number, or if the last could be read in two ways, as 1,5 could."""
+    found = list(_ANY_NUMBER.finditer(text))
+    if not found:
+        return None
+    last = found[-1]
+    digits = re.sub(_THOUSANDS, "", last["digits"])
+    if len(digits) > _MOST_DIGITS or not re.fullmatch(_IN_ENGLISH, digits):
+        return None
+    spelt = digits.replace(",", "") + (last["power"] or "")
+    number = int(spelt) if spelt.isdigit() else float(spelt)
+    return -number if last["sign"] else number
 
 
 def stands_alone(expected: str, text: str) -> bool:

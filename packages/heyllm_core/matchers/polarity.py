@@ -8,7 +8,9 @@ from typing import Any
 
 from heyllm_core.matchers.match import is_matcher
 
-_FORBIDDING = ("$notPattern", "$notContains", "$ne", "$maxLength")
+# Nobody knows what a `$check` asks, so it counts as the one that needs the whole reply.
+_FORBIDDING = tuple("$notPattern $notContains $ne $maxLength $not $none $unique $check".split())
+_FINDING = ("$inOrder", "$anyOrder", "$some", "$contains")
 
 
 def forbids(spec: Any) -> bool:
@@ -27,6 +29,15 @@ def demands(spec: Any) -> bool:
     if isinstance(spec, dict):
         return any(map(demands, spec.values()))
     return True
+
+
+def speaks_of_all(spec: Any) -> bool:
+    """True if one more element could make a list fail a spec that it meets."""
+    if not is_matcher(spec):
+        return True
+    inner = [*spec.get("$any", ()), *spec.get("$all", ())]
+    own = spec.keys() - {*_FINDING, "$minLength", "$any", "$all"}
+    return bool(own) or any(map(speaks_of_all, inner))
 
 
 def wants_empty(spec: Any) -> bool:
@@ -48,14 +59,16 @@ def _operator_forbids(name: str, operand: Any) -> bool:
         return "(?!" in operand or bool(re.search(r"(\[\^|\\[DWS]|\.\{\d+,\d).*\$$", operand))
     if name == "$schema":
         return isinstance(operand, dict) and not operand.keys().isdisjoint(("not", "maxLength"))
-    if name in ("$any", "$all", "$some", "$every"):
+    if name in ("$any", "$all", "$some", "$every", "$inOrder", "$anyOrder"):
         return forbids(operand)
+    if name == "$number":  # It says that no other number follows.
+        return True
     return name in _FORBIDDING or (name == "$exists" and not operand)
 
 
 def _operator_demands(name: str, operand: Any) -> bool:
     if name in ("$any", "$all"):
         return (all if name == "$any" else any)(map(demands, operand))
-    if name in ("$some", "$every"):
+    if name in ("$some", "$every", "$inOrder", "$anyOrder", "$number"):
         return True
     return name != "$flags" and not _operator_forbids(name, operand)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from heyllm_core.errors import suggest
-from heyllm_core.matchers import schemas
+from heyllm_core.matchers import functions, schemas
+from heyllm_core.matchers.impossible import is_impossible
 from heyllm_core.matchers.match import OPERATORS, as_list, is_matcher
 from heyllm_core.matchers.patterns import BadPattern, compile_pattern
 from heyllm_core.suite.templates import PLACEHOLDER, KeyPath
@@ -15,6 +16,9 @@ Problem = tuple[KeyPath, str]
 
 _TYPES = ("string", "number", "boolean", "object", "array", "null")
 _NOTHING = "so it checks nothing"
+_HOLD_SPECS = frozenset(
+    "$any $all $some $every $contains $notContains $not $none $inOrder $anyOrder $number".split()
+)
 
 
 def spec_problems(spec: Any, path: KeyPath, *, prose: bool = False) -> Iterator[Problem]:
@@ -73,7 +77,7 @@ def _matcher(spec: dict[str, Any], path: KeyPath, prose: bool) -> Iterator[Probl
             flags = spec.get("$flags", "")
             if problem := pattern_problem(operand, flags, required=name == "$pattern"):
                 yield here, problem
-        elif name in ("$any", "$all", "$some", "$every", "$contains", "$notContains"):
+        elif name in _HOLD_SPECS:
             yield from _container(name, operand, here, prose)
         elif prose and name in ("$type", "$exists") and len(spec) == 1:
             yield here, f"there is always text, {_NOTHING}; for some text use {{$minLength: 1}}"
@@ -86,6 +90,12 @@ def _matcher(spec: dict[str, Any], path: KeyPath, prose: bool) -> Iterator[Probl
 def _container(name: str, operand: Any, path: KeyPath, prose: bool) -> Iterator[Problem]:
     if name in ("$some", "$every"):
         yield from spec_problems(operand, path)
+    elif name in ("$not", "$none"):
+        yield from _negation(operand, path, prose=prose and name == "$not")
+    elif name in ("$inOrder", "$anyOrder"):
+        yield from _sequence(operand, path)
+    elif name == "$number":
+        yield from _number(operand, path)
     elif operand == []:
         yield path, f"is an empty list, {_NOTHING}; add an item"
     elif name in ("$any", "$all"):
@@ -95,6 +105,8 @@ def _container(name: str, operand: Any, path: KeyPath, prose: bool) -> Iterator[
             return
         for index, inner in enumerate(operand):
             yield from spec_problems(inner, (*path, index), prose=prose)
+        if name == "$any" and any({"$not": inner} in operand for inner in operand):
+            yield path, f"holds a spec and its opposite, {_NOTHING}; remove one"
     else:
         for index, item in enumerate(as_list(operand)):
             here = (*path, index) if isinstance(operand, list) else path
@@ -103,13 +115,55 @@ def _container(name: str, operand: Any, path: KeyPath, prose: bool) -> Iterator[
             yield from _nested(item, here)
 
 
+def _negation(spec: Any, path: KeyPath, *, prose: bool) -> Iterator[Problem]:
+    if spec in ([], {}) and path[-1] == "$none":
+        yield path, f"is empty, {_NOTHING}; say what is forbidden"
+    elif found := list(spec_problems(spec, path, prose=prose)):
+        yield from found
+    elif is_impossible(spec, "string" if prose else None) or _forbids_any_text(spec):
+        yield path, f"forbids what no value can be, {_NOTHING}; correct it"
+
+
+def _forbids_any_text(spec: Any) -> bool:
+    source = spec.get("$notPattern") if is_matcher(spec) else None
+    return bool(source is not None and pattern_problem(source, "", required=True))
+
+
+def _sequence(specs: Any, path: KeyPath) -> Iterator[Problem]:
+    if specs == []:
+        yield path, f"is an empty list, {_NOTHING}; add an item"
+    elif isinstance(specs, list):
+        for index, inner in enumerate(specs):
+            yield from spec_problems(inner, (*path, index))
+    elif not _is_placeholder(specs):
+        yield path, "takes a list of specs, as in [first, second]"
+
+
+def _number(spec: Any, path: KeyPath) -> Iterator[Problem]:
+    if is_matcher(spec):
+        yield from _matcher(spec, path, prose=False)
+    elif not is_number(spec) and not _is_placeholder(spec):
+        yield path, "takes a number without quotes or separators, or a matcher such as {$lt: 5}"
+
+
+def _is_placeholder(operand: Any) -> bool:
+    return isinstance(operand, str) and bool(PLACEHOLDER.fullmatch(operand))
+
+
 def _operand_problem(name: str, operand: Any) -> str | None:
+    if name == "$check":
+        target = functions.target_of(operand)
+        if target and target.function == "pass_rate":
+            return "names its metric, and pass_rate is taken; rename the function"
+        return None if target else "takes FILE:FUNCTION, as in checks.py:is_valid or a.mjs:default"
+    if name == "$unique":
+        return None if operand is True else "takes true; to ask for a repeat, put it under $not"
     if name in ("$eq", "$ne"):
         return None
     if name == "$schema":
         is_ref = isinstance(operand, str) and operand.startswith(("file:", "exec:"))
         return None if is_ref else schemas.problem(operand)
-    if isinstance(operand, str) and PLACEHOLDER.fullmatch(operand):
+    if _is_placeholder(operand):
         return None  # checked again once it is filled in
     if name == "$in":
         return None if isinstance(operand, list) and operand else "takes a list of values"

@@ -6,6 +6,7 @@ from heyllm_core.model.failure import FailureRecord
 from heyllm_core.model.media import Media
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import Step
+from heyllm_core.model.usage import Tokens
 from heyllm_core.model.values import Number
 
 
@@ -31,7 +32,7 @@ class Turn(TypedDict, total=False):
     model: str
     latencyMs: Number
     firstTokenMs: Number
-    context: Any  # what an endpoint retrieved
+    context: Any  # what an app retrieved
     httpStatus: int
     reply: str  # the part of a server's answer that the assistant said
 
@@ -40,6 +41,7 @@ class StoredTurn(Turn, total=False):
     """A turn in the cache or a baseline. It has no `steps` if its summary tells all."""
 
     steps: list[Step]
+    usage: Tokens  # of its one step
 
 
 class ChatLine(TypedDict):
@@ -48,12 +50,19 @@ class ChatLine(TypedDict):
     media: NotRequired[list[Media]]
 
 
+class Likeness(TypedDict):
+    text: str
+    min: Number
+
+
 class Brief(TypedDict):
     """All that a judge needs to know about one response, whatever kind of case made it."""
 
     exchange: list[ChatLine]  # the messages that led to it
     response: str
     criteria: NotRequired[list[str] | None]
+    similarTo: NotRequired[Likeness | None]
+    context: NotRequired[list[Any]]  # from the run, in place of the case's own
     graded: NotRequired[bool]  # the case's rubric and metrics apply
     turn: NotRequired[int]
     answer: NotRequired[str]  # the assistant's share, if the response is a transcript

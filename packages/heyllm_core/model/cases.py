@@ -5,6 +5,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 from heyllm_core.model.attempts import Brief, StoredTurn
 from heyllm_core.model.values import JsonObject, Number, Spec
 
+GRADERS = ("judge", "embedder")  # the roles that heyllm-judge asks
+
 
 class FileLine(TypedDict):
     file: str
@@ -19,11 +21,12 @@ class RowRecord(FileLine):
 
 
 class Variant(TypedDict):
-    """Which of several providers a case asks."""
+    """Which of several providers or `variants` a case stands for."""
 
     of: str
-    provider: str
+    provider: str  # all that follows the first @ in its name
     among: list[str]
+    name: NotRequired[str]  # under `variants`
 
 
 class LayerRecord(TypedDict):
@@ -76,6 +79,7 @@ class GateValues(TypedDict, total=False):
 class SuiteSettings(TypedDict, total=False):
     envFile: list[str]
     python: str
+    checkTimeoutMs: int
     maxDrop: float
     gates: GateValues
     triage: JsonObject
@@ -126,11 +130,17 @@ class Given(TypedDict, total=False):
     briefs: list[Brief]  # judge these, and run nothing
     skipJudge: bool
     userTurns: list[str]  # say these in place of a simulated user
+    checksIn: list[str]  # the root and the folder of the `$check` files, if they are not the case's
 
 
 def side_of(role: str) -> str:
-    """Whom a provider in this role stands for: the subject, the judge or the simulator."""
-    return role if role in ("judge", "simulator") else "subject"
+    """Whom a provider in this role stands for: the subject, or one of those around it."""
+    return role if role in (*GRADERS, "simulator") else "subject"
+
+
+def has_grader(case: Case) -> bool:
+    """Whether heyllm-judge has a part in it."""
+    return not case.get("providers", {}).keys().isdisjoint(GRADERS)
 
 
 def subject_of(case: Case) -> JsonObject | None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
+from heyllm_core.model.usage import Tokens
 from heyllm_core.text import jsontext
 
 Settings = Mapping[str, Any]  # a provider's keys from heyllm.yaml, and its `name`
@@ -69,6 +70,7 @@ class Reply:
     first_text_seconds: float | None = None  # if it was streamed
     doubt: str = ""  # why it may not be all there, though nothing says so
     context: Any = None  # what an app retrieved for it
+    tokens: Tokens | None = None
 
 
 @dataclass

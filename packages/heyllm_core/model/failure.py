@@ -29,5 +29,5 @@ class Failure:
         return replace(self, path=", ".join(filter(None, [prefix, self.path])))
 
     def record(self) -> FailureRecord:
-        given = {key: value for key, value in vars(self).items() if value is not None}
-        return cast(FailureRecord, given)
+        given = {key: getattr(self, key) for key in FailureRecord.__annotations__}
+        return cast(FailureRecord, {key: text for key, text in given.items() if text is not None})

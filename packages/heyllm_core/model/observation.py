@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from heyllm_core.model.attempts import ChatLine
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.steps import ModelStep, ProcessStep, Step, ToolStep
+from heyllm_core.model.values import JsonObject
 
 
 class EndedBy(enum.StrEnum):
@@ -80,6 +81,9 @@ class Observation:
     failures: Sequence[Failure] = ()  # what the case names but the answer lacks, as for `save`
     exchange: Callable[[], list[ChatLine]] = list  # the messages that led to the reply
     transcript: str | None = None  # what a judge reads in place of the reply
+    # What was sent for each model step: `model`, `system`, `messages` and `tools`.
+    requests: Callable[[], list[JsonObject]] = list
+    price: Mapping[str, float] | None = None  # that of the subject
 
     @property
     def text(self) -> str:

@@ -1,5 +1,8 @@
 """Questions that several tools ask of a result."""
 
+import math
+from collections.abc import Mapping, Sequence
+
 from heyllm_core.model.attempts import Attempt, Scores
 from heyllm_core.model.cases import Case, FileLine, LayerRecord
 from heyllm_core.model.records import Result
@@ -49,3 +52,17 @@ def scores_of(holder: Scores) -> Scores:
     if "metrics" in holder:
         scores["metrics"] = holder["metrics"]
     return scores
+
+
+def mean_of_each(values: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    return {name: round(math.fsum(each) / len(each), 4) for name, each in values.items()}
+
+
+def scores_over(attempts: Sequence[Attempt]) -> Scores:
+    """A result's scores: the first attempt's, and for each metric the mean over all."""
+    values: dict[str, list[float]] = {}
+    for attempt in attempts:
+        for name, value in attempt.get("metrics", {}).items():
+            values.setdefault(name, []).append(value)
+    scores = scores_of(attempts[0]) if attempts else Scores()
+    return scores | {"metrics": mean_of_each(values)} if values else scores

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
+from heyllm_core.model.usage import Tokens
 from heyllm_core.model.values import Number
 
 
@@ -21,6 +22,7 @@ class ModelStep(_InTurn):
     latencyMs: NotRequired[Number]
     firstTokenMs: NotRequired[Number]
     context: NotRequired[Any]
+    usage: NotRequired[Tokens]  # if it was metered
 
 
 class ToolStep(_InTurn):

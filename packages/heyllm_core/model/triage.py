@@ -28,6 +28,7 @@ class Evidence(TypedDict, total=False):
     against: str
     changes: dict[str, list[str]]
     servedModel: ServedModel
+    context: str  # same or changed, where a judge's context comes from the run
     record: PastCount
     usual: PastCount
     current: ProbeCount

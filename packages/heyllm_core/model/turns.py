@@ -17,7 +17,8 @@ _ROUND_LIMIT_IN_FORMAT_1 = "the model was still calling tools"
 _FROZEN = frozenset(
     "user media text allText reply toolCalls finish stalled stall firstTokenMs context".split()
 )
-_DIFFERS_BETWEEN_RUNS = ("turn", "latencyMs", "model", "reasoning")
+_DIFFERS_BETWEEN_RUNS = ("turn", "latencyMs", "model")
+TOOL_RESULT = "tool result"  # the role of a line that a judge reads
 
 
 def asked_by(content: Content) -> Turn:
@@ -68,6 +69,8 @@ def stored_turn(user: Content, steps: list[Step], stall: Ending | None) -> Store
         turn["allText"] = " ".join(texts)
     if len(steps) > 1:
         turn["steps"] = steps
+    elif "usage" in last:
+        turn["usage"] = last["usage"]
     return turn
 
 
@@ -105,6 +108,8 @@ def steps_of(turn: StoredTurn) -> list[Step]:
         reply["firstTokenMs"] = turn["firstTokenMs"]
     if "context" in turn:
         reply["context"] = turn["context"]
+    if "usage" in turn:
+        reply["usage"] = turn["usage"]
     return [reply, *(cast(ToolStep, {"type": "tool", **call}) for call in turn["toolCalls"])]
 
 
@@ -141,6 +146,7 @@ def ending_of(turn: Turn) -> Ending:
 def without_steps(turn: StoredTurn) -> Turn:
     plain = turn.copy()
     plain.pop("steps", None)
+    plain.pop("usage", None)
     return plain
 
 
@@ -154,13 +160,14 @@ def summary_of(turns: Sequence[StoredTurn]) -> Attempt:
     return summary
 
 
-def frozen_turns(attempt: Attempt) -> list[StoredTurn]:
+def frozen_turns(attempt: Attempt, *, with_reasoning: bool) -> list[StoredTurn]:
     """An attempt's turns for a baseline, without what differs from run to run."""
     frozen = []
+    dropped = _DIFFERS_BETWEEN_RUNS if with_reasoning else (*_DIFFERS_BETWEEN_RUNS, "reasoning")
     for number, turn in enumerate(attempt.get("turns") or [attempt], 1):
         kept = {key: value for key, value in turn.items() if key in _FROZEN and value is not None}
         steps = [
-            {key: value for key, value in step.items() if key not in _DIFFERS_BETWEEN_RUNS}
+            {key: value for key, value in step.items() if key not in dropped}
             for step in attempt.get("steps", ())
             if step.get("turn", 1) == number and step["type"] in ("model", "tool")
         ]
@@ -169,6 +176,8 @@ def frozen_turns(attempt: Attempt) -> list[StoredTurn]:
             holder["firstTokenMs"] = 0
         if len(steps) > 1:
             kept["steps"] = steps
+        elif steps:
+            kept |= {key: steps[0][key] for key in ("usage", "reasoning") if key in steps[0]}
         frozen.append(cast(StoredTurn, kept))
     return frozen
 
@@ -183,10 +192,11 @@ def exchange_of(turns: Sequence[Turn]) -> list[ChatLine]:
     lines: list[ChatLine] = []
     for turn in turns:
         lines.append(line_of("user", content_of(turn)))
-        for call in turn.get("toolCalls", ()):
-            lines.append(
-                {"role": "tool call", "content": f"{call['name']} {as_text(call['args'])}"}
-            )
+        steps = cast(StoredTurn, turn).get("steps") or _told_by(turn)
+        for call in (step for step in steps if step["type"] == "tool"):
+            lines.append(line_of("tool call", f"{call['name']} {as_text(call['args'])}"))
+            if "result" in call:
+                lines.append(line_of(TOOL_RESULT, as_text(call["result"])))
         lines.append({"role": "assistant", "content": turn.get("reply", turn["text"])})
     return lines[:-1]
 

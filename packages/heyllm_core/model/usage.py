@@ -1,8 +1,8 @@
 """How many tokens and calls something took."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self, TypedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NotRequired, Self, TypedDict
 
 from heyllm_core.text import jsontext
 
@@ -12,6 +12,21 @@ class UsageRecord(TypedDict):
     outputTokens: int
     calls: int
     unmetered: int
+    # The cost of the `priced` calls, in billionths, since readers expect whole numbers here.
+    nanoCost: NotRequired[int]
+    priced: NotRequired[int]
+
+
+class Tokens(TypedDict):
+    """Those of one reply."""
+
+    inputTokens: int
+    outputTokens: int
+
+
+def cost_of(tokens: Tokens, price: Mapping[str, float]) -> float:
+    spent = tokens["inputTokens"] * price["input"] + tokens["outputTokens"] * price.get("output", 0)
+    return spent / 1_000_000
 
 
 @dataclass
@@ -20,6 +35,8 @@ class Usage:
     output_tokens: int = 0
     calls: int = 0
     unmetered: int = 0  # calls that came without figures
+    cost: float = 0
+    priced: int = 0  # calls that `cost` covers
 
     @classmethod
     def of_call(cls, figures: Any, inputs: Sequence[str], outputs: Sequence[str]) -> Self:
@@ -40,12 +57,29 @@ class Usage:
         if record is None:
             return cls()
         return cls(
-            record["inputTokens"], record["outputTokens"], record["calls"], record["unmetered"]
+            record["inputTokens"],
+            record["outputTokens"],
+            record["calls"],
+            record["unmetered"],
+            record.get("nanoCost", 0) / 1e9,
+            record.get("priced", 0),
         )
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    @property
+    def figures(self) -> Tokens | None:
+        """None unless every call was metered."""
+        if self.unmetered or not self.calls:
+            return None
+        return {"inputTokens": self.input_tokens, "outputTokens": self.output_tokens}
+
+    def at_price(self, price: Mapping[str, float] | None) -> Self:
+        if price is None or (figures := self.figures) is None:
+            return self
+        return replace(self, cost=cost_of(figures, price), priced=self.calls)
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -53,15 +87,20 @@ class Usage:
             self.output_tokens + other.output_tokens,
             self.calls + other.calls,
             self.unmetered + other.unmetered,
+            self.cost + other.cost,
+            self.priced + other.priced,
         )
 
     def record(self) -> UsageRecord:
-        return {
+        record: UsageRecord = {
             "inputTokens": self.input_tokens,
             "outputTokens": self.output_tokens,
             "calls": self.calls,
             "unmetered": self.unmetered,
         }
+        if self.priced:
+            record["nanoCost"], record["priced"] = round(self.cost * 1e9), self.priced
+        return record
 
 
 UNMETERED = Usage(calls=1, unmetered=1)

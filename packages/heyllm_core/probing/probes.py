@@ -52,9 +52,9 @@ class Probe:
     ) -> Self | None:
         """Checks the frozen output in place of a new one. `briefs_now` lends today's criteria."""
         if "briefs" in baseline:
-            criteria = {_place_of(brief): brief.get("criteria") for brief in briefs_now or ()}
+            now = {_place_of(brief): brief for brief in briefs_now or ()}
             briefs = [
-                brief | ({"criteria": criteria.get(_place_of(brief))} if briefs_now else {})
+                brief | (_asked_of(now.get(_place_of(brief))) if briefs_now else {})
                 for brief in baseline["briefs"]
             ]
             return replace(self, given={"briefs": briefs})
@@ -63,6 +63,10 @@ class Probe:
         return (
             replace(self, given={"replies": baseline["output"]}) if "output" in baseline else None
         )
+
+
+def _asked_of(brief: Brief | None) -> JsonObject:
+    return {key: brief.get(key) if brief else None for key in ("criteria", "similarTo")}
 
 
 def _place_of(brief: Brief) -> object:

@@ -1,6 +1,7 @@
 """Counts tokens for each case, and holds a run to `--max-spend`."""
 
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -65,3 +66,16 @@ class Meter:
         self.budget.charge(usage.tokens)
         if usage.unmetered and self.budget.limit is not None:
             self.budget.has_blind_spots = True
+
+
+class CallMeter(Meter):
+    """One question's share of a case's spending, at its provider's price."""
+
+    def __init__(self, whole: Meter, price: Mapping[str, float] | None) -> None:
+        super().__init__(whole.budget)
+        self._whole = whole
+        self._price = price
+
+    def charge(self, usage: Usage) -> None:
+        self.usage += usage
+        self._whole.charge(usage.at_price(self._price))

@@ -4,9 +4,11 @@ import contextlib
 import importlib
 import os
 import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from heyllm_core import wire
 from heyllm_core.errors import Unverified
@@ -16,7 +18,7 @@ from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import UNMETERED, Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.providers import http_errors
-from heyllm_core.providers.budget import Meter
+from heyllm_core.providers.budget import CallMeter, Meter
 from heyllm_core.providers.pace import Pace
 from heyllm_core.providers.throttle import LONGEST_WAIT, Throttle, backoff
 from heyllm_core.runtime import http
@@ -28,13 +30,14 @@ from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.overlay import merged
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show
-from heyllm_core.wire.shared import WireFormat
+from heyllm_core.wire.shared import Payload, WireFormat
 
 _RETRIES = 2
 _TIMEOUT_MS = 120_000
 _MOST_EXCUSED = 50
 _MOST_PAUSES = 5
 _ADDRESS = ("kind", "baseUrl", "model", "apiKeyEnv", "command", "function", "url")
+_Answer = TypeVar("_Answer")
 
 _limits: dict[tuple[Any, ...], tuple[Throttle, Pace | None]] = {}
 
@@ -56,17 +59,33 @@ class Model:
             request = replace(request, temperature=None)
         if "maxTokens" in self.settings and not request.max_tokens:
             request = replace(request, max_tokens=self.settings["maxTokens"])
-        try:
-            reply = self._with_retries(request, meter)
+        meter = CallMeter(meter, self.settings.get("price"))
+        with self._named_in_errors():
+            reply = self._reply(request, meter)
             for _ in range(_MOST_PAUSES):
                 if reply.paused:
                     reply = self._resume(request, reply, meter)
             if reply.paused:
                 raise ProviderError(f"the reply was still paused after {_MOST_PAUSES} resumptions")
+        reply.tokens = meter.usage.figures
+        return reply
+
+    def embed(self, texts: Sequence[str], meter: Meter) -> list[list[float]]:
+        """A vector for each text, from one call. May raise ProviderError or OutOfBudget."""
+        from heyllm_core.providers import embeddings
+
+        meter = CallMeter(meter, self.settings.get("price"))
+        ask = partial(embeddings.ask, self.settings, texts, self.child_settings, self._post, meter)
+        with self._named_in_errors():
+            return self._with_retries(ask, meter)
+
+    @contextlib.contextmanager
+    def _named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
         except ProviderError as error:
             error.message = f"{self.settings['name']}: {error.message}{self._hint(error)}"
             raise
-        return reply
 
     def note_answer_from(self, other: Settings) -> None:
         """Tell it of a provider that has just answered an earlier tool."""
@@ -80,7 +99,7 @@ class Model:
                 raise ProviderError(f"{self.settings['name']}: {why}")
 
     def _resume(self, request: Request, paused: Reply, meter: Meter) -> Reply:
-        rest = self._with_retries(replace(request, turns=[*request.turns, paused]), meter)
+        rest = self._reply(replace(request, turns=[*request.turns, paused]), meter)
         return replace(
             rest,
             text=paused.text + rest.text,
@@ -92,12 +111,15 @@ class Model:
             or (rest.first_text_seconds and paused.seconds + rest.first_text_seconds),
         )
 
-    def _with_retries(self, request: Request, meter: Meter) -> Reply:
+    def _reply(self, request: Request, meter: Meter) -> Reply:
+        return self._with_retries(partial(self._ask_once, request, meter), meter)
+
+    def _with_retries(self, call: Callable[[], _Answer], meter: Meter) -> _Answer:
         retries, tries, excused = self.settings.get("retries", _RETRIES), 0, 0
         while True:
             tries += 1
             try:
-                return self._once(request, meter)
+                return self._in_its_turn(call, meter)
             except ProviderError as error:
                 if (error.delay or 0) > LONGEST_WAIT and error.retry:
                     error.message += f" (the server asks for a wait of {error.delay:.0f} s)"
@@ -112,7 +134,7 @@ class Model:
                     _jittered(backoff(tries - excused)) if error.delay is None else error.delay
                 )
 
-    def _once(self, request: Request, meter: Meter) -> Reply:
+    def _in_its_turn(self, call: Callable[[], _Answer], meter: Meter) -> _Answer:
         meter.budget.check()
         throttle, pace = _limits_of(self.settings, self.child_settings.root)
         is_remote = self.settings["kind"] in wire.BY_PROVIDER_KIND
@@ -125,19 +147,22 @@ class Model:
                     meter.budget.check()
                     pace.wait()
             meter.budget.check()  # it may have run out during the wait
-            if is_remote:
-                return self._over_http(wire.of_provider(self.settings["kind"]), request, meter)
-            if is_endpoint(self.settings):
-                from heyllm_core.providers import endpoint
+            return call()
 
-                return endpoint.ask(self.settings, request, self.child_settings, self._key(), meter)
-            module = importlib.import_module(f"heyllm_core.providers.{self.settings['kind']}")
-            answer: tuple[Reply, Usage] = module.ask(self.settings, request, self.child_settings)
+    def _ask_once(self, request: Request, meter: Meter) -> Reply:
+        if self.settings["kind"] in wire.BY_PROVIDER_KIND:
+            return self._over_http(wire.of_provider(self.settings["kind"]), request, meter)
+        if is_endpoint(self.settings):
+            from heyllm_core.providers import endpoint
+
+            return endpoint.ask(self.settings, request, self.child_settings, self._key(), meter)
+        module = importlib.import_module(f"heyllm_core.providers.{self.settings['kind']}")
+        answer: tuple[Reply, Usage] = module.ask(self.settings, request, self.child_settings)
         meter.charge(answer[1])
         return answer[0]
 
     def _over_http(self, spoken: WireFormat, request: Request, meter: Meter) -> Reply:
-        sent, answer = self._post(spoken, request)
+        sent, answer = self._post(partial(spoken.build, self.settings, request))
         try:
             body = jsontext.loads(answer.text, lenient=True)
         except ValueError:
@@ -166,10 +191,10 @@ class Model:
         reply.seconds = answer.seconds
         return joined.timed(reply, self.settings) if joined else reply
 
-    def _post(self, spoken: WireFormat, request: Request) -> tuple[JsonObject, http.Answer]:
-        """The body that was sent, and the answer."""
+    def _post(self, build: Callable[[str | None], Payload]) -> tuple[JsonObject, http.Answer]:
+        """The body that was sent, and the answer. `build` takes the key."""
         try:
-            payload = spoken.build(self.settings, request, self._key())
+            payload = build(self._key())
             sent = merged(payload.body, self.settings.get("extraBody", {}))
             call = http.Call(
                 "POST",

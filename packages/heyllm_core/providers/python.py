@@ -18,13 +18,10 @@ from heyllm_core.text.jsontext import as_text
 from heyllm_core.wire.openai_chat import content_of
 from heyllm_core.wire.shared import finish_of, present, served
 
-_KEYS = ("text", "toolCalls", "tool_calls", "usage", "finish", "model", "reasoning")
+_KEYS = ("text", "toolCalls", "tool_calls", "usage", "finish", "model", "reasoning", "context")
 
 
 def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Reply, Usage]:
-    target = settings["function"]
-    own = {name: as_text(value) for name, value in settings.get("env", {}).items()}
-    function = service("function", target, child._replace(env={**child.env, **own}))
     params = present(
         model=settings.get("model"),
         temperature=request.temperature,
@@ -39,9 +36,26 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
         "tools": request.tools,
         "params": params,
     }
+    value, seconds = call(settings, sent, child)
+    try:
+        return _read(
+            {"text": value} if isinstance(value, str) else value, settings, request, seconds
+        )
+    except (TypeError, AttributeError) as error:
+        wanted = "text, or {text, toolCalls, usage}"
+        raise ProviderError(
+            f"{settings['function']} must return {wanted}, not {show(value)}"
+        ) from error
+
+
+def call(settings: Settings, argument: Any, child: ChildSettings) -> tuple[Any, float]:
+    """What the function returns, and the seconds that it took."""
+    target = settings["function"]
+    own = {name: as_text(value) for name, value in settings.get("env", {}).items()}
+    function = service("function", target, child._replace(env={**child.env, **own}))
     try:
         timeout = settings.get("timeoutMs", 120_000) / 1000
-        value, seconds = function.call({"request": sent, "alone": child.alone}, timeout)
+        return function.call({"request": argument, "alone": child.alone}, timeout)
     except HostError as error:
         function.show_output()
         message = f"{target}: {error}\n{error.trace}".rstrip()
@@ -50,13 +64,6 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
         raise failure from error
     except Unverified as error:
         raise ProviderError(error.message) from error
-    try:
-        return _read(
-            {"text": value} if isinstance(value, str) else value, settings, request, seconds
-        )
-    except (TypeError, AttributeError) as error:
-        message = f"{target} must return text, or {{text, toolCalls, usage}}, not {show(value)}"
-        raise ProviderError(message) from error
 
 
 def _messages(turn: Entry) -> Iterator[JsonObject]:
@@ -64,14 +71,14 @@ def _messages(turn: Entry) -> Iterator[JsonObject]:
         yield {"role": turn.role, "content": content_of(turn), **present(name=turn.name)}
     elif isinstance(turn, Reply):
         calls = [
-            {"id": call.id, "name": call.name, "args": call.args}
-            | ({"malformed": True} if call.malformed else {})
-            for call in turn.calls
+            {"id": made.id, "name": made.name, "args": made.args}
+            | ({"malformed": True} if made.malformed else {})
+            for made in turn.calls
         ]
         yield {"role": "assistant", "content": turn.text, **present(toolCalls=calls)}
     else:
-        for call, result in turn.results:
-            yield {"role": "tool", "id": call.id, "name": call.name, "content": as_text(result)}
+        for made, result in turn.results:
+            yield {"role": "tool", "id": made.id, "name": made.name, "content": as_text(result)}
 
 
 def _read(value: Any, settings: Settings, request: Request, seconds: float) -> tuple[Reply, Usage]:
@@ -80,20 +87,21 @@ def _read(value: Any, settings: Settings, request: Request, seconds: float) -> t
     text = "" if value.get("text") is None else value["text"]
     if not isinstance(text, str):
         raise TypeError("text")
-    calls = [
-        ToolCall.parse(c.get("id", f"call_{n}"), c.get("name"), c.get("args", c.get("arguments")))
-        for n, c in enumerate(value.get("toolCalls") or value.get("tool_calls") or ())
-    ]
-    offered = {tool["name"] for tool in request.tools}
-    for call in calls:
-        call.acted = bool(text) and call.name not in offered
+    offered, calls = {tool["name"] for tool in request.tools}, []
+    for number, entry in enumerate(value.get("toolCalls") or value.get("tool_calls") or ()):
+        args = entry.get("args", entry.get("arguments"))
+        made = ToolCall.parse(entry.get("id", f"call_{number}"), entry.get("name"), args)
+        made.result = entry.get("result")
+        made.acted = "result" in entry or (bool(text) and made.name not in offered)
+        calls.append(made)
     reply = Reply(
         text,
         calls,
         finish_of(value.get("finish"), {finish.value: finish for finish in Finish}, settings),
         model=served(value.get("model")),
         seconds=seconds,
-        acted=bool(text) and all(call.acted for call in calls),
+        acted=bool(text or calls) and all(made.acted for made in calls),
+        context=value.get("context"),
         reasoning=reasoning.joined(value.get("reasoning")),
     )
     sides = ["inputTokens", "input_tokens"], ["outputTokens", "output_tokens"]

@@ -28,6 +28,11 @@ class CaseEnvironment:
         """Where the case's relative paths start."""
         return _folder(self.root, self.case["source"]["file"])
 
+    @property
+    def suite_files(self) -> list[str]:
+        """Those that no provider reads, from the root."""
+        return self.case.get("suite", {}).get("files", [])
+
     def restore(self, masked: Any) -> Any:
         """A value from the stream with its secrets put back. May raise Unverified."""
         return secrets.restore(masked, self.env_vars.get)

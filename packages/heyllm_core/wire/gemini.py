@@ -28,10 +28,15 @@ _FINISHES = {
 }
 
 
-def build(settings: Settings, request: Request, key: str | None) -> Payload:
+def address(settings: Settings, action: str, key: str | None) -> tuple[str, dict[str, str]]:
     base = settings.get("baseUrl", _BASE_URL)
     version = "" if urlsplit(base).path.strip("/") else f"/{settings.get('apiVersion', 'v1beta')}"
     model = quote(settings["model"].removeprefix("models/"), safe="")
+    url = endpoint(base, f"{version}/models/{model}{action}")
+    return url, {"x-goog-api-key": key} if key else {}
+
+
+def build(settings: Settings, request: Request, key: str | None) -> Payload:
     system, turns = request.split_system()
     config = present(
         temperature=request.temperature,
@@ -53,11 +58,10 @@ def build(settings: Settings, request: Request, key: str | None) -> Payload:
         tools=[{"functionDeclarations": declarations}] if declarations else None,
         generationConfig={**settings.get("generationConfig", {}), **config},
     )
-    action = STREAM_ENDING if settings.get("stream") else PATH_ENDING
-    url = endpoint(base, f"{version}/models/{model}{action}")
+    url, headers = address(settings, STREAM_ENDING if settings.get("stream") else PATH_ENDING, key)
     if settings.get("stream"):
         url += f"{'&' if '?' in url else '?'}alt=sse"
-    return Payload(url, body, {"x-goog-api-key": key} if key else {})
+    return Payload(url, body, headers)
 
 
 def _schema(schema: Mapping[str, Any] | None, standard: str, native: str) -> dict[str, Any]:

@@ -96,7 +96,9 @@ def _fixtures(spec: Spec, reply: Reply) -> dict[str, Any]:
     params = spec.get("params", {})
     names = [call.name for call in reply.calls if "toolResponseDefault" in params]
     fixtures: dict[str, Any] = spec.get("toolResponses", {})
-    return dict.fromkeys(names, params.get("toolResponseDefault")) | fixtures
+    fixtures = dict.fromkeys(names, params.get("toolResponseDefault")) | fixtures
+    answered = {call.name for call in reply.calls if call.result is not None}
+    return {name: fixture for name, fixture in fixtures.items() if name not in answered}
 
 
 def _awaits_results(spec: Spec, reply: Reply) -> bool:
@@ -138,6 +140,8 @@ def _steps(spec: Spec, reply: Reply) -> Iterator[Step]:
         said["firstTokenMs"] = round(reply.first_text_seconds * 1000)
     if reply.context is not None:
         said["context"] = reply.context
+    if reply.tokens:
+        said["usage"] = reply.tokens
     yield said
     for call in reply.calls:
         step: ToolStep = {"type": "tool", "name": call.name, "args": call.args}

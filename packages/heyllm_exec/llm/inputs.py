@@ -2,7 +2,7 @@
 
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.identity.code import tool_names_of
-from heyllm_core.kinds.model_rules import missing_phrases, unoffered_tools
+from heyllm_core.kinds.model_rules import missing_phrases, unoffered_tools, unseen_calls
 from heyllm_core.model.cases import subject_of
 from heyllm_core.model.values import Spec
 from heyllm_core.suite.endpoints import CANNOT_SEE_CALLS, is_endpoint, shows_calls
@@ -20,6 +20,8 @@ def check_inputs(spec: Spec, context: Context) -> None:
     provider = subject_of(context.case) or {}
     if is_endpoint(provider) and context.checks_tool_calls and not shows_calls(provider):
         raise Unverified(CANNOT_SEE_CALLS, "expect")
+    for steps, message in unseen_calls(context.kind, spec, provider):
+        raise Unverified(message, dotted(steps))
     tools = request.get("tools", [])
     if not isinstance(tools, list) or not all(
         isinstance(tool, dict) and isinstance(tool.get("name"), str) for tool in tools

@@ -3,11 +3,13 @@
 import contextlib
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from heyllm_core.errors import Failed
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import CallRecord, ChatLine, StoredTurn, Turn
+from heyllm_core.model.chat import Settings
 from heyllm_core.model.observation import Observation
 from heyllm_core.model.turns import (
     ending_of,
@@ -23,6 +25,7 @@ from heyllm_core.providers.resumable import ResumableModel
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.llm import dialogue
+from heyllm_exec.llm.requests import requests_in
 from heyllm_exec.messages import line_of
 from heyllm_exec.simulator import user_turns
 
@@ -46,7 +49,7 @@ def observe(
 
             fold = stack.enter_context(Fold(reducer, context, log))
         _take_turns(turns, model, request, context, log)
-        each = [_observed(turns[: number + 1], request) for number in range(len(turns))]
+        each = [_observed(turns[: n + 1], request, model.settings) for n in range(len(turns))]
         for number, expect in enumerate(_expected_of_each(request, len(turns))):
             log.turn = number + 1
             if reducer and fold:
@@ -57,6 +60,7 @@ def observe(
         whole, expect = each[-1], request.get("expect", {})
         if dialogue.has_turns(request):
             whole = replace(whole, steps=[step for one in each for step in one.steps], turns=each)
+            whole.requests = partial(requests_in, turns, request, model.settings.get("model"))
         if reducer and fold:
             _finish(fold, [] if dialogue.has_turns(request) else _events(reducer, turns[0]))
             whole.reducer, expect = fold.observed("dispatch"), expect | reducer.get("expect", {})
@@ -103,7 +107,7 @@ def _expected_of_each(request: Spec, turns: int) -> list[Spec]:
     return [turn.get("expect", {}) for turn in request.get("conversation", ())[:turns]]
 
 
-def _observed(turns: list[StoredTurn], request: Spec) -> Observation:
+def _observed(turns: list[StoredTurn], request: Spec, provider: Settings) -> Observation:
     """The last of these turns."""
 
     def exchange() -> list[ChatLine]:
@@ -111,7 +115,10 @@ def _observed(turns: list[StoredTurn], request: Spec) -> Observation:
         return earlier + exchange_of(turns)
 
     last = turns[-1]
-    return Observation(steps_of(last), last["text"], ending_of(last), exchange=exchange)
+    seen = Observation(steps_of(last), last["text"], ending_of(last), exchange=exchange)
+    seen.requests = partial(requests_in, turns, request, provider.get("model"), len(turns) - 1)
+    seen.price = provider.get("price")
+    return seen
 
 
 def _finish(fold: "Fold", events: list[CallRecord]) -> None:

@@ -25,7 +25,7 @@ class ModuleReducer:
                 context.environment.child_settings.interpreter, "reducer", target, str(context.root)
             )
         else:
-            argv = node_argv(str(file), spec.get("export", "default"))
+            argv = node_argv("reducer", str(file), spec.get("export", "default"))
         command = context.command(argv, spec, timeout_ms)
         self._timeout = command.timeout
         self._carry = "given"

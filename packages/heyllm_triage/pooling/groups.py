@@ -17,7 +17,9 @@ from heyllm_triage.pooling.pool import Pool
 from heyllm_triage.pooling.verdicts import are_a_group
 
 _BROKEN_BY = ("your-change", "model-drift", "judge-drift")
-_OF_A_FALL = (findings.UNEXPLAINED, findings.MODEL_OR_JUDGE, findings.ENDPOINT)
+_OF_A_FALL = tuple(
+    each.reason for each in (findings.UNEXPLAINED, findings.MODEL_OR_JUDGE, findings.ENDPOINT)
+)
 
 
 class _Key(NamedTuple):
@@ -62,7 +64,7 @@ def _reds_by_cause(pool: Pool) -> dict[_Key, list[Participant]]:
         red = participant.red
         if not red or not red.verdict:
             continue
-        is_of_a_fall = red.finding in _OF_A_FALL
+        is_of_a_fall = bool(red.finding and red.finding.reason.startswith(_OF_A_FALL))
         if is_of_a_fall or red.verdict in (*_BROKEN_BY, "config-changed"):
             provider = "" if red.verdict == "your-change" else _provider(participant, red.verdict)
             found[_Key(red.verdict, red.blames, provider)].append(participant)
@@ -71,12 +73,14 @@ def _reds_by_cause(pool: Pool) -> dict[_Key, list[Participant]]:
 
 def _provider(participant: Participant, verdict: str) -> str:
     providers = participant.standing.environment.case["providers"]
-    side = "judge" if verdict == "judge-drift" else "subject"
-    roles = [role for role in providers if side_of(role) == side]
+    side = participant.standing.grader_at_fault if verdict == "judge-drift" else "subject"
     if verdict == "config-changed":
-        is_judges = participant.standing.changes(judged=True).to("providers") == ["judge"]
-        roles = ["judge"] if is_judges else roles
-    settings = providers[(roles or ["judge"])[0]]
+        changed = participant.standing.changes(judged=True).to("providers")
+        side = changed[0] if len(changed) == 1 else side
+    settings = next(
+        (each for role, each in providers.items() if side_of(role) == side),
+        next(iter(providers.values())),
+    )
     return str(settings.get("model") or settings.get("name", ""))
 
 

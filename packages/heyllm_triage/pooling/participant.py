@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from heyllm_core.errors import Unverified
+from heyllm_core.identity.setup import BEHIND_CHECKS
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import is_live, tally_of
 from heyllm_core.model.status import Status
@@ -35,7 +36,7 @@ class Participant:
         changes = standing.changes(judged=standing.has_judge)
         # Only a checkout has the old code, and nothing has the old provider.
         has_checkout = bool(reference and reference.probe)
-        gone = ("providers",) if has_checkout else ("providers", "code", "reducer")
+        gone = ("providers",) if has_checkout else ("providers", "code", *BEHIND_CHECKS)
         # A simulated user said other things in the run than probes replay.
         is_fair = is_whole_run and self.weight and is_live(standing.result) and not standing.said
         self.member = Member(

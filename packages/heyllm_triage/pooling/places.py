@@ -13,6 +13,7 @@ from heyllm_triage.standing import Standing
 NEW_PROVIDER: Edit = (Place("a provider"),)
 _FEWEST_ALIKE = 8  # cases, for equal changes within a suite file to count as an edit of their own
 _CODE = {"code": "the provider's code", "reducer": "a reducer's code"}
+_TOOLING = {"vars": "the variables of a $check", "price": "a price"}
 
 
 def edits_of(standings: Sequence[Standing]) -> list[Edit]:
@@ -46,6 +47,8 @@ def _place(standing: Standing, name: str, diff: list[str], text_of: Callable[[Pa
     section, _, part = name.partition(".")
     if section in _CODE:
         return Place(_CODE[section])
+    if section == "tooling":
+        return Place(_TOOLING.get(part, part))
     environment = standing.environment
     ref = origins.ref_behind(environment.case, (part,))
     if ref and ref.scheme == "file":

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from heyllm_core.checks.check import Aspect, Check
+from heyllm_core.checks.check import Aspect, Check, always
 from heyllm_core.matchers.match import match
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
@@ -21,6 +21,6 @@ def _effects(spec: Any, seen: Observation) -> list[Failure]:
 
 
 CHECKS = (
-    Check("state", Aspect.REDUCER, _state, fill=Role.DATA, holds_by_inaction=True),
-    Check("effects", Aspect.REDUCER, _effects, fill=Role.DATA, holds_by_inaction=True),
+    Check("state", Aspect.REDUCER, _state, fill=Role.DATA, holds_by_inaction=always),
+    Check("effects", Aspect.REDUCER, _effects, fill=Role.DATA, holds_by_inaction=always),
 )

@@ -9,6 +9,8 @@ from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
 from heyllm_core.text.bodies import leaves_of, readable
 
+_ABSENCES = ("$notContains", "$notPattern", "$not", "$flags")
+
 
 def _text(spec: Any, seen: Observation) -> list[Failure]:
     if seen.body is None:
@@ -17,8 +19,9 @@ def _text(spec: Any, seen: Observation) -> list[Failure]:
     if failures or not isinstance(spec, dict) or "\\" not in seen.body:
         return failures
     # In a JSON body, an escaped quote or newline could hide a forbidden phrase.
-    absences = {k: v for k, v in spec.items() if k in ("$notContains", "$notPattern", "$flags")}
-    return match(absences, "\n".join(map(str, leaves_of(seen.body))), "text") if absences else []
+    absences = {key: item for key, item in spec.items() if key in _ABSENCES}
+    leaves = "\n".join(map(str, leaves_of(seen.body)))
+    return match(absences, leaves, "text", prose=True) if absences else []
 
 
 CHECKS = (Check("text", Aspect.TEXT, _text, problems=prose_problems, reads_reply=True),)

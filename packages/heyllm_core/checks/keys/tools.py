@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from heyllm_core.checks.check import NAMES, SPECS, Aspect, Check, Expect, Remark
+from heyllm_core.checks.check import NAMES, SPECS, Aspect, Check, Expect, Remark, always
 from heyllm_core.checks.problems import has_a_blank, table_problems
 from heyllm_core.matchers.match import as_list, is_matcher, match, match_paths
 from heyllm_core.matchers.validate import Problem, spec_problems
@@ -118,7 +118,7 @@ def _argument_problems(specs: Any, path: KeyPath) -> Iterator[Problem]:
 CHECKS = (
     Check("toolCalled", Aspect.TOOLS, _called, NAMES, _name_problems),
     Check(
-        "notToolCalled", Aspect.TOOLS, _not_called, NAMES, _name_problems, holds_by_inaction=True
+        "notToolCalled", Aspect.TOOLS, _not_called, NAMES, _name_problems, holds_by_inaction=always
     ),
     Check("anyToolCalled", Aspect.TOOLS, _any_called, _NAMES_WITH_ARGS, _any_called_problems),
     Check(

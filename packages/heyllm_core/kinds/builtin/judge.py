@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from heyllm_core.checks.check import Aspect
+from heyllm_core.checks.check import SETTLED_LATER, Aspect
+from heyllm_core.checks.grading import context_source
 from heyllm_core.checks.table import checks_on
 from heyllm_core.kinds import grading_fields, model_fields, model_rules
 from heyllm_core.kinds.grading_rules import grading_problems
@@ -21,7 +22,7 @@ from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
 
 _WRITTEN = {"output": MESSAGE, "question": SAID, "transcript": model_fields.MESSAGES}
-_OF_WRITTEN_TEXT = frozenset([Aspect.TEXT, Aspect.JSON, Aspect.JUDGE])
+_OF_WRITTEN_TEXT = frozenset([Aspect.TEXT, Aspect.JSON, *SETTLED_LATER])
 
 
 class Judge(Kind):
@@ -51,6 +52,8 @@ class Judge(Kind):
         else:
             for key in spec.get("expect", {}).keys() - checks_on(_OF_WRITTEN_TEXT).keys():
                 yield ("expect", key), "needs a live reply; give the case an `input`"
+            if context_source(spec):
+                yield ("context",), "comes from a run; give the case an `input`, or write it out"
         if "question" in spec and "output" not in spec:
             yield ("question",), "applies only beside `output`; remove it"
         roles = [

@@ -1,0 +1,54 @@
+"""A value that is being matched, and the ways in which it can fall short."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from heyllm_core.matchers.paths import MISSING
+from heyllm_core.model.failure import Failure
+from heyllm_core.text.display import show
+from heyllm_core.text.jsontext import type_name
+
+
+@dataclass(frozen=True)
+class Mismatch(Failure):
+    # False if the spec could not be applied at all. `$not` must not turn that into a pass.
+    applies: bool = True
+    lacks_path: bool = False  # It could not be applied because the value is not there.
+    marks: tuple[tuple[int, str], ...] = ()  # a word on each element that is at fault
+    gap: tuple[int, str] | None = None  # the index at which an element is missing, and its spec
+
+
+@dataclass
+class Subject:
+    value: Any
+    path: str
+    prose: bool = False  # a bare string means "contains"
+    flags: str = ""
+    negated: bool = False  # it is under `$not` or `$none`
+
+    def part(self, value: Any, step: str) -> "Subject":
+        return Subject(value, self.path + step, negated=self.negated)
+
+    def elements(self) -> list["Subject"]:
+        return [self.part(item, f"[{index}]") for index, item in enumerate(self.value)]
+
+    def differs(self, expected: str, actual: str = "") -> Mismatch:
+        return Mismatch.between(self.path, expected, actual or describe(self.value))
+
+    def cannot_apply(self, expected: str) -> Mismatch:
+        return replace(self.differs(expected), applies=False, lacks_path=self.value is MISSING)
+
+
+Match = Callable[[Any, Subject], Iterator[Mismatch]]
+
+
+def describe(value: Any) -> str:
+    if value is MISSING:
+        return "nothing (the path is missing)"
+    return "null" if value is None else f"{type_name(value)} {show(value)}"
+
+
+def is_refuted(mismatches: list[Mismatch]) -> bool:
+    """Whether a spec is known not to hold. One part that is false settles that."""
+    return any(mismatch.applies for mismatch in mismatches)
