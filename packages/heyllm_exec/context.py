@@ -29,6 +29,7 @@ from heyllm_exec.saved import Saved
 from heyllm_exec.templating import Scope
 
 if TYPE_CHECKING:
+    from heyllm_core.hosts.services import Service
     from heyllm_exec.functions import Functions
 
 
@@ -49,6 +50,7 @@ class Session:
         self._layer = self._commands = self._earlier_commands = ""
         self.refs = Refs()
         self.saved = Saved()
+        self.check_hosts: dict[tuple[object, ...], Service] = {}  # whose function has loaded
         self._environments = environments
 
     def context_of(self, case: Case) -> "Context":

@@ -29,13 +29,18 @@ class Functions:
         """Loads them, so that one which cannot start costs no call to a model."""
         self._context = context
         self._timeout = context.case.get("settings", {}).get("checkTimeoutMs", _TIMEOUT_MS) / 1000
-        root, folder = map(Path, context.given.get("checksIn", (context.root, context.folder)))
-        child = context.environment.child_settings._replace(root=root)
-        self._hosts = {target.file: checks_in(folder / target.file, child) for target in targets}
-        for target in targets:
-            if target.function not in self._hosts[target.file].known:
-                self._send(target, {})
-                self._hosts[target.file].known.add(target.function)
+        self._hosts = {target.file: self._host_of(target) for target in targets}
+
+    def _host_of(self, target: Target) -> Service:
+        context, case = self._context, self._context.case
+        root, folder = context.given.get("checksIn", (context.root, context.folder))
+        key = root, folder, target, *case["layer"].get("env", ())
+        if key not in context.session.check_hosts:
+            child = context.environment.child_settings._replace(root=Path(root))
+            host = checks_in(Path(folder, target.file), child)
+            self._send(host, target, {})
+            context.session.check_hosts[key] = host
+        return context.session.check_hosts[key]
 
     def caller(
         self, seen: Observation, scores: dict[str, list[float]]
@@ -46,7 +51,9 @@ class Functions:
             target = target_of(written)
             if target is None or target.file not in self._hosts:
                 raise Unverified(f"$check cannot call {show(written)}; write it in the case itself")
-            answer = self._send(target, {"arguments": [value, self._surroundings(seen)]})
+            answer = self._send(
+                self._hosts[target.file], target, {"arguments": [value, self._surroundings(seen)]}
+            )
             if "assertion" in answer:
                 return Ruling(False, answer["assertion"] or "an assertion failed")
             returned = _understood(answer["returned"], written)
@@ -68,11 +75,9 @@ class Functions:
             "messages": [*said, *answer],
         }
 
-    def _send(self, target: Target, message: JsonObject) -> Any:
-        host: Service = self._hosts[target.file]
+    def _send(self, host: Service, target: Target, message: JsonObject) -> Any:
         try:
-            with host.turn:
-                return host.call({"name": target.function, **message}, self._timeout)[0]
+            return host.call({"name": target.function, **message}, self._timeout)[0]
         except HostError as error:
             host.show_output()
             fix = "; raise settings.checkTimeoutMs" if isinstance(error, TimedOut) else ""

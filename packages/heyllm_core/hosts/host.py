@@ -12,6 +12,7 @@ import queue
 import socket
 import sys
 import threading
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,10 @@ class TimedOut(HostError):
     pass
 
 
+class NeverBegun(HostError):
+    """The host ended over an earlier call, so this one may be sent again."""
+
+
 def python_argv(interpreter: str | None, *arguments: str) -> list[str]:
     script = Path(__file__).with_name("python_host.py")
     # -B: cached bytecode can miss an edit made within the same second.
@@ -57,8 +62,13 @@ def node_argv(*arguments: str) -> list[str]:
 
 
 class Host:
-    def __init__(self, command: processes.Command) -> None:
-        """Start the child and wait, for `command.timeout`, until it has loaded the code."""
+    def __init__(self, command: processes.Command, *, in_order: bool = False) -> None:
+        """Start the child and wait, for `command.timeout`, until it has loaded the code.
+
+        A child that works `in_order` lets calls queue, and the wait is not held against them.
+        """
+        self._in_order = in_order
+        self._answered, self._answered_at = -1, 0.0  # the id of the last answer, and its time
         self._socket, theirs = socket.socketpair()
         self._waiting: dict[int, queue.SimpleQueue[Any]] = {0: queue.SimpleQueue()}
         self._ids = itertools.count(1)
@@ -90,15 +100,15 @@ class Host:
         return self._death is None
 
     def call(self, message: dict[str, Any], timeout: float) -> Any:
-        number = next(self._ids)
-        self._waiting[number] = queue.SimpleQueue()
-        if self._death:
-            raise Died(self._death)
         with self._sending:
+            number = next(self._ids)
+            self._waiting[number] = queue.SimpleQueue()
+            if self._death:
+                raise self._blame(number, self._death)
             try:
                 self._socket.sendall(jsontext.dumps({"id": number, **message}) + b"\n")
             except OSError as error:
-                raise Died(self._death or "its process has ended") from error
+                raise self._blame(number, self._death or "its process has ended") from error
         return self._await(number, timeout)
 
     def take_chatter(self) -> str:
@@ -119,16 +129,31 @@ class Host:
 
     def _await(self, number: int, timeout: float) -> Any:
         try:
-            answer = self._waiting[number].get(timeout=timeout)
-        except queue.Empty:
-            raise TimedOut(f"timed out after {timeout * 1000:.0f} ms") from None
+            answer = self._answer_to(number, timeout)
         finally:
             del self._waiting[number]
         if answer is None:
-            raise Died(self._death or "")
+            raise self._blame(number, self._death or "")
         if "error" in answer:
             raise Raised(answer["error"], answer.get("trace", ""))
         return answer.get("value")
+
+    def _answer_to(self, number: int, timeout: float) -> Any:
+        left = timeout
+        while left > 0:
+            with contextlib.suppress(queue.Empty):
+                return self._waiting[number].get(timeout=left)
+            if not self._in_order:
+                break
+            is_queued = number > self._answered + 1
+            left = timeout if is_queued else self._answered_at + timeout - time.monotonic()
+        if self._in_order:
+            self.kill()  # The calls behind this one need not wait any longer.
+        raise TimedOut(f"timed out after {timeout * 1000:.0f} ms")
+
+    def _blame(self, number: int, death: str) -> HostError:
+        is_queued = self._in_order and number > self._answered + 1
+        return NeverBegun(death) if is_queued else Died(death)
 
     def _receive(self) -> None:
         cause = None
@@ -136,6 +161,7 @@ class Host:
             try:
                 while line := lines.readline(2 * processes.MAX_OUTPUT):
                     answer = jsontext.loads(line)
+                    self._answered_at, self._answered = time.monotonic(), answer["id"]
                     if waiting := self._waiting.get(answer["id"]):
                         waiting.put(answer)
             except ValueError:

@@ -1,5 +1,6 @@
 """Long-lived hosts for the user's app, function or checks, shared by the cases of a run."""
 
+import contextlib
 import threading
 import time
 from collections import Counter
@@ -8,7 +9,15 @@ from typing import Any
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Unverified
-from heyllm_core.hosts.host import LOAD_SECONDS, CannotLoad, Host, TimedOut, node_argv, python_argv
+from heyllm_core.hosts.host import (
+    LOAD_SECONDS,
+    CannotLoad,
+    Host,
+    NeverBegun,
+    TimedOut,
+    node_argv,
+    python_argv,
+)
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.processes import Command
 from heyllm_core.text.display import tail
@@ -20,10 +29,9 @@ _OTHER_PACKAGES = (
 
 
 class Service:
-    def __init__(self, target: str, command: Command, fix: str) -> None:
+    def __init__(self, target: str, command: Command, fix: str, *, in_order: bool) -> None:
         """`fix` says what to look at if the code does not load."""
-        self.known: set[str] = set()  # the functions that it was found to have
-        self.turn = threading.Lock()  # for callers that must go one at a time
+        self._in_order = in_order
         self._fix = fix
         self._target = target
         self._command = command
@@ -37,11 +45,16 @@ class Service:
 
         Raises Unverified if the code does not load, and a HostError if the call goes wrong.
         """
+        while True:
+            with contextlib.suppress(NeverBegun):
+                return self._call_once(message, timeout)
+
+    def _call_once(self, message: dict[str, Any], timeout: float) -> tuple[Any, float]:
         host = self._enter()
         stuck, started = False, time.monotonic()
         try:
             return host.call(message, timeout), time.monotonic() - started
-        except TimedOut:
+        except (TimedOut, NeverBegun):
             stuck = True
             raise
         finally:
@@ -64,7 +77,7 @@ class Service:
         with self._lock:
             if self._host is None and not self._failure:
                 try:
-                    self._host = Host(self._command)
+                    self._host = Host(self._command, in_order=self._in_order)
                 except CannotLoad as error:
                     lifecycle.say(
                         f"{self._target} did not load:\n{tail(error.trace, 2000)}".strip()
@@ -105,12 +118,14 @@ def checks_in(file: Path, child: ChildSettings) -> Service:
         argv = python_argv(child.interpreter, "checks", str(file), str(child.root))
         fix = f"Check the file; {_OTHER_PACKAGES}"
     env = {**child.env, "PYTHONOPTIMIZE": ""}  # It would strip every assertion.
-    return _shared(file.name, Command(argv, child.root, env, LOAD_SECONDS), fix)
+    return _shared(file.name, Command(argv, child.root, env, LOAD_SECONDS), fix, in_order=True)
 
 
-def _shared(target: str, command: Command, fix: str) -> Service:
+def _shared(target: str, command: Command, fix: str, *, in_order: bool = False) -> Service:
     key = (*command.argv, *sorted(command.env.items()))
-    return _services.get(key) or _services.setdefault(key, Service(target, command, fix))
+    return _services.get(key) or _services.setdefault(
+        key, Service(target, command, fix, in_order=in_order)
+    )
 
 
 def close_all() -> None:
