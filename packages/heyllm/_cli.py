@@ -24,7 +24,7 @@ _triage = click.option(
 )
 _targets = click.argument("targets", nargs=-1, type=click.Path(readable=False))
 _FORWARDED: dict[str, str] = {}
-_NOT_FOR_MUTATE = ("update_baseline", "judgments", "resume", "shard")
+_NOT_FOR_MUTATE = ("update_baseline", "judgments", "calls", "resume", "shard")
 _ALIASES = {"ls": "list", "cases": "list", "status": "pipelines"}
 
 
@@ -194,6 +194,7 @@ def _forward(tool: str, about: str) -> None:
 
 
 _forward(flags.COMPARE, "Say whether the working tree is worse than a git ref, such as main.")
+_forward(flags.TAP, "Run a command, and print the calls that it makes to a model.")
 _forward(flags.INIT, "Write a small project that runs without keys.")
 _forward(flags.CAPTURE, "Turn what a user said into a case.")
 _forward(flags.INGEST, "Import a file of complaints as stubs.")

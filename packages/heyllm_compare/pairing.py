@@ -19,8 +19,9 @@ from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store.media import MediaStore
-from heyllm_core.suite.endpoints import is_endpoint
+from heyllm_core.suite.endpoints import inputs_not_sent, is_endpoint
 from heyllm_core.text import jsontext, secrets
+from heyllm_core.text.display import some
 
 
 @dataclass
@@ -115,14 +116,33 @@ def _version(case: Case, dry: Result, side: str, environments: Environments) -> 
 
 def _sort(name: str, old: _Version, new: _Version, found: Pairing) -> None:
     before, after = (jsontext.digest(without_ignored(v.subject, new.spec)) for v in (old, new))
+    variants = {v.environment.case.get("variant", {}).get("name") for v in (old, new)}
+    if len(variants) > 1 and _answer(old) != _answer(new):
+        raise Unverified("the two variants have different checks, so neither set is fair to both")
     if before == after:
         found.same.append(name)
+    elif unsent := _all_that_differs_is_unsent(old, new):
+        raise Unverified(f"the sides differ only in {some(unsent)}, which the endpoint is not sent")
     elif old.question != new.question and _answer(old) != _answer(new):
         found.rewritten.append(name)  # Today's checks would fail the answer to another question.
     else:
         # A score is compared with the other side's, and so not with a baseline.
         today = Probe(new.environment.case, new.spec | {"baseline": False})
         found.pairs[name] = _under_todays_checks(old, new, today), today
+
+
+def _all_that_differs_is_unsent(old: _Version, new: _Version) -> list[str]:
+    before, after = old.subject, new.subject
+    if not is_endpoint(after["provider"] or {}) or before | {"inputs": None} != after | {
+        "inputs": None
+    }:
+        return []
+    keys = [
+        k
+        for k in before["inputs"] | after["inputs"]
+        if before["inputs"].get(k) != after["inputs"].get(k)
+    ]
+    return keys if set(keys) <= set(inputs_not_sent(after["provider"])) else []
 
 
 def _answer(version: _Version) -> JsonObject:

@@ -46,7 +46,7 @@ def read(file: str, maps: Sequence[str], limit: int | None) -> tuple[list[Compla
             raise Refusal(f"{name}:{table.rows[0].line}: no row has '{paths[field]}'; {fix}")
     for doubt in table.doubts:
         lifecycle.say(f"warning: {name}:{doubt.line}: {doubt}")
-    rows: list[Row | TableError] = [*table.rows, *table.bad_rows]
+    rows: list[Row | TableError] = [*filter(_is_a_message, table.rows), *table.bad_rows]
     if not rows:
         raise Refusal(f"{name} has no rows")
     complaints, problems = [], []
@@ -58,6 +58,12 @@ def read(file: str, maps: Sequence[str], limit: int | None) -> tuple[list[Compla
         except TableError as error:
             problems.append(f"{name}:{error.line}: {error}")
     return complaints, problems
+
+
+def _is_a_message(row: Row) -> bool:
+    """heyllm-tap also prints requests in which no user speaks, such as those for embeddings."""
+    is_from_the_tap = row.fields.get("type") in ("call", "relay") and "provider" in row.fields
+    return not is_from_the_tap or bool(row.fields.get("input"))
 
 
 def _paths(maps: Sequence[str]) -> dict[str, str]:

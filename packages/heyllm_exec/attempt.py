@@ -9,7 +9,6 @@ none of these                             pass
 """
 
 import contextlib
-from collections.abc import Callable
 
 from heyllm_core.checks.evaluate import Findings, evaluate
 from heyllm_core.checks.grading import context_source
@@ -17,20 +16,41 @@ from heyllm_core.errors import Failed, Unverified
 from heyllm_core.matchers import functions
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import Attempt, Brief
+from heyllm_core.model.cases import tap_roles
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.results import mean_of_each
 from heyllm_core.model.status import Status
 from heyllm_core.model.values import Spec
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
-from heyllm_exec.context import Context
+from heyllm_exec.context import Context, Observe
 from heyllm_exec.outcome import Outcome
 from heyllm_exec.run_context import context_of
 
-Observe = Callable[[Spec, Context, AttemptLog], Checkpoints]
+
+def make_attempt(
+    observe: Observe,
+    spec: Spec,
+    context: Context,
+    *,
+    is_stored: bool = False,
+    needs_a_call: bool = True,
+) -> Outcome:
+    """Raises Failed if that came before anything had happened. A stored attempt runs no app."""
+    if is_stored or not (context.is_tapped or "serve" in context.case["layer"]):
+        return _observe_and_check(observe, spec, context)
+    try:
+        with context.session.surroundings.around(spec, context) as tap:
+            outcome = _observe_and_check(tap.watching(observe) if tap else observe, spec, context)
+            if context.server and outcome.status in (Status.FAIL, Status.UNVERIFIED):
+                context.server.show_output()
+    except Unverified as error:
+        return _outcome(
+            Status.UNVERIFIED, [Failure(error.path, error.message)], AttemptLog(), error
+        )
+    return tap.weigh(outcome, needs_a_call=needs_a_call) if tap else outcome
 
 
-def make_attempt(observe: Observe, spec: Spec, context: Context) -> Outcome:
-    """Raises Failed if that came before anything had happened."""
+def _observe_and_check(observe: Observe, spec: Spec, context: Context) -> Outcome:
     log, findings = AttemptLog(), Findings()
     briefs: list[Brief] = []
     try:
@@ -79,6 +99,10 @@ def _check_all(
 
 
 def _evaluate(checkpoint: Checkpoint, context: Context, log: AttemptLog) -> Findings:
+    if context.is_tapped:
+        tapped = (context.case["providers"][role] for role in tap_roles(context.case))
+        checkpoint.seen.prices = {each["name"]: each.get("price") for each in tapped}
+        checkpoint.seen.is_tapped = True
     if context.functions is None:
         return evaluate(checkpoint.expect, checkpoint.seen, graded=checkpoint.graded)
     before = functions.caller.set(context.functions.caller(checkpoint.seen, log.scores))

@@ -51,6 +51,13 @@ class AttemptLog:
         self.steps.append(kept)
         return cast(_Step, kept)
 
+    def insert(self, at: int, steps: list[Step]) -> None:
+        """For what happened within a step that is logged already."""
+        later, self.steps[at:] = self.steps[at:], []
+        for step in steps:
+            self.add(step)
+        self.steps += later
+
 
 def _shortened(step: Step) -> Step:
     if step["type"] == "http":

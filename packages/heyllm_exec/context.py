@@ -1,7 +1,8 @@
 """What a kind may use while it runs a case."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -12,10 +13,12 @@ from heyllm_core.checks.grading import context_source
 from heyllm_core.identity.runs import commands_key
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.model.cases import Case, Given
-from heyllm_core.model.records import Start
+from heyllm_core.model.records import Notice, Start
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.budget import Budget, Meter
+from heyllm_core.providers.model import Model
 from heyllm_core.runtime import processes
+from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store.cache import Policy
 from heyllm_core.store.journal import Journal
@@ -23,14 +26,20 @@ from heyllm_core.store.local import LocalStore, null_store_at, store_at
 from heyllm_core.store.runs import RunLog
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
+from heyllm_exec.checkpoint import AttemptLog, Checkpoints
 from heyllm_exec.options import Options
 from heyllm_exec.refs import Refs
 from heyllm_exec.saved import Saved
+from heyllm_exec.sent_prompts import SentPrompts
 from heyllm_exec.templating import Scope
 
 if TYPE_CHECKING:
     from heyllm_core.hosts.services import Service
+    from heyllm_core.providers.tape import Tape
     from heyllm_exec.functions import Functions
+    from heyllm_exec.serving import Server
+    from heyllm_exec.surroundings import Surroundings
+    from heyllm_exec.tapping.attempt import TappedAttempt
 
 
 class MustWait(Exception):
@@ -51,7 +60,24 @@ class Session:
         self.refs = Refs()
         self.saved = Saved()
         self.check_hosts: dict[tuple[object, ...], Service] = {}  # whose function has loaded
+        self.sent_prompts = SentPrompts()
         self._environments = environments
+        self._surroundings: Surroundings | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def surroundings(self) -> "Surroundings":
+        """Its taps and servers. Most runs have none, and never load them."""
+        from heyllm_exec.surroundings import Surroundings
+
+        with self._lock:
+            self._surroundings = self._surroundings or Surroundings()
+            return self._surroundings
+
+    def close_surroundings(self) -> list[Notice]:
+        """Call once no case is running."""
+        surroundings, self._surroundings = self._surroundings, None
+        return surroundings.close() if surroundings else []
 
     def context_of(self, case: Case) -> "Context":
         environment = self._environments.of(case)
@@ -95,6 +121,10 @@ class Context:
     scope: Scope = field(default_factory=Scope)
     resolved: Spec = field(default_factory=dict)
     functions: "Functions | None" = None  # those that its `$check`s name
+    tape: "Tape | None" = None  # under --calls, or behind a tap
+    # These two hold for the attempt that is under way.
+    tap: "TappedAttempt | None" = None
+    server: "Server | None" = None
     reason: str = ""  # why it was not replayed
     saves: dict[str, Any] = field(default_factory=dict)
     notices: dict[tuple[str, str], None] = field(default_factory=dict)
@@ -123,16 +153,42 @@ class Context:
     def child_env(self) -> dict[str, str]:
         return {**self.environment.child_settings.env, **self.scope.shell_values}
 
+    @cached_property
+    def is_tapped(self) -> bool:
+        return "tap" in self.case.get("providers", ())
+
+    @property
+    def served_at(self) -> str:
+        return self.server.url if self.server else ""
+
+    @property
+    def app_settings(self) -> ChildSettings:
+        """For the code under test, which alone goes through the tap."""
+        child = self.environment.child_settings
+        if self.tap:
+            child = child._replace(env={**child.env, **self.tap.variables}, alone=True)
+        return child._replace(served_at=self.served_at)
+
+    def model(self, subject: Model) -> Model:
+        """The subject, as it is to be asked in this attempt."""
+        if not (self.tap or self.tape or self.served_at):
+            return subject
+        return replace(subject, child_settings=self.app_settings, tape=self.tape)
+
     def command(
-        self, argv: list[str], spec: Mapping[str, Any], timeout_ms: int
+        self, argv: list[str], spec: Mapping[str, Any], timeout_ms: int, *, is_the_app: bool = False
     ) -> processes.Command:
         """A child with the `cwd`, `env` and `timeoutMs` of `spec`."""
-        env = self.child_env | {name: as_text(v) for name, v in spec.get("env", {}).items()}
+        env = self.child_env | (self.tap.variables if self.tap and is_the_app else {})
+        env |= {name: as_text(value) for name, value in spec.get("env", {}).items()}
         timeout = spec.get("timeoutMs", timeout_ms) / 1000
         return processes.Command(argv, self.folder / spec.get("cwd", "."), env, timeout)
 
     @property
-    def checks_tool_calls(self) -> bool:
+    def needs_reported_calls(self) -> bool:
+        """Whether its checks rest on the tool calls that the subject itself tells of."""
+        if self.is_tapped:
+            return False
         checks = self.kind.places_of_checks(self.resolved, Aspect.TOOLS)
         reads_results = (context_source(self.resolved) or {}).get("from") == "toolResults"
         return bool(checks or reads_results or self.kind.reducer(self.resolved))
@@ -147,3 +203,6 @@ class Context:
 
     def notice(self, message: str, level: str = "warning") -> None:
         self.notices[level, message] = None
+
+
+Observe = Callable[[Spec, Context, AttemptLog], Checkpoints]

@@ -12,9 +12,12 @@ from heyllm_core.checks import trajectory
 from heyllm_core.errors import Unverified, suggest
 from heyllm_core.hosts.host import HostError, TimedOut
 from heyllm_core.hosts.services import Service, checks_in
+from heyllm_core.kinds.unseen import sees_tool_calls
 from heyllm_core.matchers.functions import Ruling, Target, target_of
+from heyllm_core.model.cases import subject_of
 from heyllm_core.model.observation import Observation
 from heyllm_core.model.values import JsonObject
+from heyllm_core.suite.endpoints import shows_calls
 from heyllm_core.text.display import show, tail
 from heyllm_core.text.jsontext import as_text, is_number
 from heyllm_exec.context import Context
@@ -29,6 +32,10 @@ class Functions:
         """Loads them, so that one which cannot start costs no call to a model."""
         self._context = context
         self._timeout = context.case.get("settings", {}).get("checkTimeoutMs", _TIMEOUT_MS) / 1000
+        subject, request = subject_of(context.case), context.resolved.get("request", {})
+        self._sees_calls = context.is_tapped or (
+            sees_tool_calls(subject) if subject else shows_calls(request)
+        )
         self._hosts = {target.file: self._host_of(target) for target in targets}
 
     def _host_of(self, target: Target) -> Service:
@@ -71,7 +78,8 @@ class Functions:
         return {
             "vars": context.environment.variables | cells,
             "reply": reply,
-            "toolCalls": trajectory.tool_calls(seen),
+            # An empty list would say that there were none.
+            "toolCalls": trajectory.tool_calls(seen) if self._sees_calls else None,
             "messages": [*said, *answer],
         }
 

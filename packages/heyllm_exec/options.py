@@ -11,6 +11,7 @@ class Options:
     concurrency: int | None = None
     max_spend: int | None = None
     judgments: str | None = None
+    calls: str | None = None
     dry_run: bool = False
     resume: bool = False
     probe: bool = False

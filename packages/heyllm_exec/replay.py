@@ -57,7 +57,9 @@ class Replay:
         if checks is not None and (behind := behind_checks(context.resolved, context.environment)):
             checks = checks, behind
         self._checks = checks_key(parts, checks)
-        self._entry = self._look_up() if self._policy.replay else None
+        # With a tape the case runs, and only its calls are replayed.
+        is_taped = context.kind.model_role and context.tape
+        self._entry = self._look_up() if self._policy.replay and not is_taped else None
 
     @classmethod
     def of_model(cls, context: Context, model: Model) -> Self:
@@ -67,10 +69,12 @@ class Replay:
         unseen = ""
         if is_endpoint(model.settings):
             # Without such a check, a reply may lack its tool calls unnoticed.
-            parts["checks on tool calls"] = str(context.checks_tool_calls)
+            parts["checks on tool calls"] = str(context.needs_reported_calls)
             unseen = (
                 "" if "watch" in model.settings else "an endpoint without `watch` is asked anew"
             )
+        if context.is_tapped:  # So that no run without the tap takes these replies for its own.
+            parts["the tap"] = "on"
         return cls(context, parts, None if keeps_outputs else _all_checks(context, checks), unseen)
 
     def replies(self, wanted: int) -> list[list[StoredTurn]] | None:
@@ -114,7 +118,8 @@ class Replay:
         return Outcome(Status.PASS, cached=True, scores=scores)
 
     def store(self, outcome: Outcome, replies: list[list[StoredTurn]] | None = None) -> None:
-        kept = secrets.mask(replies) if self._policy.keeps_outputs else None
+        is_kept = self._policy.keeps_outputs and not self._context.is_tapped
+        kept = secrets.mask(replies) if is_kept else None
         passed = scores_over(outcome.attempts) if outcome.status == Status.PASS else None
         entry = CacheEntry(self.parts, kept, self._checks, passed, time.time())
         if kept is None and outcome.status == Status.PENDING:  # The judge knows whether it passed.

@@ -12,8 +12,11 @@ from heyllm_core.text.jsontext import as_text
 
 def context_of(source: Mapping[str, str], seen: Observation, *, required: bool) -> list[Any]:
     if source["from"] == "request":
-        last = seen.requests()[-1]
-        found = [last["system"], *(message["content"] for message in last["messages"])]
+        found = [
+            text
+            for last in seen.sent()[-1:]
+            for text in (last["system"], *(message["content"] for message in last["messages"]))
+        ]
     else:
         found = retrieved(source, seen.steps)
     found = [piece for piece in found if not says_nothing(as_text(piece))]

@@ -5,13 +5,15 @@ import time
 from heyllm_core.checks.table import require_known
 from heyllm_core.cli.lifecycle import describe_bug
 from heyllm_core.errors import CaseError, Refusal, Unverified
+from heyllm_core.kinds.unseen import unseen
 from heyllm_core.matchers.functions import targets_in
-from heyllm_core.model.cases import Case
+from heyllm_core.model.cases import Case, subject_of
 from heyllm_core.model.records import DRY_RUN, Result
 from heyllm_core.model.results import scores_over
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import Spec
+from heyllm_core.suite.templates import dotted
 from heyllm_exec.context import Context, MustWait
 from heyllm_exec.kinds import runner
 from heyllm_exec.outcome import Outcome, Skipped
@@ -36,11 +38,21 @@ def run_case(context: Context) -> Result:
         raise
     except Exception as error:
         outcome = Outcome.of_error(Unverified(describe_bug(error)))
+    if context.tape:
+        from heyllm_exec.tapping import tapes
+
+        tapes.save(
+            context.tape, case["id"], context, is_complete=outcome.status != Status.UNVERIFIED
+        )
+    is_replayed = bool(context.tape and context.tape.played and not context.meter.usage.calls)
+    outcome.cached |= is_replayed
     context.session.saved.publish(case["id"], context.saves)
     outcome.reason = outcome.reason or context.reason
     result = result_of(case, outcome, context.meter.usage)
     if "simulator" in case.get("providers", ()):
         result["simulatorUsage"] = context.simulator_meter.usage.record()
+    if is_replayed:
+        result["replayed"] = True
     is_taken_over = outcome.cached or any(attempt.get("cached") for attempt in outcome.attempts)
     if is_taken_over and context.policy.since is not None and not context.replays_older_run:
         result["resumed"] = True
@@ -63,6 +75,14 @@ def _run(spec: Spec, context: Context) -> Outcome:
         require_known(block.expect, block.aspects, block.path)
     if fix := kind.missing_check(spec):
         raise Unverified(f"the case checks nothing; {fix}")
+    subject = subject_of(context.case) or {}
+    for path, message in unseen(kind, spec, subject, is_tapped=context.is_tapped):
+        raise Unverified(message, dotted(path))
+    if context.is_tapped or context.session.options.calls in ("update", "frozen"):
+        from heyllm_exec.tapping import tapes
+
+        context.before_waiting()
+        context.tape = tapes.load(context.case.get("probeOf", context.case["id"]), context)
     if targets := [target for _, target in targets_in(spec)]:
         from heyllm_exec.functions import Functions
 

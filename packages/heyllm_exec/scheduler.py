@@ -93,6 +93,7 @@ class Scheduler:
             return
         if record["type"] == "result" and self._run:
             self._run.gates.observe(record)
+            self._run.session.sent_prompts.add(record, is_masked=True)
         self._upstream_failed |= is_error(record)
         self._ends.add(record)
         self._out.forward(raw)
@@ -186,6 +187,7 @@ class Scheduler:
         for context in held:
             if result := finished.get(context.case["id"]):
                 run.gates.observe(result)
+                run.session.sent_prompts.add(result, is_masked=True)
                 self._ends.add(result)
                 self._out.forward(jsontext.dumps(result))
             else:
@@ -194,6 +196,8 @@ class Scheduler:
     def _finish_layer(self, run: _OpenRun) -> None:
         self._release(run)
         self._workers.drain()
+        for late in run.session.close_surroundings():
+            self._out.write(late)
 
     def _submit(self, run: _OpenRun, context: Context) -> None:
         run.session.admit(context)
@@ -225,6 +229,7 @@ class Scheduler:
         if resuming.applies_to(context.case):
             resuming.keep(context, result)
         run.gates.observe(result)
+        run.session.sent_prompts.add(result, is_masked=False)
         self._ends.add(result)
         if context.may_wait:
             self._out.write(result)

@@ -1,6 +1,7 @@
 """A model that plays the user. It sees the replies' text, and nothing else of the subject."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from heyllm_core.errors import Unverified
 from heyllm_core.kinds.model_fields import MAX_TURNS
@@ -39,13 +40,16 @@ def user_turns(
     if "userTurns" in context.given:
         yield from context.environment.restore(context.given["userTurns"])
         return
-    own = Model.of(context.environment, "simulator")
+    own = replace(Model.of(context.environment, "simulator"), tape=context.tape)
     model = subject.beside(own) if isinstance(subject, ResumableModel) else own
     while len(turns) < simulation.get("maxTurns", MAX_TURNS):
         said = _ask(model, _request(simulation["goal"], turns), context)
-        if turns and _END in said:
+        is_last, said = _END in said, said.replace(_END, "").strip()
+        if turns and is_last:
+            if said:  # It is mostly a goodbye, whose answer would take the last reply's place.
+                context.notice(f"the simulated user's words beside {_END} were not sent", "info")
             return
-        if not (said := said.replace(_END, "").strip()):
+        if not said:
             raise Unverified(
                 "the simulated user said nothing; check its model and goal", "simulate"
             )

@@ -18,7 +18,7 @@ from heyllm_core.model.observation import (
 )
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
-from heyllm_core.model.steps import HttpStep
+from heyllm_core.model.steps import HttpStep, ToolStep
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import http
 from heyllm_core.text import encoding, jsontext, secrets
@@ -34,29 +34,31 @@ class Browser:
 
     def __init__(self, context: Context, log: AttemptLog) -> None:
         self._log = log
+        self._is_tapped = context.is_tapped
         self.summary: Turn = {}  # of the last answer
         self._streamed: Reply | None = None  # the last answer, if that was joined from a stream
         self._cookies = http.cookie_jar()
         self._app = None
+        self._base = context.served_at or ("app" in context.case["layer"] and http.APP_URL)
         if "app" in context.case["layer"]:
             from heyllm_core.hosts.apps import App
 
-            self._app = App(context.case["layer"]["app"], context.environment.child_settings)
+            self._app = App(context.case["layer"]["app"], context.app_settings)
 
     def send(self, request: Mapping[str, Any]) -> http.Answer:
         headers, body = _content(request)
         headers |= {k.lower(): jsontext.as_text(v) for k, v in request.get("headers", {}).items()}
         redirect = request.get("redirect", "follow")
-        in_process = self._app is not None and "://" not in request["url"].partition("?")[0]
+        is_ours = self._base and "://" not in request["url"].partition("?")[0]
         call = http.Call(
             request.get("method", "GET" if body is None else "POST").upper(),
-            f"{http.APP_URL}/{request['url'].removeprefix('/')}" if in_process else request["url"],
+            f"{self._base}/{request['url'].removeprefix('/')}" if is_ours else request["url"],
             headers,
             body,
             request.get("timeoutMs", _TIMEOUT_MS) / 1000,
             follow_redirects=redirect == "follow",
             cookies=self._cookies,
-            app=self._app if in_process else None,
+            app=self._app if is_ours else None,
             is_stream="stream" in request,
         )
         try:
@@ -68,6 +70,8 @@ class Browser:
         if "stream" in request and 200 <= answer.status < 300:
             answer = self._joined(request["stream"], answer)
         kept = self._log.add(self._step_of(answer))
+        for step in self._tool_steps():
+            self._log.add(step)
         self.summary = {
             "httpStatus": answer.status,
             "text": kept["text"],
@@ -83,7 +87,7 @@ class Browser:
         from heyllm_core.providers import streams
 
         try:
-            self._streamed = streams.from_app(how, answer, {})[0]
+            self._streamed = streams.from_app(how, answer, {"thinkTags": False})[0]
         except ProviderError as error:
             assert error.step and error.step["type"] == "model"
             kept = self._log.add(self._step_of(answer._replace(text=error.step["text"])))
@@ -100,10 +104,22 @@ class Browser:
             step["firstTokenMs"] = round(self._streamed.first_text_seconds * 1000)
         return step
 
+    def _tool_steps(self) -> list[ToolStep]:
+        """The calls that a named stream told of. A tap has them at first hand."""
+        steps = []
+        for call in self._streamed.calls if self._streamed and not self._is_tapped else ():
+            step = ToolStep(type="tool", name=call.name, args=call.args)
+            steps.append(step if call.result is None else step | {"result": call.result})
+        return steps
+
     def observed(self, answer: http.Answer, reply: str, *, is_chat: bool) -> Observation:
         head = HttpAnswer(answer.status, answer.headers, is_chat, self._app is not None)
         return Observation(
-            [self._step_of(answer)], reply, self._ending(answer), body=answer.text, http=head
+            [self._step_of(answer), *self._tool_steps()],
+            reply,
+            self._ending(answer),
+            body=answer.text,
+            http=head,
         )
 
     def _ending(self, answer: http.Answer) -> Ending:

@@ -1,6 +1,7 @@
 """Checks the files that a case attaches. Exec checks those of a dataset's rows."""
 
 from heyllm_core.errors import Unverified
+from heyllm_core.model.cases import side_of
 from heyllm_core.store.media import MediaStore
 from heyllm_core.suite import carrying
 from heyllm_lint.model import SuiteCase
@@ -18,7 +19,7 @@ def check(case: SuiteCase, problems: Problems, may_be_built: bool) -> None:
         except Unverified as error:
             (problems.warn if may_be_built else problems.error)(case.place, path, error.message)
         for role, provider in case.provider_names.items():
-            if role == "simulator" or provider not in suite.providers.active:
+            if side_of(role) not in ("subject", "judge") or provider not in suite.providers.active:
                 continue
             if why := carrying.why_not(suite.providers.active[provider], kind, media_type):
                 problems.error(case.place, path, f"cannot be sent to '{provider}': {why}")

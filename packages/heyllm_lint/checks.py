@@ -2,18 +2,25 @@
 
 import os
 
-from heyllm_core import kinds
-from heyllm_core.checks.check import Aspect
 from heyllm_core.errors import suggest
 from heyllm_core.identity.code import is_users_own, tool_names_of
 from heyllm_core.identity.project_files import watched_by
-from heyllm_core.kinds.model_rules import unoffered_tools, unseen_calls
+from heyllm_core.kinds.model_rules import unoffered_tools
+from heyllm_core.kinds.unseen import unseen
 from heyllm_core.matchers.match import as_list
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_core.suite.templates import mentions, strings, without_literals
 from heyllm_core.text.display import some
-from heyllm_lint import attachments, case_rules, endpoint_rules, functions, placeholders, prompts
+from heyllm_lint import (
+    attachments,
+    case_rules,
+    endpoint_rules,
+    functions,
+    placeholders,
+    prompts,
+    tap_rules,
+)
 from heyllm_lint.definitions import inherited_fields
 from heyllm_lint.model import NOT_IN_SPEC, PROVIDER_ROLES, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
@@ -76,22 +83,13 @@ def _check_layer(layer: Layer, problems: Problems) -> None:
         problems.warn(layer.place, (key,), f"has no effect on {layer.kind.name} cases; remove it")
     if "inputs" in layer.keys and layer.cases and not any(case.inputs for case in layer.cases):
         problems.error(layer.place, ("inputs",), "binds nothing: no case here sends a prompt")
-    if "app" in layer.keys and not layer.kind.calls_server and not _asks_an_endpoint(layer):
-        served = ", ".join(kind.name for kind in kinds.cheapest_first() if kind.calls_server)
-        message = f"serves only {served} layers, and providers of the kind http"
-        problems.error(layer.place, ("app",), message)
+    for path, message in tap_rules.layer_problems(layer):
+        problems.error(layer.place, path, message)
     for name, value in layer.keys.get("vars", {}).items():
         if KEY_SHAPE.search(str(value)):
             problems.error(layer.place, ("vars", name), f"{KEY_IN_YAML}, and list it under `env`")
     if not layer.cases and not problems.errors:
         problems.warn(layer.place, (), f"layer '{layer.name}' has no cases")
-
-
-def _asks_an_endpoint(layer: Layer) -> bool:
-    """A profile, or `--subject`, may have put a model in its place."""
-    providers = layer.suite.providers
-    places = (place for each in providers.places.values() for place in each)
-    return bool(layer.kind.model_role) and any(is_endpoint(place.value) for place in places)
 
 
 def _check_case(case: SuiteCase, problems: Problems) -> None:
@@ -121,7 +119,9 @@ def _check_case(case: SuiteCase, problems: Problems) -> None:
         ):
             suite = case.layer.suite
             provider = suite.providers.active.get(spec.get(kind.model_role or "", ""), {})
-            own_names = tool_names_of(provider, suite.root)
+            own_names = tool_names_of(
+                provider, suite.root, is_an_app=case.is_tapped or kind.may_hide_a_model
+            )
             for (path, message), is_typo in unoffered_tools(kind, spec, own_names):
                 report = problems.error if is_typo else problems.warn
                 report(case.place, path, message)
@@ -147,18 +147,17 @@ def _check_providers(case: SuiteCase, suite: Suite, problems: Problems) -> None:
         if name not in providers.active and name not in providers.profiles:
             fix = suggest(name, {*providers.active, *providers.profiles})
             problems.error(*case.place_of_role(role), f"no provider is named '{name}'; {fix}")
-    subject = providers.active.get(case.spec.get(role_of_model, ""), {})
-    for path, message in unseen_calls(kind, case.spec, subject) if case.whole else ():
+    is_known = case.whole and (case.subject or not role_of_model)
+    hidden = unseen(kind, case.spec, case.subject, is_tapped=case.is_tapped) if is_known else ()
+    for path, message in hidden:
         problems.error(case.place, path, message)
     embedder = providers.active.get(case.spec.get("embedder", ""), {})
     if embedder.get("kind", "python") not in _HAVE_EMBEDDINGS:
         message = f"the kind {embedder['kind']} has no embeddings; use {some(_HAVE_EMBEDDINGS)}"
         problems.error(*case.place_of_role("embedder"), message)
-    if subject.get("kind") == "command":
-        checks = kind.places_of_checks(case.spec, Aspect.TOOLS)
-        for path in [kind.place_of_input(("tools",))] if case.inputs.get("tools") else checks:
-            message = "a command provider cannot call tools; use another kind"
-            problems.error(case.place, path, message)
+    if case.subject.get("kind") == "command" and case.inputs.get("tools"):
+        message = "a command provider cannot call tools; use another kind"
+        problems.error(case.place, kind.place_of_input(("tools",)), message)
 
 
 def _check_files(case: SuiteCase, problems: Problems, may_be_built: bool) -> None:

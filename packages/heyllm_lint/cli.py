@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -14,12 +15,12 @@ from heyllm_core.stream import writer
 from heyllm_core.suite.config_file import find_config
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count, printable
-from heyllm_lint import catalog, checks, choice, config, discovery, records, summary
+from heyllm_lint import catalog, checks, choice, config, discovery, files, records, summary
 from heyllm_lint.definitions import whole_schema
 from heyllm_lint.invisible import explained
 from heyllm_lint.model import Suite
 from heyllm_lint.problems import Problems
-from heyllm_lint.secret_names import secret_names
+from heyllm_lint.secret_names import in_a_provider, secret_names
 
 # A short dummy key such as "test" occurs in a suite by chance; a long one was pasted there.
 _SHORTEST_PASTED_SECRET = 12
@@ -36,13 +37,16 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
 
     The suite is heyllm.yaml or, given TARGETS, the *_test and *-test files under them.
     """
-    running = not any(options[view] for view in ("check", "schema", "list", "json"))
+    running = not any(options[view] for view in ("check", "schema", "list", "json", "providers"))
     lifecycle.writes_stream(running)
     if options["schema"]:
         click.echo(json.dumps(whole_schema(), indent=2))
         return
     problems = Problems()
     profile = options["profile"] or os.environ.get("HEYLLM_PROFILE") or None
+    if options["providers"]:
+        _print_providers(find_config(options["config"]), profile, problems)
+        return
     subject = options["subject"]
     if targets:
         suites = discovery.load(targets, options["config"], profile, problems, subject)
@@ -76,6 +80,21 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
         for warning in warnings:
             lifecycle.say(f"warning: {warning}")
         _print(summary.lines(sum(len(suite.cases) for suite in suites), selected))
+
+
+def _print_providers(file: Path, profile: str | None, problems: Problems) -> None:
+    suite = Suite(file.parent, file.name, profile)
+    if place := files.read(file, problems):
+        config.load_settings(suite, place, None, problems, needs_layers=False)
+    _refuse_if_invalid(problems)
+    used = {name for each in suite.providers.active.values() for name in in_a_provider(each)}
+    found = {
+        "root": str(suite.root),
+        "envFile": suite.env_files,
+        "secrets": sorted(used | suite.providers.secrets),
+        "providers": suite.providers.active,
+    }
+    click.echo(jsontext.dumps(found))
 
 
 def _check_gates(suites: list[Suite], *, running: bool) -> None:

@@ -41,7 +41,12 @@ def load(file: Path, profile: str | None, problems: Problems, subject: str | Non
 
 
 def load_settings(
-    suite: Suite, config: Place | None, own: Place | None, problems: Problems
+    suite: Suite,
+    config: Place | None,
+    own: Place | None,
+    problems: Problems,
+    *,
+    needs_layers: bool = True,
 ) -> set[KeyPath]:
     """Fill in providers and settings, and return what is broken. `own` is a test file."""
     if config and not isinstance(config.value, dict):
@@ -49,7 +54,7 @@ def load_settings(
         config = None
     profile = suite.profile
     broken = schema.check("config", config, problems) if config else set()
-    if config and not own and "layers" not in config.value and not broken:
+    if config and needs_layers and not own and "layers" not in config.value and not broken:
         problems.error(config, ("layers",), "is missing; add it, or use `heyllm test`")
     config = config or Place(own.file if own else suite.root, {})
     profiles = {

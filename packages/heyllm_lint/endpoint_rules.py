@@ -17,7 +17,6 @@ from heyllm_lint.problems import Problems
 
 _OF_AN_ENDPOINT = ("url", "method", "body", "replyPath", "contextPath", "toolCallsPath")
 _WHOLE_TALK = {"messages", "uiMessages"}
-_NOT_SENT = ("tools", "toolResponses", "params")
 
 
 def provider_problems(settings: JsonObject) -> Iterator[Problem]:
@@ -57,14 +56,16 @@ def check_case(case: SuiteCase, problems: Problems) -> None:
         if settings and is_subject and not settings.get("stream"):
             for path in case.layer.kind.places_of_checks(case.spec, Aspect.STREAM):
                 problems.error(case.place, path, f"needs a stream; give '{name}' the key `stream`")
-        if not settings or not endpoints.is_endpoint(settings):
+        if not settings or not endpoints.is_endpoint(settings) or role.startswith("tap"):
             continue
         if not is_subject:
             message = f"'{name}' is an endpoint, which cannot be a {role}; name a model"
             problems.error(*case.place_of_role(role), message)
             continue
-        if endpoints.is_relative(str(settings.get("url", "{{"))) and "app" not in case.layer.keys:
-            message = f"'{name}' has a relative `url`; give this layer an `app`, or write all of it"
+        if endpoints.is_relative(str(settings.get("url", "{{"))) and not endpoints.has_own_server(
+            case.layer.keys
+        ):
+            message = f"'{name}' has a relative `url`; give this layer an `app` or `serve`"
             problems.error(*case.place_of_role(role), message)
         _check_what_is_sent(case, name, settings, problems)
 
@@ -73,10 +74,6 @@ def _check_what_is_sent(
     case: SuiteCase, name: str, settings: JsonObject, problems: Problems
 ) -> None:
     kind, inputs, sent = case.layer.kind, case.inputs, endpoints.names_sent(settings)
-    if not endpoints.shows_calls(settings):
-        reducer = [("dispatch",)] if kind.reducer(case.spec) else []
-        for path in [*kind.places_of_checks(case.spec, Aspect.TOOLS), *reducer]:
-            problems.error(case.place, path, endpoints.CANNOT_SEE_CALLS)
     if len(inputs.get("messages", ())) > 1 and sent.isdisjoint({"history", *_WHOLE_TALK}):
         message = f"'{name}' sends only the last one; put {{{{request.history}}}} in its `body`"
         problems.error(case.place, kind.place_of_input(("messages",)), message)
@@ -84,7 +81,7 @@ def _check_what_is_sent(
         "name"
     ):  # A model beside it may need these.
         return
-    for key in (*_NOT_SENT, *(() if "system" in sent else ("system",))):
+    for key in endpoints.inputs_not_sent(settings):
         if key in inputs:
             message = f"is not sent to the endpoint '{name}', which has its own; remove it"
             problems.warn(case.place, kind.place_of_input((key,)), message)

@@ -41,7 +41,7 @@ def only_for_checks(files: set[Path], suite: Suite) -> set[Path]:
     if not files:
         return files
     others = sources_in(suite.root, _SOURCES, [str(file) for file in files])
-    apps = [layer.keys.get("app") for layer in suite.layers]
+    apps = [[layer.keys.get("app"), layer.keys.get("serve")] for layer in suite.layers]
     texts = [as_text([suite.providers.active, apps]), *others]
     named = {file for file in files if any(_names(text, file) for text in texts)}
     # A file that the app uses may import any of the others.

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from heyllm_core.kinds.kind import Kind
+from heyllm_core.kinds.unseen import is_an_app
+from heyllm_core.matchers.match import as_list
 from heyllm_core.model.cases import Variant
 from heyllm_core.suite.templates import KeyPath
 from heyllm_lint.problems import Place
@@ -27,6 +29,15 @@ class Layer:
     @property
     def gate(self) -> bool:
         return bool(self.keys.get("gate", self.kind.gate))
+
+    @property
+    def tap(self) -> dict[str, Any]:
+        """As its record has it; {} if it has none."""
+        written = self.keys.get("tap", {})
+        written = written if isinstance(written, dict) else {"provider": written}
+        names = list(dict.fromkeys(as_list(written.get("provider", []))))
+        port = {"port": written["port"]} if "port" in written else {}
+        return {"providers": names, **port} if names else {}
 
     @property
     def names(self) -> list[str]:
@@ -100,13 +111,30 @@ class SuiteCase:
         return self.layer.kind.model_request(self.spec)
 
     @property
+    def subject(self) -> dict[str, Any]:
+        """The settings of the provider under test; {} if it has none."""
+        name = self.spec.get(self.layer.kind.model_role or "")
+        return self.layer.suite.providers.active.get(name, {}) if isinstance(name, str) else {}
+
+    @property
+    def is_tapped(self) -> bool:
+        """A model that we ask ourselves may stand beside an app in a tapped layer."""
+        if "tap" not in self.layer.keys:
+            return False
+        return self.layer.kind.may_hide_a_model or is_an_app(self.subject)
+
+    @property
     def provider_names(self) -> dict[str, str]:
         names = {role: self.spec[role] for role in PROVIDER_ROLES if role in self.spec}
+        for number, name in enumerate(self.layer.tap["providers"] if self.is_tapped else (), 1):
+            names["tap" if number == 1 else f"tap {number}"] = name
         simulation = self.layer.kind.simulation(self.spec)
         return names | ({"simulator": simulation["provider"]} if simulation else {})
 
     def place_of_role(self, role: str) -> tuple[Place, KeyPath]:
         """Where the name of that provider is written. It may be inherited."""
+        if role.partition(" ")[0] == "tap":
+            return self.layer.place, ("tap",)
         if role == "simulator":
             return self.place, self.layer.kind.place_of_input(("simulate", "provider"))
         is_the_layers = self.layer.keys.get(role) == (self.template or self).spec.get(role)

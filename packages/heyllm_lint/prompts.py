@@ -29,7 +29,9 @@ def check_contract(case: SuiteCase, problems: Problems) -> None:
         return
     found, wanted = origin(case), contract.get("system", "required")
     system = case.inputs.get("system", "")
-    if found not in _ADMITS[wanted]:
+    if found not in _ADMITS[wanted] and not (
+        contract.keys() == {"sentBy"} and "messages" in case.inputs
+    ):
         message = f"is {found}, but the layer's inputs contract says {wanted}; {_FIXES[wanted]}"
         problems.error(case.place, case.layer.kind.place_of_input(("system",)), message)
     is_final = found == "inline" and (is_literal(system) or not PLACEHOLDER.search(system))

@@ -11,7 +11,7 @@ from heyllm_core.identity.code import is_users_own
 from heyllm_core.model.cases import Case, LayerRecord, OfSuite, SuiteRecord, SuiteSettings
 from heyllm_core.model.records import Record, Start, new_start, notice
 from heyllm_core.model.values import JsonObject
-from heyllm_core.suite.endpoints import is_endpoint, is_relative
+from heyllm_core.suite.endpoints import has_own_server, is_endpoint, is_relative
 from heyllm_core.text import jsontext
 from heyllm_lint import functions
 from heyllm_lint.choice import Scope
@@ -60,7 +60,7 @@ def stream(
 
 def _shared_fields(suite: Suite, whole: SuiteRecord, names: list[str]) -> OfSuite:
     own: SuiteRecord = {"discovered": True} if suite.discovered else {"config": suite.config}
-    has_app = any("app" in layer.keys for layer in suite.layers)
+    has_app = any(has_own_server(layer.keys) or layer.tap for layer in suite.layers)
     checks = functions.files_of(suite)
     if has_app or checks or any(map(is_users_own, suite.providers.active.values())):
         files = {case.place.file for case in suite.cases} | {
@@ -122,9 +122,12 @@ def _layer(layer: Layer) -> LayerRecord:
         "gate": layer.gate,
         "concurrency": layer.keys.get("concurrency", layer.kind.concurrency),
     }
-    for key in ("env", "vars", "inputs", "app"):
+    for key in ("env", "vars", "inputs", "app", "serve"):
         if key in layer.keys:
             record[key] = layer.keys[key]
+    if layer.tap:
+        record["tap"] = layer.tap
+        record["concurrency"] = 1 if "port" in layer.tap else record["concurrency"]
     return record
 
 
@@ -134,7 +137,9 @@ def _providers(case: SuiteCase, suite: Suite) -> JsonObject:
         if settings := suite.providers.active.get(name):
             providers[role] = {"name": name, **settings}
             if is_endpoint(settings) and is_relative(settings["url"]):
-                providers[role]["app"] = case.layer.keys["app"]
+                providers[role] |= {
+                    k: v for k, v in case.layer.keys.items() if k in ("app", "serve")
+                }
     return providers
 
 

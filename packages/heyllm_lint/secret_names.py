@@ -20,7 +20,7 @@ _PARAMETER = re.compile(r"[?&]([^=&#]+)=([^&#]*)")
 def secret_names(suite: Suite) -> list[str]:
     declared = {name for layer in suite.layers for name in layer.keys.get("env", ())}
     saved = {name for layer in suite.layers for name in layer.saved_names}
-    by_place = {name for each in suite.providers.active.values() for name in _in_a_provider(each)}
+    by_place = {name for each in suite.providers.active.values() for name in in_a_provider(each)}
     for case in suite.cases:
         if not case.is_repeat and mentions(case.spec, b"{{"):
             by_place.update(_by_place(case.spec, secrets.is_key_parameter))
@@ -28,7 +28,7 @@ def secret_names(suite: Suite) -> list[str]:
     return sorted({*suite.providers.secrets, *by_name, *(by_place & (declared | saved))})
 
 
-def _in_a_provider(settings: JsonObject) -> Iterator[str]:
+def in_a_provider(settings: JsonObject) -> Iterator[str]:
     yield from _by_place(settings, lambda parameter: not _HARMLESS.fullmatch(parameter))
     arguments = " ".join(map(str, settings.get("args", ())))
     for flag, value in re.findall(r"--?([\w-]+)[ =](\{\{.*?\}\})", arguments):

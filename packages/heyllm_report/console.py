@@ -81,7 +81,7 @@ class Console:
             )
             else "",
             f"score {result['score']:g}" if is_number(result.get("score")) else "",
-            "cached" if result.get("cached") else "",
+            "replayed" if result.get("replayed") else "cached" if result.get("cached") else "",
             f"{passes} of {len(attempts)} attempts" if len(attempts) > 1 else "",
             f"{result['durationMs']} ms" if self._verbose and "durationMs" in result else "",
         ]

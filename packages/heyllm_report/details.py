@@ -9,8 +9,8 @@ from heyllm_core.model.attempts import Attempt, Turn
 from heyllm_core.model.failure import FailureRecord
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of, telling_attempt
-from heyllm_core.model.steps import ModelStep, ToolStep
-from heyllm_core.model.turns import turns_with_steps
+from heyllm_core.model.steps import CallStep
+from heyllm_core.model.turns import Told, turns_with_steps
 from heyllm_core.text.display import excerpt, show
 from heyllm_report import causes
 from heyllm_report.terminal import Style
@@ -65,7 +65,9 @@ class Details:
         if row := case_of(result).get("row"):
             cells = (f"{name}={self._value(value)}" for name, value in row["vars"].items())
             yield f"    {style('row:', 'dim')} {style(', '.join(cells))}"
-        if result.get("cached"):
+        if result.get("replayed"):
+            yield f"    {style('its calls were replayed, and the model was not asked', 'dim')}"
+        elif result.get("cached"):
             hint = "replayed from the cache; without --changed-only or --resume it runs again"
             yield f"    {style(hint, 'dim')}"
         failures = result.get("failures", [])
@@ -141,12 +143,15 @@ class Details:
             why = f" ({excerpt(trial['why'], 160)})" if trial.get("why") else ""
             yield f"    {style(what + ':', 'dim')} {style(outcome + why)}"
 
-    def _said(self, turn: Turn, steps: list[ModelStep | ToolStep], prefix: str) -> Iterator[str]:
+    def _said(self, turn: Turn, steps: list[Told], prefix: str) -> Iterator[str]:
         style = self.style
         for step in steps:
             if step["type"] == "model":
                 yield from self._text(f"{prefix}reasoning", step.get("reasoning"))
                 yield from self._text(f"{prefix}reply", step["text"])
+                continue
+            if step["type"] == "call":
+                yield from self._call(step, prefix)
                 continue
             call = f"{style(step['name'])}({style(self._value(step['args']))})"
             yield f"    {style(f'{prefix}called:', 'dim')} {call}"
@@ -154,6 +159,19 @@ class Details:
                 yield f"      {style('result:', 'dim')} {style(self._value(step['result']))}"
         if "httpStatus" in turn:
             yield from self._text(f"{prefix}response (HTTP {turn['httpStatus']})", turn.get("text"))
+
+    def _call(self, step: CallStep, prefix: str) -> Iterator[str]:
+        style = self.style
+        yield f"    {style(f'{prefix}the app asked:', 'dim')} {style(step['model'])}"
+        asked = step["messages"][-1:] if self.verbose else []
+        for label, text in [
+            ("system", step["system"] if self.verbose else ""),
+            *((message["role"], message["content"]) for message in asked),
+            ("answer", step["text"]),
+            ("error", step.get("error")),
+        ]:
+            if text:
+                yield f"      {style(f'{label}:', 'dim')} {style(self._value(text))}"
 
     def _text(self, label: str, text: object, *, from_end: bool = False) -> Iterator[str]:
         if not isinstance(text, str) or not (text := text.strip("\n")):

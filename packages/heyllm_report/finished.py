@@ -55,6 +55,7 @@ class Finished:
             "counts": {
                 **{status.value: statuses[status] for status in Status},
                 "cached": tally.cached,
+                "replayed": tally.replayed,
             },
             "layers": [
                 {"name": x.name, "kind": x.kind, "gate": x.gate, "counts": dict(x.statuses)}

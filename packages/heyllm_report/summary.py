@@ -1,6 +1,5 @@
 """The end of the console report: counts, notices, tokens and the headline."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from heyllm_core.model.status import Status
@@ -12,6 +11,7 @@ from heyllm_report import model_comparison
 from heyllm_report.figures import PASS_RATE, describe
 from heyllm_report.finished import Finished
 from heyllm_report.gates import comparison
+from heyllm_report.tally import LayerTally, Tally
 from heyllm_report.terminal import Style
 
 _MOST_METRICS = _MOST_DIFFERENCES = 20
@@ -26,7 +26,7 @@ def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str
         halted = f" ({layer.halted_by}; --keep-going runs them)" if layer.halted_by else ""
         yield (
             f"{style(layer.name):<{width}}  {'gated' if layer.gate else 'warn-only':<9}  "
-            f"{style(counts(layer.statuses, layer.cached) + halted)}"
+            f"{style(counts(layer) + halted)}"
         )
     if tally.layers:
         yield ""
@@ -39,7 +39,7 @@ def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str
         yield style(f"eval-gate: {breach['name']} {breach['message']}", "red")
     for loss in verdict.forgiven:
         yield f"{style('partial:', 'yellow')} {style(loss)}"
-    totals = [counts(tally.statuses, tally.cached)] if tally.statuses else []
+    totals = [counts(tally)] if tally.statuses else []
     headline = style(run.headline, "bold", _COLORS[verdict.headline])
     yield f"{headline}: {style('; '.join(totals + verdict.reasons))}"
 
@@ -88,9 +88,10 @@ def asides(run: Finished) -> Iterator[str]:
         yield cost(tally.spent)
 
 
-def counts(statuses: Counter[str], cached: int) -> str:
+def counts(tally: Tally | LayerTally) -> str:
+    statuses, apart = tally.statuses, {"cached": tally.cached, "replayed": tally.replayed}
     numbers = {_WORDS.get(status, status): statuses[status] for status in Status}
-    numbers |= {"passed": statuses[Status.PASS] - cached, "cached": cached}
+    numbers |= {"passed": statuses[Status.PASS] - sum(apart.values()), **apart}
     return ", ".join(f"{n:,} {word}" for word, n in numbers.items() if n) or "no results"
 
 

@@ -21,7 +21,9 @@ class LayerTally:
     kind: str
     gate: bool
     statuses: Counter[str] = field(default_factory=Counter)
-    cached: int = 0  # passes that were replayed, and so are counted apart
+    # Passes that say nothing about today's model, and so are counted apart.
+    cached: int = 0
+    replayed: int = 0  # These ran, on recorded calls.
     halted_by: str = ""
 
     @property
@@ -61,6 +63,10 @@ class Tally:
     def cached(self) -> int:
         return sum(layer.cached for layer in self.layers.values())
 
+    @property
+    def replayed(self) -> int:
+        return sum(layer.replayed for layer in self.layers.values())
+
     def layer(self, layer: LayerRecord) -> LayerTally:
         # Merged suites may use one name for a gated and a warn-only layer.
         key = layer["name"], layer["gate"]
@@ -87,7 +93,9 @@ class Tally:
     def _add_result(self, result: Result) -> None:
         layer = self.layer(layer_of(result))
         layer.statuses[result["status"]] += 1
-        layer.cached += result["status"] == Status.PASS and result.get("cached", False)
+        if result["status"] == Status.PASS:
+            layer.replayed += result.get("replayed", False)
+            layer.cached += result.get("cached", False) and not result.get("replayed")
         if result["status"] == Status.HALTED:
             layer.halted_by = str(result.get("reason", ""))
         self.figures.add(result)

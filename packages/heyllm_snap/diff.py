@@ -11,7 +11,7 @@ from heyllm_core.errors import Refusal
 from heyllm_core.identity.setup import SETUP
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store import snapshots
-from heyllm_snap.entries import Entry
+from heyllm_snap.entries import Entry, parts_of_call
 from heyllm_snap.locate import Side
 
 Verdicts = dict[tuple[str, str], set[str]]  # by model and item
@@ -31,6 +31,8 @@ def compare(a: Side, b: Side) -> JsonObject:
         found["flipped"] += [about | flip for flip in _flips(before, after)]
     if any(entry.case for entry in (*a.entries, *b.entries)):
         found["baselines"] = list(_baselines(a.entries, b.entries))
+    if any(entry.is_call for entry in (*a.entries, *b.entries)):
+        found["calls"] = list(_calls(a.entries, b.entries))
     return found
 
 
@@ -57,7 +59,7 @@ def _flips(before: Verdicts, after: Verdicts) -> list[JsonObject]:
 
 
 def _baselines(a: list[Entry], b: list[Entry]) -> Iterator[JsonObject]:
-    old, new = ({e.case or "": e.record for e in side if e.verdict is None} for side in (a, b))
+    old, new = ({e.case or "": e.record for e in side if e.is_baseline} for side in (a, b))
     for case in sorted(old.keys() | new.keys()):
         if case not in old or case not in new:
             yield {"case": case, "change": "added" if case in new else "removed", "parts": {}}
@@ -65,3 +67,16 @@ def _baselines(a: list[Entry], b: list[Entry]) -> Iterator[JsonObject]:
             old[case], new[case], (*SETUP, "output", "score", "model")
         ):
             yield {"case": case, "change": "changed", "parts": parts}
+
+
+def _calls(a: list[Entry], b: list[Entry]) -> Iterator[JsonObject]:
+    old, new = (
+        {(e.case or "", e.record["number"]): parts_of_call(e) for e in side if e.is_call}
+        for side in (a, b)
+    )
+    for key in sorted(old.keys() | new.keys()):
+        about = {"case": key[0], "number": key[1]}
+        if key not in old or key not in new:
+            yield about | {"change": "added" if key in new else "removed", "parts": {}}
+        elif parts := snapshots.differences(old[key], new[key], tuple(old[key] | new[key])):
+            yield about | {"change": "changed", "parts": parts}

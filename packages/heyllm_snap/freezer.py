@@ -94,7 +94,7 @@ class Freezer:
             new |= {"usual": first["usual"]} if "usual" in first else {}
         elif sum(tally_of(result)):
             new["usual"] = usual_field(tally_of(result))
-        self._new.append((store, store.baselines.pack(new)))
+        self._new.append((store, store.baselines.shared.pack(new)))
 
     def warning(self) -> str | None:
         """Once it is recorded, a lower rate is the usual one, and triage calls its reds flaky."""

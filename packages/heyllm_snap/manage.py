@@ -28,7 +28,7 @@ _model = click.option("--model", metavar="NAME", help="Only those of exactly thi
 @_verdict
 @_model
 def list_(store: str | None, verdict: str | None, model: str | None, json: bool) -> None:
-    """List frozen verdicts and baselines, with counts."""
+    """List frozen verdicts, calls and baselines, with counts."""
     entries = pruning.Filters(verdict, model).apply(locate.open_store(store))
     if json:
         click.echo(jsontext.dumps([entry.record for entry in entries]))

@@ -1,16 +1,21 @@
-"""A .heyllm folder: baselines, misses and frozen judgments."""
+"""A .heyllm folder: baselines, misses, and frozen judgments and calls."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from heyllm_core.identity.calls import readable_parts
+from heyllm_core.model.calls import Recording
 from heyllm_core.model.media import media_in
 from heyllm_core.model.values import JsonObject
+from heyllm_core.providers.recordings import unplayable
 from heyllm_core.store import files
-from heyllm_core.store.baselines import Baselines, shared_names
+from heyllm_core.store.baselines import Baselines
+from heyllm_core.store.calls import FrozenCalls
 from heyllm_core.store.judgments import Judgments
 from heyllm_core.store.media import MediaStore, name_of
 from heyllm_core.store.misses import Misses
+from heyllm_core.store.shared import shared_names
 from heyllm_core.text import jsontext
 from heyllm_snap.entries import Entry, Findings
 
@@ -23,12 +28,15 @@ class OwnStore:
         self._baselines = Baselines(path)
         self._judgments = Judgments(path)
         self._misses = Misses(path)
+        self._calls = FrozenCalls(path)
 
     @staticmethod
     def is_at(path: Path) -> bool:
         if (path / "judgments" / "judgments.json").exists():  # that is a .fakellm folder
             return False
-        return any((path / name).exists() for name in ("baselines", "judgments", "baseline.json"))
+        return any(
+            (path / name).exists() for name in ("baselines", "judgments", "calls", "baseline.json")
+        )
 
     def entries(self) -> Iterator[Entry]:
         loaded = map(self._baselines.load, files.case_files(self._baselines.folder))
@@ -37,6 +45,8 @@ class OwnStore:
         for path in files.case_files(self._judgments.folder):
             case_id, verdicts = self._judgments.load(path)
             yield from (_verdict_entry(case_id, verdict) for verdict in verdicts)
+        for path in files.case_files(self._calls.folder):
+            yield from _call_entries(*self._calls.load(path))
 
     def verify(self) -> Findings:
         checks = [(path, self._check_baseline) for path in files.case_files(self._baselines.folder)]
@@ -44,6 +54,7 @@ class OwnStore:
             (path, self._check_judgments) for path in files.case_files(self._judgments.folder)
         ]
         checks += [(path, self._check_miss) for path in files.case_files(self._misses.folder)]
+        checks += [(path, self._check_calls) for path in files.case_files(self._calls.folder)]
         total, problems, unreadable = 0, [], False
         for path, check in [(self._baselines.npm_file, self._check_npm), *checks]:
             try:
@@ -69,6 +80,14 @@ class OwnStore:
     def _check_miss(self, path: Path) -> tuple[int, list[str]]:
         return 0, _misplaced(path, self._misses.load(path)["id"])
 
+    def _check_calls(self, path: Path) -> tuple[int, list[str]]:
+        case_id, calls = self._calls.load(path)
+        problems = _misplaced(path, case_id)
+        for number, call in enumerate(calls, 1):
+            if why := unplayable(call):
+                problems.append(f"call {number} cannot be played: {why}")
+        return len(calls), problems
+
     def _check_judgments(self, path: Path) -> tuple[int, list[str]]:
         case_id, verdicts = self._judgments.load(path)
         problems = _misplaced(path, case_id)
@@ -87,28 +106,39 @@ class OwnStore:
         return len(verdicts), problems
 
     def remove(self, doomed: list[Entry]) -> None:
-        by_case = defaultdict(set)
+        by_case, calls_by_case = defaultdict(set), defaultdict(set)
         for entry in doomed:
-            if entry.verdict is None:
+            if entry.is_call:
+                calls_by_case[entry.case or ""].add(entry.record["number"])
+            elif entry.is_baseline:
                 files.case_file(self._baselines.folder, entry.case or "").unlink(missing_ok=True)
             else:
                 by_case[entry.case or ""].add(entry.fingerprint)
         for case_id, gone in by_case.items():
             kept = [v for v in self._judgments.get(case_id) if v["fingerprint"] not in gone]
             self._judgments.put(case_id, kept)
+        for case_id, numbers in calls_by_case.items():
+            calls = enumerate(self._calls.get(case_id), 1)
+            self._calls.put(case_id, [call for number, call in calls if number not in numbers])
 
     def stale_misses(self, live: Collection[str]) -> list[Path]:
         gone = (miss["id"] for miss in self._misses.all() if miss["id"] not in live)
         return [files.case_file(self._misses.folder, case_id) for case_id in gone]
 
     def unused_shared_files(self, doomed: list[Entry]) -> list[Path]:
-        """Those that no baseline will refer to once the `doomed` are gone."""
-        gone = {entry.case for entry in doomed if entry.verdict is None}
+        """Those that no baseline or call will refer to once the `doomed` are gone."""
+        gone = {entry.case for entry in doomed if entry.is_baseline}
         used: set[str] = set()
         for path in files.case_files(self._baselines.folder):
             if (packed := files.read(path, id=str))["id"] not in gone:
                 used.update(shared_names(packed), (media["sha256"] for media in media_in(packed)))
-        texts = self._baselines.shared_folder.glob("*.json")
+        gone_calls = {(entry.case, entry.record["number"]) for entry in doomed if entry.is_call}
+        for path in files.case_files(self._calls.folder):
+            packed = files.read(path, id=str, calls=list)
+            for number, call in enumerate(packed["calls"], 1):
+                if (packed["id"], number) not in gone_calls:
+                    used.update(shared_names(call["request"]))
+        texts = self._baselines.shared.folder.glob("*.json")
         media = MediaStore(self.path.parent).committed.glob("[0-9a-f]*.*")
         return [path for path in sorted([*texts, *media]) if path.stem not in used]
 
@@ -124,6 +154,14 @@ def _baseline_entry(baseline: JsonObject) -> Entry:
     model = str(settings.get("model") or settings.get("function") or settings.get("command") or "")
     record = {"type": "baseline", "case": baseline["id"], "fingerprint": fingerprint, **baseline}
     return Entry(fingerprint, model, record, baseline["id"])
+
+
+def _call_entries(case_id: str, calls: list[Recording]) -> Iterator[Entry]:
+    for number, call in enumerate(calls, 1):
+        fingerprint = jsontext.digest([case_id, number, call])
+        own = {"type": "call", "case": case_id, "number": number, "fingerprint": fingerprint}
+        model = readable_parts(call["path"], call["request"]).get("model", "")
+        yield Entry(fingerprint, model, {**own, **call}, case_id)
 
 
 def _verdict_entry(case_id: str, verdict: JsonObject) -> Entry:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from heyllm_core.cli import programs
 from heyllm_core.errors import Refusal
-from heyllm_core.model.cases import Case, has_grader
+from heyllm_core.model.calls import START_UP
+from heyllm_core.model.cases import Case, has_grader, tap_roles
 from heyllm_core.suite.test_files import test_files
 from heyllm_snap.entries import Entry, Store
 
@@ -33,6 +34,9 @@ class Filters:
 
 def _is_needed(entry: Entry, cases: Mapping[str, Case]) -> bool:
     case = cases.get(entry.case or "")
+    if case is None and entry.is_call and (entry.case or "").endswith(f"/{START_UP}"):
+        layer = (entry.case or "").removesuffix(f"/{START_UP}")
+        return any(each["layer"]["name"] == layer and tap_roles(each) for each in cases.values())
     if case is None:
         return False
     return bool(case.get("providers")) if entry.verdict is None else has_grader(case)

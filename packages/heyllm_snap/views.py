@@ -7,10 +7,10 @@ import click
 
 from heyllm_core.identity.setup import SETUP
 from heyllm_core.model.values import JsonObject
-from heyllm_core.store import snapshots
+from heyllm_core.text.differences import lines_of
 from heyllm_core.text.display import count, excerpt, printable
 from heyllm_core.text.jsontext import as_text
-from heyllm_snap.entries import Entry
+from heyllm_snap.entries import Entry, parts_of_call
 
 
 def say(lines: Iterable[str]) -> None:
@@ -25,27 +25,34 @@ def row(entry: Entry) -> str:
         f"({entry.model})" if entry.model else "",
     ]
     label = entry.verdict.upper() if entry.verdict is not None else "baseline"
+    if entry.is_call:
+        label = f"call {entry.record['number']}"
+        about.append(excerpt(as_text(entry.record.get("said", entry.record["path"])), 60))
     return f"{label:<8}  {entry.fingerprint[:12]}  {'  '.join(filter(None, about))}"
 
 
 def totals(entries: list[Entry]) -> str:
     counts = Counter(entry.verdict for entry in entries)
     verdicts = count(len(entries) - counts[None], "verdict")
-    baselines = f", {count(counts[None], 'baseline')}" if counts[None] else ""
-    return f"{verdicts} ({counts['pass']:,} pass, {counts['fail']:,} fail){baselines}"
+    calls = sum(entry.is_call for entry in entries)
+    others = {"baseline": counts[None] - calls, "call": calls}
+    more = "".join(f", {count(number, noun)}" for noun, number in others.items() if number)
+    return f"{verdicts} ({counts['pass']:,} pass, {counts['fail']:,} fail){more}"
 
 
 def detail(entry: Entry) -> Iterator[str]:
     yield row(entry)
     fields = {k: v for k, v in entry.record.items() if k not in ("type", "case", "id")}
-    for part in SETUP if entry.verdict is None else ():
+    if entry.is_call:
+        fields = parts_of_call(entry)
+    for part in SETUP if entry.is_baseline else ():
         fields |= {f"{part}.{key}": value for key, value in fields.pop(part, {}).items()}
     for name, value in fields.items():
         if len(text := as_text(value)) <= 80 and "\n" not in text:
             yield f"  {name}: {text}"
         else:
             yield f"  {name}:"
-            yield from (f"    | {line}" for line in snapshots.lines_of(value))
+            yield from (f"    | {line}" for line in lines_of(value))
 
 
 def changes(found: JsonObject) -> Iterator[str]:
@@ -55,11 +62,16 @@ def changes(found: JsonObject) -> Iterator[str]:
             flip = f": {change['from']} -> {change['to']}" if key == "flipped" else ""
             yield f"{label:<8}  {about}  ({change['model']}){flip}"
     for baseline in found.get("baselines", ()):
-        yield f"{baseline['change']:<8}  baseline of {baseline['case']}"
-        for name, lines in baseline["parts"].items():
-            yield f"  {name}"
-            yield from (f"    {line}" for line in lines)
+        yield from _change(baseline, "baseline")
+    for call in found.get("calls", ()):
+        yield from _change(call, f"call {call['number']}")
     summary = ", ".join(f"{len(found[key]):,} {key}" for key in ("flipped", "added", "removed"))
-    yield summary + (
-        f"; {count(len(found['baselines']), 'baseline')} differ" if found.get("baselines") else ""
-    )
+    others = (count(len(found[f"{n}s"]), n) for n in ("baseline", "call") if found.get(f"{n}s"))
+    yield summary + "".join(f"; {each} differ" for each in others)
+
+
+def _change(change: JsonObject, of: str) -> Iterator[str]:
+    yield f"{change['change']:<8}  {of} of {change['case']}"
+    for name, lines in change["parts"].items():
+        yield f"  {name}"
+        yield from (f"    {line}" for line in lines)

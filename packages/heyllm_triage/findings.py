@@ -24,6 +24,11 @@ TOOLING = Finding(
     "the output that once passed now fails the same checks, so what they use has changed: the code "
     "or the variables of a $check, or a price",
 )
+UNSTEADY_CHECK = Finding(
+    "inconclusive",
+    "the model is not at fault: the output that once passed now fails the same $check. Its file "
+    "has not changed, so something that it imports or asks has, or it is not deterministic",
+)
 EMBEDDER_DRIFT = Finding(
     "judge-drift", "the embedder now finds the output that once passed too far from its text"
 )

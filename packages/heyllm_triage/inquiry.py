@@ -71,8 +71,7 @@ class Inquiry:
         for pool in pools:
             pool.study()
         self._all(partial(pool.conclude, p) for pool in pools for p in pool.participants if p.red)
-        for red in reds:
-            red.weigh_context()
+        self._all(red.weigh_context for red in reds)
         gatherings = groups.gather(pools)
         if self._options.bisect:
             self._bisect(reds, gatherings)

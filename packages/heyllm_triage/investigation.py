@@ -16,6 +16,7 @@ a probe could not be checked, or the probes did not decide     inconclusive
 from functools import partial
 
 from heyllm_core.identity.setup import BEHIND_CHECKS, masked_settings_key
+from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.results import tally_of, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.values import JsonObject
@@ -109,8 +110,10 @@ class Investigation:
             if by == "judge":
                 return self._drift_of_a_grader()
             if by:
-                is_tooling = changes.to("tooling") or not old.kind.reducer(old.spec)
-                return findings.TOOLING if is_tooling else findings.REDUCER
+                if changes.to("tooling"):
+                    return findings.TOOLING
+                has_functions = any(targets_in(old.spec)) and not changes.to("reducer")
+                return findings.UNSTEADY_CHECK if has_functions else findings.REDUCER
         if edited and self.trials.what_fails(
             as_it_is, "frozenUnderNewChecks", with_judge=self._judged
         ):

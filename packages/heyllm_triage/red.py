@@ -1,6 +1,7 @@
 """One red result on its way to a triage record."""
 
 from collections.abc import Callable
+from functools import partial
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal, Unverified
@@ -46,8 +47,8 @@ class Red:
         if not self.finding or not hasattr(self, "investigation"):
             return
         case, verdict = self.investigation, self.verdict
-        self.finding = context.weigh(self.finding, case.standing, case.trials.evidence)
-        if self.verdict != verdict:
+        self.attempt(partial(context.weigh, self.finding, case.standing, case.trials))
+        if self.verdict == "your-change" != verdict:
             self.is_shared, self.blames = False, (Place("what the app retrieves"),)
 
     def add_caveat(self, caveat: str) -> None:

@@ -11,7 +11,7 @@ from heyllm_core.errors import Unverified
 from heyllm_core.matchers import functions
 from heyllm_core.matchers.impossible import is_impossible
 from heyllm_core.matchers.match import match
-from heyllm_core.matchers.named import Named
+from heyllm_core.matchers.named import Named, ToolOutput
 from heyllm_core.matchers.paths import MISSING
 from heyllm_core.matchers.polarity import forbids
 from heyllm_core.matchers.validate import spec_problems
@@ -124,13 +124,31 @@ def test_number_reads_the_last_one_however_it_is_written(number, form, before, a
         (r"\boxed{1{,}000}", 1000),
         ("9007199254740993", 9007199254740993),
         (7, 7),
+        ("Balance: \u201350", -50),
+        ("-¥50", -50),
+        ("The area is 25 m2", 25),
     ],
 )
 def test_the_last_number(text, number):
     assert holds({"$number": number}, text)
 
 
-@pytest.mark.parametrize("text", ["none", "1,5", "1.250,00", "0,125", "3.1.4", "1 250,50", None])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "none",
+        "1,5",
+        "1.250,00",
+        "0,125",
+        "3.1.4",
+        "1 250,50",
+        "1/2",
+        "$5k",
+        "2 million",
+        "so - $5",
+        None,
+    ],
+)
 def test_a_number_that_cannot_be_read_fails_either_way(text):
     assert not holds({"$number": {"$gt": 0}}, text)
     assert not holds({"$not": {"$number": 7}}, text)
@@ -164,6 +182,14 @@ CALLS = [call("search", q="a"), call("refund", amount=50), call("search", "other
         ({"$not": {"$inOrder": [OVER_100]}}, [call("refund", amount="500")], False),
         ({"$none": {"prcie": {"$gt": 1}}}, [{"price": 5}], False),
         ({"$none": {"force": True}}, [{"path": "a"}], True),
+        ({"$none": {"name": "refund", "args": {"amout": 50}}}, CALLS, False),
+        ({"$notContains": {"name": "refund", "args": {"amout": {"$gt": 9}}}}, CALLS, False),
+        ({"$none": {"args": {"amount": "50"}}}, CALLS, False),
+        ({"$none": "refund"}, [{"name": "refund"}], False),
+        ({"$not": {"anwser": "Hi"}}, {"answer": "Hi"}, False),
+        ({"$not": None}, {"a": 1}, True),
+        ({"$none": {"result": "Error"}}, [call("pay", ToolOutput("Error: declined"))], False),
+        ({"$some": {"result": "paid"}}, [call("pay", ToolOutput("unpaid"))], False),
         ({"$none": 1}, "text", False),
         ({"$unique": True}, MISSING, False),
         ({"$not": 5}, MISSING, False),

@@ -216,3 +216,21 @@ def test_a_cut_reply_proves_nothing_and_a_missing_file_is_found_by_lint(project,
     assert "no file 'checks.py'" in project.call("heyllm validate").err
     project.write("checks.py", PYTHON)
     assert project.run().statuses == {"a": "unverified"}
+
+
+def test_calls_that_cannot_be_seen_are_not_given_as_none_made(project, serve):
+    project.write("checks.py", "def idle(_, context):\n    return len(context['toolCalls']) == 0\n")
+    endpoint = {"kind": "http", "url": serve(lambda _: "Refunded.").url}
+    project.suite(
+        layer("llm", {"a": asking("checks.py:idle")}, provider="p"), providers={"p": endpoint}
+    )
+    assert project.run().statuses == {"a": "unverified"}
+
+
+def test_a_function_that_wavers_is_not_called_an_edit(project, serve):
+    project.write("checks.py", "import os\ndef up(_):\n    return 'DOWN' not in os.environ\n")
+    providers = {"p": serve(echo).provider()}
+    project.suite(layer("llm", {"a": asking("checks.py:up")}, provider="p"), providers=providers)
+    project.run("--update-baseline")
+    cause = project.run(command="triage", env={"DOWN": "1"}).results["a"]["triage"]
+    assert (cause["verdict"], "not deterministic" in cause["reason"]) == ("inconclusive", True)

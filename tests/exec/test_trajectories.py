@@ -116,10 +116,11 @@ def test_model_calls_hold_what_was_sent_and_what_came_back(project, serve):
     cases = {
         "right": case({"modelCalls": [first, second]}, SEARCH),
         "wrong": case({"modelCalls": [first]}, SEARCH),
+        "said": case({"modelCalls": {"$none": {"system": "kind"}}}),
     }
     for flags in ((), ("--changed-only",)):
         ran, _ = run(project, serve, cases, *flags)
-        assert ran.statuses == {"right": "pass", "wrong": "fail"}
+        assert ran.statuses == {"right": "pass", "wrong": "fail", "said": "fail"}
         assert '[1] "Done."  <- not expected' in ran.says("wrong")
 
 
@@ -195,6 +196,8 @@ def test_a_function_reports_its_results_and_the_judge_sees_them(project, serve):
         ({"toolCalls": {"$none": {"tool": "delete"}}}, "a call has no 'tool'"),
         ({"toolCalls": {"$none": "delet"}}, "did you mean 'delete'"),
         ({"toolCalls": {"$not": {"$some": {"name": "refnud"}}}}, "did you mean 'refund'"),
+        ({"toolCalls": {"$not": "refund"}}, "to forbid a call, use $none"),
+        ({"toolCalls": {"$not": ["refund"]}}, "to forbid a call, use $none"),
         ({"toolCalls": {"$none": 5}}, "matches no call"),
         ({"toolCalls": {"$type": "array"}}, "checks nothing"),
         ({"modelCalls": {"$none": "search"}}, "matches no call"),

@@ -6,6 +6,7 @@ import os
 import random
 import signal
 import sqlite3
+import sys
 import threading
 import time
 from collections import Counter
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.apps import CLIENT
 from harness.judges import by_word, last_message
 from harness.project import layer
 from harness.servers import Reset, Response, chat, echo
@@ -21,6 +23,22 @@ from harness.system import wait_until
 CASES = 24
 BLOWS = [None, "heyllm-exec", "full disk", "heyllm-judge", "heyllm-snap", "heyllm-report", "heyllm"]
 MARK = "CHAOS_RUN"
+# It covers for a provider that fails, with words that every case would pass.
+SERVER = """
+from wsgiref.simple_server import make_server
+from client import *
+
+def web(environ, start_response):
+    said = json.loads(environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"])))["message"]
+    try:
+        text = ask([{"role": "user", "content": said}])["content"]
+    except Exception:
+        text = "Please try again later."
+    start_response("200 OK", [])
+    return [text.encode()]
+
+make_server("127.0.0.1", int(os.environ["PORT"]), web).serve_forever()
+"""
 
 pytestmark = [
     pytest.mark.slow,
@@ -66,13 +84,21 @@ def write_suite(project, server):
 
     asks = {f"a{n}": case(f"a{n}", text={"$notContains": "rude"}) for n in range(CASES)}
     judged = {f"j{n}": case(f"j{n}", satisfies="is sorry") for n in range(CASES // 3)}
+    tapped = {f"t{n}": case(f"t{n}", text={"$notContains": "rude"}) for n in range(CASES // 2)}
+    project.write("client.py", CLIENT)
+    project.write("server.py", SERVER)
+    serve = {"command": f"sleep 99 & {sys.executable} server.py"}
     project.suite(
         layer("exec", {"e1": {"command": "sleep 99 >/dev/null 2>&1 &"}}),
         layer("llm", asks, provider="p", repeat=2),
+        layer("llm", tapped, "tapped", provider="app", tap="p", serve=serve, concurrency=2),
         layer("llm", judged, "judged", provider="p", judge="p", gate=True),
-        providers={"p": server.provider(retries=1, timeoutMs=500)},
+        providers={
+            "p": server.provider(retries=1, timeoutMs=500),
+            "app": {"kind": "http", "url": "/"},
+        },
     )
-    return {name: truth(name) for name in ["e1", *asks, *judged]}
+    return {name: truth(name) for name in ["e1", *asks, *tapped, *judged]}
 
 
 def sound(request):
@@ -82,7 +108,7 @@ def sound(request):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CHAOS_SEEDS", len(BLOWS)))))
 def test_every_case_has_one_true_result_or_the_run_is_not_verified(project, serve, seed):
     dice, blow = random.Random(seed), BLOWS[seed % len(BLOWS)]
-    blow_at, fault_rate = dice.randrange(1, CASES), dice.choice([0.02, 0.1, 0.2])
+    blow_at, fault_rate = dice.randrange(1, 3 * CASES), dice.choice([0.02, 0.1, 0.2])
     calls, lock = Counter(), threading.Lock()
 
     def unsound(request):

@@ -122,3 +122,11 @@ def test_triage_tells_a_changed_context_from_an_answer_that_left_it(
 def test_what_lint_refuses(project, judge, case, said):
     suite(project, judge, {"a": case})
     assert said in project.call("heyllm validate").err
+
+
+def test_a_context_that_differs_in_nothing_that_matters_hides_no_drift(project, judge):
+    suite(project, judge, {"a": SOURCES["subject"]})
+    project.run("--update-baseline")
+    changes = {"FOUND": "Refunds take 30 days. (173 ms)", "SAID": "No refunds."}
+    cause = project.run(command="triage", env=changes).results["a"]["triage"]
+    assert (cause["verdict"], cause["confidence"]) == ("model-drift", "low")

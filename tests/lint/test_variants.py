@@ -111,3 +111,21 @@ def test_a_problem_points_at_the_variant(project, providers, variant, said):
     ran = project.call("heyllm validate")
     assert ran.code == 2
     assert said in ran.err
+
+
+def test_compare_gives_no_answer_where_it_could_not_be_fair(project, providers, serve):
+    case = {"prompt": "Hi", "expect": {"text": "brief"}}
+    own_check = VARIANTS | {"long": VARIANTS["long"] | {"expect": {"text": "sorry"}}}
+    project.suite(
+        layer("llm", {"a": case}, provider="small", variants=own_check), providers=providers
+    )
+    ran = project.call("heyllm compare short long")
+    assert (ran.code, "different checks" in ran.out) == (2, True)
+    app = serve(lambda _: "brief")
+    unsent = {name: {"system": f"file:{name}.md"} for name in VARIANTS}
+    project.suite(
+        layer("llm", {"a": case}, provider="p", variants=unsent),
+        providers={"p": {"kind": "http", "url": app.url}},
+    )
+    ran = project.call("heyllm compare short long")
+    assert (ran.code, "differ only in system" in ran.out, app.requests) == (2, True, [])

@@ -26,6 +26,7 @@ class Aspect(enum.IntEnum):
     JSON = enum.auto()
     TOOLS = enum.auto()
     CALLS = enum.auto()  # what was sent to a model
+    REPLIES = enum.auto()  # what a model answered, to us or to a tapped app
     MODEL = enum.auto()
     STREAM = enum.auto()
     REDUCER = enum.auto()
@@ -34,6 +35,7 @@ class Aspect(enum.IntEnum):
     EMBEDDER = enum.auto()
 
 
+THROUGH_A_TAP = (Aspect.TOOLS, Aspect.CALLS, Aspect.REPLIES)
 SETTLED_LATER = (Aspect.JUDGE, Aspect.EMBEDDER)  # by heyllm-judge
 
 

@@ -29,6 +29,7 @@ from heyllm_core.text.bodies import says_nothing
 _EMPTY = "the reply is empty"
 _HOLLOW = "the reply is empty: its JSON holds no value. If that is right, expect it under `json`"
 _FINISHES = {EndedBy.TRUNCATION: Finish.LENGTH, EndedBy.REFUSAL: Finish.REFUSED}
+_ONLY_MEASURED = (Aspect.REPLIES, Aspect.MODEL, Aspect.STREAM)
 _UNFINISHED = (*_FINISHES, EndedBy.ROUND_LIMIT, EndedBy.UNMARKED)
 
 
@@ -84,7 +85,7 @@ def _about_actions(checks: Sequence[Check], expect: Expect, seen: Observation) -
             if _did_nothing(turn) or turn.ending.by in _UNFINISHED:
                 return _unproven(check.key, turn)
     # No answer at all meets any limit on latency, and ends with "stop".
-    if checks and all(check.aspect in (Aspect.MODEL, Aspect.STREAM) for check in checks):
+    if checks and all(check.aspect in _ONLY_MEASURED for check in checks):
         last = seen.turns[-1] if seen.turns else seen
         if _did_nothing(last) or last.ending.by is EndedBy.REFUSAL:
             return _unproven("expect", last)
@@ -100,7 +101,8 @@ def _wants_empty(on_reply: Expect) -> bool:
 
 
 def _did_nothing(turn: Observation) -> bool:
-    return not turn.text.strip() and not turn.tool_steps
+    """A command need not print anything: its exit code shows that it ran to its end."""
+    return not turn.text.strip() and not turn.tool_steps and not turn.process
 
 
 def _unproven(path: str, seen: Observation) -> Failure:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from heyllm_core.matchers.named import Named
+from heyllm_core.matchers.named import Named, Prose, ToolOutput
 from heyllm_core.matchers.subject import Mismatch
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
@@ -23,19 +23,34 @@ def tool_calls(seen: Observation) -> list[Named]:
 
 
 def _tool_call(step: ToolStep) -> Named:
-    return Named({key: value for key, value in step.items() if key in TOOL_CALL_KEYS})
+    call = Named({key: value for key, value in step.items() if key in TOOL_CALL_KEYS})
+    if isinstance(call.get("result"), str):
+        call["result"] = ToolOutput(call["result"])
+    return call
 
 
 def model_calls(seen: Observation) -> list[JsonObject]:
-    requests = iter(seen.requests())
+    replies = {id(step): (step, sent) for step, sent in zip(seen.replies, seen.sent(), strict=True)}
     calls: list[JsonObject] = []
+    made: list[Named] = []
     for step in seen.steps:
-        if step["type"] == "model":
-            sent = next(requests)
-            own = {"tools": list(map(Named, sent["tools"])), "text": step["text"], "toolCalls": []}
-            calls.append(sent | own | ({"usage": step["usage"]} if "usage" in step else {}))
-        elif step["type"] == "tool" and calls:
-            calls[-1]["toolCalls"].append(_tool_call(step))
+        if id(step) in replies:
+            reply, sent = replies[id(step)]
+            made = []
+            own = {
+                "tools": list(map(Named, sent["tools"])),
+                "text": Prose(reply["text"]),
+                "system": Prose(sent["system"]),
+                "messages": [
+                    each | {"content": Prose(each["content"])} for each in sent["messages"]
+                ],
+                "toolCalls": made,
+            }
+            calls.append(sent | own | ({"usage": reply["usage"]} if "usage" in reply else {}))
+        elif step["type"] == "tool":
+            made.append(_tool_call(step))
+        else:  # What follows is the app's own account.
+            made = []
     return calls
 
 
@@ -57,7 +72,7 @@ def with_trajectory(failures: list[Failure], steps: Sequence[str]) -> list[Failu
     gaps: dict[int, str] = {}
     for failure in failures:
         if inside := re.match(r"\w+\[(\d+)\]", failure.path):
-            marks.setdefault(int(inside[1]), "does not match")
+            marks.setdefault(int(inside[1]), "at fault")
         elif isinstance(failure, Mismatch):
             marks |= dict(failure.marks)
             gaps |= dict([failure.gap] if failure.gap else [])

@@ -10,7 +10,7 @@ TRIAGE, MUTATE = "heyllm-triage", "heyllm-mutate"
 SNAP, RECORD, PRUNE = "heyllm-snap", "heyllm-snap record", "heyllm-snap prune"
 STATUS = "heyllm-snap status"
 DOCTOR, CALIBRATE = "heyllm-judge doctor", "heyllm-judge calibrate"
-COMPARE = "heyllm-compare"
+COMPARE, TAP = "heyllm-compare", "heyllm-tap"
 CORPUS = "heyllm-corpus"
 INIT, CAPTURE, INGEST = (f"{CORPUS} {name}" for name in ("init", "capture", "ingest"))
 

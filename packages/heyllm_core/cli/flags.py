@@ -22,11 +22,12 @@ from heyllm_core.cli.flag import (
     REPORT,
     SNAP,
     STATUS,
+    TAP,
     TRIAGE,
     Flag,
 )
 from heyllm_core.cli.flag_types import Finite, NamedShare, Shard
-from heyllm_core.cli.own_flags import COMPARE_FLAGS, CORPUS_FLAGS
+from heyllm_core.cli.own_flags import COMPARE_FLAGS, CORPUS_FLAGS, TAP_FLAGS
 
 __all__ = [
     "CALIBRATE",
@@ -46,6 +47,7 @@ __all__ = [
     "REPORT",
     "SNAP",
     "STATUS",
+    "TAP",
     "TRIAGE",
     "arguments_for",
     "operands",
@@ -61,13 +63,13 @@ def _names(help_text: str, metavar: str) -> dict[str, Any]:
 FLAGS = (
     Flag(
         "--config",
-        tools=[LINT, COMPARE, DOCTOR, CALIBRATE, PRUNE, STATUS, CAPTURE, INGEST],
+        tools=[LINT, COMPARE, DOCTOR, CALIBRATE, PRUNE, STATUS, CAPTURE, INGEST, TAP],
         metavar="FILE",
         help="The config file. Default: the nearest heyllm.yaml, here or above.",
     ),
     Flag(
         "--profile",
-        tools=[LINT, COMPARE, CALIBRATE, PRUNE, STATUS],
+        tools=[LINT, COMPARE, CALIBRATE, PRUNE, STATUS, TAP],
         metavar="NAME",
         help="Merge this profile over the config. Default: $HEYLLM_PROFILE.",
     ),
@@ -129,6 +131,13 @@ FLAGS = (
         metavar="NAME",
         help="Have every case ask this provider in place of its own. Judges stay as they are.",
     ),
+    Flag(
+        "--providers",
+        tools=[LINT],
+        alone=True,
+        is_flag=True,
+        help="Print the config's providers as JSON, and look at no layer.",
+    ),
     Flag("--schema", tools=[LINT], alone=True, is_flag=True, help="Print the suite's JSON Schema."),
     Flag(
         "--root",
@@ -147,7 +156,7 @@ FLAGS = (
     ),
     Flag(
         "--max-spend",
-        tools=[EXEC, COMPARE, JUDGE, TRIAGE, MUTATE, CALIBRATE],
+        tools=[EXEC, COMPARE, JUDGE, TRIAGE, MUTATE, CALIBRATE, TAP],
         type=click.IntRange(0),
         metavar="TOKENS",
         help="Make no further model call once this many tokens are spent.",
@@ -175,6 +184,12 @@ FLAGS = (
         tools=[EXEC, JUDGE, TRIAGE],
         type=click.Choice(["live", "update", "frozen"]),
         help="Ask the judge (the default), freeze what is missing, or only replay frozen verdicts.",
+    ),
+    Flag(
+        "--calls",
+        tools=[EXEC, TRIAGE],
+        type=click.Choice(["live", "update", "frozen"]),
+        help="Ask the models (the default), freeze what is missing, or only replay frozen calls.",
     ),
     Flag(
         "--update-baseline",
@@ -329,6 +344,7 @@ FLAGS = (
     Flag("--no-color", tools=[REPORT], is_flag=True, help="Use no colour. So does $NO_COLOR."),
     *CORPUS_FLAGS,
     *COMPARE_FLAGS,
+    *TAP_FLAGS,
 )
 
 

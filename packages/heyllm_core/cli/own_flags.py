@@ -1,8 +1,8 @@
-"""The flags that only heyllm-corpus takes, and those that only heyllm-compare does."""
+"""The flags that only heyllm-corpus, heyllm-compare or heyllm-tap takes."""
 
 import click
 
-from heyllm_core.cli.flag import CAPTURE, COMPARE, INGEST, Flag
+from heyllm_core.cli.flag import CAPTURE, COMPARE, INGEST, TAP, Flag
 from heyllm_core.cli.flag_types import Finite
 
 CORPUS_FLAGS = (
@@ -73,4 +73,33 @@ COMPARE_FLAGS = (
         help="Take the test files under this path, as `heyllm test` does. Repeatable.",
     ),
     Flag("--seed", tools=[COMPARE], type=int, metavar="N", help="Fix the random order."),
+)
+
+TAP_FLAGS = (
+    Flag(
+        "--provider",
+        tools=[TAP],
+        multiple=True,
+        metavar="NAME",
+        help="A provider of the config, to which calls go. Repeatable. Default: its only model.",
+    ),
+    Flag(
+        "--record",
+        tools=[TAP],
+        metavar="DIR",
+        help="Replay what this folder has, and add the other calls to it.",
+    ),
+    Flag(
+        "--replay",
+        tools=[TAP],
+        metavar="DIR",
+        help="Only replay from this folder, with no key and no network.",
+    ),
+    Flag(
+        "--port",
+        tools=[TAP],
+        type=click.IntRange(1, 65535),
+        metavar="N",
+        help="Listen here, and add no key. Default: any free port.",
+    ),
 )

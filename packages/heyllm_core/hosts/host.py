@@ -181,10 +181,7 @@ class Host:
     def _listen(self, descriptor: int) -> None:
         with open(descriptor, "rb", buffering=0) as output:
             while chunk := output.read(1 << 16):
-                self._chatter += chunk
-                if len(self._chatter) > _CHATTER_KEPT:
-                    # Whole lines only: the tail of a cut line might be half of a secret.
-                    self._chatter = self._chatter[-_CHATTER_KEPT:].partition(b"\n")[2]
+                self._chatter = processes.last_lines(self._chatter + chunk, _CHATTER_KEPT)
 
     def _shut(self, how: int) -> None:
         with contextlib.suppress(OSError):

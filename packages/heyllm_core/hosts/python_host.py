@@ -1,7 +1,8 @@
 """Hosts a Python reducer, app, function or file of checks; host.py describes the protocol.
 
-Usage: ROLE TARGET ROOT DESCRIPTOR. This file and python_apps.py run under the user's interpreter,
-which may be older than ours and may lack heyllm, so they use the standard library alone.
+Usage: ROLE TARGET ROOT DESCRIPTOR. This file and those that it loads run under the user's
+interpreter, which may be older than ours and may lack heyllm, so they use the standard library
+alone.
 """
 
 from __future__ import annotations
@@ -136,7 +137,10 @@ def _checks(file: str) -> Handler:
             return None
         try:
             return {"returned": wait_for(function(*message["arguments"][:arity]))}
-        except AssertionError as error:
+        except BaseException as error:
+            is_from_pytest = type(error).__name__ == "Failed" and hasattr(error, "pytrace")
+            if not isinstance(error, AssertionError) and not is_from_pytest:
+                raise
             return {"assertion": str(error) or traceback.extract_tb(error.__traceback__)[-1].line}
 
     return check
@@ -223,9 +227,14 @@ def main(role: str, target: str, root: str, descriptor: str) -> None:
 
 
 def _serve(channel: _Channel, handler: Handler, in_order: bool) -> None:
+    background = _import_file(_HERE / "python_background.py", "_heyllm_background").Background(
+        _main_loop() if _looping.is_set() else None
+    )
     while message := channel.messages.get():
         job = functools.partial(channel.answer, message["id"], functools.partial(handler, message))
-        if in_order or (message.get("alone") and not _looping.is_set()):
+        if "settle" in message:
+            channel.answer(message["id"], functools.partial(background.wait, message["settle"]))
+        elif in_order or (message.get("alone") and not _looping.is_set()):
             job()  # on the thread that imported the code, which sqlite3 and signal insist on
         else:
             threading.Thread(target=job, daemon=True).start()

@@ -13,6 +13,7 @@ from heyllm_core.hosts.host import (
     LOAD_SECONDS,
     CannotLoad,
     Host,
+    HostError,
     NeverBegun,
     TimedOut,
     node_argv,
@@ -59,6 +60,22 @@ class Service:
             raise
         finally:
             self._leave(host, retire=stuck or not host.alive)
+
+    @property
+    def is_running(self) -> bool:
+        return self._host is not None and self._host.alive
+
+    def start(self) -> None:
+        """Load the code now, so that what it does as it loads is told apart from a call."""
+        if self._host and not self._host.alive:
+            self._leave(self._enter(), retire=True)
+        self._leave(self._enter(), retire=False)
+
+    def settle(self, seconds: float) -> None:
+        """Wait for the threads and tasks that the last call left running."""
+        if self.is_running:
+            with contextlib.suppress(HostError, Unverified):
+                self.call({"settle": seconds}, 2 * seconds)
 
     def show_output(self) -> None:
         """Pass on what the code printed. It goes to stderr, never to the stream."""
@@ -126,6 +143,11 @@ def _shared(target: str, command: Command, fix: str, *, in_order: bool = False) 
     return _services.get(key) or _services.setdefault(
         key, Service(target, command, fix, in_order=in_order)
     )
+
+
+def close(ended: Service) -> None:
+    for key in [key for key, each in _services.items() if each is ended]:
+        _services.pop(key).close()
 
 
 def close_all() -> None:

@@ -10,14 +10,15 @@ from typing import Any
 
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.matchers.match import as_list
+from heyllm_core.suite.endpoints import has_own_server
 from heyllm_core.text import encoding, jsontext
 
 _SOURCE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 
 
 def is_users_own(provider: Mapping[str, Any]) -> bool:
-    """Whether we run it from the project's files. An endpoint is, only under a layer's `app`."""
-    return provider.get("kind") in ("python", "command") or "app" in provider
+    """Whether we run it from the project's files. An endpoint is, if its layer starts it."""
+    return provider.get("kind") in ("python", "command") or has_own_server(provider)
 
 
 def code_hash(provider: Mapping[str, Any], root: Path, suite: Sequence[str] = ()) -> str | None:
@@ -37,16 +38,18 @@ def python_hash(root: Path, but: tuple[str, ...] = ()) -> str:
     return jsontext.digest([jsontext.digest(text) for text in sources])[:16]
 
 
-def tool_names_of(provider: Mapping[str, Any], root: Path) -> Callable[[], set[str]] | None:
+def tool_names_of(
+    provider: Mapping[str, Any], root: Path, *, is_an_app: bool = False
+) -> Callable[[], set[str]] | None:
     """For an agent: gives all that may name a tool of its own. None for any other provider."""
-    is_agent = provider.get("kind") in ("python", "http")
+    is_agent = is_an_app or provider.get("kind") in ("python", "http")
     return functools.partial(_names_in_code, root) if is_agent else None
 
 
 @functools.cache
 def _names_in_code(root: Path) -> set[str]:
-    named = re.compile(r"""\bdef (\w+)|["']([\w.-]+)["']""")
-    return {a or b for text in sources_in(root, (".py",)) for a, b in named.findall(text)}
+    named = re.compile(r"""\b(?:def|function) (\w+)|["']([\w.-]+)["']""")
+    return {a or b for text in sources_in(root, _SOURCE_SUFFIXES) for a, b in named.findall(text)}
 
 
 def sources_in(root: Path, suffixes: tuple[str, ...], but: Sequence[str] = ()) -> Iterator[str]:

@@ -11,7 +11,7 @@ from heyllm_core.identity.judging import judge_identity
 from heyllm_core.identity.project_files import files_behind, files_hash
 from heyllm_core.identity.setup import checked_with
 from heyllm_core.matchers.functions import targets_in
-from heyllm_core.model.cases import GRADERS
+from heyllm_core.model.cases import GRADERS, tap_roles
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.text import jsontext
@@ -63,6 +63,11 @@ def behind_checks(spec: Spec, environment: CaseEnvironment) -> JsonObject:
     return behind | {"files": files_hash(environment)} if any(targets_in(spec)) else behind
 
 
+def behind_the_tap(environment: CaseEnvironment) -> str:
+    roles = tap_roles(environment.case)
+    return jsontext.digest([provider_identity(environment.provider(role)) for role in roles])[:20]
+
+
 def verdict_key(checks: str, stored_at: float) -> str:
     """Ties a judge's verdict to the one run whose replies it judged."""
     return jsontext.digest([checks, stored_at])[:20]
@@ -87,6 +92,10 @@ def result_key(environment: CaseEnvironment, files: Sequence[bytes], earlier_com
     texts = [data.decode("latin-1") for data in files]
     parts = [case["spec"], texts, given, app, app_code, earlier_commands]
     behind = behind_checks(case["spec"], environment)
+    if "serve" in case["layer"]:
+        behind["serve"] = case["layer"]["serve"], files_hash(environment)
+    if tap_roles(case):
+        behind["tap"] = behind_the_tap(environment)
     return jsontext.digest([*parts, behind] if behind else parts)
 
 

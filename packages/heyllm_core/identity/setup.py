@@ -5,7 +5,7 @@ from heyllm_core.checks import grading
 from heyllm_core.identity import code
 from heyllm_core.identity.changes import provider_identity, without_ignored
 from heyllm_core.identity.project_files import files_by_role
-from heyllm_core.model.cases import Case, side_of, subject_of
+from heyllm_core.model.cases import Case, side_of, subject_of, tap_roles
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment
@@ -57,6 +57,9 @@ def checked_with(spec: Spec, environment: CaseEnvironment) -> JsonObject:
         found["vars"] = variables
     if (price := (subject_of(case) or {}).get("price")) and mentions(spec, b'"cost":'):
         found["price"] = price
+    prices = [case["providers"][role].get("price") for role in tap_roles(case)]
+    if any(prices) and mentions(spec, b'"cost":'):
+        found["price"] = prices
     return found
 
 

@@ -132,10 +132,15 @@ class Kind:
         for block in self.blocks(spec):
             yield from table.problems_in(block.expect, block.path)
 
-    def places_of_checks(self, spec: Spec, aspect: Aspect) -> list[KeyPath]:
-        """Where a case checks this aspect."""
-        keys = table.checks_on([aspect])
-        return [(*b.path, key) for b in self.blocks(spec) for key in b.expect if key in keys]
+    def places_of_checks(self, spec: Spec, *aspects: Aspect) -> list[KeyPath]:
+        """Where a case checks these aspects."""
+        checks = table.all_checks()
+        return [
+            (*block.path, key)
+            for block in self.blocks(spec)
+            for key in block.expect
+            if key in checks and checks[key].aspect in aspects
+        ]
 
     def has_criteria(self, spec: Spec) -> bool:
         return mentions(spec, b"satisfies") and any(

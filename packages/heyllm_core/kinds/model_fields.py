@@ -1,6 +1,6 @@
 """The fields that say what is sent to a model."""
 
-from heyllm_core.checks.check import SETTLED_LATER, Aspect
+from heyllm_core.checks.check import SETTLED_LATER, THROUGH_A_TAP, Aspect
 from heyllm_core.kinds.grading_fields import MAX_TOKENS, TEMPERATURE
 from heyllm_core.kinds.shapes import (
     ANY,
@@ -19,7 +19,7 @@ from heyllm_core.suite.templates import Role, Yields
 
 MAX_ROUNDS = 3
 MAX_TURNS = 6
-OF_A_MODEL = (Aspect.TOOLS, Aspect.CALLS, Aspect.MODEL)
+OF_A_MODEL = (*THROUGH_A_TAP, Aspect.MODEL)
 OF_A_REPLY = (Aspect.TEXT, Aspect.JSON, *OF_A_MODEL, Aspect.STREAM, *SETTLED_LATER)
 PROVIDERS = value(defined("names", "A list compares models."))
 

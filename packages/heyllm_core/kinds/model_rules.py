@@ -5,7 +5,6 @@ from typing import Any
 
 from heyllm_core.checks.check import Aspect
 from heyllm_core.checks.elements import forbidden_tools
-from heyllm_core.checks.grading import context_source
 from heyllm_core.errors import slip_of
 from heyllm_core.kinds import model_fields
 from heyllm_core.kinds.kind import Kind
@@ -13,7 +12,7 @@ from heyllm_core.kinds.rules import one_of, repeated_names
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.values import Spec
-from heyllm_core.suite.templates import KeyPath, mentions
+from heyllm_core.suite.templates import KeyPath
 from heyllm_core.text.display import show, some
 
 
@@ -73,21 +72,3 @@ def _forbidden_tools(kind: Kind, spec: Spec) -> Iterator[tuple[KeyPath, str]]:
         for name in as_list(block.expect.get("notToolCalled", [])):
             yield (*block.path, "notToolCalled"), name
         yield from forbidden_tools(block.expect.get("toolCalls"), (*block.path, "toolCalls"))
-
-
-def unseen_calls(kind: Kind, spec: Spec, provider: Mapping[str, Any]) -> Iterator[Problem]:
-    """What a case wants to know, but its provider keeps to itself."""
-    if not mentions(spec, b'"modelCalls":', b'"from":'):
-        return
-    is_an_app = provider.get("kind") in ("python", "command", "http")
-    # A function that is offered tools stands in for a model, since we drive its calls.
-    stands_in = provider.get("kind") == "python" and "tools" in kind.model_request(spec)
-    source = (context_source(spec) or {}).get("from")
-    if is_an_app and not stands_in:
-        places = kind.places_of_checks(spec, Aspect.CALLS)
-        for path in [*places, ("context", "from")] if source == "request" else places:
-            yield path, "the app calls the model itself, so what it sends cannot be seen"
-    tells_context = provider.get("kind") == "python" or "contextPath" in provider
-    if source == "subject" and provider and not tells_context:
-        fix = "use a python provider that returns `context`, or an endpoint with `contextPath`"
-        yield ("context", "from"), f"this subject does not say what it retrieved; {fix}"

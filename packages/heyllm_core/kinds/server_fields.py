@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from heyllm_core.checks.check import SETTLED_LATER, Aspect
+from heyllm_core.checks.check import SETTLED_LATER, THROUGH_A_TAP, Aspect
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.kinds.shapes import SCALARS, TIMEOUT, Fields, defined, expect, value
 from heyllm_core.matchers.validate import Problem, spec_problems
 from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.suite.endpoints import has_own_server
 from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_core.suite.templates import Role
 
@@ -40,7 +41,7 @@ ENDPOINT: Fields = {
     "redirect": value({"enum": ["follow", "manual", "error"]}),
     "stream": value(defined("stream")),
 }
-OF_A_SERVER = (Aspect.HTTP, Aspect.TEXT, Aspect.JSON, Aspect.STREAM, *SETTLED_LATER)
+OF_A_SERVER = (Aspect.HTTP, Aspect.TEXT, Aspect.JSON, Aspect.STREAM, *THROUGH_A_TAP, *SETTLED_LATER)
 OF_AN_ANSWER: Fields = {
     "expect": expect(*OF_A_SERVER),
     "save": value(_SAVE),
@@ -49,8 +50,10 @@ OF_AN_ANSWER: Fields = {
 
 def request_problems(request: Spec, layer: JsonObject) -> Iterator[Problem]:
     url = request["url"]
-    if not re.match(r"(?i)https?://.|\{\{", url) and ("app" not in layer or ":/" in url[:12]):
-        fix = "for a relative URL, give the layer an `app`"
+    if not re.match(r"(?i)https?://.|\{\{", url) and (
+        not has_own_server(layer) or ":/" in url[:12]
+    ):
+        fix = "for a relative URL, give the layer `app` or `serve`"
         yield ("request", "url"), f"must start with http://, https:// or a {{{{VARIABLE}}}}; {fix}"
     for path, message in stream_problems(request.get("stream")):
         yield ("request", *path), message

@@ -6,7 +6,7 @@ from typing import Any
 
 from heyllm_core.matchers import assignment
 from heyllm_core.matchers.named import Named
-from heyllm_core.matchers.subject import Match, Mismatch, Subject, is_refuted
+from heyllm_core.matchers.subject import Match, Mismatch, Subject, as_a_doubt, is_refuted
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import type_name
 
@@ -52,7 +52,7 @@ def none(match: Match, _: str, spec: Any, subject: Subject) -> Iterator[Mismatch
         marks = tuple((index, "forbidden") for index in met)
         yield replace(subject.differs(expected, actual), marks=marks)
     else:
-        yield from _undecided(spec, found)
+        yield from map(as_a_doubt, _undecided(spec, found))
 
 
 def _undecided(spec: Any, found: list[list[Mismatch]]) -> list[Mismatch]:

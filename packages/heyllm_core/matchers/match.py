@@ -13,13 +13,13 @@ from functools import partial
 from typing import Any
 from unicodedata import normalize
 
-from heyllm_core.errors import Unverified
+from heyllm_core.errors import Unverified, slip_of
 from heyllm_core.matchers import functions, lists, numbers, schemas
 from heyllm_core.matchers.cells import Cell
-from heyllm_core.matchers.named import Named, name_if_named
+from heyllm_core.matchers.named import Named, Prose, ToolOutput, name_if_named
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.matchers.patterns import compile_pattern
-from heyllm_core.matchers.subject import Mismatch, Subject, describe, is_refuted
+from heyllm_core.matchers.subject import Mismatch, Subject, as_a_doubt, describe, is_refuted
 from heyllm_core.model.failure import Failure
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text, is_number, type_name
@@ -92,13 +92,35 @@ def _match(spec: Any, subject: Subject) -> Iterator[Mismatch]:
             yield subject.cannot_apply("an object")
             return
         for key, inner in spec.items():
-            yield from _match(inner, subject.part(value.get(key, MISSING), f".{key}"))
+            yield from _member(key, inner, subject)
     elif isinstance(spec, list):
         yield from _list(spec, subject)
-    elif subject.prose and isinstance(spec, str):
+    elif isinstance(spec, str) and _is_searched(subject):
         yield from _bare_text(spec, subject)
     elif not equal(spec, value):
-        yield subject.differs(describe(spec), describe(name_if_named(value)))
+        mismatch = subject.differs(describe(spec), describe(name_if_named(value)))
+        yield replace(mismatch, applies=_can_be_compared(spec, name_if_named(value)))
+
+
+def _is_searched(subject: Subject) -> bool:
+    is_forbidden_output = subject.negated and isinstance(subject.value, ToolOutput)
+    return subject.prose or isinstance(subject.value, Prose) or is_forbidden_output
+
+
+def _can_be_compared(scalar: Any, value: Any) -> bool:
+    """That a word is no object, or that 500 is not "500", does not show it to be absent."""
+    if scalar is None or value is MISSING:
+        return True
+    return not isinstance(value, dict | list) and as_text(scalar) != as_text(value)
+
+
+def _member(key: str, spec: Any, subject: Subject) -> Iterator[Mismatch]:
+    member = subject.part(subject.value.get(key, MISSING), f".{key}")
+    close = subject.negated and member.value is MISSING and slip_of(key, subject.value)
+    if close:
+        yield Mismatch(member.path, f"is missing; did you mean '{close}'?", applies=False)
+    else:
+        yield from _match(spec, member)
 
 
 def _list(specs: list[Any], subject: Subject) -> Iterator[Mismatch]:
@@ -183,6 +205,9 @@ def _contains(name: str, operand: Any, subject: Subject) -> Iterator[Mismatch]:
 
 
 def _in_list(item: Any, subject: Subject, *, wanted: bool) -> Iterator[Mismatch]:
+    if not wanted and any(isinstance(element, Named) for element in subject.value):
+        yield from lists.none(_match, "$none", item, subject)
+        return
     verb = "containing" if wanted else "not containing"
     # A scalar is not looked for inside objects, so it cannot be known to be absent from them.
     may_be_hidden = not isinstance(item, dict | list) and any(
@@ -253,7 +278,7 @@ def _not(_: str, spec: Any, subject: Subject) -> Iterator[Mismatch]:
     if not found:
         yield subject.differs(expected)
     elif not is_refuted(found):
-        yield from found
+        yield from map(as_a_doubt, found)
 
 
 def _number(_: str, spec: Any, subject: Subject) -> Iterator[Mismatch]:

@@ -19,27 +19,39 @@ _ONE_NUMBER = r"\d+[.,]\d+|\d{1,3}(?:,\d{2,3})*,\d{3}(?:\.\d+)?|\d{1,3}(?:\.\d{3
 
 
 _ANY_NUMBER = re.compile(
-    r"(?P<sign>(?<![\w)%-])[-\u2212][$€£]?)?"
+    r"(?P<sign>(?<![\w)%-])[-\u2212\u2013][$€£¥₹]?)?"
     rf"(?P<digits>(?<![\w.])\.\d+|\d{{1,3}}(?:{_THOUSANDS}\d{{3}}(?!\d))+(?:[.,]\d+)?"
     r"|\d+(?:[.,]\d+)*)"
     r"(?P<power>[eE][-+]?\d{1,2}(?!\d))?"
 )
 _IN_ENGLISH = r"\d*\.?\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(?:\.\d+)?"
 _MOST_DIGITS = 1000
+# A fraction, an exponent, or a minus that may be a dash; and what would multiply the number.
+_UNCLEAR_BEFORE = re.compile(r"(?:\d ?/ ?|\^|\S +[-\u2212\u2013] [$€£¥₹]?)\Z")
+_UNCLEAR_AFTER = re.compile(r"(?:[kKMB]|bn| ?(?i:hundred|thousand|[mb]illion|trillion))\b")
 
 
 def last_in(text: str) -> int | float | None:
     """None if it has no number, or if the last could be read in two ways, as 1,5 could."""
-    found = list(_ANY_NUMBER.finditer(text))
+    found = [each for each in _ANY_NUMBER.finditer(text) if not _is_in_a_word(each)]
     if not found:
         return None
     last = found[-1]
+    before = text[max(0, last.start() - 8) : last.start()]
+    if _UNCLEAR_BEFORE.search(before) or _UNCLEAR_AFTER.match(text, last.end()):
+        return None
     digits = re.sub(_THOUSANDS, "", last["digits"])
     if len(digits) > _MOST_DIGITS or not re.fullmatch(_IN_ENGLISH, digits):
         return None
     spelt = digits.replace(",", "") + (last["power"] or "")
     number = int(spelt) if spelt.isdigit() else float(spelt)
     return -number if last["sign"] else number
+
+
+def _is_in_a_word(number: re.Match[str]) -> bool:
+    """As the 2 of m2 or CO2 is."""
+    before = number.string[max(0, number.start() - 1) : number.start()]
+    return len(number[0]) == 1 and before.isascii() and before.isalpha()
 
 
 def stands_alone(expected: str, text: str) -> bool:

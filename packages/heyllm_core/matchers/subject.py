@@ -52,3 +52,11 @@ def describe(value: Any) -> str:
 def is_refuted(mismatches: list[Mismatch]) -> bool:
     """Whether a spec is known not to hold. One part that is false settles that."""
     return any(mismatch.applies for mismatch in mismatches)
+
+
+def as_a_doubt(mismatch: Mismatch) -> Mismatch:
+    """For a spec that forbids. The mismatch itself would seem to ask for what is forbidden."""
+    if mismatch.expected is None:
+        return mismatch
+    why = f"cannot tell whether it is what is forbidden ({mismatch.expected})"
+    return replace(mismatch, message=f"{why}: it is {mismatch.actual}", expected=None, actual=None)

@@ -40,6 +40,8 @@ class LayerRecord(TypedDict):
     vars: NotRequired[JsonObject]
     inputs: NotRequired[JsonObject]
     app: NotRequired[str]
+    serve: NotRequired[JsonObject]
+    tap: NotRequired[JsonObject]  # `providers`, by name, and any fixed `port`
 
 
 class ShardNumber(TypedDict):
@@ -135,7 +137,12 @@ class Given(TypedDict, total=False):
 
 def side_of(role: str) -> str:
     """Whom a provider in this role stands for: the subject, or one of those around it."""
-    return role if role in (*GRADERS, "simulator") else "subject"
+    return "subject" if role in ("provider", "subject") else role
+
+
+def tap_roles(case: Case) -> list[str]:
+    """Those of the providers behind its tap: `tap`, `tap 2` and so on."""
+    return [role for role in case.get("providers", ()) if role.partition(" ")[0] == "tap"]
 
 
 def has_grader(case: Case) -> bool:

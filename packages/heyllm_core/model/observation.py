@@ -2,12 +2,12 @@
 
 import enum
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from heyllm_core.model.attempts import ChatLine
 from heyllm_core.model.failure import Failure
-from heyllm_core.model.steps import ModelStep, ProcessStep, Step, ToolStep
+from heyllm_core.model.steps import CallStep, ModelStep, ProcessStep, Step, ToolStep
 from heyllm_core.model.values import JsonObject
 
 
@@ -83,7 +83,8 @@ class Observation:
     transcript: str | None = None  # what a judge reads in place of the reply
     # What was sent for each model step: `model`, `system`, `messages` and `tools`.
     requests: Callable[[], list[JsonObject]] = list
-    price: Mapping[str, float] | None = None  # that of the subject
+    prices: Mapping[str, Any] = field(default_factory=dict)  # by tapped provider; "" is the subject
+    is_tapped: bool = False  # its model calls are its call steps, even if there are none
 
     @property
     def text(self) -> str:
@@ -95,6 +96,23 @@ class Observation:
     @property
     def model_steps(self) -> list[ModelStep]:
         return [step for step in self.steps if step["type"] == "model"]
+
+    @property
+    def call_steps(self) -> list[CallStep]:
+        """The calls through the tap that were answered."""
+        return [step for step in self.steps if step["type"] == "call" and "error" not in step]
+
+    @property
+    def replies(self) -> Sequence[ModelStep | CallStep]:
+        """What a model really said: to the app if that is tapped, and else to us."""
+        return self.call_steps if self.is_tapped else self.model_steps
+
+    def sent(self) -> list[JsonObject]:
+        """The request behind each of `replies`."""
+        if not self.is_tapped:
+            return self.requests()
+        parts = ("model", "system", "messages", "tools")
+        return [{k: v for k, v in step.items() if k in parts} for step in self.call_steps]
 
     @property
     def tool_steps(self) -> list[ToolStep]:

@@ -50,6 +50,7 @@ class Result(Scores):
     tags: NotRequired[list[str]]
     cached: NotRequired[bool]
     resumed: NotRequired[bool]  # what it took over was got live by the run that this one resumes
+    replayed: NotRequired[bool]  # every call to its model was frozen or cached
     reason: NotRequired[str]
     failures: NotRequired[list[FailureRecord]]
     attempts: NotRequired[list[Attempt]]

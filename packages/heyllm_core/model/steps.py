@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
+from heyllm_core.model.calls import Sent
 from heyllm_core.model.usage import Tokens
 from heyllm_core.model.values import Number
 
@@ -23,6 +24,38 @@ class ModelStep(_InTurn):
     firstTokenMs: NotRequired[Number]
     context: NotRequired[Any]
     usage: NotRequired[Tokens]  # if it was metered
+
+
+class CallStep(_InTurn, Sent):
+    """A call that the app made to a model through the tap. Its tool calls follow it."""
+
+    type: Literal["call"]
+    provider: str
+    path: str
+    text: str
+    finish: NotRequired[str]
+    reasoning: NotRequired[str]
+    servedModel: NotRequired[str]
+    usage: NotRequired[Tokens]
+    reply: NotRequired[Any]  # the provider's whole answer, which triage can play again
+    error: NotRequired[str]  # in place of a reply
+    replayed: NotRequired[bool]
+    latencyMs: NotRequired[Number]
+    firstTokenMs: NotRequired[Number]
+
+
+class RelayStep(_InTurn):
+    """Any other request that passed through the tap, such as one for embeddings."""
+
+    type: Literal["relay"]
+    provider: str
+    method: str
+    path: str
+    request: Any
+    status: NotRequired[int]
+    reply: NotRequired[Any]  # if it is JSON
+    error: NotRequired[str]
+    replayed: NotRequired[bool]
 
 
 class ToolStep(_InTurn):
@@ -72,6 +105,8 @@ class ReducerStep(_InTurn):
 
 STEP_TYPES: dict[str, type] = {
     "model": ModelStep,
+    "call": CallStep,
+    "relay": RelayStep,
     "tool": ToolStep,
     "http": HttpStep,
     "process": ProcessStep,
@@ -80,7 +115,16 @@ STEP_TYPES: dict[str, type] = {
 }
 
 if TYPE_CHECKING:
-    Step = ModelStep | ToolStep | HttpStep | ProcessStep | StageStep | ReducerStep
+    Step = (
+        ModelStep
+        | CallStep
+        | RelayStep
+        | ToolStep
+        | HttpStep
+        | ProcessStep
+        | StageStep
+        | ReducerStep
+    )
 else:
     # msgspec cannot choose among TypedDicts, so the reader looks each step up in STEP_TYPES.
 

@@ -7,7 +7,7 @@ from heyllm_core.model.attempts import Attempt, CallRecord, ChatLine, StoredTurn
 from heyllm_core.model.media import Content, media_in, text_in
 from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
 from heyllm_core.model.status import Finish
-from heyllm_core.model.steps import ModelStep, Step, ToolStep
+from heyllm_core.model.steps import CallStep, ModelStep, Step, ToolStep
 from heyllm_core.model.values import Number
 from heyllm_core.text import reasoning
 from heyllm_core.text.jsontext import as_text
@@ -18,6 +18,7 @@ _FROZEN = frozenset(
     "user media text allText reply toolCalls finish stalled stall firstTokenMs context".split()
 )
 _DIFFERS_BETWEEN_RUNS = ("turn", "latencyMs", "model")
+Told = ModelStep | CallStep | ToolStep
 TOOL_RESULT = "tool result"  # the role of a line that a judge reads
 
 
@@ -201,11 +202,11 @@ def exchange_of(turns: Sequence[Turn]) -> list[ChatLine]:
     return lines[:-1]
 
 
-def turns_with_steps(attempt: Attempt) -> list[tuple[Turn, list[ModelStep | ToolStep]]]:
+def turns_with_steps(attempt: Attempt) -> list[tuple[Turn, list[Told]]]:
     """Each turn with what a model said and did in it. One that was cut short has no summary."""
-    steps: dict[int, list[ModelStep | ToolStep]] = {}
+    steps: dict[int, list[Told]] = {}
     for step in attempt.get("steps", ()):
-        if step["type"] == "model" or step["type"] == "tool":
+        if step["type"] == "model" or step["type"] == "tool" or step["type"] == "call":
             steps.setdefault(step.get("turn", 1), []).append(step)
     turns: list[Turn] = attempt.get("turns", [attempt])
     found = [
@@ -214,12 +215,21 @@ def turns_with_steps(attempt: Attempt) -> list[tuple[Turn, list[ModelStep | Tool
     return found + [(Turn(), rest) for rest in steps.values()]
 
 
-def _told_by(turn: Turn) -> list[ModelStep | ToolStep]:
+def _told_by(turn: Turn) -> list[Told]:
     """For a record without steps: one of the first release, or a text that a case itself holds."""
-    steps: list[ModelStep | ToolStep] = [
+    steps: list[Told] = [
         {"type": "tool", "name": call["name"], "args": call.get("args")}
         for call in turn.get("toolCalls", ())
     ]
     if "text" in turn and "httpStatus" not in turn:
         steps.append({"type": "model", "text": turn["text"], "finish": turn.get("finish", "")})
     return steps
+
+
+def cut_short(steps: Sequence[Step]) -> str:
+    """Why a tapped app's answer may not be all there, if its last call says that it is not."""
+    calls = [step for step in steps if step["type"] == "call" and "finish" in step]
+    if not calls or calls[-1]["finish"] == Finish.STOP:
+        return ""
+    how = "truncated" if calls[-1]["finish"] == Finish.LENGTH else "refused or filtered"
+    return f"the model's last reply to the app was {how}"

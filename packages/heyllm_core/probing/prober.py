@@ -35,6 +35,7 @@ class ProbeOptions:
     concurrency: int | None = None
     max_spend: int | None = None
     judgments: str | None = None
+    calls: str | None = None
 
 
 class Prober:
@@ -85,6 +86,7 @@ class Prober:
     def _launch(self) -> None:
         frozen = "frozen" if self._options.judgments == "frozen" else None
         values = {"probe": True, "concurrency": self._options.concurrency, "judgments": frozen}
+        values["calls"] = self._options.calls
         for tool in (flags.EXEC, flags.JUDGE):
             source = self._children[-1].stdout if self._children else None
             command = [programs.require(tool), *flags.arguments_for(tool, values)]

@@ -1,7 +1,8 @@
 """Counts tokens for each case, and holds a run to `--max-spend`."""
 
+import contextlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 SPENT = "not asked: the --max-spend budget"
 UNCOUNTED = "--max-spend cannot count calls that come without usage figures"
+
+_adding = threading.Lock()
 
 
 class OutOfBudget(Unverified):
@@ -62,7 +65,8 @@ class Meter:
         self.usage = Usage()
 
     def charge(self, usage: Usage) -> None:
-        self.usage += usage
+        with _adding:  # An app may make its calls side by side.
+            self.usage += usage
         self.budget.charge(usage.tokens)
         if usage.unmetered and self.budget.limit is not None:
             self.budget.has_blind_spots = True
@@ -75,7 +79,18 @@ class CallMeter(Meter):
         super().__init__(whole.budget)
         self._whole = whole
         self._price = price
+        self._is_free = False
 
     def charge(self, usage: Usage) -> None:
         self.usage += usage
-        self._whole.charge(usage.at_price(self._price))
+        if not self._is_free:
+            self._whole.charge(usage.at_price(self._price))
+
+    @contextlib.contextmanager
+    def for_free(self) -> Iterator[None]:
+        """For a replay, whose figures count for checks but are not spent."""
+        self._is_free = True
+        try:
+            yield
+        finally:
+            self._is_free = False

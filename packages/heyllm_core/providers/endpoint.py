@@ -2,7 +2,7 @@
 
 import contextlib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from heyllm_core.errors import CaseError, Failed
@@ -21,6 +21,8 @@ from heyllm_core.text import jsontext
 from heyllm_core.text.bodies import is_in_frames, readable
 from heyllm_core.text.display import excerpt, show
 
+_ARGUMENT_KEYS = ("args", "arguments", "input", "parameters", "params", "tool_input")
+
 
 def ask(
     settings: Settings, request: Request, child: ChildSettings, key: str | None, meter: Meter
@@ -29,7 +31,7 @@ def ask(
         request.session.id, request.session.cookies = str(uuid.uuid4()), http.cookie_jar()
     usage = None
     try:
-        answer = _send(settings, call_for(settings, request, key), child)
+        answer = _send(settings, call_for(settings, request, key, child.served_at), child)
         if settings.get("stream"):
             reply, usage, joined = streams.from_app(settings["stream"], answer, settings)
             documents = (
@@ -122,7 +124,21 @@ def _add_what_paths_find(
             f"the response has nothing at {settings['toolCallsPath']}, so its tool calls are "
             "unknown; check toolCallsPath, or have the app send an empty list"
         )
-    reply.calls = [call for each in at("toolCallsPath") if each for call in _calls(each)]
+    reply.calls = _joined(call for each in at("toolCallsPath") if each for call in _calls(each))
+
+
+def _joined(calls: Iterable[ToolCall]) -> list[ToolCall]:
+    """A stream may tell of a call and then of its result, under one id."""
+    joined: list[ToolCall] = []
+    for call in calls:
+        same = (
+            c for c in joined if call.id and (c.id, c.name, c.result) == (call.id, call.name, None)
+        )
+        if call.result is not None and (earlier := next(same, None)):
+            earlier.result = call.result
+        else:
+            joined.append(call)
+    return joined
 
 
 def _calls(listed: Any) -> Iterator[ToolCall]:
@@ -130,7 +146,7 @@ def _calls(listed: Any) -> Iterator[ToolCall]:
     for entry in as_list(listed):
         entry = entry if isinstance(entry, dict) else {"name": entry}
         named = entry["function"] if isinstance(entry.get("function"), dict) else entry
-        args = next((named[key] for key in ("args", "arguments", "input") if key in named), None)
+        args = next((named[key] for key in _ARGUMENT_KEYS if key in named), None)
         call = ToolCall.parse(entry.get("id"), named.get("name", named.get("toolName")), args)
         call.result = entry.get("result", entry.get("output"))
         yield call

@@ -14,7 +14,7 @@ from heyllm_core.wire.openai_chat import content_of
 _TIMEOUT_MS = 120_000
 
 
-def call_for(settings: Settings, request: Request, key: str | None) -> http.Call:
+def call_for(settings: Settings, request: Request, key: str | None, served_at: str) -> http.Call:
     values = _values(request)
 
     def in_text(text: str) -> str:
@@ -45,9 +45,10 @@ def call_for(settings: Settings, request: Request, key: str | None) -> http.Call
         headers["content-type"], body = "application/json", jsontext.dumps(in_data(written))
     for name, value in settings.get("headers", {}).items():
         headers[name.lower()] = in_text(jsontext.as_text(value))
+    base = served_at or http.APP_URL
     return http.Call(
         settings.get("method", "POST").upper(),
-        f"{http.APP_URL}/{url.removeprefix('/')}" if "app" in settings else url,
+        f"{base}/{url.removeprefix('/')}" if endpoints.has_own_server(settings) else url,
         headers,
         body,
         settings.get("timeoutMs", _TIMEOUT_MS) / 1000,

@@ -8,16 +8,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from heyllm_core import wire
 from heyllm_core.errors import Unverified
 from heyllm_core.model.chat import Attachment, Message, Reply, Request, Settings
 from heyllm_core.model.provider_error import ProviderError
-from heyllm_core.model.status import Finish
-from heyllm_core.model.usage import UNMETERED, Usage
+from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
-from heyllm_core.providers import http_errors
+from heyllm_core.providers import replies
 from heyllm_core.providers.budget import CallMeter, Meter
 from heyllm_core.providers.pace import Pace
 from heyllm_core.providers.throttle import LONGEST_WAIT, Throttle, backoff
@@ -29,8 +28,10 @@ from heyllm_core.suite import carrying
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.overlay import merged
 from heyllm_core.text import jsontext
-from heyllm_core.text.display import show
 from heyllm_core.wire.shared import Payload, WireFormat
+
+if TYPE_CHECKING:
+    from heyllm_core.providers.tape import Player
 
 _RETRIES = 2
 _TIMEOUT_MS = 120_000
@@ -47,6 +48,7 @@ class Model:
     settings: Settings
     env_vars: EnvVars
     child_settings: ChildSettings
+    tape: "Player | None" = None  # under --calls
 
     @classmethod
     def of(cls, environment: CaseEnvironment, role: str) -> Self:
@@ -92,13 +94,21 @@ class Model:
         if all(self.settings.get(key) == other.get(key) for key in ("kind", "baseUrl")):
             _limits_of(self.settings, self.child_settings.root)[0].vouch()
 
+    def wait_for_turn(self, meter: Meter) -> None:
+        """For a call that an app makes: the budget and the pace apply, and retries are its own."""
+        meter.budget.check()
+        if pace := _limits_of(self.settings, self.child_settings.root)[1]:
+            with pace.turn:
+                pace.wait()
+            meter.budget.check()
+
     def _require_a_place_for_media(self, request: Request) -> None:
         parts = (part for turn in request.turns if isinstance(turn, Message) for part in turn.parts)
         for part in (part for part in parts if isinstance(part, Attachment)):
             if why := carrying.why_not(self.settings, part.kind, part.media_type):
                 raise ProviderError(f"{self.settings['name']}: {why}")
 
-    def _resume(self, request: Request, paused: Reply, meter: Meter) -> Reply:
+    def _resume(self, request: Request, paused: Reply, meter: CallMeter) -> Reply:
         rest = self._reply(replace(request, turns=[*request.turns, paused]), meter)
         return replace(
             rest,
@@ -111,8 +121,9 @@ class Model:
             or (rest.first_text_seconds and paused.seconds + rest.first_text_seconds),
         )
 
-    def _reply(self, request: Request, meter: Meter) -> Reply:
-        return self._with_retries(partial(self._ask_once, request, meter), meter)
+    def _reply(self, request: Request, meter: CallMeter) -> Reply:
+        ask = partial(self._ask_once, request, meter)
+        return self._replayed(request, meter) or self._with_retries(ask, meter)
 
     def _with_retries(self, call: Callable[[], _Answer], meter: Meter) -> _Answer:
         retries, tries, excused = self.settings.get("retries", _RETRIES), 0, 0
@@ -155,7 +166,7 @@ class Model:
         if is_endpoint(self.settings):
             from heyllm_core.providers import endpoint
 
-            return endpoint.ask(self.settings, request, self.child_settings, self._key(), meter)
+            return endpoint.ask(self.settings, request, self.child_settings, self.key(), meter)
         module = importlib.import_module(f"heyllm_core.providers.{self.settings['kind']}")
         answer: tuple[Reply, Usage] = module.ask(self.settings, request, self.child_settings)
         meter.charge(answer[1])
@@ -163,38 +174,39 @@ class Model:
 
     def _over_http(self, spoken: WireFormat, request: Request, meter: Meter) -> Reply:
         sent, answer = self._post(partial(spoken.build, self.settings, request))
-        try:
-            body = jsontext.loads(answer.text, lenient=True)
-        except ValueError:
-            body = None
-        joined = None
-        if self.settings.get("stream") and answer.status == 200 and not http_errors.error_in(body):
-            from heyllm_core.providers import streams
+        reply = replies.read(self.settings, sent, answer, meter).reply
+        if self.tape:
+            from heyllm_core.providers.recordings import recording_of
 
-            joined, body = streams.from_model(self.settings["kind"], answer, meter)
-        if answer.status == 400 and http_errors.error_in(body).get("code") == "content_filter":
-            meter.charge(UNMETERED)  # Azure's way of refusing a prompt
-            return Reply("", (), Finish.REFUSED, "content_filter", raw={}, seconds=answer.seconds)
-        if not 200 <= answer.status < 300 or http_errors.error_in(body):
-            raise http_errors.classify(answer, body)
-        meter.charge(spoken.usage(body) if isinstance(body, dict) else UNMETERED)
-        try:
-            reply = spoken.parse(body, self.settings)
-        except (LookupError, TypeError, AttributeError) as error:
-            raise ProviderError(
-                f"HTTP {answer.status}, but not a reply in the {self.settings['kind']} format; "
-                f"check baseUrl and kind. It holds {show(answer.text, 200)}"
-            ) from error
-        if reply.finish is Finish.STOP and not reply.paused and spoken.is_at_cap(sent, body):
-            # Some servers call a reply complete although they cut it off.
-            reply.finish, reply.reason = Finish.LENGTH, "it used all of its tokens"
-        reply.seconds = answer.seconds
-        return joined.timed(reply, self.settings) if joined else reply
+            path = self._unsent(request)[0]
+            self.tape.add(recording_of("POST", path, sent, answer, reply))
+        return reply
+
+    def _replayed(self, request: Request, meter: CallMeter) -> Reply | None:
+        if not self.tape or self.settings["kind"] not in wire.BY_PROVIDER_KIND:
+            return None
+        from heyllm_core.providers.recordings import answer_of
+
+        path, sent = self._unsent(request)
+        if (recording := self.tape.play("POST", path, sent)) is None:
+            return None
+        answer = answer_of(recording)
+        with meter.for_free():
+            reply = replies.read(self.settings, sent, answer, meter).reply
+        return replace(reply, seconds=answer.seconds)
+
+    def _unsent(self, request: Request) -> tuple[str, JsonObject]:
+        """Its path and body, which say nothing of where the provider is."""
+        nowhere = {**self.settings, "baseUrl": "http://nowhere/v1", "apiVersion": ""}
+        spoken = wire.of_provider(self.settings["kind"])
+        path = spoken.build(nowhere, Request(()), None).url.removeprefix(nowhere["baseUrl"])
+        body = spoken.build(self.settings, request, None).body
+        return path, merged(body, self.settings.get("extraBody", {}))
 
     def _post(self, build: Callable[[str | None], Payload]) -> tuple[JsonObject, http.Answer]:
         """The body that was sent, and the answer. `build` takes the key."""
         try:
-            payload = build(self._key())
+            payload = build(self.key())
             sent = merged(payload.body, self.settings.get("extraBody", {}))
             call = http.Call(
                 "POST",
@@ -213,7 +225,7 @@ class Model:
         except ValueError as error:
             raise ProviderError(f"baseUrl is not a URL: {error}") from error
 
-    def _key(self) -> str | None:
+    def key(self) -> str | None:
         name = self.settings.get("apiKeyEnv")
         if name is None:
             return None

@@ -5,7 +5,7 @@ from typing import Any
 
 from heyllm_core.errors import Unverified, suggest
 from heyllm_core.hosts.host import HostError
-from heyllm_core.hosts.services import service
+from heyllm_core.hosts.services import Service, service
 from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
@@ -48,11 +48,15 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
         ) from error
 
 
+def host_of(settings: Settings, child: ChildSettings) -> Service:
+    own = {name: as_text(value) for name, value in settings.get("env", {}).items()}
+    return service("function", settings["function"], child._replace(env={**child.env, **own}))
+
+
 def call(settings: Settings, argument: Any, child: ChildSettings) -> tuple[Any, float]:
     """What the function returns, and the seconds that it took."""
     target = settings["function"]
-    own = {name: as_text(value) for name, value in settings.get("env", {}).items()}
-    function = service("function", target, child._replace(env={**child.env, **own}))
+    function = host_of(settings, child)
     try:
         timeout = settings.get("timeoutMs", 120_000) / 1000
         return function.call({"request": argument, "alone": child.alone}, timeout)

@@ -10,6 +10,7 @@ class ChildSettings(NamedTuple):
     env: Mapping[str, str]
     python: str | None = None  # settings.python
     alone: bool = False  # calls come one at a time, so they can run on the main thread
+    served_at: str = ""  # the URL of the layer's `serve`
 
     @property
     def interpreter(self) -> str | None:

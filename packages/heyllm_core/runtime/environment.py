@@ -66,15 +66,15 @@ class CaseEnvironment:
             raise Unverified(f"the case record has no {role}; take cases from heyllm-lint")
         settings = self.case["providers"][role]
         if mentions(settings, b"{{", b"[secret:"):
-            settings = self._filled(self.restore(settings))
+            settings = self.filled(self.restore(settings))
         return dict(settings)
 
-    def _filled(self, value: Any) -> Any:
+    def filled(self, value: Any) -> Any:
         if isinstance(value, str) and "{{" in value:
             return PLACEHOLDER.sub(lambda found: self.variables.get(found[1], found[0]), value)
         if isinstance(value, dict):
-            return {key: self._filled(item) for key, item in value.items()}
-        return [self._filled(item) for item in value] if isinstance(value, list) else value
+            return {key: self.filled(item) for key, item in value.items()}
+        return [self.filled(item) for item in value] if isinstance(value, list) else value
 
 
 @functools.lru_cache(maxsize=1024)

@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from heyllm_core import __version__
 from heyllm_core.errors import Unverified
@@ -59,6 +59,14 @@ class AppResponse(NamedTuple):
 App = Callable[[dict[str, Any], float], AppResponse]
 
 
+class Relay(Protocol):
+    """Gets an answer as it arrives."""
+
+    def begin(self, status: int, headers: Mapping[str, str]) -> None: ...
+
+    def write(self, data: bytes) -> None: ...
+
+
 @dataclass
 class Call:
     method: str
@@ -70,6 +78,7 @@ class Call:
     cookies: "CookieJar | None" = None
     app: App | None = None  # answers for APP_URL
     is_stream: bool = False  # a body that breaks off is kept, and is no error here
+    relay: Relay | None = None
 
 
 class Answer(NamedTuple):
@@ -142,7 +151,7 @@ def _follow(call: Call) -> Answer:
         if call.app and request.url.netloc == b"localhost":
             exchange = _in_process(call.app, request, left)
         else:
-            exchange = _over_network(request, left, is_stream=call.is_stream)
+            exchange = _over_network(request, left, call)
         response = exchange.response
         response.request = request
         if call.cookies is not None:
@@ -181,7 +190,7 @@ def _redirected(response: "httpx.Response") -> "httpx.Request":
     return request
 
 
-def _over_network(request: "httpx.Request", left: float, *, is_stream: bool) -> _Exchange:
+def _over_network(request: "httpx.Request", left: float, call: Call) -> _Exchange:
     url = request.url
     transport = _transport(url.scheme == "https", _proxy_for(url.scheme, url.host, url.netloc))
     # Reads and writes need no limit of their own, since the deadline cuts the socket.
@@ -195,11 +204,11 @@ def _over_network(request: "httpx.Request", left: float, *, is_stream: bool) -> 
         with deadlines.within(left):
             response = transport.handle_request(request)
             try:
-                _read(response, chunks, started)
+                _read(response, chunks, started, call.relay)
             finally:
                 response.close()
     except (TimeoutError, _httpx().TransportError) as error:
-        if not (is_stream and response and response.is_success):
+        if not (call.is_stream and response and response.is_success):
             raise
         stalled = f"it stalled, or was still going after {left * 1000:.0f} ms (timeoutMs)"
         broken = stalled if isinstance(error, TimeoutError) else "the connection broke off"
@@ -246,10 +255,16 @@ def _checked_headers(*given: tuple[str, str]) -> "httpx.Headers":
     return checked
 
 
-def _read(response: "httpx.Response", chunks: list[Chunk], started: float) -> None:
+def _read(
+    response: "httpx.Response", chunks: list[Chunk], started: float, relay: Relay | None
+) -> None:
     size = 0
+    if relay:
+        relay.begin(response.status_code, response.headers)
     for data in response.iter_bytes():
         chunks.append(Chunk(time.monotonic() - started, data))
+        if relay:
+            relay.write(data)
         size += len(data)
         if size > _MAX_BODY:
             raise Unverified(f"the response is larger than {_MAX_BODY >> 20} MiB")

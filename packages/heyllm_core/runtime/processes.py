@@ -94,7 +94,9 @@ def spawn(command: Command, channel: int | None = None) -> subprocess.Popen[byte
 
 def end(child: subprocess.Popen[bytes], *, spare_background: bool = False) -> None:
     """Kill the child's group and close its pipes. What is spared lives until the run ends."""
-    alive = child.pid in _groups and _signal(child.pid, 0 if spare_background else signal.SIGKILL)
+    alive = child.pid in _groups and signal_group(
+        child.pid, 0 if spare_background else signal.SIGKILL
+    )
     child.wait()
     if not (alive and spare_background):
         _groups.discard(child.pid)
@@ -192,11 +194,16 @@ class Pipes:
             self._unsent.clear()
 
 
+def last_lines(output: bytes, most: int) -> bytes:
+    """Whole lines only, since the tail of a cut line might be half of a secret."""
+    return output if len(output) <= most else output[-most:].partition(b"\n")[2]
+
+
 def _tell_guardian() -> None:
     _guardian.watch(lambda: [-group for group in _groups.copy()])
 
 
-def _signal(group: int, number: int) -> bool:
+def signal_group(group: int, number: int) -> bool:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(group, number)
         return True
@@ -205,13 +212,13 @@ def _signal(group: int, number: int) -> bool:
 
 def _end_all() -> None:
     _lock.acquire()  # never released: nothing may start from here on
-    groups = [group for group in list(_groups) if _signal(group, signal.SIGTERM)]
+    groups = [group for group in list(_groups) if signal_group(group, signal.SIGTERM)]
     deadline = time.monotonic() + 0.5
     while groups and time.monotonic() < deadline:
         time.sleep(0.02)
-        groups = [group for group in groups if _signal(group, 0)]
+        groups = [group for group in groups if signal_group(group, 0)]
     for group in groups:
-        _signal(group, signal.SIGKILL)
+        signal_group(group, signal.SIGKILL)
     _guardian.dismiss()
 
 

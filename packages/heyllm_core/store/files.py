@@ -62,8 +62,8 @@ def read(path: Path, **fields: type) -> JsonObject:
     return dict(content)
 
 
-def write(path: Path, content: JsonObject) -> None:
-    text = json.dumps({"version": VERSION, **content}, indent=2, sort_keys=True, ensure_ascii=False)
+def write(path: Path, content: JsonObject, *, sort: bool = True) -> None:
+    text = json.dumps({"version": VERSION, **content}, indent=2, sort_keys=sort, ensure_ascii=False)
     # json writes infinity as a word that is not JSON; only a bare value can end a line so.
     text = re.sub(r"(?m)Infinity(,?)$", r"1e999\1", text)
     replace(path, encoding.encode(text + "\n"))

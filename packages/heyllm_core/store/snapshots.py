@@ -1,30 +1,20 @@
 """How two baselines differ."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from heyllm_core.identity.setup import SETUP
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text import jsontext
-
-
-def lines_of(value: Any) -> list[str]:
-    if value is None:
-        return []
-    if not isinstance(value, str):
-        value = json.dumps(value, indent=2, sort_keys=True, ensure_ascii=False)
-    return str(value).split("\n")
+from heyllm_core.text.differences import changed_lines
 
 
 def differences(
     old: JsonObject, new: JsonObject, parts: tuple[str, ...] = SETUP
 ) -> dict[str, list[str]]:
     """The changed lines of each part that differs, by a name such as `inputs.system`."""
-    import difflib
-
     return {
-        name: list(difflib.unified_diff(lines_of(before), lines_of(after), n=1, lineterm=""))[2:]
+        name: changed_lines(before, after)
         for name, before, after in _pairs(old, new, parts)
         if jsontext.digest(before) != jsontext.digest(after)
     }

@@ -6,7 +6,7 @@ from typing import Any
 from heyllm_core.suite.templates import PLACEHOLDER, strings
 
 NAMES = ("message", "history", "messages", "session", "system", "files", "uiMessages")
-CANNOT_SEE_CALLS = "this endpoint's tool calls cannot be seen; give it `toolCallsPath`"
+CANNOT_SEE_CALLS = "this endpoint's tool calls cannot be seen; give it `toolCallsPath`, or a `tap`"
 _USUAL_BODY = {"message": "{{request.message}}", "history": "{{request.history}}"}
 
 
@@ -34,3 +34,19 @@ def shows_calls(provider: Mapping[str, Any]) -> bool:
     """Whether its replies can tell which tools the app called."""
     stream = provider.get("stream")
     return "toolCallsPath" in provider or (isinstance(stream, str) and stream != "text")
+
+
+def has_own_server(holder: Mapping[str, Any]) -> bool:
+    """Whether a layer, or an endpoint within it, has an app that we start."""
+    return "app" in holder or "serve" in holder
+
+
+def has_think_tags(provider: Mapping[str, Any]) -> bool:
+    """Whether reasoning is split off. What an endpoint answers is what its users get to see."""
+    return bool(provider.get("thinkTags", not is_endpoint(provider)))
+
+
+def inputs_not_sent(provider: Mapping[str, Any]) -> tuple[str, ...]:
+    """The keys of a case that never reach it."""
+    system = () if "system" in names_sent(provider) else ("system",)
+    return "tools", "toolResponses", "params", *system

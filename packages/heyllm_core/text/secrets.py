@@ -33,7 +33,7 @@ OWN_WORDS = {
     "status": "pass fail unverified inconclusive skipped halted pending".split(),
     "finish": "stop length refused".split(),
     "stall": "unusable-call no-fixture round-limit".split(),
-    "type": "model tool http process stage reducer".split(),
+    "type": "model call relay tool http process stage reducer".split(),
 }
 _ENDINGS = ("apikey", "accesskey", "token", "secret", "password", "passwd")
 

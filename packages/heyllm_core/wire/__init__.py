@@ -19,8 +19,11 @@ def of_provider(kind: str) -> WireFormat:
     return cast(WireFormat, importlib.import_module(f"{__name__}.{BY_PROVIDER_KIND[kind]}"))
 
 
+def kind_at(path: str) -> str | None:
+    """The kind of provider that speaks the format of a request to this path."""
+    path = path.partition("?")[0].replace(":streamGenerateContent", ":generateContent")
+    return next((k for k in BY_PROVIDER_KIND if path.endswith(of_provider(k).PATH_ENDING)), None)
+
+
 def at_path(path: str) -> WireFormat | None:
-    """The format of a request that was sent to this path."""
-    path = path.replace(":streamGenerateContent", ":generateContent")
-    formats = map(of_provider, BY_PROVIDER_KIND)
-    return next((each for each in formats if path.endswith(each.PATH_ENDING)), None)
+    return of_provider(kind) if (kind := kind_at(path)) else None

@@ -14,7 +14,7 @@ from heyllm_core.wire.shared import Payload, endpoint, finish_of, has_reached, p
 
 NAME = "anthropic"
 PATH_ENDING = "/messages"
-_BASE_URL = "https://api.anthropic.com"
+BASE_URL = "https://api.anthropic.com"
 _VERSION = "2026-10-21"
 _VERSION_WITH_TEMPERATURE = "2023-06-01"
 _MAX_TOKENS = 4096  # the format requires a cap
@@ -27,7 +27,7 @@ _FINISHES = {
 
 
 def build(settings: Settings, request: Request, key: str | None) -> Payload:
-    base = settings.get("baseUrl", _BASE_URL)
+    base = settings.get("baseUrl", BASE_URL)
     path = "/messages" if base.partition("?")[0].rstrip("/").endswith("/v1") else "/v1/messages"
     system, turns = request.split_system()
     if request.json and not request.schema:  # there is no JSON mode without a schema

@@ -16,7 +16,7 @@ from heyllm_core.wire.shared import Payload, endpoint, finish_of, has_reached, p
 NAME = "gemini"
 PATH_ENDING = ":generateContent"
 STREAM_ENDING = ":streamGenerateContent"
-_BASE_URL = "https://generativelanguage.googleapis.com"
+BASE_URL = "https://generativelanguage.googleapis.com"
 _REFUSALS = (
     "SAFETY RECITATION LANGUAGE BLOCKLIST PROHIBITED_CONTENT SPII ESCALATION MODEL_ARMOR "
     "IMAGE_SAFETY IMAGE_PROHIBITED_CONTENT IMAGE_RECITATION"
@@ -29,7 +29,7 @@ _FINISHES = {
 
 
 def address(settings: Settings, action: str, key: str | None) -> tuple[str, dict[str, str]]:
-    base = settings.get("baseUrl", _BASE_URL)
+    base = settings.get("baseUrl", BASE_URL)
     version = "" if urlsplit(base).path.strip("/") else f"/{settings.get('apiVersion', 'v1beta')}"
     model = quote(settings["model"].removeprefix("models/"), safe="")
     url = endpoint(base, f"{version}/models/{model}{action}")

@@ -87,7 +87,10 @@ def _attribute(attempt: Attempt, spec: Spec, context: Context) -> str:
 def _trial(first: int, value: Any, spec: Spec, context: Context) -> ChainTrial:
     """Run the stages from the `first` on, with this input."""
     outcome = make_attempt(
-        observe, spec | {"input": value, "stages": spec["stages"][first:]}, context
+        observe,
+        spec | {"input": value, "stages": spec["stages"][first:]},
+        context,
+        needs_a_call=False,
     )
     why = [f"{failure.path}: {failure.message}" for failure in outcome.failures[:1]]
     return {"status": outcome.status, "why": "".join(why)}
@@ -97,8 +100,9 @@ def _stage(stage: JsonObject, value: Any, spec: Spec, context: Context) -> tuple
     """Its output, and whether that is all of it."""
     path = f"stage {stage['name']}"
     argv = processes.Command.shell(stage["run"].removeprefix("exec:"))
+    command = context.command(argv, spec, _TIMEOUT_MS, is_the_app=True)
     try:
-        finished = processes.run(context.command(argv, spec, _TIMEOUT_MS), jsontext.dumps(value))
+        finished = processes.run(command, jsontext.dumps(value))
     except (processes.CannotStart, Unverified) as error:
         raise Unverified(str(error), path) from error
     if finished.code == processes.COULD_NOT_MEASURE:

@@ -17,5 +17,6 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
     said = "\n\n".join(turn["reply"] for turn in turns)
     transcript = "\n\n".join(f"User: {turn['user']}\nAssistant: {turn['reply']}" for turn in turns)
     with_media = [line for line in exchange_of(turns) if "media" in line]
-    seen = Observation(reply=said, ending=ending, transcript=transcript, exchange=with_media.copy)
+    calls = [] if context.is_tapped else [step for step in log.steps if step["type"] == "tool"]
+    seen = Observation(calls, said, ending, transcript=transcript, exchange=with_media.copy)
     yield Checkpoint(seen, {}, graded=True)

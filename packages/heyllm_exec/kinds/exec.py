@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.identity.changes import without_ignored
-from heyllm_core.identity.runs import command_parts
+from heyllm_core.identity.runs import behind_the_tap, command_parts
 from heyllm_core.matchers.polarity import forbids
 from heyllm_core.model.observation import COMPLETE, IN_FRAMES, OUTPUT_IS_OPEN, Observation
 from heyllm_core.model.steps import ProcessStep
@@ -27,6 +27,8 @@ def run(spec: Spec, context: Context) -> Outcome:
     printed = _fingerprint(spec, context)
     inputs, checks = context.kind.split(spec)
     variables = context.environment.variables | context.scope.shell_values
+    if context.is_tapped:
+        inputs["the tap"] = behind_the_tap(context.environment)
     in_order = [checks.get(key) for key in context.kind.checks]
     replay = Replay(
         context, command_parts(inputs, printed, variables), in_order if printed else None
@@ -41,7 +43,9 @@ def run(spec: Spec, context: Context) -> Outcome:
 def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
     if not spec["command"].strip():
         raise Unverified("the command is empty once filled in", "command")
-    command = context.command(processes.Command.shell(spec["command"]), spec, _TIMEOUT_MS)
+    command = context.command(
+        processes.Command.shell(spec["command"]), spec, _TIMEOUT_MS, is_the_app=True
+    )
     try:
         finished = processes.run(command)
     except processes.CannotStart as error:

@@ -8,6 +8,7 @@ from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.attempts import Turn
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import IN_FRAMES
+from heyllm_core.model.steps import Step
 from heyllm_core.model.turns import asked_by, exchange_of
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.http import Answer
@@ -27,6 +28,7 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
     browser = web.Browser(context, log)
     turns: list[Turn] = []
     history: list[JsonObject] = []
+    calls: list[Step] = []
     log.fields["turns"] = turns
     for number, (filled, turn) in enumerate(_script(spec, turns, context), 1):
         log.turn = number
@@ -38,6 +40,7 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
         key = spec.get("historyContentKey", "content")
         history += [{"role": "user", key: said}, {"role": "assistant", key: reply or ""}]
         seen = browser.observed(answer, reply or "", is_chat=True)
+        calls += seen.tool_steps
         seen.exchange = functools.partial(exchange_of, turns)
         at_the_end = spec.get("save", {}) if number == len(spec.get("turns", ())) else {}
         seen.failures = web.save(turn.get("save", {}) | at_the_end, answer, context)
@@ -49,6 +52,7 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
             raise Unverified(IN_FRAMES.flaw, "request")
     log.turn = None
     if "simulate" in spec:
+        seen.steps = [seen.steps[0], *calls]
         seen.failures = web.save(spec.get("save", {}), answer, context)
         yield Checkpoint(seen, spec.get("expect", {}), ends_if_red=True, explain=browser.explain)
 

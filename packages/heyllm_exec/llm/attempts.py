@@ -1,7 +1,5 @@
 """Makes the attempts of a case that asks a model, or replays them, and folds them into one."""
 
-import functools
-
 from heyllm_core.model import pass_rate
 from heyllm_core.model.attempts import Attempt, StoredTurn
 from heyllm_core.model.failure import Failure
@@ -13,6 +11,7 @@ from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_exec.attempt import make_attempt
+from heyllm_exec.checkpoint import AttemptLog, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.llm import dialogue, observing
 from heyllm_exec.llm.inputs import check_inputs
@@ -35,6 +34,7 @@ class Subject:
             return earlier
         repeat = self._spec.get("repeat", 1)
         stored = replay.replies(repeat)
+        tape = self._context.tape
         if not stored or self._context.kind.reducer(self._spec):
             self._context.before_waiting()
         made: list[Attempt] = []
@@ -52,15 +52,22 @@ class Subject:
         is_cached = bool(stored) or all(attempt.get("cached") for attempt in made)
         outcome = Outcome(status, [Failure(**each) for each in failures], made, cached=is_cached)
         # Whatever was asked replaces what was cached, even if no usable reply came of it.
-        if not stored and not made[0].get("outOfBudget"):
+        if not stored and not made[0].get("outOfBudget") and not (tape and tape.played):
             replay.store(outcome, usable)
         return outcome
 
     def _attempt(self, turns: list[StoredTurn], resumable: ResumableModel | None) -> Attempt:
         meter = self._context.meter
         calls = meter.usage.calls
-        observe = functools.partial(observing.observe, turns, resumable or self._model)
-        outcome = make_attempt(observe, self._spec, self._context)
+
+        def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
+            # Only now is it known where the tap listens and the layer's server runs.
+            model = context.model(self._model)
+            return observing.observe(
+                turns, resumable.beside(model) if resumable else model, spec, context, log
+            )
+
+        outcome = make_attempt(observe, self._spec, self._context, is_stored=bool(turns))
         attempt = (
             outcome.attempts[0] if outcome.attempts else Attempt(status=outcome.status, steps=[])
         )
@@ -70,7 +77,7 @@ class Subject:
         elif isinstance(outcome.error, ProviderError) and outcome.error.raised:
             attempt["raised"] = True
         elif outcome.error is None:
-            if meter.usage.calls == calls:
+            if meter.usage.calls == calls and not self._context.is_tapped:
                 attempt["cached"] = True
             if resumable and outcome.status == Status.UNVERIFIED:
                 resumable.discard()
@@ -84,6 +91,8 @@ class Subject:
             return None
         if is_endpoint(self._model.settings) and dialogue.has_turns(request):
             return None  # The app would not know the turns that were replayed.
+        if context.tape:
+            return None  # It holds each call.
         if not context.policy.keeps_outputs:
             context.journal.forget()
             return None

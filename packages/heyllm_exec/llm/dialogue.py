@@ -10,13 +10,15 @@ from heyllm_core.model.attempts import StoredTurn
 from heyllm_core.model.chat import Entry, Reply, Request, Session, ToolResults
 from heyllm_core.model.observation import EndedBy, Ending
 from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.model.records import new_start
 from heyllm_core.model.status import Finish
 from heyllm_core.model.steps import ModelStep, Step, ToolStep
-from heyllm_core.model.turns import stored_turn
+from heyllm_core.model.turns import cut_short, stored_turn
 from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.providers.budget import Budget, Meter
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
-from heyllm_core.suite.endpoints import is_endpoint
+from heyllm_core.suite.endpoints import has_think_tags, is_endpoint
 from heyllm_core.text import reasoning
 from heyllm_exec.checkpoint import AttemptLog
 from heyllm_exec.context import Context
@@ -49,7 +51,7 @@ def drive(
         max_tokens=params.get("maxTokens"),
         json=params.get("json", False),
         schema=params.get("responseSchema"),
-        session=Session(needs_calls=is_endpoint(model.settings) and context.checks_tool_calls),
+        session=Session(needs_calls=is_endpoint(model.settings) and context.needs_reported_calls),
     )
     for number, messages in enumerate(openings, 1):
         log.turn = number if has_turns(spec) else None
@@ -58,11 +60,12 @@ def drive(
         stall = None
         for rounds in itertools.count(1):
             reply = _ask(model, request, context, log)
-            if model.settings.get("thinkTags", True):
+            if has_think_tags(model.settings):
                 reply.text, thoughts = reasoning.split(reply.text)
                 reply.reasoning = reasoning.joined(reply.reasoning, thoughts)
             history.append(reply)
-            for step in _steps(spec, reply):
+            own = list(_steps(spec, reply))
+            for step in context.tap.before(own) if context.tap else own:
                 steps.append(step)
                 log.add(step)
             if not _awaits_results(spec, reply):
@@ -70,8 +73,8 @@ def drive(
             history.append(_answers(spec, reply))
             if stall := _stall(spec, reply, rounds):
                 break
-        if reply.doubt:
-            stall = Ending(EndedBy.UNMARKED, reply.doubt)
+        if doubt := reply.doubt or (context.tap and cut_short(steps)):
+            stall = Ending(EndedBy.UNMARKED, doubt)
         yield stored_turn(role_and_content(messages[-1])[1], steps, stall)
 
 
@@ -83,7 +86,10 @@ def _ask(
     model: Model | ResumableModel, request: Request, context: Context, log: AttemptLog
 ) -> Reply:
     try:
-        return model.ask(request, context.meter)
+        # The tap counts what an app spends, and its own figures would count that twice.
+        return model.ask(
+            request, Meter(Budget(None, new_start())) if context.tap else context.meter
+        )
     except ProviderError as error:
         if error.step:
             log.add(error.step)

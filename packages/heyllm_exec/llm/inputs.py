@@ -2,26 +2,24 @@
 
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.identity.code import tool_names_of
-from heyllm_core.kinds.model_rules import missing_phrases, unoffered_tools, unseen_calls
+from heyllm_core.kinds.model_rules import missing_phrases, unoffered_tools
 from heyllm_core.model.cases import subject_of
 from heyllm_core.model.values import Spec
-from heyllm_core.suite.endpoints import CANNOT_SEE_CALLS, is_endpoint, shows_calls
 from heyllm_core.suite.templates import dotted
 from heyllm_exec.context import Context
+from heyllm_exec.llm.requests import system_of
 
 
 def check_inputs(spec: Spec, context: Context) -> None:
     request = context.kind.model_request(spec)
     contract, system = context.case["layer"].get("inputs"), request.get("system", "")
-    if contract and not system.strip():
+    if contract and not (system_of(request) if "sentBy" in contract else system).strip():
         raise Failed("is empty, but the layer's inputs contract requires one", "system")
     if contract and (breach := missing_phrases(context.environment.restore(contract), system)):
         raise Failed(breach, "system")
+    if contract and "sentBy" in contract:
+        context.session.sent_prompts.require(contract["sentBy"], system_of(request), spec)
     provider = subject_of(context.case) or {}
-    if is_endpoint(provider) and context.checks_tool_calls and not shows_calls(provider):
-        raise Unverified(CANNOT_SEE_CALLS, "expect")
-    for steps, message in unseen_calls(context.kind, spec, provider):
-        raise Unverified(message, dotted(steps))
     tools = request.get("tools", [])
     if not isinstance(tools, list) or not all(
         isinstance(tool, dict) and isinstance(tool.get("name"), str) for tool in tools

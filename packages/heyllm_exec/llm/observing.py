@@ -22,6 +22,7 @@ from heyllm_core.model.turns import (
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
+from heyllm_core.suite.endpoints import has_think_tags
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.llm import dialogue
@@ -74,7 +75,7 @@ def _take_turns(
     context: Context,
     log: AttemptLog,
 ) -> None:
-    if model.settings.get("thinkTags", True):
+    if has_think_tags(model.settings):
         turns[:] = map(with_reasoning_apart, turns)
     for number, turn in enumerate(turns, 1):
         log.turn = number if dialogue.has_turns(request) else None
@@ -117,7 +118,7 @@ def _observed(turns: list[StoredTurn], request: Spec, provider: Settings) -> Obs
     last = turns[-1]
     seen = Observation(steps_of(last), last["text"], ending_of(last), exchange=exchange)
     seen.requests = partial(requests_in, turns, request, provider.get("model"), len(turns) - 1)
-    seen.price = provider.get("price")
+    seen.prices = {"": provider.get("price")}
     return seen
 
 

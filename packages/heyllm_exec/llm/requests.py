@@ -10,15 +10,20 @@ from heyllm_core.text.jsontext import as_text
 from heyllm_exec.messages import role_and_content
 
 
+def system_of(request: Spec) -> str:
+    listed = map(role_and_content, request.get("messages", ()))
+    systems = [request.get("system", ""), *(text for role, text in listed if role == "system")]
+    return "\n\n".join(map(text_in, filter(None, systems)))
+
+
 def requests_in(
     turns: Sequence[StoredTurn], request: Spec, model: str | None, first: int = 0
 ) -> list[JsonObject]:
     """One for each model step of the turns from `first` on."""
     earlier = [role_and_content(entry) for entry in request.get("messages", ())]
-    systems = [request.get("system", ""), *(text for role, text in earlier if role == "system")]
     fixed = {
         "model": model,
-        "system": "\n\n".join(map(text_in, filter(None, systems))),
+        "system": system_of(request),
         "tools": request.get("tools", []),
     }
     messages: list[JsonObject] = [

@@ -11,7 +11,7 @@ from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of
 from heyllm_core.model.triage import Triage
-from heyllm_core.model.turns import turns_with_steps
+from heyllm_core.model.turns import Told, turns_with_steps
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import as_text, digest
 from heyllm_report import causes, coverage, model_comparison, summary
@@ -30,6 +30,7 @@ _SHOWN = (
     "tags",
     "status",
     "cached",
+    "replayed",
     "reason",
     "score",
     "failures",
@@ -81,7 +82,7 @@ def render(run: Finished) -> Iterator[str]:
         "headline": run.headline,
         "causes": [_causes_of(finding) for finding in tally.findings],
         "repeats": list(tally.repeats.lines()),
-        "totals": summary.counts(tally.statuses, tally.cached),
+        "totals": summary.counts(tally),
         "notes": [
             *doubts,
             *run.verdict.forgiven,
@@ -164,7 +165,17 @@ def _attempt(attempt: Attempt) -> JsonObject:
             else None
         )
         user = [turn.get("user"), *turn.get("media", ())]
-        turns.append({"user": user, "steps": steps, "answer": answer})
+        turns.append({"user": user, "steps": [*map(_step, steps)], "answer": answer})
     return {key: value for key, value in attempt.items() if key in _OF_AN_ATTEMPT} | {
         "turns": turns
     }
+
+
+def _step(step: Told) -> JsonObject:
+    """Of a call's messages, only those since the last reply are new."""
+    if step["type"] != "call":
+        return dict(step)
+    messages = step["messages"]
+    last = max((n for n, each in enumerate(messages) if each["role"] == "assistant"), default=-1)
+    shown = {key: value for key, value in step.items() if key not in ("reply", "tools", "params")}
+    return shown | {"messages": messages[last + 1 :]}

@@ -86,7 +86,9 @@ def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: ob
 
 def _fill(case: Element, result: Result, finding: str) -> None:
     status = result["status"]
-    facts: JsonObject = {key: value for key in ("score", "cached") if (value := result.get(key))}
+    facts: JsonObject = {
+        key: value for key in ("score", "cached", "replayed") if (value := result.get(key))
+    }
     if "triage" in result:
         facts |= {
             "triage": result["triage"]["verdict"],

@@ -16,7 +16,7 @@ _MOST_DIFFERENCES = 20
 
 def render(run: Finished) -> Iterator[str]:
     tally = run.tally
-    yield f"## heyllm: {run.headline}\n\n{summary.counts(tally.statuses, tally.cached)}\n\n"
+    yield f"## heyllm: {run.headline}\n\n{summary.counts(tally)}\n\n"
     room, left_out = _ROOM, 0
     for finding in tally.findings:
         text = f"**{_code(tally.findings.sentence(finding), 400)}**\n\n"
@@ -32,7 +32,7 @@ def render(run: Finished) -> Iterator[str]:
         tally.layers.values() if len(worst_first) <= _MOST_LAYERS else worst_first[:_MOST_LAYERS]
     ):
         name = _cell(layer.name)
-        counts = summary.counts(layer.statuses, layer.cached)
+        counts = summary.counts(layer)
         yield f"| {name} | {'gated' if layer.gate else 'warn-only'} | {counts} |\n"
     closing = plain.closing_lines(run).rpartition("\n\n")[2]
     yield f"\n{_block(excerpt(closing, 6000, around=len(closing)))}"

@@ -121,10 +121,18 @@ function partView(who, part) {
 }
 const messageView = (who, content) => [content].flat().map((part) => partView(who, part));
 
+function callView(call) {
+  return [
+    el("details", el("summary.soft", `The app asked ${call.model}${call.replayed ? " (replayed)" : ""}`),
+      said("system", call.system), call.messages.map((message) => said(message.role, message.content))),
+    said("reasoning", call.reasoning), said("model", call.text), said("error", call.error),
+  ];
+}
+
 function attemptView(attempt) {
   const judgments = attempt.judgments ?? [];
   const quotes = judgments.flatMap((j) => j.items.map((item) => item.span)).filter(Boolean);
-  const stepView = (step) => (step.type === "tool"
+  const stepView = (step) => (step.type === "call" ? callView(step) : step.type === "tool"
     ? [said("tool call", `${step.name}(${text(step.args)})`), "result" in step && said("tool result", text(step.result))]
     : [said("reasoning", step.reasoning), step.text && said("reply", highlighted(step.text, quotes))]);
   const turns = attempt.turns.map(({ user, steps, answer }) => [
@@ -181,7 +189,7 @@ function caseBody(item) {
 }
 
 function caseRow(item) {
-  const notes = [item.triage && `${item.triage.verdict.toUpperCase()} (${item.triage.confidence})`, "score" in item && `score ${item.score}`, item.cached && "cached"];
+  const notes = [item.triage && `${item.triage.verdict.toUpperCase()} (${item.triage.confidence})`, "score" in item && `score ${item.score}`, item.replayed ? "replayed" : item.cached && "cached"];
   const row = el("details.case", el("summary",
     el(`span.badge.${tone(item.status)}`, item.status), el("span", item.id),
     el("span.soft", [...notes, ...(item.tags ?? []).map((tag) => `#${tag}`)].filter(Boolean).join(" · "))));

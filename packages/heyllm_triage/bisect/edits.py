@@ -12,8 +12,8 @@ from heyllm_core.model.triage import EditRecord
 from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.store.snapshots import lines_of
 from heyllm_core.suite.templates import KeyPath, dotted
+from heyllm_core.text.differences import lines_of
 from heyllm_core.text.jsontext import as_text, digest
 from heyllm_triage.bisect.lines import LineDiff, aligned
 

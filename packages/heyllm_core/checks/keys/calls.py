@@ -42,6 +42,8 @@ def _problems(keys: Sequence[str], spec: Any, path: KeyPath) -> Iterator[Problem
         yield from found
     elif is_matcher(spec) and spec.keys() <= {"$type", "$exists"}:
         yield path, f"is always a list, {_NOTHING}; for some call use {{$minLength: 1}}"
+    elif is_matcher(spec) and not is_matcher(spec.get("$not", spec)):
+        yield (*path, "$not"), "would be held to the whole list; to forbid a call, use $none"
     elif is_matcher(spec) and "$not" in spec and is_impossible(spec["$not"], "array"):
         yield (*path, "$not"), f"forbids what no list can be, {_NOTHING}; correct it"
     else:

@@ -14,7 +14,7 @@ from heyllm_core.text.reasoning import joined
 
 def _reasoning(spec: Any, seen: Observation) -> list[Failure]:
     last = seen.turns[-1] if seen.turns else seen
-    thoughts = joined(*(step.get("reasoning") for step in last.model_steps))
+    thoughts = joined(*(step.get("reasoning") for step in last.replies))
     failures = match(spec, thoughts, "reasoning", prose=True)
     if not failures and not thoughts.strip() and not wants_empty(spec):
         raise Unverified("nothing was verified: the reply shows no reasoning", "reasoning")
@@ -23,6 +23,6 @@ def _reasoning(spec: Any, seen: Observation) -> list[Failure]:
 
 CHECKS = (
     Check(
-        "reasoning", Aspect.MODEL, _reasoning, problems=prose_problems, holds_by_inaction=forbids
+        "reasoning", Aspect.REPLIES, _reasoning, problems=prose_problems, holds_by_inaction=forbids
     ),
 )

@@ -1,5 +1,6 @@
 """`tokens` and `cost`: what the subject's replies took together."""
 
+import math
 from typing import Any
 
 from heyllm_core.checks.check import Aspect, Check, always
@@ -13,31 +14,34 @@ from heyllm_core.suite.templates import Role
 
 
 def _figures(seen: Observation, key: str) -> list[Tokens]:
-    steps = seen.model_steps
-    if not steps or not all("usage" in step for step in steps):
+    if not all("usage" in step for step in seen.replies):
         raise Unverified("nothing was measured: a reply came without usage figures", key)
-    return [step["usage"] for step in steps]
+    return [step["usage"] for step in seen.replies]
 
 
 def _tokens(spec: Any, seen: Observation) -> list[Failure]:
-    figures = _figures(seen, "tokens")
-    return match(
-        spec, sum(each["inputTokens"] + each["outputTokens"] for each in figures), "tokens"
-    )
+    total = sum(each["inputTokens"] + each["outputTokens"] for each in _figures(seen, "tokens"))
+    return match(spec, total, "tokens")
 
 
 def _cost(spec: Any, seen: Observation) -> list[Failure]:
-    if seen.price is None:
+    prices = [seen.prices.get(s["provider"] if s["type"] == "call" else "") for s in seen.replies]
+    if None in prices:
         fix = "give its provider `price: {input, output}`, for a million tokens"
         raise Unverified(f"the cost is not known; {fix}", "cost")
-    cost = sum(cost_of(each, seen.price) for each in _figures(seen, "cost"))
+    cost = math.fsum(map(cost_of, _figures(seen, "cost"), filter(None, prices)))
     return match(spec, round(cost, 12), "cost")
 
 
 # A reply that was cut short keeps to any limit.
 CHECKS = tuple(
     Check(
-        key, Aspect.MODEL, run, problems=amount_problems, fill=Role.NUMBER, holds_by_inaction=always
+        key,
+        Aspect.REPLIES,
+        run,
+        problems=amount_problems,
+        fill=Role.NUMBER,
+        holds_by_inaction=always,
     )
     for key, run in (("tokens", _tokens), ("cost", _cost))
 )

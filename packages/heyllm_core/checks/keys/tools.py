@@ -71,7 +71,7 @@ def _first_arguments(by_tool: Any, seen: Observation) -> Iterator[Failure | Rema
 
 def _malformed_calls(_: Expect, seen: Observation) -> Iterator[Failure]:
     """No app could carry these out, whatever the case expects."""
-    if seen.turns:  # Each turn has reported its own.
+    if seen.turns or seen.is_tapped:  # Each turn has reported its own, and an app may ask again.
         return
     for call in seen.tool_steps:
         if call.get("malformed"):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from heyllm_core.checks.grading import context_source
 from heyllm_core.kinds import grading_fields
 from heyllm_core.kinds.builtin.scenario import Scenario
 from heyllm_core.kinds.grading_rules import grading_problems
@@ -19,8 +18,6 @@ class Conversation(Scenario):
 
     def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
         yield from super().problems(spec, layer)
-        if context_source(spec):
-            yield ("context",), "cannot be seen in this kind; use a judge case, or write it out"
         yield from grading_problems(spec, has_question=True)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from heyllm_core.checks.check import Aspect
+from heyllm_core.checks.check import THROUGH_A_TAP, Aspect
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.kinds.shapes import (
     BOOLEAN,
@@ -29,7 +29,7 @@ class Exec(Kind):
         "env": SCALARS,
     }
     checks = {
-        "expect": expect(Aspect.PROCESS, Aspect.JSON),
+        "expect": expect(Aspect.PROCESS, Aspect.JSON, *THROUGH_A_TAP),
         "parseStdout": BOOLEAN,
         "timeoutMs": TIMEOUT,
     }

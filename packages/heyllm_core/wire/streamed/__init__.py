@@ -7,6 +7,7 @@ from heyllm_core.model.arrival import Arrival
 from heyllm_core.model.chat import Reply, Settings
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.values import JsonObject
+from heyllm_core.suite.endpoints import has_think_tags
 from heyllm_core.text import reasoning
 from heyllm_core.text.display import show
 from heyllm_core.wire.streamed.reader import BadStream, Cut, StreamReader
@@ -39,7 +40,7 @@ class Joined(NamedTuple):
     def timed(self, reply: Reply, settings: Settings) -> Reply:
         reply.seconds = self.seconds
         heard = "".join(piece for _, piece in self.pieces)
-        answer = reasoning.split(heard)[0] if settings.get("thinkTags", True) else heard
+        answer = reasoning.split(heard)[0] if has_think_tags(settings) else heard
         before = max(0, heard.rfind(answer.strip())) if answer.strip() else len(heard)
         for seconds, piece in self.pieces:
             before -= len(piece)

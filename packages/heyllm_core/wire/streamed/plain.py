@@ -1,14 +1,17 @@
 """`stream: text`: the data of each event, or else each chunk, is a piece of the answer."""
 
+import re
 from collections.abc import Iterator
 
 from heyllm_core.model.chat import Reply, Settings
 from heyllm_core.text.bodies import is_in_frames
+from heyllm_core.text.display import show, some
 from heyllm_core.wire.streamed.events import Event
 from heyllm_core.wire.streamed.reader import DONE, BadStream, ErrorEvent, StreamReader
 
 _NOT_TEXT = ("ping", "heartbeat", "keepalive", "metadata")
 _ENDINGS = ("end", "done", "close")
+_STRAY_LINE = re.compile(r"(?m)^(?!(?:data|event|id|retry)(?::|\r?$)|:)[^\r\n]+")
 _IS_JSON = (
     "the stream's events are JSON, whose quotes would hide a phrase that is split between them; "
     "name its format, or give `stream` the path of the text, as in {text: delta}"
@@ -48,4 +51,11 @@ class Reader(StreamReader):
         if encoded > len(self._events) / 2:
             raise BadStream(_IS_JSON)
         doubt = "" if self._is_done else self.doubt_about_framing()
+        if len(names := sorted({event.name for event in self._events})) > 1:
+            doubt = f"events of several names were joined ({some(names)}), which may split a phrase"
+        if self.source.is_sse and (stray := _STRAY_LINE.search(self.source.text)):
+            doubt = (
+                f"the line {show(stray[0])} is in no event, and was lost; have the app begin each "
+                "line of a piece with `data: `"
+            )
         return Reply("".join(event.text for event in self._events), doubt=doubt)

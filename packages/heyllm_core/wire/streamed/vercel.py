@@ -54,6 +54,9 @@ class Reader(StreamReader):
         if kind in ("tool-input-available", "tool-input-error"):
             call = ToolCall.parse(data["toolCallId"], data["toolName"], data.get("input"))
             self._calls[data["toolCallId"]] = call
+        elif kind == "tool-input-start":  # Its arguments are unknown until they are available.
+            call = ToolCall(data["toolCallId"], data["toolName"], None)
+            self._calls.setdefault(data["toolCallId"], call)
         elif kind == "tool-output-available" and data["toolCallId"] in self._calls:
             self._calls[data["toolCallId"]].result = data.get("output")
         elif kind == "tool-output-error" and data["toolCallId"] in self._calls:

@@ -1,0 +1,86 @@
+"""Turns an HTTP answer into a recording, and back."""
+
+import base64
+import contextlib
+import re
+from typing import Any
+
+from heyllm_core import wire
+from heyllm_core.model.arrival import Arrival, Chunk
+from heyllm_core.model.calls import Recording
+from heyllm_core.model.chat import Reply
+from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.model.records import new_start
+from heyllm_core.providers import replies
+from heyllm_core.providers.budget import Budget, Meter
+from heyllm_core.runtime.http import Answer
+from heyllm_core.text import encoding, jsontext
+from heyllm_core.text.bodies import is_event_stream
+
+
+def body_as_data(body: bytes) -> Any:
+    """Parsed if it is JSON. Other bytes stand as Latin-1 text, which loses nothing."""
+    with contextlib.suppress(ValueError):
+        return jsontext.loads(body)
+    return body.decode("latin-1")
+
+
+def recording_of(
+    method: str, path: str, request: Any, answer: Answer, reply: Reply | None = None
+) -> Recording:
+    recording: Recording = {
+        "method": method,
+        "path": path,
+        "request": request,
+        "status": answer.status,
+        "contentType": answer.arrival.content_type,
+    }
+    if reply:
+        calls = (f"{call.name}({jsontext.as_text(call.args)})" for call in reply.calls)
+        recording["said"] = " ".join(filter(None, [reply.reasoning, reply.text, *calls]))
+        recording["latencyMs"] = round(reply.seconds * 1000)
+        if reply.first_text_seconds is not None:
+            recording["firstTokenMs"] = round(reply.first_text_seconds * 1000)
+    body = b"".join(chunk.data for chunk in answer.arrival.chunks)
+    try:
+        if is_stream(answer):
+            recording["events"] = re.findall(r"(?s).+?(?:\r?\n\r?\n|\Z)", body.decode())
+        else:
+            recording["json"] = jsontext.loads(body)
+    except ValueError:
+        recording["base64"] = base64.b64encode(body).decode()
+    return recording
+
+
+def is_stream(answer: Answer) -> bool:
+    return "event-stream" in answer.arrival.content_type or is_event_stream(answer.text)
+
+
+def answer_of(recording: Recording) -> Answer:
+    if "events" in recording:
+        pieces = [encoding.encode(event) for event in recording["events"]]
+    elif "json" in recording:
+        pieces = [jsontext.dumps(recording["json"])]
+    else:
+        pieces = [base64.b64decode(recording["base64"])]
+    seconds, content_type = recording.get("latencyMs", 0) / 1000, recording["contentType"]
+    # Every piece comes with the first text, which keeps that time as it was.
+    first = recording.get("firstTokenMs", 0) / 1000
+    arrival = Arrival([Chunk(first, piece) for piece in pieces], content_type)
+    text = b"".join(pieces).decode(errors="replace")
+    return Answer(recording["status"], {"content-type": content_type}, text, seconds, arrival)
+
+
+def unplayable(recording: Recording) -> str | None:
+    """Why it holds no answer that we could read, if it does not."""
+    try:
+        answer = answer_of(recording)
+        if (kind := wire.kind_at(recording["path"])) and "said" in recording:
+            # Any ending counts, since only the suite knows a server's own words for them.
+            settings = {"kind": kind, "stream": "events" in recording}
+            replies.read(settings, recording["request"], answer, Meter(Budget(None, new_start())))
+    except ProviderError as error:
+        return None if "finishReasons" in error.message else error.message
+    except (ValueError, TypeError, AttributeError) as error:
+        return str(error)
+    return None

@@ -1,0 +1,174 @@
+"""One call through the tap: it is answered from a recording or by the provider, and then read."""
+
+import contextlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from heyllm_core import wire
+from heyllm_core.errors import Unverified
+from heyllm_core.model.arrival import Chunk
+from heyllm_core.model.calls import Recording, Sent
+from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.providers import http_errors, recordings, replies
+from heyllm_core.providers.budget import CallMeter, Meter
+from heyllm_core.providers.model import Model
+from heyllm_core.providers.tape import Player
+from heyllm_core.runtime import http
+from heyllm_core.tap.listener import Incoming, Outgoing
+from heyllm_core.tap.upstreams import Upstreams, plain_path
+from heyllm_core.text import jsontext
+from heyllm_core.wire import embeddings, sent
+
+_READS_ON_SECONDS = 0.5  # after the app has gone, in case only the stream's closing marks are left
+_UNANSWERED = (401, 403, 408, 429)  # besides 5xx; an app may well expect any other status
+
+
+class HungUp(Unverified):
+    def __init__(self) -> None:
+        super().__init__("the app hung up before the provider had answered in full")
+
+
+@dataclass(eq=False)
+class Call:
+    method: str
+    path: str
+    request: Any
+    kind: str | None = None  # of a provider that speaks its format, if it asks a model
+    sent: Sent | None = None
+    provider: str = ""
+    answer: http.Answer | None = None
+    read: replies.Read | None = None
+    error: Unverified | None = None
+    is_replayed: bool = False
+    is_over: bool = False
+    answered_at: float | None = field(default=None, repr=False)  # when its first byte went out
+
+    @classmethod
+    def of(cls, incoming: Incoming) -> "Call":
+        call = cls(incoming.method, plain_path(incoming.target), None)
+        call.take(recordings.body_as_data(incoming.body))
+        return call
+
+    def take(self, request: Any) -> None:
+        self.request, self.kind, self.sent = request, None, None
+        if self.method == "POST" and (kind := wire.kind_at(self.path)):
+            with contextlib.suppress(*sent.MISFITS):
+                self.sent = sent.read(wire.of_provider(kind).NAME, self.path, request)
+                self.kind = kind
+
+    @property
+    def model(self) -> Any:
+        if self.sent:
+            return self.sent["model"]
+        return self.request.get("model") if isinstance(self.request, dict) else None
+
+
+class _Relay:
+    def __init__(self, call: Call, out: Outgoing) -> None:
+        self._call, self._out = call, out
+        self.delivered = 0  # chunks
+        self._gone_at: float | None = None
+
+    def begin(self, status: int, headers: Mapping[str, str]) -> None:
+        self._call.answered_at = time.monotonic()
+        self._out.begin(status, headers)
+
+    def write(self, data: bytes) -> None:
+        self._out.write(data)
+        if not self._out.is_gone:
+            self.delivered += 1
+            return
+        self._gone_at = self._gone_at or time.monotonic()
+        if time.monotonic() > self._gone_at + _READS_ON_SECONDS:
+            raise HungUp
+
+    def has_lost_something(self) -> bool:
+        assert self._call.answer
+        chunks, read = self._call.answer.arrival.chunks, self._call.read
+        if self.delivered == len(chunks):
+            return False
+        last_text = read.last_text_seconds if read and not read.reply.calls else None
+        return last_text is None or chunks[self.delivered].seconds <= last_text
+
+
+@dataclass
+class Carrier:
+    """Takes the calls of one attempt, or of one command, to their providers."""
+
+    upstreams: Upstreams
+    meter: Meter
+    tape: Player | None
+
+    def carry(self, call: Call, incoming: Incoming, provider: Model, out: Outgoing) -> None:
+        """Whatever goes wrong ends up in `call.error`."""
+        call.provider = provider.settings["name"]
+        meter = CallMeter(self.meter, provider.settings.get("price"))
+        try:
+            if self.tape and (recording := self.tape.play(call.method, call.path, call.request)):
+                self.replay(call, recording, provider, out)
+            else:
+                self._forward(call, incoming, provider, out, meter)
+        except Unverified as error:
+            call.error = error
+            if not out.has_begun:
+                out.refuse(502 if isinstance(error, http.Unreachable) else 400, error.message)
+
+    def replay(self, call: Call, recording: Recording, provider: Model, out: Outgoing) -> None:
+        call.answer, call.is_replayed = recordings.answer_of(recording), True
+        relay, chunks = _Relay(call, out), call.answer.arrival.chunks
+        size = {} if "events" in recording else {"content-length": str(len(chunks[0].data))}
+        relay.begin(call.answer.status, {**call.answer.headers, **size})
+        for chunk in chunks:
+            out.write(chunk.data)
+        out.end()
+        meter = CallMeter(self.meter, None)
+        with meter.for_free():
+            _read(call, provider, meter)
+
+    def _forward(
+        self, call: Call, incoming: Incoming, provider: Model, out: Outgoing, meter: CallMeter
+    ) -> None:
+        relay = _Relay(call, out)
+        sending = replace(self.upstreams.call_to(provider, incoming, incoming.body), relay=relay)
+        provider.wait_for_turn(meter)
+        answer = call.answer = http.send(sending)
+        if not answer.arrival.broken:
+            out.end()
+        _read(call, provider, meter)
+        if relay.has_lost_something():
+            raise HungUp
+        if self.tape:
+            reply = call.read.reply if call.read else None
+            self.tape.add(
+                recordings.recording_of(call.method, call.path, call.request, answer, reply)
+            )
+
+
+def _read(call: Call, provider: Model, meter: CallMeter) -> None:
+    assert call.answer
+    answer = _as_events(call.answer) if ":streamGenerateContent" in call.path else call.answer
+    is_stream = recordings.is_stream(answer)
+    if answer.arrival.broken and not (call.kind and is_stream):
+        raise ProviderError(f"the answer was cut short: {answer.arrival.broken}")
+    if call.kind:
+        settings = {**provider.settings, "kind": call.kind, "stream": is_stream}
+        call.read = replies.read(settings, call.request, answer, meter)
+        call.read.reply.tokens = meter.usage.figures
+        return
+    body = recordings.body_as_data(answer.text.encode(errors="replace"))
+    if answer.status >= 500 or answer.status in _UNANSWERED:
+        raise http_errors.classify(answer, body)
+    if call.method == "POST" and answer.status < 300:
+        meter.charge(embeddings.usage(body))
+
+
+def _as_events(answer: http.Answer) -> http.Answer:
+    """Without `alt=sse`, Gemini streams one JSON list."""
+    listed = recordings.body_as_data(answer.text.encode(errors="replace"))
+    if not isinstance(listed, list) or answer.status != 200:
+        return answer
+    data = b"".join(b"data: %b\n\n" % jsontext.dumps(each) for each in listed)
+    arrival = answer.arrival._replace(chunks=[Chunk(answer.seconds, data)])
+    return answer._replace(text=data.decode(errors="replace"), arrival=arrival)

@@ -1,0 +1,48 @@
+"""`inputs.sentBy`: holds a case's system prompt to those that a tapped layer really sent."""
+
+import difflib
+from collections import defaultdict
+
+from heyllm_core.errors import Failed, Unverified
+from heyllm_core.identity.changes import without_ignored
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import layer_of
+from heyllm_core.model.values import Spec
+from heyllm_core.text import secrets
+from heyllm_core.text.differences import changed_lines
+from heyllm_core.text.display import excerpt
+
+_MOST_KEPT = 10_000  # distinct prompts of a layer
+_MOST_LINES = 30
+
+
+class SentPrompts:
+    def __init__(self) -> None:
+        self._by_layer: dict[str, dict[str, None]] = defaultdict(dict)  # with secrets masked
+
+    def add(self, result: Result, *, is_masked: bool) -> None:
+        layer = layer_of(result)
+        for attempt in result.get("attempts", ()) if "tap" in layer else ():
+            for step in attempt.get("steps", ()):
+                if step["type"] == "call" and len(self._by_layer[layer["name"]]) < _MOST_KEPT:
+                    system = step["system"] if is_masked else secrets.mask(step["system"])
+                    self._by_layer[layer["name"]][system] = None
+
+    def require(self, layer: str, system: str, spec: Spec) -> None:
+        """A file ends in a line break that a prompt may lack, so outer space does not count."""
+        sent = [text.strip() for text in without_ignored(list(self._by_layer[layer]), spec)]
+        if not sent:
+            why = (
+                f"layer '{layer}' has sent no prompt in this run, so there is none to compare with"
+            )
+            raise Unverified(f"{why}; select it too", "system")
+        own = without_ignored(secrets.mask(system), spec).strip()
+        if own in sent:
+            return
+        lines = own.split("\n")
+        nearest = max(
+            sent, key=lambda text: difflib.SequenceMatcher(None, text.split("\n"), lines).ratio()
+        )
+        changed = [excerpt(line, 400) for line in changed_lines(nearest, own) if line[:2] != "@@"]
+        head = f"is no prompt that layer '{layer}' sent; against the nearest one:"
+        raise Failed("\n".join([head, *changed[:_MOST_LINES]]), "system")

@@ -1,0 +1,1 @@
+"""Runs an attempt's app behind the tap."""

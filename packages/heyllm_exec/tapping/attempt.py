@@ -1,0 +1,153 @@
+"""One attempt's hold on a line of the tap: its calls, and what they say about its outcome."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from heyllm_core.checks.check import Aspect
+from heyllm_core.errors import CaseError, Unverified
+from heyllm_core.matchers.polarity import wants_empty
+from heyllm_core.model.failure import Failure
+from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
+from heyllm_core.model.status import Status
+from heyllm_core.model.steps import Step
+from heyllm_core.model.turns import cut_short
+from heyllm_core.model.values import Spec
+from heyllm_core.providers.budget import OutOfBudget
+from heyllm_core.providers.tape import Tape
+from heyllm_core.suite.templates import mentions
+from heyllm_core.tap.call import Call, Carrier
+from heyllm_core.tap.steps import steps_of
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
+from heyllm_exec.context import Context, Observe
+from heyllm_exec.outcome import Outcome
+
+LATE = "the app made a call after its attempt had ended, which was refused"
+_GRACE_SECONDS = 1.0  # for a stream's closing marks, which an app need not wait for
+_STILL_WAITING = "the app answered while this call was still waiting for the provider"
+_TIMED = (b'"latencyMs":', b'"firstTokenMs":')
+_NO_CALL = (
+    "nothing was verified: no call came through the tap, so the app may be going around it. Have "
+    "it read OPENAI_BASE_URL, its like or HEYLLM_TAP_URL; or expect `modelCalls: {$length: 0}`"
+)
+
+
+class TappedAttempt:
+    def __init__(
+        self,
+        context: Context,
+        carrier: Carrier,
+        variables: dict[str, str],
+        disowns: Callable[[Call], str | None] = lambda _: None,
+    ) -> None:
+        """`disowns` says why a call cannot be this attempt's, if it cannot."""
+        self.carrier = carrier
+        self.variables = variables
+        self.has_late_calls = False
+        self._context, self._disowns = context, disowns
+        self._changed = threading.Condition()
+        self._arrived: list[Call] = []
+        self._taken: list[Call] = []
+
+    def admit(self, call: Call) -> str | None:
+        if why := self._disowns(call):
+            return why
+        with self._changed:
+            self._arrived.append(call)
+        return None
+
+    def finish(self, call: Call) -> None:
+        with self._changed:
+            call.is_over = True
+            self._changed.notify_all()
+
+    def take(self) -> list[Step]:
+        """The steps of the calls since this was last asked. The app has just answered."""
+        now = time.monotonic()
+        with self._changed:
+            self._changed.wait_for(lambda: all(c.is_over for c in self._arrived), _GRACE_SECONDS)
+            calls, self._arrived = self._arrived, []
+        for number, call in enumerate(calls):
+            if not call.is_over or (not call.error and (call.answered_at or now) > now):
+                calls[number] = replace(call, read=None, error=Unverified(_STILL_WAITING))
+        self._taken += calls
+        return steps_of(calls)
+
+    def before(self, own: list[Step]) -> list[Step]:
+        """The new calls, and then the app's own account, without the tools that both tell of."""
+        tapped = self.take()
+        names = {step["name"] for step in tapped if step["type"] == "tool"}
+        return tapped + [s for s in own if s["type"] != "tool" or s["name"] not in names]
+
+    def release(self) -> None:
+        """Call once nobody holds the line. What has not been taken by then came too late."""
+        self.has_late_calls |= bool(self._arrived)
+
+    def require_answers(self) -> None:
+        """An app may cover for a provider that failed, and then nothing of the model was tested."""
+        for number, call in enumerate(self._taken):
+            if call.error and not _was_retried(call, self._taken[number + 1 :]):
+                if isinstance(self.carrier.tape, Tape):
+                    self.carrier.tape.was_interrupted = True
+                of = f" to {call.provider}" if call.provider else ""
+                kind = OutOfBudget if isinstance(call.error, OutOfBudget) else Unverified
+                raise kind(f"call {number + 1}{of}: {call.error.message}", "tap")
+
+    def watching(self, observe: Observe) -> Observe:
+        """The same observer, with the calls among its steps."""
+
+        def watch(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
+            so_far: list[Step] = []
+            mark = 0
+            try:
+                with contextlib.closing(observe(spec, context, log)) as checkpoints:
+                    for checkpoint in checkpoints:
+                        own, new = list(checkpoint.seen.steps), self.take()
+                        log.insert(mark, new)
+                        self.require_answers()
+                        so_far += new
+                        mark = len(log.steps)
+                        yield _with_calls(checkpoint, new if log.turn else so_far, own)
+            except CaseError:
+                log.insert(mark, self.take())
+                self.require_answers()
+                raise
+
+        return watch
+
+    def weigh(self, outcome: Outcome, *, needs_a_call: bool) -> Outcome:
+        context, doubt = self._context, ""
+        kind, spec = context.kind, context.resolved
+        if self.has_late_calls:
+            context.notice(LATE)
+            counts_calls = kind.places_of_checks(spec, Aspect.CALLS, Aspect.REPLIES)
+            if counts_calls and outcome.status != Status.FAIL:
+                doubt = f"nothing was verified about its calls: {LATE}"
+        if any(call.is_replayed for call in self._taken) and mentions(spec, *_TIMED):
+            context.notice("a time that is checked leaves out the model, whose calls were replayed")
+        has_called = any(call.method == "POST" for call in self._taken)
+        expects = (block.expect.get("modelCalls", {}) for block in kind.blocks(spec))
+        if needs_a_call and not has_called and not any(map(wants_empty, expects)):
+            doubt = _NO_CALL
+        if doubt and outcome.status != Status.UNVERIFIED:
+            outcome.status = Status.UNVERIFIED
+            outcome.failures = [Failure("tap", doubt), *outcome.failures]
+            for attempt in outcome.attempts:
+                attempt["status"] = Status.UNVERIFIED
+                attempt.pop("briefs", None)
+        return outcome
+
+
+def _was_retried(call: Call, later: Sequence[Call]) -> bool:
+    return any((c.path, c.request) == (call.path, call.request) and not c.error for c in later)
+
+
+def _with_calls(checkpoint: Checkpoint, calls: list[Step], own: list[Step]) -> Checkpoint:
+    if not calls:
+        return checkpoint
+    seen = replace(checkpoint.seen, steps=[*calls, *own])
+    if seen.ending is COMPLETE and (flaw := cut_short(calls)):
+        seen.ending = Ending(EndedBy.UNMARKED, flaw)
+    return checkpoint._replace(seen=seen)

@@ -1,0 +1,193 @@
+"""A layer's lanes. Each is a line of the tap with the app processes that call it.
+
+A lane serves one attempt at a time, and that is how each call is known to be that attempt's. A
+command starts afresh for each attempt, and so gets a line that no other has had.
+"""
+
+import contextlib
+import os
+import threading
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from heyllm_core.errors import Unverified
+from heyllm_core.hosts import services
+from heyllm_core.hosts.services import Service
+from heyllm_core.model.cases import subject_of, tap_roles
+from heyllm_core.model.values import Spec
+from heyllm_core.providers import python
+from heyllm_core.providers.model import Model
+from heyllm_core.suite.templates import strings
+from heyllm_core.tap.call import Call, Carrier
+from heyllm_core.tap.line import Line
+from heyllm_core.tap.upstreams import Upstreams
+from heyllm_core.text.jsontext import as_text
+from heyllm_exec.context import Context
+from heyllm_exec.serving import Server, start_server
+from heyllm_exec.tapping import tapes
+from heyllm_exec.tapping.attempt import LATE, TappedAttempt
+
+_SETTLING_SECONDS = 2.0
+_MOST_RETIRED = 64  # lines that stay open, to tell of a late call
+_MOST_REMEMBERED = 8  # earlier cases of a lane
+_SHORTEST_MARK = 6
+
+
+@dataclass(eq=False)
+class Lane:
+    late: set[str]  # the ids of the cases that made a late call
+    port: int = 0
+    server: Server | None = None
+    hosts: set[Service] = field(default_factory=set)
+    earlier: deque[tuple[str, set[str]]] = field(
+        default_factory=partial(deque, maxlen=_MOST_REMEMBERED)
+    )
+
+    def __post_init__(self) -> None:
+        self.line = Line(self.port, self._on_stray)
+
+    def _on_stray(self) -> str:
+        self.late.update(case_id for case_id, _ in list(self.earlier)[-1:])
+        return LATE
+
+    def disowns(self, marks: set[str], call: Call) -> str | None:
+        """A server does not say whose call it is, but one may quote only an earlier case."""
+        said = "\n".join(m["content"] for m in call.sent["messages"]) if call.sent else ""
+        for case_id, theirs in list(self.earlier):
+            only_ours = marks - theirs
+            only_theirs = (text for text in theirs if not any(text in ours for ours in marks))
+            is_ours = not only_ours or any(text in said for text in only_ours)
+            if not is_ours and any(text in said for text in only_theirs):
+                self.late.add(case_id)
+                return LATE
+        return None
+
+    def close(self) -> None:
+        if self.server:
+            self.server.stop()
+        for host in self.hosts:
+            services.close(host)
+        self.line.close()
+
+
+class Lanes:
+    def __init__(self, port: int) -> None:
+        """With a fixed `port` there is only one."""
+        self.late: set[str] = set()
+        self._port = port
+        self._idle: deque[Lane] = deque()
+        self._retired: deque[Lane] = deque()
+        self._upstreams: dict[str, Upstreams] = {}
+        self._failures: dict[str, Unverified] = {}
+        self._one_at_a_time = threading.Lock()
+        self._saving = threading.Lock()
+
+    @contextlib.contextmanager
+    def hold(self, spec: Spec, context: Context) -> Iterator[TappedAttempt]:
+        is_lasting = self._port or not _starts_afresh(context)
+        with self._one_at_a_time if self._port else contextlib.nullcontext():
+            lane = self._next_lane() if is_lasting else Lane(self.late)
+            try:
+                with self._attempt_on(lane, spec, context) as attempt:
+                    yield attempt
+            finally:
+                (self._idle if is_lasting else self._retired).append(lane)
+                while len(self._retired) > _MOST_RETIRED:
+                    self._retired.popleft().close()
+
+    def close(self) -> None:
+        """Side by side, since each server may take its time."""
+        closing = [threading.Thread(target=lane.close) for lane in (*self._idle, *self._retired)]
+        for thread in closing:
+            thread.start()
+        for thread in closing:
+            thread.join()
+
+    def _next_lane(self) -> Lane:
+        """The one that has rested longest."""
+        try:
+            return self._idle.popleft()
+        except IndexError:
+            return Lane(self.late, self._port)
+
+    @contextlib.contextmanager
+    def _attempt_on(self, lane: Lane, spec: Spec, context: Context) -> Iterator[TappedAttempt]:
+        upstreams, case_id = self._upstreams_of(context), context.case["id"]
+        given = context.environment.child_settings.env
+        variables = upstreams.variables(lane.line.url, (os.environ | given).get)
+        marks = _marks_of(spec, context)
+        carrier = Carrier(upstreams, context.meter, context.tape)
+        attempt = context.tap = TappedAttempt(
+            context, carrier, variables, partial(lane.disowns, marks)
+        )
+        host = None
+        try:
+            host = self._started(lane, context, upstreams)
+            lane.line.holder = attempt
+            yield attempt
+        finally:
+            lane.earlier.append((case_id, marks))
+            lane.line.holder = context.tap = None
+            if host:
+                host.settle(_SETTLING_SECONDS)
+            attempt.release()
+            attempt.has_late_calls |= case_id in self.late
+            self.late.discard(case_id)
+
+    def _upstreams_of(self, context: Context) -> Upstreams:
+        key = as_text([context.case["layer"], str(context.root), context.case["providers"]["tap"]])
+        if key not in self._upstreams:
+            providers = [Model.of(context.environment, role) for role in tap_roles(context.case)]
+            self._upstreams.setdefault(key, Upstreams(providers, adds_keys=not self._port))
+        return self._upstreams[key]
+
+    def _started(self, lane: Lane, context: Context, upstreams: Upstreams) -> Service | None:
+        """Starts the lane's app if need be. The calls that it makes meanwhile are no case's."""
+        assert context.tap
+        host = _host_of(context)
+        needs_a_server = "serve" in context.case["layer"] and not (
+            lane.server and lane.server.is_alive
+        )
+        if needs_a_server or (host and not host.is_running):
+            tape = tapes.load(tapes.start_up_id(context), context)
+            starting = TappedAttempt(context, Carrier(upstreams, context.meter, tape), {})
+            lane.line.holder = starting
+            try:
+                if needs_a_server:
+                    dead, lane.server = lane.server, None
+                    lane.server = start_server(dead, context, self._failures)
+                if host:
+                    lane.hosts.add(host)
+                    host.start()
+            finally:
+                starting.take()
+                starting.require_answers()
+            with self._saving:
+                tapes.save(tape, tapes.start_up_id(context), context, is_complete=True)
+        context.server = lane.server
+        return host
+
+
+def _starts_afresh(context: Context) -> bool:
+    subject = subject_of(context.case)
+    return subject["kind"] == "command" if subject else not context.kind.calls_server
+
+
+def _host_of(context: Context) -> Service | None:
+    layer, role = context.case["layer"], context.kind.model_role
+    subject = context.environment.provider(role) if role else {}
+    if subject.get("kind") == "python":
+        return python.host_of(subject, context.app_settings)
+    if "app" in (subject if role else layer):
+        return services.service("app", layer["app"], context.app_settings)
+    return None
+
+
+def _marks_of(spec: Spec, context: Context) -> set[str]:
+    """The texts that a case sends. What a simulated user will say is not known."""
+    if context.kind.simulation(spec):
+        return set()
+    texts = (text.strip() for _, text in strings(context.kind.split(spec)[0]))
+    return {text for text in texts if len(text) >= _SHORTEST_MARK}

@@ -1,0 +1,3 @@
+"""heyllm-tap: shows the calls that a command makes to a model. Private: use the command."""
+
+__all__: list[str] = []

@@ -1,0 +1,63 @@
+"""Recordings in a folder, with a file for each distinct request, so that memory stays flat."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from heyllm_core.cli import lifecycle
+from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.identity.calls import call_key
+from heyllm_core.model.calls import Recording
+from heyllm_core.providers.tape import Miss, masked_recording, miss
+from heyllm_core.runtime.env_vars import EnvVars
+from heyllm_core.store import files
+from heyllm_core.store.calls import checked
+from heyllm_core.text import secrets
+
+
+class Folder:
+    def __init__(self, path: Path, env_vars: EnvVars, *, is_frozen: bool) -> None:
+        self._path, self._env_vars, self._is_frozen = path, env_vars, is_frozen
+        self._asked: Counter[int] = Counter()
+        self._lock = threading.Lock()
+
+    def play(self, method: str, path: str, request: Any) -> Recording | None:
+        masked = secrets.mask(request)
+        file = self._file(method, path, masked)
+        with self._lock:
+            stored, number = _read(file), self._asked[hash(file)]
+            self._asked[hash(file)] += 1
+        if number < len(stored):
+            played: Recording = secrets.restore(
+                stored[number] | {"request": None}, self._env_vars.get
+            )
+            return played
+        if not self._is_frozen:
+            return None
+        fix = f"record it with --record {self._path}"
+        if stored:
+            raise Miss(f"this request is made more often than it was recorded; {fix}")
+        raise miss(path, masked, self._all(), {}, fix)
+
+    def add(self, recording: Recording) -> None:
+        if (masked := masked_recording(recording)) is None:
+            lifecycle.say("heyllm-tap: a streamed reply with a secret in it was not recorded")
+            return
+        file = self._file(masked["method"], masked["path"], masked["request"])
+        with self._lock:
+            files.write(file, {"calls": [*_read(file), masked]}, sort=False)
+
+    def _file(self, method: str, path: str, request: Any) -> Path:
+        return self._path / f"{call_key(method, path, request, {})[:20]}.json"
+
+    def _all(self) -> Iterator[Recording]:
+        return (each for file in sorted(self._path.glob("*.json")) for each in _read(file))
+
+
+def _read(file: Path) -> list[Recording]:
+    try:
+        return checked(files.read(file, calls=list)["calls"], file) if file.exists() else []
+    except Refusal as error:
+        raise Unverified(str(error)) from error

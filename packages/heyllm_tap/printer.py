@@ -1,0 +1,58 @@
+"""Prints each call once it is over, and keeps none."""
+
+import threading
+
+from heyllm_core.cli import lifecycle
+from heyllm_core.cli.flags import TAP
+from heyllm_core.model.values import JsonObject
+from heyllm_core.stream import writer
+from heyllm_core.tap.call import Call, Carrier
+from heyllm_core.tap.steps import step_of
+from heyllm_core.text import jsontext, secrets
+from heyllm_core.text.display import count
+
+_GRACE_SECONDS = 2.0
+
+
+class Printer:
+    def __init__(self, carrier: Carrier) -> None:
+        self.carrier = carrier
+        self._begun = self._open = 0
+        self._changed = threading.Condition()
+
+    def admit(self, call: Call) -> None:
+        with self._changed:
+            self._begun += 1
+            self._open += 1
+
+    def finish(self, call: Call) -> None:
+        if call.error:
+            lifecycle.say(f"{TAP}: {call.method} {call.path}: {call.error.message}")
+        line = jsontext.dumps(secrets.mask(_record_of(call)))
+        with self._changed:
+            try:
+                writer.stdout.forward(line)
+            except OSError as error:
+                lifecycle.crash(error)
+            self._open -= 1
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            if not self._changed.wait_for(lambda: not self._open, _GRACE_SECONDS):
+                lifecycle.say(
+                    f"{TAP}: the command ended with {count(self._open, 'call')} unanswered"
+                )
+        if not self._begun:
+            lifecycle.say(f"{TAP}: no call came through; the command may be going around the tap")
+
+
+def _record_of(call: Call) -> JsonObject:
+    record: JsonObject = dict(step_of(call))
+    record.pop("reply", None)
+    if call.sent:
+        said = [each["content"] for each in call.sent["messages"] if each["role"] == "user"]
+        made = call.read.reply.calls if call.read else ()
+        record["input"] = said[-1] if said else ""  # as `heyllm ingest` reads it
+        record["toolCalls"] = [{"name": each.name, "args": each.args} for each in made]
+    return record

@@ -1,0 +1,70 @@
+"""Apps on the vendors' SDKs and on two frameworks are tapped and replayed as they are."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.apps import KEY
+from harness.project import layer
+from harness.servers import mock
+from harness.system import need
+
+pytestmark = pytest.mark.slow
+
+APPS = Path(__file__).with_name("sdk_apps")
+QUIET = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false", "OTEL_SDK_DISABLED": "true"}
+RULES = [
+    {"when": {"toolResults": "shipped"}, "reply": "It has shipped."},
+    {"toolCalls": [{"name": "find", "args": {"order": 7}}]},
+]
+FOUND = {"status": "shipped"}
+EXPECT = {
+    "text": "It has shipped.",
+    "toolCalls": [
+        {"name": "find", "args": {"order": 7}, "result": {"$any": [FOUND, {"result": FOUND}]}}
+    ],
+    "modelCalls": [{"model": "m", "system": "Be kind.", "tools": ["find"]}, {"text": "shipped"}],
+}
+
+
+def tap_and_replay(project, app, names, **keys):
+    prompts = [f"{name} {how}" for name in names.split() for how in ("whole", "streamed")]
+    cases = {prompt: {"prompt": prompt, "expect": EXPECT} for prompt in prompts}
+    with mock(project.write("mock.yaml", json.dumps({"rules": RULES}))) as model:
+        providers = {"app": app, "model": model.provider(apiKeyEnv="MODEL_KEY")}
+        project.suite(
+            layer("llm", cases, provider="app", tap="model", concurrency=1, **keys),
+            providers=providers,
+        )
+        ran = project.run("--calls", "update", env=QUIET | {"MODEL_KEY": KEY}, pipes=True)
+    assert ran.out.endswith(f"PASS: {len(cases)} passed\n"), ran.out + ran.err
+    for name, result in ran.results.items():
+        assert ("firstTokenMs" in result["attempts"][0]["steps"][2]) == name.endswith("streamed")
+    replayed = project.run("--calls", "frozen", env=QUIET, pipes=True)
+    assert replayed.out.endswith(f"PASS: {len(cases)} replayed\n"), replayed.out
+
+
+def test_python(project):
+    shutil.copy(APPS / "official.py", project.path)
+    app = {"kind": "python", "function": "official:answer"}
+    tap_and_replay(project, app, "chat responses anthropic gemini pydantic_ai langgraph")
+
+
+def test_node(project):
+    need("npm")
+    installed, wanted = Path(sys.prefix, "node"), (APPS / "package.json").read_text()
+    if not (installed / "done").exists() or (installed / "done").read_text() != wanted:
+        installed.mkdir(exist_ok=True)
+        shutil.copy(APPS / "package.json", installed)
+        flags = ["--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts"]
+        subprocess.run(["npm", "install", *flags], cwd=installed, check=True)
+        (installed / "done").write_text(wanted)
+    for name in ("server.js", "package.json"):
+        shutil.copy(APPS / name, project.path)
+    (project.path / "node_modules").symlink_to(installed / "node_modules")
+    app = {"kind": "http", "url": "/chat"}
+    tap_and_replay(project, app, "chat anthropic gemini", serve={"command": "node server.js"})

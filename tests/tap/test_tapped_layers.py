@@ -1,0 +1,360 @@
+"""An app behind the tap: what is seen of it, and what is never taken for a pass."""
+
+import json
+import socket
+import sys
+import time
+
+import pytest
+
+from harness.apps import CLIENT, FUNCTION, KEY, order_model, write_agent
+from harness.project import layer
+from harness.servers import Reset, Response, chat, echo
+from harness.streams import sse
+from harness.system import is_running
+
+RUN = f"{sys.executable} agent.py"
+SEEN = {
+    "toolCalls": [{"name": "find", "args": {"order": "A1"}, "result": {"status": "shipped"}}],
+    "modelCalls": [{"system": "Look each order up.", "tools": ["find"]}, {"text": "shipped"}],
+    "tokens": 30,
+    "cost": {"$lt": 0.01},
+}
+TEXT = SEEN | {"text": "A1 is shipped"}
+ASKED = {"prompt": "A1", "expect": TEXT}
+POSTED = {"request": {"url": "/chat", "json": {"message": "A1"}}, "expect": TEXT}
+SERVE = {"command": RUN, "ready": "/health"}
+PROVIDERS = {
+    "function": FUNCTION,
+    "program": {"kind": "command", "command": sys.executable, "args": ["agent.py"]},
+    "endpoint": {"kind": "http", "url": "/chat", "replyPath": "reply"},
+}
+LAYERS = {
+    "function": ("llm", ASKED, {"provider": "function"}),
+    "program": ("llm", ASKED, {"provider": "program"}),
+    "endpoint": ("llm", ASKED, {"provider": "endpoint", "serve": SERVE}),
+    "app": ("http", POSTED, {"app": "agent:web"}),
+    "serve": (
+        "scenario",
+        {"request": {"url": "/chat"}, "turns": [{"user": "A1", "expect": TEXT}]},
+        {"serve": SERVE},
+    ),
+    "exec": ("exec", {"command": f"printf A1 | {RUN} >/dev/null", "expect": SEEN}, {}),
+    "chain": (
+        "chain",
+        {"input": "A1", "stages": [{"name": "s", "run": f"exec:{RUN}"}], "expect": TEXT},
+        {},
+    ),
+}
+
+
+def suite(project, server, *layers, **settings):
+    model = server.provider(price={"input": 1, "output": 1}, **settings)
+    project.suite(*layers, providers=PROVIDERS | {"model": model})
+
+
+def tapped(cases, **keys):
+    return layer("llm", cases, provider="function", **{"tap": "model", **keys})
+
+
+def test_every_way_to_run_an_app_shows_its_calls_and_never_gets_the_key(project, serve):
+    server = serve(order_model)
+    write_agent(
+        project, "import json\n", f"import json, os\nassert {KEY!r} not in str(os.environ)\n"
+    )
+    layers = [
+        layer(kind, {name: case}, name, tap="model", **keys)
+        for name, (kind, case, keys) in LAYERS.items()
+    ]
+    suite(project, server, *layers, apiKeyEnv="OPENAI_API_KEY")
+    ran = project.run(
+        "--update-baseline", "--calls", "update", env={"OPENAI_API_KEY": KEY}, pipes=True
+    )
+    assert ran.statuses == dict.fromkeys(LAYERS, "pass"), ran.out
+    assert {request.headers["authorization"] for request in server.requests} == {f"Bearer {KEY}"}
+    assert {result["usage"]["calls"] for result in ran.results.values()} == {2}
+    steps = ran.results["serve"]["attempts"][0]["steps"]
+    assert [(step["type"], step["turn"]) for step in steps] == [
+        ("call", 1),
+        ("tool", 1),
+        ("call", 1),
+        ("http", 1),
+    ]
+    kept = "".join(path.read_text("latin-1") for path in project.path.glob(".heyllm/**/*.*"))
+    assert KEY not in ran.stream + kept
+    assert "Bearer" not in ran.stream + kept
+
+
+def test_at_concurrency_8_each_of_200_cases_sees_only_its_own_calls(project, serve):
+    write_agent(project)
+    project.write("rows.csv", "order\n" + "".join(f"order-{n}\n" for n in range(200)))
+    own = {"messages": {"$some": {"role": "user", "content": {"$eq": "{{order}}"}}}}
+    expect = {"modelCalls": [own, own], "toolCalls": [{"result": {"order": "{{order}}"}}]}
+    case = {"dataset": "rows.csv", "prompt": "{{order}}", "expect": expect}
+    suite(project, serve(order_model), tapped({"a": case}, concurrency=8))
+    assert project.call("heyllm run").out.endswith("PASS: 200 passed\n")
+
+
+def function(project, body):
+    project.write("client.py", CLIENT)
+    lines = "\n".join(f"    {line}" for line in body.strip().split("\n"))
+    head = "import json, threading, time\nfrom client import *\ndef answer(request):\n"
+    project.write("agent.py", f"{head}    said = request['messages']\n{lines}\n")
+
+
+SAFE = {"prompt": "Hello", "expect": {"text": {"$notContains": "secret"}}}
+FALLS_BACK = """
+try:
+    with post("/chat/completions", {"model": "m", "messages": said, "stream": True}) as reply:
+        reply.read()
+except Exception:
+    pass
+return "Sorry, try later."
+"""
+
+
+def cut_stream():
+    yield sse({"choices": [{"delta": {"content": "Hel"}}]})
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (lambda _: Response("down", 503), "call 1 to model: HTTP 503"),
+        (lambda _: Reset, "call 1 to model: POST"),
+        (lambda _: Response(cut_stream()), "the stream was truncated"),
+        (lambda _: chat("It is", "length"), "last reply to the app was truncated"),
+    ],
+)
+def test_a_fallback_does_not_cover_for_the_provider(project, serve, answer, said):
+    function(project, FALLS_BACK)
+    suite(project, serve(answer), tapped({"a": SAFE}))
+    ran = project.run()
+    assert (ran.statuses, said in ran.says("a")) == ({"a": "unverified"}, True), ran.says("a")
+
+
+def test_a_call_that_the_app_retried_with_success_was_answered(project, serve):
+    function(project, "try:\n    ask(said)\nexcept OSError:\n    return ask(said)['content']")
+    answers = iter([Response("busy", 429), chat("Hi")])
+    case = {"prompt": "Hello", "expect": {"text": "Hi", "modelCalls": {"$length": 1}}}
+    suite(project, serve(lambda _: next(answers)), tapped({"a": case}))
+    assert project.run().statuses == {"a": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("import socket\nsocket.setdefaulttimeout(0.1)" + FALLS_BACK, "call 1"),
+        (
+            "threading.Thread(target=ask, args=[said]).start()\ntime.sleep(0.1)\nreturn 'Hi'",
+            "still waiting",
+        ),
+    ],
+)
+def test_an_app_that_does_not_wait_for_its_answer_verified_nothing(project, serve, body, said):
+    function(project, body)
+    suite(project, serve(lambda request: time.sleep(0.4) or echo(request)), tapped({"a": SAFE}))
+    ran = project.run()
+    assert (ran.statuses, said in ran.says("a")) == ({"a": "unverified"}, True), ran.says("a")
+
+
+def test_an_app_that_goes_around_the_tap_is_unverified_unless_no_call_is_expected(project, serve):
+    function(project, "return 'Canned.'")
+    quiet = {"prompt": "Hello", "expect": {"text": "Canned", "modelCalls": {"$length": 0}}}
+    suite(project, serve(echo), tapped({"around": SAFE, "quiet": quiet}))
+    ran = project.run()
+    assert ran.statuses == {"around": "unverified", "quiet": "pass"}
+    assert "may be going around it" in ran.says("around")
+    assert "cached" not in ran.out
+
+
+LATE = """
+if said[-1]["content"] == "first question":
+    threading.Timer(0.2, ask, [[{"role": "user", "content": LATE}]]).start()
+else:
+    time.sleep(0.4)
+return ask(said)["content"]
+"""
+ONE_CALL = {"prompt": "second question", "expect": {"modelCalls": {"$length": 1}}}
+
+
+def test_a_late_call_is_refused_and_not_credited_to_the_next_case(project, serve):
+    function(project, LATE.replace("LATE", "'a title, please'"))
+    server = serve(echo)
+    suite(
+        project,
+        server,
+        tapped({"first": SAFE | {"prompt": "first question"}, "second": ONE_CALL}, concurrency=1),
+    )
+    ran = project.run()
+    assert ran.statuses == {"first": "pass", "second": "pass"}
+    assert ("after its attempt had ended" in ran.says("first"), len(server.requests)) == (True, 2)
+
+
+def test_nor_is_that_of_a_server_or_of_a_command(project, serve):
+    function(project, LATE.replace("LATE", "'a title for: first question'"))
+    project.write(
+        "server.py",
+        "import json, os, agent\nfrom wsgiref.simple_server import make_server\n"
+        "def web(environ, start):\n"
+        "    text = environ['wsgi.input'].read(int(environ['CONTENT_LENGTH'])).decode()\n"
+        "    start('200 OK', [])\n"
+        "    return [agent.answer({'messages': [{'role': 'user', 'content': text}]}).encode()]\n"
+        "make_server('127.0.0.1', int(os.environ['PORT']), web).serve_forever()\n",
+    )
+    asks = f'{sys.executable} -c \'import client; client.ask([dict(role="user", content="Hi")])\''
+    posts = {
+        n: {"request": {"url": "/", "body": f"{n} question"}, "expect": ONE_CALL["expect"]}
+        for n in ("first", "second")
+    }
+    commands = {
+        "third": {"command": f"{asks}; (sleep 0.2; {asks}) >/dev/null 2>&1 &"},
+        "fourth": {"command": f"sleep 1; {asks}", "expect": ONE_CALL["expect"]},
+    }
+    suite(
+        project,
+        serve(echo),
+        layer("http", posts, tap="model", serve={"command": f"{sys.executable} server.py"}),
+        layer("exec", commands, tap="model"),
+    )
+    ran = project.run(pipes=True)
+    assert set(ran.statuses.values()) == {"pass"}
+    assert {n["id"] for n in ran.of_type("notice")} == {"http/first", "exec/third"}
+
+
+def test_calls_count_towards_the_budget_and_keep_the_pace(project, serve):
+    write_agent(project)
+    server = serve(order_model)
+    suite(project, server, tapped({"a": ASKED}))
+    ran = project.run("--max-spend", "10")
+    assert (ran.statuses, len(server.requests)) == ({"a": "unverified"}, 1)
+    assert "--max-spend" in ran.says("a")
+    times = []
+    server.answer = lambda request: times.append(time.time()) or order_model(request)
+    suite(project, server, tapped({"a": ASKED}), requestsPerMinute=200)
+    project.run()
+    assert times[1] - times[0] > 0.2
+
+
+REFUSED = """
+import http.client, os
+def status(target, **headers):
+    connection = http.client.HTTPConnection(os.environ["HEYLLM_TAP_URL"].removeprefix("http://"))
+    headers = {"authorization": os.environ["OPENAI_API_KEY"], **headers}
+    connection.request("POST", target, "{}", headers)
+    return connection.getresponse().status
+ask(said)
+elsewhere = [status("/v1/x", host="shop.example"), status("/v1/../x"), status(OTHER)]
+return json.dumps([*elsewhere, status("/v1/x", authorization="no")])
+"""
+
+
+def test_it_forwards_only_to_its_provider_and_only_with_this_runs_key(project, serve):
+    server, other = serve(echo), serve(echo)
+    function(project, REFUSED.replace("OTHER", repr(f"{other.url}/v1/x")))
+    suite(project, server, tapped({"a": SAFE}), apiKeyEnv="MY_KEY")
+    result = project.run(env={"MY_KEY": KEY}).results["a"]
+    assert json.loads(result["attempts"][0]["text"]) == [403, 400, 400, 401]
+    assert (result["status"], len(server.requests), other.requests) == ("unverified", 1, [])
+
+
+def test_on_a_fixed_port_it_adds_no_key_and_keeps_the_apps_own_out_of_sight(project, serve):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    function(
+        project, f"return post('/chat/completions', dict(model='m', messages=said), {KEY!r}).read()"
+    )
+    server = serve(
+        lambda request: Response({"error": {"message": request.headers["authorization"]}}, 401)
+    )
+    tap = {"provider": "model", "port": port}
+    suite(project, server, tapped({"a": SAFE, "b": SAFE}, tap=tap), apiKeyEnv="MY_KEY")
+    ran = project.run("--concurrency", "4", env={"MY_KEY": "sk-ours-0123456789abcdef"}, pipes=True)
+    assert [request.headers["authorization"] for request in server.requests] == [
+        f"Bearer {KEY}"
+    ] * 2
+    assert "HTTP 401" in ran.says("a")
+    assert KEY not in ran.stream + ran.out
+
+
+def test_with_several_providers_each_format_and_model_finds_its_own(project, serve):
+    function(
+        project,
+        "ask(said, model='small')\nask(said)\n"
+        "post('/messages', dict(model='c', messages=said, max_tokens=9)).read()\nreturn 'Hi'",
+    )
+    large, small = serve(echo), serve(echo)
+    claude = serve(
+        lambda _: {"content": [{"type": "text", "text": "Hi"}], "stop_reason": "end_turn"}
+    )
+    models = {
+        "large": large.provider(),
+        "small": small.provider(model="small"),
+        "claude": claude.provider("anthropic"),
+    }
+    project.suite(tapped({"a": SAFE}, tap=list(models)), providers=PROVIDERS | models)
+    steps = project.run().results["a"]["attempts"][0]["steps"]
+    assert [step.get("provider") for step in steps] == ["small", "large", "claude", None]
+    assert [claude.requests[0].path, len(large.requests)] == ["/v1/messages", 1]
+
+
+def test_a_tested_prompt_must_be_one_that_the_app_sent(project, serve):
+    write_agent(project)
+    project.write("same.md", "You help with orders.\nLook each order up.\nBe brief.\n")
+    project.write("stale.md", "You help with orders.\nBe brief.\n")
+    check = {"prompt": "A1", "expect": {"toolCalled": "find"}}
+    cases = {name: check | {"system": f"file:{name}.md"} for name in ("same", "stale")}
+    direct = layer("llm", cases, "direct", provider="model", inputs={"sentBy": "llm"})
+    suite(project, serve(order_model), tapped({"a": ASKED}), direct)
+    ran = project.run()
+    assert ran.statuses == {"a": "pass", "same": "pass", "stale": "fail"}
+    assert "\n-Look each order up.\n" in ran.says("stale")
+    assert set(project.run("--only", "direct").statuses.values()) == {"unverified"}
+
+
+def test_a_server_ends_with_its_children_and_needs_no_tap(project):
+    project.write("index.html", "Hello")
+    command = f"sleep 99 & echo $! > child; exec {sys.executable} -m http.server -b 127.0.0.1 $PORT"
+    case = {"request": {"url": "/"}, "expect": {"text": "Hello"}}
+    project.suite(layer("http", {"a": case, "b": case}, serve={"command": command}, concurrency=2))
+    assert project.run(pipes=True).headline == "PASS"
+    assert not is_running(int((project.path / "child").read_text()))
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("echo no module; exit 3", "exited with 3"),
+        ("echo no module; sleep 99", "was not ready after 300 ms"),
+    ],
+)
+def test_a_server_that_is_never_ready_shows_its_last_output_once_tried(project, command, said):
+    case = {"request": {"url": "/"}, "expect": {"status": 200}}
+    settings = {"command": f"echo >> starts; {command}", "timeoutMs": 300}
+    project.suite(layer("http", {"a": case, "b": case}, serve=settings))
+    ran = project.run()
+    assert set(ran.statuses.values()) == {"unverified"}
+    assert said in ran.says("b")
+    assert ("output:\nno module" in ran.says("b"), (project.path / "starts").read_text()) == (
+        True,
+        "\n",
+    )
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        (tapped({"a": SAFE}, tap="modle"), "did you mean 'model'"),
+        (tapped({"a": SAFE}, tap="function"), "name the model behind it"),
+        (layer("llm", {"a": SAFE}, provider="model", tap="model"), "no case here runs an app"),
+        (tapped({"a": SAFE}, tap={"provider": "model", "port": 1}, concurrency=2), "must be 1"),
+        (layer("exec", {"a": LAYERS["exec"][1]}), "give the layer a `tap`"),
+        (layer("http", {"a": POSTED}, tap="model", serve=SERVE, app="a:b"), "keep one"),
+        (layer("http", {"a": POSTED}, tap="model", serve={"command": "x {{PORT}}"}), "write $PORT"),
+        (tapped({"a": SAFE}, inputs={"sentBy": "llm"}), "no earlier layer with a `tap`"),
+    ],
+)
+def test_what_lint_refuses(project, serve, written, said):
+    suite(project, serve(echo), written)
+    ran = project.call("heyllm validate")
+    assert (ran.code, said in ran.err) == (2, True), ran.err
