@@ -19,6 +19,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import tap_bench
+
 HEYLLM = Path(sys.executable).with_name("heyllm")
 QUIET_PEERS = {
     "PROMPTFOO_DISABLE_TELEMETRY": "1",
@@ -137,7 +139,7 @@ def raise_loopback() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", nargs="*", help=f"any of: {', '.join(WORK)}")
+    parser.add_argument("work", nargs="*", help=f"any of: {', '.join(WORK)}, tap")
     parser.add_argument("--runs", type=int, default=3, help="for each median; promptfoo gets one")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -147,8 +149,12 @@ def main() -> None:
     with subprocess.Popen(mock, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = f"http://127.0.0.1:{server.stdout.readline().strip()}"
-            for name in options.work or WORK:
-                compare(name, url, options)
+            for name in options.work or [*WORK, "tap"]:
+                if name == "tap":
+                    print("\ntap:", flush=True)
+                    tap_bench.measure(url)
+                else:
+                    compare(name, url, options)
         finally:
             server.terminate()
 

@@ -26,9 +26,17 @@ def response(body: object) -> bytes:
     return head % len(data) + data
 
 
+def streamed_response() -> bytes:
+    choices = [{"delta": {"content": "Paris"}}, {"delta": {}, "finish_reason": "stop"}]
+    events = [json.dumps({"choices": [choice]}) for choice in choices] + ["[DONE]"]
+    chunks = [f"data: {event}\n\n".encode() for event in events] + [b""]
+    head = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked"
+    return head + b"\r\n\r\n" + b"".join(b"%x\r\n%b\r\n" % (len(each), each) for each in chunks)
+
+
 class Connection(asyncio.Protocol):
     calls = 0
-    answer = response(REPLY)
+    answer, stream = response(REPLY), streamed_response()
 
     def connection_made(self, transport) -> None:
         self.transport, self.unread = transport, b""
@@ -47,7 +55,9 @@ class Connection(asyncio.Protocol):
             Connection.calls = 0
             return
         Connection.calls += 1
-        if int(delay):
+        if b'"stream": true' in body:
+            self.transport.write(self.stream)
+        elif int(delay):
             asyncio.get_running_loop().call_later(int(delay) / 1000, self.reply)
         else:
             self.reply()

@@ -29,6 +29,7 @@ COMMANDS = (
     "heyllm-compare",
     "heyllm-snap",
     *(f"heyllm-snap {name}" for name in "record list show verify prune diff init".split()),
+    "heyllm-tap",
     "heyllm-report",
     "heyllm-mock",
 )
