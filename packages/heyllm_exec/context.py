@@ -12,7 +12,7 @@ from heyllm_core.checks.check import Aspect
 from heyllm_core.checks.grading import context_source
 from heyllm_core.identity.runs import commands_key
 from heyllm_core.kinds.kind import Kind
-from heyllm_core.model.cases import Case, Given
+from heyllm_core.model.cases import Case, Given, is_tapped
 from heyllm_core.model.records import Notice, Start
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.budget import Budget, Meter
@@ -155,7 +155,7 @@ class Context:
 
     @cached_property
     def is_tapped(self) -> bool:
-        return "tap" in self.case.get("providers", ())
+        return is_tapped(self.case)
 
     @property
     def served_at(self) -> str:

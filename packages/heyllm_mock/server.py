@@ -9,6 +9,7 @@ from typing import IO, Any, NamedTuple
 from heyllm_core import wire
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.text import jsontext
+from heyllm_core.wire.streamed.writing import is_wanted
 from heyllm_mock import replies, requests, streams
 from heyllm_mock.responder import Responder
 from heyllm_mock.streams import Stream
@@ -81,7 +82,7 @@ class Server:
             self._log.write(jsontext.dumps({"format": spoken.NAME, **facts}) + b"\n")
             self._log.flush()
         await self._wait(answer.get("latencyMs", 0) / 1000)
-        is_stream = streams.is_wanted(path, request)
+        is_stream = is_wanted(path, request)
         # A whole reply has no place to break at, so all of it is lost.
         if answer.get("disconnect") or (not is_stream and "cutAfter" in answer):
             return None

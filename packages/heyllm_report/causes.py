@@ -18,6 +18,7 @@ _NEXT = {
     "inconclusive": "remove that obstacle, and triage again",
 }
 _TRIALS: dict[TrialName, str] = {
+    "oldReplies": "today's app, on the old replies",
     "frozenUnderOldChecks": "the frozen output, under its old checks",
     "frozenUnderNewChecks": "the frozen output, under today's checks",
     "baseline": "the old version",
@@ -60,9 +61,10 @@ def diffs(triage: Triage) -> Iterator[tuple[str, list[str]]]:
         return
     for edit in triage["culprit"]["edits"]:
         place = ":".join(str(edit[key]) for key in ("file", "line") if key in edit)
-        part = edit["part"] + (f", line {edit['textLine']}" if "textLine" in edit else "")
+        name = f"call {edit['call']}: {edit['part']}" if "call" in edit else edit["part"]
+        part = name + (f", line {edit['textLine']}" if "textLine" in edit else "")
         changed = [*(f"-{t}" for t in edit["removed"]), *(f"+{t}" for t in edit["added"])]
-        title = f"{place} ({edit['part']})" if "line" in edit else f"{part} ({place})"
+        title = f"{place} ({name})" if "line" in edit else f"{part} ({place})"
         yield title.removesuffix(" ()"), changed
 
 

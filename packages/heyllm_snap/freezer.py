@@ -4,22 +4,28 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from heyllm_core import kinds, statistics
-from heyllm_core.identity.project_files import files_by_role
+from heyllm_core.identity.project_files import files_by_role, files_hash
+from heyllm_core.identity.requests import in_step, outline_of, without_ids
 from heyllm_core.identity.setup import masked_settings_key, setup_hash
 from heyllm_core.model.attempts import Attempt
+from heyllm_core.model.calls import named_parts
+from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import is_live, scores_of, tally_of, telling_attempt
 from heyllm_core.model.status import Status
+from heyllm_core.model.steps import calls_in
 from heyllm_core.model.turns import frozen_turns
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.statistics import Tally
+from heyllm_core.store import baseline_calls
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import keeps_outputs
 from heyllm_core.store.media import MediaStore
 from heyllm_core.store.misses import Misses, usual_field, usual_of
 from heyllm_core.suite.templates import mentions
 from heyllm_core.text.display import count
+from heyllm_core.text.jsontext import digest
 
 _SURELY_LOWER = 0.01  # a p-value
 
@@ -57,7 +63,8 @@ class Freezer:
         if result["status"] == Status.PASS:
             self._consider_pass(result, environment, setup, store, old)
         elif result["status"] == Status.FAIL and is_live(result) and any(tally_of(result)):
-            version = _version(setup | _served(telling_attempt(result)), result)
+            red = telling_attempt(result)
+            version = _version(setup | _served(red) | _app_of(red, result, environment), result)
             if not _first_of(version, result, old, store.misses):
                 miss = {"id": result["id"], **version, "usual": usual_field(tally_of(result))}
                 self._new_misses.append((store, miss))
@@ -77,16 +84,21 @@ class Freezer:
             self._cached += 1
             return
         new = setup | {key: value for key, value in passed[0].items() if key in ("score", "model")}
+        new |= _app_of(passed[0], result, environment)
         if files := files_by_role(environment):
             new["files"] = files
         if keeps_outputs(environment.case) and result.get("attempts"):
             is_checked = mentions(setup["checks"], b'"reasoning":')
             new["output"] = frozen_turns(passed[0], with_reasoning=is_checked)
-            if kinds.of(environment.case).calls_server:  # Its answers can only be judged again.
+            if is_tapped(environment.case):
+                new["calls"] = baseline_calls.stored(passed[0])
+            # An app's answers can only be judged again.
+            if kinds.of(environment.case).calls_server or "calls" in new:
                 new["briefs"] = passed[0].get("briefs", [])
         if masked := masked_settings_key(environment):
             new["masked"] = masked
-        if old and _essence(old, result) == _essence(new, result):
+        is_same = old and _essence(old, result) == _essence(new, result)
+        if old and is_same and _asks_the_same(old, passed[0], result):
             self._unchanged += 1
             return
         # Only a version's first recording is a fair sample: a later one was made because it passed.
@@ -126,11 +138,33 @@ class Freezer:
 
 
 def _served(holder: Attempt | JsonObject) -> JsonObject:
-    return {"model": holder["model"]} if "model" in holder else {}
+    return {key: value for key, value in holder.items() if key in ("model", "app")}
+
+
+def _app_of(attempt: Attempt, result: Result, environment: CaseEnvironment) -> JsonObject:
+    """The version of a tapped app: its files, how it first asks, and the model that answers."""
+    if not is_tapped(environment.case):
+        return {}
+    calls = calls_in(attempt.get("steps", ()))[:1]
+    asked = [without_ids(outline_of(call), result["resolved"]) for call in calls]
+    served = [call.get("servedModel") for call in calls]
+    return {"app": {"files": files_hash(environment), "asks": digest([asked, served])[:16]}}
+
+
+def _asks_the_same(old: JsonObject, attempt: Attempt, result: Result) -> bool:
+    """What a tool or a search gives may have changed, though no file has."""
+    spec = result["resolved"]
+    if kinds.of(result["case"]).simulation(spec):
+        return True
+    then, now = calls_in(old.get("calls", ())), calls_in(attempt.get("steps", ()))
+    return all(
+        without_ids(named_parts(then[one]), spec) == without_ids(named_parts(now[other]), spec)
+        for one, other in in_step(then, now)
+    )
 
 
 def _version(baseline: JsonObject, result: Result) -> JsonObject:
-    """What a usual rate belongs to: one setup, on one served model."""
+    """What a usual rate belongs to: one setup, on one served model and one version of an app."""
     return {"setup": setup_hash(baseline, result["resolved"]), **_served(baseline)}
 
 
@@ -147,4 +181,5 @@ def _first_of(
 def _essence(baseline: JsonObject, result: Result) -> tuple[object, ...]:
     """All but the output's text, `usual` and `files`, which differ though the case has not."""
     setup = setup_hash(baseline, result["resolved"])
-    return setup, "output" in baseline, *map(baseline.get, ("score", "model", "npm", "masked"))
+    held = [part in baseline for part in ("output", "calls")]
+    return setup, held, *map(baseline.get, ("score", "model", "app", "npm", "masked"))

@@ -6,8 +6,13 @@ still needs, and triage must never change a status.
 
 from collections.abc import Iterable
 
+from heyllm_core import kinds
 from heyllm_core.cli import lifecycle
-from heyllm_core.model.records import Record, Start, new_start
+from heyllm_core.cli.flag import TRIAGE
+from heyllm_core.kinds.unseen import is_an_app
+from heyllm_core.model.cases import Case, is_tapped, subject_of
+from heyllm_core.model.records import Record, Start, new_start, notice
+from heyllm_core.model.results import case_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.probing.prober import Prober
@@ -17,6 +22,7 @@ from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
+from heyllm_triage.findings import NEEDS_A_TAP
 from heyllm_triage.inquiry import Inquiry
 from heyllm_triage.options import Options
 from heyllm_triage.pooling.sample import Sample
@@ -50,6 +56,7 @@ class Filter:
         self._start = start
         self._sample = Sample()
         self._spent = self._results = 0
+        self._unseen = ""  # the first red of an app that is not tapped
 
     def _handle(self, record: Record, raw: bytes) -> None:
         if record["type"] == "start":
@@ -57,12 +64,16 @@ class Filter:
             self._begin(record)
         elif record["type"] == "end":
             self._investigate(is_whole_run=self._results == record.get("cases"))
+            if self._unseen:
+                self._out.write(notice("info", NEEDS_A_TAP, TRIAGE, self._unseen))
         elif record["type"] == "result":
             self._results += 1
             self._spent += Usage.from_record(record.get("usage")).tokens
             status = record["status"]
             if status in (Status.PASS, Status.FAIL) and involves_a_model(record):
                 self._sample.add(record)
+            if status in RED and not self._unseen and _calls_its_model_unseen(case_of(record)):
+                self._unseen = record["id"]
             if status in RED and involves_a_model(record):
                 self._held.append(Red(record))
                 return
@@ -80,3 +91,9 @@ class Filter:
         held, self._held = self._held, []
         for red in held:
             self._out.forward(jsontext.dumps(red.record()))
+
+
+def _calls_its_model_unseen(case: Case) -> bool:
+    if is_tapped(case) or "kind" not in case:
+        return False
+    return is_an_app(subject_of(case) or {}) or kinds.of(case).calls_server

@@ -10,7 +10,8 @@ class Finding(NamedTuple):
     verdict: str
     reason: str
     caveats: tuple[str, ...] = ()  # what the evidence could not rule out
-    versions: Callable[[], Versions] | None = None  # what can be bisected
+    versions: Callable[..., Versions] | None = None  # what can be bisected
+    is_hedged: bool = False  # the reason names a remote doubt
 
 
 JUDGE_DRIFT = Finding(
@@ -92,6 +93,10 @@ MODEL_OR_JUDGE = Finding(
 )
 SINCE_A_NEW_PROVIDER = Finding(
     "config-changed", "its group passes less often since a provider changed"
+)
+NEEDS_A_TAP = (
+    "if this app calls a model, `tap` on its layer would let triage tell its code from that "
+    "model, and name the call"
 )
 NO_BASELINE = "it has no baseline of its own"
 USUAL_UNKNOWN = (

@@ -4,13 +4,16 @@
 2. A study of each pool that has a red: did it fall, and did its old versions fall with it?
 3. What is left to say of each red.
 4. Reds with one cause become a group, and `--bisect` looks for the guilty edit.
+5. Behind a tap, the step that went wrong is named.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
+from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.records import Result, Start, new_start
+from heyllm_core.model.triage import Culprit
 from heyllm_core.model.usage import Usage
 from heyllm_core.probing.memory import ProbeMemory
 from heyllm_core.probing.prober import AT_ONCE, Prober
@@ -20,6 +23,9 @@ from heyllm_core.runtime.workers import Workers
 from heyllm_core.store.journal import Journal
 from heyllm_core.store.local import store_at
 from heyllm_core.store.runs import RunLog
+from heyllm_triage.apps import doubts, steps
+from heyllm_triage.apps.investigation import AppInvestigation
+from heyllm_triage.apps.standing import AppStanding
 from heyllm_triage.bisect import group as group_bisect
 from heyllm_triage.bisect.culprits import Culprits
 from heyllm_triage.findings import Finding
@@ -72,9 +78,11 @@ class Inquiry:
             pool.study()
         self._all(partial(pool.conclude, p) for pool in pools for p in pool.participants if p.red)
         self._all(red.weigh_context for red in reds)
-        gatherings = groups.gather(pools)
-        if self._options.bisect:
-            self._bisect(reds, gatherings)
+        for pool in pools:
+            doubts.weigh_drifts(pool.participants)
+        self._narrow(reds, groups.gather(pools))
+        for pool in pools:
+            self._all(steps.drift_searches(pool.participants, self._workers))
         for pool in pools:
             _charge_greens_to_a_red(pool.participants)
         self._prober.close()
@@ -107,15 +115,28 @@ class Inquiry:
         weight: float,
     ) -> None:
         def enter() -> Finding | None:
-            standing = Standing(result, environment, self._run, self._references)
             runner = ProbeRunner(self._prober, self._memory(environment))
+            standing = self._standing(result, environment, runner)
             if red:
-                red.investigation = Investigation(standing, runner)
+                is_an_app = isinstance(standing, AppStanding)
+                red.investigation = (AppInvestigation if is_an_app else Investigation)(
+                    standing, runner
+                )
             pool.append(Participant(standing, runner, red, weight))
             return red.investigation.without_the_subject() if red else None
 
         # A green that cannot be read, such as one with a damaged baseline, is only left out.
         (red or Red(result)).attempt(enter)
+
+    def _standing(
+        self, result: Result, environment: CaseEnvironment, runner: ProbeRunner
+    ) -> Standing:
+        baseline = self._references.baseline(environment) if is_tapped(environment.case) else None
+        if not baseline or "calls" not in baseline.setup:
+            return Standing(result, environment, self._run, self._references)
+        standing = AppStanding(result, environment, self._run, self._references, runner)
+        standing.changes(judged=False)  # This runs the app, which may fail, so it is done now.
+        return standing
 
     def _memory(self, environment: CaseEnvironment) -> ProbeMemory:
         policy = self._run_log.policy(environment.case, environment.root, ())
@@ -123,24 +144,32 @@ class Inquiry:
         self._memories.append(memory := ProbeMemory(journal, environment))
         return memory
 
-    def _bisect(self, reds: Sequence[Red], gatherings: Sequence[Gathering]) -> None:
+    def _narrow(self, reds: Sequence[Red], gatherings: Sequence[Gathering]) -> None:
+        """To the guilty lines under --bisect; else only to the guilty part of an app's request."""
+        by_line, culprits = self._options.bisect, Culprits()
+        found: dict[Red, Culprit | None] = {}
         for gathering in gatherings:
-            shared = [p for p in gathering.reds if p.red and p.red.is_shared]
-            if shared and shared[0].red and shared[0].red.verdict == "your-change":
-                culprit = group_bisect.find(shared, gathering.fallen, self._workers)
-                for red in filter(None, (participant.red for participant in shared)):
-                    red.culprit = culprit
-        culprits = Culprits()
+            shared = {p.red: p for p in gathering.reds if p.red and p.red.is_shared}
+            is_wanted = by_line or any(map(steps.needs_a_search, shared))
+            if shared and next(iter(shared)).verdict == "your-change" and is_wanted:
+                members, fallen = list(shared.values()), gathering.fallen
+                culprit = group_bisect.find(members, fallen, self._workers, by_line=by_line)
+                found |= dict.fromkeys(shared, culprit)
 
-        def bisect(red: Red) -> None:
+        def search(red: Red) -> None:
             assert red.finding and red.finding.versions
-            case, versions = red.investigation, red.finding.versions()
+            case, build = red.investigation, red.finding.versions
+            versions = build() if by_line else build(by_line=False)
             if versions.edits:
                 environment = case.standing.environment
-                red.culprit = culprits.find(versions, case.trials.comparer(), environment)
+                found[red] = culprits.find(versions, case.trials.comparer(), environment)
 
         alone = [red for red in reds if red.finding and red.finding.versions and not red.is_shared]
-        self._all(partial(red.attempt, partial(bisect, red)) for red in alone)
+        wanted = [red for red in alone if by_line or steps.needs_a_search(red)]
+        self._all(partial(red.attempt, partial(search, red)) for red in wanted)
+        for red in reds:
+            steps.name_the_part(red, found.get(red))
+            red.culprit = found.get(red) if by_line else None
 
     def _all(self, jobs: Iterable[Callable[[], None]]) -> None:
         self._workers.run_all(jobs, AT_ONCE)

@@ -74,7 +74,7 @@ class Investigation:
         """What can be told without asking the model under test. None if it must be asked."""
         reference, changes = self._reference, self._changes
         if reference is None:
-            can_probe = self._result["status"] == Status.FAIL and not self._today.kind.calls_server
+            can_probe = self._result["status"] == Status.FAIL and self.standing.sees_the_model
             return None if can_probe else self._no_snapshot()
         if roles := changes.to("providers"):
             what = " and the ".join(roles).replace("subject", "model or its settings")
@@ -145,8 +145,7 @@ class Investigation:
         passes, failures = total(record)
         if record:
             self.trials.evidence["record"] = {"passes": passes, "attempts": passes + failures}
-        # Only a checkout has the provider's old code.
-        runnable = edits and (reference.probe or not changes.to("code"))
+        runnable = edits and self.standing.has_old_code(reference, changes)
         old = self.standing.old(reference) if runnable else None
         usual = self.standing.usual.tally
         if not record and usual != (0, 0):
@@ -159,7 +158,7 @@ class Investigation:
             reason = f"the version in {reference.name} still passes, and today's does not"
             return self._edit(reference, changes, reason)
         if edits and not runnable:
-            return findings.OLD_CODE
+            return self._without_old_code()
         if changes.to(*BEHIND_CHECKS) and not reference.probe:
             return findings.OLD_REDUCER
         if reference.presumed:
@@ -191,8 +190,10 @@ class Investigation:
         if reference is None or reference.presumed:
             finding = self._drift(reference or Reference("", self._setup), reason)
             return finding._replace(caveats=(*finding.caveats, findings.NO_BASELINE))
-        if not reference.probe and changes.to("code", *BEHIND_CHECKS):
-            return findings.OLD_CODE if changes.to("code") else findings.OLD_REDUCER
+        if not self.standing.has_old_code(reference, changes):
+            return self._without_old_code()
+        if not reference.probe and changes.to(*BEHIND_CHECKS):
+            return findings.OLD_REDUCER
         return self._drift(reference, reason)
 
     def advise(self) -> None:
@@ -219,9 +220,11 @@ class Investigation:
         if self._is_generated(changes):
             return findings.JUDGED_TEXT
         old, edits = self.standing.old(reference), self.standing.edits(reference, changes)
-        with_code = self.standing.needs_old_code(reference, changes)
-        versions = partial(Versions, old, self._today, with_code=with_code)
+        versions = partial(self.standing.versions, old, self._today, changes)
         return Finding("your-change", f"{reason}; changed: {some(edits)}", versions=versions)
+
+    def _without_old_code(self) -> Finding:
+        return findings.OLD_CODE
 
     def _drift(self, reference: Reference, reason: str) -> Finding:
         passes = total(self._own_record(reference))[0]

@@ -42,6 +42,11 @@ class TrackRecord:
         earlier._visits = self._visits[: first + 1]
         return earlier
 
+    def emptied(self) -> Self:
+        empty = copy.copy(self)
+        empty._visits = []
+        return empty
+
     def ran_last(self, setup: JsonObject) -> bool:
         return bool(self._visits) and self._visits[-1].setup in self._hashes(setup)
 

@@ -12,6 +12,7 @@ from heyllm_core.probing.inference import SURE
 from heyllm_core.probing.trials import Undecided
 from heyllm_core.text import secrets
 from heyllm_triage import context
+from heyllm_triage.apps.standing import AppStanding
 from heyllm_triage.findings import Finding
 from heyllm_triage.investigation import Investigation
 from heyllm_triage.pooling.member import Edit, Place
@@ -47,6 +48,8 @@ class Red:
         if not self.finding or not hasattr(self, "investigation"):
             return
         case, verdict = self.investigation, self.verdict
+        if isinstance(case.standing, AppStanding):  # Its context is among its requests.
+            return
         self.attempt(partial(context.weigh, self.finding, case.standing, case.trials))
         if self.verdict == "your-change" != verdict:
             self.is_shared, self.blames = False, (Place("what the app retrieves"),)
@@ -77,7 +80,7 @@ class Red:
             triage["usage"] = (trials.probe_runner.usage + self.further_usage).record()
             if not finding.caveats and finding.verdict not in _NO_CAUSE:
                 is_sure = self.is_certain and (self.is_shared or trials.probability >= SURE)
-                triage["confidence"] = "high" if is_sure else "medium"
+                triage["confidence"] = "high" if is_sure and not finding.is_hedged else "medium"
         if self.group:
             triage["group"] = self.group
         if self.culprit:

@@ -12,7 +12,6 @@ from functools import partial
 from heyllm_core.probing.inference import Cause
 from heyllm_core.store import snapshots
 from heyllm_core.text.display import some
-from heyllm_triage.bisect.edits import Versions
 from heyllm_triage.findings import Finding
 from heyllm_triage.standing import Standing
 from heyllm_triage.trials import Trials
@@ -38,7 +37,7 @@ def weigh(finding: Finding, standing: Standing, trials: Trials) -> Finding:
         return finding
     changes = standing.changes(judged=standing.has_judge)
     edits, today = standing.edits(reference, changes), standing.today.saying(standing.said)
-    can_run_old = edits and (reference.probe or not changes.to("code"))
+    can_run_old = edits and standing.has_old_code(reference, changes)
     old = standing.old(reference).saying(standing.said) if can_run_old else None
     trials.start_afresh()
     cause = trials.cause([(1, 0)], (0, 1), today, old)
@@ -46,8 +45,7 @@ def weigh(finding: Finding, standing: Standing, trials: Trials) -> Finding:
         return finding._replace(reason="it passes the frozen turns, and those of this run at times")
     if cause is Cause.EDIT and old:
         reason = f"only the old version passes what the simulated user said; changed: {some(edits)}"
-        with_code = standing.needs_old_code(reference, changes)
-        versions = partial(Versions, old, today, with_code=with_code)
+        versions = partial(standing.versions, old, today, changes)
         return Finding("your-change", reason, versions=versions)
     differences = snapshots.differences(reference.setup, standing.setup)
     own = {k: v for k, v in differences.items() if k in ("inputs.simulate", "providers.simulator")}

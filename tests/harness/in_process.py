@@ -21,7 +21,7 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.hosts import services
 from heyllm_core.identity import code as own_code
-from heyllm_core.identity import project_files
+from heyllm_core.identity import project_files, sources
 from heyllm_core.providers import model
 from heyllm_core.runtime import http, processes
 from heyllm_core.runtime.guardian import Guardian
@@ -38,6 +38,7 @@ _CACHES = (
     own_code.python_hash,
     own_code._names_in_code,
     project_files._hash,
+    sources._texts,
     media._attachment,
     report_cli._root_here,
     http._ssl_context,

@@ -89,7 +89,7 @@ def _hash(
         found = (path for pattern in watch for path in watched_by(root, pattern))
         names = {os.path.relpath(path, root) for path in found}
     else:
-        names = set(_own_files(root)).difference(suite)
+        names = set(own_files(root)).difference(suite)
         names = {name for name in names if not (has_test_files and is_test_file(name))}
     contents = {name: _content(root / name) for name in names.union(named)}
     return jsontext.digest({name: each for name, each in contents.items() if each})[:16]
@@ -102,7 +102,7 @@ def watched_by(root: Path, pattern: str) -> list[Path]:
     return [path for path in find_files(root, pattern) if "__pycache__" not in path.parts]
 
 
-def _own_files(folder: Path) -> Iterator[str]:
+def own_files(folder: Path) -> Iterator[str]:
     listed = _listed_by_git(folder, "--cached", "--others", "--exclude-standard")
     if not listed:  # There is no repository, or it ignores this whole folder.
         yield from _walk(folder)
@@ -137,6 +137,10 @@ def _walk(top: Path) -> Iterator[str]:
         yield from (os.path.relpath(os.path.join(folder, name), top) for name in names)
 
 
+def is_our_report(start: bytes) -> bool:
+    return _OUR_REPORT.match(start) is not None
+
+
 def _content(path: Path) -> str | None:
     """None if it does not count. An empty file may be a report that is about to be written."""
     try:
@@ -151,7 +155,7 @@ def _content(path: Path) -> str | None:
 @functools.cache
 def _digest(path: Path, size: int, written: int, _changed: int) -> str | None:
     with path.open("rb") as file:
-        if _OUR_REPORT.match(file.read(1000)):
+        if is_our_report(file.read(1000)):
             return None
         if size > _TOO_LARGE_TO_READ:
             return f"{size} bytes, written at {written}"

@@ -79,6 +79,13 @@ class Pattern:
         except (TimeoutError, MemoryError) as error:
             raise self._too_slow() from error
 
+    def spans(self, text: str) -> list[range]:
+        try:
+            found = self._compiled.finditer(text, timeout=TIME_LIMIT)
+            return [range(*each.span()) for each in found]
+        except (TimeoutError, MemoryError) as error:
+            raise self._too_slow() from error
+
     def _too_slow(self) -> Unverified:
         return Unverified(f"the pattern {self.shown} ran past {TIME_LIMIT:g} s; simplify it")
 

@@ -114,6 +114,7 @@ class Attempt(Turn, Scores, total=False):
     cached: bool
     outOfBudget: bool
     raised: bool  # the user's own code raised an exception
+    unpatched: bool  # in a probe: some request could not be changed as it should be
     exitCode: int
     stdout: str
     stderr: str

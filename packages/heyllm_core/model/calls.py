@@ -1,5 +1,6 @@
 """The calls that an app makes through the tap."""
 
+from collections import Counter
 from typing import Any, NotRequired, TypedDict
 
 from heyllm_core.model.values import JsonObject, Number
@@ -40,3 +41,36 @@ class Recording(TypedDict):
     latencyMs: NotRequired[Number]
     firstTokenMs: NotRequired[Number]
     at: NotRequired[float]  # in the cache
+
+
+Parts = dict[str, Any]  # of a request, under the names that `named_parts` gives them
+TOOL_RESULT = "tool result: "
+
+
+class Patch(TypedDict):
+    """How one of an app's requests is to be changed in flight."""
+
+    now: Parts  # the request as the app makes it, by which its like is known
+    then: Parts  # what is to stand in place of some of these
+    whole: NotRequired[list[str]]  # These are never twice the same, and are replaced outright.
+
+
+class Steering(TypedDict, total=False):
+    """What a probe asks of the tap."""
+
+    play: list[JsonObject]  # the steps whose replies the app gets, in place of new ones
+    first: int  # only so many of them, and then the provider is asked
+    patches: list[Patch]
+    mustPatch: bool  # an attempt in which nothing was changed shows nothing
+
+
+def named_parts(request: Sent) -> Parts:
+    """Names that still hold when the model has taken another path."""
+    parts: Parts = {name: request[name] for name in ("system", "tools", "params")}
+    seen: Counter[str] = Counter()
+    for message in request["messages"]:
+        is_result = message["role"] == "tool"
+        name = TOOL_RESULT + message.get("name", "?") if is_result else f"{message['role']} message"
+        seen[name] += 1
+        parts[name if seen[name] == 1 else f"{name} ({seen[name]})"] = message["content"]
+    return parts

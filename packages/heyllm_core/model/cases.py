@@ -3,6 +3,7 @@
 from typing import Any, Literal, NotRequired, TypedDict
 
 from heyllm_core.model.attempts import Brief, StoredTurn
+from heyllm_core.model.calls import Steering
 from heyllm_core.model.values import JsonObject, Number, Spec
 
 GRADERS = ("judge", "embedder")  # the roles that heyllm-judge asks
@@ -132,6 +133,7 @@ class Given(TypedDict, total=False):
     briefs: list[Brief]  # judge these, and run nothing
     skipJudge: bool
     userTurns: list[str]  # say these in place of a simulated user
+    steering: Steering
     checksIn: list[str]  # the root and the folder of the `$check` files, if they are not the case's
 
 
@@ -143,6 +145,10 @@ def side_of(role: str) -> str:
 def tap_roles(case: Case) -> list[str]:
     """Those of the providers behind its tap: `tap`, `tap 2` and so on."""
     return [role for role in case.get("providers", ()) if role.partition(" ")[0] == "tap"]
+
+
+def is_tapped(case: Case) -> bool:
+    return "tap" in case.get("providers", ())
 
 
 def has_grader(case: Case) -> bool:

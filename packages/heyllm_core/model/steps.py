@@ -1,5 +1,6 @@
 """Steps: all that happened in an attempt, in order."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 from heyllm_core.model.calls import Sent
@@ -38,6 +39,7 @@ class CallStep(_InTurn, Sent):
     servedModel: NotRequired[str]
     usage: NotRequired[Tokens]
     reply: NotRequired[Any]  # the provider's whole answer, which triage can play again
+    streamed: NotRequired[bool]
     error: NotRequired[str]  # in place of a reply
     replayed: NotRequired[bool]
     latencyMs: NotRequired[Number]
@@ -132,3 +134,8 @@ else:
         """One thing that happened. Steps of unknown types are allowed, and passed on."""
 
         type: str
+
+
+def calls_in(steps: Iterable[Step]) -> list[CallStep]:
+    """Those that an app made to a model, and got an answer to."""
+    return [step for step in steps if step["type"] == "call" and "error" not in step]

@@ -21,18 +21,27 @@ class ServedModel(TypedDict):
     now: str
 
 
-TrialName = Literal["current", "baseline", "frozenUnderOldChecks", "frozenUnderNewChecks"]
+class GuiltyStep(TypedDict):
+    call: int  # of the app to its model, counted from 1
+    part: str
+
+
+TrialName = Literal[
+    "current", "baseline", "oldReplies", "frozenUnderOldChecks", "frozenUnderNewChecks"
+]
 
 
 class Evidence(TypedDict, total=False):
     against: str
     changes: dict[str, list[str]]
+    step: GuiltyStep
     servedModel: ServedModel
     context: str  # same or changed, where a judge's context comes from the run
     record: PastCount
     usual: PastCount
     current: ProbeCount
     baseline: ProbeCount
+    oldReplies: ProbeCount
     frozenUnderOldChecks: ProbeCount
     frozenUnderNewChecks: ProbeCount
     probability: Number
@@ -46,6 +55,7 @@ class EditRecord(TypedDict):
     part: str
     removed: list[str]
     added: list[str]
+    call: NotRequired[int]
     textLine: NotRequired[int]
     file: NotRequired[str]
     line: NotRequired[int]

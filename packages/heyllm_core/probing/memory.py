@@ -34,5 +34,7 @@ class ProbeMemory:
 
     def put(self, slot: str, result: Result) -> None:
         attempt: Attempt = {"judgments": []} if "judgments" in result["attempts"][0] else {}
+        if result["attempts"][0].get("unpatched"):
+            attempt["unpatched"] = True
         kept = {"type": "result", "id": result["id"], "status": result["status"]}
         self._journal.put(slot, "", jsontext.dumps({**kept, "attempts": [attempt]}))

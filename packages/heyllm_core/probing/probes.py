@@ -1,12 +1,15 @@
 """Builds probes: copies of a case that make exactly one attempt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
 from heyllm_core import kinds
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.model.attempts import Brief
+from heyllm_core.model.calls import Patch, Steering
 from heyllm_core.model.cases import Case, Given
+from heyllm_core.model.steps import Step
 from heyllm_core.model.values import JsonObject, Spec
 
 
@@ -33,6 +36,24 @@ class Probe:
         if not messages or self.kind.simulation(self.spec) is None:
             return self
         return replace(self, given={**self.given, "userTurns": messages})
+
+    def playing(self, steps: Sequence[Step], first: int | None = None) -> Self:
+        """Its app gets the replies in these steps: all of them, or the `first` few."""
+        played = [dict(step) for step in steps if step["type"] in ("call", "relay")]
+        return self._steered(
+            {"play": played} if first is None else {"play": played, "first": first}
+        )
+
+    def patched(self, patches: list[Patch], *, must: bool = False) -> Self:
+        """Its app's requests are changed in flight."""
+        return self._steered({"patches": patches, "mustPatch": must})
+
+    def _steered(self, more: Steering) -> Self:
+        steering = self.given.get("steering", Steering()) | more
+        return replace(self, given={**self.given, "steering": steering})
+
+    def unjudged(self) -> Self:
+        return replace(self, given={**self.given, "skipJudge": True})
 
     def with_simulator_of(self, other: "Probe") -> Self:
         """So that two versions differ only in their subject."""

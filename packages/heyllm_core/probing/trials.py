@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from heyllm_core.errors import Unverified
-from heyllm_core.model.cases import Case
+from heyllm_core.kinds.unseen import is_an_app
+from heyllm_core.model.calls import Steering
+from heyllm_core.model.cases import Case, Given, is_tapped, subject_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
@@ -15,10 +18,22 @@ from heyllm_core.probing.probes import Probe
 from heyllm_core.statistics import Tally
 
 ENOUGH = 0.9  # when the probes are used up, a likelier cause than this is still named
+FORBIDDEN = "it would run your app again, which settings.triage.probeApps forbids"
 
 
 class Undecided(Exception):
     pass
+
+
+def may_probe(case: Case) -> bool:
+    if case.get("settings", {}).get("triage", {}).get("probeApps", True):
+        return True
+    return not is_tapped(case) and not is_an_app(subject_of(case) or {})
+
+
+def _require_leave(case: Case) -> None:
+    if not may_probe(case) and case.keys().isdisjoint(("replies", "briefs")):
+        raise Unverified(FORBIDDEN)
 
 
 @dataclass
@@ -26,9 +41,21 @@ class ProbeRunner:
     prober: Prober
     memory: ProbeMemory | None = None
     usage: Usage = field(default_factory=Usage)
+    # The failures of probes that change requests, and those in which that did not work.
+    patched_failures: int = 0
+    unpatched_failures: int = 0
+
+    def watch(self, case: Case) -> Result:
+        """A probe's whole result, whatever its status."""
+        _require_leave(case)
+        (result,) = self.prober.run([case])
+        self.usage += Usage.from_record(result["usage"])
+        return result
 
     def ask(self, cases: Sequence[Case]) -> list[Result]:
         """Raises Unverified unless each probe passed or failed."""
+        for case in cases:
+            _require_leave(case)
         memory = self.memory
         slots = [memory.next_slot(case) if memory else "" for case in cases]
         results = [memory.get(slot) if memory else None for slot in slots]
@@ -46,7 +73,18 @@ class ProbeRunner:
                 memory.put(slots[index], result)
         if problems:
             raise Unverified(problems[0])
-        return [result for result in results if result]
+        answered = [result for result in results if result]
+        for case, result in zip(cases, answered, strict=True):
+            self._count(cast(Given, case).get("steering", {}), result)
+        return answered
+
+    def _count(self, steering: Steering, result: Result) -> None:
+        is_unpatched = result["attempts"][0].get("unpatched", False)
+        if is_unpatched and steering.get("mustPatch"):
+            raise Unverified("its prompt could not be changed in flight")
+        if result["status"] == Status.FAIL and steering.get("patches"):
+            self.patched_failures += 1
+            self.unpatched_failures += is_unpatched
 
     def tally(self, probe: Probe, times: int = 1) -> Tally:
         if probe.kind.missing_check(probe.spec):  # A mix of two versions may have lost them all.

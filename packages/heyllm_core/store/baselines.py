@@ -5,7 +5,7 @@ from pathlib import Path
 
 from heyllm_core.kinds import model_fields
 from heyllm_core.model.values import JsonObject
-from heyllm_core.store import files
+from heyllm_core.store import baseline_calls, files
 from heyllm_core.store.misses import check_usual
 from heyllm_core.store.shared import SharedValues
 from heyllm_core.text import jsontext
@@ -35,6 +35,8 @@ class Baselines:
         if "score" in baseline and not jsontext.is_number(baseline["score"]):
             raise files.Unreadable(path, "its score is not a number")
         check_usual(baseline, path)
+        if "calls" in baseline:
+            baseline["calls"] = baseline_calls.loaded(baseline["calls"], path)
         return baseline
 
     def put(self, packed: JsonObject) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from heyllm_core import wire
 from heyllm_core.errors import Unverified
@@ -20,6 +20,9 @@ from heyllm_core.tap.listener import Incoming, Outgoing
 from heyllm_core.tap.upstreams import Upstreams, plain_path
 from heyllm_core.text import jsontext
 from heyllm_core.wire import embeddings, sent
+
+if TYPE_CHECKING:
+    from heyllm_core.tap.steering import Steerer
 
 _READS_ON_SECONDS = 0.5  # after the app has gone, in case only the stream's closing marks are left
 _UNANSWERED = (401, 403, 408, 429)  # besides 5xx; an app may well expect any other status
@@ -100,13 +103,19 @@ class Carrier:
     upstreams: Upstreams
     meter: Meter
     tape: Player | None
+    steerer: "Steerer | None" = None
 
     def carry(self, call: Call, incoming: Incoming, provider: Model, out: Outgoing) -> None:
         """Whatever goes wrong ends up in `call.error`."""
         call.provider = provider.settings["name"]
         meter = CallMeter(self.meter, provider.settings.get("price"))
         try:
-            if self.tape and (recording := self.tape.play(call.method, call.path, call.request)):
+            if self.steerer and (body := self.steerer.patch(call)):
+                incoming = incoming._replace(body=body)
+            recording = self.steerer.old_reply(call) if self.steerer else None
+            if self.tape and not recording:
+                recording = self.tape.play(call.method, call.path, call.request)
+            if recording:
                 self.replay(call, recording, provider, out)
             else:
                 self._forward(call, incoming, provider, out, meter)

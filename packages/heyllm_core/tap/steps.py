@@ -7,7 +7,7 @@ from heyllm_core.matchers.cells import structure_of
 from heyllm_core.model.calls import SentMessage
 from heyllm_core.model.chat import ToolCall
 from heyllm_core.model.steps import CallStep, RelayStep, Step, ToolStep
-from heyllm_core.providers.recordings import body_as_data
+from heyllm_core.providers.recordings import body_as_data, is_stream
 from heyllm_core.tap.call import Call
 from heyllm_core.text import jsontext, reasoning
 
@@ -73,6 +73,8 @@ def _call_step(call: Call) -> CallStep:
         own["usage"] = reply.tokens
     if call.read.body is not None:
         own["reply"] = call.read.body
+    if call.answer and is_stream(call.answer):
+        own["streamed"] = True
     return own
 
 

@@ -16,7 +16,7 @@ SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instructio
 NO_PARAMS = frozenset(
     [*SYSTEM_KEYS, *"model messages input contents tools stream stream_options".split()]
 )
-_SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
+SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
 _NOT_SAID = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 
 
@@ -33,7 +33,7 @@ def read(name: str, path: str, body: JsonObject) -> Sent:
         "model": str(body.get("model") or _model_in(path)),
         "system": "\n\n".join(systems),
         "messages": [message for message in messages if message["role"] != "system"],
-        "tools": [_tool(tool) for tool in declared_tools(body)],
+        "tools": [tool_of(tool) for tool in declared_tools(body)],
         "params": {key: value for key, value in body.items() if key not in NO_PARAMS},
     }
 
@@ -52,14 +52,17 @@ def declared_tools(body: JsonObject) -> Iterator[JsonObject]:
         yield from [tool.get("function", tool)] if listed is None else listed
 
 
-def _tool(declared: JsonObject) -> JsonObject:
+def tool_of(declared: JsonObject) -> JsonObject:
     """A vendor's own tool may have no name but its type."""
     tool = {"name": declared.get("name") or declared.get("type") or next(iter(declared))}
     if declared.get("description"):
         tool["description"] = declared["description"]
-    if schemas := [declared[key] for key in _SCHEMA_KEYS if declared.get(key)]:
+    if schemas := [declared[key] for key in SCHEMA_KEYS if declared.get(key)]:
         tool["parameters"] = schemas[0]
-    return tool
+    rest = {k: v for k, v in declared.items() if k not in ("name", "description", *SCHEMA_KEYS)}
+    if rest.get("type") in ("function", "custom", None):
+        rest.pop("type", None)
+    return tool | rest
 
 
 def text_of(content: Any) -> str:

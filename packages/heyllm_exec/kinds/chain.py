@@ -28,7 +28,7 @@ _TIMEOUT_MS = 120_000
 
 def run(spec: Spec, context: Context) -> Outcome:
     outcome = make_attempt(observe, spec, context)
-    if outcome.status == Status.FAIL:
+    if outcome.status == Status.FAIL and not context.session.options.probe:
         outcome.failures.append(Failure("", _attribute(outcome.attempts[0], spec, context)))
     return outcome
 

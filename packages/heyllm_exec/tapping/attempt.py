@@ -131,6 +131,9 @@ class TappedAttempt:
         expects = (block.expect.get("modelCalls", {}) for block in kind.blocks(spec))
         if needs_a_call and not has_called and not any(map(wants_empty, expects)):
             doubt = _NO_CALL
+        if self.carrier.steerer and self.carrier.steerer.is_unpatched:
+            for attempt in outcome.attempts:
+                attempt["unpatched"] = True
         if doubt and outcome.status != Status.UNVERIFIED:
             outcome.status = Status.UNVERIFIED
             outcome.failures = [Failure("tap", doubt), *outcome.failures]

@@ -22,6 +22,7 @@ from heyllm_core.providers.model import Model
 from heyllm_core.suite.templates import strings
 from heyllm_core.tap.call import Call, Carrier
 from heyllm_core.tap.line import Line
+from heyllm_core.tap.steering import Steerer
 from heyllm_core.tap.upstreams import Upstreams
 from heyllm_core.text.jsontext import as_text
 from heyllm_exec.context import Context
@@ -119,6 +120,8 @@ class Lanes:
         variables = upstreams.variables(lane.line.url, (os.environ | given).get)
         marks = _marks_of(spec, context)
         carrier = Carrier(upstreams, context.meter, context.tape)
+        if "steering" in context.given:
+            carrier.steerer = Steerer(context.environment.restore(context.given["steering"]))
         attempt = context.tap = TappedAttempt(
             context, carrier, variables, partial(lane.disowns, marks)
         )

@@ -20,9 +20,10 @@ _SLOT = "calls"
 
 def load(case_id: str, context: Context) -> Tape:
     options, restore = context.session.options, context.environment.restore
-    if options.calls == "frozen" and options.probe:
+    is_for_a_start = case_id == start_up_id(context)
+    if options.calls == "frozen" and options.probe and not is_for_a_start:
         return Tape([], {}, restore, "a probe needs a live model, which --calls frozen forbids")
-    if options.calls not in ("update", "frozen") or options.probe:
+    if options.calls != "frozen" and (options.calls != "update" or options.probe):
         return Tape(_cached(case_id, context), context.resolved, restore)
     frozen = FrozenCalls(context.root / ".heyllm")
     context.replays_older_run = True

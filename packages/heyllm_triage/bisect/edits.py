@@ -74,51 +74,37 @@ class Edit:
         return f"{key}:"
 
 
-class Versions:
-    def __init__(self, old: Probe, today: Probe, *, with_code: bool) -> None:
-        """`with_code`: the old version runs in a checkout, whose code may differ too."""
+class Splitter:
+    def __init__(self, openings: tuple[str, ...] = ()) -> None:
+        """`openings` name the texts, besides `system`, that are split into lines."""
         self.edits: list[Edit] = []
-        self._old, self._today = old, today
-        self._openings = today.kind.openings
-        (old_inputs, old_checks), (inputs, checks) = map(today.kind.split, (old.spec, today.spec))
-        for key in ("repeat", "passRate"):  # a probe is one attempt
-            old_checks.pop(key, None), checks.pop(key, None)
-        self._inputs = self._mapping((), old_inputs, inputs, self._openings)
-        # The keys of a rubric or a reducer lean on each other, so they change as one.
-        tied = {*old_checks, *checks} - {"expect"}
-        self._checks = self._mapping((), old_checks, checks, tied, always=True)
-        self._is_today = self._whole(("code",), False, with_code, shown=False)
+        self._openings = openings
 
-    def probe(self, applied: Collection[int]) -> Probe:
-        base = self._today if self._is_today(applied) else self._old
-        spec = base.kind.join(self._inputs(applied), self._checks(applied))
-        return replace(base, spec=spec)
-
-    def _split(self, path: KeyPath, old: Any, new: Any) -> Build:
+    def split(self, path: KeyPath, old: Any, new: Any) -> Build:
         if old is not MISSING and new is not MISSING and digest(old) == digest(new):
             return lambda _: new
         if is_media(old) or is_media(new):
-            return self._whole(path, old, new)
+            return self.whole(path, old, new)
         is_text = path[0] in ("system", *self._openings) and path[-1] != "role"
         if is_text and all(isinstance(value, str) or value is MISSING for value in (old, new)):
-            return self._text(path, *("" if value is MISSING else value for value in (old, new)))
+            return self.text(path, *("" if value is MISSING else value for value in (old, new)))
         if path == ("tools",):
             named = (
                 {t["name"]: t for t in ([] if side is MISSING else side)} for side in (old, new)
             )
             return self._tools(*named)
         if path in _BY_KEY:
-            return self._mapping(path, {} if old is MISSING else old, {} if new is MISSING else new)
+            return self.mapping(path, {} if old is MISSING else old, {} if new is MISSING else new)
         if path == ("messages",):
             return self._messages(old, new)
         if is_text and isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-            items = [self._split((*path, n), old[n], new[n]) for n in range(len(old))]
+            items = [self.split((*path, n), old[n], new[n]) for n in range(len(old))]
             return lambda applied: [item(applied) for item in items]
         if is_text and isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
-            return self._mapping(path, old, new)
-        return self._whole(path, old, new)
+            return self.mapping(path, old, new)
+        return self.whole(path, old, new)
 
-    def _whole(self, path: KeyPath, old: Any, new: Any, *, shown: bool = True) -> Build:
+    def whole(self, path: KeyPath, old: Any, new: Any, *, shown: bool = True) -> Build:
         if old is new:
             return lambda _: new
         sides = [lines_of(None if value is MISSING or not shown else value) for value in (old, new)]
@@ -126,7 +112,7 @@ class Versions:
         self.edits.append(Edit(path, tuple(sides[0]), tuple(sides[1])))
         return lambda applied: new if number in applied else old
 
-    def _mapping(
+    def mapping(
         self,
         path: KeyPath,
         old: JsonObject,
@@ -142,9 +128,9 @@ class Versions:
         ]
         group = group if always or any((key in old) != (key in new) for key in group) else []
         sides = [{key: side[key] for key in group if key in side} for side in (old, new)]
-        together = self._whole((*path, ", ".join(group)), *sides) if group else lambda _: {}
+        together = self.whole((*path, ", ".join(group)), *sides) if group else lambda _: {}
         parts = {
-            key: self._split((*path, key), old.get(key, MISSING), new.get(key, MISSING))
+            key: self.split((*path, key), old.get(key, MISSING), new.get(key, MISSING))
             for key in keys
             if key not in group
         }
@@ -162,15 +148,15 @@ class Versions:
             before, after = (
                 MISSING if t is None else next(s) for t, s in zip(pair, sides, strict=True)
             )
-            split = self._whole if MISSING in (before, after) else self._split
+            split = self.whole if MISSING in (before, after) else self.split
             parts.append(split(("messages", position), before, after))
             position += after is not MISSING
         return lambda applied: [m for part in parts if (m := part(applied)) is not MISSING]
 
     def _tools(self, old: JsonObject, new: JsonObject) -> Build:
-        declared = self._mapping(("tools",), old, new)
+        declared = self.mapping(("tools",), old, new)
         is_reordered = [name for name in old if name in new] != [n for n in new if n in old]
-        order = self._whole(("tools", "(order)"), [*old], [*new]) if is_reordered else None
+        order = self.whole(("tools", "(order)"), [*old], [*new]) if is_reordered else None
 
         def build(applied: Collection[int]) -> list[JsonObject]:
             tools = declared(applied)
@@ -179,7 +165,7 @@ class Versions:
 
         return build
 
-    def _text(self, path: KeyPath, old: str, new: str) -> Build:
+    def text(self, path: KeyPath, old: str, new: str) -> Build:
         diff = LineDiff(old, new)
         groups = dict(enumerate(diff.edits(), len(self.edits)))
         for group in groups.values():
@@ -192,3 +178,24 @@ class Versions:
             line = min(line, new.rstrip("\n").count("\n") + 1)
             self.edits.append(Edit(path, removed, added, line))
         return lambda applied: diff.text_with({n for e in applied for n in groups.get(e, ())})
+
+
+class Versions:
+    def __init__(self, old: Probe, today: Probe, *, with_code: bool) -> None:
+        """`with_code`: the old version runs in a checkout, whose code may differ too."""
+        splitter = Splitter(today.kind.openings)
+        self.edits = splitter.edits
+        self._old, self._today = old, today
+        (old_inputs, old_checks), (inputs, checks) = map(today.kind.split, (old.spec, today.spec))
+        for key in ("repeat", "passRate"):  # a probe is one attempt
+            old_checks.pop(key, None), checks.pop(key, None)
+        self._inputs = splitter.mapping((), old_inputs, inputs, today.kind.openings)
+        # The keys of a rubric or a reducer lean on each other, so they change as one.
+        tied = {*old_checks, *checks} - {"expect"}
+        self._checks = splitter.mapping((), old_checks, checks, tied, always=True)
+        self._is_today = splitter.whole(("code",), False, with_code, shown=False)
+
+    def probe(self, applied: Collection[int]) -> Probe:
+        base = self._today if self._is_today(applied) else self._old
+        spec = base.kind.join(self._inputs(applied), self._checks(applied))
+        return replace(base, spec=spec)

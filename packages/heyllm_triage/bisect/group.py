@@ -2,17 +2,17 @@
 
 import functools
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from heyllm_core.errors import Unverified
 from heyllm_core.model.triage import Culprit
-from heyllm_core.probing.inference import Arm, total
+from heyllm_core.probing.inference import total
 from heyllm_core.probing.trials import Undecided
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.statistics import Tally
+from heyllm_triage.bisect import wald
 from heyllm_triage.bisect.edits import Edit, Versions
 from heyllm_triage.bisect.search import Answer, Edits, Search
 from heyllm_triage.pooling.member import NOTHING
@@ -21,9 +21,7 @@ from heyllm_triage.pooling.participant import Participant, ask_each
 _FEWEST_CASES = 10
 _BATCH = 10
 _FIRST_LOOK, _LONGEST_LOOK = 40, 160  # probes of each end, to learn the two rates
-_CLEAR_GAP, _LEAST_GAP = 0.2, 0.08
-_MOST_A_STEP = 400
-_LIKELY, _SURE = math.log(50), math.log(500)  # odds that one rate fits better than the other
+_CLEAR_GAP = 0.2
 _REASONS = {
     "confirmed": "reverting just this restores the pass rate",
     "further-cause": "it lowers the rate alone, but so does the rest: there is a further cause",
@@ -38,15 +36,17 @@ class _Case(NamedTuple):
 
 
 def find(
-    reds: Sequence[Participant], group: Sequence[Participant], workers: Workers
+    reds: Sequence[Participant], group: Sequence[Participant], workers: Workers, *, by_line: bool
 ) -> Culprit | None:
     """The edits are named as the first red has them. None if no red has an old version."""
     able = [red for red in reds if red.member.has_old and not red.problem]
-    if not able or not (edits := _versions_of(able[0]).edits):
+    if not able or not (edits := able[0].versions(by_line=by_line).edits):
         return None
-    cases = _with_edits(able, edits)
+    cases = _with_edits(able, edits, by_line)
     greens = (p for p in group if p.member.has_old and not p.red and not p.problem)
-    cases += _with_edits(list(itertools.islice(greens, max(0, _FEWEST_CASES - len(cases)))), edits)
+    cases += _with_edits(
+        list(itertools.islice(greens, max(0, _FEWEST_CASES - len(cases)))), edits, by_line
+    )
     trial = _Trial(cases, len(edits), workers)
     search = Search(len(edits), trial.is_red)
     try:
@@ -64,27 +64,21 @@ def find(
     }
 
 
-def _versions_of(participant: Participant) -> Versions:
-    standing = participant.standing
-    assert standing.reference
-    changes = standing.changes(judged=standing.has_judge)
-    with_code = standing.needs_old_code(standing.reference, changes)
-    return Versions(*map(participant.version, (Arm.OLD, Arm.TODAY)), with_code=with_code)
-
-
-def _with_edits(participants: Sequence[Participant], edits: Sequence[Edit]) -> list[_Case]:
+def _with_edits(
+    participants: Sequence[Participant], edits: Sequence[Edit], by_line: bool
+) -> list[_Case]:
     """Those that have all of these edits. One with a variable in it is known by its line."""
     cases = []
     for participant in participants:
-        versions = _versions_of(participant)
-        by_line = {(edit.path, edit.line): n for n, edit in enumerate(versions.edits)}
+        versions = participant.versions(by_line=by_line)
+        by_place = {(edit.path, edit.line): n for n, edit in enumerate(versions.edits)}
         by_text: dict[object, list[int]] = defaultdict(list)
         for number, edit in enumerate(versions.edits):
             by_text[edit.identity].append(number)
         numbers = [
             by_text[edit.identity].pop(0)
             if by_text[edit.identity]
-            else by_line.get((edit.path, edit.line))
+            else by_place.get((edit.path, edit.line))
             for edit in edits
         ]
         if None not in numbers:
@@ -106,14 +100,9 @@ class _Trial:
         if len(applied) in (0, len(self._all)):  # The study has shown these.
             return bool(applied)
         good, bad = self._rates
-        while True:
-            passes, failures = self._tallies[applied]
-            lead = passes * math.log(bad / good) + failures * math.log((1 - bad) / (1 - good))
-            if abs(lead) >= (_SURE if surely else _LIKELY):
-                return lead > 0
-            if passes + failures >= _MOST_A_STEP:
-                raise Undecided(f"{_MOST_A_STEP} probes did not decide a step")
+        while (is_red := wald.is_bad(good, bad, self._tallies[applied], surely=surely)) is None:
             self._ask(applied, _BATCH)
+        return is_red
 
     @functools.cached_property
     def _rates(self) -> tuple[float, float]:
@@ -122,13 +111,9 @@ class _Trial:
         for _ in range(_LONGEST_LOOK // _FIRST_LOOK):
             for end in ends:
                 self._ask(end, _FIRST_LOOK)
-            good, bad = (
-                (self._tallies[end][0] + 1) / (sum(self._tallies[end]) + 2) for end in ends
-            )
+            good, bad = (wald.rate_of(self._tallies[end]) for end in ends)
             if good - bad >= _CLEAR_GAP:
                 break
-        if good - bad < _LEAST_GAP:
-            raise Undecided("the fall is too small to trace to one edit")
         return good, bad
 
     def _ask(self, applied: Edits, times: int) -> None:

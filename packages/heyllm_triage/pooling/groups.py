@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from heyllm_core.model.cases import side_of
 from heyllm_core.model.triage import Group
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count, some
@@ -72,16 +71,11 @@ def _reds_by_cause(pool: Pool) -> dict[_Key, list[Participant]]:
 
 
 def _provider(participant: Participant, verdict: str) -> str:
-    providers = participant.standing.environment.case["providers"]
     side = participant.standing.grader_at_fault if verdict == "judge-drift" else "subject"
     if verdict == "config-changed":
         changed = participant.standing.changes(judged=True).to("providers")
         side = changed[0] if len(changed) == 1 else side
-    settings = next(
-        (each for role, each in providers.items() if side_of(role) == side),
-        next(iter(providers.values())),
-    )
-    return str(settings.get("model") or settings.get("name", ""))
+    return participant.standing.name_of_model(side)
 
 
 def _fall(key: _Key, gathering: Gathering) -> Group | None:

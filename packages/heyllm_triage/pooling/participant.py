@@ -16,6 +16,7 @@ from heyllm_core.probing.probes import Probe
 from heyllm_core.probing.trials import ProbeRunner
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.statistics import Tally
+from heyllm_triage.bisect.edits import Versions
 from heyllm_triage.pooling.member import NOTHING, Edit, Member
 from heyllm_triage.red import Red
 from heyllm_triage.standing import Standing, drops_in
@@ -36,7 +37,8 @@ class Participant:
         changes = standing.changes(judged=standing.has_judge)
         # Only a checkout has the old code, and nothing has the old provider.
         has_checkout = bool(reference and reference.probe)
-        gone = ("providers",) if has_checkout else ("providers", "code", *BEHIND_CHECKS)
+        gone = ("providers",) if has_checkout else ("providers", *BEHIND_CHECKS)
+        is_runnable = reference and standing.has_old_code(reference, changes)
         # A simulated user said other things in the run than probes replay.
         is_fair = is_whole_run and self.weight and is_live(standing.result) and not standing.said
         self.member = Member(
@@ -45,7 +47,10 @@ class Participant:
             past=standing.usual.tally,
             edit=edit,
             has_old=bool(
-                reference and standing.edits(reference, changes) and not changes.to(*gone)
+                reference
+                and is_runnable
+                and standing.edits(reference, changes)
+                and not changes.to(*gone)
             ),
             past_is_todays=standing.usual.is_todays,
             is_sampled=bool(self.weight),
@@ -64,6 +69,11 @@ class Participant:
             self.standing.old(reference) if reference and arm is Arm.OLD else self.standing.today
         )
         return replace(probe, spec=probe.spec | {"baseline": False})
+
+    def versions(self, *, by_line: bool) -> Versions:
+        changes = self.standing.changes(judged=self.standing.has_judge)
+        old, today = self.version(Arm.OLD), self.version(Arm.TODAY)
+        return self.standing.versions(old, today, changes, by_line=by_line)
 
     def frozen_output(self) -> Probe | None:
         reference = self.standing.reference

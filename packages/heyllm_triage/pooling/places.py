@@ -40,7 +40,11 @@ def _edit_of(standing: Standing, text_of: Callable[[Path], str]) -> Edit:
         return () if usual.is_todays and usual.is_firm else NEW_PROVIDER
     if standing.reference and not changes.diffs and standing.edits(standing.reference, changes):
         return (Place("the provider's code or data"),)
-    return tuple(_place(standing, name, diff, text_of) for name, diff in changes.diffs.items())
+    return tuple(
+        place
+        for name, diff in changes.diffs.items()
+        for place in [*standing.places(name)] or [_place(standing, name, diff, text_of)]
+    )
 
 
 def _place(standing: Standing, name: str, diff: list[str], text_of: Callable[[Path], str]) -> Place:

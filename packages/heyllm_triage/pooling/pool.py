@@ -104,7 +104,7 @@ class Pool:
             self.falls["judge-drift", ()] = fall
         elif self._drifter is Drifter.EITHER:
             self.falls["inconclusive", ()] = fall
-        elif not self.participants[0].standing.today.kind.calls_server:
+        elif any(each.standing.sees_the_model for each in self.participants):
             self.falls["model-drift", ()] = fall
             if self.participants[0].standing.asks_a_running_app:
                 self.falls["inconclusive", ()] = fall

@@ -1,0 +1,1 @@
+"""Blame inside an app that calls the model itself, through the tap."""
