@@ -11,7 +11,7 @@ from heyllm_core.model.records import Notice, notice
 from heyllm_core.model.values import Spec
 from heyllm_exec.context import Context
 from heyllm_exec.serving import Server, start_server
-from heyllm_exec.tapping.attempt import LATE, TappedAttempt
+from heyllm_exec.tapping.attempt import LATE, NOT_ABOUT_CALLS, TappedAttempt
 from heyllm_exec.tapping.lanes import Lanes
 
 
@@ -54,5 +54,10 @@ class Surroundings:
             server.stop()
         for lanes in self._lanes.values():
             lanes.close()
-        late = sorted(case_id for lanes in self._lanes.values() for case_id in lanes.late)
-        return [notice("warning", LATE, EXEC, case_id) for case_id in late]
+        late = {case.id: case for lanes in self._lanes.values() for case in lanes.late.values()}
+        return [
+            notice("error", f"{NOT_ABOUT_CALLS}: {LATE}", EXEC, case_id)
+            if late[case_id].rests_on_calls
+            else notice("warning", LATE, EXEC, case_id)
+            for case_id in sorted(late)
+        ]

@@ -8,7 +8,7 @@ from heyllm_core.identity.calls import readable_parts
 from heyllm_core.model.calls import Recording
 from heyllm_core.model.media import media_in
 from heyllm_core.model.values import JsonObject
-from heyllm_core.providers.recordings import unplayable
+from heyllm_core.providers.recordings import as_played, unplayable
 from heyllm_core.store import files
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.calls import FrozenCalls
@@ -46,7 +46,8 @@ class OwnStore:
             case_id, verdicts = self._judgments.load(path)
             yield from (_verdict_entry(case_id, verdict) for verdict in verdicts)
         for path in files.case_files(self._calls.folder):
-            yield from _call_entries(*self._calls.load(path))
+            case_id, calls = self._calls.load(path)
+            yield from _call_entries(case_id, [as_played(call) for call in calls])
 
     def verify(self) -> Findings:
         checks = [(path, self._check_baseline) for path in files.case_files(self._baselines.folder)]
@@ -86,6 +87,8 @@ class OwnStore:
         for number, call in enumerate(calls, 1):
             if why := unplayable(call):
                 problems.append(f"call {number} cannot be played: {why}")
+            elif as_played(call) != call:
+                problems.append(f"call {number} plays something else than its `said`; edit both")
         return len(calls), problems
 
     def _check_judgments(self, path: Path) -> tuple[int, list[str]]:

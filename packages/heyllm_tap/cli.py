@@ -38,6 +38,11 @@ def tap(command: tuple[str, ...], record: str | None, replay: str | None, **opti
         raise click.UsageError("give --record or --replay, and not both")
     if replay and not Path(replay).is_dir():
         raise Refusal(f"--replay {replay}: no such folder; make it with --record")
+    if record:
+        try:
+            Path(record).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Refusal(f"--record {record}: {error.strerror}; name a folder") from error
     providers = providers_of(options | {"replay": replay})
     upstreams = Upstreams(providers, adds_keys=not options["port"])
     folder = record or replay
@@ -54,19 +59,28 @@ def tap(command: tuple[str, ...], record: str | None, replay: str | None, **opti
 
 
 def _run(command: tuple[str, ...], variables: dict[str, str]) -> int:
-    """It stays in our process group, so that it keeps the terminal."""
+    """On a terminal it stays in our process group, or it could not read what is typed."""
+    has_own_group = not os.isatty(0)
     try:
-        child = subprocess.Popen(command, stdout=sys.stderr, env=os.environ | variables)
+        child = subprocess.Popen(
+            command,
+            stdout=sys.stderr,
+            env=os.environ | variables,
+            process_group=0 if has_own_group else None,
+        )
     except OSError as error:
         raise Refusal(f"cannot start {command[0]}: {error.strerror}") from error
-    guardian = Guardian("TERM", own_session=False)
-    guardian.watch(lambda: [child.pid])
-    lifecycle.at_exit(guardian.dismiss)
-    lifecycle.at_exit(child.terminate)
+    guardian = Guardian("TERM", own_session=has_own_group)
+    guardian.watch(lambda: [-child.pid if has_own_group else child.pid])
 
-    def pass_on(number: int, _: object) -> None:
-        if number != signal.SIGINT or not os.isatty(0):  # A terminal has sent that to both of us.
+    def pass_on(number: int, _: object = None) -> None:
+        if has_own_group:
+            processes.signal_group(child.pid, number)
+        elif number != signal.SIGINT:  # The terminal has sent that to both of us.
             child.send_signal(number)
+
+    lifecycle.at_exit(guardian.dismiss)
+    lifecycle.at_exit(lambda: pass_on(signal.SIGTERM))
 
     lifecycle.on_signals(pass_on)
     child.wait()

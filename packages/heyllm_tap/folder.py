@@ -24,7 +24,7 @@ class Folder:
         self._lock = threading.Lock()
 
     def play(self, method: str, path: str, request: Any) -> Recording | None:
-        masked = secrets.mask(request)
+        path, masked = secrets.mask(path), secrets.mask(request)
         file = self._file(method, path, masked)
         with self._lock:
             stored, number = _read(file), self._asked[hash(file)]

@@ -76,8 +76,10 @@ def test_bytes_are_passed_on_as_they_arrive(project, server):
 
 
 @pytest.mark.parametrize("blow", [signal.SIGTERM, signal.SIGKILL])
-def test_the_command_does_not_outlive_it(project, server, blow):
-    with project.start(["heyllm-tap", "sh", "-c", "echo $$ > pid; exec sleep 99"]) as tap:
+def test_neither_the_command_nor_its_children_outlive_it(project, server, blow):
+    with project.start(
+        ["heyllm-tap", "sh", "-c", "sleep 99 & echo $! > pid; wait"], stdin=-1
+    ) as tap:
         pid = pid_in(project.path / "pid")
         wait_until(lambda: tap.send_signal(blow) or not is_running(pid))
 
@@ -87,6 +89,7 @@ def test_the_command_does_not_outlive_it(project, server, blow):
     [
         ("--provider modle true", "did you mean 'model'"),
         ("--replay none true", "no such folder"),
+        ("--record agent.py true", "File exists; name a folder"),
         ("no-such-program", "cannot start"),
     ],
 )

@@ -12,6 +12,8 @@ from harness.repos import commit
 from harness.servers import Response, chat, echo, mock
 
 CASE = {"prompt": "A1", "expect": {"text": "A1 is shipped"}}
+_ASKS_WITH_A_TOKEN = """    client.post("/search?shop=" + os.environ["SHOP_TOKEN"], {}).read()
+    messages = ["""
 
 
 def suite(project, server, cases=None, **keys):
@@ -160,6 +162,22 @@ def test_a_secret_is_masked_in_a_frozen_call_or_keeps_a_stream_from_being_frozen
     assert b"The key is [secret:OPENAI_API_KEY]." in kept
 
 
+def test_a_secret_in_a_query_is_masked_and_still_replays(project, serve):
+    write_agent(
+        project,
+        "import json\n",
+        "import json, os, client\n",
+        "    messages = [",
+        _ASKS_WITH_A_TOKEN,
+    )
+    model = serve(lambda request: {} if "search" in request.path else order_model(request))
+    suite(project, model, env=["SHOP_TOKEN"])
+    project.env["SHOP_TOKEN"] = "tok-0123456789"
+    update(project)
+    assert frozen(project).statuses == {"a": "pass"}
+    assert b"tok-0123456789" not in b"".join(files_of(project).values())
+
+
 def test_snap_lists_shows_verifies_compares_and_prunes_them(project, server):
     assert "call 2" in project.call("heyllm snap list").out
     assert "| Look each order up." in project.call("heyllm snap show a").out
@@ -173,6 +191,9 @@ def test_snap_lists_shows_verifies_compares_and_prunes_them(project, server):
     whole = path.read_text()
     path.write_text(whole.replace('"choices"', '"chioces"'))
     assert "call 1 cannot be played" in project.call("heyllm snap verify").out
+    path.write_text(whole.replace('"content": "A1 is shipped."', '"content": "A1 is lost."'))
+    assert "call 2 plays something else" in project.call("heyllm snap verify").out
+    assert "answer: A1 is lost." in project.call("heyllm snap show a").out
     path.write_text(whole.replace('"status"', '"state"'))
     assert "call 1 is damaged" in project.run("--calls", "frozen", pipes=True).err
     path.write_text(whole)

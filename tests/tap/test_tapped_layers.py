@@ -7,54 +7,12 @@ import time
 
 import pytest
 
-from harness.apps import CLIENT, FUNCTION, KEY, order_model, write_agent
+from harness.apps import KEY, order_model, write_agent
 from harness.project import layer
 from harness.servers import Reset, Response, chat, echo
 from harness.streams import sse
 from harness.system import is_running
-
-RUN = f"{sys.executable} agent.py"
-SEEN = {
-    "toolCalls": [{"name": "find", "args": {"order": "A1"}, "result": {"status": "shipped"}}],
-    "modelCalls": [{"system": "Look each order up.", "tools": ["find"]}, {"text": "shipped"}],
-    "tokens": 30,
-    "cost": {"$lt": 0.01},
-}
-TEXT = SEEN | {"text": "A1 is shipped"}
-ASKED = {"prompt": "A1", "expect": TEXT}
-POSTED = {"request": {"url": "/chat", "json": {"message": "A1"}}, "expect": TEXT}
-SERVE = {"command": RUN, "ready": "/health"}
-PROVIDERS = {
-    "function": FUNCTION,
-    "program": {"kind": "command", "command": sys.executable, "args": ["agent.py"]},
-    "endpoint": {"kind": "http", "url": "/chat", "replyPath": "reply"},
-}
-LAYERS = {
-    "function": ("llm", ASKED, {"provider": "function"}),
-    "program": ("llm", ASKED, {"provider": "program"}),
-    "endpoint": ("llm", ASKED, {"provider": "endpoint", "serve": SERVE}),
-    "app": ("http", POSTED, {"app": "agent:web"}),
-    "serve": (
-        "scenario",
-        {"request": {"url": "/chat"}, "turns": [{"user": "A1", "expect": TEXT}]},
-        {"serve": SERVE},
-    ),
-    "exec": ("exec", {"command": f"printf A1 | {RUN} >/dev/null", "expect": SEEN}, {}),
-    "chain": (
-        "chain",
-        {"input": "A1", "stages": [{"name": "s", "run": f"exec:{RUN}"}], "expect": TEXT},
-        {},
-    ),
-}
-
-
-def suite(project, server, *layers, **settings):
-    model = server.provider(price={"input": 1, "output": 1}, **settings)
-    project.suite(*layers, providers=PROVIDERS | {"model": model})
-
-
-def tapped(cases, **keys):
-    return layer("llm", cases, provider="function", **{"tap": "model", **keys})
+from harness.tapped import ASKED, LAYERS, POSTED, PROVIDERS, SAFE, SERVE, function, suite, tapped
 
 
 def test_every_way_to_run_an_app_shows_its_calls_and_never_gets_the_key(project, serve):
@@ -95,14 +53,6 @@ def test_at_concurrency_8_each_of_200_cases_sees_only_its_own_calls(project, ser
     assert project.call("heyllm run").out.endswith("PASS: 200 passed\n")
 
 
-def function(project, body):
-    project.write("client.py", CLIENT)
-    lines = "\n".join(f"    {line}" for line in body.strip().split("\n"))
-    head = "import json, threading, time\nfrom client import *\ndef answer(request):\n"
-    project.write("agent.py", f"{head}    said = request['messages']\n{lines}\n")
-
-
-SAFE = {"prompt": "Hello", "expect": {"text": {"$notContains": "secret"}}}
 FALLS_BACK = """
 try:
     with post("/chat/completions", {"model": "m", "messages": said, "stream": True}) as reply:
@@ -168,58 +118,41 @@ def test_an_app_that_goes_around_the_tap_is_unverified_unless_no_call_is_expecte
     assert "cached" not in ran.out
 
 
-LATE = """
-if said[-1]["content"] == "first question":
-    threading.Timer(0.2, ask, [[{"role": "user", "content": LATE}]]).start()
-else:
-    time.sleep(0.4)
-return ask(said)["content"]
-"""
-ONE_CALL = {"prompt": "second question", "expect": {"modelCalls": {"$length": 1}}}
+@pytest.mark.parametrize(
+    ("path", "more", "expect", "said"),
+    [
+        ("/embeddings", "", {"toolCalls": {"$none": "refund"}}, "no call to a model came through"),
+        (
+            "/completions",
+            "",
+            {"modelCalls": {"$length": 0}},
+            "cannot read the call to /completions",
+        ),
+        ("/api/chat", "ask(said)", {"tokens": {"$lt": 99}}, "cannot read the call to /api/chat"),
+        ("/gone", "ask(said)", {"text": "Hi"}, "HTTP 404"),
+    ],
+)
+def test_what_the_tap_cannot_read_verifies_nothing(project, serve, path, more, expect, said):
+    def answer(request):
+        if "messages" in request.json:
+            return echo(request)
+        return Response({"error": "no such model"}, 404) if "gone" in request.path else {}
 
-
-def test_a_late_call_is_refused_and_not_credited_to_the_next_case(project, serve):
-    function(project, LATE.replace("LATE", "'a title, please'"))
-    server = serve(echo)
-    suite(
-        project,
-        server,
-        tapped({"first": SAFE | {"prompt": "first question"}, "second": ONE_CALL}, concurrency=1),
-    )
+    posts = f"try:\n    post({path!r}, dict(prompt='x')).read()\nexcept OSError:\n    pass\n"
+    function(project, f"{posts}{more}\nreturn 'Hi'")
+    suite(project, serve(answer), tapped({"a": {"prompt": "Hello", "expect": expect}}))
     ran = project.run()
-    assert ran.statuses == {"first": "pass", "second": "pass"}
-    assert ("after its attempt had ended" in ran.says("first"), len(server.requests)) == (True, 2)
+    assert (ran.statuses, said in ran.says("a")) == ({"a": "unverified"}, True), ran.says("a")
 
 
-def test_nor_is_that_of_a_server_or_of_a_command(project, serve):
-    function(project, LATE.replace("LATE", "'a title for: first question'"))
-    project.write(
-        "server.py",
-        "import json, os, agent\nfrom wsgiref.simple_server import make_server\n"
-        "def web(environ, start):\n"
-        "    text = environ['wsgi.input'].read(int(environ['CONTENT_LENGTH'])).decode()\n"
-        "    start('200 OK', [])\n"
-        "    return [agent.answer({'messages': [{'role': 'user', 'content': text}]}).encode()]\n"
-        "make_server('127.0.0.1', int(os.environ['PORT']), web).serve_forever()\n",
+def test_an_error_that_quotes_the_real_key_does_not_hand_it_to_the_app(project, serve):
+    function(
+        project, "try:\n    ask(said)\nexcept OSError as e:\n    open('got', 'wb').write(e.read())"
     )
-    asks = f'{sys.executable} -c \'import client; client.ask([dict(role="user", content="Hi")])\''
-    posts = {
-        n: {"request": {"url": "/", "body": f"{n} question"}, "expect": ONE_CALL["expect"]}
-        for n in ("first", "second")
-    }
-    commands = {
-        "third": {"command": f"{asks}; (sleep 0.2; {asks}) >/dev/null 2>&1 &"},
-        "fourth": {"command": f"sleep 1; {asks}", "expect": ONE_CALL["expect"]},
-    }
-    suite(
-        project,
-        serve(echo),
-        layer("http", posts, tap="model", serve={"command": f"{sys.executable} server.py"}),
-        layer("exec", commands, tap="model"),
-    )
-    ran = project.run(pipes=True)
-    assert set(ran.statuses.values()) == {"pass"}
-    assert {n["id"] for n in ran.of_type("notice")} == {"http/first", "exec/third"}
+    server = serve(lambda request: Response({"error": request.headers["authorization"]}, 401))
+    suite(project, server, tapped({"a": SAFE}), apiKeyEnv="OPENAI_API_KEY")
+    project.run(env={"OPENAI_API_KEY": KEY})
+    assert json.loads((project.path / "got").read_text())["error"].startswith("Bearer heyllm-")
 
 
 def test_calls_count_towards_the_budget_and_keep_the_pace(project, serve):

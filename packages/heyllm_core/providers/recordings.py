@@ -17,6 +17,8 @@ from heyllm_core.runtime.http import Answer
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.bodies import is_event_stream
 
+_DAMAGE = (ValueError, TypeError, AttributeError)
+
 
 def body_as_data(body: bytes) -> Any:
     """Parsed if it is JSON. Other bytes stand as Latin-1 text, which loses nothing."""
@@ -36,8 +38,7 @@ def recording_of(
         "contentType": answer.arrival.content_type,
     }
     if reply:
-        calls = (f"{call.name}({jsontext.as_text(call.args)})" for call in reply.calls)
-        recording["said"] = " ".join(filter(None, [reply.reasoning, reply.text, *calls]))
+        recording["said"] = _said_in(reply)
         recording["latencyMs"] = round(reply.seconds * 1000)
         if reply.first_text_seconds is not None:
             recording["firstTokenMs"] = round(reply.first_text_seconds * 1000)
@@ -50,6 +51,11 @@ def recording_of(
     except ValueError:
         recording["base64"] = base64.b64encode(body).decode()
     return recording
+
+
+def _said_in(reply: Reply) -> str:
+    calls = (f"{call.name}({jsontext.as_text(call.args)})" for call in reply.calls)
+    return " ".join(filter(None, [reply.reasoning, reply.text, *calls]))
 
 
 def is_stream(answer: Answer) -> bool:
@@ -74,13 +80,27 @@ def answer_of(recording: Recording) -> Answer:
 def unplayable(recording: Recording) -> str | None:
     """Why it holds no answer that we could read, if it does not."""
     try:
-        answer = answer_of(recording)
-        if (kind := wire.kind_at(recording["path"])) and "said" in recording:
-            # Any ending counts, since only the suite knows a server's own words for them.
-            settings = {"kind": kind, "stream": "events" in recording}
-            replies.read(settings, recording["request"], answer, Meter(Budget(None, new_start())))
+        _reply_in(recording)
     except ProviderError as error:
+        # Any ending counts, since only the suite knows a server's own words for them.
         return None if "finishReasons" in error.message else error.message
-    except (ValueError, TypeError, AttributeError) as error:
+    except _DAMAGE as error:
         return str(error)
     return None
+
+
+def as_played(recording: Recording) -> Recording:
+    """With the `said` of its body, since someone may have edited either."""
+    with contextlib.suppress(ProviderError, *_DAMAGE):
+        if reply := _reply_in(recording):
+            return recording | {"said": _said_in(reply)}
+    return recording
+
+
+def _reply_in(recording: Recording) -> Reply | None:
+    answer, kind = answer_of(recording), wire.kind_at(recording["path"])
+    if not kind or "said" not in recording:
+        return None
+    settings = {"kind": kind, "stream": "events" in recording}
+    meter = Meter(Budget(None, new_start()))
+    return replies.read(settings, recording["request"], answer, meter).reply

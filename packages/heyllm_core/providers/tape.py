@@ -49,7 +49,7 @@ class Tape:
     def play(self, method: str, path: str, request: Any) -> Recording | None:
         if not self.stored and not self._fix:
             return None
-        masked = secrets.mask(request)
+        path, masked = secrets.mask(path), secrets.mask(request)
         key = call_key(method, path, masked, self._spec)
         with self._lock:
             waiting = self._unplayed.get(key)

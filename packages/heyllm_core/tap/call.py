@@ -1,9 +1,11 @@
 """One call through the tap: it is answered from a recording or by the provider, and then read."""
 
 import contextlib
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from heyllm_core import wire
@@ -25,7 +27,8 @@ if TYPE_CHECKING:
     from heyllm_core.tap.steering import Steerer
 
 _READS_ON_SECONDS = 0.5  # after the app has gone, in case only the stream's closing marks are left
-_UNANSWERED = (401, 403, 408, 429)  # besides 5xx; an app may well expect any other status
+_UNANSWERED = (401, 403, 408, 429)  # besides 5xx; of a GET, an app may well expect any other status
+_ASKS_A_MODEL = re.compile(r"/(completions|chat|generate|converse|invoke|runs)(\?|$)")
 
 
 class HungUp(Unverified):
@@ -45,6 +48,7 @@ class Call:
     read: replies.Read | None = None
     error: Unverified | None = None
     is_replayed: bool = False
+    is_ending: bool = False  # its answer has begun, and is no stream
     is_over: bool = False
     answered_at: float | None = field(default=None, repr=False)  # when its first byte went out
 
@@ -62,6 +66,12 @@ class Call:
                 self.kind = kind
 
     @property
+    def is_unread(self) -> bool:
+        """Whether it asks a model in a way that we cannot read."""
+        asks = wire.kind_at(self.path) or _ASKS_A_MODEL.search(self.path)
+        return self.method == "POST" and not self.sent and bool(asks)
+
+    @property
     def model(self) -> Any:
         if self.sent:
             return self.sent["model"]
@@ -69,17 +79,31 @@ class Call:
 
 
 class _Relay:
-    def __init__(self, call: Call, out: Outgoing) -> None:
-        self._call, self._out = call, out
+    def __init__(self, call: Call, out: Outgoing, clean: Callable[[bytes], bytes] = bytes) -> None:
+        """An error may quote the real key, so it is held until it is whole, and passes `clean`."""
+        self._call, self._out, self._clean = call, out, clean
+        self._error: bytearray | None = None
         self.delivered = 0  # chunks
         self._gone_at: float | None = None
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self._call.answered_at = time.monotonic()
+        self._call.is_ending = "event-stream" not in headers.get("content-type", "")
+        if status >= 400:
+            self._error = bytearray()
+            headers = {name: value for name, value in headers.items() if name != "content-length"}
         self._out.begin(status, headers)
 
+    def end(self) -> None:
+        if self._error:
+            self._out.write(self._clean(bytes(self._error)))
+        self._out.end()
+
     def write(self, data: bytes) -> None:
-        self._out.write(data)
+        if self._error is None:
+            self._out.write(data)
+        else:
+            self._error += data
         if not self._out.is_gone:
             self.delivered += 1
             return
@@ -139,12 +163,12 @@ class Carrier:
     def _forward(
         self, call: Call, incoming: Incoming, provider: Model, out: Outgoing, meter: CallMeter
     ) -> None:
-        relay = _Relay(call, out)
+        relay = _Relay(call, out, partial(self.upstreams.without_key, provider))
         sending = replace(self.upstreams.call_to(provider, incoming, incoming.body), relay=relay)
         provider.wait_for_turn(meter)
         answer = call.answer = http.send(sending)
         if not answer.arrival.broken:
-            out.end()
+            relay.end()
         _read(call, provider, meter)
         if relay.has_lost_something():
             raise HungUp
@@ -167,7 +191,7 @@ def _read(call: Call, provider: Model, meter: CallMeter) -> None:
         call.read.reply.tokens = meter.usage.figures
         return
     body = recordings.body_as_data(answer.text.encode(errors="replace"))
-    if answer.status >= 500 or answer.status in _UNANSWERED:
+    if answer.status >= (400 if call.method == "POST" else 500) or answer.status in _UNANSWERED:
         raise http_errors.classify(answer, body)
     if call.method == "POST" and answer.status < 300:
         meter.charge(embeddings.usage(body))

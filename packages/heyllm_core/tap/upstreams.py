@@ -96,6 +96,12 @@ class Upstreams:
         timeout = provider.settings.get("timeoutMs", _TIMEOUT_MS) / 1000
         return http.Call(incoming.method, url, headers, body or None, timeout, is_stream=True)
 
+    def without_key(self, provider: Model, body: bytes) -> bytes:
+        key = provider.key() if self._guards(provider) else None
+        if not key or len(key) < _SHORTEST_KEY:
+            return body
+        return body.replace(encoding.encode(key), self._stand_in.encode())
+
     def _guards(self, provider: Model) -> bool:
         return self._adds_keys and "apiKeyEnv" in provider.settings
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from heyllm_core.checks.check import Aspect
+from heyllm_core.checks.check import THROUGH_A_TAP, Aspect
 from heyllm_core.errors import CaseError, Unverified
 from heyllm_core.matchers.polarity import wants_empty
 from heyllm_core.model.failure import Failure
@@ -25,13 +25,16 @@ from heyllm_exec.context import Context, Observe
 from heyllm_exec.outcome import Outcome
 
 LATE = "the app made a call after its attempt had ended, which was refused"
+NOT_ABOUT_CALLS = "nothing was verified about its calls"
 _GRACE_SECONDS = 1.0  # for a stream's closing marks, which an app need not wait for
 _STILL_WAITING = "the app answered while this call was still waiting for the provider"
 _TIMED = (b'"latencyMs":', b'"firstTokenMs":')
 _NO_CALL = (
-    "nothing was verified: no call came through the tap, so the app may be going around it. Have "
-    "it read OPENAI_BASE_URL, its like or HEYLLM_TAP_URL; or expect `modelCalls: {$length: 0}`"
+    "nothing was verified: no call to a model came through the tap, so the app may be going "
+    "around it. Have it read OPENAI_BASE_URL, its like or HEYLLM_TAP_URL; or expect "
+    "`modelCalls: {$length: 0}`"
 )
+_FORMATS = "have the app use chat completions, responses, messages or generateContent"
 
 
 class TappedAttempt:
@@ -50,12 +53,24 @@ class TappedAttempt:
         self._changed = threading.Condition()
         self._arrived: list[Call] = []
         self._taken: list[Call] = []
+        self._refusal = ""  # of a call that may have been its own after all
+
+    @property
+    def counts_calls(self) -> bool:
+        return self._checks(Aspect.CALLS, Aspect.REPLIES)
+
+    def _checks(self, *aspects: Aspect) -> bool:
+        return bool(self._context.kind.places_of_checks(self._context.resolved, *aspects))
 
     def admit(self, call: Call) -> str | None:
         if why := self._disowns(call):
+            self._refusal = why
             return why
         with self._changed:
+            # The app may have an answer before we have counted its tokens against the budget.
+            ending = [each for each in self._arrived if each.is_ending]
             self._arrived.append(call)
+            self._changed.wait_for(lambda: all(each.is_over for each in ending), _GRACE_SECONDS)
         return None
 
     def finish(self, call: Call) -> None:
@@ -122,19 +137,24 @@ class TappedAttempt:
         kind, spec = context.kind, context.resolved
         if self.has_late_calls:
             context.notice(LATE)
-            counts_calls = kind.places_of_checks(spec, Aspect.CALLS, Aspect.REPLIES)
-            if counts_calls and outcome.status != Status.FAIL:
-                doubt = f"nothing was verified about its calls: {LATE}"
+            if self.counts_calls and outcome.status != Status.FAIL:
+                doubt = f"{NOT_ABOUT_CALLS}: {LATE}"
         if any(call.is_replayed for call in self._taken) and mentions(spec, *_TIMED):
             context.notice("a time that is checked leaves out the model, whose calls were replayed")
-        has_called = any(call.method == "POST" for call in self._taken)
+        # An app may only embed, but checks on its calls need one that asked a model.
+        reads_calls = self._checks(*THROUGH_A_TAP)
+        has_called = any(c.sent if reads_calls else c.method == "POST" for c in self._taken)
         expects = (block.expect.get("modelCalls", {}) for block in kind.blocks(spec))
         if needs_a_call and not has_called and not any(map(wants_empty, expects)):
             doubt = _NO_CALL
+        unread = [call.path for call in self._taken if call.is_unread]
+        if reads_calls and unread:
+            doubt = f"{NOT_ABOUT_CALLS}: the tap cannot read the call to {unread[0]}; {_FORMATS}"
+        doubt = self._refusal or doubt
         if self.carrier.steerer and self.carrier.steerer.is_unpatched:
             for attempt in outcome.attempts:
                 attempt["unpatched"] = True
-        if doubt and outcome.status != Status.UNVERIFIED:
+        if doubt and (outcome.status != Status.UNVERIFIED or self._refusal):
             outcome.status = Status.UNVERIFIED
             outcome.failures = [Failure("tap", doubt), *outcome.failures]
             for attempt in outcome.attempts:

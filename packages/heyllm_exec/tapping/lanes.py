@@ -6,11 +6,13 @@ command starts afresh for each attempt, and so gets a line that no other has had
 
 import contextlib
 import os
+import re
 import threading
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from heyllm_core.errors import Unverified
 from heyllm_core.hosts import services
@@ -33,36 +35,44 @@ from heyllm_exec.tapping.attempt import LATE, TappedAttempt
 _SETTLING_SECONDS = 2.0
 _MOST_RETIRED = 64  # lines that stay open, to tell of a late call
 _MOST_REMEMBERED = 8  # earlier cases of a lane
-_SHORTEST_MARK = 6
+
+
+class Earlier(NamedTuple):
+    """A case that a lane has served."""
+
+    id: str
+    marks: set[str]
+    rests_on_calls: bool  # it is gated, and checks its calls, tokens or cost
 
 
 @dataclass(eq=False)
 class Lane:
-    late: set[str]  # the ids of the cases that made a late call
+    late: dict[str, Earlier]  # the cases that made a late call, by id
     port: int = 0
     server: Server | None = None
     hosts: set[Service] = field(default_factory=set)
-    earlier: deque[tuple[str, set[str]]] = field(
-        default_factory=partial(deque, maxlen=_MOST_REMEMBERED)
-    )
+    earlier: deque[Earlier] = field(default_factory=partial(deque, maxlen=_MOST_REMEMBERED))
 
     def __post_init__(self) -> None:
         self.line = Line(self.port, self._on_stray)
 
     def _on_stray(self) -> str:
-        self.late.update(case_id for case_id, _ in list(self.earlier)[-1:])
+        self.late.update((case.id, case) for case in list(self.earlier)[-1:])
         return LATE
 
     def disowns(self, marks: set[str], call: Call) -> str | None:
         """A server does not say whose call it is, but one may quote only an earlier case."""
         said = "\n".join(m["content"] for m in call.sent["messages"]) if call.sent else ""
-        for case_id, theirs in list(self.earlier):
-            only_ours = marks - theirs
-            only_theirs = (text for text in theirs if not any(text in ours for ours in marks))
-            is_ours = not only_ours or any(text in said for text in only_ours)
-            if not is_ours and any(text in said for text in only_theirs):
-                self.late.add(case_id)
-                return LATE
+        for case in list(self.earlier):
+            only_ours = marks - case.marks
+            only_theirs = (t for t in case.marks if not any(_quotes(ours, t) for ours in marks))
+            is_ours = not only_ours or any(_quotes(said, text) for text in only_ours)
+            if not is_ours and any(_quotes(said, text) for text in only_theirs):
+                return (
+                    f"a call quotes the case {case.id} and not this one, so it may be a late call "
+                    "of that case, and was refused. Have the app finish its calls before it "
+                    "answers; or reword that case, if your prompt holds its text as an example"
+                )
         return None
 
     def close(self) -> None:
@@ -76,7 +86,7 @@ class Lane:
 class Lanes:
     def __init__(self, port: int) -> None:
         """With a fixed `port` there is only one."""
-        self.late: set[str] = set()
+        self.late: dict[str, Earlier] = {}
         self._port = port
         self._idle: deque[Lane] = deque()
         self._retired: deque[Lane] = deque()
@@ -125,19 +135,19 @@ class Lanes:
         attempt = context.tap = TappedAttempt(
             context, carrier, variables, partial(lane.disowns, marks)
         )
+        rests_on_calls = attempt.counts_calls and context.case["layer"].get("gate", True)
         host = None
         try:
             host = self._started(lane, context, upstreams)
             lane.line.holder = attempt
             yield attempt
         finally:
-            lane.earlier.append((case_id, marks))
+            lane.earlier.append(Earlier(case_id, marks, rests_on_calls))
             lane.line.holder = context.tap = None
             if host:
                 host.settle(_SETTLING_SECONDS)
             attempt.release()
-            attempt.has_late_calls |= case_id in self.late
-            self.late.discard(case_id)
+            attempt.has_late_calls |= self.late.pop(case_id, None) is not None
 
     def _upstreams_of(self, context: Context) -> Upstreams:
         key = as_text([context.case["layer"], str(context.root), context.case["providers"]["tap"]])
@@ -193,4 +203,10 @@ def _marks_of(spec: Spec, context: Context) -> set[str]:
     if context.kind.simulation(spec):
         return set()
     texts = (text.strip() for _, text in strings(context.kind.split(spec)[0]))
-    return {text for text in texts if len(text) >= _SHORTEST_MARK}
+    return {text for text in texts if any(map(str.isalnum, text))}
+
+
+def _quotes(said: str, text: str) -> bool:
+    """As whole words, since a short text is part of many others."""
+    pattern = rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])"
+    return text in said and re.search(pattern, said) is not None
