@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import click
+import httpx
 
 from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
@@ -66,6 +67,9 @@ class _Stage:
         click.secho(f"(exit {code})", dim=True)
         return records
 
+    def switch_the_model_to(self, mode: str) -> None:
+        httpx.post(f"{self.url}/_mock/mode", content=mode, trust_env=False).raise_for_status()
+
     def edit(self, name: str, old: str, new: str) -> None:
         file = self.folder / name
         file.write_text(file.read_text("utf-8").replace(old, new), "utf-8")
@@ -81,16 +85,22 @@ def run(keep: str | None) -> int:
         raise Refusal("heyllm-mock did not start")
     halted = {"apologises-for-a-delay": "halted"}
 
-    stage.scene("A support bot passes every layer. We freeze that.", "run --update-baseline", 0, {})
+    story = "A support app, which calls the model itself, passes every layer. We freeze that."
+    stage.scene(story, "run --update-baseline", 0, {})
 
-    stage.edit("mock.yaml", "\nmode: healthy", "\nmode: forgetful")
+    stage.switch_the_model_to("forgetful")
     story = "We change nothing, but the provider's model silently loses earlier turns."
     stage.scene(story, "triage", 1, {"remembers-the-customer": "model-drift", **halted})
-    stage.edit("mock.yaml", "\nmode: forgetful", "\nmode: healthy")
+    stage.switch_the_model_to("healthy")
+
+    stage.edit("orders.json", '"1042"', '"#1042"')
+    story = "The model is itself again. No prompt changes, but the orders get a new kind of key."
+    stage.scene(story, "triage", 1, {"looks-up-an-order": "your-change", **halted})
+    stage.edit("orders.json", '"#1042"', '"1042"')
 
     for old, new in _EDITS.items():
         stage.edit("prompts/support.md", old, new)
-    story = "The model is itself again. We make four edits to the prompt, and one of them is bad."
+    story = "With the orders mended, we make four edits to the prompt. One of them is bad."
     red = {"never-promises-late-refunds": "your-change", **halted}
     records = stage.scene(story, "triage --bisect", 1, red)
     causes = [r["triage"] for r in records if r["type"] == "result" and "triage" in r]

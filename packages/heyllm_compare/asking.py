@@ -30,6 +30,8 @@ class Asker:
     def _read(self, result: Result) -> Reading:
         usage = Usage.from_record(result["usage"]) + Usage.from_record(result.get("simulatorUsage"))
         self.usage += usage
+        if any(attempt.get("unpatched") for attempt in result.get("attempts", ())):
+            return Reading({}, usage.calls, "the old parts could not be put back in flight")
         if result["status"] in (Status.PASS, Status.FAIL) and result["attempts"]:
             metrics = {name: v for name, v in result.get("metrics", {}).items() if 0 <= v <= 1}
             return Reading(metrics | {PASS_RATE: result["status"] == Status.PASS}, usage.calls)

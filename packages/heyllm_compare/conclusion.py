@@ -8,6 +8,7 @@ from heyllm_compare.series import PASS_RATE, Alarm, Answer
 from heyllm_compare.sides import Sides
 from heyllm_core import kinds
 from heyllm_core.cli import lifecycle
+from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count, some
@@ -37,6 +38,7 @@ def record(
             "onlyNew": pairing.only_new,
             "rewritten": pairing.rewritten,
             "notCompared": pairing.unasked,
+            "putBack": pairing.put_back,
         },
         "problems": pairing.problems | (contest.problems if contest else {}),
         "pairs": contest.pairs if contest else 0,
@@ -83,7 +85,8 @@ def _unmatched(sides: Sides, pairing: Pairing) -> str | None:
         (kept, sides.new, [*pairing.pairs, *pairing.same]),
     ):
         cases = (side[name] for name in names)
-        tally.update(case["layer"]["name"] for case in cases if kinds.of(case).model_role)
+        asking = (case for case in cases if kinds.of(case).model_role or is_tapped(case))
+        tally.update(case["layer"]["name"] for case in asking)
     places = [f"layer '{name}'" for name in gained if min(lost[name], gained[name]) > kept[name]]
     if places or min(lost.total(), gained.total()) > kept.total():
         return (

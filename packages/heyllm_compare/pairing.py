@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, cast
 
+from heyllm_compare import put_back
 from heyllm_compare.sides import Sides
 from heyllm_core import kinds
 from heyllm_core.errors import Unverified
@@ -12,8 +13,9 @@ from heyllm_core.identity.code import code_hash, is_users_own
 from heyllm_core.identity.project_files import files_by_role, files_hash
 from heyllm_core.identity.setup import setup_of
 from heyllm_core.matchers.functions import targets_in
-from heyllm_core.model.cases import GRADERS, Case, Given, subject_of
+from heyllm_core.model.cases import GRADERS, Case, Given, is_tapped, subject_of, tap_roles
 from heyllm_core.model.records import Result
+from heyllm_core.model.steps import Step
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.probes import Probe
@@ -33,6 +35,7 @@ class Pairing:
     rewritten: list[str] = field(default_factory=list)  # another question under the same id
     unasked: list[str] = field(default_factory=list)  # they ask no model of ours
     unproven: list[str] = field(default_factory=list)  # of those: it may hide one, and may differ
+    put_back: list[str] = field(default_factory=list)  # their old side rests on a baseline
     problems: dict[str, str] = field(default_factory=dict)
 
 
@@ -50,7 +53,17 @@ class _Version(NamedTuple):
             "inputs": self.setup["inputs"] | {"simulate": "simulate" in self.setup["inputs"]},
             **{part: self.setup.get(part) for part in ("reducer", "code")},
             "what a reducer may import": self.has_reducer and files_hash(self.environment),
+            "app": self._tapped_app,
         }
+
+    @property
+    def _tapped_app(self) -> object:
+        case = self.environment.case
+        if not is_tapped(case):
+            return None
+        providers = [case["providers"][role] for role in tap_roles(case)]
+        started = [case["layer"].get(key) for key in ("app", "serve")]
+        return providers, started, subject_of(case) or files_hash(self.environment)
 
     @property
     def has_reducer(self) -> bool:
@@ -62,19 +75,25 @@ class _Version(NamedTuple):
         case, inputs = self.environment.case, self.setup["inputs"]
         if "row" in case:
             return case["row"]["vars"]
-        return without_ignored([inputs.get(key) for key in kinds.of(case).openings], self.spec)
+        kind = kinds.of(case)
+        asked = [inputs.get(key) for key in kind.openings] if kind.model_role else inputs
+        return without_ignored(asked, self.spec)
 
 
 def pair_up(sides: Sides, prober: Prober) -> Pairing:
     found, environments, shared = Pairing(only_old=sides.gone), Environments(), []
+    old_calls: dict[str, list[Step]] = {}
     for name, new in sides.new.items():
         old, kind = sides.old.get(name), kinds.of(new)
         if old is None:
             found.only_new.append(name)
         elif old["kind"] != new["kind"]:
             found.rewritten.append(name)
-        elif kind.model_role and not (sides.has_checkout and _ask_one_running_app(old, new)):
+        elif _can_run_both(old, new) if sides.has_checkout else kind.model_role:
             shared.append(name)
+        elif put_back.is_needed(new) and "needs" not in new and (calls := put_back.old_calls(old)):
+            shared.append(name)
+            old_calls[name] = calls
         else:
             found.unasked.append(name)
             may_hide_a_model = kind.may_hide_a_model or kind.model_role
@@ -88,10 +107,21 @@ def pair_up(sides: Sides, prober: Prober) -> Pairing:
         try:
             old_version = _version(sides.old[name], before, sides.names[0], environments)
             new_version = _version(sides.new[name], after, sides.names[1], environments)
-            _sort(name, old_version, new_version, found)
+            if name in old_calls:
+                _sort_by_baseline(name, (old_version, new_version), old_calls[name], prober, found)
+            else:
+                _sort(name, old_version, new_version, found)
         except Unverified as error:
             found.problems[name] = error.message
     return found
+
+
+def _can_run_both(old: Case, new: Case) -> bool:
+    if put_back.is_needed(old) or put_back.is_needed(new):
+        return False
+    if kinds.of(new).model_role:
+        return not _ask_one_running_app(old, new)
+    return all(is_tapped(case) and "needs" not in case for case in (old, new))
 
 
 def _ask_one_running_app(old: Case, new: Case) -> bool:
@@ -131,6 +161,21 @@ def _sort(name: str, old: _Version, new: _Version, found: Pairing) -> None:
         found.pairs[name] = _under_todays_checks(old, new, today), today
 
 
+def _sort_by_baseline(
+    name: str, both: tuple[_Version, _Version], calls: list[Step], prober: Prober, found: Pairing
+) -> None:
+    old, new = both
+    if old.question != new.question and _answer(old) != _answer(new):
+        found.rewritten.append(name)
+        return
+    today = Probe(new.environment.case, new.spec | {"baseline": False})
+    if as_it_was := put_back.old_side(today, calls, prober):
+        found.pairs[name] = as_it_was, today
+    else:
+        found.same.append(name)
+    found.put_back.append(name)
+
+
 def _all_that_differs_is_unsent(old: _Version, new: _Version) -> list[str]:
     before, after = old.subject, new.subject
     if not is_endpoint(after["provider"] or {}) or before | {"inputs": None} != after | {
@@ -157,7 +202,7 @@ def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
     case["layer"] = before["layer"]  # Its variables fill in the old provider's settings.
     case["secrets"] = sorted({*case["secrets"], *before["secrets"]})
     case["settings"] = case["settings"] | {"envFile": before["settings"]["envFile"]}
-    if is_own_code or old.has_reducer:
+    if is_own_code or old.has_reducer or is_tapped(before):
         case["root"], case["source"], case["suite"] = (
             before["root"],
             before["source"],

@@ -22,6 +22,7 @@ def lines(found: JsonObject) -> Iterator[str]:
         (f"Only in {new}", "onlyNew"),
         ("Another case under the same name, so not compared", "rewritten"),
         ("Not compared, since heyllm asks no model in them", "notCompared"),
+        (f"Compared with the calls in the baselines of {old}, not its code", "putBack"),
     ):
         if cases[key]:
             yield f"{title}: {some(cases[key], _MOST_NAMED)}"

@@ -7,39 +7,50 @@ from heyllm_core.checks import grading
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal
 from heyllm_core.kinds.model_fields import MAX_ROUNDS, MAX_TURNS
-from heyllm_core.model.cases import subject_of
+from heyllm_core.model.cases import is_tapped, subject_of
 from heyllm_core.model.records import DRY_RUN, Result
+from heyllm_core.model.results import case_of, telling_attempt
+from heyllm_core.model.steps import CallStep, calls_in
 from heyllm_core.runtime.environment import Environments
+from heyllm_core.store.baselines import Baselines
 from heyllm_core.stream.pass_through import PassThrough
 from heyllm_core.stream.reader import Line
 from heyllm_core.text.display import count
-from heyllm_mutate import instructions
 from heyllm_mutate.filter import NO_PROMPT
 from heyllm_mutate.mutant_runner import CONTROLS, limits_of
 from heyllm_mutate.options import Options
 from heyllm_mutate.prompts import Prompts
 
+_UNSEEN = "only a run or a baseline shows what its app sends"
+
 
 def tell(lines: Iterable[Line], options: Options) -> None:
-    incoming, prompts = PassThrough(lines), Prompts(Environments(options.root))
+    incoming, environments = PassThrough(lines), Environments(options.root)
+    prompts, each_attempt = Prompts(environments), dict[str, int]()
     most = usual = 0
     for result in (record for record, _ in incoming if record["type"] == "result"):
-        if is_dry := result.get("reason") == DRY_RUN and "resolved" in result:
-            run = _calls(result) * result["resolved"].get("repeat", 1)  # which is still to come
+        is_dry = result.get("reason") == DRY_RUN and "resolved" in result
+        made = _calls_of_an_app(result, environments, is_dry=is_dry)
+        each_attempt[result["id"]] = _calls(result, len(made)) if "resolved" in result else 0
+        if is_dry and is_tapped(result["case"]) and not made:
+            lifecycle.say(f"warning: {result['id']} is left out: {_UNSEEN}")
+        elif is_dry:  # Its run is still to come.
+            run = each_attempt[result["id"]] * result["resolved"].get("repeat", 1)
             most, usual = most + run, usual + run
         elif "resolved" not in result and result.get("failures"):
             lifecycle.say(
                 f"warning: {result['id']} is left out: {result['failures'][0]['message']}"
             )
-        prompts.add(result, is_green=is_dry)
-    if incoming.upstream_failed or not list(prompts):
+        prompts.add(result, is_green=is_dry, calls=made)
+    found = prompts.all()
+    if incoming.upstream_failed or not found:
         raise Refusal("an earlier tool failed" if incoming.upstream_failed else NO_PROMPT)
-    for prompt in prompts:
-        mutants = len(instructions.split(prompt.text, options.unit))
+    for prompt in found:
+        mutants = len(prompt.instructions(options.unit))
         cases = count(len(prompt.green_cases), "case")
         lifecycle.tell(f"{prompt.source}: {count(mutants, 'mutant')}, {cases}")
         for green in prompt.green_cases:
-            calls = _calls(green.result)
+            calls = each_attempt[green.id]
             usual += calls * (mutants + 2)
             most += calls * (mutants * 2 * limits_of(green).most + CONTROLS + 2)
     lifecycle.tell(
@@ -48,7 +59,14 @@ def tell(lines: Iterable[Line], options: Options) -> None:
     )
 
 
-def _calls(result: Result) -> int:
+def _calls_of_an_app(result: Result, environments: Environments, *, is_dry: bool) -> list[CallStep]:
+    if not is_dry or not is_tapped(case_of(result)):
+        return calls_in(telling_attempt(result).get("steps", ()))
+    baseline = Baselines(environments.of(result["case"]).root / ".heyllm").get(result["id"])
+    return calls_in((baseline or {}).get("calls", ()))
+
+
+def _calls(result: Result, of_its_app: int) -> int:
     """The most that one attempt takes. A judge may be asked twice for a vote."""
     spec = result["resolved"]
     kind = kinds.of(result["case"])
@@ -57,6 +75,7 @@ def _calls(result: Result) -> int:
     rounds = inputs.get("maxRounds", MAX_ROUNDS) if has_fixtures else 1
     turns = len(inputs.get("conversation", [""]))
     asked = turns * rounds if subject_of(result["case"]) else 0
+    asked = of_its_app or asked
     ballots = sum("satisfies" in block.expect for block in kind.blocks(spec))
     if simulation := kind.simulation(spec):
         turns = simulation.get("maxTurns", MAX_TURNS)

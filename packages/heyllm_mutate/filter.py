@@ -18,11 +18,16 @@ from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import some
 from heyllm_mutate import instructions
+from heyllm_mutate.green_cases import GreenCase
 from heyllm_mutate.mutant_runner import MutantRunner
 from heyllm_mutate.options import Options
-from heyllm_mutate.prompts import GreenCase, Prompt, Prompts
+from heyllm_mutate.prompt import Prompt
+from heyllm_mutate.prompts import Prompts
 
-NO_PROMPT = "no case that ran sends a system prompt, so there is nothing to mutate"
+NO_PROMPT = (
+    "no case that ran sends a system prompt, so there is nothing to mutate; if your app calls the "
+    "model itself, give its layer a `tap`"
+)
 
 
 class Filter:
@@ -66,19 +71,23 @@ class Filter:
             self._prompts.add(record)
 
     def _mutate_all(self) -> int:
-        prompts = list(self._prompts)
+        prompts = self._prompts.all()
         if not prompts:
             self._out.write(notice("error", NO_PROMPT, tool=MUTATE))
         if left_out := self._prompts.left_out:
             message = f"coverage leaves out any prompt that only these send: {some(left_out)}"
             self._out.write(notice("warning", message, tool=MUTATE))
+        for prompt in (prompt for prompt in prompts if prompt.filled_in):
+            lines = some([str(number + 1) for number in sorted(prompt.filled_in)])
+            message = f"in the prompt {prompt.source}, these lines are taken for values: {lines}"
+            self._out.write(notice("info", message, tool=MUTATE))
         root = next(
             (green.environment.root for prompt in prompts for green in prompt.green_cases), None
         )
         prober, mutants = Prober(self._options, self._start, self._spent, root), 0
         runners = [(prompt, MutantRunner(prompt, prober, self._options)) for prompt in prompts]
         for prompt, runner in runners:
-            for each in instructions.split(prompt.text, self._options.unit):
+            for each in prompt.instructions(self._options.unit):
                 self._workers.submit(functools.partial(self._try, runner, each), AT_ONCE)
                 mutants += 1
         for prompt, runner in runners:

@@ -6,8 +6,8 @@ from heyllm_core.identity.setup import files_key, mutant_key, setup_hash, setup_
 from heyllm_core.store.cache import Policy
 from heyllm_core.store.local import store_at
 from heyllm_core.store.mutants import Mutants
+from heyllm_mutate.green_cases import GreenCase
 from heyllm_mutate.options import Options
-from heyllm_mutate.prompts import GreenCase
 
 
 class Memory:

@@ -17,10 +17,11 @@ from heyllm_core.probing.inference import SURE, Limits, total
 from heyllm_core.probing.prober import Prober
 from heyllm_core.probing.trials import Comparer, ProbeRunner, Undecided
 from heyllm_core.statistics import Tally
+from heyllm_mutate.green_cases import GreenCase
 from heyllm_mutate.instructions import Instruction
 from heyllm_mutate.memory import Memory
 from heyllm_mutate.options import Options
-from heyllm_mutate.prompts import GreenCase, Prompt
+from heyllm_mutate.prompt import Prompt
 
 CONTROLS = 4  # probes with the whole prompt, once a case has first failed
 _FALSE_CATCHES = 0.01  # for each mutant, over all the cases that it meets
@@ -51,8 +52,9 @@ class MutantRunner:
         self._sure = 1 - _FALSE_CATCHES / max(10, len(prompt.green_cases))
 
     def mutant(self, instruction: Instruction) -> Mutant:
-        probe_runner, text = ProbeRunner(self._prober), instruction.removed_from(self._prompt.text)
+        probe_runner = ProbeRunner(self._prober)
         green_cases = self._prompt.likeliest_first(instruction.text)
+        green_cases = [green for green in green_cases if green.sends(instruction)]
         known = {
             g.id: red
             for g in green_cases
@@ -65,7 +67,7 @@ class MutantRunner:
                 break
             asked = True
             try:
-                red, errors = self._catches(green, text, probe_runner), 0
+                red, errors = self._catches(green, instruction, probe_runner), 0
             except Unverified as error:
                 problem, errors = f"{green.id}: {error.message}", errors + 1
                 continue
@@ -96,19 +98,21 @@ class MutantRunner:
     def _recall(self, green: GreenCase, removed: object) -> bool | None:
         return self._controls[green.id].memory.recall(removed)
 
-    def _catches(self, green: GreenCase, text: str, probe_runner: ProbeRunner) -> bool:
-        mutant, control = green.probe(text), self._controls[green.id]
+    def _catches(
+        self, green: GreenCase, instruction: Instruction, probe_runner: ProbeRunner
+    ) -> bool:
+        mutant, control = green.without(instruction), self._controls[green.id]
         if probe_runner.tally(mutant)[0]:
             return False
         with control.lock:
             if not control.is_measured:
-                control.tally = total([control.tally, probe_runner.tally(green.probe(), CONTROLS)])
+                control.tally = total([control.tally, probe_runner.tally(green.whole(), CONTROLS)])
                 control.is_measured = True
         comparer = Comparer(probe_runner, control.tally, (0, 0), limits_of(green))
         try:
             if not comparer.is_red(mutant, self._sure, (0, 1))[0]:
                 return False
-            is_broken, probes = comparer.is_red(green.probe(), SURE)
+            is_broken, probes = comparer.is_red(green.whole(), SURE)
         except Undecided:  # too flaky to tell anything
             return False
         if is_broken:

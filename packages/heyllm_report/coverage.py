@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from heyllm_core.model.records import Mutant, PromptRecord
+from heyllm_core.model.records import SENT_BY, Mutant, PromptRecord
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count, excerpt, some
 
@@ -78,5 +78,5 @@ class Coverage:
 
 def place(mutant: Mutant) -> str:
     lines = "-".join(map(str, dict.fromkeys(mutant["lines"])))
-    is_file = not mutant["source"].startswith(("exec:", "inline at "))
+    is_file = not mutant["source"].startswith(("exec:", "inline at ", SENT_BY))
     return f"{mutant['source']}:{lines}" if is_file else f"{mutant['source']}, line {lines}"

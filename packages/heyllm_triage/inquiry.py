@@ -82,7 +82,7 @@ class Inquiry:
             doubts.weigh_drifts(pool.participants)
         self._narrow(reds, groups.gather(pools))
         for pool in pools:
-            self._all(steps.drift_searches(pool.participants, self._workers))
+            steps.name_the_calls(pool.participants, self._workers)
         for pool in pools:
             _charge_greens_to_a_red(pool.participants)
         self._prober.close()

@@ -6,7 +6,7 @@ from dataclasses import replace
 from heyllm_core.identity.code import is_users_own
 from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import BEHIND_CHECKS, setup_of
-from heyllm_core.model.cases import has_grader, is_tapped, side_of, subject_of
+from heyllm_core.model.cases import GRADERS, has_grader, is_tapped, side_of, subject_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, telling_attempt
 from heyllm_core.model.status import Status
@@ -140,6 +140,9 @@ class Standing:
         return iter(())
 
     def name_of_model(self, side: str) -> str:
+        calls = calls_in(telling_attempt(self.result).get("steps", ()))
+        if calls and side not in GRADERS:
+            return calls[-1]["model"]
         providers = self.environment.case["providers"]
         settings = next(
             (each for role, each in providers.items() if side_of(role) == side),

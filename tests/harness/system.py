@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -30,6 +31,11 @@ def is_running(pid):
 
 def pid_in(file):
     return int(wait_until(lambda: file.exists() and file.read_text().strip()))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def need(program):

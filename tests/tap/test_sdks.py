@@ -46,6 +46,27 @@ def tap_and_replay(project, app, names, **keys):
         assert ("firstTokenMs" in result["attempts"][0]["steps"][2]) == name.endswith("streamed")
     replayed = project.run("--calls", "frozen", env=QUIET, pipes=True)
     assert replayed.out.endswith(f"PASS: {len(cases)} replayed\n"), replayed.out
+    blame_an_edit(project, app, cases, keys)
+
+
+def blame_an_edit(project, app, cases, keys):
+    """Each SDK takes old replies that were written anew, and its requests can be rewritten."""
+    rules = [{"when": {"system": "Be rude.", "toolResults": "shipped"}, "reply": "No."}, *RULES]
+    cases = {name: case | {"expect": {"text": "shipped"}} for name, case in cases.items()}
+    with mock(project.write("mock.yaml", json.dumps({"rules": rules}))) as model:
+        project.suite(
+            layer("llm", cases, provider="app", tap="model", concurrency=1, **keys),
+            providers={"app": app, "model": model.provider()},
+        )
+        project.run("--update-baseline", env=QUIET, pipes=True)
+        for file in (project.path / name for name in ("official.py", "server.js")):
+            if file.exists():
+                file.write_text(file.read_text().replace("Be kind.", "Be rude."))
+        ran = project.run(command="triage", env=QUIET, pipes=True)
+    assert set(ran.statuses.values()) == {"fail"}, ran.out
+    for result in ran.results.values():
+        assert result["triage"]["verdict"] == "your-change", ran.out
+        assert result["triage"]["evidence"]["step"] == {"call": 1, "part": "system"}, ran.out
 
 
 def test_python(project):

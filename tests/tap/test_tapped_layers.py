@@ -1,7 +1,6 @@
 """An app behind the tap: what is seen of it, and what is never taken for a pass."""
 
 import json
-import socket
 import sys
 import time
 
@@ -11,7 +10,7 @@ from harness.apps import KEY, order_model, write_agent
 from harness.project import layer
 from harness.servers import Reset, Response, chat, echo
 from harness.streams import sse
-from harness.system import is_running
+from harness.system import free_port, is_running
 from harness.tapped import ASKED, LAYERS, POSTED, PROVIDERS, SAFE, SERVE, function, suite, tapped
 
 
@@ -192,8 +191,7 @@ def test_it_forwards_only_to_its_provider_and_only_with_this_runs_key(project, s
 
 
 def test_on_a_fixed_port_it_adds_no_key_and_keeps_the_apps_own_out_of_sight(project, serve):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     function(
         project, f"return post('/chat/completions', dict(model='m', messages=said), {KEY!r}).read()"
     )

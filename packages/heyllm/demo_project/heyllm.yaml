@@ -4,6 +4,7 @@
 version: 1
 
 providers:
+  app: { kind: python, function: "shop:answer" }
   bot: { kind: openai-compatible, baseUrl: "{{MOCK_URL}}/v1", model: support-bot }
   grader: { kind: openai-compatible, baseUrl: "{{MOCK_URL}}/v1", model: grader }
 
@@ -18,15 +19,16 @@ layers:
 
   - name: replies
     kind: llm
-    provider: bot
+    provider: app
+    tap: bot # The app's own calls go through heyllm to this model.
     env: [MOCK_URL]
     gate: true
-    inputs: { system: file }
     include: tests/replies.yaml
 
   - name: tone
     kind: judge
-    subject: bot
+    subject: app
+    tap: bot
     judge: grader
     env: [MOCK_URL]
     include: tests/tone.yaml

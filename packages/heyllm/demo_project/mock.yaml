@@ -1,7 +1,7 @@
 # The models of the demo. Change `mode` to healthy or forgetful while it runs.
 mode: healthy
 seed: 1
-latencyMs: 40
+latencyMs: 20
 rules:
   - when: { model: grader, user: I am sorry }
     reply: '{"reasoning": "It says sorry.", "scores": {"apology": true}}'
@@ -10,6 +10,8 @@ rules:
 
   - when: { toolResults: Friday }
     reply: Order 1042 has shipped and arrives on Friday.
+  - when: { toolResults: "null" }
+    reply: I can't find that order.
   - when: { user: order 1042, system: Look an order up }
     toolCalls: [{ name: find_order, args: { number: 1042 } }]
 

@@ -89,6 +89,9 @@ class Calibration(TypedDict):
     usage: NotRequired[UsageRecord]
 
 
+SENT_BY = "sent by "  # starts the `source` of a prompt that came through the tap
+
+
 class Mutant(TypedDict):
     type: Literal["mutant"]
     source: str

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from heyllm_core.identity.project_files import files_hash
 from heyllm_core.model.calls import TOOL_RESULT
-from heyllm_core.model.cases import GRADERS, tap_roles
+from heyllm_core.model.cases import tap_roles
 from heyllm_core.model.records import Result
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import Step, calls_in
@@ -81,7 +81,11 @@ class AppStanding(Standing):
     def _old_case(self) -> Probe:
         """A request to a server is frozen as it was written, and so cannot be sent again."""
         assert self.reference
-        return self.today if self.today.kind.calls_server else super().old(self.reference)
+        if self.today.kind.calls_server:
+            return self.today
+        old = super().old(self.reference)
+        ignored = self.today.spec.get("fingerprintIgnore")
+        return replace(old, spec=old.spec | {"fingerprintIgnore": ignored}) if ignored else old
 
     @property
     def has_same_files(self) -> bool:
@@ -135,10 +139,6 @@ class AppStanding(Standing):
     def _keeps_its_model(self, changes: Changes) -> bool:
         is_same = not self.replay.comparison.models and not changes.to(_BEHIND_THE_TAP)
         return is_same and super()._keeps_its_model(changes)
-
-    def name_of_model(self, side: str) -> str:
-        calls = calls_in(steps_in(self.result))
-        return super().name_of_model(side) if side in GRADERS or not calls else calls[-1]["model"]
 
     def places(self, name: str) -> Iterator[Place]:
         if name == _PATH:

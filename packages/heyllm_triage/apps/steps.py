@@ -11,6 +11,7 @@ from heyllm_core.model.calls import TOOL_RESULT
 from heyllm_core.model.steps import calls_in
 from heyllm_core.model.triage import Culprit
 from heyllm_core.probing.inference import SURE, Arm, Limits, total
+from heyllm_core.probing.prober import AT_ONCE
 from heyllm_core.probing.probes import Probe
 from heyllm_core.probing.requests import Difference
 from heyllm_core.probing.trials import Comparer, Undecided
@@ -23,6 +24,7 @@ from heyllm_triage.red import Red
 
 _NOTHING = ("", "[]", "{}", "null", "None", '""')
 _BATCH = 5
+_NEARLY_ALL = 0.75
 
 
 def differences_of(red: Red) -> list[Difference]:
@@ -70,25 +72,26 @@ def _described(difference: Difference) -> str:
     return f"call {difference.call}: `{tool_in(difference)}` now returns {what}"
 
 
-def drift_searches(
-    participants: Sequence[Participant], workers: Workers
-) -> list[Callable[[], None]]:
+def name_the_calls(participants: Sequence[Participant], workers: Workers) -> None:
     """A case that only fails is searched alone. Those that fell in part share their probes."""
+    drifted = [
+        (each, each.red.is_shared, len(calls_in(each.standing.old_calls)))
+        for each in participants
+        if each.red and each.red.verdict == "model-drift" and isinstance(each.standing, AppStanding)
+    ]
+    # After a partial fall some cases fail five times by chance, and would mislead a search.
+    broken = [each.member.is_broken for each, is_shared, _ in drifted if is_shared]
+    is_partial = sum(broken) < _NEARLY_ALL * len(broken)
     jobs: list[Callable[[], None]] = []
     fallen: dict[int, list[Participant]] = defaultdict(list)
-    for each in participants:
-        if (
-            each.red
-            and each.red.verdict == "model-drift"
-            and isinstance(each.standing, AppStanding)
-        ):
-            if each.red.is_shared and not each.member.is_broken:
-                fallen[len(calls_in(each.standing.old_calls))].append(each)
-            else:
-                jobs.append(partial(_name_the_call, [each], partial(_fails_alone, each)))
-    for reds in fallen.values():
-        jobs.append(partial(_name_the_call, reds, _Together(reds, participants, workers).fails))
-    return jobs
+    for each, is_shared, calls in drifted:
+        if is_shared and is_partial:
+            fallen[calls].append(each)
+        else:
+            jobs.append(partial(_name_the_call, [each], partial(_fails_alone, each)))
+    workers.run_all(jobs, AT_ONCE)
+    for reds in fallen.values():  # These hand out work themselves, and so cannot be jobs.
+        _name_the_call(reds, _Together(reds, participants, workers).fails)
 
 
 def _name_the_call(reds: Sequence[Participant], fails_after: Callable[[int], bool]) -> None:
@@ -122,7 +125,8 @@ def _fails_alone(participant: Participant, first: int) -> bool:
     trials = participant.red.investigation.trials
     good, bad = total([(1, 0), participant.member.past]), total([(0, 1), *trials.probes.values()])
     bad = total([bad, *participant.member.probes.values()]) if sum(bad) == 1 else bad
-    comparer = Comparer(participant.runner, good, bad, Limits(1, Limits.of(trials.settings).most))
+    limits = Limits(2, max(2, Limits.of(trials.settings).most))  # One pass may be luck.
+    comparer = Comparer(participant.runner, good, bad, limits)
     return comparer.is_red(_playing(participant, first), SURE)[0]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from heyllm_core.kinds import origins
+from heyllm_core.model.cases import is_tapped
 from heyllm_core.text import encoding, jsontext
 from heyllm_triage.pooling.member import Edit, Place
 from heyllm_triage.standing import Standing
@@ -28,8 +29,15 @@ def edits_of(standings: Sequence[Standing]) -> list[Edit]:
     commonest = Counter(filter(None, edits)).most_common(1)
     # A case without a baseline can show that it was edited, but not where.
     guess = commonest[0][0] if commonest else (Place("cases without a baseline"),)
+    is_widespread = bool(commonest) and 2 * commonest[0][1] > len(edits)
+
+    def may_be_edited(standing: Standing) -> bool:
+        if is_tapped(standing.environment.case) and not standing.reference:
+            return is_widespread  # It runs the same app as the others.
+        return bool(sum(standing.usual.tally)) and not standing.usual.is_todays
+
     return [
-        edit or (guess if sum(standing.usual.tally) and not standing.usual.is_todays else ())
+        edit or (guess if may_be_edited(standing) else ())
         for edit, standing in zip(edits, standings, strict=True)
     ]
 

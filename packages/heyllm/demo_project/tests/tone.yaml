@@ -1,6 +1,6 @@
 kind: judge
 cases:
   - name: apologises-for-a-delay
-    input: { system: "file:../prompts/support.md", prompt: My helmet is a week late. }
+    input: { prompt: My helmet is a week late. }
     rubric:
       - { id: apology, question: Does the reply apologise?, ask: binary }
