@@ -39,6 +39,11 @@ bench-triage:
     scripts/venv
     .venv/bin/python scripts/triage_bench.py
 
+# Measure how often triage is right inside tapped apps
+bench-apps:
+    scripts/venv
+    .venv/bin/python scripts/app_bench.py
+
 # Measure how often compare is right, and in how many calls
 bench-compare:
     scripts/venv

@@ -78,7 +78,9 @@ def next_step(triage: Triage) -> str:
 
 def shared_facts(evidence: Evidence) -> Iterator[str]:
     if "against" in evidence and not evidence.get("changes"):
-        yield f"nothing has changed since {evidence['against']}"
+        # A tapped app's code may have changed, and only what it sends is compared.
+        what = "no request" if "oldReplies" in evidence else "nothing"
+        yield f"{what} has changed since {evidence['against']}"
     if (served := evidence.get("servedModel")) and served["was"] != served["now"]:
         yield f"the served model moved from {served['was']} to {served['now']}"
 

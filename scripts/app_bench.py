@@ -1,0 +1,201 @@
+"""Measures triage inside three tapped apps, with one planted fault at a time. It needs Node.
+
+A run records the baselines, drops all local state as a fresh clone would, plants the fault, and
+runs `heyllm triage`.
+
+Usage: python scripts/app_bench.py [--seed N] [--cases N] [--rows PATTERN] [--verbose]
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from app_bench_model import Model
+
+HEYLLM = Path(sys.executable).with_name("heyllm")
+SOURCES = Path(__file__).with_name("bench_apps")
+RECORDINGS = 3  # A case that slips has no baseline, so users record again.
+NOISE_RUNS = 5  # Noise makes only one red in twenty cases.
+SEVERE, PARTIAL = 0.05, 0.5
+BLAMING = ("your-change", "config-changed", "model-drift", "judge-drift")
+STREAM = {"text": "delta", "done": {"$event": "done"}}
+
+
+class App(NamedTuple):
+    provider: dict
+    layer: dict
+    found_in: str  # The part of the second request that holds what the search found.
+
+
+APPS = {
+    "tool loop": App({"kind": "python", "function": "tool_loop:answer"}, {}, "tool result: find"),
+    "retrieval": App({"kind": "python", "function": "retrieval:answer"}, {}, "user message"),
+    "node server": App(
+        {"kind": "http", "url": "/chat", "stream": STREAM},
+        {"serve": {"command": "node server.mjs"}},
+        "tool result: find",
+    ),
+}
+
+
+class Fault(NamedTuple):
+    name: str
+    verdict: str
+    step: tuple[int, str] | None = None
+    edits: tuple[tuple[str, str], ...] = ()
+    drifted_call: int | None = None
+    harm: float = SEVERE
+    deletes_data: bool = False
+
+
+def faults_of(name: str, app: App) -> list[Fault]:
+    harmless = (("Be brief.", "Be short."),)
+    prompt = (("Always look the item up.", "Save time."),)
+    if name == "retrieval":
+        answer = (("Quote the documents.", "Use your wits."),)
+        second = Fault("Prompt edit", "your-change", (2, "system"), answer)
+    else:
+        tool = (("Finds an item.", "Deprecated."),)
+        second = Fault("A tool's description", "your-change", (1, "tools"), tool)
+    by_the_model = [
+        Fault("Prompt edit", "your-change", (1, "system"), prompt),
+        second,
+        *(Fault(f"Drift at call {n}", "model-drift", (n, "reply"), (), n) for n in (1, 2)),
+        Fault("Drift beside a harmless edit", "model-drift", (2, "reply"), harmless, 2),
+    ]
+    search = (('{item} ")', '{item}:")'), ("{item} `)", "{item}:`)"))
+    parser = (
+        ('.removeprefix("Answer: ")', '.partition(":")[0]'),
+        ('.replace("Answer: ", "")', '.replace("Answer: ", "").trim()'),
+    )
+    return [
+        *by_the_model,
+        *(fault._replace(name=f"{fault.name}, partial", harm=PARTIAL) for fault in by_the_model),
+        Fault("A tool's code", "your-change", (2, app.found_in), search),
+        Fault("Deleted data", "your-change", (2, app.found_in), deletes_data=True),
+        Fault("The parser", "your-change", None, parser),
+        Fault("The model's name", "config-changed", (1, "model"), (('"large"', '"small"'),)),
+        *[Fault("Noise alone", "flaky")] * NOISE_RUNS,
+    ]
+
+
+class Red(NamedTuple):
+    is_right: bool
+    is_wrong: bool
+    has_right_step: bool
+    calls: int
+
+
+def write_project(folder: Path, app: App, url: str, cases: int) -> None:
+    shutil.copytree(SOURCES, folder, dirs_exist_ok=True)
+    write_data(folder, range(cases))
+    listed = [
+        {"name": str(n), "prompt": f"Where is item{n}?", "expect": {"text": f"on shelf S{n}."}}
+        for n in range(cases)
+    ]
+    layer = {"name": "app", "kind": "llm", "provider": "app", "tap": "model", "concurrency": 2}
+    model = {"kind": "openai-compatible", "baseUrl": url, "model": "large"}
+    suite = {
+        "providers": {"app": app.provider, "model": model},
+        "layers": [layer | app.layer | {"cases": listed}],
+    }
+    (folder / "heyllm.yaml").write_text(json.dumps(suite))
+
+
+def write_data(folder: Path, items: range) -> None:
+    (folder / "data.json").write_text(json.dumps([f"item{n} is on shelf S{n}" for n in items]))
+
+
+def plant(fault: Fault, folder: Path, model: Model, cases: int) -> None:
+    model.drifted_call = fault.drifted_call
+    if fault.deletes_data:
+        write_data(folder, range(0, cases, 2))
+    for file in (folder / source.name for source in SOURCES.glob("*.*")):
+        for old, new in fault.edits:
+            file.write_text(file.read_text().replace(old, new))
+
+
+def results_of(folder: Path, *arguments: str) -> list[dict]:
+    done = subprocess.run([HEYLLM, *arguments, "--report=jsonl"], cwd=folder, capture_output=True)
+    results = [r for r in map(json.loads, done.stdout.splitlines()) if r["type"] == "result"]
+    if not results or any(result["status"] not in ("pass", "fail") for result in results):
+        sys.exit(f"The run did not check every case:\n{(done.stdout + done.stderr)[-3000:]!r}")
+    return results
+
+
+def run(app: App, fault: Fault, seed: str, options: argparse.Namespace) -> list[Red]:
+    with tempfile.TemporaryDirectory() as scratch, Model(seed, fault.harm) as model:
+        folder, lacking = Path(scratch), {str(n) for n in range(options.cases)}
+        write_project(folder, app, model.url, options.cases)
+        for _ in range(RECORDINGS):
+            if lacking:
+                recorded = results_of(folder, "run", "--update-baseline")
+                lacking -= {result["name"] for result in recorded if result["status"] == "pass"}
+        shutil.rmtree(folder / ".heyllm/local")
+        plant(fault, folder, model, options.cases)
+        before = model.calls
+        results = results_of(folder, "triage")
+        served = model.calls - before
+        model.shutdown()
+    reds = [score(result, fault, options) for result in results if "triage" in result]
+    claimed = sum(red.calls for red in reds) + sum(result["usage"]["calls"] for result in results)
+    if claimed != served:
+        sys.exit(f"{seed}: heyllm counted {claimed} calls, but the model served {served}")
+    return reds
+
+
+def score(result: dict, fault: Fault, options: argparse.Namespace) -> Red:
+    if fault.deletes_data and int(result["name"]) % 2 == 0:
+        fault = Fault("Its data is still there", "flaky")
+    triage = result["triage"]
+    step = triage["evidence"].get("step")
+    is_right = triage["verdict"] == fault.verdict
+    has_right_step = is_right and (step and (step["call"], step["part"])) == fault.step
+    if options.verbose and not has_right_step:
+        print(f"  {result['id']}: {triage['verdict']} {step}: {triage['reason']}", file=sys.stderr)
+    is_wrong = not is_right and triage["verdict"] in BLAMING
+    return Red(is_right, is_wrong, has_right_step, triage["usage"]["calls"])
+
+
+def means(reds: list[Red]) -> list[float]:
+    return [sum(column) / len(reds) for column in zip(*reds, strict=True)]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--cases", type=int, default=20)
+    parser.add_argument("--rows", default="", help="a pattern for 'app: fault'")
+    parser.add_argument("--verbose", action="store_true")
+    options = parser.parse_args()
+    by_fault: dict[str, list[Red]] = defaultdict(list)
+    by_app: dict[str, list[Red]] = defaultdict(list)
+    for name, app in APPS.items():
+        for number, fault in enumerate(faults_of(name, app)):
+            if re.search(options.rows, f"{name}: {fault.name}"):
+                print(f"{name}: {fault.name}", file=sys.stderr)
+                reds = run(app, fault, f"{options.seed} {name} {number}", options)
+                by_fault[fault.name] += reds
+                by_app[f"All in the {name}"] += reds
+    every = [red for reds in by_app.values() for red in reds]
+    print("| Fault | Reds | Right party | Wrong party | Right call and part | Calls a red |")
+    print("|---|---|---|---|---|---|")
+    for name, reds in (by_fault | by_app | {"All": every}).items():
+        if reds:
+            *shares, calls = means(reds)
+            cells = " | ".join(f"{share:.1%}" for share in shares)
+            print(f"| {name} | {len(reds)} | {cells} | {calls:.1f} |")
+    right, wrong, step, _ = means(every)
+    is_free = not any(red.calls for red in by_fault["The parser"])
+    return 0 if right >= 0.95 and wrong <= 0.01 and step >= 0.9 and is_free else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
