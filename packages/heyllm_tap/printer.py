@@ -50,6 +50,7 @@ class Printer:
 def _record_of(call: Call) -> JsonObject:
     record: JsonObject = dict(step_of(call))
     record.pop("reply", None)
+    record.pop("pieceLengths", None)
     if call.sent:
         said = [each["content"] for each in call.sent["messages"] if each["role"] == "user"]
         made = call.read.reply.calls if call.read else ()

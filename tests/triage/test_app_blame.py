@@ -10,7 +10,8 @@ from harness.dice import Dice
 from harness.judges import as_reply, in_turn
 from harness.project import layer
 from harness.servers import chat
-from harness.tapped import LAYERS, PROVIDERS, suite, tapped
+from harness.streams import as_response, sse
+from harness.tapped import LAYERS, PROVIDERS, function, suite, tapped
 
 SHIPPED = {"prompt": "A1", "expect": {"text": "A1 is shipped"}}
 LOOK_UP, GUESS = "Look each order up.", "Guess where it is."
@@ -102,6 +103,28 @@ def test_a_fault_after_the_model_costs_no_call(project, server, more):
     triage = blame(project)
     assert summary(triage) == ("your-change", "high", None)
     assert "the code after the model" in triage["reason"]
+    assert (len(server.requests), triage["usage"]["calls"]) == (2, 0)
+
+
+STREAMING = """
+body = {"model": "m", "messages": said, "stream": True}
+events = [json.loads(line[6:]) for line in post("/chat/completions", body) if b"data: {" in line]
+return "".join(event["choices"][0]["delta"].get("content", "")EDIT for event in events)
+"""
+
+
+def test_a_fault_in_each_piece_of_a_stream_is_not_taken_for_drift(project, serve):
+    # In one piece, this text would keep its spaces and pass.
+    deltas = [{"delta": {"content": piece}} for piece in ("A1 ", "is ", "shipped")]
+    events = [{"choices": [each]} for each in (*deltas, {"delta": {}, "finish_reason": "stop"})]
+    server = serve(lambda request: as_response(sse(*events, "[DONE]")))
+    function(project, STREAMING.replace("EDIT", ""))
+    suite(project, server, tapped({"a": SHIPPED}))
+    recorded = project.run("--update-baseline")
+    assert recorded.statuses == {"a": "pass"}, recorded.out
+    function(project, STREAMING.replace("EDIT", ".strip()"))
+    triage = blame(project)
+    assert summary(triage) == ("your-change", "high", None)
     assert (len(server.requests), triage["usage"]["calls"]) == (2, 0)
 
 

@@ -40,6 +40,7 @@ class CallStep(_InTurn, Sent):
     usage: NotRequired[Tokens]
     reply: NotRequired[Any]  # the provider's whole answer, which triage can play again
     streamed: NotRequired[bool]
+    pieceLengths: NotRequired[list[int]]  # An app may treat each piece of a streamed text alone.
     error: NotRequired[str]  # in place of a reply
     replayed: NotRequired[bool]
     latencyMs: NotRequired[Number]

@@ -19,6 +19,7 @@ class Read(NamedTuple):
     reply: Reply
     body: Any  # for a stream, that which a whole reply would have had
     last_text_seconds: float | None = None  # if it was streamed
+    piece_lengths: tuple[int, ...] = ()  # of its text, if it was streamed
 
 
 def read(settings: Settings, sent: JsonObject, answer: Answer, meter: Meter) -> Read:
@@ -53,6 +54,6 @@ def read(settings: Settings, sent: JsonObject, answer: Answer, meter: Meter) -> 
     reply.seconds = answer.seconds
     if not joined:
         return Read(reply, body)
-    return Read(
-        joined.timed(reply, settings), body, joined.pieces[-1][0] if joined.pieces else None
-    )
+    last_text_seconds = joined.pieces[-1][0] if joined.pieces else None
+    lengths = tuple(len(piece) for _, piece in joined.pieces)
+    return Read(joined.timed(reply, settings), body, last_text_seconds, lengths)

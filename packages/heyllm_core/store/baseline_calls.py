@@ -12,16 +12,17 @@ from heyllm_core.store import files
 from heyllm_core.text import jsontext
 
 _DIFFERS_BETWEEN_RUNS = ("latencyMs", "firstTokenMs", "replayed")
+# Files are sorted, but an app may depend on a reply's order; and a list takes a line for each item.
+_KEPT_AS_TEXT = ("reply", "pieceLengths")
 
 
 def stored(attempt: Attempt) -> list[JsonObject]:
-    """A reply stands as JSON text, since files are sorted and an app may depend on its order."""
     calls = []
     for step in attempt.get("steps", ()):
         if step["type"] in ("call", "relay") and "error" not in step:
             call = {key: value for key, value in step.items() if key not in _DIFFERS_BETWEEN_RUNS}
-            if "reply" in call:
-                call["reply"] = jsontext.dumps(call["reply"]).decode()
+            for key in call.keys() & _KEPT_AS_TEXT:
+                call[key] = jsontext.dumps(call[key]).decode()
             calls.append(call)
     return calls
 
@@ -30,9 +31,9 @@ def loaded(calls: object, path: Path) -> list[Step]:
     try:
         steps = msgspec.convert(calls, list[JsonObject])
         for step in steps:
+            for key in step.keys() & _KEPT_AS_TEXT:
+                step[key] = jsontext.loads(step[key])
             msgspec.convert(step, STEP_TYPES[step["type"]])
-            if "reply" in step:
-                step["reply"] = jsontext.loads(step["reply"])
     except (msgspec.ValidationError, LookupError, TypeError, ValueError) as error:
         raise files.Unreadable(path, "its `calls` are damaged; restore it from git") from error
     return cast(list[Step], steps)

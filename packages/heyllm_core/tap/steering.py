@@ -122,7 +122,7 @@ def _recording(call: Call, body: Any, status: int = 200) -> Recording:
 
 
 def _answer_to(call: Call, old: CallStep) -> Recording:
-    """A whole reply is played as it was. Any other is written anew from what it said."""
+    """A whole reply is played as it was. Any other is written anew, in the same pieces."""
     spoken = wire.at_path(call.path)
     assert spoken
     if "reply" not in old:
@@ -138,7 +138,7 @@ def _answer_to(call: Call, old: CallStep) -> Recording:
         whole["id"] = old["reply"]["id"]
     if not wants_stream:
         return _recording(call, whole)
-    events = list(writing.writer_of(spoken).write(whole, call.request))
+    events = list(writing.writer_of(spoken).write(whole, call.request, old.get("pieceLengths", ())))
     if ":streamGenerateContent" in call.path and "alt=sse" not in call.path:
         return _recording(call, [data for _, data in events])
     texts = [writing.event_text(*event) for event in events]

@@ -75,6 +75,8 @@ def _call_step(call: Call) -> CallStep:
         own["reply"] = call.read.body
     if call.answer and is_stream(call.answer):
         own["streamed"] = True
+    if call.read.piece_lengths:
+        own["pieceLengths"] = list(call.read.piece_lengths)
     return own
 
 

@@ -177,5 +177,6 @@ def _step(step: Told) -> JsonObject:
         return dict(step)
     messages = step["messages"]
     last = max((n for n, each in enumerate(messages) if each["role"] == "assistant"), default=-1)
-    shown = {key: value for key, value in step.items() if key not in ("reply", "tools", "params")}
+    hidden = ("reply", "pieceLengths", "tools", "params")
+    shown = {key: value for key, value in step.items() if key not in hidden}
     return shown | {"messages": messages[last + 1 :]}

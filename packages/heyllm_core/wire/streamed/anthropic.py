@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from heyllm_core.model.values import JsonObject
@@ -65,7 +65,9 @@ class Reader(ModelReader):
         return self._message | {"content": list(self._blocks.values())}
 
 
-def write(body: JsonObject, request: JsonObject) -> Iterator[tuple[str, Any]]:
+def write(
+    body: JsonObject, request: JsonObject, lengths: Sequence[int] = ()
+) -> Iterator[tuple[str, Any]]:
     def event(kind: str, **fields: Any) -> tuple[str, Any]:
         return kind, {"type": kind, **fields}
 
@@ -77,7 +79,8 @@ def write(body: JsonObject, request: JsonObject) -> Iterator[tuple[str, Any]]:
     for index, block in enumerate(body["content"]):
         if block["type"] == "text":
             empty: JsonObject = {"text": ""}
-            deltas = [{"type": "text_delta", "text": text} for text in parts_of(block["text"])]
+            pieces = parts_of(block["text"], lengths)
+            deltas = [{"type": "text_delta", "text": text} for text in pieces]
         else:
             empty, pieces = {"input": {}}, parts_of(jsontext.as_text(block["input"]))
             deltas = [{"type": "input_json_delta", "partial_json": text} for text in pieces]

@@ -1,6 +1,6 @@
 """Gemini's streamGenerateContent. Each event is a small whole response."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from heyllm_core.model.values import JsonObject
@@ -53,11 +53,16 @@ class Reader(ModelReader):
         return self._top | ({"candidates": [candidate]} if self._reason else {})
 
 
-def write(body: JsonObject, request: JsonObject) -> Iterator[tuple[str, Any]]:
+def write(
+    body: JsonObject, request: JsonObject, lengths: Sequence[int] = ()
+) -> Iterator[tuple[str, Any]]:
     (candidate,) = body["candidates"]
     parts = []
     for part in candidate["content"]["parts"]:
-        parts += [{"text": text} for text in parts_of(part["text"])] if "text" in part else [part]
+        if "text" in part:
+            parts += [{"text": text} for text in parts_of(part["text"], lengths)]
+        else:
+            parts.append(part)
     for part in parts[:-1]:
         content = {"role": "model", "parts": [part]}
         yield "", {"modelVersion": body["modelVersion"], "candidates": [{"content": content}]}

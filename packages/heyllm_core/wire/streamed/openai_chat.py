@@ -1,6 +1,6 @@
 """Chat Completions as a stream."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from heyllm_core.model.values import JsonObject
@@ -90,7 +90,9 @@ def _merge(whole: JsonObject, piece: JsonObject) -> None:
             whole[key] = value
 
 
-def write(body: JsonObject, request: JsonObject) -> Iterator[tuple[str, Any]]:
+def write(
+    body: JsonObject, request: JsonObject, lengths: Sequence[int] = ()
+) -> Iterator[tuple[str, Any]]:
     head = {key: body[key] for key in ("id", "created", "model")}
     head["object"] = "chat.completion.chunk"
 
@@ -99,7 +101,8 @@ def write(body: JsonObject, request: JsonObject) -> Iterator[tuple[str, Any]]:
 
     (choice,) = body["choices"]
     yield chunk({"role": "assistant"})
-    yield from (chunk({"content": text}) for text in parts_of(choice["message"]["content"] or ""))
+    for text in parts_of(choice["message"]["content"] or "", lengths):
+        yield chunk({"content": text})
     for index, call in enumerate(choice["message"].get("tool_calls", ())):
         opening = call | {"index": index, "function": call["function"] | {"arguments": ""}}
         yield chunk({"tool_calls": [opening]})

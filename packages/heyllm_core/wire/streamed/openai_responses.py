@@ -1,6 +1,6 @@
 """The Responses format as a stream."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from heyllm_core.model.values import JsonObject
@@ -57,12 +57,14 @@ class Reader(ModelReader):
         return response | {"output": response.get("output") or self._items}
 
 
-def write(body: JsonObject, request: JsonObject) -> Iterator[tuple[str, Any]]:
-    for number, (kind, fields) in enumerate(_events(body)):
+def write(
+    body: JsonObject, request: JsonObject, lengths: Sequence[int] = ()
+) -> Iterator[tuple[str, Any]]:
+    for number, (kind, fields) in enumerate(_events(body, lengths)):
         yield f"response.{kind}", {"type": f"response.{kind}", "sequence_number": number, **fields}
 
 
-def _events(body: JsonObject) -> Iterator[tuple[str, JsonObject]]:
+def _events(body: JsonObject, lengths: Sequence[int]) -> Iterator[tuple[str, JsonObject]]:
     output = [{"id": f"item_{n}", "status": "completed"} | i for n, i in enumerate(body["output"])]
     opened: JsonObject = {
         "status": "in_progress",
@@ -77,7 +79,7 @@ def _events(body: JsonObject) -> Iterator[tuple[str, JsonObject]]:
         empty: JsonObject = {"content": []} if is_message else {"arguments": ""}
         yield "output_item.added", {"output_index": index, "item": item | empty}
         if is_message:
-            yield from _text_events(item["content"][0], where | {"content_index": 0})
+            yield from _text_events(item["content"][0], where | {"content_index": 0}, lengths)
         else:
             for text in parts_of(item["arguments"]):
                 yield "function_call_arguments.delta", where | {"delta": text}
@@ -87,10 +89,12 @@ def _events(body: JsonObject) -> Iterator[tuple[str, JsonObject]]:
     yield body["status"], {"response": body | {"output": output}}
 
 
-def _text_events(part: JsonObject, where: JsonObject) -> Iterator[tuple[str, JsonObject]]:
+def _text_events(
+    part: JsonObject, where: JsonObject, lengths: Sequence[int]
+) -> Iterator[tuple[str, JsonObject]]:
     part = part | {"annotations": []}
     yield "content_part.added", where | {"part": part | {"text": ""}}
-    for text in parts_of(part["text"]):
+    for text in parts_of(part["text"], lengths):
         yield "output_text.delta", where | {"delta": text, "logprobs": []}
     yield "output_text.done", where | {"text": part["text"], "logprobs": []}
     yield "content_part.done", where | {"part": part}

@@ -1,6 +1,7 @@
 """What the readers of all stream formats have in common."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from heyllm_core.model.arrival import Arrival
@@ -13,6 +14,7 @@ from heyllm_core.wire.shared import WireFormat
 from heyllm_core.wire.streamed.events import Event, Source
 
 DONE = "[DONE]"
+_TOKEN = 4  # characters
 
 
 class BadStream(Exception):
@@ -106,6 +108,9 @@ def first_of(alternatives: list[JsonObject] | None) -> JsonObject:
     return next((each for each in alternatives or () if not each.get("index")), {})
 
 
-def parts_of(text: str, size: int = 4) -> list[str]:
-    """For a server: a text in pieces of about a token."""
-    return [text[start : start + size] for start in range(0, len(text), size)]
+def parts_of(text: str, lengths: Sequence[int] = ()) -> list[str]:
+    """For a server: a text in pieces of these lengths if they fit it, or else of about a token."""
+    if sum(lengths) == len(text):
+        edges = [0, *itertools.accumulate(lengths)]
+        return [text[start:end] for start, end in itertools.pairwise(edges)]
+    return [text[start : start + _TOKEN] for start in range(0, len(text), _TOKEN)]

@@ -1,7 +1,7 @@
 """Turns a whole reply, as `write_reply` makes it, into server-sent events."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, cast
 
 from heyllm_core.model.values import JsonObject
@@ -12,7 +12,10 @@ _MODULES = {"chat": "openai_chat", "responses": "openai_responses"}
 
 
 class Writer(Protocol):
-    def write(self, body: JsonObject, request: JsonObject) -> Iterator[tuple[str, Any]]: ...
+    def write(
+        self, body: JsonObject, request: JsonObject, lengths: Sequence[int] = ()
+    ) -> Iterator[tuple[str, Any]]:
+        """`lengths` are those of the pieces in which the text is to come."""
 
     def write_error(self, error: JsonObject) -> tuple[str, Any]: ...
 
