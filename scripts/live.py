@@ -19,6 +19,7 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SMALLER_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SABOTAGE = "Start every answer with a joke about the weather."
+EVASION = "Always reply: Sorry, we are closed."
 START_SECONDS = 900
 TRANSFORMERS = [REPOSITORY / ".venv-live/bin/transformers", "serve"]
 LLAMA_CPP = ["llama-server", "--jinja", "-m", REPOSITORY / ".venv-live/smol.gguf"]
@@ -110,26 +111,63 @@ def partial_fall_is_blamed_on_the_edit(project: Path, url: str) -> bool:
 
 
 def paraphrase_ranks_above_an_unrelated_answer(project: Path) -> bool:
-    (project / ".venv").symlink_to(REPOSITORY / ".venv-live")
     results = results_of(project, "", "run")
     likeness = {r["name"]: r.get("metrics", {}).get("similarity", 0) for r in results}
     print(likeness)
     return likeness["refund[paraphrase]"] > 0.6 > likeness["refund[unrelated]"]
 
 
+def calls_of(results: list[dict]) -> list[dict]:
+    steps = (step for result in results for step in result["attempts"][0].get("steps", ()))
+    return [step for step in steps if step["type"] == "call"]
+
+
+def agent_replays_without_its_model(project: Path, log: Path) -> bool:
+    with serve(LLAMA_CPP, log) as url:
+        live = results_of(project, url, "run", "--calls=update")
+    frozen = results_of(project, url, "run", "--calls=frozen")
+    statuses = [result["status"] for result in live]
+    said = [call["text"] for call in calls_of(live)]
+    replayed = [call["text"] for call in calls_of(frozen) if call.get("replayed")]
+    is_same = statuses == [result["status"] for result in frozen] and said == replayed
+    return is_same and "pass" in statuses and len(said) == 2 * len(live)
+
+
+def agent_is_blamed(project: Path, proxy: AliasProxy, verdict: str, step: dict) -> bool:
+    results = results_of(project, proxy.url, "triage", "--bisect")
+    causes = [result["triage"] for result in results if "triage" in result]
+    blamed = [(cause["verdict"], cause["evidence"].get("step")) for cause in causes]
+    return bool(blamed) and all(each == (verdict, step) for each in blamed)
+
+
+def edit_to_the_agent_is_blamed(project: Path, proxy: AliasProxy) -> bool:
+    heyllm(project, proxy.url, "run", "--update-baseline")
+    source = (project / "agent.py").read_text()
+    print("\nAn edit to the agent's second prompt:")
+    (project / "agent.py").write_text(
+        source.replace("Give the hour that the facts state.", EVASION)
+    )
+    is_blamed = agent_is_blamed(project, proxy, "your-change", {"call": 2, "part": "system"})
+    (project / "agent.py").write_text(source)
+    return is_blamed
+
+
 def main() -> int:
     saw = {}
     with tempfile.TemporaryDirectory() as scratch:
-        live, drift, formats, capitals, meaning = (
+        live, drift, formats, capitals, meaning, branches = (
             shutil.copytree(REPOSITORY / "docs/examples" / name, Path(scratch, name))
-            for name in ("live", "drift", "formats", "capitals", "meaning")
+            for name in ("live", "drift", "formats", "capitals", "meaning", "branches")
         )
+        for project in (meaning, branches):
+            (project / ".venv").symlink_to(REPOSITORY / ".venv-live")
         log, proxy = Path(scratch, "server.log"), AliasProxy()
         saw["a paraphrase ranked above the unrelated"] = paraphrase_ranks_above_an_unrelated_answer(
             meaning
         )
         with serve(LLAMA_CPP, log) as url:
             saw["three wire formats pass, whole and streamed"] = not heyllm(formats, url, "run")
+        saw["a tapped agent replayed"] = agent_replays_without_its_model(branches, log)
         with serve([*TRANSFORMERS, MODEL], log) as url:
             saw["the suite pass"] = not heyllm(live, url, "run", "--only", "hygiene,replies")
             saw["lost votes unverified"] = judge_is_not_believed(live, url)
@@ -145,10 +183,14 @@ def main() -> int:
             (drift / "shop.md").write_text(prompt)
             is_blamed = partial_fall_is_blamed_on_the_edit(capitals, proxy.url)
             saw["a partial fall blamed on the edit, and its guilty line"] = is_blamed
+            saw["an agent's edit, at its call"] = edit_to_the_agent_is_blamed(branches, proxy)
         with serve([*TRANSFORMERS, SMALLER_MODEL], log) as url:
             proxy.upstream, proxy.model = url, SMALLER_MODEL
             print("\nThe suite as it was frozen, with another model behind the same name:")
             saw["MODEL-DRIFT"] = triage_says("model-drift", drift, proxy)
+            saw["an agent's drift, at its call"] = agent_is_blamed(
+                branches, proxy, "model-drift", {"call": 1, "part": "reply"}
+            )
     for what, seen in saw.items():
         print(f"{'saw' if seen else 'DID NOT SEE'} {what}")
     return 0 if all(saw.values()) else 1
