@@ -160,7 +160,8 @@ def score(result: dict, fault: Fault, options: argparse.Namespace) -> Red:
     has_right_step = is_right and (step and (step["call"], step["part"])) == fault.step
     if options.verbose and not has_right_step:
         print(f"  {result['id']}: {triage['verdict']} {step}: {triage['reason']}", file=sys.stderr)
-    is_wrong = not is_right and triage["verdict"] in BLAMING
+    blames_chance = triage["verdict"] == "flaky" and triage["confidence"] != "low"
+    is_wrong = not is_right and (triage["verdict"] in BLAMING or blames_chance)
     return Red(is_right, is_wrong, has_right_step, triage["usage"]["calls"])
 
 

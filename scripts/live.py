@@ -19,7 +19,6 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SMALLER_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SABOTAGE = "Start every answer with a joke about the weather."
-EVASION = "Always reply: Sorry, we are closed."
 START_SECONDS = 900
 TRANSFORMERS = [REPOSITORY / ".venv-live/bin/transformers", "serve"]
 LLAMA_CPP = ["llama-server", "--jinja", "-m", REPOSITORY / ".venv-live/smol.gguf"]
@@ -143,11 +142,9 @@ def agent_is_blamed(project: Path, proxy: AliasProxy, verdict: str, step: dict) 
 def edit_to_the_agent_is_blamed(project: Path, proxy: AliasProxy) -> bool:
     heyllm(project, proxy.url, "run", "--update-baseline")
     source = (project / "agent.py").read_text()
-    print("\nAn edit to the agent's second prompt:")
-    (project / "agent.py").write_text(
-        source.replace("Give the hour that the facts state.", EVASION)
-    )
-    is_blamed = agent_is_blamed(project, proxy, "your-change", {"call": 2, "part": "system"})
+    print("\nAn edit to the agent's first prompt:")
+    (project / "agent.py").write_text(source.replace("the name of the city", "yes or no"))
+    is_blamed = agent_is_blamed(project, proxy, "your-change", {"call": 1, "part": "system"})
     (project / "agent.py").write_text(source)
     return is_blamed
 
