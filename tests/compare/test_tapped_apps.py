@@ -32,6 +32,7 @@ def lenient(case):
 
 
 @pytest.mark.parametrize("way", ["function", "app", "serve", "exec"])
+@pytest.mark.slow
 def test_the_old_app_runs_from_the_checkout(project, serve, way):
     kind, case, keys = LAYERS[way]
     write_agent(project)

@@ -173,6 +173,7 @@ def test_a_cut_or_endless_answer_is_never_taken_for_a_whole_one(chunks, timeout,
         send(timeout)
 
 
+@pytest.mark.slow
 def test_a_reader_that_stalls_stops_the_calls(project, serve):
     server = serve(lambda _: chat("x" * 100_000))
     suite(project, server, 200, concurrency=2)

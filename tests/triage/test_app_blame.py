@@ -192,6 +192,7 @@ def test_bisect_gives_the_file_and_line_of_a_built_prompt(project, server):
         ("open('mood').read()", {"fingerprintIgnore": "Now: .*"}),
     ],
 )
+@pytest.mark.slow
 def test_text_that_differs_on_every_run_is_no_change(project, server, volatile, keys):
     stamp = ('"content": SYSTEM}', f'"content": SYSTEM + "\\nNow: " + {volatile}}}')
     project.write("mood", "calm")
@@ -242,6 +243,7 @@ def test_probe_apps_false_runs_the_app_only_once(project, server):
 
 
 @pytest.mark.parametrize("way", [way for way in LAYERS if way != "function"])
+@pytest.mark.slow
 def test_each_way_of_running_an_app_is_blamed(project, server, way):
     kind, case, keys = LAYERS[way]
     record(project, server, layers=[layer(kind, {"a": case}, tap="model", **keys)])
