@@ -15,8 +15,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["heyllm_core", "heyllm_judge", "heyllm_report"]):
-    from heyllm_core.suite.grading import Scale
-
+    from heyllm_core.checks.grading import Scale
     from heyllm_core.stream import reader
     from heyllm_core.stream.audit import Audit
     from heyllm_core.suite import yaml12
@@ -66,7 +65,9 @@ def read_stream(data: bytes) -> None:
                 tally.add(line.record)
                 console.add(line.record)
         audit.finish()
-        tally.figures.records(), tally.contests.records(), list(tally.coverage.lines(verbose=True))
+        for part in (tally.findings, tally.figures, tally.repeats, tally.model_comparisons):
+            part.records()
+        list(tally.coverage.lines(verbose=True))
 
 
 def read_dataset(data: bytes) -> None:
