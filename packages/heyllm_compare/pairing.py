@@ -34,7 +34,7 @@ class Pairing:
     only_new: list[str] = field(default_factory=list)
     rewritten: list[str] = field(default_factory=list)  # another question under the same id
     unasked: list[str] = field(default_factory=list)  # they ask no model of ours
-    unproven: list[str] = field(default_factory=list)  # of those: it may hide one, and may differ
+    unproven: list[str] = field(default_factory=list)  # their old code cannot run, and may differ
     put_back: list[str] = field(default_factory=list)  # their old side rests on a baseline
     problems: dict[str, str] = field(default_factory=dict)
 
@@ -94,6 +94,8 @@ def pair_up(sides: Sides, prober: Prober) -> Pairing:
         elif put_back.is_needed(new) and "needs" not in new and (calls := put_back.old_calls(old)):
             shared.append(name)
             old_calls[name] = calls
+            if _may_differ(old, new, environments):  # Both sides run today's code after the model.
+                found.unproven.append(name)
         else:
             found.unasked.append(name)
             may_hide_a_model = kind.may_hide_a_model or kind.model_role

@@ -72,6 +72,12 @@ def test_a_running_app_gets_the_parts_of_the_refs_baseline(project, serve):
         project.run("--update-baseline")
         commit(project)
         assert compare(project)["answer"] == "same"
+    # The requests are the same, but only today's code after the model can be run.
+    write_agent(project, '["content"].strip()', '["content"] + " Go away."')
+    with running(project, port, tap_port):
+        found = compare(project)
+    assert (found["answer"], found["exitCode"]) == ("undecided", 2)
+    assert "but files do, and http/a may run them" in found["reason"]
     write_agent(project, LOOK_UP, GUESS)
     with running(project, port, tap_port):
         found = compare(project)
