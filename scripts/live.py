@@ -15,6 +15,9 @@ from pathlib import Path
 
 from alias_proxy import AliasProxy
 
+from heyllm_core.model.steps import calls_in
+from heyllm_core.probing.old_replies import steps_in
+
 REPOSITORY = Path(__file__).resolve().parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SMALLER_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -117,8 +120,7 @@ def paraphrase_ranks_above_an_unrelated_answer(project: Path) -> bool:
 
 
 def calls_of(results: list[dict]) -> list[dict]:
-    steps = (step for result in results for step in result["attempts"][0].get("steps", ()))
-    return [step for step in steps if step["type"] == "call"]
+    return [call for result in results for call in calls_in(steps_in(result))]
 
 
 def agent_replays_without_its_model(project: Path, log: Path) -> bool:

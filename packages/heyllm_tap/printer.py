@@ -4,6 +4,7 @@ import threading
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import TAP
+from heyllm_core.model.steps import FOR_REPLAY
 from heyllm_core.model.values import JsonObject
 from heyllm_core.stream import writer
 from heyllm_core.tap.call import Call, Carrier
@@ -48,9 +49,7 @@ class Printer:
 
 
 def _record_of(call: Call) -> JsonObject:
-    record: JsonObject = dict(step_of(call))
-    record.pop("reply", None)
-    record.pop("pieceLengths", None)
+    record: JsonObject = {k: v for k, v in step_of(call).items() if k not in FOR_REPLAY}
     if call.sent:
         said = [each["content"] for each in call.sent["messages"] if each["role"] == "user"]
         made = call.read.reply.calls if call.read else ()

@@ -16,6 +16,11 @@ class SentMessage(TypedDict):
     name: NotRequired[str]  # of that tool
 
 
+def since_last_reply(messages: list[SentMessage]) -> list[SentMessage]:
+    last = max((n for n, each in enumerate(messages) if each["role"] == "assistant"), default=-1)
+    return messages[last + 1 :]
+
+
 class Sent(TypedDict):
     """A request to a model, whatever its wire format."""
 

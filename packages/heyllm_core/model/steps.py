@@ -47,6 +47,9 @@ class CallStep(_InTurn, Sent):
     firstTokenMs: NotRequired[Number]
 
 
+FOR_REPLAY = ("reply", "pieceLengths")  # the fields of a step that only serve to play it again
+
+
 class RelayStep(_InTurn):
     """Any other request that passed through the tap, such as one for embeddings."""
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from heyllm_core.matchers.cells import structure_of
-from heyllm_core.model.calls import SentMessage
+from heyllm_core.model.calls import SentMessage, since_last_reply
 from heyllm_core.model.chat import ToolCall
 from heyllm_core.model.steps import CallStep, RelayStep, Step, ToolStep
 from heyllm_core.providers.recordings import body_as_data, is_stream
@@ -33,8 +33,7 @@ def steps_of(calls: Sequence[Call]) -> list[Step]:
 
 def _newest_results(messages: list[SentMessage]) -> list[SentMessage]:
     """Those after the last reply. Some servers use the same ids for the calls of every reply."""
-    last = max((n for n, each in enumerate(messages) if each["role"] == "assistant"), default=-1)
-    return [message for message in messages[last + 1 :] if message["role"] == "tool"]
+    return [message for message in since_last_reply(messages) if message["role"] == "tool"]
 
 
 def _answers(message: SentMessage, call: ToolCall) -> bool:

@@ -8,8 +8,10 @@ from typing import Any
 
 from heyllm_core import kinds
 from heyllm_core.model.attempts import Attempt
+from heyllm_core.model.calls import since_last_reply
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of
+from heyllm_core.model.steps import FOR_REPLAY
 from heyllm_core.model.triage import Triage
 from heyllm_core.model.turns import Told, turns_with_steps
 from heyllm_core.model.values import JsonObject
@@ -175,8 +177,6 @@ def _step(step: Told) -> JsonObject:
     """Of a call's messages, only those since the last reply are new."""
     if step["type"] != "call":
         return dict(step)
-    messages = step["messages"]
-    last = max((n for n, each in enumerate(messages) if each["role"] == "assistant"), default=-1)
-    hidden = ("reply", "pieceLengths", "tools", "params")
+    hidden = (*FOR_REPLAY, "tools", "params")
     shown = {key: value for key, value in step.items() if key not in hidden}
-    return shown | {"messages": messages[last + 1 :]}
+    return shown | {"messages": since_last_reply(step["messages"])}
