@@ -145,6 +145,8 @@ def run(app: App, fault: Fault, seed: str, options: argparse.Namespace) -> list[
         served = model.calls - before
         model.shutdown()
     reds = [score(result, fault, options) for result in results if "triage" in result]
+    if not reds and fault.verdict != "flaky":
+        sys.exit(f"{seed}: '{fault.name}' made no red, so it measured nothing")
     claimed = sum(red.calls for red in reds) + sum(result["usage"]["calls"] for result in results)
     if claimed != served:
         sys.exit(f"{seed}: heyllm counted {claimed} calls, but the model served {served}")

@@ -6,7 +6,8 @@ PICK = """Name the city that the customer means.
 Reply with the name of the city only."""
 ANSWER = """You answer for a bicycle shop in one short sentence.
 Give the hour that the facts state."""
-BRANCHES = {"Rome": "The shop opens at nine.", "Canberra": "The shop opens at seven."}
+# A model that lacks the facts guesses nine or ten, so neither may be right.
+BRANCHES = {"Rome": "The shop opens at eleven.", "Canberra": "The shop opens at seven."}
 client = OpenAI()
 
 

@@ -19,10 +19,10 @@ layers:
     cases:
       - name: by-city
         prompt: When does your shop in Rome open?
-        expect: { text: { $pattern: 'nine|9' }, modelCalls: { $length: 2 } }
+        expect: { text: { $pattern: 'eleven|\b11\b' }, modelCalls: { $length: 2 } }
       - name: by-name
         prompt: Tell me about Rome. When does the shop open?
-        expect: { text: { $pattern: 'nine|9' }, modelCalls: { $length: 2 } }
+        expect: { text: { $pattern: 'eleven|\b11\b' }, modelCalls: { $length: 2 } }
       - name: by-country
         prompt: When does your shop in the capital of Australia open?
-        expect: { text: { $pattern: 'seven|7' }, modelCalls: { $length: 2 } }
+        expect: { text: { $pattern: 'seven|\b7\b' }, modelCalls: { $length: 2 } }
