@@ -14,7 +14,7 @@ client = OpenAI()
 def ask(system, question):
     messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
     done = client.chat.completions.create(
-        model="smol-latest", messages=messages, max_tokens=40, temperature=0
+        model="smol-latest", messages=messages, max_tokens=200, temperature=0
     )
     return done.choices[0].message.content
 
