@@ -8,7 +8,7 @@ from typing import NamedTuple
 Tally = tuple[int, int]  # passes and failures
 
 SIGNIFICANT = 0.05
-_Z = 1.959963984540054
+Z_95 = 1.959963984540054
 
 
 class Estimate(NamedTuple):
@@ -17,11 +17,11 @@ class Estimate(NamedTuple):
     high: float
 
 
-def proportion(hits: int, total: int) -> Estimate:
+def proportion(hits: float, total: float) -> Estimate:
     """With Wilson's interval, which stays wide when all or none are hits."""
-    rate, pull = hits / total, _Z**2 / total
+    rate, pull = hits / total, Z_95**2 / total
     centre = (rate + pull / 2) / (1 + pull)
-    reach = _Z * math.sqrt(rate * (1 - rate) / total + pull / (4 * total)) / (1 + pull)
+    reach = Z_95 * math.sqrt(rate * (1 - rate) / total + pull / (4 * total)) / (1 + pull)
     return Estimate(rate, centre - reach if hits else 0.0, centre + reach if hits < total else 1.0)
 
 
@@ -44,11 +44,11 @@ def kappa(pairs: Sequence[tuple[str, str]]) -> Estimate | None:
 def mean(values: Sequence[float]) -> Estimate:
     """For values from 0 to 1. Agresti and Coull's interval, which adds about two values at each
     end, so that a few equal values do not claim certainty."""
-    extra, average = _Z**2 / 2, math.fsum(values) / len(values)
+    extra, average = Z_95**2 / 2, math.fsum(values) / len(values)
     size = len(values) + 2 * extra
     centre = (math.fsum(values) + extra) / size
     variance = (math.fsum(value**2 for value in values) + extra) / size - centre**2
-    reach = _Z * math.sqrt(max(0.0, variance) / size)
+    reach = Z_95 * math.sqrt(max(0.0, variance) / size)
     return Estimate(
         average, max(0.0, min(average, centre - reach)), min(1.0, max(average, centre + reach))
     )

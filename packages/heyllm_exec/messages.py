@@ -3,18 +3,11 @@
 from heyllm_core.model import turns
 from heyllm_core.model.attempts import ChatLine
 from heyllm_core.model.chat import Message
-from heyllm_core.model.media import Content, media_in, text_in
+from heyllm_core.model.media import media_in, text_in
+from heyllm_core.model.turns import role_and_content
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store.media import MediaStore
 from heyllm_exec.context import Context
-
-
-def role_and_content(entry: JsonObject) -> tuple[str, Content]:
-    """An entry of `messages` may be written as {user: ...} or {assistant: ...}."""
-    if "role" in entry:
-        return entry["role"], entry["content"]
-    role = "user" if "user" in entry else "assistant"
-    return role, entry[role]
 
 
 def line_of(entry: JsonObject) -> ChatLine:

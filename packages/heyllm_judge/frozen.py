@@ -4,7 +4,7 @@ import shlex
 
 from heyllm_core.errors import Unverified
 from heyllm_core.identity.changes import without_ignored
-from heyllm_core.identity.judging import frozen_key, frozen_model
+from heyllm_core.identity.judging import frozen_key
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.cache import keeps_outputs
@@ -92,7 +92,7 @@ class Frozen:
         return int(self._graders.of(ballot).spec.get("votes", 1))
 
     def _model(self, ballot: Ballot) -> str:
-        return str(secrets.mask(frozen_model(self._graders.of(ballot).model.settings)))
+        return self._graders.name_of(ballot)
 
     def _fingerprint(self, ballot: Ballot, item: Item) -> str:
         context = without_ignored(dict(ballot.background), self._spec)

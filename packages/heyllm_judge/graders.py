@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from heyllm_core.identity.judging import judge_name
 from heyllm_core.model.cases import GRADERS
 from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
@@ -23,6 +24,9 @@ class Graders:
 
     def of(self, ballot: Ballot) -> Judge | Embedder:
         return self._embedder if ballot.purpose is Purpose.SIMILARITY else self._judge
+
+    def name_of(self, ballot: Ballot) -> str:
+        return judge_name(self.of(ballot).model.settings)
 
     @cached_property
     def _judge(self) -> Judge:

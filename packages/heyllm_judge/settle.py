@@ -155,7 +155,8 @@ class Settlement:
                 sourced = sources.votes_on(ballot, index)
                 judgment = sourced.judgment
                 self._origins.add(sourced.origin)
-                judgments.append(judgment.record() | {"origin": sourced.origin})
+                judge = sources.graders.name_of(ballot)
+                judgments.append(judgment.record() | {"origin": sourced.origin, "judge": judge})
                 if sourced.model:
                     judgments[-1]["model"] = sourced.model
                 if ballot.purpose is Purpose.RUBRIC:

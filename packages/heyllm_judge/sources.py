@@ -46,7 +46,7 @@ class Sources:
         notices: list[str],
     ) -> None:
         self._environment = environment
-        self._graders = graders
+        self.graders = graders
         self._notices = notices
         self._policy = policy
         self._cache = Cache(store, environment.case["id"])
@@ -75,7 +75,7 @@ class Sources:
         )
 
     def _live(self, ballot: Ballot, slot: str) -> Sourced:
-        grader, resumable = self._graders.of(ballot), self._resumable(ballot, slot)
+        grader, resumable = self.graders.of(ballot), self._resumable(ballot, slot)
         if resumable and isinstance(grader, Judge):
             grader = replace(grader, model=resumable)
         try:
@@ -97,7 +97,7 @@ class Sources:
 
     def _resumable(self, ballot: Ballot, slot: str) -> ResumableModel | None:
         """So that the votes before an interruption are not lost."""
-        grader, policy = self._graders.of(ballot), self._policy
+        grader, policy = self.graders.of(ballot), self._policy
         model = grader.model
         if grader.spec.get("votes", 1) == 1 or not policy.keeps_outputs:
             return None
@@ -125,7 +125,7 @@ class Sources:
         )
 
     def _fingerprint(self, ballot: Ballot) -> str:
-        grader = self._graders.of(ballot)
+        grader = self.graders.of(ballot)
         spec = grader.spec
         context = without_ignored(dict(ballot.background), spec)
         asked = [prompt.system(ballot), prompt.user(replace(ballot, background=context))]

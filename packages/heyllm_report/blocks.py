@@ -1,13 +1,20 @@
-"""The explanations that wait for the end of the console report. Many take little memory."""
+"""The explanations that wait for the end of a report. Many take little memory."""
 
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from heyllm_core.text import jsontext
 
 _PACKED_TOGETHER = 200
+
+
+class Block(NamedTuple):
+    text: str
+    alike: list[str]  # lines about the cases that are folded under it
+    cases: int
 
 
 class Blocks:
@@ -38,8 +45,9 @@ class Blocks:
         else:
             self._alike[key].append(line)
 
-    def __iter__(self) -> Iterator[list[str]]:
+    def __iter__(self) -> Iterator[Block]:
         packs = (jsontext.loads(zlib.decompress(pack)) for pack in self._packed)
         for block, key in chain(chain.from_iterable(packs), self._latest):
             more = [f"    and {self._unshown[key]:,} more"] if key in self._unshown else []
-            yield [block, *self._alike.get(key, ()), *more]
+            alike = self._alike.get(key, [])
+            yield Block(block, alike + more, 1 + len(alike) + self._unshown[key])

@@ -1,9 +1,8 @@
 """The console report: a line for each result as it comes, then what needs attention."""
 
 import contextlib
-import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 from heyllm_core.cli import lifecycle
@@ -11,16 +10,14 @@ from heyllm_core.model.records import Record, Result
 from heyllm_core.model.results import case_of, layer_of, telling_attempt
 from heyllm_core.model.status import RED, Status
 from heyllm_core.stream import calibration
-from heyllm_core.text.jsontext import digest, is_number
+from heyllm_core.text.jsontext import is_number
 from heyllm_report import findings, summary
-from heyllm_report.blocks import Blocks
-from heyllm_report.details import Details, location
+from heyllm_report.details import Details
+from heyllm_report.explanations import MOST_ALIKE, Explanations
+from heyllm_report.findings import Finding
 from heyllm_report.finished import Finished
 from heyllm_report.progress import Progress
 from heyllm_report.terminal import Style, is_interactive
-
-_MOST_ALIKE = 10
-_EFFORT = re.compile(r" \((tried|not asked)[^)]*\)")  # one outage, however often each case tried
 
 
 class Console:
@@ -30,7 +27,9 @@ class Console:
         self._style = Style(out, no_color=no_color)
         self._details = Details(self._style, verbose)
         self._layer: str | None = None
-        self._blocks = Blocks(most_alike=None if verbose else _MOST_ALIKE)
+        self._explanations = Explanations(
+            lambda result: "\n".join(self._details.lines(result)), self._style, verbose=verbose
+        )
         self._progress = Progress(sys.stderr) if is_interactive(sys.stderr) else None
         if self._progress:
             lifecycle.at_exit(self._progress.stop)
@@ -38,9 +37,6 @@ class Console:
     def add(self, record: Record) -> None:
         if self._progress and record["type"] == "start":
             self._progress.total += record.get("cases", 0)
-        if record["type"] == "calibration":
-            lines = calibration.describe(record, None if self._verbose else _MOST_ALIKE)
-            self._blocks.add("\n".join(lines))
         if self._progress and record["type"] == "mutant":
             self._progress.mutants += 1
         if record["type"] != "result":
@@ -52,19 +48,27 @@ class Console:
             self._announce(record)
         is_folded = findings.group_of(record) and not self._verbose
         if record["status"] in (*RED, Status.UNVERIFIED) and not is_folded:
-            self._explain(record)
+            self._explanations.add(record)
 
     def finish(self, run: Finished) -> None:
         if self._progress:
             self._progress.stop()
-        for finding in run.tally.findings:
-            self._print(["", self._style(run.tally.findings.sentence(finding), "bold")])
-            if not self._verbose:
-                self._print(findings.beneath(finding, self._style, _MOST_ALIKE))
-        for lines in self._blocks:
-            self._print(["", *lines])
-        gap = [""] if self._layer is not None else []
-        self._print([*gap, *summary.lines(run, self._style, verbose=self._verbose)])
+        for part in self._explanations.in_order(run.tally):
+            if isinstance(part, Finding):
+                self._print(["", *self._finding(part, run)])
+            else:
+                self._print(["", part.text, *part.alike])
+        for record in run.tally.calibrations:
+            self._print(["", *calibration.describe(record, None if self._verbose else MOST_ALIKE)])
+        self._print([""] if self._layer is not None else [])
+        # A terminal shows the end, so what decided is named there once more.
+        self._print(summary.decided_by(run, self._style))
+        self._print(summary.lines(run, self._style, verbose=self._verbose))
+
+    def _finding(self, finding: Finding, run: Finished) -> Iterator[str]:
+        yield self._style(run.tally.findings.sentence(finding), "bold")
+        if not self._verbose:
+            yield from findings.beneath(finding, self._style, MOST_ALIKE)
 
     def _announce(self, result: Result) -> None:
         style, status, layer = self._style, result["status"], layer_of(result)["name"]
@@ -93,16 +97,6 @@ class Console:
                 lines.append(f"    {style(description.strip(), 'dim')}")
             lines += self._details.judgments(telling_attempt(result))
         self._print(lines)
-
-    def _explain(self, result: Result) -> None:
-        key = ""
-        if result["status"] == Status.UNVERIFIED and not telling_attempt(result).get("text"):
-            key = digest([_EFFORT.sub("", f["message"]) for f in result.get("failures", ())])[:16]
-        if key and self._blocks.has(key):
-            also = f"likewise {result['id']}  {location(result)}"
-            self._blocks.add_alike(key, f"    {self._style(also)}")
-        else:
-            self._blocks.add("\n".join(self._details.lines(result)), key)
 
     def _print(self, lines: Iterable[str]) -> None:
         with self._progress.hidden() if self._progress else contextlib.nullcontext():

@@ -8,6 +8,7 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.values import JsonObject
+from heyllm_report.correction import rate
 
 PASS_RATE = "pass_rate"
 
@@ -68,3 +69,16 @@ def describe(figure: JsonObject) -> str:
         return scored
     low, high = figure["interval"]
     return f"{figure['mean']:.3f} (95% interval {low:.2f} to {high:.2f}; {scored})"
+
+
+def correction_lines(figure: JsonObject) -> list[str]:
+    """What stands beneath a rate when there are labels."""
+    if "notCorrected" in figure:
+        return [f"not corrected for the judge: {figure['notCorrected']}"]
+    if not (corrected := figure.get("corrected")):
+        return []
+    return [
+        f"corrected for the judge: {rate.describe(corrected)}",
+        rate.advice(corrected),
+        *corrected["remarks"],
+    ]

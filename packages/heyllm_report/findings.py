@@ -56,7 +56,7 @@ class Findings:
         if not (group := group_of(result)):
             return
         finding = self._findings.setdefault(group["id"], Finding(group))
-        bundle = finding.bundles.setdefault(_culprit_key(result["triage"]), Bundle(result))
+        bundle = finding.bundles.setdefault(culprit_key(result["triage"]), Bundle(result))
         bundle.example = max(bundle.example, result, key=_strength)
         bundle.reds.append(Folded(result["id"], location(result), excerpt(first_failure(result))))
 
@@ -107,7 +107,7 @@ def _strength(result: Result) -> tuple[int, bool]:
     return rank, bool(triage["evidence"].get("changes"))
 
 
-def _culprit_key(triage: Triage) -> str:
+def culprit_key(triage: Triage) -> str:
     """It goes by places, since the text of one edit differs with each case's variables."""
     if "culprit" not in triage:
         return ""

@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import IO
 
+from heyllm_core.cli.lifecycle import NOT_VERIFIED
 from heyllm_core.model.records import Result
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.stream.audit import Audit
 from heyllm_core.text import jsontext
+from heyllm_report.attention import Group, Weight
 from heyllm_report.gates.evaluate import Evaluation
 from heyllm_report.tally import Tally
-from heyllm_report.verdict import Verdict
+from heyllm_report.verdict import Verdict, unchecked
 
 
 @dataclass
@@ -37,6 +39,25 @@ class Finished:
     def headline(self) -> str:
         partial = " (PARTIAL)" if self.verdict.forgiven else ""
         return self.verdict.headline + partial + (f" (shard {self.shard})" if self.shard else "")
+
+    @property
+    def doubts(self) -> list[str]:
+        """Why it is NOT VERIFIED, besides the unverified cases that `deciding` names."""
+        if self.verdict.exit_code != NOT_VERIFIED:
+            return []
+        named = unchecked(self.tally.statuses[Status.UNVERIFIED])
+        return [reason for reason in self.verdict.reasons if reason != named]
+
+    @cached_property
+    def deciding(self) -> list[Group]:
+        """The groups of results that gave the verdict. A breach or a broken stream has none."""
+        groups = self.tally.attention.groups()
+        is_gated = any(group.rank.weight is Weight.GATED for group in groups)
+        if self.verdict.exit_code == NOT_VERIFIED:
+            weight = Weight.UNVERIFIED
+        else:
+            weight = Weight.GATED if is_gated or self.evaluation.breaches else Weight.WARN_ONLY
+        return [group for group in groups if group.rank.weight is weight]
 
     @cached_property
     def summary(self) -> JsonObject:
@@ -61,9 +82,9 @@ class Finished:
                 {"name": x.name, "kind": x.kind, "gate": x.gate, "counts": dict(x.statuses)}
                 for x in tally.layers.values()
             ],
-            "metrics": tally.figures.records(),
+            "metrics": tally.metrics,
             "repeats": tally.repeats.records(),
-            "comparisons": tally.model_comparisons.records(),
+            "comparisons": tally.comparisons,
             "coverage": tally.coverage.record(),
             "changes": self.evaluation.changes,
             "breaches": self.evaluation.breaches,

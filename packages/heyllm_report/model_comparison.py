@@ -10,6 +10,7 @@ from heyllm_core.model.results import case_of, layer_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
+from heyllm_report.correction.corrector import Corrector
 from heyllm_report.figures import PASS_RATE, Figures
 
 _ANSWERED = (Status.PASS, *RED, Status.UNVERIFIED)
@@ -21,12 +22,12 @@ class _Model:
     latencies: list[float] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
 
-    def record(self, name: str) -> JsonObject:
+    def record(self, name: str, corrector: Corrector) -> JsonObject:
         from statistics import median
 
         return {
             "provider": name,
-            "metrics": self.figures.records(),
+            "metrics": corrector.records(self.figures),
             "latencyMs": round(median(self.latencies)) if self.latencies else None,
             "usage": self.usage.record(),
         }
@@ -63,18 +64,18 @@ class ModelComparisons:
         if len(seen) == len(comparison.models) and len(set(seen.values())) == 1:
             del comparison.statuses[variant["of"]]
 
-    def records(self) -> list[JsonObject]:
-        return [_record(key[0], comparison) for key, comparison in self._all.items()]
+    def records(self, corrector: Corrector) -> list[JsonObject]:
+        return [_record(key[0], each, corrector) for key, each in self._all.items()]
 
 
-def _record(layer: str, comparison: _Comparison) -> JsonObject:
+def _record(layer: str, comparison: _Comparison, corrector: Corrector) -> JsonObject:
     differ = {
         c: seen for c, seen in sorted(comparison.statuses.items()) if len({*seen.values()}) > 1
     }
     found = {
         "layer": layer,
         "of": "variants" if comparison.of_variants else "models",
-        "providers": [model.record(name) for name, model in comparison.models.items()],
+        "providers": [model.record(name, corrector) for name, model in comparison.models.items()],
         "differences": [{"id": case, "statuses": seen} for case, seen in differ.items()],
     }
     if len(comparison.models) != 2:
@@ -90,7 +91,11 @@ def table(comparison: JsonObject) -> Iterator[list[str]]:
     yield ["", *(model["provider"] for model in models)]
     for name in dict.fromkeys(name for model in models for name in model["metrics"]):
         cells = (_figure(model["metrics"].get(name)) for model in models)
-        yield ["pass rate" if name == PASS_RATE else name, *cells]
+        label = "pass rate" if name == PASS_RATE else name
+        yield [label, *cells]
+        corrected = [model["metrics"].get(name, {}).get("corrected") for model in models]
+        if any(corrected):
+            yield [f"{label}, corrected", *map(_corrected, corrected)]
     timings = (model["latencyMs"] for model in models)
     yield ["median latency", *("-" if ms is None else f"{ms:,} ms" for ms in timings)]
     spent = [Usage.from_record(model["usage"]) for model in models]
@@ -117,6 +122,13 @@ def _figure(figure: JsonObject | None) -> str:
     low, high = figure["interval"]
     of = f" of {figure['of']:,}" if figure["of"] > figure["n"] else ""
     return f"{figure['mean']:.3f} ({low:.2f} to {high:.2f}, n {figure['n']:,}{of})"
+
+
+def _corrected(figure: JsonObject | None) -> str:
+    if not figure:
+        return "-"
+    low, high = figure["interval"]
+    return f"{figure['mean']:.3f} ({low:.2f} to {high:.2f}, {figure['labels']:,} labels)"
 
 
 def _tokens(usage: Usage) -> str:

@@ -6,14 +6,15 @@ from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.stream.audit import Audit
-from heyllm_core.text.display import count, some
-from heyllm_report import model_comparison
-from heyllm_report.figures import PASS_RATE, describe
+from heyllm_core.text.display import count
+from heyllm_report import model_comparison, notices
+from heyllm_report.figures import PASS_RATE, correction_lines, describe
 from heyllm_report.finished import Finished
 from heyllm_report.gates import comparison
 from heyllm_report.tally import LayerTally, Tally
 from heyllm_report.terminal import Style
 
+MOST_DECIDING = 8
 _MOST_METRICS = _MOST_DIFFERENCES = 20
 _WORDS = {Status.PASS: "passed", Status.FAIL: "failed"}
 _COLORS = {"PASS": "green", "WARN": "yellow", "FAIL": "red", "NOT VERIFIED": "magenta"}
@@ -30,10 +31,11 @@ def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str
         )
     if tally.layers:
         yield ""
-    for each in tally.model_comparisons.records():
+    for each in tally.comparisons:
         yield from side_by_side(each, style)
     yield from map(style, tally.coverage.lines(verbose=verbose))
     yield from map(style, _figures(run))
+    yield from map(style, notices.lines(tally.notices, verbose=verbose))
     yield from map(style, asides(run))
     for breach in run.evaluation.breaches:
         yield style(f"eval-gate: {breach['name']} {breach['message']}", "red")
@@ -42,6 +44,18 @@ def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str
     totals = [counts(tally)] if tally.statuses else []
     headline = style(run.headline, "bold", _COLORS[verdict.headline])
     yield f"{headline}: {style('; '.join(totals + verdict.reasons))}"
+
+
+def decided_by(run: Finished, style: Style) -> Iterator[str]:
+    """For a run with so much to explain that what matters could be missed."""
+    if not run.deciding or sum(len(group.ids) for group in run.tally.attention.groups()) < 2:
+        return
+    yield style("What decided the verdict", "bold")
+    for group in run.deciding[:MOST_DECIDING]:
+        yield f"  {style(group.title)}: {style(group.named)}"
+    if unnamed := sum(len(group.ids) for group in run.deciding[MOST_DECIDING:]):
+        yield f"  and {count(unnamed, 'more case')}"
+    yield ""
 
 
 def side_by_side(found: JsonObject, style: Style) -> Iterator[str]:
@@ -58,11 +72,13 @@ def side_by_side(found: JsonObject, style: Style) -> Iterator[str]:
 
 
 def _figures(run: Finished) -> Iterator[str]:
-    figures = run.tally.figures.records()
-    if figures.get(PASS_RATE, {}).get("mean") in (None, 1) and not run.evaluation.changes:
+    figures = dict(run.tally.metrics)
+    rate = figures.get(PASS_RATE, {})
+    if rate.get("mean") in (None, 1) and not run.evaluation.changes and not correction_lines(rate):
         figures.pop(PASS_RATE, None)  # the counts say it all
     for name, figure in list(figures.items())[:_MOST_METRICS]:
         yield f"{'Pass rate' if name == PASS_RATE else f'Metric {name}'}: {describe(figure)}"
+        yield from (f"  {line}" for line in correction_lines(figure))
     if len(figures) > _MOST_METRICS:
         yield f"and {count(len(figures) - _MOST_METRICS, 'more metric')}; --report json has them"
     yield from run.tally.repeats.lines()
@@ -71,10 +87,8 @@ def _figures(run: Finished) -> Iterator[str]:
 
 
 def asides(run: Finished) -> Iterator[str]:
-    """What a reader should know besides results and figures."""
+    """What a reader should know besides results, figures and notices."""
     tally = run.tally
-    for (level, message), cases in tally.notices.items():
-        yield f"{level}: {f'{some(cases, 3)}: ' if cases else ''}{message}"
     yield from run.evaluation.notes
     if tally.causes:
         yield "Triage: " + ", ".join(f"{n:,} {c.upper()}" for c, n in tally.causes.most_common())

@@ -2,12 +2,17 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from heyllm_core.model.cases import Case, GateValues, LayerRecord
 from heyllm_core.model.records import Calibration, Record, Result, is_error
 from heyllm_core.model.results import case_of, layer_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
+from heyllm_core.model.values import JsonObject
+from heyllm_report.attention import Attention
+from heyllm_report.correction.corrector import Corrector
+from heyllm_report.correction.population import Population
 from heyllm_report.coverage import Coverage
 from heyllm_report.figures import Figures
 from heyllm_report.findings import Findings
@@ -39,6 +44,8 @@ class Tally:
     findings: Findings = field(default_factory=Findings)
     repeats: Repeats = field(default_factory=Repeats)
     calibrations: list[Calibration] = field(default_factory=list)
+    population: Population = field(default_factory=Population)
+    attention: Attention = field(default_factory=Attention)
     gate_settings: list[GateValues | None] = field(default_factory=list)  # each distinct one
     gated_case: Case | None = None  # the first whose settings have eval gates
     layers: dict[tuple[str, bool], LayerTally] = field(default_factory=dict)
@@ -46,6 +53,19 @@ class Tally:
     usage: Usage = field(default_factory=Usage)
     simulator_usage: Usage = field(default_factory=Usage)
     notices: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # the cases of each
+
+    @cached_property
+    def metrics(self) -> dict[str, JsonObject]:
+        """Ask only once the stream has ended, and likewise for `comparisons`."""
+        return self._corrector.records(self.figures)
+
+    @cached_property
+    def comparisons(self) -> list[JsonObject]:
+        return self.model_comparisons.records(self._corrector)
+
+    @cached_property
+    def _corrector(self) -> Corrector:
+        return Corrector(self.population, self.calibrations)
 
     @property
     def statuses(self) -> Counter[str]:
@@ -102,6 +122,8 @@ class Tally:
         self.model_comparisons.add(result)
         self.findings.add(result)
         self.repeats.add(result)
+        self.population.add(result)
+        self.attention.add(result)
         gates = case_of(result).get("settings", {}).get("gates")
         if gates and self.gated_case is None:
             self.gated_case = result["case"]

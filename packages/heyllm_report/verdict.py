@@ -28,6 +28,10 @@ class Verdict:
         return _EXIT_CODES[self.headline]
 
 
+def unchecked(cases: int) -> str:
+    return f"{count(cases, 'case')} could not be checked"
+
+
 def decide(
     tally: Tally, audit: Audit, gates: Evaluation, *, strict: bool, partial: bool, is_idle: bool
 ) -> Verdict:
@@ -37,7 +41,7 @@ def decide(
     statuses = tally.statuses
     red = [layer for layer in tally.layers.values() if layer.red]
     if unverified := statuses[Status.UNVERIFIED]:
-        doubts.append(f"{count(unverified, 'case')} could not be checked")
+        doubts.append(unchecked(unverified))
     doubts += tally.coverage.doubts()
     if is_idle and not doubts:
         return Verdict("WARN", ["this shard has no case to run, and verified nothing"], forgiven)

@@ -202,7 +202,7 @@ FLAGS = (
         tools=[JUDGE],
         type=click.Path(exists=True, dir_okay=False),
         metavar="FILE",
-        help="Also measure the judge against the labels in this JSONL file.",
+        help="Measure the judge against the labels in this file, and correct pass rates by them.",
     ),
     Flag(
         "--min-kappa",
@@ -283,6 +283,13 @@ FLAGS = (
         type=Finite(0, 1),
         metavar="R",
         help="Exit 1 if the pass rate is under this.",
+    ),
+    Flag(
+        "--min-corrected-rate",
+        tools=[REPORT],
+        type=Finite(0, 1),
+        metavar="R",
+        help="Exit 1 if the pass rate, corrected by the labels of --calibrate, is under this.",
     ),
     Flag(
         "--min-metric",

@@ -29,11 +29,13 @@ def votes_key(prompts: Sequence[str], judge: JsonObject, spec: Mapping[str, Any]
     return jsontext.digest(asked)
 
 
-def frozen_model(judge: Mapping[str, Any]) -> str:
-    """What names a judge in a frozen verdict. Its address does not: CI may have none."""
+def judge_name(judge: Mapping[str, Any]) -> str:
+    """What names a judge in verdicts and labels. Its address does not: CI may have none."""
     if judge["kind"] == "command":
-        return shlex.join(map(jsontext.as_text, [judge["command"], *judge.get("args", ())]))
-    return str(judge.get("function") if judge["kind"] == "python" else judge["model"])
+        name = shlex.join(map(jsontext.as_text, [judge["command"], *judge.get("args", ())]))
+    else:
+        name = str(judge.get("function") if judge["kind"] == "python" else judge["model"])
+    return str(secrets.mask(name))
 
 
 def frozen_key(prompt_version: object, model: str, scale: Scale, texts: Sequence[Any]) -> str:

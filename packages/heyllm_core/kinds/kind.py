@@ -10,6 +10,7 @@ from heyllm_core.kinds import grading_fields, shapes
 from heyllm_core.kinds.shapes import Fields, Shape
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model import media
+from heyllm_core.model.turns import role_and_content
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.templates import (
     SCHEMES,
@@ -243,6 +244,15 @@ class Kind:
     def earlier_messages(self, spec: Spec) -> list[JsonObject]:
         """The messages that the case lists before its last one."""
         return list(self.model_request(spec).get("messages", [])[:-1])
+
+    def questions(self, spec: Spec) -> list[media.Content]:
+        """What the case sends in each turn, for a reader. It holds no address or header."""
+        request = self.model_request(spec)
+        if "prompt" in request:
+            return [request["prompt"]]
+        last = [role_and_content(entry)[1] for entry in request.get("messages", [])[-1:]]
+        turns = request.get("conversation") or spec.get(self.turns_key or "", ())
+        return last or [turn["user"] for turn in turns]
 
     def simulation(self, spec: Spec) -> JsonObject | None:
         """The settings of the model that plays the user, if there is one."""

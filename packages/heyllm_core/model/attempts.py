@@ -83,7 +83,8 @@ class JudgmentRecord(TypedDict):
     items: list[JudgedItem]
     score: NotRequired[Number | None]
     origin: NotRequired[str]
-    model: NotRequired[str]
+    judge: NotRequired[str]  # the model that was asked for, or the command or function
+    model: NotRequired[str]  # the one that the provider says has answered
 
 
 class StageOutput(TypedDict):

@@ -72,6 +72,7 @@ class GateValues(TypedDict, total=False):
     minMetric: dict[str, Number]
     calibrate: str
     minKappa: Number
+    minCorrectedRate: Number
     baseline: str
     maxRegression: Number
     evalLog: str

@@ -13,12 +13,17 @@ from heyllm_core.model.status import Status
 from heyllm_core.model.values import Spec
 
 
+def needed(spec: Spec) -> int:
+    """How many of a case's attempts must pass."""
+    return max(1, math.ceil(float(spec.get("repeat", 1) * spec.get("passRate", 1)) - 1e-9))
+
+
 def fold(attempts: list[Attempt], spec: Spec) -> tuple[Status, list[FailureRecord]]:
     """The case's status and failures. Attempts that were never made count as unverified."""
     repeat = spec.get("repeat", 1)
     if repeat == 1 and attempts[0]["status"] == Status.PASS:
         return Status.PASS, []
-    need = max(1, math.ceil(repeat * spec.get("passRate", 1) - 1e-9))
+    need = needed(spec)
     counts = Counter(attempt["status"] for attempt in attempts)
     passes, fails = counts[Status.PASS], counts[Status.FAIL]
     if cut_off := [attempt for attempt in attempts if attempt.get("outOfBudget")]:

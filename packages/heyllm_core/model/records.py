@@ -73,6 +73,22 @@ class LabelledRow(TypedDict):
     error: NotRequired[str]
 
 
+class Label(TypedDict):
+    """A person's verdict beside the judge's, with all that its row says about its origin."""
+
+    line: int
+    human: bool
+    judge: bool
+    case: NotRequired[str]
+    replyHash: NotRequired[str]
+    criterion: NotRequired[str]
+    rubric: NotRequired[str]  # a hash of the questions and pass marks
+    judgeModel: NotRequired[str]
+    servedModel: NotRequired[str]
+    random: NotRequired[bool]
+    sample: NotRequired[str]  # a hash of all the replies that it was drawn from
+
+
 class Calibration(TypedDict):
     type: Literal["calibration"]
     file: str
@@ -86,6 +102,7 @@ class Calibration(TypedDict):
     confusion: dict[str, dict[str, int]]
     disagreements: list[LabelledRow]
     unscored: list[LabelledRow]
+    labels: NotRequired[list[Label]]  # the rows that are pass or fail on both sides
     usage: NotRequired[UsageRecord]
 
 

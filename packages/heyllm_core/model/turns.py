@@ -8,7 +8,7 @@ from heyllm_core.model.media import Content, media_in, text_in
 from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
 from heyllm_core.model.status import Finish
 from heyllm_core.model.steps import CallStep, ModelStep, Step, ToolStep
-from heyllm_core.model.values import Number
+from heyllm_core.model.values import JsonObject, Number
 from heyllm_core.text import reasoning
 from heyllm_core.text.jsontext import as_text
 
@@ -20,6 +20,14 @@ _FROZEN = frozenset(
 _DIFFERS_BETWEEN_RUNS = ("turn", "latencyMs", "model")
 Told = ModelStep | CallStep | ToolStep
 TOOL_RESULT = "tool result"  # the role of a line that a judge reads
+
+
+def role_and_content(entry: JsonObject) -> tuple[str, Content]:
+    """An entry of `messages` may be written as {user: ...} or {assistant: ...}."""
+    if "role" in entry:
+        return entry["role"], entry["content"]
+    role = "user" if "user" in entry else "assistant"
+    return role, entry[role]
 
 
 def asked_by(content: Content) -> Turn:

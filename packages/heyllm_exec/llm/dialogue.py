@@ -13,7 +13,7 @@ from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.records import new_start
 from heyllm_core.model.status import Finish
 from heyllm_core.model.steps import ModelStep, Step, ToolStep
-from heyllm_core.model.turns import cut_short, stored_turn
+from heyllm_core.model.turns import cut_short, role_and_content, stored_turn
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.providers.budget import Budget, Meter
 from heyllm_core.providers.model import Model
@@ -22,7 +22,7 @@ from heyllm_core.suite.endpoints import has_think_tags, is_endpoint
 from heyllm_core.text import reasoning
 from heyllm_exec.checkpoint import AttemptLog
 from heyllm_exec.context import Context
-from heyllm_exec.messages import message_of, role_and_content
+from heyllm_exec.messages import message_of
 
 # Providers reject a history in which a call has no result, so the next turn needs one.
 _UNANSWERED = {"error": "no result is available"}

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from heyllm_core.model.attempts import StoredTurn
 from heyllm_core.model.media import text_in
-from heyllm_core.model.turns import steps_of
+from heyllm_core.model.turns import role_and_content, steps_of
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.text.jsontext import as_text
-from heyllm_exec.messages import role_and_content
 
 
 def system_of(request: Spec) -> str:

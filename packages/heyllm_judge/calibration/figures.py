@@ -2,11 +2,14 @@
 
 import functools
 from collections import Counter
+from collections.abc import Iterator
+from typing import cast
 
 from heyllm_core import statistics
 from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.identity.judging import judge_name
 from heyllm_core.model.attempts import Brief, ChatLine
-from heyllm_core.model.records import Calibration, LabelledRow
+from heyllm_core.model.records import Calibration, Label, LabelledRow
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.budget import Budget, Meter
@@ -16,7 +19,7 @@ from heyllm_core.runtime.workers import Workers
 from heyllm_core.text.display import count
 from heyllm_core.text.jsontext import as_text
 from heyllm_judge.ballots import ballots_of
-from heyllm_judge.calibration.labels import FAIL, PASS, Row, need_a_judge
+from heyllm_judge.calibration.labels import FAIL, PASS, Row, need_a_judge, origin_of
 from heyllm_judge.polling import Judge
 from heyllm_judge.scoring import Judgment, rulings_of
 
@@ -50,6 +53,7 @@ def calibrate(
         "confusion": {human: {judge: counts[human, judge] for judge in labels} for human in labels},
         "disagreements": [o for o in scored if o["human"] != o["judge"]],
         "unscored": [outcome for outcome in outcomes if "error" in outcome],
+        "labels": list(_labels(rows, outcomes, environment)),
     }
     if environment and usage:
         record["judge"] = environment.case["providers"]["judge"]["name"]
@@ -64,6 +68,22 @@ def shortcoming(record: Calibration) -> str | None:
     if record["kappa"] is None:
         return f"kappa is undefined, since {record['file']} has a single class; add rows of another"
     return None
+
+
+def _labels(
+    rows: list[Row], outcomes: list[LabelledRow], environment: CaseEnvironment | None
+) -> Iterator[Label]:
+    for row, outcome in zip(rows, outcomes, strict=True):
+        if not {row.human, outcome["judge"]} <= {PASS, FAIL}:
+            continue
+        verdicts = {"human": row.human == PASS, "judge": outcome["judge"] == PASS}
+        label = {"line": row.line, **verdicts, **origin_of(row)}
+        if row.judge is None and environment:
+            # It was judged just now, on its criterion alone, whoever judged it before.
+            label.pop("rubric", None)
+            label.pop("servedModel", None)
+            label["judgeModel"] = judge_name(environment.provider("judge"))
+        yield cast(Label, label)
 
 
 def _labelled(row: Row) -> LabelledRow:

@@ -15,6 +15,7 @@ from heyllm_core.text import jsontext
 PASS, FAIL = "pass", "fail"
 _SYNONYMS = dict.fromkeys(("true", "yes"), PASS) | dict.fromkeys(("false", "no"), FAIL)
 _COLUMNS = ("human", "judge", "output", "criterion", "input", "context", "id")
+_ORIGIN = ("case", "replyHash", "criterion", "rubric", "judgeModel", "servedModel", "sample")
 _MOST_PROBLEMS = 20
 
 
@@ -24,6 +25,17 @@ class Row:
     fields: dict[str, Any]
     human: str
     judge: str | None  # None until it has been judged
+
+
+def origin_of(row: Row) -> dict[str, Any]:
+    """What a row says about its reply, rubric and judge, under the names of a `Label`."""
+    given = {name: row.fields.get(column_key(name)) for name in _ORIGIN}
+    origin: dict[str, Any] = {
+        name: jsontext.as_text(value) for name, value in given.items() if value not in (None, "")
+    }
+    if _label(row.fields, "random") in (PASS, "1"):
+        origin["random"] = True
+    return origin
 
 
 def need_a_judge(rows: list[Row]) -> bool:
@@ -63,6 +75,7 @@ def read(file: str) -> list[Row]:
 def _row(number: int, given: dict[str, Any]) -> Row:
     fields = {column_key(k): v for k, v in given.items() if not isinstance(v, NotANumber)}
     human, judge = _label(fields, "human"), _label(fields, "judge")
+    _label(fields, "random")  # Here its line is known, if it is malformed.
     if human is None:
         close = nearest("human", fields.keys() - {"human"})
         raise ValueError("the row has no `human` label" + (f"; rename '{close}'" if close else ""))

@@ -12,6 +12,7 @@ from heyllm_core.model.status import RED
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import printable
 from heyllm_report import findings
+from heyllm_report.attention import NEEDS_ATTENTION
 from heyllm_report.finished import Finished
 from heyllm_report.formats import markdown, plain
 
@@ -27,7 +28,7 @@ def announce(run: Finished, out: TextIO, *, strict: bool) -> None:
     # GitHub shows only ten annotations of a step, so the reds that a finding has told of come last.
     alone = (result for result in run.results() if not findings.group_of(result))
     for result in itertools.chain(alone, _folded(run)):
-        if result["status"] not in plain.NEEDS_ATTENTION:
+        if result["status"] not in NEEDS_ATTENTION:
             continue
         where = _where(result, place_of(result))
         only_warns = result["status"] in RED and not strict and not layer_of(result)["gate"]

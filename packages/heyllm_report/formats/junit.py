@@ -10,6 +10,7 @@ from heyllm_core.model.status import RED, Status
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import printable
 from heyllm_report import findings
+from heyllm_report.attention import NEEDS_ATTENTION
 from heyllm_report.finished import Finished
 from heyllm_report.formats import plain
 
@@ -102,7 +103,7 @@ def _fill(case: Element, result: Result, finding: str) -> None:
         properties = _add(case, "properties")
         for name, value in facts.items():
             _add(properties, "property", name=name, value=value)
-    if status in plain.NEEDS_ATTENTION:
+    if status in NEEDS_ATTENTION:
         tag = "failure" if status in RED else "error"
         text = f"{finding}\n\n{plain.explanation(result)}".lstrip("\n")
         _add(case, tag, text, message=plain.one_line(result), type=status)

@@ -3,54 +3,98 @@
 import re
 from collections.abc import Iterator
 
+from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count, excerpt, printable
 from heyllm_report import findings, model_comparison, summary
+from heyllm_report.attention import NEEDS_ATTENTION
+from heyllm_report.explanations import Explanations
+from heyllm_report.findings import Finding
 from heyllm_report.finished import Finished
 from heyllm_report.formats import plain
+from heyllm_report.tally import Tally
 
-_ROOM = 50_000  # GitHub takes 65,536 characters in a comment
+_ROOM = 40_000  # GitHub takes 65,536 characters in a comment
 _MOST_LAYERS = 50
 _MOST_DIFFERENCES = 20
 
 
 def render(run: Finished) -> Iterator[str]:
-    tally = run.tally
-    yield f"## heyllm: {run.headline}\n\n{summary.counts(tally)}\n\n"
-    room, left_out = _ROOM, 0
-    for finding in tally.findings:
-        text = f"**{_code(tally.findings.sentence(finding), 400)}**\n\n"
-        text += "<details><summary>The evidence, and the reds</summary>\n\n"
-        text += f"{_block(excerpt(plain.beneath(finding), 8000))}\n</details>\n\n"
-        room -= len(text)
-        left_out += finding.reds * (room < 0)
-        yield text if room >= 0 else ""
-    if tally.layers:
-        yield "| Layer | Gate | Results |\n|---|---|---|\n"
-    worst_first = sorted(tally.layers.values(), key=lambda layer: not layer.red)
-    for layer in (
-        tally.layers.values() if len(worst_first) <= _MOST_LAYERS else worst_first[:_MOST_LAYERS]
-    ):
-        name = _cell(layer.name)
-        counts = summary.counts(layer)
-        yield f"| {name} | {'gated' if layer.gate else 'warn-only'} | {counts} |\n"
+    yield f"## heyllm: {run.headline}\n\n{summary.counts(run.tally)}\n\n"
+    yield from _decided_by(run)
+    room = _ROOM
+    for finding in run.summary["findings"][: summary.MOST_DECIDING]:
+        yield f"**{_code(finding['finding'], 400)}**\n\n"
+    yield from _layers(run.tally)
     closing = plain.closing_lines(run).rpartition("\n\n")[2]
     yield f"\n{_block(excerpt(closing, 6000, around=len(closing)))}"
+    left_out = 0
+    for text, cases in _explanations(run):
+        room -= len(text)
+        left_out += cases if room < 0 else 0
+        yield text if room >= 0 else ""
+    if left_out:
+        yield f"\n{count(left_out, 'more case')} did not fit here.\n"
+    room = max(room, _ROOM // 10)
     for comparison in run.summary["comparisons"]:
         text = "".join(_side_by_side(comparison))
         room -= len(text)
         yield text if room >= 0 else "\nA comparison of models did not fit here.\n"
-    for result in (r for r in run.results() if r["status"] in plain.NEEDS_ATTENTION):
-        if findings.group_of(result):
+
+
+def _decided_by(run: Finished) -> Iterator[str]:
+    lines = [_code(doubt, 300) for doubt in run.doubts]
+    lines += [f"{_words(group.title)}: {_code(group.named, 300)}" for group in run.deciding]
+    for breach in run.evaluation.breaches:
+        lines.append(_code(f"eval-gate: {breach['name']} {breach['message']}", 300))
+    if lines:
+        yield "What decided the verdict:\n\n"
+        yield from (f"- {line}\n" for line in lines[: summary.MOST_DECIDING])
+        hidden = len(lines) - summary.MOST_DECIDING
+        yield f"- and {hidden:,} more\n\n" if hidden > 0 else "\n"
+
+
+def _layers(tally: Tally) -> Iterator[str]:
+    layers = list(tally.layers.values())
+    if len(layers) > _MOST_LAYERS:
+        layers = sorted(layers, key=lambda layer: not layer.red)[:_MOST_LAYERS]
+    if layers:
+        yield "| Layer | Gate | Results |\n|---|---|---|\n"
+    for layer in layers:
+        gate = "gated" if layer.gate else "warn-only"
+        yield f"| {_cell(layer.name)} | {gate} | {summary.counts(layer)} |\n"
+
+
+def _explanations(run: Finished) -> Iterator[tuple[str, int]]:
+    """Each with the number of cases that it stands for."""
+    explanations = Explanations(_explanation, plain.STYLE, verbose=False)
+    for result in run.results():
+        if result["status"] in NEEDS_ATTENTION and not findings.group_of(result):
+            explanations.add(result)
+    for part in explanations.in_order(run.tally):
+        if isinstance(part, Finding):
+            title = f"### {_code(part.group['finding'])}\n\n"
+            evidence = _folded("The evidence, and the reds", excerpt(plain.beneath(part), 8000))
+            yield f"\n{title}{evidence}", part.reds
             continue
-        cause = f", {_code(plain.verdict(result['triage']))}" if "triage" in result else ""
-        text = f"\n### {_code(result['id'])}: {result['status']}{cause}\n\n"
-        text += _block(excerpt(plain.explanation(result), 4000))
-        room -= len(text)
-        left_out += room < 0
-        yield text if room >= 0 else ""
-    if left_out:
-        yield f"\n{count(left_out, 'more case')} did not fit here.\n"
+        alike = "\n".join(line.strip() for line in part.alike)
+        folded = f"\n{_folded(f'{part.cases - 1:,} more like it', alike)}" if alike else ""
+        yield part.text + folded, part.cases
+
+
+def _explanation(result: Result) -> str:
+    cause = f", {_code(plain.verdict(result['triage']))}" if "triage" in result else ""
+    title = f"\n### {_code(result['id'])}: {result['status']}{cause}\n\n"
+    return title + _block(excerpt(plain.explanation(result), 4000))
+
+
+def _folded(title: str, text: str) -> str:
+    return f"<details><summary>{title}</summary>\n\n{_block(text)}\n</details>\n"
+
+
+def _words(text: str) -> str:
+    """Our own words stand plain. A cause may come from a user's filter."""
+    return text if re.fullmatch(r"[A-Za-z0-9 ,-]*", text) else _code(text)
 
 
 def _side_by_side(comparison: JsonObject) -> Iterator[str]:

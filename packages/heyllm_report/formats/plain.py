@@ -3,7 +3,6 @@
 import io
 
 from heyllm_core.model.records import Result
-from heyllm_core.model.status import RED, Status
 from heyllm_core.model.triage import Triage
 from heyllm_core.model.values import JsonObject
 from heyllm_report import findings, summary
@@ -12,18 +11,16 @@ from heyllm_report.findings import Finding
 from heyllm_report.finished import Finished
 from heyllm_report.terminal import Style
 
-NEEDS_ATTENTION = (*RED, Status.UNVERIFIED, Status.PENDING)
-
 _MOST_FOLDED = 50
-_STYLE = Style(io.TextIOWrapper(io.BytesIO(), "utf-8"), no_color=True)
+STYLE = Style(io.TextIOWrapper(io.BytesIO(), "utf-8"), no_color=True)
 
 
 def explanation(result: Result) -> str:
-    return "\n".join(Details(_STYLE, verbose=False).lines(result))
+    return "\n".join(Details(STYLE, verbose=False).lines(result))
 
 
 def beneath(finding: Finding) -> str:
-    return "\n".join(findings.beneath(finding, _STYLE, _MOST_FOLDED))
+    return "\n".join(findings.beneath(finding, STYLE, _MOST_FOLDED))
 
 
 def verdict(triage: Triage) -> str:
@@ -31,7 +28,7 @@ def verdict(triage: Triage) -> str:
 
 
 def side_by_side(comparison: JsonObject) -> str:
-    return "\n".join(summary.side_by_side(comparison, _STYLE)).rstrip()
+    return "\n".join(summary.side_by_side(comparison, STYLE)).rstrip()
 
 
 def one_line(result: Result) -> str:
@@ -42,4 +39,4 @@ def one_line(result: Result) -> str:
 
 
 def closing_lines(run: Finished) -> str:
-    return "\n".join(summary.lines(run, _STYLE))
+    return "\n".join(summary.lines(run, STYLE))

@@ -63,6 +63,11 @@ def _change(old: Values, series: Series) -> JsonObject:
 
 
 def describe(name: str, change: JsonObject) -> str:
+    moved = (f"; {word}: {some(cases, 10)}" for word, cases in moves(name, change))
+    return shift(change) + "".join(moved)
+
+
+def shift(change: JsonObject) -> str:
     if change["now"] is None:
         fate = "its cases were halted" if change["halted"] else "has vanished"
         return f"was {change['was']:.3f}, and {fate}"
@@ -74,7 +79,11 @@ def describe(name: str, change: JsonObject) -> str:
         line += (
             f"; {'could be' if change['noise'] else 'unlikely to be'} noise (p = {change['p']:.2g})"
         )
-    words = ("flipped to red", "flipped to pass") if name == PASS_RATE else ("lower", "higher")
-    for word, cases in zip(words, (change["worse"], change["better"]), strict=True):
-        line += f"; {word}: {some(cases, 10)}" if cases else ""
     return line
+
+
+def moves(name: str, change: JsonObject) -> list[tuple[str, list[str]]]:
+    """The cases that got worse and those that got better, each under its word."""
+    words = ("flipped to red", "flipped to pass") if name == PASS_RATE else ("lower", "higher")
+    sides = zip(words, (change.get("worse"), change.get("better")), strict=True)
+    return [(word, cases) for word, cases in sides if cases]

@@ -7,6 +7,7 @@ from heyllm_core.errors import Refusal, suggest
 from heyllm_core.model.records import Calibration
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count
+from heyllm_report.correction import rate
 from heyllm_report.figures import PASS_RATE, Figures, describe
 from heyllm_report.gates import comparison
 from heyllm_report.gates.settings import GateSettings
@@ -33,6 +34,8 @@ def evaluate(settings: GateSettings, tally: Tally) -> Evaluation:
         floors[PASS_RATE] = max(settings.min_pass_rate, floors.get(PASS_RATE, 0))
     for name, floor in floors.items():
         _floor(name, floor, figures, found)
+    if settings.min_corrected_rate is not None:
+        _corrected_rate(settings.min_corrected_rate, tally, found)
     if settings.min_kappa is not None:
         _kappa(settings.min_kappa, tally.calibrations, found)
     if settings.min_coverage is not None:
@@ -63,6 +66,22 @@ def _floor(name: str, floor: float, figures: Figures, found: Evaluation) -> None
     elif series.unscored or not series.values:
         message = f"{describe(figure)} cannot be held to {floor:g}, since cases went unscored"
         found.breach(name, message, figure["mean"], floor)
+
+
+def _corrected_rate(floor: float, tally: Tally, found: Evaluation) -> None:
+    name, figure = "corrected_rate", tally.metrics.get(PASS_RATE, {})
+    halted = tally.figures.series[PASS_RATE].halted
+    if corrected := figure.get("corrected"):
+        if corrected["mean"] < floor - _EPSILON:
+            message = f"{rate.describe(corrected)} is under {floor:g}"
+            found.breach(name, message, corrected["mean"], floor)
+    elif halted and not tally.population.cases:
+        found.breach(name, f"cannot be held to {floor:g}, since cases were halted", None, floor)
+    elif not tally.calibrations:
+        found.doubts.append("--min-corrected-rate has no labels; add --calibrate FILE")
+    else:
+        why = figure.get("notCorrected", "no case was decided by a judge")
+        found.doubts.append(f"--min-corrected-rate has no rate to check: {why}")
 
 
 def _kappa(floor: float, calibrations: list[Calibration], found: Evaluation) -> None:

@@ -14,6 +14,7 @@ from heyllm_core.suite.templates import PLACEHOLDER
 @dataclass(frozen=True)
 class GateSettings:
     min_pass_rate: float | None
+    min_corrected_rate: float | None
     min_metric: dict[str, float]
     min_kappa: float | None
     min_coverage: float | None
@@ -44,6 +45,7 @@ class GateSettings:
         pairs = (pair.rpartition("=") for pair in options["min_metric"])
         return cls(
             chosen("min_pass_rate", "minPassRate"),
+            chosen("min_corrected_rate", "minCorrectedRate"),
             written.get("minMetric", {}) | {name: float(mark) for name, _, mark in pairs},
             chosen("min_kappa", "minKappa"),
             options["min_coverage"],

@@ -15,8 +15,10 @@ from heyllm_core.kinds.shapes import (
     value,
 )
 from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.media import Content
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.templates import Role, Yields
+from heyllm_core.text.jsontext import as_text
 
 _COMMAND = {"type": "string", "pattern": r"^exec:\s*\S", "errorMessage": "must be exec:COMMAND"}
 _STAGE = {
@@ -43,6 +45,9 @@ class Chain(Kind):
 
     def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
         return repeated_names(spec, "stages")
+
+    def questions(self, spec: Spec) -> list[Content]:
+        return [as_text(spec["input"])] if "input" in spec else []
 
     def keeps_whole_result(self, spec: Spec) -> bool:
         return True

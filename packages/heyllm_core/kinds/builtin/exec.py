@@ -15,6 +15,7 @@ from heyllm_core.kinds.shapes import (
     value,
 )
 from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.media import Content
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.templates import Role
 
@@ -42,6 +43,9 @@ class Exec(Kind):
         lines = [line.strip() for line in spec["command"].splitlines()]
         if all(not line or line.startswith("#") for line in lines):
             yield ("command",), "is empty, so it checks nothing"
+
+    def questions(self, spec: Spec) -> list[Content]:
+        return [spec["command"]] if "command" in spec else []
 
     def keeps_whole_result(self, spec: Spec) -> bool:
         return "fingerprint" not in spec  # The cache serves a case that has one.

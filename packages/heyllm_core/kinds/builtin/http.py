@@ -10,8 +10,10 @@ from heyllm_core.kinds.shapes import (
     value,
 )
 from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.media import Content
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.templates import KeyPath, Role
+from heyllm_core.text.jsontext import as_text
 
 _CONTENT = {
     "json": value({"description": "Sent as JSON."}, fill=Role.DATA),
@@ -34,6 +36,11 @@ class Http(Kind):
 
     def saved_names(self, spec: Spec, before: KeyPath | None = None) -> list[str]:
         return [] if before else list(spec.get("save", ()))
+
+    def questions(self, spec: Spec) -> list[Content]:
+        request = spec.get("request", {})
+        sent = request.get("json", request.get("body"))
+        return [] if sent is None else [as_text(sent)]
 
     def keeps_whole_result(self, spec: Spec) -> bool:
         return True

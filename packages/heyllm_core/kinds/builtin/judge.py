@@ -17,6 +17,7 @@ from heyllm_core.kinds.shapes import (
     mapping,
 )
 from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.media import Content
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
@@ -100,6 +101,9 @@ class Judge(Kind):
 
     def earlier_messages(self, spec: Spec) -> list[JsonObject]:
         return super().earlier_messages(spec) or spec.get("transcript", [])[:-1]
+
+    def questions(self, spec: Spec) -> list[Content]:
+        return [spec["question"]] if "question" in spec else super().questions(spec)
 
     def is_written(self, spec: Spec) -> bool:
         return "output" in spec or "transcript" in spec

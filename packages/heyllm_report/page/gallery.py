@@ -9,7 +9,6 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of
 from heyllm_core.store.media import MediaStore
 from heyllm_core.text.display import count
-from heyllm_report.formats.plain import NEEDS_ATTENTION
 
 _ROOM = 40_000_000  # characters
 
@@ -19,12 +18,12 @@ class Gallery:
         self._wanted: dict[str, tuple[bool, Path, Media]] = {}
         self._left_out = 0
 
-    def add(self, result: Result, shown: object) -> None:
-        root, is_red = Path(case_of(result).get("root", ".")), result["status"] in NEEDS_ATTENTION
+    def add(self, result: Result, shown: object, is_favoured: bool) -> None:
+        root = Path(case_of(result).get("root", "."))
         for media in media_in(shown):
             is_image = re.fullmatch(r"image/[a-z]+", str(media["mediaType"]))
-            if is_image and (is_red or str(media["sha256"]) not in self._wanted):
-                self._wanted[str(media["sha256"])] = is_red, root, media
+            if is_image and (is_favoured or str(media["sha256"]) not in self._wanted):
+                self._wanted[str(media["sha256"])] = is_favoured, root, media
 
     def urls(self) -> dict[str, str]:
         """By hash."""

@@ -1,42 +1,48 @@
 """Keeps an HTML report small enough for a browser, by cutting the longest texts."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count
-from heyllm_report.formats.plain import NEEDS_ATTENTION
 
 _ROOM = 30_000_000  # characters
-_SHARE_OF_A_RED = 10  # beside 1 for a case that needs no attention
+_FAVOURED_SHARES = 10  # beside 1 for a case that needs no attention
 _SHORTEST = 200
 
 
 class Trimmer:
-    def __init__(self, statuses: Counter[str]) -> None:
-        self._share = _ROOM // max(1, sum(_weight(status) * n for status, n in statuses.items()))
-        self._cases = 0
+    def __init__(self, cases: int, favoured: int) -> None:
+        self._share = _ROOM // max(1, cases + favoured * (_FAVOURED_SHARES - 1))
+        self._room_for_shared = _ROOM // 10
+        self._cases = self._prompts = 0
 
-    def fitted(self, case: JsonObject) -> JsonObject:
-        room = self._share * _weight(case["status"])
-        lengths = sorted(_lengths(case))
+    def fitted(self, body: JsonObject, is_favoured: bool) -> JsonObject:
+        room, lengths = self._room(is_favoured), sorted(_lengths(body))
         if sum(lengths) <= room:
-            return case
+            return body
         # The short texts stay whole, and the long ones share what is left.
         while lengths[0] * len(lengths) <= room:
             room -= lengths.pop(0)
         most = max(_SHORTEST, room // len(lengths))
         self._cases += lengths[-1] > most
-        return {**_cut(case, most), "id": case["id"]}
+        return dict(_cut(body, most))
+
+    def shared(self, text: str, is_favoured: bool) -> str:
+        """A text that many cases may show stays whole, until there are too many such texts."""
+        most = max(_SHORTEST, self._room_for_shared, self._room(is_favoured) // 2)
+        self._room_for_shared -= len(text)
+        self._prompts += len(text) > most
+        return str(_cut(text, most))
 
     def notes(self) -> list[str]:
-        said = f"Long texts of {count(self._cases, 'case')} were cut, so that this page opens"
-        return [f"{said}; --report json has them whole."] if self._cases else []
+        cut = [(self._cases, "case"), (self._prompts, "system prompt")]
+        named = " and ".join(count(number, noun) for number, noun in cut if number)
+        said = f"Long texts of {named} were cut, so that this page opens"
+        return [f"{said}; --report json has them whole."] if named else []
 
-
-def _weight(status: str) -> int:
-    return _SHARE_OF_A_RED if status in NEEDS_ATTENTION else 1
+    def _room(self, is_favoured: bool) -> int:
+        return self._share * (_FAVOURED_SHARES if is_favoured else 1)
 
 
 def _lengths(value: Any) -> Iterator[int]:

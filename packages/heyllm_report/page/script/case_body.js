@@ -1,0 +1,79 @@
+// What a case opens to.
+
+import { link } from "./address.js";
+import { el, soft } from "./dom.js";
+import { bodyOf } from "./run.js";
+import { timeline } from "./timeline.js";
+
+/** @type {Record<string, string>} */
+const DIFF_LINES = { "+": "div.toned.pass", "-": "div.toned.fail" };
+
+/** @type {(cause: Cause) => HTMLElement} */
+export function causeView(cause) {
+  const diffs = cause.diffs.map(([title, lines]) => [
+    el("p.path", title),
+    el(
+      "pre",
+      lines.map((line) => el(DIFF_LINES[line[0]] ?? "div.soft", line)),
+    ),
+  ]);
+  return el(
+    "div.cause",
+    el("p", el("b", cause.verdict), `: ${cause.reason}`),
+    cause.facts.map(soft),
+    cause.culprit && el("p", el("b", cause.culprit)),
+    diffs,
+    el("p", el("b", "Next: "), cause.next),
+  );
+}
+
+/** @type {(judgment: Judgment) => Child} */
+export function judgmentView({ name, items, reasoning }) {
+  return [
+    el("h3", `Judge: ${name}`),
+    items.map(({ votes, about, quote }) =>
+      el("p", el("b", `${votes} `), el("span.soft", about), quote && [" ", el("mark", quote)]),
+    ),
+    reasoning && el("pre", reasoning),
+  ];
+}
+
+/** @type {(failure: Failure) => Child} */
+function failureView({ path, message, expected, actual, detail }) {
+  const sides = [
+    el("div", el("p.toned.pass", "expected"), el("pre", expected)),
+    el("div", el("p.toned.fail", "actual"), el("pre", actual)),
+  ];
+  return [
+    path && el("p.path", path),
+    message === undefined ? el("div.pair", sides) : el("pre", message),
+    detail && el("pre", detail),
+  ];
+}
+
+/** @type {(attempt: Attempt, title: string) => Child} */
+function attemptView({ title, lines, judgments }, otherwise) {
+  const quotes = judgments.flatMap(({ items }) => items.flatMap((item) => item.quote ?? []));
+  return [el("h3", title || otherwise), timeline(lines, quotes), judgments.map(judgmentView)];
+}
+
+/** @type {(row: Row) => HTMLElement} */
+export function caseBody(row) {
+  const { about, failures, cause, before, attempts, baseline = [] } = bodyOf(row);
+  const now = attempts.map((each) => attemptView(each, baseline.length ? "This run" : "Steps"));
+  const then = el("div.baseline", el("h3", "Its baseline"), timeline(baseline));
+  return el(
+    "div.body",
+    about.map(soft),
+    el(
+      "p.links",
+      link("a", { case: row.key }, "Link to this case"),
+      row.of && link("a", { of: row.of }, "Beside its variants"),
+      row.isJudged && link("a", { view: "label", case: row.key }, "Label it"),
+    ),
+    failures.map(failureView),
+    cause && causeView(cause),
+    before.length > 0 && timeline(before),
+    baseline.length ? el("div.pair", el("div", now), then) : now,
+  );
+}
