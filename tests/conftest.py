@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("harness")
 
+from harness.browser import chromium, fresh_page  # noqa: E402
 from harness.project import Project  # noqa: E402
 from harness.servers import Server  # noqa: E402
 
@@ -34,3 +35,15 @@ def shared_project(tmp_path_factory):
 def serve():
     with contextlib.ExitStack() as stack:
         yield lambda answer: stack.enter_context(Server(answer))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def page(browser):
+    with fresh_page(browser) as opened:
+        yield opened

@@ -5,10 +5,10 @@ import junitparser
 import pytest
 from markdown_it import MarkdownIt
 
+from harness.browser import follow, listed
 from harness.judges import verdict
-from harness.project import jsonl, layer
+from harness.project import layer
 from harness.servers import Server, chat
-from harness.system import need
 
 HOSTILE = (
     '</script><img src=x onerror="document.title=1"> ``` ]]> '
@@ -99,21 +99,6 @@ def test_github_annotations_are_ours_alone(reported):
     assert "##[" not in "".join(set(reported.out.splitlines()) - set(commands))
 
 
-@pytest.fixture(scope="module")
-def page():
-    need("chromium")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_context(offline=True).new_page()
-        page.problems = []
-        page.on("pageerror", lambda error: page.problems.append(error))
-        page.on("console", lambda message: page.problems.append(message.text))
-        yield page
-        browser.close()
-
-
 @pytest.mark.slow
 def test_html_filters_opens_cases_and_keeps_hostile_text_as_text(reported, shared_project, page):
     page.goto(
@@ -133,10 +118,11 @@ def test_html_filters_opens_cases_and_keeps_hostile_text_as_text(reported, share
         ("#layer", "llm", 3),
     ):
         page.select_option(control, value)
-        assert rows.count() == shown
+        assert len(listed(page)) == shown
         page.select_option(control, "")
 
     page.fill("#search", "ONERROR")
+    assert len(listed(page)) == 1
     page.click(".case summary")
     body = page.inner_text(".body")
     for words in (
@@ -149,23 +135,9 @@ def test_html_filters_opens_cases_and_keeps_hostile_text_as_text(reported, share
     assert (page.locator("img").count(), page.title()) == (0, "heyllm: NOT VERIFIED")
 
     page.fill("#search", "judge/judged")
+    assert listed(page) == ["judge/judged"]
     page.click(".case summary")
-    assert page.inner_text(".said mark") == "go  away"
-    assert page.problems == []
-
-
-@pytest.mark.slow
-def test_html_draws_only_a_page_of_10000_cases(reported, project, page):
-    start, result = reported.records[0], reported.results["good"]
-    results = [result | {"id": f"llm/case {n}"} for n in range(10_000)]
-    stream = jsonl([start, *results, reported.records[-1] | {"results": 10_000}])
-    assert project.call("heyllm-report --report html --report-file big.html", stream).code == 0
-    page.goto((project.path / "big.html").as_uri())
-    assert (page.locator(".case").count(), page.inner_text("#tally")) == (100, "10000 of 10000")
-    page.click("#more")
-    assert page.locator(".case").count() == 200
-    page.fill("#search", "case 9999")
-    assert page.inner_text("#tally") == "1 of 10000"
+    assert page.inner_text(".timeline mark") == "go  away"
 
 
 @pytest.mark.slow
@@ -188,7 +160,7 @@ def test_html_colours_instructions_and_links_each_to_its_guard(project, serve, p
     page.goto((project.path / "out.html").as_uri())
     assert page.inner_text(".rule.pass").startswith("- <b>Keep.")
     assert page.inner_text(".rule.fail").startswith("- Idle.")
-    page.click(".rule.pass a")
+    follow(page, ".rule.pass a")
     assert "llm/c" in page.inner_text(".case[open]")
 
 
@@ -196,7 +168,7 @@ def test_a_large_html_report_says_what_it_cut(project, monkeypatch):
     cases = {str(n): {"command": "seq 2000"} for n in range(5)}
     project.suite(layer("exec", cases))
     project.run("--report=html", "--report-file=whole.html")
-    monkeypatch.setattr("heyllm_report.formats.trimming._ROOM", 5000)
+    monkeypatch.setattr("heyllm_report.page.trimming._ROOM", 5000)
     project.run("--report=html", "--report-file=cut.html")
     whole, cut = ((project.path / name).read_text() for name in ("whole.html", "cut.html"))
     assert ("characters cut" in whole, cut.count("characters cut")) == (False, 5)

@@ -35,6 +35,8 @@ class BaselineLines:
 
 def _lines(baseline: JsonObject) -> Iterator[Line]:
     calls = baseline.get("calls", ())
+    if "output" in baseline and (system := baseline["inputs"].get("system")):
+        yield timeline.line("system", system, folded=True, shared=True)
     for number, turn in enumerate(baseline.get("output", ()), 1):
         if "user" in turn:
             yield from timeline.message("user", content_of(turn))

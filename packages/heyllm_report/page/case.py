@@ -14,7 +14,7 @@ from heyllm_core.model.triage import Triage
 from heyllm_core.model.turns import role_and_content, user_messages
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import excerpt
-from heyllm_core.text.jsontext import as_text
+from heyllm_core.text.jsontext import as_text, is_number
 from heyllm_report import causes
 from heyllm_report.attention import NEEDS_ATTENTION, cause_of
 from heyllm_report.details import first_failure, location
@@ -32,7 +32,7 @@ def row(result: Result) -> JsonObject:
     notes = [
         plain.verdict(result["triage"]) if "triage" in result else "",
         "warn-only" if status in NEEDS_ATTENTION and not layer_of(result)["gate"] else "",
-        f"score {result['score']}" if "score" in result else "",
+        f"score {result['score']:g}" if is_number(result.get("score")) else "",
         "replayed" if result.get("replayed") else "cached" if result.get("cached") else "",
     ]
     failure = first_failure(result) if result.get("failures") else result.get("reason", "")

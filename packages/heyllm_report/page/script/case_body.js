@@ -51,29 +51,50 @@ function failureView({ path, message, expected, actual, detail }) {
   ];
 }
 
-/** @type {(attempt: Attempt, title: string) => Child} */
-function attemptView({ title, lines, judgments }, otherwise) {
+/** @type {(attempt: Attempt) => Child} */
+function attemptView({ title, lines, judgments }) {
   const quotes = judgments.flatMap(({ items }) => items.flatMap((item) => item.quote ?? []));
-  return [el("h3", title || otherwise), timeline(lines, quotes), judgments.map(judgmentView)];
+  return [title && el("h3", title), timeline(lines, quotes), judgments.map(judgmentView)];
+}
+
+/** @type {(body: CaseBody) => Child} */
+function stepsView({ before, attempts }) {
+  return [before.length > 0 && timeline(before), attempts.map(attemptView)];
+}
+
+/** @type {(body: CaseBody) => Child} */
+function explanationView({ failures, cause }) {
+  return [failures.map(failureView), cause && causeView(cause)];
+}
+
+/** @type {(row: Row) => HTMLElement} */
+function linksView(row) {
+  return el(
+    "p.links",
+    link("a", { case: row.key }, "Link to this case"),
+    row.of && link("a", { of: row.of }, "Beside its variants"),
+    row.isJudged && link("a", { view: "label", case: row.key }, "Label it"),
+  );
 }
 
 /** @type {(row: Row) => HTMLElement} */
 export function caseBody(row) {
-  const { about, failures, cause, before, attempts, baseline = [] } = bodyOf(row);
-  const now = attempts.map((each) => attemptView(each, baseline.length ? "This run" : "Steps"));
-  const then = el("div.baseline", el("h3", "Its baseline"), timeline(baseline));
-  return el(
-    "div.body",
-    about.map(soft),
-    el(
-      "p.links",
-      link("a", { case: row.key }, "Link to this case"),
-      row.of && link("a", { of: row.of }, "Beside its variants"),
-      row.isJudged && link("a", { view: "label", case: row.key }, "Label it"),
-    ),
-    failures.map(failureView),
-    cause && causeView(cause),
-    before.length > 0 && timeline(before),
-    baseline.length ? el("div.pair", el("div", now), then) : now,
-  );
+  const body = bodyOf(row);
+  const steps = body.baseline?.length
+    ? el(
+        "div.pair",
+        el("div", el("h3", "This run"), stepsView(body)),
+        el("div.baseline", el("h3", "Its baseline"), timeline(body.baseline)),
+      )
+    : [body.attempts.length > 0 && el("h3", "Steps"), stepsView(body)];
+  return el("div.body", body.about.map(soft), linksView(row), explanationView(body), steps);
+}
+
+/**
+ * The steps come first, so that the replies of variants stand beside each other.
+ * @type {(row: Row) => HTMLElement}
+ */
+export function columnBody(row) {
+  const body = bodyOf(row);
+  return el("div.body", stepsView(body), explanationView(body), linksView(row));
 }

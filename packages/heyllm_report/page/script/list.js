@@ -1,7 +1,7 @@
 // The list of cases. It is drawn a page at a time, so that 10,000 cases stay quick.
 
 import { address, remember } from "./address.js";
-import { caseBody } from "./case_body.js";
+import { caseBody, columnBody } from "./case_body.js";
 import { attributed, button, el, soft } from "./dom.js";
 import { activeFilters, filterBar, filteredRows } from "./filters.js";
 import { run, toneOf } from "./run.js";
@@ -47,7 +47,9 @@ function caseRow(row, isOpen) {
 
 /** @type {(rows: Row[]) => HTMLElement} */
 function inColumns(rows) {
-  const columns = rows.map((row) => el("div.case", el("div.top", rowSummary(row)), caseBody(row)));
+  const columns = rows.map((row) =>
+    el("div.case", el("div.top", rowSummary(row)), columnBody(row)),
+  );
   return el("div.columns", columns);
 }
 
@@ -84,7 +86,9 @@ export function caseList() {
     const found = await search(filteredRows(), view.get("q") ?? "");
     if (!found) return;
     matching = found;
-    tally.textContent = `${[found, run.rows].map((rows) => rows.length.toLocaleString("en")).join(" of ")}`;
+    tally.textContent = [found, run.rows]
+      .map((rows) => rows.length.toLocaleString("en"))
+      .join(" of ");
     list.replaceChildren();
     if (view.has("of")) {
       list.append(inColumns([...found].sort((a, b) => a.id.localeCompare(b.id))));
