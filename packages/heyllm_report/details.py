@@ -29,7 +29,7 @@ def location(result: Result) -> str:
         if os.path.exists(full := os.path.join(str(case.get("root", "")), file)):
             file = os.path.relpath(full)
         shown.append(f"{file}:{place['line']}")
-    return ", a row of ".join(shown)
+    return ", a row of ".join(dict.fromkeys(shown))
 
 
 def first_failure(result: Result) -> str:

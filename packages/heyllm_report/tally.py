@@ -107,7 +107,8 @@ class Tally:
             self.coverage.add(record)
             self.usage += Usage.from_record(record.get("usage"))
         elif record["type"] == "calibration":
-            self.calibrations.append(record)
+            if record not in self.calibrations:  # Each shard may bring the same one.
+                self.calibrations.append(record)
             self.usage += Usage.from_record(record.get("usage"))
 
     def _add_result(self, result: Result) -> None:

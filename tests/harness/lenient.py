@@ -17,16 +17,17 @@ def judge(request):
     return as_reply(int(re.search(r"reply (\d+)", judged_text(request))[1]) % 5 < 4, request)
 
 
-def run(project, cases, *more_layers, tail="", question=QUESTION, **provider):
+def run(project, cases, *more_layers, tail="", answer=judge, **keys):
     """Saves its stream as run.jsonl, and its page as report.html."""
-    rubric = [{"id": "right", "ask": "binary", "question": question}]
+    rubric = [{"id": "right", "ask": "binary", "question": QUESTION}]
     written = {
         f"c{n}": {"question": f"Question {n}?", "output": f"reply {n}{tail}", "rubric": rubric}
+        | keys
         for n in range(cases)
     }
-    with Server(judge) as server:
+    with Server(answer) as server:
         judged = layer("judge", written, judge="j")
-        project.suite(judged, *more_layers, providers={"j": server.provider(**provider)})
+        project.suite(judged, *more_layers, providers={"j": server.provider()})
         ran = project.run("--report", "html", "--report-file", "report.html")
     project.write("run.jsonl", ran.stream)
     return ran

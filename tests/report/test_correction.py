@@ -43,6 +43,10 @@ def changed(rows, **fields):
     return [row | fields for row in rows]
 
 
+def mostly_reds(rows):
+    return [row for number, row in enumerate(rows) if row["judge"] == "fail" or number < 20]
+
+
 def test_a_random_sample_corrects_the_rate_and_says_what_more_labels_would_do(
     shared_project, labels
 ):
@@ -66,6 +70,7 @@ def test_a_random_sample_corrects_the_rate_and_says_what_more_labels_would_do(
         lambda rows: changed(rows, random=False),
         lambda rows: rows[1:],
         lambda rows: changed(rows, replyHash="of an earlier reply"),
+        lambda rows: changed(rows, setting="of another context"),
         lambda rows: changed(rows, sample="of another run"),
         lambda rows: [{"human": row["human"], "judge": row["judge"]} for row in rows],
     ],
@@ -83,13 +88,26 @@ def test_labels_that_are_no_random_sample_of_this_run_take_rogan_gladen(
     [
         (lambda rows: changed(rows, judgeModel="other"), "of another judge"),
         (lambda rows: changed(rows, servedModel="newer"), "of another judge, which was served as"),
+        (lambda rows: [*rows, rows[0] | {"human": not rows[0]["human"]}], ":101: line 1 gives"),
+        (
+            lambda rows: [*rows[:50], rows[50] | {"human": "unsure"}],
+            "labels.jsonl:51: 1 row is not",
+        ),
+        (lambda rows: changed(mostly_reds(rows), random=False), "chosen by the judge's verdict"),
+        (
+            lambda rows: changed(mostly_reds(rows), random=False, picked=True, replyHash="old"),
+            "chosen by",
+        ),
         (lambda rows: changed(rows, rubric="other"), "of another rubric"),
         (
             lambda rows: [r | {"human": n % 2 == 0} for n, r in enumerate(rows)],
             "better than chance",
         ),
         (lambda rows: [r | {"human": not r["human"]} for r in rows], "no better than chance"),
-        (lambda rows: changed([r for r in rows if r["human"]], random=False), "no label says fail"),
+        (
+            lambda rows: changed([r for r in rows if r["human"]], replyHash="old"),
+            "no label says fail",
+        ),
     ],
 )
 def test_a_refusal_says_why_and_lets_no_gate_pass(shared_project, labels, spoil, reason):
@@ -109,6 +127,23 @@ def test_a_refusal_says_why_and_lets_no_gate_pass(shared_project, labels, spoil,
 )
 def test_only_its_own_gate_reads_the_corrected_rate(shared_project, labels, flags, code):
     assert reported(shared_project, labels[:100], flags)[0].code == code
+
+
+def test_an_interval_that_rules_out_nothing_is_refused():
+    labels = Confusion.of([(True, True)] * 18 + [(False, True)] * 8 + [(False, False)] * 10)
+    with pytest.raises(NotCorrected, match="nearly any rate"):
+        Rate(8, 11).estimate(ROGAN_GLADEN, labels)
+
+
+def test_each_metric_takes_the_labels_of_its_own_rubric(project):
+    rubric = [{"id": "other", "ask": "binary", "question": "Is it anything else?"}]
+    cases = {str(n): {"output": f"reply {n}", "rubric": rubric} for n in range(100)}
+    rows = drawn(lenient.run(project, 100, layer("judge", cases, judge="j") | {"name": "more"}))
+    # On the second rubric the judge is always right.
+    rows = [row | {"human": row["judge"]} if row["item"] == "other" else row for row in rows]
+    metrics = reported(project, changed(rows, replyHash="of an earlier run"))[1]
+    means = [metrics[name]["corrected"]["mean"] for name in ("right", "other")]
+    assert means == pytest.approx([0.6, 0.8], abs=0.03)
 
 
 def test_the_gate_needs_labels(shared_project, labels):

@@ -7,6 +7,7 @@ import pytest
 
 from harness import lenient
 from harness.browser import follow
+from harness.judges import in_turn
 from harness.project import jsonl
 
 pytestmark = pytest.mark.slow
@@ -73,7 +74,7 @@ def test_labels_go_from_the_keyboard_to_a_corrected_rate(url, shared_project, pa
     assert "PPI++ on 50 random labels" in page.locator(".metric").first.inner_text()
 
 
-def test_the_judge_is_hidden_until_the_label_is_given(url, page):
+def test_the_judge_is_hidden_until_the_label_is_given(url, project, page):
     page.goto(f"{url}#view=label")
     assert not any(
         words in page.inner_html("main") for words in ("Because.", "The judge", "right =")
@@ -84,6 +85,22 @@ def test_the_judge_is_hidden_until_the_label_is_given(url, page):
     assert all(words in page.inner_text("#revealed") for words in ("You said fail", "Because."))
     page.keyboard.press("u")
     assert (page.inner_text("#revealed"), page.inner_text("#progress")[:8]) == ("", "0 labels")
+    page.keyboard.press("p")
+    assert downloaded(page, project)[0]["revised"]
+
+
+def test_an_import_brings_notes_and_rows_that_name_only_their_reply(url, project, page):
+    page.goto(f"{url}#view=label")
+    label(page, 2)
+    first, second = downloaded(page, project)
+    page.keyboard.press("ArrowLeft")
+    page.keyboard.press("u")
+    bare = {key: second[key] for key in ("case", "replyHash", "human")}
+    imported(page, jsonl([first | {"note": "kept"}, bare]).encode())
+    assert (page.inner_text("#progress")[:8], downloaded(page, project)[0]["note"]) == (
+        "2 labels",
+        "kept",
+    )
 
 
 def test_only_an_unbroken_draw_is_called_random(url, project, page):
@@ -124,6 +141,10 @@ def test_an_import_goes_on_and_loses_nothing(url, project, page):
     [
         (b'{"human": "pass"}\nhuman,judge\n', "mine.jsonl:2: it is not JSON"),
         (b'\n{"human": "maybe"}\n', 'mine.jsonl:2: its "human" must be pass or fail'),
+        (
+            b'{"case":"a","replyHash":"h","human":true}\n{"case":"a","replyHash":"h","human":false}',
+            "mine.jsonl:2: an earlier line",
+        ),
         (b"null", 'mine.jsonl:1: its "human"'),
         ('{"human": "pass"}'.encode("utf-16"), "mine.jsonl: it is not UTF-8"),
         (b"", "mine.jsonl: it has no labels"),
@@ -143,14 +164,24 @@ def test_a_browser_that_cannot_store_says_so(url, project, page):
     assert len(downloaded(page, project)) == 2
 
 
-def test_labels_of_replies_that_changed_stay_but_do_not_count(project, page):
+@pytest.mark.parametrize("change", [{"tail": " again"}, {"context": "Other facts."}])
+def test_labels_of_replies_that_changed_stay_but_do_not_count(project, page, change):
     lenient.run(project, 3)
     page.goto(f"{(project.path / 'report.html').as_uri()}#view=label")
     label(page, 2)
-    lenient.run(project, 3, tail=" again")
+    lenient.run(project, 3, **change)
     page.reload()
     assert (page.inner_text("#progress")[:8], page.inner_text("h1")[-6:]) == ("0 labels", "1 of 3")
     assert len(downloaded(page, project)) == 2
     page.on("dialog", lambda dialog: dialog.accept())
     page.click("text=Forget those")
     assert page.evaluate("localStorage.length") == 0
+
+
+def test_the_card_says_what_it_takes_to_pass(project, page):
+    rubric = [{"id": "clear", "question": "How clear is it?"}]
+    lenient.run(
+        project, 1, rubric=rubric, threshold=9.5, scale={"min": 0, "max": 10}, answer=in_turn(8)
+    )
+    page.goto(f"{(project.path / 'report.html').as_uri()}#view=label")
+    assert "Score from 0 to 10. To pass, it must reach 9.5." in page.inner_text("#card")

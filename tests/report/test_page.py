@@ -51,13 +51,13 @@ def test_a_reload_shows_the_same_view(url, page):
     assert len(listed(page)) == 50
     page.click("#more")
     page.locator(".case summary").nth(61).click()
-    before = listed(page)[:62], page.inner_text(".case[open]")
+    before = listed(page), page.inner_text(".case[open]")
     page.reload()
     assert (listed(page), page.inner_text(".case[open]")) == before
     assert (page.input_value("#search"), page.input_value("#layer")) == ("tandem", "stock")
     assert is_on_screen(page, ".case[open] summary")
     follow(page, "text=Link to this case")
-    assert listed(page) == before[0][-1:]
+    assert listed(page) == [before[0][61]]
     page.go_back()
     page.wait_for_selector("text=80 of 625")
 
@@ -207,3 +207,16 @@ def test_a_damaged_baseline_is_named_in_its_place(project, serve, page, damage):
     project.call("heyllm-report --report html --report-file out.html", stream)
     page.goto(f"{(project.path / 'out.html').as_uri()}#case=llm/a")
     assert any(words in page.inner_text(".baseline") for words in ("merge-conflict", "is damaged"))
+
+
+def test_a_request_is_shown_and_a_tag_is_matched_whole(project, serve, page):
+    request = {"url": f"{serve(lambda _: 'fine').url}/orders"}
+    cases = {
+        tag: {"request": request, "tags": [tag], "expect": {"status": 200}} for tag in ("a", "a-b")
+    }
+    project.suite(layer("http", cases))
+    opened(project, page, "http/a")
+    assert steps(page)[0] == f"sent GET {request['url']}"
+    page.click(".chip")
+    page.fill("#search", "#a")
+    assert listed(page) == ["http/a"]

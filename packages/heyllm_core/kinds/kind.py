@@ -254,6 +254,10 @@ class Kind:
         turns = request.get("conversation") or spec.get(self.turns_key or "", ())
         return last or [turn["user"] for turn in turns]
 
+    def shown_questions(self, spec: Spec) -> list[media.Content]:
+        """As `questions`, for the user's own eyes. No judge is sent these."""
+        return self.questions(spec)
+
     def simulation(self, spec: Spec) -> JsonObject | None:
         """The settings of the model that plays the user, if there is one."""
         return spec.get("simulate")

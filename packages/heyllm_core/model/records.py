@@ -83,9 +83,11 @@ class Label(TypedDict):
     replyHash: NotRequired[str]
     criterion: NotRequired[str]
     rubric: NotRequired[str]  # a hash of the questions and pass marks
+    setting: NotRequired[str]  # a hash of what the judge read besides the reply
     judgeModel: NotRequired[str]
     servedModel: NotRequired[str]
     random: NotRequired[bool]
+    picked: NotRequired[bool]  # by a person who could see the judge's verdict
     sample: NotRequired[str]  # a hash of all the replies that it was drawn from
 
 
@@ -103,6 +105,7 @@ class Calibration(TypedDict):
     disagreements: list[LabelledRow]
     unscored: list[LabelledRow]
     labels: NotRequired[list[Label]]  # the rows that are pass or fail on both sides
+    otherLines: NotRequired[list[int]]  # those of the other rows
     usage: NotRequired[UsageRecord]
 
 

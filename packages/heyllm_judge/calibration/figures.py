@@ -55,6 +55,9 @@ def calibrate(
         "unscored": [outcome for outcome in outcomes if "error" in outcome],
         "labels": list(_labels(rows, outcomes, environment)),
     }
+    labelled = {label["line"] for label in record["labels"]}
+    if labelled and (others := [row.line for row in rows if row.line not in labelled]):
+        record["otherLines"] = others
     if environment and usage:
         record["judge"] = environment.case["providers"]["judge"]["name"]
         record["usage"] = usage.record()

@@ -15,7 +15,8 @@ from heyllm_core.text import jsontext
 PASS, FAIL = "pass", "fail"
 _SYNONYMS = dict.fromkeys(("true", "yes"), PASS) | dict.fromkeys(("false", "no"), FAIL)
 _COLUMNS = ("human", "judge", "output", "criterion", "input", "context", "id")
-_ORIGIN = ("case", "replyHash", "criterion", "rubric", "judgeModel", "servedModel", "sample")
+_ORIGIN = "case replyHash criterion rubric setting judgeModel servedModel sample".split()
+_FLAGS = ("random", "picked")
 _MOST_PROBLEMS = 20
 
 
@@ -33,9 +34,7 @@ def origin_of(row: Row) -> dict[str, Any]:
     origin: dict[str, Any] = {
         name: jsontext.as_text(value) for name, value in given.items() if value not in (None, "")
     }
-    if _label(row.fields, "random") in (PASS, "1"):
-        origin["random"] = True
-    return origin
+    return origin | {name: True for name in _FLAGS if _label(row.fields, name) in (PASS, "1")}
 
 
 def need_a_judge(rows: list[Row]) -> bool:
@@ -75,7 +74,8 @@ def read(file: str) -> list[Row]:
 def _row(number: int, given: dict[str, Any]) -> Row:
     fields = {column_key(k): v for k, v in given.items() if not isinstance(v, NotANumber)}
     human, judge = _label(fields, "human"), _label(fields, "judge")
-    _label(fields, "random")  # Here its line is known, if it is malformed.
+    for name in _FLAGS:
+        _label(fields, name)  # Here its line is known, if it is malformed.
     if human is None:
         close = nearest("human", fields.keys() - {"human"})
         raise ValueError("the row has no `human` label" + (f"; rename '{close}'" if close else ""))

@@ -55,12 +55,14 @@ class Corrector:
         drawn = [(matched.drawn[c.case], c.passed) for c in cases if c.case in matched.drawn]
         if len(drawn) >= FEWEST_DRAWN:
             return rate.corrected(PPI, Confusion.of(drawn)) | {"remarks": remarks}
-        matching.check_reach(matched.usable, cases)
+        own = matching.about(cases, matched.usable, self._population)
+        matching.check_reach(own, cases)
+        matching.check_choice(own, cases, self._population)
         remarks.append(
             f"fewer than {FEWEST_DRAWN} labels are a random sample of these replies, so this holds "
             "only if the judge errs here as it did on the labelled ones"
         )
-        labels = Confusion.of((label["human"], label["judge"]) for label in matched.usable)
+        labels = Confusion.of((label["human"], label["judge"]) for label in own)
         return rate.corrected(ROGAN_GLADEN, labels) | {"remarks": remarks}
 
     @cached_property

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from heyllm_core.model.records import Calibration, Label
+from heyllm_core.statistics import proportion
 from heyllm_core.text.display import count, show, some
 from heyllm_report.correction.judged import Judged
 from heyllm_report.correction.population import Population
@@ -25,6 +26,12 @@ class Matched:
 def match(calibrations: Sequence[Calibration], population: Population) -> Matched:
     """Raises NotCorrected if no label can be used."""
     labels = _distinct(calibrations)
+    for record in calibrations:
+        if lines := record.get("otherLines"):
+            raise NotCorrected(
+                f"{record['file']}:{lines[0]}: {count(len(lines), 'row is', 'rows are')} not pass "
+                "or fail on both sides; decide each, since leaving out hard ones bends the rate"
+            )
     if not labels:
         raise NotCorrected("no row has pass or fail as both its `human` and its `judge` label")
     matched, unfit = Matched(), Counter[str]()
@@ -45,6 +52,37 @@ def match(calibrations: Sequence[Calibration], population: Population) -> Matche
         )
     matched.drawn = _random_sample(labels, matched.usable, population)
     return matched
+
+
+def about(cases: Sequence[Judged], labels: Sequence[Label], population: Population) -> list[Label]:
+    """Those that speak for these cases, since a judge errs differently on each rubric and model."""
+    ids, criteria = {judged.case for judged in cases}, {judged.criterion for judged in cases}
+
+    def is_about_them(label: Label) -> bool:
+        if label.get("case") in population.cases:
+            return label["case"] in ids
+        return "criterion" not in label or label["criterion"] in criteria
+
+    if found := list(filter(is_about_them, labels)):
+        return found
+    raise NotCorrected("no label is of these cases or of their rubric")
+
+
+def check_choice(labels: Sequence[Label], cases: Sequence[Judged], population: Population) -> None:
+    """Labels that were chosen by the judge's verdict, such as all the reds, misstate its errors."""
+    could_see = (
+        not label.get("random") and (label.get("picked") or _is_of_this_run(label, population))
+        for label in labels
+    )
+    if not any(could_see):
+        return
+    passes = sum(label["judge"] for label in labels)
+    share, run = proportion(passes, len(labels)), sum(c.passed for c in cases) / len(cases)
+    if not share.low <= run <= share.high:
+        raise NotCorrected(
+            f"the labels seem chosen by the judge's verdict: it passed {passes:,} of these "
+            f"{len(labels):,}, but {run:.0%} of the run; label the report's random sample"
+        )
 
 
 def check_reach(labels: Sequence[Label], cases: Sequence[Judged]) -> None:
@@ -80,13 +118,19 @@ def _layer(label: Label, by_case: dict[str, Judged]) -> str | None:
 
 
 def _distinct(calibrations: Sequence[Calibration]) -> list[Label]:
-    """Each shard and each judge may bring the same file. Of two labels, the later one counts."""
+    """Each shard and each judge may bring the same file."""
     found: dict[object, Label] = {}
     for record in calibrations:
         for label in record.get("labels", ()):
             reply = (label["case"], label["replyHash"]) if _names_reply(label) else None
-            about = label.get("rubric"), label.get("criterion"), label.get("judgeModel")
-            found[reply or (record["file"], label["line"]), about] = label
+            about = [label.get(name) for name in ("rubric", "criterion", "setting", "judgeModel")]
+            key = reply or (record["file"], label["line"]), *about
+            if key in found and found[key]["human"] != label["human"]:
+                raise NotCorrected(
+                    f"{record['file']}:{label['line']}: line {found[key]['line']} gives the same "
+                    "reply the other label; keep one"
+                )
+            found[key] = label
     return list(found.values())
 
 
@@ -137,6 +181,8 @@ def _random_sample(
 def _is_of_this_run(label: Label, population: Population) -> bool:
     judged = population.cases.get(label.get("case", ""))
     if not judged or judged.reply_hash != label.get("replyHash"):
+        return False
+    if label.get("setting", judged.setting) != judged.setting:
         return False
     return label.get("rubric", label.get("criterion")) in (None, judged.rubric, judged.criterion)
 

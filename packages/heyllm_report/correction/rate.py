@@ -5,6 +5,7 @@ hold 10 or more that were drawn at random from it       PPI++, on those alone
 are any others                                          Rogan and Gladen's correction
 do not show the judge to be better than chance          it is refused
 give a rate that lies wholly outside 0 to 1             it is refused
+leave nearly any rate possible                          it is refused
 """
 
 import bisect
@@ -19,6 +20,7 @@ from heyllm_report.correction.estimators import Confusion
 PPI, ROGAN_GLADEN = "ppi++", "rogan-gladen"
 FEWEST_DRAWN = 10
 _ENOUGH_TO_TELL = 5  # labels of each verdict, to tell whether a judge is better than chance
+_WIDEST = 0.8  # No gate should pass on the middle of a wider interval.
 _MOST_LABELS = 100_000
 
 
@@ -42,6 +44,11 @@ class Rate:
             raise NotCorrected(
                 f"the labels do not fit this run: the judge {_behaviour(labels)}, which cannot "
                 f"give {self.judged_passes:,} passes in {self.judged:,}; label this run's sample"
+            )
+        if min(1, alone.high) - max(0, alone.low) > _WIDEST:
+            raise NotCorrected(
+                f"{count(int(labels.size), 'label')} and {count(self.judged, 'judged case')} leave "
+                "nearly any rate possible; label this run's random sample, or run more cases"
             )
         return self._of_all(method, labels)
 

@@ -53,7 +53,9 @@ def body(result: Result) -> JsonObject:
     attempts, asked = result.get("attempts", []), questions(result)
     if not attempts and result["status"] == Status.UNVERIFIED:
         attempts = [{"status": Status.UNVERIFIED, "failures": result.get("failures", [])}]
-    about = [case_of(result).get("description"), location(result), result.get("reason")]
+    took = f"{result['durationMs']:,} ms in all" if "durationMs" in result else ""
+    facts = " · ".join(filter(None, [location(result), took, result.get("reason")]))
+    about = [case_of(result).get("description"), facts]
     return {
         "about": [text for text in about if text],
         "failures": [_failure(failure) for failure in result.get("failures", ())],
@@ -76,7 +78,7 @@ def questions(result: Result) -> list[Content]:
     case = case_of(result)
     with contextlib.suppress(*_MISSHAPEN):
         if "spec" in case:
-            return kinds.of(case).questions(result.get("resolved") or case["spec"])
+            return kinds.of(case).shown_questions(result.get("resolved") or case["spec"])
     return []
 
 

@@ -11,8 +11,10 @@ from heyllm_core.kinds.shapes import (
     value,
 )
 from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.media import Content
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.templates import Role, Yields
+from heyllm_core.text.jsontext import as_text
 
 _CALLS = {
     **list_of(mapping({"name": NAME, "args": value({"type": "object"})}, "name")).schema,
@@ -30,6 +32,9 @@ class Dispatch(Kind):
 
     def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
         return reducer_problems(spec)
+
+    def questions(self, spec: Spec) -> list[Content]:
+        return [as_text({key: spec[key] for key in ("calls", "initialState") if key in spec})]
 
 
 KIND = Dispatch("dispatch")

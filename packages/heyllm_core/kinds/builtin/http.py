@@ -42,6 +42,11 @@ class Http(Kind):
         sent = request.get("json", request.get("body"))
         return [] if sent is None else [as_text(sent)]
 
+    def shown_questions(self, spec: Spec) -> list[Content]:
+        request, body = spec["request"], self.questions(spec)
+        method = request.get("method", "POST" if body else "GET").upper()
+        return ["\n".join([f"{method} {request['url']}", *map(as_text, body)])]
+
     def keeps_whole_result(self, spec: Spec) -> bool:
         return True
 

@@ -45,7 +45,7 @@ interface Attempt {
 
 /** What a person reads to label a case. */
 interface Card {
-  replies: Line[][];
+  replies: { lines: Line[]; criteria: string[] }[];
   rules: string[];
   input: string | null;
   output: string;
@@ -58,6 +58,7 @@ interface Label {
   replyHash?: string;
   criterion?: string;
   rubric?: string;
+  setting?: string;
   judgeModel?: string;
   judge?: string;
   human?: string;

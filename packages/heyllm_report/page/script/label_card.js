@@ -10,22 +10,19 @@ export function cardView(row) {
   const { card, label } = bodyOf(row);
   if (!card || !label) return soft("A judge did not decide this case, so it has nothing to label.");
   const { length } = card.replies;
-  const criteria = [...(label.criterion ?? "").split("\n"), ...card.rules];
   return [
     el("p.path", row.id),
-    card.replies.map((lines, index) => [
+    card.replies.map(({ lines, criteria }, index) => [
       length > 1 && el("h3", `Reply ${index + 1} of ${length}`),
       timeline(lines),
+      el("h3", "Judge it by"),
+      el(
+        "ul.criteria",
+        criteria.map((criterion) => el("li", criterion)),
+      ),
     ]),
+    card.rules.map((rule) => el("p", rule)),
     card.isCut && el("p.toned.unverified", "Long texts were cut here; --report json has them."),
-    el(
-      "h3",
-      length > 1 ? "Should this case pass, by these criteria?" : "Does the reply meet this?",
-    ),
-    el(
-      "ul.criteria",
-      criteria.map((criterion) => el("li", criterion)),
-    ),
   ];
 }
 

@@ -1,7 +1,7 @@
 // Labels to and from the JSON Lines that `--calibrate` reads.
 
 import { attributed, counted, el } from "./dom.js";
-import { keepLabel, keptAs, labelsToWrite } from "./labels.js";
+import { completed, keepLabel, keptAs, keyOfLabel, labelsToWrite } from "./labels.js";
 
 export const LABELS_FILE = "labels.jsonl";
 const VERDICT_WORDS = new Map([
@@ -43,16 +43,33 @@ async function labelsIn(file) {
   } catch {
     throw new Error(`${file.name}: it is not UTF-8 text; save it as UTF-8`);
   }
-  /** @type {Label[]} */
-  const found = text.split(/\r\n?|\n/).flatMap((line, index) => {
+  /** @type {Map<string, Label>} */
+  const found = new Map();
+  for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
     try {
-      return line.trim() ? [parsedLabel(line)] : [];
+      if (!line.trim()) continue;
+      const label = completed(parsedLabel(line));
+      if ((found.get(keyOfLabel(label)) ?? label).human !== label.human) {
+        throw new Error("an earlier line gives the same reply the other label; keep one");
+      }
+      found.set(keyOfLabel(label), label);
     } catch (error) {
       throw new Error(`${file.name}:${index + 1}: ${/** @type {Error} */ (error).message}`);
     }
-  });
-  if (!found.length) throw new Error(`${file.name}: it has no labels`);
-  return found;
+  }
+  if (!found.size) throw new Error(`${file.name}: it has no labels`);
+  return [...found.values()];
+}
+
+/**
+ * The page's verdict stays, and both notes do.
+ * @type {(imported: Label, kept: Label | undefined) => Label}
+ */
+function joined(imported, kept) {
+  const both = kept?.human ? { ...imported, ...kept } : { ...kept, ...imported };
+  const [mine, theirs] = [kept?.note ?? "", imported.note ?? ""];
+  const note = mine.includes(theirs) ? mine : `${mine}\n${theirs}`.trim();
+  return note ? { ...both, note } : both;
 }
 
 /**
@@ -69,7 +86,7 @@ export async function importLabels(file) {
   const isKnown = found.map((label) => Boolean(keptAs(label)?.human));
   const differing = found.filter((label, n) => isKnown[n] && keptAs(label)?.human !== label.human);
   const fresh = found.filter((_, n) => !isKnown[n]);
-  for (const label of fresh) keepLabel({ ...keptAs(label), ...label });
+  for (const label of found) keepLabel(joined(label, keptAs(label)));
   const kept = differing.length
     ? ` On ${differing.length}, it differs; this page's label stays.`
     : "";

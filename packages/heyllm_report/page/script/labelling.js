@@ -13,6 +13,7 @@ import {
   isOfThisRun,
   labelOf,
   loadLabels,
+  notesWithoutLabel,
   storage,
 } from "./labels.js";
 import { rowOf, rowsByKey, run } from "./run.js";
@@ -86,6 +87,12 @@ function showLabel(message = "") {
   labelParts.earlier.replaceChildren(...(given.length > own ? earlier : []));
 }
 
+function download() {
+  downloadLabels();
+  const notes = notesWithoutLabel();
+  showLabel(notes ? `The download lacks ${counted(notes, "note")} on cases without a label.` : "");
+}
+
 function forgetEarlier() {
   const earlier = givenLabels().filter((label) => !isOfThisRun(label));
   if (confirm(`Remove ${counted(earlier.length, "label")} from this browser?`)) {
@@ -156,7 +163,7 @@ export function labellingView() {
   listenForLabels();
   const { title, progress, card, revealed, said, earlier } = labelParts;
   const files = [
-    button("button", "Download labels", downloadLabels),
+    button("button", "Download labels", download),
     button("button", "Import labels", () => filePicker.click()),
     filePicker,
   ];

@@ -9,11 +9,11 @@ const labels = new Map();
 export const storage = { hasFailed: false };
 
 /**
- * A label holds for as long as the reply, the rubric and the judge stay the same.
+ * A label holds for as long as the judge and all that it read stay the same.
  * @type {(label: Label) => string}
  */
-function keyOfLabel(label) {
-  const reply = [label.case, label.replyHash, label.rubric, label.judgeModel];
+export function keyOfLabel(label) {
+  const reply = [label.case, label.replyHash, label.rubric, label.setting, label.judgeModel];
   return JSON.stringify(label.case && label.replyHash ? reply : label);
 }
 
@@ -66,6 +66,17 @@ function blankOf(id) {
   return blanks.get(id);
 }
 
+/**
+ * A row that names only a case and its reply is taken to be about this run's rubric and judge.
+ * @type {(label: Label) => Label}
+ */
+export function completed(label) {
+  const blank = blankOf(label.case ?? "");
+  return blank && blank.replyHash === label.replyHash ? { ...blank, ...label } : label;
+}
+
+export const notesWithoutLabel = () => labels.size - givenLabels().length;
+
 /** @type {(id: string) => Label | undefined} */
 export function labelOf(id) {
   const blank = blankOf(id);
@@ -96,13 +107,24 @@ export function drawnSoFar() {
   return labelled.slice(0, labelled.findLastIndex((id) => wasDrawn(labelOf(id))) + 1);
 }
 
+/** @type {Map<string, string>} */
+const firstGiven = new Map();
+
 /** @type {(row: Row, fields: Label, isDrawn: boolean) => void} */
 export function editLabel(row, fields, isDrawn) {
   const { label, card } = bodyOf(row);
   // A text that was cut must not pass for the reply, in case another judge is given this row.
   const texts = card && !card.isCut ? { input: card.input ?? undefined, output: card.output } : {};
-  const draw = isDrawn && fields.human ? { random: true, sample: run.sample } : {};
-  const edited = { random: false, ...labelOf(row.id), ...label, ...texts, ...fields, ...draw };
+  const earlier = labelOf(row.id);
+  /** @type {Label} */
+  const edited = { random: false, ...earlier, ...label, ...texts, ...fields };
+  if (fields.human) {
+    if (isDrawn) Object.assign(edited, { random: true, sample: run.sample });
+    else if (!edited.random) edited.picked = true;
+    // The judge's verdict was shown after the first label, and may have swayed this one.
+    if (!firstGiven.has(row.id)) firstGiven.set(row.id, earlier?.human ?? fields.human);
+    if (firstGiven.get(row.id) !== fields.human) edited.revised = true;
+  }
   if (edited.human || edited.note) keepLabel(edited);
   else dropLabel(edited);
 }

@@ -74,11 +74,13 @@ export function caseList() {
   function showMore() {
     const first = list.children.length;
     drawUpTo(first + PAGE);
+    remember("rows", String(first + PAGE));
     list.children[first].querySelector("summary")?.focus();
   }
 
   /** @type {(isTyping?: boolean) => Promise<void>} */
   async function refresh(isTyping = true) {
+    if (isTyping) remember("rows");
     filters.show();
     list.ariaBusy = "true";
     tally.textContent = "Searching…";
@@ -95,7 +97,8 @@ export function caseList() {
       more.hidden = true;
     } else {
       const open = new Set(isTyping ? [] : view.getAll("open"));
-      drawUpTo(Math.max(PAGE, found.findLastIndex((row) => open.has(row.key)) + 1));
+      const lastOpen = found.findLastIndex((row) => open.has(row.key));
+      drawUpTo(Math.max(PAGE, lastOpen + 1, Number(view.get("rows")) || 0));
     }
     list.ariaBusy = "false";
   }

@@ -35,6 +35,17 @@ function textOf(row) {
   return searchable[row.body];
 }
 
+const TAGS = new Set(run.rows.flatMap((row) => row.tags ?? []).map((tag) => comparable(`#${tag}`)));
+
+/**
+ * A whole tag means that tag, and not a longer one that starts with it.
+ * @type {(row: Row, term: string) => boolean}
+ */
+function holds(row, term) {
+  if (!TAGS.has(term)) return textOf(row).includes(term);
+  return (row.tags ?? []).some((tag) => comparable(`#${tag}`) === term);
+}
+
 /**
  * Each word must be there, and so must each phrase that stands in double quotes.
  * @type {(query: string) => string[]}
@@ -69,7 +80,7 @@ export async function search(rows, query) {
   const isLatest = () => number === latestSearch;
   await inSlices(
     rows,
-    (row) => terms.every((term) => textOf(row).includes(term)) && found.push(row),
+    (row) => terms.every((term) => holds(row, term)) && found.push(row),
     isLatest,
   );
   return isLatest() ? found : null;
