@@ -188,8 +188,12 @@ def _cases_at(place: Place, layer: Layer, above: _Above, problems: Problems) -> 
             met = row.spec is case.spec
 
 
+def _has_rows(case: Place) -> bool:
+    return "dataset" in case.value or "vars" in case.value
+
+
 def _open_places(place: Place, layer: Layer) -> set[KeyPath]:
-    if "dataset" not in place.value:
+    if not _has_rows(place):
         return set()
     from heyllm_lint import datasets
 
@@ -197,7 +201,7 @@ def _open_places(place: Place, layer: Layer) -> set[KeyPath]:
 
 
 def _rows_of(case: SuiteCase, shaped: set[KeyPath], problems: Problems) -> Iterable[SuiteCase]:
-    if "dataset" not in case.place.value:
+    if not _has_rows(case.place):
         return [case]
     from heyllm_lint import datasets
 

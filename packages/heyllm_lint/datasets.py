@@ -1,4 +1,4 @@
-"""Makes one case for each row of a `dataset`.
+"""Makes one case for each row of a `dataset`. A case's own `vars` are a single row.
 
 Text stays in the row, for exec to fill in as text. Only a value that gives the case its shape, such
 as a list of messages, is written into it here, and then the case is checked again.
@@ -17,7 +17,15 @@ from heyllm_core.kinds.kind import Kind
 from heyllm_core.matchers.cells import not_a_number, scalar_of, structure_of
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.matchers.paths import MISSING
-from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, Role, as_written, replaced, strings
+from heyllm_core.suite.templates import (
+    PLACEHOLDER,
+    KeyPath,
+    Role,
+    as_written,
+    replaced,
+    strings,
+    without_literals,
+)
 from heyllm_core.tables import formats
 from heyllm_core.tables.rows import NotANumber, Row, Table, TableError, column_key
 from heyllm_core.text import jsontext
@@ -38,7 +46,7 @@ _MOST_PROBLEMS = 20
 
 def open_places(kind: Kind, written: dict[str, Any]) -> set[KeyPath]:
     """Where a case with a dataset has a placeholder in place of a list, a number or the like."""
-    if not isinstance(written.get("dataset"), str | dict):
+    if not isinstance(written.get("dataset", written.get("vars")), str | dict):
         return set()
     whole = {path for path, text in strings(written) if PLACEHOLDER.fullmatch(text)}
     return whole.intersection(path for path, _ in schema.violations(f"{kind.name}Case", written))
@@ -46,6 +54,9 @@ def open_places(kind: Kind, written: dict[str, Any]) -> set[KeyPath]:
 
 def expand(case: SuiteCase, shaped: set[KeyPath], problems: Problems) -> Iterator[SuiteCase]:
     """`shaped` is what `open_places` found."""
+    if "vars" in case.place.value:
+        yield from _with_own_vars(case, shaped, problems)
+        return
     file = Path(os.path.normpath(case.place.file.parent / _source(case)["file"]))
     labels = {key: case.metadata[key] for key in _LABELS if key in case.metadata}
     named = {name for _, text in strings(labels | case.spec) for name in _BRACED.findall(text)}
@@ -67,6 +78,29 @@ def expand(case: SuiteCase, shaped: set[KeyPath], problems: Problems) -> Iterato
         except TableError as error:
             faults.append(error)
     _report(file, faults, problems)
+
+
+def _with_own_vars(
+    case: SuiteCase, shaped: set[KeyPath], problems: Problems
+) -> Iterator[SuiteCase]:
+    if "dataset" in case.metadata:
+        problems.error(case.place, ("vars",), "cannot stand beside `dataset`; move it to the layer")
+        return
+    row = Row(case.place.at[0], without_literals(dict(case.place.value["vars"])))
+    labels = {key: case.metadata[key] for key in _LABELS if key in case.metadata}
+    # Other names are the layer's, and are checked as in any case.
+    own = [
+        u for u in uses_in(labels | case.spec, case.layer.kind) if row.get(u.name) is not MISSING
+    ]
+    for path in shaped - {use.path for use in own}:
+        problems.error(case.place, path, "names nothing in the case's `vars`; add it there")
+        return
+    try:
+        made = _Maker(case, case.place.file, Table([row]), own, shaped).case_of(row)
+    except TableError as error:
+        problems.error(case.place, ("vars",), str(error).replace("the row", "it"))
+        return
+    yield replace(made, name=str(made.metadata["name"]))
 
 
 def _source(case: SuiteCase) -> dict[str, str]:

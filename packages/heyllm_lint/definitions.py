@@ -17,7 +17,11 @@ def whole_schema() -> JsonObject:
     """For editors."""
     derived = ["kind", "casesByKind", *(f"{name}Case" for name in kinds.names())]
     names = [name for name in _written()["$defs"] if name not in ("layerKeys", "case")]
-    return {**_written(), "$defs": {name: _define(name) for name in [*names, *derived]}}
+    defined = {name: _define(name) for name in [*names, *derived]}
+    # Lint fills these in before it validates, so only an editor ever meets them.
+    for name in ("text", "message"):
+        defined[name] = {"if": {"type": "object", "required": ["include"]}, "else": defined[name]}
+    return {**_written(), "$defs": defined}
 
 
 @functools.cache

@@ -43,7 +43,8 @@ def provider_problems(settings: JsonObject) -> Iterator[Problem]:
     known = [f"request.{name}" for name in endpoints.NAMES]
     for path, text in strings(settings):
         for name in PLACEHOLDER.findall(text):
-            if name.startswith("request.") and name not in known:
+            is_data = name.startswith(f"request.{endpoints.DATA}")
+            if name.startswith("request.") and name not in known and not is_data:
                 yield path, f"{{{{{name}}}}} is not known; {suggest(name, known)}"
     if endpoints.names_sent(settings).isdisjoint({"message", *_WHOLE_TALK}):
         yield ("body",), "never sends what the user says; put {{request.message}} in it"
@@ -77,6 +78,10 @@ def _check_what_is_sent(
     if len(inputs.get("messages", ())) > 1 and sent.isdisjoint({"history", *_WHOLE_TALK}):
         message = f"'{name}' sends only the last one; put {{{{request.history}}}} in its `body`"
         problems.error(case.place, kind.place_of_input(("messages",)), message)
+    given = inputs.get("params", {}).get("data", {})
+    for key in sorted(endpoints.data_sent(settings).difference(given)) if not case.skipped else ():
+        message = f"has no `data.{key}`, which the endpoint '{name}' sends; add it"
+        problems.error(case.place, kind.place_of_input(("params",)), message)
     if case.variant and case.variant["provider"] != case.variant.get(
         "name"
     ):  # A model beside it may need these.

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from heyllm_core.suite import yaml12
+from heyllm_lint.includes import Includes
 from heyllm_lint.problems import Place, Problems
 
 
@@ -22,4 +23,5 @@ def read(file: Path, problems: Problems) -> Place | None:
     if len(documents) > 1:
         second = Place(file, None, yaml12.locate(documents[1], ()))
         problems.error(second, (), "a second YAML document would never run; remove the ---")
+    Includes(file, problems).fill(documents[0])
     return Place(file, documents[0], yaml12.locate(documents[0], ()))

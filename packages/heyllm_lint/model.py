@@ -12,7 +12,7 @@ from heyllm_core.suite.templates import KeyPath
 from heyllm_lint.problems import Place
 
 METADATA = ("name", "description", "tags", "skip", "note", "source", "capturedAt", "dataset")
-NOT_IN_SPEC = (*METADATA, "variants")
+NOT_IN_SPEC = (*METADATA, "variants", "vars")
 PROVIDER_ROLES = ("provider", "subject", "judge", "embedder")
 
 

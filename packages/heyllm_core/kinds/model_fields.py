@@ -28,17 +28,25 @@ MESSAGES = list_of(
     mapping({"role": _ROLE, "content": SAID, "user": SAID, "assistant": MESSAGE, "name": NAME})
 )
 
+_MESSAGES_OR_REF = Shape(
+    MESSAGES.schema | {"type": ["array", "string"], "pattern": "^(file|exec):"},
+    {(): Yields.JSON, **MESSAGES.refs},
+    MESSAGES.fills,
+)
+
 _OBJECT_OR_REF = {"type": ["object", "string"], "pattern": "^(file|exec):"}
 _TOOL = mapping(
     {"name": NAME, "description": value(defined("text")), "parameters": value({"type": "object"})},
     "name",
 )
 _TOOLS = {"type": ["array", "string"], "pattern": "^(file|exec):", "items": _TOOL.schema}
+_DATA = "Values for a function or an endpoint. A model does not get them."
 _PARAMS = {
     "temperature": TEMPERATURE,
     "maxTokens": MAX_TOKENS,
     "json": value({"type": "boolean"}, fill=Role.DATA),
     "responseSchema": value(_OBJECT_OR_REF, ref=Yields.JSON),
+    "data": value({"type": "object", "description": _DATA}, fill=Role.DATA),
     "toolResponseDefault": value(
         {"description": "Answers any tool that has no fixture."}, ref=Yields.VALUE
     ),
@@ -55,7 +63,7 @@ SIMULATE = mapping(_SIMULATION, "provider", "goal")
 INPUTS: Fields = {
     "system": value(defined("text"), ref=Yields.TEXT),
     "prompt": SAID,
-    "messages": MESSAGES,
+    "messages": _MESSAGES_OR_REF,
     "conversation": list_of(_TURN),
     "simulate": SIMULATE,
     "tools": value(_TOOLS, ref=Yields.JSON),

@@ -23,11 +23,23 @@ def request_problems(request: Spec) -> Iterator[Problem]:
 
 
 def message_problems(spec: Spec, key: str) -> Iterator[Problem]:
-    for index, message in enumerate(spec.get(key, ())):
+    listed = spec.get(key, ())
+    for index, message in enumerate(() if isinstance(listed, str) else listed):
         if message.keys() - {"name"} not in ({"role", "content"}, {"user"}, {"assistant"}):
             yield (key, index), "write {role, content}, {user: ...} or {assistant: ...}"
         elif isinstance(message.get("content"), list) and message["role"] != "user":
             yield (key, index, "content"), "must be text; only a user's message can have parts"
+
+
+def are_plain_messages(value: Any) -> bool:
+    """Whether a ref has yielded what `messages` needs. Such messages can name no media."""
+
+    def is_one(entry: Any) -> bool:
+        is_whole = isinstance(entry, dict) and entry.keys() - {"name"} == {"role", "content"}
+        has_texts = is_whole and all(isinstance(each, str) for each in entry.values())
+        return has_texts and entry["role"] in ("system", "user", "assistant")
+
+    return isinstance(value, list) and bool(value) and all(map(is_one, value))
 
 
 def checks_that_need_a_simulator(kind: Kind, spec: Spec, *keys: str) -> Iterator[Problem]:

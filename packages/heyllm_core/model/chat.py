@@ -100,6 +100,7 @@ class Request:
     json: bool = False
     schema: Mapping[str, Any] | None = None
     session: Session = field(default_factory=Session)
+    data: Mapping[str, Any] | None = None  # only for a function or an endpoint
 
     def split_system(self) -> tuple[str, list[Entry]]:
         """All system text and the other turns, for formats that keep the two apart."""

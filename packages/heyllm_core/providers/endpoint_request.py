@@ -78,7 +78,8 @@ def _values(request: Request) -> JsonObject:
             _ui_message(turn, f"{request.session.id}-{n}") for n, turn in enumerate(talk)
         ],
     }
-    return {f"request.{name}": values[name] for name in endpoints.NAMES}
+    data = {f"request.{endpoints.DATA}{name}": each for name, each in (request.data or {}).items()}
+    return {f"request.{name}": values[name] for name in endpoints.NAMES} | data
 
 
 def _file(part: Attachment) -> JsonObject:

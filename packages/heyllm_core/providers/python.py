@@ -28,6 +28,7 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
         maxTokens=request.max_tokens,
         json=request.json or None,
         responseSchema=request.schema,
+        data=request.data,
     )
     messages = [message for turn in request.turns for message in _messages(turn)]
     sent = {

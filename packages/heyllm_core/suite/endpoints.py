@@ -6,6 +6,7 @@ from typing import Any
 from heyllm_core.suite.templates import PLACEHOLDER, strings
 
 NAMES = ("message", "history", "messages", "session", "system", "files", "uiMessages")
+DATA = "data."  # starts the name of a value from a case's `params.data`
 CANNOT_SEE_CALLS = "this endpoint's tool calls cannot be seen; give it `toolCallsPath`, or a `tap`"
 _USUAL_BODY = {"message": "{{request.message}}", "history": "{{request.history}}"}
 
@@ -30,6 +31,11 @@ def names_sent(provider: Mapping[str, Any]) -> set[str]:
     return {name.removeprefix("request.") for name in names if name.startswith("request.")}
 
 
+def data_sent(provider: Mapping[str, Any]) -> set[str]:
+    """The keys that it takes from a case's `params.data`."""
+    return {name.removeprefix(DATA) for name in names_sent(provider) if name.startswith(DATA)}
+
+
 def shows_calls(provider: Mapping[str, Any]) -> bool:
     """Whether its replies can tell which tools the app called."""
     stream = provider.get("stream")
@@ -49,4 +55,5 @@ def has_think_tags(provider: Mapping[str, Any]) -> bool:
 def inputs_not_sent(provider: Mapping[str, Any]) -> tuple[str, ...]:
     """The keys of a case that never reach it."""
     system = () if "system" in names_sent(provider) else ("system",)
-    return "tools", "toolResponses", "params", *system
+    params = () if data_sent(provider) else ("params",)
+    return "tools", "toolResponses", *params, *system

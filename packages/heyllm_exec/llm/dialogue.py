@@ -40,7 +40,7 @@ def drive(
     `openings` gives the messages that begin each turn.
     """
     if is_endpoint(model.settings):  # It runs its own tools, and takes no results from us.
-        spec = spec | {"toolResponses": {}, "params": {}}
+        spec = spec | {"toolResponses": {}, "params": {"data": spec.get("params", {}).get("data")}}
     params = spec.get("params", {})
     history: list[Entry] = []
     request = Request(
@@ -51,6 +51,7 @@ def drive(
         max_tokens=params.get("maxTokens"),
         json=params.get("json", False),
         schema=params.get("responseSchema"),
+        data=params.get("data"),
         session=Session(needs_calls=is_endpoint(model.settings) and context.needs_reported_calls),
     )
     for number, messages in enumerate(openings, 1):

@@ -2,7 +2,7 @@
 
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.identity.code import tool_names_of
-from heyllm_core.kinds.model_rules import missing_phrases, unoffered_tools
+from heyllm_core.kinds.model_rules import are_plain_messages, missing_phrases, unoffered_tools
 from heyllm_core.model.cases import subject_of
 from heyllm_core.model.values import Spec
 from heyllm_core.suite.templates import dotted
@@ -12,6 +12,9 @@ from heyllm_exec.llm.requests import system_of
 
 def check_inputs(spec: Spec, context: Context) -> None:
     request = context.kind.model_request(spec)
+    written = context.kind.model_request(context.case["spec"])
+    if isinstance(written.get("messages"), str) and not are_plain_messages(request["messages"]):
+        raise Failed("must yield a list of {role, content}, all of it text", "messages")
     contract, system = context.case["layer"].get("inputs"), request.get("system", "")
     if contract and not (system_of(request) if "sentBy" in contract else system).strip():
         raise Failed("is empty, but the layer's inputs contract requires one", "system")
@@ -31,7 +34,7 @@ def check_inputs(spec: Spec, context: Context) -> None:
     ):
         if not isinstance(value, dict):
             raise Failed("must yield a JSON object", path)
-    if isinstance(context.kind.model_request(context.case["spec"]).get("tools"), str):
+    if isinstance(written.get("tools"), str):
         if not tools:
             raise Failed("yields an empty list, so the model is offered no tool", "tools")
         own_names = tool_names_of(provider, context.root)
