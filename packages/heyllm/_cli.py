@@ -196,6 +196,7 @@ def _forward(tool: str, about: str) -> None:
 _forward(flags.COMPARE, "Say whether the working tree is worse than a git ref, such as main.")
 _forward(flags.TAP, "Run a command, and print the calls that it makes to a model.")
 _forward(flags.INIT, "Write a small project that runs without keys.")
+_forward(flags.IMPORT, "Translate a promptfoo config into a suite.")
 _forward(flags.CAPTURE, "Turn what a user said into a case.")
 _forward(flags.INGEST, "Import a file of complaints as stubs.")
 

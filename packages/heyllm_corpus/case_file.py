@@ -12,9 +12,8 @@ import yaml
 
 from heyllm_core.errors import Refusal
 from heyllm_core.store import files
-from heyllm_core.suite import yaml12
+from heyllm_core.suite import spelling, yaml12
 from heyllm_core.text import encoding
-from heyllm_corpus import spelling
 
 
 @contextlib.contextmanager

@@ -9,14 +9,14 @@ from heyllm_core.cli import flags, lifecycle, usage
 
 @usage.command(flags.INIT, "heyllm init\nheyllm run")
 @click.argument("folder", default=".")
-def init(folder: str) -> None:
+def init(folder: str, app: bool) -> None:
     """Write a small project into FOLDER (default: here) that runs without keys.
 
     It overwrites nothing.
     """
     from heyllm_corpus import scaffold
 
-    scaffold.write(folder)
+    scaffold.write(folder, "app" if app else "model")
 
 
 @usage.command(flags.CAPTURE, 'heyllm capture "It came broken. Refund?" --tags refunds')

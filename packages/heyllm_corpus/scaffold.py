@@ -1,4 +1,4 @@
-"""`heyllm init`: copies the starter project."""
+"""`heyllm init`: copies a starter project."""
 
 import os
 from pathlib import Path
@@ -8,15 +8,22 @@ from heyllm_core.errors import Refusal
 from heyllm_core.suite.config_file import CONFIG_NAMES
 from heyllm_corpus.destination import SCHEMA_COPY
 
-_STARTER = Path(__file__).with_name("starter")
+_STARTERS = Path(__file__).with_name("starters")
+_NEXT = {
+    "model": "`heyllm run`. Then put your own model in heyllm.yaml.\n"
+    "If your app calls the model itself, start from `heyllm init --app` instead.",
+    "app": "start the toy model with `heyllm mock toy_model.yaml --port 8099 &`, and `heyllm run`."
+    "\nThen put your own app and model in heyllm.yaml.",
+}
 
 
-def write(folder: str) -> None:
+def write(folder: str, starter_name: str) -> None:
     schema = programs.lint({}, "--schema")
     if schema is None:
         raise Refusal("heyllm-lint --schema failed; reinstall heyllm")
-    sources = (path for path in sorted(_STARTER.rglob("*.*")) if path.suffix != ".pyc")
-    starter = {str(path.relative_to(_STARTER)): path.read_bytes() for path in sources}
+    source = _STARTERS / starter_name
+    sources = (path for path in sorted(source.rglob("*.*")) if path.suffix != ".pyc")
+    starter = {str(path.relative_to(source)): path.read_bytes() for path in sources}
     # Example cases beside somebody's own config might be swept up by its `include`.
     config = next((name for name in CONFIG_NAMES if os.path.lexists(Path(folder, name))), None)
     files = ({config: b""} if config else starter) | {SCHEMA_COPY: schema}
@@ -30,7 +37,7 @@ def write(folder: str) -> None:
         lifecycle.tell(f"# yaml-language-server: $schema={SCHEMA_COPY}")
     else:
         go = "" if os.path.samefile(folder, ".") else f"in {folder}, "
-        lifecycle.tell(f"\nNext: {go}`heyllm run`. Then put your own model in heyllm.yaml.")
+        lifecycle.tell(f"\nNext: {go}{_NEXT[starter_name]}")
 
 
 def _create(path: Path, content: bytes) -> bool:

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from harness.project import layer
 from harness.servers import echo
-from heyllm_core.suite import yaml12
-from heyllm_corpus import case_file, spelling
+from heyllm_core.suite import spelling, yaml12
+from heyllm_corpus import case_file
 
 CAPTURED = "tests/captured.yaml"
 
@@ -96,7 +96,21 @@ def test_appending_keeps_the_file_as_it_was(project, text, codec):
 
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"])) | st.sampled_from(
-    ["no", "null", "1e3", "a: b", "a #b", "- a", "a ", "<<", "\ud800", "it's"]
+    [
+        "no",
+        "null",
+        "1e3",
+        "a: b",
+        "a #b",
+        "- a",
+        "a ",
+        "<<",
+        "\ud800",
+        "it's",
+        "a\n b\n",
+        "a\n\nb",
+        "a?",
+    ]
 )
 
 
@@ -107,3 +121,5 @@ TEXT = st.text(st.characters(exclude_categories=["Cs"])) | st.sampled_from(
 )
 def test_any_value_is_read_back_as_it_was_written(value):
     assert yaml12.load(spelling.block_items([value], 2).encode()).documents == [[value]]
+    whole = {"a": value, "b": [value, "x" * 70]}
+    assert yaml12.load(spelling.document(whole).encode()).documents == [whole]

@@ -11,6 +11,7 @@ SNAP, RECORD, PRUNE = "heyllm-snap", "heyllm-snap record", "heyllm-snap prune"
 STATUS = "heyllm-snap status"
 DOCTOR, CALIBRATE = "heyllm-judge doctor", "heyllm-judge calibrate"
 COMPARE, TAP = "heyllm-compare", "heyllm-tap"
+IMPORT = "heyllm-import"
 CORPUS = "heyllm-corpus"
 INIT, CAPTURE, INGEST = (f"{CORPUS} {name}" for name in ("init", "capture", "ingest"))
 

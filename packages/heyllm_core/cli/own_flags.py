@@ -1,11 +1,23 @@
-"""The flags that only heyllm-corpus, heyllm-compare or heyllm-tap takes."""
+"""The flags that only heyllm-corpus, heyllm-import, heyllm-compare or heyllm-tap takes."""
 
 import click
 
-from heyllm_core.cli.flag import CAPTURE, COMPARE, INGEST, TAP, Flag
+from heyllm_core.cli.flag import CAPTURE, COMPARE, IMPORT, INGEST, INIT, TAP, Flag
 from heyllm_core.cli.flag_types import Finite
 
 CORPUS_FLAGS = (
+    Flag(
+        "--app",
+        tools=[INIT],
+        is_flag=True,
+        help="Start from an app that calls the model itself, behind the tap.",
+    ),
+    Flag(
+        "--into",
+        tools=[IMPORT],
+        metavar="FOLDER",
+        help="Where to write heyllm.yaml and imported/. Default: beside CONFIG.",
+    ),
     Flag("--name", tools=[CAPTURE], metavar="NAME", help="Default: made from its first words."),
     Flag("--note", tools=[CAPTURE], metavar="TEXT", help="What went wrong, or where."),
     Flag(

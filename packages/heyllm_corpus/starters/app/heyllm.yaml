@@ -1,0 +1,24 @@
+# yaml-language-server: $schema=.heyllm/schema.json
+version: 1
+
+providers:
+  # Your app, which the cases talk to. One in any other language may be a server:
+  #   app: { kind: http, url: /chat, replyPath: reply }
+  # Then add this to the layer:  serve: { command: node server.js }
+  app: { kind: python, function: "shop:answer" }
+
+  # Where the app's own calls go. This is the toy; a real model looks like one of these:
+  #   model: { kind: openai-compatible, model: MODEL, apiKeyEnv: OPENAI_API_KEY }
+  #   model: { kind: anthropic, model: MODEL, apiKeyEnv: ANTHROPIC_API_KEY }
+  model: { kind: openai-compatible, model: toy, baseUrl: "http://127.0.0.1:8099/v1" }
+
+settings:
+  capture: { file: tests/captured.yaml } # where `heyllm capture` puts new cases
+
+layers:
+  - name: shop
+    kind: llm
+    provider: app
+    tap: model # heyllm stands between the app and this provider, and sees each call
+    gate: true # a red case here fails the run
+    include: [tests/orders.yaml, tests/captured.yaml]

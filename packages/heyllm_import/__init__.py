@@ -1,0 +1,3 @@
+"""heyllm-import: translates a promptfoo config into a suite. Private: use the command."""
+
+__all__: list[str] = []

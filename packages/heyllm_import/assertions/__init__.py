@@ -1,0 +1,1 @@
+"""Translates the assertions of a test."""

@@ -1,0 +1,1 @@
+"""Translates the providers of a config."""

@@ -1,0 +1,142 @@
+"""HTTP providers. One that `kind: http` can describe becomes that, and any other a function."""
+
+import contextlib
+import json
+import re
+from typing import Any
+
+from heyllm_core.model.values import JsonObject
+from heyllm_core.suite.templates import PLACEHOLDER, as_written, strings
+from heyllm_core.text import jsontext
+from heyllm_import import javascript, nunjucks, scripts
+from heyllm_import.providers import own_code
+from heyllm_import.providers.provider import Provider, Written
+from heyllm_import.remarks import Topic
+from heyllm_import.source import At, NotCarried
+
+_PROMPT = "prompt"
+
+
+def is_endpoint(provider_id: str) -> bool:
+    return bool(re.match(r"https?(:|$)|\{\{\s*env\.", provider_id))
+
+
+def translate(written: Written) -> Provider:
+    at = written.at
+    url = written.take("url") or (
+        written.filled(written.id, at, "url") if ":" in written.id or "{" in written.id else ""
+    )
+    if not url:
+        raise NotCarried(at, "this HTTP provider has no `url`")
+    sent = {"url": url, "method": str(written.take("method") or "GET").upper()}
+    sent["headers"] = written.take("headers") or {}
+    query = written.take("queryParams") or {}
+    if body := written.config.pop("body", None):
+        sent["body"] = written.filled(_parsed(body), body, "body")
+    transform = written.config.pop("transformResponse", None) or written.config.pop(
+        "responseParser", None
+    )
+    written.take("maxRetries", "basePath", "stateful", "validateStatus", "timeout", "timeoutMs")
+    written.refuse_the_rest()
+    written.workspace.remarks.add(Topic.STRICTER, "an HTTP status of 400 or more is never a pass")
+    if query:
+        joint = "&" if "?" in url else "?"
+        sent["url"] += joint + "&".join(
+            f"{key}={jsontext.as_text(value)}" for key, value in query.items()
+        )
+    path = (
+        javascript.path_in(transform.text("transformResponse"), "json", "text") if transform else ""
+    )
+    is_plain = all(
+        not re.search(r"\{[{%#]", PLACEHOLDER.sub("", text)) for _, text in strings(sent)
+    )
+    has_text_json = isinstance(sent.get("body"), str) and "json" in str(sent["headers"]).lower()
+    if path is not None and is_plain and not has_text_json:
+        provider = _described(written, sent, path)
+        is_text = bool(transform and transform.value.strip() == "text")
+        provider.parses = "compact" if path else "" if is_text else "always"
+        return provider
+    return _as_function(written, sent, transform)
+
+
+def _parsed(body: At) -> Any:
+    if body.is_file:
+        body = body.document(body.files()[0])
+    if isinstance(body.value, str):
+        with contextlib.suppress(ValueError):
+            return jsontext.loads(body.value)
+    return body.plain()
+
+
+def _described(written: Written, sent: JsonObject, path: str) -> Provider:
+    found = [name for _, text in strings(sent) for name in PLACEHOLDER.findall(text)]
+    names = [name for name in dict.fromkeys(found) if name not in written.variables]
+    if not names:
+        raise NotCarried(written.at, "its request holds neither the prompt nor a var")
+    # An endpoint needs a message, so without the prompt the first var is that.
+    message = _PROMPT if _PROMPT in names else names[0]
+    places = {name: f"request.data.{name}" for name in names} | {message: "request.message"}
+
+    def respelt(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: respelt(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(respelt, value))
+        if not isinstance(value, str):
+            return value
+        return PLACEHOLDER.sub(lambda name: f"{{{{{places.get(name[1], name[1])}}}}}", value)
+
+    def adapt(values: JsonObject, text: str | None) -> JsonObject:
+        def value_of(name: str) -> Any:
+            return as_written(nunjucks.fill(f"{{{{{name}}}}}", values, written.at))
+
+        keys: JsonObject = {}
+        if message != _PROMPT:
+            keys["prompt"] = value_of(message)
+        elif text is None or text.lstrip().startswith(("[", "{")):
+            raise NotCarried(written.at, "it is sent a prompt that is JSON; give it a `body` anew")
+        if data := {name: value_of(name) for name in names if name != message}:
+            keys["params"] = {"data": data}
+        return keys
+
+    settings = {"kind": "http", **{key: respelt(each) for key, each in sent.items() if each}}
+    return Provider(
+        written.at, settings=settings | ({"replyPath": path} if path else {}), adapt=adapt
+    )
+
+
+def _as_function(written: Written, sent: JsonObject, transform: At | None) -> Provider:
+    workspace, at = written.workspace, written.at
+    code = "undefined"
+    if transform:
+        source = transform.value.strip()
+        is_function = re.match(r"(async\s+)?(\(.*?\)\s*=>|function\s*\()", source)
+        if not source.startswith("file://"):
+            source = (
+                f"return ({source.rstrip(';')}\n){'(json, text, context)' if is_function else ''};"
+            )
+        code = javascript.function_of(source, transform, workspace, "json, text, context")
+    # The secrets in these stay placeholders, which are filled in as the request is sent.
+    kept = {name: f"{{{{{name}}}}}" for name in written.variables}
+    names = json.dumps(sorted(kept))
+    function = workspace.scripts.add(
+        scripts.JAVASCRIPT_PROVIDERS,
+        "endpoint",
+        "exports.",
+        f" = support.endpoint({code}, {names});",
+        at,
+    )
+
+    def adapt(values: JsonObject, text: str | None) -> JsonObject:
+        if text is None:
+            raise NotCarried(at, "it is sent a prompt that is made by code")
+        request = nunjucks.fill_each(sent, values | {_PROMPT: text} | kept, at)
+        if isinstance(request.get("body"), str) and "json" in str(sent["headers"]).lower():
+            with contextlib.suppress(ValueError):
+                request["body"] = jsontext.loads(request["body"])
+        keys: JsonObject = {"params": {"data": as_written(request)}}
+        return keys if text.strip() else keys | {"prompt": own_code.message_from(values)}
+
+    provider = own_code.through_node(written, function)
+    provider.adapt = adapt
+    return provider

@@ -1,0 +1,89 @@
+"""A provider as the config has it, and as the suite will."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from heyllm_core.model.values import JsonObject
+from heyllm_import import keys
+from heyllm_import.remarks import Topic
+from heyllm_import.source import At, NotCarried
+from heyllm_import.workspace import Workspace
+
+# {{env.NAME}}, perhaps with a default
+FROM_ENV = re.compile(
+    r"""\{\{\s*env\.(\w+)\s*(?:(?:\|\s*default\(|or\s)\s*(?:'([^']*)'|"([^"]*)")[^}]*)?\}\}"""
+)
+
+
+@dataclass
+class Provider:
+    at: At
+    labels: tuple[str, ...] = ()  # what a test's `providers` may call it
+    name: str = ""
+    settings: JsonObject = field(default_factory=dict)
+    variables: list[str] = field(default_factory=list)  # for the `env` of its layers
+    tools: list[JsonObject] = field(default_factory=list)
+    # When promptfoo hands code an object in place of the text: "always", or if it is "compact".
+    parses: str = ""
+    transform: At | None = None
+    # Given the test's vars and the prompt, the keys that a case needs in order to ask it.
+    adapt: Callable[[JsonObject, str | None], JsonObject] | None = None
+    loss: NotCarried | None = None
+
+
+@dataclass
+class Written:
+    at: At
+    id: str
+    config: dict[str, At]
+    env: dict[str, At]  # the config's, and over it the provider's own
+    workspace: Workspace
+    variables: list[str] = field(default_factory=list)
+
+    def take(self, *names: str) -> Any:
+        """The first of these settings that is there. What is never taken is not carried."""
+        found = [self.config.pop(name) for name in names if name in self.config]
+        return self.filled(found[0].plain(), found[0], names[0]) if found else None
+
+    def from_env(self, *names: str) -> Any:
+        return next((self.env[name].value for name in names if name in self.env), None)
+
+    def filled(self, value: Any, at: At, name: str) -> Any:
+        """With a placeholder for each variable, and for each key that is written out."""
+        if isinstance(value, dict):
+            return {key: self.filled(item, at, key) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.filled(item, at, name) for item in value]
+        if not isinstance(value, str):
+            return value
+        text = FROM_ENV.sub(lambda found: self._variable(found, at, name), value)
+        is_key = keys.is_key_name(name) or self.workspace.keys.are_in(text)
+        if "://" in text and keys.in_url(text):
+            raise NotCarried(at, "its URL holds a key; write {{env.NAME}} there, and import again")
+        if not is_key or "{{" in text:
+            return text
+        scheme = re.match(r"(Bearer|Basic|Token) +|", text)
+        variable = re.sub(r"\W+", "_", f"imported_{name}", flags=re.ASCII).upper()
+        variable = self.workspace.variable_for(text, variable)
+        self.variables.append(variable)
+        said = f"set {variable} to the key that is written here, which was not copied"
+        self.workspace.remarks.add(Topic.TO_DO, said, at)
+        return f"{scheme[0] if scheme else ''}{{{{{variable}}}}}"
+
+    def refuse_the_rest(self) -> None:
+        for name, at in self.config.items():
+            raise NotCarried(at, f"the setting `{name}` of {self.id} has no counterpart")
+
+    def _variable(self, found: re.Match[str], at: At, setting: str) -> str:
+        name, default = found[1], found[2] or found[3]
+        if not keys.is_key_name(name) and not keys.is_key_name(setting):
+            if name in self.env:
+                return str(self.env[name].value)
+            if default:
+                said = f"{name} is not read; its default was written out"
+                self.workspace.remarks.add(Topic.DIFFERENT, said, at)
+                return default
+        self.variables.append(name)
+        return f"{{{{{name}}}}}"

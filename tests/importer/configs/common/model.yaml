@@ -1,0 +1,2 @@
+id: openai:chat:parrot
+config: { apiBaseUrl: "http://mock/v1" }

@@ -1,0 +1,3 @@
+prompts: ["{{q}}"]
+providers: [file://model.yaml]
+tests: file://tests.csv

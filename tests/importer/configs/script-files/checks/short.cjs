@@ -1,0 +1,4 @@
+module.exports = (output) => {
+  console.log("noise");
+  return output.length < 5;
+};

@@ -1,0 +1,3 @@
+- description: first
+  vars: { q: one }
+  assert: [{ type: equals, value: one }]

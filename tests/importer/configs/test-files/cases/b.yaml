@@ -1,0 +1,3 @@
+- description: second
+  vars: { q: two }
+  assert: [{ type: equals, value: one }]
