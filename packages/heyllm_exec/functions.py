@@ -81,6 +81,7 @@ class Functions:
             # An empty list would say that there were none.
             "toolCalls": trajectory.tool_calls(seen) if self._sees_calls else None,
             "messages": [*said, *answer],
+            "data": seen.model_steps[-1].get("data") if seen.model_steps else None,
         }
 
     def _send(self, host: Service, target: Target, message: JsonObject) -> Any:

@@ -234,3 +234,24 @@ def test_a_function_that_wavers_is_not_called_an_edit(project, serve):
     project.run("--update-baseline")
     cause = project.run(command="triage", env={"DOWN": "1"}).results["a"]["triage"]
     assert (cause["verdict"], "not deterministic" in cause["reason"]) == ("inconclusive", True)
+
+
+def test_a_check_gets_the_data_of_a_function_also_when_frozen(project):
+    project.write(
+        "app.py",
+        "import os\n"
+        "def answer(request):\n"
+        "    return {'text': 'Hi', 'data': {'hits': 3, 'key': os.environ['APP_API_KEY']}}\n",
+    )
+    project.write("own.py", "def found(value, context): return context['data']['hits'] == 3\n")
+    case = {"prompt": "Hello", "expect": {"text": {"$check": "own.py:found"}}}
+    app = {"kind": "python", "function": "app:answer"}
+    project.suite(
+        layer("llm", {"a": case}, provider="app", env=["APP_API_KEY"]), providers={"app": app}
+    )
+    env = {"APP_API_KEY": "hush-0123456789abcdef"}
+    ran = project.run("--update-baseline", env=env)
+    assert ran.statuses == {"a": "pass"}, ran.out
+    stored = [file.read_bytes() for file in (project.path / ".heyllm").rglob("*") if file.is_file()]
+    assert not any(b"hush-" in each for each in [ran.stream.encode(), *stored])
+    assert project.run("--frozen", env=env).statuses == {"a": "pass"}

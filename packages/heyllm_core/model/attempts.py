@@ -42,6 +42,7 @@ class StoredTurn(Turn, total=False):
 
     steps: list[Step]
     usage: Tokens  # of its one step
+    data: Any  # likewise
 
 
 class ChatLine(TypedDict):

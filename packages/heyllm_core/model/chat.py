@@ -71,6 +71,7 @@ class Reply:
     doubt: str = ""  # why it may not be all there, though nothing says so
     context: Any = None  # what an app retrieved for it
     tokens: Tokens | None = None
+    data: Any = None  # what else a function tells its checks
 
 
 @dataclass

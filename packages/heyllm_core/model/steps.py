@@ -24,6 +24,7 @@ class ModelStep(_InTurn):
     latencyMs: NotRequired[Number]
     firstTokenMs: NotRequired[Number]
     context: NotRequired[Any]
+    data: NotRequired[Any]
     usage: NotRequired[Tokens]  # if it was metered
 
 

@@ -17,6 +17,7 @@ _ROUND_LIMIT_IN_FORMAT_1 = "the model was still calling tools"
 _FROZEN = frozenset(
     "user media text allText reply toolCalls finish stalled stall firstTokenMs context".split()
 )
+_ONLY_IN_STEPS = ("usage", "reasoning", "data")
 _DIFFERS_BETWEEN_RUNS = ("turn", "latencyMs", "model")
 Told = ModelStep | CallStep | ToolStep
 TOOL_RESULT = "tool result"  # the role of a line that a judge reads
@@ -78,8 +79,11 @@ def stored_turn(user: Content, steps: list[Step], stall: Ending | None) -> Store
         turn["allText"] = " ".join(texts)
     if len(steps) > 1:
         turn["steps"] = steps
-    elif "usage" in last:
+        return turn
+    if "usage" in last:
         turn["usage"] = last["usage"]
+    if "data" in last:
+        turn["data"] = last["data"]
     return turn
 
 
@@ -119,6 +123,8 @@ def steps_of(turn: StoredTurn) -> list[Step]:
         reply["context"] = turn["context"]
     if "usage" in turn:
         reply["usage"] = turn["usage"]
+    if "data" in turn:
+        reply["data"] = turn["data"]
     return [reply, *(cast(ToolStep, {"type": "tool", **call}) for call in turn["toolCalls"])]
 
 
@@ -156,6 +162,7 @@ def without_steps(turn: StoredTurn) -> Turn:
     plain = turn.copy()
     plain.pop("steps", None)
     plain.pop("usage", None)
+    plain.pop("data", None)
     return plain
 
 
@@ -186,7 +193,7 @@ def frozen_turns(attempt: Attempt, *, with_reasoning: bool) -> list[StoredTurn]:
         if len(steps) > 1:
             kept["steps"] = steps
         elif steps:
-            kept |= {key: steps[0][key] for key in ("usage", "reasoning") if key in steps[0]}
+            kept |= {key: steps[0][key] for key in _ONLY_IN_STEPS if key in steps[0]}
         frozen.append(cast(StoredTurn, kept))
     return frozen
 

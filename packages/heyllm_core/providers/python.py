@@ -18,7 +18,17 @@ from heyllm_core.text.jsontext import as_text
 from heyllm_core.wire.openai_chat import content_of
 from heyllm_core.wire.shared import finish_of, present, served
 
-_KEYS = ("text", "toolCalls", "tool_calls", "usage", "finish", "model", "reasoning", "context")
+_KEYS = (
+    "text",
+    "toolCalls",
+    "tool_calls",
+    "usage",
+    "finish",
+    "model",
+    "reasoning",
+    "context",
+    "data",
+)
 
 
 def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Reply, Usage]:
@@ -107,6 +117,7 @@ def _read(value: Any, settings: Settings, request: Request, seconds: float) -> t
         seconds=seconds,
         acted=bool(text or calls) and all(made.acted for made in calls),
         context=value.get("context"),
+        data=value.get("data"),
         reasoning=reasoning.joined(value.get("reasoning")),
     )
     sides = ["inputTokens", "input_tokens"], ["outputTokens", "output_tokens"]

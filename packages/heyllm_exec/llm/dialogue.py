@@ -147,6 +147,8 @@ def _steps(spec: Spec, reply: Reply) -> Iterator[Step]:
         said["firstTokenMs"] = round(reply.first_text_seconds * 1000)
     if reply.context is not None:
         said["context"] = reply.context
+    if reply.data is not None:
+        said["data"] = reply.data
     if reply.tokens:
         said["usage"] = reply.tokens
     yield said
