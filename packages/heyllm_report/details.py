@@ -162,7 +162,7 @@ class Details:
 
     def _call(self, step: CallStep, prefix: str) -> Iterator[str]:
         style = self.style
-        yield f"    {style(f'{prefix}the app asked:', 'dim')} {style(step['model'])}"
+        yield f"    {style(f'{prefix}the app asked the model:', 'dim')} {style(step['model'])}"
         asked = step["messages"][-1:] if self.verbose else []
         for label, text in [
             ("system", step["system"] if self.verbose else ""),

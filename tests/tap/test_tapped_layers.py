@@ -117,6 +117,15 @@ def test_an_app_that_goes_around_the_tap_is_unverified_unless_no_call_is_expecte
     assert "cached" not in ran.out
 
 
+def test_an_app_that_fails_without_a_call_has_its_own_failure_told_first(project, serve):
+    function(project, "return 'Canned.'")
+    suite(project, serve(echo), tapped({"a": {"prompt": "Hello", "expect": {"text": "Fresh"}}}))
+    ran = project.run()
+    assert ran.statuses == {"a": "unverified"}
+    said = ran.says("a")
+    assert said.index("Fresh") < said.index("may have stopped before it made one")
+
+
 @pytest.mark.parametrize(
     ("path", "more", "expect", "said"),
     [

@@ -34,6 +34,10 @@ _NO_CALL = (
     "around it. Have it read OPENAI_BASE_URL, its like or HEYLLM_TAP_URL; or expect "
     "`modelCalls: {$length: 0}`"
 )
+_NO_CALL_AND_RED = (
+    "no call to a model came through the tap. The app may have stopped before it made one, or be "
+    "going around it; then have it read OPENAI_BASE_URL, its like or HEYLLM_TAP_URL"
+)
 _FORMATS = "have the app use chat completions, responses, messages or generateContent"
 
 
@@ -155,8 +159,12 @@ class TappedAttempt:
             for attempt in outcome.attempts:
                 attempt["unpatched"] = True
         if doubt and (outcome.status != Status.UNVERIFIED or self._refusal):
+            if doubt == _NO_CALL and outcome.status == Status.FAIL:
+                # The app may have refused the request, and then its own words say the most.
+                outcome.failures = [*outcome.failures, Failure("tap", _NO_CALL_AND_RED)]
+            else:
+                outcome.failures = [Failure("tap", doubt), *outcome.failures]
             outcome.status = Status.UNVERIFIED
-            outcome.failures = [Failure("tap", doubt), *outcome.failures]
             for attempt in outcome.attempts:
                 attempt["status"] = Status.UNVERIFIED
                 attempt.pop("briefs", None)
