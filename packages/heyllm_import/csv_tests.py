@@ -39,6 +39,8 @@ def read(name: At, file: Path) -> list[At]:
                 continue
             if not header:
                 header = _header(cells, at)
+            elif any(cell.strip().startswith("__expected") for cell in cells):
+                raise NotCarried(at, "this is the header; remove the rows above it")
             else:
                 found.append(at.holding(_row(header, cells, at)))
     except csv.Error as error:
@@ -56,6 +58,9 @@ def _header(cells: list[str], at: At) -> list[str]:
     names = [cell.strip() for cell in cells]
     if any(names.count(name) > 1 for name in names if name):
         raise NotCarried(at, "two of its columns have one name; rename one")
+    for name in names:
+        if re.match(r"_+\W*expected", name, re.IGNORECASE) and not name.startswith("__expected"):
+            raise NotCarried(at, f"the column '{name}' would check nothing; name it __expected")
     return names
 
 

@@ -7,6 +7,12 @@ import pytest
 from harness.servers import chat, echo
 
 KEY = "sk-proj-abcdefghijklmnopqrstuvwx"
+GRADER = """import json
+
+def call_api(prompt, options, context):
+    scores = {"satisfies-1": "only its field `reply.text`" in prompt}
+    return {"output": json.dumps({"reasoning": "Because.", "spans": {}, "scores": scores})}
+"""
 HOLDS = {"type": "contains", "value": "hi"}
 
 
@@ -43,7 +49,7 @@ def written(project):
         (a_test("t", {"type": "is-json", "value": {"format": "uri"}}), "format 'uri'"),
         (a_test("t", {"type": "llm-rubric", "value": "x", "rubricPrompt": "y"}), "rubricPrompt"),
         (
-            a_test("t", {"type": "llm-rubric", "value": "x", "transform": "output[0]"}),
+            a_test("t", {"type": "llm-rubric", "value": "x", "transform": "output.slice(1)"}),
             "whole reply",
         ),
         (a_test("t", {"type": "similar", "value": ["a", "b"]}), "several texts"),
@@ -78,6 +84,22 @@ def test_a_loss_is_named_by_its_own_file_and_line(project):
     assert "more.yaml:4: pi has no counterpart" in ran.out
     assert "rows.csv:4: moderation has no counterpart" in ran.out
     assert "4 assertions in: 1 carried, 3 not carried" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ("My tests,\nq,__expected\nhi,hi\n", "rows.csv:2: this is the header"),
+        ("q,__Expected\nhi,hi\n", "rows.csv:1: the column '__Expected' would check nothing"),
+        ("q;__expected\nhi;hi\n", "rows.csv:1: its columns must be separated by commas"),
+        ('q,__expected\nhi,"hi\n', "rows.csv:2: this is not CSV"),
+    ],
+)
+def test_a_csv_file_that_would_be_misread_is_named(project, rows, said):
+    project.write("rows.csv", rows)
+    write_config(project, "file://rows.csv")
+    ran = project.call("heyllm-import")
+    assert (ran.code, said in ran.out) == (1, True), ran.out
 
 
 def test_a_pattern_that_only_heyllm_can_read_is_pointed_out(project):
@@ -251,6 +273,23 @@ def test_text_stays_text(project, serve):
     assert list(project.run(env={"OPENAI_API_KEY": KEY}).statuses.values()) == ["pass"] * len(texts)
     assert {request.json["messages"][0]["content"] for request in server.requests} == set(texts)
     assert not (project.path / "pwned").exists()
+
+
+def test_a_grader_may_be_code_and_is_told_which_field_to_grade(project):
+    project.write("grader.py", GRADER)
+    rubric = {"type": "llm-rubric", "value": "is kind", "provider": "file://grader.py"}
+    part = rubric | {"transform": "JSON.parse(output).reply.text"}
+    write_config(project, a_test("part", part), a_test("whole", rubric))
+    assert project.call("heyllm-import").code == 0
+    assert project.run().statuses == {"part": "pass", "whole": "fail"}
+
+
+@pytest.mark.parametrize(("setting", "code"), [("colour", 0), ("functions", 1), ("baseUrl", 1)])
+def test_only_a_setting_that_promptfoo_ignores_is_left_out(project, setting, code):
+    config = {"apiBaseUrl": "http://127.0.0.1:1", setting: "x"}
+    write_config(project, a_test("t", HOLDS), providers=[{"id": "openai:m", "config": config}])
+    ran = project.call("heyllm-import")
+    assert (ran.code, f"the setting `{setting}`" in ran.out) == (code, True)
 
 
 def test_retrieval_assertions_give_the_judge_the_context_and_their_marks(project, serve):

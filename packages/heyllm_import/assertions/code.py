@@ -25,7 +25,7 @@ def translate(assertion: Assertion) -> Check:
     script = script_in(written.value) if written.is_file else None
     file = written.files(script[0])[0] if script else None
     source = written.text_of(file) if file else assertion.text()
-    _refuse_other_fields(source, written)
+    _refuse_other_fields(assertion, source, written)
     if _ALWAYS_TRUE.fullmatch(source.strip()) and not assertion.is_negated:
         raise CannotFail("its code is always true")
     options = _own_options(assertion, source)
@@ -77,6 +77,7 @@ def _options(assertion: Assertion) -> JsonObject:
         "negated": assertion.is_negated,
         "tools": bool(subject.tools),
         "parses": subject.parses,
+        "response": subject.is_own_code,
     }
     return {key: value for key, value in options.items() if value}
 
@@ -102,7 +103,7 @@ def _own_options(assertion: Assertion, source: str) -> JsonObject:
 def _transforms(assertion: Assertion) -> list[str]:
     names, workspace = [], assertion.setting.workspace
     for at in assertion.transforms:
-        _refuse_other_fields(at.text("a transform"), at)
+        _refuse_other_fields(assertion, at.text("a transform"), at)
         after = f" = {javascript.function_of(at.value, at, workspace)};"
         names.append(
             workspace.scripts.add(scripts.JAVASCRIPT_CHECKS, "transform", "exports.", after, at)
@@ -110,6 +111,8 @@ def _transforms(assertion: Assertion) -> list[str]:
     return names
 
 
-def _refuse_other_fields(source: str, at: At) -> None:
-    if found := _ONLY_IN_PROMPTFOO.search(source):
-        raise NotCarried(at, f"its code reads context.{found[1]}, which only promptfoo has")
+def _refuse_other_fields(assertion: Assertion, source: str, at: At) -> None:
+    given = ("providerResponse", "metadata") if assertion.setting.subject.is_own_code else ()
+    for name in _ONLY_IN_PROMPTFOO.findall(source):
+        if name not in given:
+            raise NotCarried(at, f"its code reads context.{name}, which only promptfoo has")

@@ -1,8 +1,10 @@
 """Assertions that a model decides: a judge, or an embedder."""
 
+import re
 from typing import Any
 
 from heyllm_core.text.jsontext import as_text
+from heyllm_import import javascript
 from heyllm_import.assertions.assertion import Assertion, CannotFail, Check
 from heyllm_import.providers.provider import Provider
 from heyllm_import.remarks import Topic
@@ -20,11 +22,13 @@ TYPES = (*_CRITERIA, "g-eval", "context-recall", *_METRICS, *_SIMILAR)
 _AGREES = (
     "The response disagrees with this reference on no fact, though it may say less or more: {}"
 )
+_ONLY_A_PART = "The response is JSON. Judge only its field `{}`, and nothing else in it: {}"
 _RECALL = "How many of the reference's statements does the context support? Ignore the response."
 
 
 def translate(assertion: Assertion) -> Check:
     _refuse_what_differs(assertion)
+    part = _part_that_is_graded(assertion)
     if assertion.type in _SIMILAR:
         return _similar(assertion)
     if assertion.type in _CRITERIA:
@@ -35,6 +39,10 @@ def translate(assertion: Assertion) -> Check:
         check = Check(scored=criteria, least=_least(assertion, 0.7))
     else:
         check = _on_retrieval(assertion)
+    if part:
+        assertion.remark(Topic.DIFFERENT, "the judge is told which field to grade, but sees all")
+        check.criteria = [_ONLY_A_PART.format(part, text) for text in check.criteria]
+        check.scored = [_ONLY_A_PART.format(part, text) for text in check.scored]
     assertion.remark(Topic.DIFFERENT, "the judge has heyllm's prompt, and also sees the question")
     check.grader = _grader(assertion, embeds=False)
     return check
@@ -42,10 +50,6 @@ def translate(assertion: Assertion) -> Check:
 
 def _refuse_what_differs(assertion: Assertion) -> None:
     test = assertion.setting.test
-    if any(str(at.value).strip(" ;\n") != "output.trim()" for at in assertion.transforms):
-        raise assertion.refusal(
-            "grades a transformed output, and a judge here sees the whole reply"
-        )
     if assertion.is_negated and (assertion.type not in _CRITERIA or assertion.least):
         raise assertion.refusal("has no counterpart; ask for the opposite in a rubric")
     has_own_prompt = assertion.at.get("rubricPrompt").value or test.option("rubricPrompt").value
@@ -55,6 +59,21 @@ def _refuse_what_differs(assertion: Assertion) -> None:
         raise assertion.refusal("has a `contextTransform`; use `context: {from: subject}`")
     if assertion.type in _FACTUAL and test.option("factuality").value:
         raise assertion.refusal("has scores of its own in `options.factuality`; write a rubric")
+
+
+def _part_that_is_graded(assertion: Assertion) -> str:
+    """The path of the field that a transform picks from JSON, or "" for the whole reply."""
+    sources = [at.text("a transform").strip(" ;\n") for at in assertion.transforms]
+    sources = [each for each in sources if each not in ("output", "output.trim()")]
+    if not sources:
+        return ""
+    picking = re.sub(r"^JSON\.stringify\((.*)\)$", r"\1", sources[0])
+    path = javascript.path_in(picking, "output", "JSON.parse(output)")
+    if not path or len(sources) > 1 or assertion.type not in (*_CRITERIA, "g-eval"):
+        raise assertion.refusal(
+            "grades a transformed output, and here it would see the whole reply"
+        )
+    return path
 
 
 def _criterion(assertion: Assertion) -> Check:

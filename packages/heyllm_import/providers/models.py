@@ -20,11 +20,20 @@ _TAKES_TEMPERATURE = re.compile(r"claude-([23]|.*-4(-[0-6])?(-\d{8})?$)")
 _CAPS = "max_tokens max_completion_tokens max_output_tokens maxOutputTokens num_predict".split()
 _IN_THE_BODY = """top_p top_k seed stop stop_sequences frequency_penalty presence_penalty
 reasoning_effort reasoning thinking tool_choice parallel_tool_calls service_tier user verbosity
-safe_prompt random_seed provider include_reasoning reasoning_format""".split()
+metadata store prompt_cache_key safety_identifier safe_prompt random_seed provider
+include_reasoning reasoning_format""".split()
 _FOR_GEMINI = "temperature topP topK stopSequences".split()
 # These steer promptfoo itself, or are read by it under other names only.
 _WITHOUT_EFFECT = """showThinking apiKeyRequired basePath keep_alive maxTokens maxRetries timeout
-timeoutMs cache""".split()
+timeoutMs cache stream streaming""".split()
+# The other settings that promptfoo reads for OpenAI, Anthropic, Google and Azure.
+_NOT_CARRIED = """access_programs apiVersion audio background beta cache_control dataSources
+data_sources deployment_id effort format functionCallingConfig functionToolCallbacks function_call
+functions include instructions isClaudeOpus isReasoningModel max_tool_calls mcp modalities modelName
+o1 output_format previous_response_id responseSchema response_format response_mime_type
+response_schema systemInstruction systemPrompt toolConfig tool_config tool_resources tools
+truncation useAssistantRole""".split()
+_SIGNS_IN = re.compile(r"(?i)^azure|auth|credential|organization|project|region|keyFile|url|base")
 _NAMED_KEY = re.compile(FROM_ENV.pattern + r"|(?:\$\{|\{\{ *)(\w+) *\}+")
 
 
@@ -42,7 +51,13 @@ def translate(written: Written, *, is_subject: bool) -> Provider:
     mode, model = (mode, model) if mode in _MODES else ("", rest)
     model = written.filled(model, written.at, "model") or written.take("model")
     written.take("model")
-    if not model or _OTHER_APIS.match(rest) or (mode == "completion" and name == "openai"):
+    is_other_task = name == "huggingface" and mode != "chat"
+    if (
+        not model
+        or is_other_task
+        or _OTHER_APIS.match(rest)
+        or (mode == "completion" and name == "openai")
+    ):
         raise NotCarried(written.at, f"{written.id} is no chat model")
     kind = "openai-responses" if mode == "responses" else vendor.kind
     provider = Provider(written.at, settings={"kind": kind, "model": model})
@@ -51,8 +66,16 @@ def translate(written: Written, *, is_subject: bool) -> Provider:
         provider.settings["headers"] = headers
     if is_subject:
         _add_behaviour(provider, written, vendor)
+        _leave_out_the_unread(written, name)
         written.refuse_the_rest()
     return provider
+
+
+def _leave_out_the_unread(written: Written, name: str) -> None:
+    for key in [key for key in written.config if key not in _NOT_CARRIED]:
+        if name in ("openai", "anthropic", "google", "azure") and not _SIGNS_IN.search(key):
+            said = f"promptfoo too ignores the setting `{key}` of {name}"
+            written.workspace.remarks.add(Topic.LEFT_OUT, said, written.config.pop(key))
 
 
 def _address(written: Written, name: str, model: str) -> JsonObject:

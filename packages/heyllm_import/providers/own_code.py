@@ -64,7 +64,7 @@ def translate(written: Written) -> Provider:
             return {"prompt": message_from(values), "params": {"data": data}}
         return {"params": {"data": as_written(values)}} if values else {}
 
-    provider.adapt = adapt
+    provider.adapt, provider.is_own_code = adapt, True
     return provider
 
 

@@ -28,6 +28,7 @@ class Provider:
     # When promptfoo hands code an object in place of the text: "always", or if it is "compact".
     parses: str = ""
     transform: At | None = None
+    is_own_code: bool = False  # Then checks can be given all that it returned.
     # Given the test's vars and the prompt, the keys that a case needs in order to ask it.
     adapt: Callable[[JsonObject, str | None], JsonObject] | None = None
     loss: NotCarried | None = None

@@ -62,6 +62,8 @@ class Providers:
         provider = self._translated(at, {}, is_subject=False)
         if provider.loss:
             raise provider.loss
+        if embeds and provider.is_own_code:
+            raise NotCarried(at, "this embedder is code; write it as a `python` provider")
         return provider
 
     def settings_of(self, names: set[str]) -> JsonObject:
@@ -107,12 +109,18 @@ class Providers:
         written = Written(at, provider_id, at.get("config").items() | more, env, workspace)
         if models.vendor_of(provider_id):
             provider = models.translate(written, is_subject=is_subject)
-        elif not is_subject:
-            raise NotCarried(at, "this grader is no vendor's model; name one, and import again")
-        elif endpoints.is_endpoint(provider_id):
-            provider = endpoints.translate(written)
+        elif endpoints.is_endpoint(provider_id) and is_subject:
+            # promptfoo keeps the settings of prompts and tests from an HTTP provider.
+            provider = endpoints.translate(
+                replace(written, config=at.get("config").items(), variables=written.variables)
+            )
         elif own_code.is_own_code(provider_id):
             provider = own_code.translate(written)
+            if not is_subject:
+                said = "this grader will get heyllm's prompt, and must answer as that asks"
+                workspace.remarks.add(Topic.TO_DO, said, at)
+        elif not is_subject:
+            raise NotCarried(at, "this grader is no vendor's model; name one, and import again")
         else:
             raise NotCarried(
                 at, f"the provider '{provider_id.partition(':')[0]}' has no counterpart"

@@ -34,10 +34,15 @@ VENDORS = {
         url_variables=("MISTRAL_API_BASE_URL",),
         grader="mistral-large-latest",
     ),
+    "alibaba": Vendor(
+        "DASHSCOPE_API_KEY", "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"
+    ),
     "cerebras": Vendor("CEREBRAS_API_KEY", "https://api.cerebras.ai/v1"),
     "deepseek": Vendor("DEEPSEEK_API_KEY", "https://api.deepseek.com/v1"),
     "fireworks": Vendor("FIREWORKS_API_KEY", "https://api.fireworks.ai/inference/v1"),
     "groq": Vendor("GROQ_API_KEY", "https://api.groq.com/openai/v1"),
+    "huggingface": Vendor("HF_TOKEN", "https://router.huggingface.co/v1"),
+    "hyperbolic": Vendor("HYPERBOLIC_API_KEY", "https://api.hyperbolic.xyz/v1"),
     "litellm": Vendor("LITELLM_API_KEY", "http://localhost:4000"),
     "nvidia": Vendor("NVIDIA_API_KEY", "https://integrate.api.nvidia.com/v1"),
     "openrouter": Vendor("OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),

@@ -56,6 +56,9 @@ def _ruling(function: Function, given: dict[str, Any], options: dict[str, Any]) 
     context = _Context(vars=given["vars"], prompt=calling.prompt_of(given["messages"][:-1]))
     context.update({key: options[key] for key in ("config", "test") if key in options})
     output = _output(given, options)
+    if options.get("response"):
+        rest = given["data"] or {}
+        context.update(providerResponse=rest | {"output": output}, metadata=rest.get("metadata"))
     for name in options.get("transforms", ()):
         try:
             result = calling.node("support.cjs", "transformed", name, output, context)

@@ -73,6 +73,7 @@ def _reply(result: Any) -> dict[str, Any]:
         error = result.get("error") if isinstance(result, dict) else None
         raise RuntimeError(error or "the provider returned no `output`")
     reply: dict[str, Any] = {"text": calling.as_text(result["output"])}
+    reply["data"] = {key: each for key, each in result.items() if key != "output"}
     used = result.get("tokenUsage") or {}
     if all(isinstance(used.get(key), int) for key in ("prompt", "completion")):
         reply["usage"] = {"inputTokens": used["prompt"], "outputTokens": used["completion"]}

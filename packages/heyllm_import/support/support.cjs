@@ -64,7 +64,7 @@ function outputOf({ reply, toolCalls }, { tools, parses }) {
 
 /** Reading a field that only promptfoo has is noted in `missed`, since code may catch an error. */
 function guarded(context, missed) {
-  for (const key of NOT_GIVEN.filter((each) => context[each] === undefined)) {
+  for (const key of NOT_GIVEN.filter((each) => !(each in context))) {
     Object.defineProperty(context, key, { enumerable: false, get: () => void missed.push(key) });
   }
   return context;
@@ -107,6 +107,7 @@ async function ruling(code, given, context, options) {
  * - `threshold`, `config` and `test`, as in promptfoo, and `negated` for `not-`;
  * - `least`, a score that it must also reach, from the threshold of its test;
  * - `transforms`, which change the output first;
+ * - `response`, if the provider is your code, whose whole result is then in `context`;
  * - `tools` and `parses`, which say when the output is an object rather than the reply's text.
  */
 function assertion(code, options = {}) {
@@ -114,9 +115,14 @@ function assertion(code, options = {}) {
     const sent = given.messages.slice(0, -1);
     const isOne = sent.length === 1 && sent[0].role === "user";
     const prompt = isOne ? sent[0].content : JSON.stringify(sent, null, 2);
-    const { config, test } = options;
+    const known = { vars: given.vars, prompt, config: options.config };
+    if (options.test) known.test = options.test;
+    if (options.response) {
+      known.providerResponse = { ...given.data, output: outputOf(given, options) };
+      known.metadata = given.data?.metadata;
+    }
     const missed = [];
-    const context = guarded({ vars: given.vars, prompt, config, test }, missed);
+    const context = guarded(known, missed);
     const result = await ruling(code, given, context, options).catch((error) => {
       if (error instanceof CannotCheck || /MODULE_NOT_FOUND/.test(error?.code)) throw error;
       return { pass: false, reason: `it threw ${error}` };

@@ -1,2 +1,3 @@
 def call_api(prompt, options, context):
-    return {"output": prompt + options["config"]["mark"] + context["vars"]["q"]}
+    output = prompt + options["config"]["mark"] + context["vars"]["q"]
+    return {"output": output, "metadata": {"tools": ["search"]}}

@@ -16,3 +16,8 @@ tests:
     vars: { q: "hi" }
     assert:
       - { type: contains, value: 'hi?hi' }
+  - description: tells of its tools
+    vars: { q: "hi" }
+    assert:
+      - { type: javascript, value: "context.metadata.tools.includes('search')" }
+      - { type: python, value: "context['providerResponse']['metadata']['tools'] == ['search']" }
