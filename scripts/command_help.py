@@ -17,6 +17,7 @@ COMMANDS = (
     "heyllm init",
     "heyllm capture",
     "heyllm ingest",
+    "heyllm import",
     "heyllm completion",
     "heyllm guide",
     "heyllm demo",

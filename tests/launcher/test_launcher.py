@@ -17,7 +17,7 @@ def is_for_run(flag):
 
 
 def test_help_lists_every_flag_and_each_is_declared_once(project):
-    text = project.sh("for name in run mutate compare tap; do heyllm $name --help; done").out
+    text = project.sh("for name in run mutate compare tap import; do heyllm $name --help; done").out
     names = [name for flag in FLAGS for name in flag.names]
     assert len(names) == len(set(names))
     assert not [

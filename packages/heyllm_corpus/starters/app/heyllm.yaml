@@ -3,8 +3,9 @@ version: 1
 
 providers:
   # Your app, which the cases talk to. One in any other language may be a server:
-  #   app: { kind: http, url: /chat, replyPath: reply }
-  # Then add this to the layer:  serve: { command: node server.js }
+  #   app: { kind: http, url: /chat, body: { question: "{{request.message}}" }, replyPath: answer }
+  # Then add this to the layer, and have the server listen on $PORT:
+  #   serve: { command: node server.js }
   app: { kind: python, function: "shop:answer" }
 
   # Where the app's own calls go. This is the toy; a real model looks like one of these:
@@ -13,7 +14,7 @@ providers:
   model: { kind: openai-compatible, model: toy, baseUrl: "http://127.0.0.1:8099/v1" }
 
 settings:
-  capture: { file: tests/captured.yaml } # where `heyllm capture` puts new cases
+  capture: { file: tests/captured.yaml } # `heyllm capture` makes this file, for new cases
 
 layers:
   - name: shop

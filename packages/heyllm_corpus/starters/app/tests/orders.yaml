@@ -1,4 +1,5 @@
 # yaml-language-server: $schema=../.heyllm/schema.json
+kind: llm
 cases:
   - name: looks-up-an-order
     prompt: Where is order 1042?
