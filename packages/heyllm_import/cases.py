@@ -11,6 +11,7 @@ from heyllm_core.text.jsontext import digest
 from heyllm_import.assertions.verdict import leaves
 from heyllm_import.bodies import Body
 from heyllm_import.cells import Cell
+from heyllm_import.keys import without_keys
 from heyllm_import.providers.provider import Provider
 from heyllm_import.providers.registry import Providers
 from heyllm_import.source import At, NotCarried
@@ -40,7 +41,8 @@ class Cases:
         groups = _alike(cells)
         names = []
         for providers, by_prompt in groups:
-            suffix = f" on {providers[0].name}" if len(groups) > 1 else ""
+            # A case with several providers gets each one's name in its id.
+            suffix = f" on {providers[0].name}" if len(groups) > 1 and len(providers) == 1 else ""
             for index, body in enumerate(by_prompt[0].bodies):
                 own = {cell.prompt.name: cell.bodies[index].keys for cell in by_prompt}
                 subject = {"subject" if body.is_scored else "provider": _named(providers)}
@@ -68,7 +70,9 @@ class Cases:
         keys["provider"] = _named(providers)
         keys |= _vars(asked) | (_joined(requests) if asked else {"prompt": "TODO: what to send"})
         keys["expect"] = {"text": _LOST if losses else _UNCHECKED}
-        original: JsonObject = {"assert": _plain(test.assertions)} if test.assertions else {}
+        original: JsonObject = (
+            {"assert": without_keys(_plain(test.assertions))} if test.assertions else {}
+        )
         if not asked and test.vars:
             original["vars"] = dict(zip(test.vars, _plain(list(test.vars.values())), strict=True))
         if original and self._is_clean(original):
@@ -92,6 +96,7 @@ class Cases:
         if tags := list(dict.fromkeys(slug(metric, "metric") for metric in named)):
             head["tags"] = tags
         metadata = dict(zip(test.metadata, _plain(list(test.metadata.values())), strict=True))
+        metadata = without_keys(metadata)
         return head | ({"source": metadata} if metadata and self._is_clean(metadata) else {})
 
     def _is_clean(self, *values: Any) -> bool:

@@ -80,10 +80,12 @@ class Cells:
         for prompt in self._prompts:
             if not prompt.loss and not _is_among(prompt.labels, test.get("prompts")):
                 continue
-            if test.get("providerOutput").value:
-                yield prompt, self._providers.fixed_output(test.get("providerOutput"))
-            elif test.get("provider").value:
-                yield prompt, self._providers.subject(test.get("provider"), prompt.config | options)
+            if (at := test.get("providerOutput")).value:
+                own = self._providers.fixed_output(at)
+                yield prompt, self._providers.in_place_of_the_listed(own, at)
+            elif (at := test.get("provider")).value:
+                own = self._providers.subject(at, prompt.config | options)
+                yield prompt, self._providers.in_place_of_the_listed(own, at)
             else:
                 for at in self._providers.listed:
                     provider = self._providers.subject(at, prompt.config | options)

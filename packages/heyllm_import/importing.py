@@ -107,6 +107,12 @@ def _learn_keys(test: Test, keys: Keys) -> None:
     settings += [
         each.get(key) for each in leaves(test.assertions) for key in ("provider", "config")
     ]
+    for each in leaves(test.assertions):
+        kind, value = (str(each.get(key).value) for key in ("type", "value"))
+        if kind.endswith("webhook"):
+            settings.append(each.get("value"))
+        elif kind.endswith(("javascript", "python", "ruby")):
+            keys.learn_from_code(value)
     for at in settings:
         with contextlib.suppress(NotCarried):
             keys.learn(at.plain())

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from heyllm_core.suite.templates import as_written
+from heyllm_core.suite.templates import as_written, without_literals
 from heyllm_core.text.jsontext import as_text
 from heyllm_import import nunjucks
 from heyllm_import.source import At, NotCarried, script_in
@@ -32,7 +32,7 @@ def values_of(test: Test, workspace: Workspace) -> Values:
     for name, (value, file) in read.items():
         if file and value and filled[name] == value and not workspace.keys.are_in(value):
             written[name] = {"include": workspace.from_cases(file)}
-        elif value is not None and not str(value).startswith(IMAGE):
+        elif not str(value).startswith(IMAGE):
             written[name] = as_written(filled[name])
     return Values(filled, written)
 
@@ -43,6 +43,8 @@ def _value(at: At, workspace: Workspace) -> tuple[Any, Path | None]:
         raise NotCarried(at, "this var comes from an npm package; write its value out")
     if not at.is_file:
         value = at.plain()
+        if _would_be_misread(value):
+            raise NotCarried(at, "a suite reads a lone `include` or `literal` otherwise; add a key")
         return value.removesuffix("\n") if isinstance(value, str) else value, None
     if script_in(at.value):
         raise NotCarried(at, "this var is made by code; write its value out")
@@ -55,6 +57,11 @@ def _value(at: At, workspace: Workspace) -> tuple[Any, Path | None]:
     if suffix in (".yaml", ".yml"):
         return as_text(at.document(file).plain()), None
     return at.text_of(file).strip(), file
+
+
+def _would_be_misread(value: Any) -> bool:
+    is_include = isinstance(value, dict) and value.keys() == {"include"}
+    return (is_include and isinstance(value["include"], str)) or without_literals(value) != value
 
 
 def _filled(value: Any, values: dict[str, Any], at: At) -> Any:

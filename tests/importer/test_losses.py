@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness.servers import chat, echo
+from harness.system import need
 
 KEY = "sk-proj-abcdefghijklmnopqrstuvwx"
 GRADER = """import json
@@ -27,6 +28,11 @@ def a_test(name, *assertions, **keys):
 
 def model(server, **config):
     return {"id": "openai:chat:m", "config": {"apiBaseUrl": server.url, **config}}
+
+
+def endpoint(**config):
+    usual = {"url": "http://127.0.0.1:1/", "method": "POST", "body": {"q": "{{prompt}}"}}
+    return {"id": "http", "config": usual | config}
 
 
 def written(project):
@@ -58,6 +64,23 @@ def written(project):
         (a_test("t", HOLDS, assertScoringFunction="file://s.js"), "code decides the verdict"),
         (a_test("t", HOLDS, provider="bedrock:some-model"), "'bedrock' has no counterpart"),
         (a_test("t", HOLDS, providers=["misspelt"]), "check their labels"),
+        (a_test("t", HOLDS, vars={"q": "hi", "o": {"include": "a.txt"}}), "lone `include`"),
+        (a_test("t", {"type": "not-bleu", "value": "x"}, threshold=0.9), "test's threshold"),
+        (
+            a_test("t", HOLDS, {"type": "javascript", "value": "true", "transform": "output.a.b"}),
+            "only its transform can fail",
+        ),
+        *(
+            (a_test("t", HOLDS, provider={"id": name, "config": {key: value}}), f"`{key}` must be")
+            for name, key, value in [
+                ("http://127.0.0.1:1/{{prompt}}", "queryParams", "a=b"),
+                ("http", "url", 5),
+                ("openai:m", "passthrough", "x"),
+                ("openai:m", "response_format", True),
+                ("openai:m", "apiKeyEnvar", [1]),
+                ("google:m", "generationConfig", 5),
+            ]
+        ),
         (a_test("t", HOLDS, vars={"q": "{{ _conversation }}"}), "earlier test's reply"),
     ],
 )
@@ -104,7 +127,7 @@ def test_a_csv_file_that_would_be_misread_is_named(project, rows, said):
 
 def test_a_pattern_that_only_heyllm_can_read_is_pointed_out(project):
     write_config(project, a_test("t", {"type": "regex", "value": "(?i)HI"}))
-    assert "so it always failed; here it is matched" in project.call("heyllm-import").out
+    assert "here it means what it says" in project.call("heyllm-import").out
     assert project.run().statuses == {"t": "pass"}
 
 
@@ -185,6 +208,18 @@ def test_a_written_key_becomes_a_variable(project, serve):
         {"providers": [{"id": "bedrock:m", "label": KEY, "config": {"apiKey": KEY}}]},
         {"tests": [a_test("t", HOLDS, vars={"q": "hi", "api_key": KEY[8:]})]},
         {"prompts": [f"Use {KEY} for {{{{q}}}}"]},
+        {"providers": [f"exec: python3 bot.py --api-key {KEY[8:]}"]},
+        {"providers": [f"exec: env API_KEY={KEY[8:]} python3 bot.py"]},
+        {"providers": [endpoint(body=f"api_key={KEY[8:]}&q={{{{prompt}}}}")]},
+        {"providers": [endpoint(url=f"http://{KEY[8:]}@127.0.0.1:1/")]},
+        {
+            "providers": [endpoint(headers={"Authorization": "Bearer {{who}}"})],
+            "defaultTest": {"vars": {"who": f"{KEY[8:]}7"}},
+        },
+        {"defaultTest": {"metadata": {"apiKey": KEY[8:]}}},
+        {"tests": [a_test("t", {"type": "webhook", "value": f"http://127.0.0.1:1?key={KEY[8:]}"})]},
+        {"tests": [a_test("t", {"type": "python", "value": f"api_key = '{KEY[8:]}'\nreturn 1"})]},
+        {"tests": [a_test("t", {"type": "pi", "own": {"apiKey": KEY[8:]}})]},
         {"tests": [a_test(KEY, HOLDS, metadata={"key": KEY})]},
         {"tests": [a_test("t", {"type": "javascript", "value": f"output !== '{KEY}'"})]},
         {"tests": [a_test("t", {"type": KEY}, HOLDS | {"metric": KEY}, vars={"q": KEY})]},
@@ -305,3 +340,30 @@ def test_retrieval_assertions_give_the_judge_the_context_and_their_marks(project
     (spec,) = [case["spec"] for case in project.call("heyllm-lint").of_type("case")]
     assert spec["metrics"] == {"faithfulness": 0.9, "answer_relevance": 0.5}
     assert (spec["context"], spec["reference"], spec["threshold"]) == ("For 30 days.", "30 days", 5)
+
+
+@pytest.mark.parametrize(
+    ("validator", "status"),
+    [("status === 201", "unverified"), ("(s) => s === 200", "pass"), ("status < 500", "pass")],
+)
+def test_an_endpoint_is_held_to_its_statuses(project, serve, validator, status):
+    need("node")
+    server = serve(lambda request: {"said": "hi"})
+    provider = endpoint(url=server.url, transformResponse="json.said", validateStatus=validator)
+    write_config(project, a_test("t", HOLDS), providers=[provider])
+    assert project.call("heyllm-import").code == 0
+    assert project.run().statuses == {"t": status}
+
+
+def test_a_session_that_a_var_names_is_no_key(project):
+    provider = endpoint(body={"q": "{{prompt}}", "sessionId": "{{who}}"})
+    test = a_test("t", HOLDS, vars={"q": "hi", "who": "test-session-0001"})
+    write_config(project, test, providers=[provider])
+    assert project.call("heyllm-import").code == 0
+
+
+def test_a_check_behind_a_transform_says_what_it_wanted(project):
+    need("node")
+    write_config(project, a_test("t", HOLDS | {"transform": "output.toUpperCase()"}))
+    project.call("heyllm-import")
+    assert 'expected contains "hi", in HI' in project.run().says("t")

@@ -8,6 +8,7 @@ import warnings
 from typing import Any
 
 from heyllm_core.model.values import JsonObject
+from heyllm_core.text.display import show
 from heyllm_import import javascript, scripts
 from heyllm_import.assertions.assertion import Assertion, CannotFail, Check
 from heyllm_import.source import At, NotCarried, script_in
@@ -26,7 +27,8 @@ def translate(assertion: Assertion) -> Check:
     file = written.files(script[0])[0] if script else None
     source = written.text_of(file) if file else assertion.text()
     _refuse_other_fields(assertion, source, written)
-    if _ALWAYS_TRUE.fullmatch(source.strip()) and not assertion.is_negated:
+    is_true = _ALWAYS_TRUE.fullmatch(source.strip()) and assertion.threshold(0) <= 1
+    if is_true and not assertion.is_negated:
         raise CannotFail("its code is always true")
     options = _own_options(assertion, source)
     if script and file and file.suffix == ".py":
@@ -69,6 +71,12 @@ def _added(assertion: Assertion, script: scripts.Script, before: str, after: str
     # A reply that only calls tools has no text to check.
     key = "toolCalls" if assertion.setting.subject.tools else "text"
     return Check({key: {"$check": f"{script.file}:{name}"}})
+
+
+def wanted(assertion: Assertion) -> JsonObject:
+    """The option that tells what was asked for, where the code itself gives no reason."""
+    value = assertion.value()
+    return {"wanted": assertion.at.get("type").value + ("" if value is None else f" {show(value)}")}
 
 
 def _options(assertion: Assertion) -> JsonObject:

@@ -6,11 +6,13 @@ from typing import Any
 import jsonschema
 
 from heyllm_core.matchers.validate import spec_problems
+from heyllm_core.suite.templates import mentions
 from heyllm_import.assertions import code
 from heyllm_import.assertions.assertion import Assertion, CannotFail, Check
 from heyllm_import.remarks import Topic
 from heyllm_import.source import parsed
 
+_DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 _FINISHES = {"stop": "stop", "length": "length", "content_filter": "refused"}
 
 
@@ -19,13 +21,17 @@ def _is_json(assertion: Assertion) -> Check:
     spec = {"$schema": schema} if schema else {"$exists": True}
     if assertion.sees_the_reply and not assertion.is_negated and not any(spec_problems(spec, ())):
         return Check({"json": spec})
-    return _measure(assertion, "is_json", *filter(None, [schema]))
+    return _measure(assertion, "is_json", *filter(None, [schema]), **code.wanted(assertion))
 
 
 def _contains_json(assertion: Assertion) -> Check:
-    topic = Topic.DIFFERENT if assertion.is_negated else Topic.STRICTER
-    assertion.remark(topic, "contains-json takes only valid JSON, and mends no quotes or braces")
-    return _measure(assertion, "contains_json", *filter(None, [_schema(assertion)]))
+    if assertion.is_negated:
+        function, said = "may_contain_json", "not-contains-json also fails on broken JSON"
+    else:
+        function, said = "contains_json", "contains-json takes only valid JSON, and mends nothing"
+    assertion.remark(Topic.STRICTER, said)
+    schema = filter(None, [_schema(assertion)])
+    return _measure(assertion, function, *schema, **code.wanted(assertion))
 
 
 def _schema(assertion: Assertion) -> Any:
@@ -42,6 +48,22 @@ def _schema(assertion: Assertion) -> Any:
         set(_formats_in(schema)) - {"email", "date", "uuid", "ipv4", "ipv6", "regex"}
     ):
         raise assertion.refusal(f"has the format '{name}', which is not checked; use a `pattern`")
+    # promptfoo goes by draft 7, and later drafts ignore these words.
+    if isinstance(schema, dict) and mentions(schema, b'"dependencies":', b'"additionalItems":'):
+        schema = {"$schema": _DRAFT_7} | schema
+    return _with_null_as_a_type(schema)
+
+
+def _with_null_as_a_type(schema: Any) -> Any:
+    """promptfoo also knows OpenAPI's `nullable`."""
+    if isinstance(schema, list):
+        return list(map(_with_null_as_a_type, schema))
+    if not isinstance(schema, dict):
+        return schema
+    schema = {key: _with_null_as_a_type(each) for key, each in schema.items()}
+    if schema.get("nullable") is True and isinstance(schema.get("type"), str):
+        del schema["nullable"]
+        schema["type"] = list(dict.fromkeys([schema["type"], "null"]))
     return schema
 
 
@@ -72,6 +94,8 @@ def _levenshtein(assertion: Assertion) -> Check:
 
 def _overlap(assertion: Assertion) -> Check:
     is_bleu, value = assertion.type == "bleu", assertion.value()
+    if assertion.is_negated and assertion.least:
+        raise assertion.refusal("has no counterpart under a test's threshold")
     least = max(assertion.threshold(0.5 if is_bleu else 0.75), assertion.least)
     if least <= 0 and not assertion.is_negated:
         raise CannotFail("its threshold is 0")
@@ -85,6 +109,13 @@ def _overlap(assertion: Assertion) -> Check:
 def _measure(assertion: Assertion, function: str, *arguments: Any, **options: Any) -> Check:
     call = f"measures.{function}({', '.join(['output', *map(repr, arguments)])})"
     return code.in_python(assertion, f"return {call}", options)
+
+
+def of_transforms(assertion: Assertion) -> list[Check]:
+    """A transform that throws also fails an assertion that never reads the output."""
+    if TYPES.get(assertion.type) not in (_limit, _finish) or not assertion.transforms:
+        return []
+    return [code.in_javascript(assertion, "() => true", {"negated": False})]
 
 
 def _limit(assertion: Assertion) -> Check:

@@ -17,6 +17,8 @@ TYPES = (
     *("contains", "contains-any", "contains-all", "icontains", "icontains-any", "icontains-all"),
     *("equals", "starts-with", "regex"),
 )
+# Inline flags and Python's groups; \p{L}, \A and \Z; possessive quantifiers.
+_NOT_JAVASCRIPT = re.compile(r"(?<!\\)(\(\?([a-z]+\)|P<|>|#)|\\[pP]\{|\\[AZz]|[+*?]\+)")
 
 
 def translate(assertion: Assertion) -> Check:
@@ -31,7 +33,7 @@ def translate(assertion: Assertion) -> Check:
     if assertion.sees_the_reply and can_be_a_matcher and is_accepted:
         return Check({key: spec})
     function = f"(output) => {expression.replace('OUTPUT', 'support.text(output)', 1)}"
-    return code.in_javascript(assertion, function)
+    return code.in_javascript(assertion, function, code.wanted(assertion))
 
 
 def _meaning(assertion: Assertion) -> tuple[str, Any, str]:
@@ -70,8 +72,8 @@ def _pattern(assertion: Assertion) -> str:
         raise assertion.refusal(
             f"has a pattern that JavaScript does not read so: {error}"
         ) from error
-    if re.search(r"(?<!\\)\(\?([a-z]+\)|P<|>|#)", source):
-        said = "JavaScript cannot read this pattern, so it always failed; here it is matched"
+    if _NOT_JAVASCRIPT.search(source):
+        said = "JavaScript misreads this pattern, or cannot read it; here it means what it says"
         assertion.setting.workspace.remarks.add(Topic.DIFFERENT, said, assertion.at)
     if matches_anything and not assertion.is_negated:
         raise CannotFail("its pattern matches any text")

@@ -30,12 +30,15 @@ class Verdict:
         except NotCarried as loss:
             self.losses.append(loss)
             return []
+        if own is not None:
+            own = max(own, least)  # The score of a set counts towards the threshold around it.
         if own is not None and own <= 0:
             self._leave_out(members, "a threshold of 0 lets any reply pass", threshold)
             return []
         weighed = []
         for member, weight in zip(members, weights, strict=True):
-            if weight:
+            # A set must hold whatever its weight, unless a threshold decides.
+            if weight or (own is None and member.get("type").value == _SET):
                 weighed.append((weight, self._of_member(member, max(least, own or 0))))
             else:
                 self._leave_out([member], "an assertion of weight 0 always passes", member)
@@ -48,9 +51,13 @@ class Verdict:
         if at.get("type").value == _SET:
             return self._of_group(list(at.get("assert").loaded()), at.get("threshold"), least)
         try:
-            return [_translated(Assertion(at, self._setting, least))]
+            assertion = Assertion(at, self._setting, least)
+            return [_translated(assertion), *measured.of_transforms(assertion)]
         except CannotFail as why:
-            self._leave_out([at], f"this assertion cannot fail, since {why}", at)
+            if at.get("transform").value:
+                self.losses.append(NotCarried(at, f"only its transform can fail, since {why}"))
+            else:
+                self._leave_out([at], f"this assertion cannot fail, since {why}", at)
         except NotCarried as loss:
             self.losses.append(loss)
         return []

@@ -13,8 +13,10 @@ from heyllm_import.providers import own_code
 from heyllm_import.providers.provider import Provider, Written
 from heyllm_import.remarks import Topic
 from heyllm_import.source import At, NotCarried
+from heyllm_import.workspace import Workspace
 
 _PROMPT = "prompt"
+_TAKES_ANY_SUCCESS = re.compile(r"None|(status)?(=>)?(true|(status>=200&&)?status<[345]00)")
 
 
 def is_endpoint(provider_id: str) -> bool:
@@ -23,20 +25,23 @@ def is_endpoint(provider_id: str) -> bool:
 
 def translate(written: Written) -> Provider:
     at = written.at
-    url = written.take("url") or (
+    url = written.take_text("url") or (
         written.filled(written.id, at, "url") if ":" in written.id or "{" in written.id else ""
     )
     if not url:
         raise NotCarried(at, "this HTTP provider has no `url`")
     sent = {"url": url, "method": str(written.take("method") or "GET").upper()}
-    sent["headers"] = written.take("headers") or {}
-    query = written.take("queryParams") or {}
+    sent["headers"] = written.take_mapping("headers")
+    query = written.take_mapping("queryParams")
     if body := written.config.pop("body", None):
         sent["body"] = written.filled(_parsed(body), body, "body")
     transform = written.config.pop("transformResponse", None) or written.config.pop(
         "responseParser", None
     )
-    written.take("maxRetries", "basePath", "stateful", "validateStatus", "timeout", "timeoutMs")
+    validator = written.config.pop("validateStatus", None)
+    if validator and _TAKES_ANY_SUCCESS.fullmatch(re.sub(r"[\s()]", "", str(validator.value))):
+        validator = None
+    written.take("maxRetries", "basePath", "stateful", "timeout", "timeoutMs")
     written.refuse_the_rest()
     written.workspace.remarks.add(Topic.STRICTER, "an HTTP status of 400 or more is never a pass")
     if query:
@@ -51,12 +56,12 @@ def translate(written: Written) -> Provider:
         not re.search(r"\{[{%#]", PLACEHOLDER.sub("", text)) for _, text in strings(sent)
     )
     has_text_json = isinstance(sent.get("body"), str) and "json" in str(sent["headers"]).lower()
-    if path is not None and is_plain and not has_text_json:
+    if path is not None and is_plain and not has_text_json and not validator:
         provider = _described(written, sent, path)
         is_text = bool(transform and transform.value.strip() == "text")
         provider.parses = "compact" if path else "" if is_text else "always"
         return provider
-    return _as_function(written, sent, transform)
+    return _as_function(written, sent, transform, validator)
 
 
 def _parsed(body: At) -> Any:
@@ -105,25 +110,29 @@ def _described(written: Written, sent: JsonObject, path: str) -> Provider:
     )
 
 
-def _as_function(written: Written, sent: JsonObject, transform: At | None) -> Provider:
+def _code_of(at: At, parameters: str, workspace: Workspace) -> str:
+    """Such a setting is an expression, a whole function, or a file."""
+    source = at.text("this code").strip()
+    is_function = re.match(r"(async\s+)?((\(.*?\)|\w+)\s*=>|function\s*\()", source)
+    if not source.startswith("file://"):
+        source = f"return ({source.rstrip(';')}\n){f'({parameters})' if is_function else ''};"
+    return javascript.function_of(source, at, workspace, parameters)
+
+
+def _as_function(
+    written: Written, sent: JsonObject, transform: At | None, validator: At | None
+) -> Provider:
     workspace, at = written.workspace, written.at
-    code = "undefined"
-    if transform:
-        source = transform.value.strip()
-        is_function = re.match(r"(async\s+)?(\(.*?\)\s*=>|function\s*\()", source)
-        if not source.startswith("file://"):
-            source = (
-                f"return ({source.rstrip(';')}\n){'(json, text, context)' if is_function else ''};"
-            )
-        code = javascript.function_of(source, transform, workspace, "json, text, context")
+    code = _code_of(transform, "json, text, context", workspace) if transform else "undefined"
     # The secrets in these stay placeholders, which are filled in as the request is sent.
     kept = {name: f"{{{{{name}}}}}" for name in written.variables}
-    names = json.dumps(sorted(kept))
+    given = [code, json.dumps(sorted(kept))]
+    given += [_code_of(validator, "status", workspace)] if validator else []
     function = workspace.scripts.add(
         scripts.JAVASCRIPT_PROVIDERS,
         "endpoint",
         "exports.",
-        f" = support.endpoint({code}, {names});",
+        f" = support.endpoint({', '.join(given)});",
         at,
     )
 

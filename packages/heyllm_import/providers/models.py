@@ -49,7 +49,7 @@ def translate(written: Written, *, is_subject: bool) -> Provider:
     vendor, rest = VENDORS[name], written.id.partition(":")[2]
     mode, _, model = rest.partition(":")
     mode, model = (mode, model) if mode in _MODES else ("", rest)
-    model = written.filled(model, written.at, "model") or written.take("model")
+    model = written.filled(model, written.at, "model") or written.take_text("model")
     written.take("model")
     is_other_task = name == "huggingface" and mode != "chat"
     if (
@@ -62,7 +62,7 @@ def translate(written: Written, *, is_subject: bool) -> Provider:
     kind = "openai-responses" if mode == "responses" else vendor.kind
     provider = Provider(written.at, settings={"kind": kind, "model": model})
     provider.settings |= _address(written, name, model) | _key(written, vendor, name)
-    if headers := written.take("headers"):
+    if headers := written.take_mapping("headers"):
         provider.settings["headers"] = headers
     if is_subject:
         _add_behaviour(provider, written, vendor)
@@ -79,8 +79,8 @@ def _leave_out_the_unread(written: Written, name: str) -> None:
 
 
 def _address(written: Written, name: str, model: str) -> JsonObject:
-    vendor, host = VENDORS[name], written.take("apiHost")
-    url = written.take("apiBaseUrl") or written.from_env(*vendor.url_variables)
+    vendor, host = VENDORS[name], written.take_text("apiHost")
+    url = written.take_text("apiBaseUrl") or written.from_env(*vendor.url_variables)
     if host and not url:
         is_bare = name in ("azure", "google")
         url = (host if "://" in host else f"https://{host}") + ("" if is_bare else "/v1")
@@ -101,7 +101,7 @@ def _address(written: Written, name: str, model: str) -> JsonObject:
 
 def _key(written: Written, vendor: Vendor, name: str) -> JsonObject:
     remarks, at = written.workspace.remarks, written.config.pop("apiKey", None)
-    variable = written.take("apiKeyEnvar") or vendor.key
+    variable = written.take_text("apiKeyEnvar") or vendor.key
     if name == "google" and (os.environ.get("GEMINI_API_KEY") or "GEMINI_API_KEY" in written.env):
         variable = "GEMINI_API_KEY"
     if at and (found := _NAMED_KEY.fullmatch(str(at.value))):
@@ -129,7 +129,7 @@ def _add_behaviour(provider: Provider, written: Written, vendor: Vendor) -> None
     if all(isinstance(rate, int | float) for rate in rates):
         settings["price"] = {"input": rates[0] * 1e6, "output": rates[1] * 1e6}
     if vendor.kind == "gemini":
-        own = _taken(written, _FOR_GEMINI) | (written.take("generationConfig") or {})
+        own = _taken(written, _FOR_GEMINI) | written.take_mapping("generationConfig")
         settings |= {"generationConfig": own} if own else {}
         body = _taken(written, ["safetySettings"])
     else:
@@ -137,8 +137,11 @@ def _add_behaviour(provider: Provider, written: Written, vendor: Vendor) -> None
     if settings["kind"] == "openai-compatible":
         body |= _format(written, provider)
         provider.tools = _tools(written.config.pop("tools", None))
-    body |= (written.take("passthrough") or {}) | (written.take("extra_body") or {})
+    body |= written.take_mapping("passthrough") | written.take_mapping("extra_body")
     settings |= {"extraBody": body} if body else {}
+    if body.keys() & {"thinking", "reasoning", "include_reasoning"}:
+        said = "reasoning that comes in a field of its own is no part of the reply"
+        written.workspace.remarks.add(Topic.DIFFERENT, said)
 
 
 def _taken(written: Written, names: list[str]) -> JsonObject:
@@ -167,8 +170,10 @@ def _format(written: Written, provider: Provider) -> JsonObject:
     if form := written.take("format"):
         schema = {"type": "json_schema", "json_schema": {"name": "reply", "schema": form}}
         body["response_format"] = {"type": "json_object"} if form == "json" else schema
-    if at := written.config.pop("response_format", None):
+    if (at := written.config.pop("response_format", None)) and at.value is not None:
         body["response_format"] = form = _with_files(at)
+        if not isinstance(form, dict):
+            raise NotCarried(at, "`response_format` must be a mapping, or a file that holds one")
         provider.parses = "always" if "json_schema" in form else ""
     return body
 

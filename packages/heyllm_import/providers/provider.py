@@ -48,6 +48,16 @@ class Written:
         found = [self.config.pop(name) for name in names if name in self.config]
         return self.filled(found[0].plain(), found[0], names[0]) if found else None
 
+    def take_text(self, name: str) -> str:
+        if name in self.config and self.config[name].value not in (None, ""):
+            self.config[name].text(f"`{name}`")
+        return self.take(name) or ""
+
+    def take_mapping(self, name: str) -> JsonObject:
+        if (at := self.config.get(name)) and not isinstance(at.value, dict | None):
+            raise NotCarried(at, f"`{name}` must be a mapping")
+        return self.take(name) or {}
+
     def from_env(self, *names: str) -> Any:
         return next((self.env[name].value for name in names if name in self.env), None)
 
@@ -57,12 +67,18 @@ class Written:
             return {key: self.filled(item, at, key) for key, item in value.items()}
         if isinstance(value, list):
             return [self.filled(item, at, name) for item in value]
+        if keys.is_numeric_key(name, value):
+            value = str(value)
         if not isinstance(value, str):
             return value
         text = FROM_ENV.sub(lambda found: self._variable(found, at, name), value)
         is_key = keys.is_key_name(name) or self.workspace.keys.are_in(text)
         if "://" in text and keys.in_url(text):
             raise NotCarried(at, "its URL holds a key; write {{env.NAME}} there, and import again")
+        if keys.assigned_in(text) and not keys.is_key_name(name):
+            raise NotCarried(
+                at, f"`{name}` holds a key; write {{{{env.NAME}}}} there, and import again"
+            )
         if not is_key or "{{" in text:
             return text
         scheme = re.match(r"(Bearer|Basic|Token) +|", text)

@@ -28,6 +28,13 @@ class Providers:
         for each in [config.get("env"), *self.listed]:
             workspace.keys.learn(each.plain())
 
+    def in_place_of_the_listed(self, own: Provider, at: At) -> Provider:
+        """promptfoo transforms the output of a test's own provider as that of the listed ones."""
+        transforms = [each.get("transform") for each in self.listed]
+        if any(each.value != transforms[0].value for each in transforms):
+            raise NotCarried(at, "it stands in for providers whose transforms differ; keep one")
+        return replace(own, transform=transforms[0] if transforms else None)
+
     def subject(self, at: At, more: dict[str, At] | None = None) -> Provider:
         """`more` holds the settings that a prompt or a test adds."""
         return self._translated(_unwrapped(at), more or {}, is_subject=True)
@@ -35,6 +42,7 @@ class Providers:
     def fixed_output(self, at: At) -> Provider:
         if _FIXED not in self._made:
             provider = own_code.fixed_output(Written(at, own_code.ECHO, {}, {}, self._workspace))
+            provider.settings["thinkTags"] = False
             self._made[_FIXED] = replace(provider, name=self._names.take(_FIXED), parses="compact")
         return self._made[_FIXED]
 
@@ -96,7 +104,7 @@ class Providers:
         provider_id = str(_id_of(at).value)
         script = script_in(provider_id)
         last = (
-            re.split(r"[/:]", script[0])[-1].rpartition(".")[0]
+            re.split(r"[/:\s]", script[0])[-1].rpartition(".")[0]
             if script
             else provider_id.partition(":")[0]
         )
@@ -128,6 +136,8 @@ class Providers:
         for key in at.value.keys() - _KEYS if isinstance(at.value, dict) else ():
             said = f"promptfoo too ignores `{key}` outside a provider's `config`"
             workspace.remarks.add(Topic.LEFT_OUT, said, at.get(key))
+        if is_subject and provider.settings["kind"] != "http":
+            provider.settings["thinkTags"] = False  # promptfoo checks them as a part of the reply.
         delay = at.get("delay").value or workspace.config.get("evaluateOptions").get("delay").value
         if isinstance(delay, int | float) and delay > 0:
             provider.settings["requestsPerMinute"] = round(60_000 / delay, 2)

@@ -70,9 +70,13 @@ def _ruling(function: Function, given: dict[str, Any], options: dict[str, Any]) 
     returned = calling.awaited(function(output, context))
     holds, score, reason = _understood(returned, options)
     if options.get("negated"):
-        return {"pass": not holds, "reason": "it holds, and must not" if holds else ""}
+        holds, reason = not holds, "it holds, and must not" if holds else reason
+    if "wanted" in options:
+        reason = f"expected {options['wanted']}"
+    if score is None:
+        return {"pass": holds, "reason": reason}
     ruling = {"pass": holds and score >= options.get("least", -math.inf), "reason": reason}
-    is_metric = not isinstance(returned, bool) and 0 <= score <= 1
+    is_metric = not options.get("negated") and 0 <= score <= 1
     return ruling | ({"score": score} if is_metric else {})
 
 
@@ -95,12 +99,12 @@ def _output(given: dict[str, Any], options: dict[str, Any]) -> Any:
     return text
 
 
-def _understood(result: Any, options: dict[str, Any]) -> tuple[bool, float, str]:
+def _understood(result: Any, options: dict[str, Any]) -> tuple[bool, float | None, str]:
     threshold = options.get("threshold")
     if isinstance(result, str):
         result = json.loads(result.lower() if result.lower() in ("true", "false") else result)
     if isinstance(result, bool):
-        return result, float(result), f"it returned {result}"
+        return result, None, f"it returned {result}"
     if isinstance(result, (int, float)) and math.isfinite(result):
         holds = result > 0 if threshold is None else result >= threshold
         return holds, result, f"it scored {result:g}"
@@ -109,4 +113,5 @@ def _understood(result: Any, options: dict[str, Any]) -> tuple[bool, float, str]
     if not isinstance(holds, bool):
         raise TypeError(f"it returned {result!r}, and no boolean, number or result")
     score = float(fields.get("score", holds))
-    return holds and (threshold is None or score >= threshold), score, fields.get("reason") or ""
+    holds = holds and (threshold is None or score >= threshold)
+    return holds, score if "score" in fields else None, fields.get("reason") or ""

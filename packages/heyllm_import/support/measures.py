@@ -62,7 +62,14 @@ def is_json(output: Any, schema: Any = None) -> bool:
 
 
 def contains_json(output: Any, schema: Any = None) -> bool:
-    return any(_fits(value, schema) for value in _objects_in(as_text(output)))
+    found = _objects_in(as_text(output))
+    return any(value is not None and _fits(value, schema) for value in found)
+
+
+def may_contain_json(output: Any, schema: Any = None) -> bool:
+    """promptfoo would mend a broken object, so here it counts whatever the schema says."""
+    found = _objects_in(as_text(output))
+    return any(value is None or _fits(value, schema) for value in found)
 
 
 def _runs(words: list[str], size: int) -> Counter[tuple[str, ...]]:
@@ -70,13 +77,14 @@ def _runs(words: list[str], size: int) -> Counter[tuple[str, ...]]:
 
 
 def _objects_in(text: str) -> Iterator[Any]:
+    """None stands for a brace that begins no valid object."""
     decoder, end = json.JSONDecoder(parse_constant=int), 0
     while (start := text.find("{", end)) >= 0:
         try:
             value, end = decoder.raw_decode(text, start)
-            yield value
         except ValueError:
-            end = start + 1
+            value, end = None, start + 1
+        yield value
 
 
 def _fits(value: Any, schema: Any) -> bool:

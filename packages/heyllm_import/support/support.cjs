@@ -72,7 +72,7 @@ function guarded(context, missed) {
 
 function understood(result, { threshold }) {
   if (typeof result === "boolean") {
-    return { pass: result, score: Number(result), reason: `it returned ${result}` };
+    return { pass: result, reason: `it returned ${result}` };
   }
   if (Number.isFinite(result)) {
     const pass = threshold === undefined ? result > 0 : result >= threshold;
@@ -81,8 +81,11 @@ function understood(result, { threshold }) {
   if (typeof result?.pass !== "boolean") {
     throw new TypeError(`it returned ${JSON.stringify(result)}, and no boolean, number or result`);
   }
-  const score = Number(result.score ?? result.pass);
-  return { pass: result.pass, score, reason: text(result.reason ?? "") };
+  return {
+    pass: result.pass,
+    score: Number(result.score ?? Number.NaN),
+    reason: text(result.reason ?? ""),
+  };
 }
 
 async function changedBy(transform, output, context) {
@@ -96,16 +99,23 @@ async function ruling(code, given, context, options) {
   for (const each of options.transforms ?? []) output = await changedBy(each, output, context);
   const result = await code(output, context);
   const { pass, score, reason } = understood(result, options);
-  if (options.negated) return { pass: !pass, reason: pass ? "it holds, and must not" : "" };
-  const holds = pass && score >= (options.least ?? Number.NEGATIVE_INFINITY);
-  const isMetric = typeof result !== "boolean" && score >= 0 && score <= 1;
-  return isMetric ? { pass: holds, score, reason } : { pass: holds, reason };
+  const ruled = { pass: options.negated ? !pass : pass, reason };
+  if (options.negated && pass) ruled.reason = "it holds, and must not";
+  if (options.wanted) ruled.reason = `expected ${options.wanted}, in ${text(output).slice(0, 200)}`;
+  if (typeof result === "boolean") return ruled;
+  if (ruled.pass && options.least && !(score >= options.least)) {
+    ruled.pass = false;
+    const has = Number.isNaN(score) ? "no score" : `the score ${score}`;
+    ruled.reason = `it has ${has}, and the test needs ${options.least}`;
+  }
+  return !options.negated && score >= 0 && score <= 1 ? { ...ruled, score } : ruled;
 }
 
 /**
  * Turns a promptfoo assertion into a function for `$check`. The options are:
  * - `threshold`, `config` and `test`, as in promptfoo, and `negated` for `not-`;
  * - `least`, a score that it must also reach, from the threshold of its test;
+ * - `wanted`, which a failure gives as its reason;
  * - `transforms`, which change the output first;
  * - `response`, if the provider is your code, whose whole result is then in `context`;
  * - `tools` and `parses`, which say when the output is an object rather than the reply's text.
@@ -169,13 +179,15 @@ function provider(file, name, config) {
 }
 
 /** An HTTP provider. The case holds its request, in which `variables` are still to be filled in. */
-function endpoint(transform, variables) {
+function endpoint(transform, variables, isValid = () => true) {
   return async (_, request) => {
     const { url, method, headers, body } = withVariables(request, (n) => variables.includes(n));
     const sent = method === "GET" || body === undefined ? undefined : text(body);
     const response = await fetch(url, { method, headers, body: sent });
     const answer = await response.text();
-    if (!response.ok) return { error: `HTTP ${response.status}: ${answer.slice(0, 200)}` };
+    if (!response.ok || !(await isValid(response.status))) {
+      return { error: `HTTP ${response.status}: ${answer.slice(0, 200)}` };
+    }
     const json = parsed(answer) ?? null;
     const seen = { status: response.status, headers: Object.fromEntries(response.headers) };
     const output = transform ? await transform(json, answer, { response: seen }) : (json ?? answer);
