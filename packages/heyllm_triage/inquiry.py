@@ -153,8 +153,8 @@ class Inquiry:
             is_wanted = by_line or any(map(steps.needs_a_search, shared))
             if shared and next(iter(shared)).verdict == "your-change" and is_wanted:
                 members, fallen = list(shared.values()), gathering.fallen
-                culprit = group_bisect.find(members, fallen, self._workers, by_line=by_line)
-                found |= dict.fromkeys(shared, culprit)
+                named = group_bisect.find(members, fallen, self._workers, by_line=by_line)
+                found |= {red: named.get(participant) for red, participant in shared.items()}
 
         def search(red: Red) -> None:
             assert red.finding and red.finding.versions

@@ -1,100 +1,111 @@
 """Bisects an edit that lowered a group's pass rate. Each step spreads its probes over the group."""
 
 import functools
-import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from heyllm_core.errors import Unverified
 from heyllm_core.model.triage import Culprit
 from heyllm_core.probing.inference import total
+from heyllm_core.probing.prober import AT_ONCE
 from heyllm_core.probing.trials import Undecided
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.statistics import Tally
-from heyllm_triage.bisect import wald
-from heyllm_triage.bisect.edits import Edit, Versions
+from heyllm_core.statistics import Tally, paired_test
+from heyllm_triage.bisect import cohorts, wald
+from heyllm_triage.bisect.cohorts import Cohort
+from heyllm_triage.bisect.culprits import Culprits
 from heyllm_triage.bisect.search import Answer, Edits, Search
 from heyllm_triage.pooling.member import NOTHING
 from heyllm_triage.pooling.participant import Participant, ask_each
 
-_FEWEST_CASES = 10
 _BATCH = 10
 _FIRST_LOOK, _LONGEST_LOOK = 40, 160  # probes of each end, to learn the two rates
 _CLEAR_GAP = 0.2
+_NO_CHANCE = 0.002
 _REASONS = {
     "confirmed": "reverting just this restores the pass rate",
     "further-cause": "it lowers the rate alone, but so does the rest: there is a further cause",
     "unconfirmed": "no smaller set kept the rate low when it was asked again",
 }
-
-
-class _Case(NamedTuple):
-    participant: Participant
-    versions: Versions
-    numbers: list[int]  # its own for each edit of the first case
+_NOT_SHOWN = "other reds of its group have other edits, and these were not shown to do harm"
 
 
 def find(
     reds: Sequence[Participant], group: Sequence[Participant], workers: Workers, *, by_line: bool
-) -> Culprit | None:
-    """The edits are named as the first red has them. None if no red has an old version."""
-    able = [red for red in reds if red.member.has_old and not red.problem]
-    if not able or not (edits := able[0].versions(by_line=by_line).edits):
-        return None
-    cases = _with_edits(able, edits, by_line)
-    greens = (p for p in group if p.member.has_old and not p.red and not p.problem)
-    cases += _with_edits(
-        list(itertools.islice(greens, max(0, _FEWEST_CASES - len(cases)))), edits, by_line
-    )
-    trial = _Trial(cases, len(edits), workers)
-    search = Search(len(edits), trial.is_red)
+) -> dict[Participant, Culprit]:
+    found = cohorts.sort(reds, group, by_line=by_line)
+    if len(found) == 1:
+        return dict.fromkeys(reds, _together(found[0], workers, is_shown=True))
+    # The fall of the whole group does not show that each set of edits has a part in it.
+    culprits: dict[Participant, Culprit] = {}
+    known = Culprits()
+
+    def search_alone(cohort: Cohort) -> None:
+        culprits[cohort.first.participant] = _alone(cohort, known)
+
+    workers.run_all((functools.partial(search_alone, c) for c in found if len(c) == 1), AT_ONCE)
+    for cohort in (each for each in found if len(each) > 1):
+        culprits |= dict.fromkeys(cohort.participants, _together(cohort, workers, is_shown=False))
+    return {red: culprits[red] for red in reds if red in culprits}
+
+
+def _together(cohort: Cohort, workers: Workers, *, is_shown: bool) -> Culprit:
+    trial = _Trial(cohort, workers)
+    search = Search(len(cohort.first.edits), trial.is_red)
     try:
+        if not is_shown:
+            trial.show_the_fall()
         answer = search.run()
-        reason = _REASONS[answer.status]
+        return _record(cohort, answer, _REASONS[answer.status], trial.probes)
     except (Unverified, Undecided) as error:
-        answer, reason = Answer(search.suspects, "narrowed"), f"the search stopped: {error}"
-    environment = able[0].standing.environment
+        return _stopped(cohort, search.suspects, error, trial.probes)
+
+
+def _alone(cohort: Cohort, known: Culprits) -> Culprit:
+    red, edits = cohort.first.participant.red, frozenset(range(len(cohort.first.edits)))
+    assert red
+    case = red.investigation
+    try:
+        if case.alone().verdict != "your-change":
+            raise Undecided(_NOT_SHOWN)
+    except (Unverified, Undecided) as error:
+        return _stopped(cohort, edits, error, 0)
+    return known.find(cohort.first.versions, case.trials.comparer(), case.standing.environment)
+
+
+def _stopped(cohort: Cohort, suspects: Edits, error: Exception, probes: int) -> Culprit:
+    return _record(cohort, Answer(suspects, "narrowed"), f"the search stopped: {error}", probes)
+
+
+def _record(cohort: Cohort, answer: Answer, reason: str, probes: int) -> Culprit:
+    edits, environment = cohort.first.edits, cohort.first.participant.standing.environment
     return {
         "status": answer.status,
         "reason": reason,
         "edits": [edits[number].record(environment) for number in sorted(answer.edits)],
         "of": len(edits),
-        "probes": trial.probes,
+        "probes": probes,
     }
-
-
-def _with_edits(
-    participants: Sequence[Participant], edits: Sequence[Edit], by_line: bool
-) -> list[_Case]:
-    """Those that have all of these edits. One with a variable in it is known by its line."""
-    cases = []
-    for participant in participants:
-        versions = participant.versions(by_line=by_line)
-        by_place = {(edit.path, edit.line): n for n, edit in enumerate(versions.edits)}
-        by_text: dict[object, list[int]] = defaultdict(list)
-        for number, edit in enumerate(versions.edits):
-            by_text[edit.identity].append(number)
-        numbers = [
-            by_text[edit.identity].pop(0)
-            if by_text[edit.identity]
-            else by_place.get((edit.path, edit.line))
-            for edit in edits
-        ]
-        if None not in numbers:
-            cases.append(_Case(participant, versions, [n for n in numbers if n is not None]))
-    return cases
 
 
 class _Trial:
     """Wald's sequential test between the rate without the edits and the rate with all of them."""
 
-    def __init__(self, cases: Sequence[_Case], count: int, workers: Workers) -> None:
+    def __init__(self, cohort: Cohort, workers: Workers) -> None:
         self.probes = 0
-        self._cases = cases
-        self._all = frozenset(range(count))
+        self._cohort = cohort
+        self._all = frozenset(range(len(cohort.first.edits)))
         self._workers = workers
         self._tallies: dict[Edits, Tally] = defaultdict(lambda: NOTHING)
+
+    def show_the_fall(self) -> None:
+        ends: tuple[Edits, Edits] = frozenset(), self._all
+        for _ in range(_LONGEST_LOOK // _FIRST_LOOK):
+            for end in ends:
+                self._ask(end, _FIRST_LOOK)
+            if paired_test([(self._tallies[ends[0]], self._tallies[ends[1]])]) < _NO_CHANCE:
+                return
+        raise Undecided(_NOT_SHOWN)
 
     def is_red(self, applied: Edits, surely: bool) -> bool:
         if len(applied) in (0, len(self._all)):  # The study has shown these.
@@ -118,11 +129,7 @@ class _Trial:
 
     def _ask(self, applied: Edits, times: int) -> None:
         made = sum(self._tallies[applied])
-        cases = [self._cases[turn % len(self._cases)] for turn in range(made, made + times)]
-        probes = [
-            (case.participant, case.versions.probe({case.numbers[n] for n in applied}))
-            for case in cases
-        ]
+        probes = [self._cohort.probe(turn, applied) for turn in range(made, made + times)]
         # A mix of two versions may have lost all of its checks, and then nothing can fail.
         asked = [pair for pair in probes if not pair[1].kind.missing_check(pair[1].spec)]
         outcomes = ask_each(self._workers, asked)
