@@ -21,6 +21,7 @@ class Body:
     is_scored: bool = False  # It is a judge case, and no llm case.
     judge: str = ""
     embedder: str = ""
+    subject: str = ""  # if it asks another provider than its cell's
 
 
 @dataclass

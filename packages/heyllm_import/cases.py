@@ -45,9 +45,10 @@ class Cases:
             suffix = f" on {providers[0].name}" if len(groups) > 1 and len(providers) == 1 else ""
             for index, body in enumerate(by_prompt[0].bodies):
                 own = {cell.prompt.name: cell.bodies[index].keys for cell in by_prompt}
-                subject = {"subject" if body.is_scored else "provider": _named(providers)}
+                asked = [self._providers.named(body.subject)] if body.subject else providers
+                subject = {"subject" if body.is_scored else "provider": _named(asked)}
                 keys = self._head(test, title + suffix) | subject | _vars(by_prompt) | _joined(own)
-                self.all.append(Case(keys, body, providers))
+                self.all.append(Case(keys, body, asked))
                 names.append(keys["name"])
         return names
 

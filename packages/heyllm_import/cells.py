@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.templates import as_written, strings
 from heyllm_core.text.jsontext import as_text
-from heyllm_import.assertions.assertion import Setting
+from heyllm_import.assertions.assertion import Check, Setting
 from heyllm_import.assertions.verdict import Verdict
 from heyllm_import.bodies import Body, bodies_of
 from heyllm_import.prompts import Prompt
@@ -100,26 +100,44 @@ class Cells:
         cell.losses += filter(None, [cell.provider.loss])
         self._refuse_earlier_replies(cell.prompt, test)
         request = request_of(cell.prompt, test, values, self._workspace)
-        cell.request, cell.copied = self._keys_of(request, cell, test, values), request.copied
-        is_template = request.vars is not None and _is_sent(request, cell.request)
+        cell.request, cell.copied = (
+            self._keys_of(request, cell.provider, test, values),
+            request.copied,
+        )
+        asks_another = any(check.subject for check in verdict.checks)
+        is_template = request.vars is not None and (asks_another or _is_sent(request, cell.request))
         refers_to_vars = _point_at_vars(cell.request, values)
         has_code = any("$check" in as_text(check.expect) for check in verdict.checks)
         if is_template or refers_to_vars or has_code:
             cell.vars = values.written | ((request.vars or {}) if is_template else {})
         if verdict.checks and not cell.losses:
             _refuse_empty_messages(cell.request, request, cell.prompt.at)
-            cell.bodies = bodies_of(cell.request, verdict.checks, self._repeat(test))
+            cell.bodies = self._bodies(cell, request, verdict.checks, test, values)
         written = [cell.request, cell.vars, [body.keys for body in cell.bodies]]
         copied = [cell.prompt.at.text_of(file) for file in cell.copied]
         if self._workspace.keys.are_in([written, copied]):
             raise NotCarried(test.at, "a key is written in it, or in its prompt; remove that")
 
-    def _keys_of(self, request: Request, cell: Cell, test: Test, values: Values) -> JsonObject:
-        added = cell.provider.adapt(values.filled, request.text) if cell.provider.adapt else {}
+    def _bodies(
+        self, cell: Cell, request: Request, checks: list[Check], test: Test, values: Values
+    ) -> list[Body]:
+        repeat, own = self._repeat(test), [check for check in checks if not check.subject]
+        bodies = bodies_of(cell.request, own, repeat) if own else []
+        others = {check.subject.name: check.subject for check in checks if check.subject}
+        for name, subject in others.items():
+            keys = self._keys_of(request, subject, test, values)
+            its_own = [check for check in checks if check.subject is subject]
+            bodies += [replace(body, subject=name) for body in bodies_of(keys, its_own, repeat)]
+        return bodies
+
+    def _keys_of(
+        self, request: Request, provider: Provider, test: Test, values: Values
+    ) -> JsonObject:
+        added = provider.adapt(values.filled, request.text) if provider.adapt else {}
         keys = added if "prompt" in added else request.keys | added
         if output := test.get("providerOutput").plain():
             keys = keys | {"params": {"data": {"output": as_written(as_text(output))}}}
-        return keys | ({"tools": as_written(cell.provider.tools)} if cell.provider.tools else {})
+        return keys | ({"tools": as_written(provider.tools)} if provider.tools else {})
 
     def _refuse_earlier_replies(self, prompt: Prompt, test: Test) -> None:
         written = [prompt.raw, *(at.value for at in [*test.vars.values(), *test.assertions])]

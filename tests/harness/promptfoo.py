@@ -102,12 +102,20 @@ def _share(criterion, output):
     return sum(word in output for word in words) / len(words)
 
 
+def _is_supported(answer, context):
+    """An answer claims `<<word>>`, and a context holds `((word))`."""
+    return all(f"(({word}))" in context for word in re.findall(r"<<(.*?)>>", answer))
+
+
 def _grade(request):
     prompt = judges.last_message(request)
     if "[RUBRIC]" not in prompt:
         return _chat(_as_promptfoo_asks(request))
     output, scores = judges.judged_text(request), []
     for item in re.split(r"(?m)^- \[", prompt.rpartition("[RUBRIC]")[2])[1:]:
+        if "MENTIONS" not in item:  # It is a claim, which the context must hold.
+            scores.append(_is_supported(output, prompt.partition("[RESPONSE UNDER")[0]))
+            continue
         share = _share(item, output)
         holds = (share > 0) != ("does NOT meet" in item)
         scores.append(share * 10 if item.startswith("score-") else holds)
@@ -118,6 +126,11 @@ def _as_promptfoo_asks(request):
     whole = "\n".join(_text_of(message["content"]) for message in request.json["messages"])
     if "<<" not in whole:  # g-eval first asks for steps.
         return json.dumps({"steps": ["Look."]})
+    if whole.startswith("Prompt: Natural language inference"):
+        context, _, claims = whole.rpartition("\nstatements:")
+        return "Verdict: Yes." if _is_supported(claims, context) else "Verdict: No."
+    if "MENTIONS" not in whole:  # context-faithfulness first asks for the claims.
+        return " ".join(re.findall(r"<<.*?>>", whole))
     share = _share(whole, re.findall(r"<<(.*?)>>", whole)[-1])
     if "category" in whole:
         return json.dumps({"category": "C" if share else "D", "reason": "Because."})

@@ -40,6 +40,7 @@ class Check:
     least: float = 0
     metrics: dict[str, float] = field(default_factory=dict)
     shown: JsonObject = field(default_factory=dict)  # the judge's `context` and `reference`
+    subject: Provider | None = None  # if the test's own provider does not give that context
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 from heyllm_core.text.jsontext import as_text
 from heyllm_import import javascript
 from heyllm_import.assertions.assertion import Assertion, CannotFail, Check
+from heyllm_import.providers import retrieval
 from heyllm_import.providers.provider import Provider
 from heyllm_import.remarks import Topic
 
@@ -28,7 +29,7 @@ _RECALL = "How many of the reference's statements does the context support? Igno
 
 def translate(assertion: Assertion) -> Check:
     _refuse_what_differs(assertion)
-    part = _part_that_is_graded(assertion)
+    part = "" if _picks_its_context(assertion) else _part_that_is_graded(assertion)
     if assertion.type in _SIMILAR:
         return _similar(assertion)
     if assertion.type in _CRITERIA:
@@ -55,10 +56,15 @@ def _refuse_what_differs(assertion: Assertion) -> None:
     has_own_prompt = assertion.at.get("rubricPrompt").value or test.option("rubricPrompt").value
     if has_own_prompt and assertion.type not in _SIMILAR:
         raise assertion.refusal("has a `rubricPrompt`; move what that asks into the rubric")
-    if assertion.at.get("contextTransform").value:
-        raise assertion.refusal("has a `contextTransform`; use `context: {from: subject}`")
     if assertion.type in _FACTUAL and test.option("factuality").value:
         raise assertion.refusal("has scores of its own in `options.factuality`; write a rubric")
+
+
+def _picks_its_context(assertion: Assertion) -> bool:
+    """promptfoo reads `contextTransform` for these assertions alone."""
+    return assertion.type.startswith("context-") and bool(
+        assertion.at.get("contextTransform").value
+    )
 
 
 def _part_that_is_graded(assertion: Assertion) -> str:
@@ -91,8 +97,14 @@ def _criterion(assertion: Assertion) -> Check:
 
 
 def _on_retrieval(assertion: Assertion) -> Check:
-    least, shown = _least(assertion, 0.5), dict[str, Any]()
-    if assertion.type != "answer-relevance":
+    least, shown, subject = _least(assertion, 0.5), dict[str, Any](), None
+    if _picks_its_context(assertion):
+        own = assertion.setting.subject
+        later = [each for each in assertion.transforms if each is not own.transform]
+        steps = retrieval.Steps(assertion.at.get("contextTransform"), later)
+        subject = assertion.setting.providers.with_context(own, steps)
+        shown["context"] = {"from": "subject"}
+    elif assertion.type != "answer-relevance":
         context = assertion.setting.values.get("context")
         if not context:
             raise assertion.refusal("needs the var `context`")
@@ -100,8 +112,9 @@ def _on_retrieval(assertion: Assertion) -> Check:
             list(map(as_text, context)) if isinstance(context, list) else as_text(context)
         )
     if assertion.type == "context-recall":
-        return Check(scored=[_RECALL], least=least, shown=shown | {"reference": assertion.text()})
-    return Check(metrics={_METRICS[assertion.type]: least}, shown=shown)
+        shown["reference"] = assertion.text()
+        return Check(scored=[_RECALL], least=least, shown=shown, subject=subject)
+    return Check(metrics={_METRICS[assertion.type]: least}, shown=shown, subject=subject)
 
 
 def _similar(assertion: Assertion) -> Check:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+from functools import partial
 from typing import Any
 
 from heyllm_core.model.values import JsonObject
@@ -60,6 +61,7 @@ def translate(written: Written) -> Provider:
         provider = _described(written, sent, path)
         is_text = bool(transform and transform.value.strip() == "text")
         provider.parses = "compact" if path else "" if is_text else "always"
+        provider.as_function = partial(_as_function, written, sent, transform, None)
         return provider
     return _as_function(written, sent, transform, validator)
 

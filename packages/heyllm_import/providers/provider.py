@@ -31,6 +31,8 @@ class Provider:
     is_own_code: bool = False  # Then checks can be given all that it returned.
     # Given the test's vars and the prompt, the keys that a case needs in order to ask it.
     adapt: Callable[[JsonObject, str | None], JsonObject] | None = None
+    # For `kind: http`: the same endpoint as a function, which other code can call.
+    as_function: "Callable[[], Provider] | None" = None
     loss: NotCarried | None = None
 
 

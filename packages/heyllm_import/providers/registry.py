@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import digest
-from heyllm_import.providers import endpoints, models, own_code
+from heyllm_import.providers import endpoints, models, own_code, retrieval
 from heyllm_import.providers.provider import Provider, Written
 from heyllm_import.providers.vendors import DEFAULT_EMBEDDER, VENDORS
 from heyllm_import.remarks import Topic
@@ -46,6 +46,26 @@ class Providers:
             self._made[_FIXED] = replace(provider, name=self._names.take(_FIXED), parses="compact")
         return self._made[_FIXED]
 
+    def with_context(self, subject: Provider, steps: retrieval.Steps) -> Provider:
+        """The same subject, for a judge that needs the context which it retrieved."""
+        if subject.loss:
+            raise subject.loss
+        inner = subject
+        if subject.as_function:
+            function = subject.as_function()
+            paced = {k: v for k, v in subject.settings.items() if k == "requestsPerMinute"}
+            settings = function.settings | paced | {"thinkTags": False}
+            inner = replace(
+                subject, settings=settings, adapt=function.adapt, parses=function.parses
+            )
+        if inner.settings["kind"] != "python":
+            raise NotCarried(steps.context, "it takes the context from a model's own reply")
+        provider = retrieval.around(inner, steps, self._workspace)
+        if (key := digest(provider.settings)) not in self._made:
+            name = self._names.take(f"{subject.name}-with-context")
+            self._made[key] = replace(provider, name=name)
+        return self._made[key]
+
     def stand_in(self) -> Provider:
         """For a stub whose own provider was not carried. It never answers."""
         if _STAND_IN not in self._made:
@@ -73,6 +93,9 @@ class Providers:
         if embeds and provider.is_own_code:
             raise NotCarried(at, "this embedder is code; write it as a `python` provider")
         return provider
+
+    def named(self, name: str) -> Provider:
+        return next(each for each in self._made.values() if each.name == name)
 
     def settings_of(self, names: set[str]) -> JsonObject:
         return {each.name: each.settings for each in self._made.values() if each.name in names}

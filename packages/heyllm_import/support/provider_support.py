@@ -37,6 +37,13 @@ def command(request: dict[str, Any], words: list[str], folder: str, config: Any)
     return _printed([*_from_env(words), prompt, json.dumps(options), json.dumps(context)], folder)
 
 
+def with_context(request: dict[str, Any], reply: Any, name: str) -> dict[str, Any]:
+    """The reply with the answer and the context that a `retrieval` of providers.cjs picks."""
+    reply = reply if isinstance(reply, dict) else {"text": reply}
+    picked = calling.node("providers.cjs", name, reply, prompt_of(request), _data(request))
+    return {**reply, **picked}
+
+
 def _data(request: dict[str, Any]) -> Any:
     data = request["params"].get("data") or {}
     return {name: value for name, value in data.items() if name != _BLANK_PROMPT}

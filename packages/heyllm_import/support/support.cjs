@@ -195,7 +195,39 @@ function endpoint(transform, variables, isValid = () => true) {
   };
 }
 
-module.exports = { assertion, callFile, endpoint, fromFile, isJsonOf, provider, text, transformed };
+/**
+ * Picks the answer and the context from a reply. The provider's own transform is in `first`, and
+ * those of the test and the assertion are in `later`. `context` is the `contextTransform`.
+ */
+function retrieval({ first, context, later, parses, hasVars }) {
+  return async (reply, prompt, vars) => {
+    const missed = [];
+    const known = { prompt: { label: prompt }, metadata: reply.data?.metadata };
+    const given = guarded(hasVars ? { ...known, vars } : known, missed);
+    if (!hasVars) Object.defineProperty(given, "vars", { get: () => void missed.push("vars") });
+    let output = outputOf({ reply: reply.text }, { parses });
+    for (const each of first) output = await changedBy(each, output, given);
+    const found = [await context(output, given)].flat();
+    for (const each of later) output = await changedBy(each, output, given);
+    refuseIfAny(missed);
+    if (!found.length || !found.every((each) => each && typeof each === "string")) {
+      throw new Error("contextTransform must return a text or a list of texts, none of them empty");
+    }
+    return { text: text(output), context: found };
+  };
+}
+
+module.exports = {
+  assertion,
+  callFile,
+  endpoint,
+  fromFile,
+  isJsonOf,
+  provider,
+  retrieval,
+  text,
+  transformed,
+};
 
 // calling.py runs this file with a module, a function, and the file that is to hold the result.
 if (require.main === module) {
