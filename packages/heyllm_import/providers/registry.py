@@ -58,7 +58,7 @@ class Providers:
             inner = replace(
                 subject, settings=settings, adapt=function.adapt, parses=function.parses
             )
-        if inner.settings["kind"] != "python":
+        if "function" not in inner.settings:
             raise NotCarried(steps.context, "it takes the context from a model's own reply")
         provider = retrieval.around(inner, steps, self._workspace)
         if (key := digest(provider.settings)) not in self._made:
@@ -159,7 +159,7 @@ class Providers:
         for key in at.value.keys() - _KEYS if isinstance(at.value, dict) else ():
             said = f"promptfoo too ignores `{key}` outside a provider's `config`"
             workspace.remarks.add(Topic.LEFT_OUT, said, at.get(key))
-        if is_subject and provider.settings["kind"] != "http":
+        if is_subject and not provider.as_function:
             provider.settings["thinkTags"] = False  # promptfoo checks them as a part of the reply.
         delay = at.get("delay").value or workspace.config.get("evaluateOptions").get("delay").value
         if isinstance(delay, int | float) and delay > 0:
