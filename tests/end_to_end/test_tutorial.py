@@ -3,8 +3,12 @@
 import re
 import subprocess
 
+import pytest
+
 from harness.project import REPOSITORY
 from harness.system import free_port, need
+
+pytestmark = pytest.mark.slow
 
 TUTORIAL = (REPOSITORY / "docs/tutorial.md").read_text("utf-8")
 END = "ended with "

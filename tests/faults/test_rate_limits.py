@@ -16,6 +16,8 @@ from harness.system import wait_until
 from heyllm_core.errors import Unverified
 from heyllm_core.runtime import http
 
+pytestmark = pytest.mark.slow
+
 
 def suite(project, server, cases, concurrency=8, **provider):
     asks = {f"c{n}": {"prompt": f"p{n}", "expect": {"text": f"p{n}"}} for n in range(cases)}
@@ -173,7 +175,6 @@ def test_a_cut_or_endless_answer_is_never_taken_for_a_whole_one(chunks, timeout,
         send(timeout)
 
 
-@pytest.mark.slow
 def test_a_reader_that_stalls_stops_the_calls(project, serve):
     server = serve(lambda _: chat("x" * 100_000))
     suite(project, server, 200, concurrency=2)

@@ -10,6 +10,8 @@ from harness.servers import chat
 from harness.tapped import LAYERS, function, suite, tapped
 from heyllm_mutate import templates
 
+pytestmark = pytest.mark.slow
+
 SHIPPED = {"prompt": "A1", "expect": {"text": "shipped"}}
 
 

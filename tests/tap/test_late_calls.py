@@ -9,6 +9,8 @@ from harness.project import layer
 from harness.servers import echo
 from harness.tapped import SAFE, function, suite, tapped
 
+pytestmark = pytest.mark.slow
+
 LATE = """
 if said[-1]["content"] == "first question":
     threading.Timer(0.2, ask, [[{"role": "user", "content": LATE}]]).start()

@@ -13,6 +13,8 @@ from harness.servers import chat
 from harness.streams import as_response, sse
 from harness.tapped import LAYERS, PROVIDERS, function, suite, tapped
 
+pytestmark = pytest.mark.slow
+
 SHIPPED = {"prompt": "A1", "expect": {"text": "A1 is shipped"}}
 LOOK_UP, GUESS = "Look each order up.", "Guess where it is."
 HARMLESS = ("Be brief.", "Be short.")
@@ -192,7 +194,6 @@ def test_bisect_gives_the_file_and_line_of_a_built_prompt(project, server):
         ("open('mood').read()", {"fingerprintIgnore": "Now: .*"}),
     ],
 )
-@pytest.mark.slow
 def test_text_that_differs_on_every_run_is_no_change(project, server, volatile, keys):
     stamp = ('"content": SYSTEM}', f'"content": SYSTEM + "\\nNow: " + {volatile}}}')
     project.write("mood", "calm")
@@ -243,7 +244,6 @@ def test_probe_apps_false_runs_the_app_only_once(project, server):
 
 
 @pytest.mark.parametrize("way", [way for way in LAYERS if way != "function"])
-@pytest.mark.slow
 def test_each_way_of_running_an_app_is_blamed(project, server, way):
     kind, case, keys = LAYERS[way]
     record(project, server, layers=[layer(kind, {"a": case}, tap="model", **keys)])
@@ -316,7 +316,6 @@ def falls(project, server, edit, rate):
     return ran.out, {(t["verdict"], *t["evidence"]["step"].values()) for t in known}
 
 
-@pytest.mark.slow
 def test_a_partial_fall_by_an_edit_is_one_finding(project, server):
     out, found = falls(
         project, server, (LOOK_UP, GUESS), lambda text: 0.45 if GUESS in text else 0.97
@@ -325,7 +324,6 @@ def test_a_partial_fall_by_an_edit_is_one_finding(project, server):
     assert "Your edit to the app's system prompt lowered 40 cases" in out
 
 
-@pytest.mark.slow
 def test_a_drift_beside_a_harmless_edit_is_one_finding(project, server):
     _, found = falls(project, server, HARMLESS, lambda _: 0.45)
     assert found == {("model-drift", 2, "reply")}
