@@ -108,3 +108,7 @@ ALSO_EDITED = "the case was edited too, which may be the cause; undo one of the 
 SAME_MODEL = "it is the same model, and its old settings were not tried, so it may have drifted"
 JUDGE_FELL = "the judge fails other outputs that it once passed, so it may have drifted instead"
 NO_FALL = "the cases around it pass about as often as before, so this red may be chance"
+FLATTERING_PAST = (
+    "hardly any of its cases failed when they were recorded, so if you removed or rewrote those "
+    "that did, this may be their usual rate"
+)

@@ -121,6 +121,8 @@ def _rival(gathering: Gathering) -> str:
     caveats = {c for p in gathering.reds if p.red and p.red.finding for c in p.red.finding.caveats}
     if findings.ALSO_EDITED in caveats:
         return ", or an edit that came with them,"
+    if findings.FLATTERING_PAST in caveats:
+        return ", or the removal of cases that had failed,"
     return ", or a drift," if findings.SAME_MODEL in caveats else ""
 
 

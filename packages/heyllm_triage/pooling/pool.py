@@ -74,6 +74,8 @@ class Pool:
             red.is_shared = True
         elif red.verdict == "your-change" and self._rests_on_a_drifting_judge(red):
             red.add_caveat(findings.JUDGE_FELL)
+        elif red.is_shared and red.verdict == "model-drift":
+            self._weigh_the_past(red)
         if red.verdict in ("your-change", "config-changed"):
             red.blames = member.edit
 
@@ -171,6 +173,12 @@ class Pool:
         if not red.is_certain and not sum(participant.member.past):
             red.add_caveat(findings.USUAL_UNKNOWN)
         red.investigation.advise()
+
+    def _weigh_the_past(self, red: Red) -> None:
+        served = red.investigation.trials.evidence.get("servedModel")
+        is_new_model = served is not None and served["was"] != served["now"]
+        if self._study.reading.past_may_flatter and not is_new_model:
+            red.add_caveat(findings.FLATTERING_PAST)
 
     def _weigh_new_provider(self, red: Red) -> None:
         red.is_shared = ("config-changed", NEW_PROVIDER) in self.falls

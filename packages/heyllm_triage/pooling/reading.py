@@ -8,16 +8,20 @@ A red was chosen for failing, so its result in the run counts only beside those 
 Broken cases are left out, or two of them could pass for a fall of the whole.
 """
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from heyllm_core.probing.inference import Arm, total
-from heyllm_core.statistics import Tally, paired_test
+from heyllm_core.statistics import Tally, paired_test, pass_rate
 from heyllm_triage.pooling.member import NOTHING, Edit, Member
 
 SHOWN = 0.002  # far under 0.05, since the tests are read after each round
 SIGN = 0.03
 NO_SIGN = 0.1
+_HARDLY_ANY = 0.02  # of the recorded attempts
+_MOST_REMOVED = 1 / 3  # of a suite, for having failed
+_LONG_PAST = 3  # attempts a case
 
 
 class Reading:
@@ -50,6 +54,15 @@ class Reading:
             self.p_any < self.bar and self.p_drift < SIGN and is_only_drift
         )
         self.is_unexplained = self.p_any < self.bar and not self.drifted
+
+    @functools.cached_property
+    def past_may_flatter(self) -> bool:
+        """Users remove or rewrite cases that fail, and the rest then seem to fall from 100%."""
+        known = [member for member in self._members if sum(member.past)]
+        passes, failures = total([member.past for member in known])
+        now = pass_rate(self._old_now(member) for member in known)
+        is_spotless = failures <= _HARDLY_ANY * passes and passes < _LONG_PAST * len(known)
+        return is_spotless and now is not None and now.value >= 1 - _MOST_REMOVED
 
     def _old_now(self, member: Member) -> Tally:
         """Cases without a baseline are the ones that failed then, so they cannot be left out."""

@@ -13,7 +13,9 @@ def shared_cause(red: Member, study: Study) -> Cause | None:
     reading = study.reading
     if red.edit not in reading.guilty:
         return Cause.DRIFT if reading.drifted else None
-    return Cause.DRIFT if reading.drifted and red.probes[Arm.OLD][1] else Cause.EDIT
+    passes, failures = red.probes[Arm.OLD]
+    has_drifted = reading.drifted and not reading.past_may_flatter
+    return Cause.DRIFT if has_drifted and failures >= max(1, passes) else Cause.EDIT
 
 
 def are_a_group(broken: int, cases: int) -> bool:
