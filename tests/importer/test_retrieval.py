@@ -9,12 +9,12 @@ from harness.servers import Response
 from harness.system import need
 
 
-def imported(project, judge, provider, transform):
+def imported(project, judge, provider, transform, others=()):
     assertion = {"type": "context-faithfulness", "contextTransform": transform}
     grader = {"id": "openai:chat:m", "config": {"apiBaseUrl": judge.url}}
     options = {"provider": grader, "transform": "output.answer"}
     test = {"description": "t", "vars": {"q": "hi"}, "options": options, "assert": [assertion]}
-    config = {"prompts": ["{{q}}"], "providers": [provider], "tests": [test]}
+    config = {"prompts": ["{{q}}"], "providers": [provider, *others], "tests": [test]}
     project.write("promptfooconfig.yaml", json.dumps(config))
     return project.call("heyllm-import")
 
@@ -41,6 +41,18 @@ def test_only_a_context_that_is_there_is_judged(project, serve, transform, statu
     assert {judges.judged_text(each) for each in judge.requests} <= {"It is 30 days."}
     shown = ["Refunds: 30 days." in judges.last_message(each) for each in judge.requests]
     assert set(shown) == ({True} if status == "pass" else set())
+
+
+def test_each_endpoint_is_judged_on_its_own_answer(project, serve):
+    need("node")
+    judge = serve(judges.by_word)
+    good = serve(lambda _: Response({"answer": "We are sorry.", "found": ["Apologise."]}))
+    bad = serve(lambda _: Response({"answer": "Go away.", "found": ["Apologise."]}))
+    others = [endpoint(bad) | {"label": "bad"}]
+    ran = imported(project, judge, endpoint(good) | {"label": "good"}, "output.found", others)
+    assert ran.code == 0
+    statuses = project.run(env={"OPENAI_API_KEY": "made-up"}).statuses
+    assert statuses == {"t on good": "pass", "t on bad": "fail"}
 
 
 def test_what_cannot_be_given_is_named(project, serve):

@@ -61,7 +61,8 @@ class Providers:
         if "function" not in inner.settings:
             raise NotCarried(steps.context, "it takes the context from a model's own reply")
         provider = retrieval.around(inner, steps, self._workspace)
-        if (key := digest(provider.settings)) not in self._made:
+        # Two endpoints may share one function, since each case holds its own request.
+        if (key := digest([subject.name, provider.settings])) not in self._made:
             name = self._names.take(f"{subject.name}-with-context")
             self._made[key] = replace(provider, name=name)
         return self._made[key]
