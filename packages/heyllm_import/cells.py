@@ -100,10 +100,8 @@ class Cells:
         cell.losses += filter(None, [cell.provider.loss])
         self._refuse_earlier_replies(cell.prompt, test)
         request = request_of(cell.prompt, test, values, self._workspace)
-        cell.request, cell.copied = (
-            self._keys_of(request, cell.provider, test, values),
-            request.copied,
-        )
+        cell.request = self._keys_of(request, cell.provider, test, values)
+        cell.copied = request.copied
         asks_another = any(check.subject for check in verdict.checks)
         is_template = request.vars is not None and (asks_another or _is_sent(request, cell.request))
         refers_to_vars = _point_at_vars(cell.request, values)

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from heyllm_core.errors import Unverified
 from heyllm_core.model.triage import Culprit
@@ -17,11 +17,11 @@ from heyllm_triage.bisect.culprits import Culprits
 from heyllm_triage.bisect.search import Answer, Edits, Search
 from heyllm_triage.pooling.member import NOTHING
 from heyllm_triage.pooling.participant import Participant, ask_each
+from heyllm_triage.pooling.reading import SHOWN
 
 _BATCH = 10
 _FIRST_LOOK, _LONGEST_LOOK = 40, 160  # probes of each end, to learn the two rates
 _CLEAR_GAP = 0.2
-_NO_CHANCE = 0.002
 _REASONS = {
     "confirmed": "reverting just this restores the pass rate",
     "further-cause": "it lowers the rate alone, but so does the rest: there is a further cause",
@@ -99,13 +99,8 @@ class _Trial:
         self._tallies: dict[Edits, Tally] = defaultdict(lambda: NOTHING)
 
     def show_the_fall(self) -> None:
-        ends: tuple[Edits, Edits] = frozenset(), self._all
-        for _ in range(_LONGEST_LOOK // _FIRST_LOOK):
-            for end in ends:
-                self._ask(end, _FIRST_LOOK)
-            if paired_test([(self._tallies[ends[0]], self._tallies[ends[1]])]) < _NO_CHANCE:
-                return
-        raise Undecided(_NOT_SHOWN)
+        if not any(paired_test([ends]) < SHOWN for ends in self._looks()):
+            raise Undecided(_NOT_SHOWN)
 
     def is_red(self, applied: Edits, surely: bool) -> bool:
         if len(applied) in (0, len(self._all)):  # The study has shown these.
@@ -118,14 +113,19 @@ class _Trial:
     @functools.cached_property
     def _rates(self) -> tuple[float, float]:
         """These cases are mostly reds, so they have rates of their own."""
-        ends: tuple[Edits, Edits] = frozenset(), self._all
-        for _ in range(_LONGEST_LOOK // _FIRST_LOOK):
-            for end in ends:
-                self._ask(end, _FIRST_LOOK)
-            good, bad = (wald.rate_of(self._tallies[end]) for end in ends)
+        for ends in self._looks():
+            good, bad = map(wald.rate_of, ends)
             if good - bad >= _CLEAR_GAP:
                 break
         return good, bad
+
+    def _looks(self) -> Iterator[tuple[Tally, Tally]]:
+        """The counts without the edits and with all of them, after each further round of probes."""
+        none: Edits = frozenset()
+        for _ in range(_LONGEST_LOOK // _FIRST_LOOK):
+            self._ask(none, _FIRST_LOOK)
+            self._ask(self._all, _FIRST_LOOK)
+            yield self._tallies[none], self._tallies[self._all]
 
     def _ask(self, applied: Edits, times: int) -> None:
         made = sum(self._tallies[applied])
