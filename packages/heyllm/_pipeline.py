@@ -11,7 +11,7 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
-from heyllm_core.cli import flags, lifecycle, programs
+from heyllm_core.cli import flags, lifecycle, programs, report_files
 from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.runtime.guardian import Guardian
 from heyllm_core.text import jsontext
@@ -40,7 +40,7 @@ class Stage(NamedTuple):
 
 class Plan:
     def __init__(self, tools: Sequence[str], options: Mapping[str, Any]) -> None:
-        self._options = options
+        self._options = options = {**options, "writes": report_files.written_by(options)}
         self.lint, *self.rest = (Stage(tool, flags.arguments_for(tool, options)) for tool in tools)
         self.lint.arguments.extend(flags.operands(options.get("targets", ())))
 
@@ -99,6 +99,7 @@ class Pipeline:
     ) -> list[Child]:
         # Held back here until the stage is known, and there until it can end without a traceback.
         signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        self._guardian.start()
         chain: list[Child] = []
         for number, stage in enumerate(stages, 1):
             source = chain[-1].stdout if chain else None

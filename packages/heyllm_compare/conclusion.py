@@ -1,6 +1,7 @@
 """Draws the conclusion, as the record that --json prints."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from heyllm_compare.contest import Contest
 from heyllm_compare.pairing import Pairing
@@ -16,10 +17,23 @@ from heyllm_core.text.display import count, some
 _MOST_MOVED = 10
 
 
+class Verdict(NamedTuple):
+    answer: str
+    exit_code: int
+    reason: str
+
+
 def record(
-    sides: Sides, pairing: Pairing, contest: Contest | None, usage: Usage, margin: float
+    sides: Sides,
+    pairing: Pairing,
+    contest: Contest | None,
+    found: Verdict,
+    usage: Usage,
+    margin: float,
 ) -> JsonObject:
-    answer, code, reason = _verdict(sides, pairing, contest, margin)
+    answer, code, reason = found
+    if code == 0 and pairing.ran_once:
+        reason += f"; {count(len(pairing.ran_once), 'other case')} did no worse in one run"
     return {
         "version": 1,
         "answer": answer,
@@ -39,6 +53,7 @@ def record(
             "rewritten": pairing.rewritten,
             "notCompared": pairing.unasked,
             "putBack": pairing.put_back,
+            "ranOnce": pairing.ran_once,
         },
         "problems": pairing.problems | (contest.problems if contest else {}),
         "pairs": contest.pairs if contest else 0,
@@ -47,28 +62,31 @@ def record(
     }
 
 
-def _verdict(
-    sides: Sides, pairing: Pairing, contest: Contest | None, margin: float
-) -> tuple[str, int, str]:
+def not_verified(reason: str) -> Verdict:
+    return Verdict(Answer.UNDECIDED.value, lifecycle.NOT_VERIFIED, reason)
+
+
+def verdict(sides: Sides, pairing: Pairing, contest: Contest | None, margin: float) -> Verdict:
     def named(answer: Answer) -> str:
         series = contest.series.items() if contest else ()
         return some(label(name) for name, each in series if each.answer is answer)
 
     if worse := named(Answer.WORSE):
-        return Answer.WORSE.value, 1, f"{worse} fell"
+        return Verdict(Answer.WORSE.value, 1, f"{worse} fell")
     if fallen := _fallen_layers(contest):
-        return Answer.WORSE.value, 1, f"the pass rate fell within the layer {some(fallen)}"
-    doubt = _doubt(pairing, contest, named(Answer.UNDECIDED)) or _unmatched(sides, pairing)
-    if doubt := doubt or _no_passes(sides, pairing, contest):
-        return Answer.UNDECIDED.value, lifecycle.NOT_VERIFIED, doubt
+        return Verdict(Answer.WORSE.value, 1, f"the pass rate fell within the layer {some(fallen)}")
+    if doubt := _doubt(pairing, contest, named(Answer.UNDECIDED)) or _unmatched(sides, pairing):
+        return not_verified(doubt)
+    if contest and contest.series[PASS_RATE].is_zero_on_both_sides:
+        return not_verified("no attempt passed on either side, so a fall could not have shown")
     if contest is None:
         same = count(len(pairing.same), "case")
-        return "same", 0, f"both sides would send the same in {same}, so nothing was asked"
+        return Verdict("same", 0, f"both sides would send the same in {same}, so nothing was asked")
     held = f"a fall of more than {margin:g} is ruled out"
     if better := named(Answer.BETTER):
         rest = f"; for the rest, {held}" if named(Answer.NO_WORSE) else ""
-        return Answer.BETTER.value, 0, f"{better} rose{rest}"
-    return Answer.NO_WORSE.value, 0, held
+        return Verdict(Answer.BETTER.value, 0, f"{better} rose{rest}")
+    return Verdict(Answer.NO_WORSE.value, 0, held)
 
 
 def _fallen_layers(contest: Contest | None) -> dict[str, Alarm]:
@@ -93,24 +111,6 @@ def _unmatched(sides: Sides, pairing: Pairing) -> str | None:
             f"most cases of {some(places) or 'the suite'} have no counterpart on the other side; "
             "keep their names, give a dataset an `id` column, or leave them out with --only"
         )
-    return None
-
-
-def _no_passes(sides: Sides, pairing: Pairing, contest: Contest | None) -> str | None:
-    if contest is None:
-        return None
-    if contest.series[PASS_RATE].is_zero_on_both_sides:
-        return "no attempt passed on either side, so a fall could not have shown"
-    # Old code may fail only because it lacks a file, which would pass for a gain.
-    in_checkout = [
-        pair[0].values[PASS_RATE]
-        for case, (old, new) in pairing.pairs.items()
-        if old.case["root"] != new.case["root"]
-        for pair in contest.checked.get(case, ())
-    ]
-    if sides.ignored and in_checkout and not any(in_checkout):
-        lacks = some(sides.ignored)
-        return f"the old code never passed, perhaps because it needs what git ignores: {lacks}"
     return None
 
 

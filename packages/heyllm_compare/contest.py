@@ -86,6 +86,10 @@ class Contest:
     def never_checked(self) -> dict[str, str]:
         return {case: why for case, why in self.problems.items() if case not in self.checked}
 
+    def old_side_only_failed(self, case: str) -> bool:
+        pairs = self.checked.get(case, ())
+        return bool(pairs) and not any(old.values[PASS_RATE] for old, _ in pairs)
+
     def _drop_what_has_no_score(self) -> None:
         """Once each of its cases, or enough of them, has shown that a `$check` gives none."""
         for name in self._perhaps & self.series.keys():

@@ -10,14 +10,14 @@ from heyllm_core import kinds
 from heyllm_core.errors import Unverified
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.code import code_hash, is_users_own
-from heyllm_core.identity.project_files import files_by_role, files_hash
+from heyllm_core.identity.project_files import exact_files_hash, has_files
 from heyllm_core.identity.setup import setup_of
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.cases import GRADERS, Case, Given, is_tapped, subject_of, tap_roles
 from heyllm_core.model.records import Result
 from heyllm_core.model.steps import Step
 from heyllm_core.model.values import JsonObject, Spec
-from heyllm_core.probing.prober import Prober
+from heyllm_core.probing.prober import FORBIDDEN, Prober, may_probe
 from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store.media import MediaStore
@@ -36,6 +36,8 @@ class Pairing:
     unasked: list[str] = field(default_factory=list)  # they ask no model of ours
     unproven: list[str] = field(default_factory=list)  # their old code cannot run, and may differ
     put_back: list[str] = field(default_factory=list)  # their old side rests on a baseline
+    may_have_changed: bool = False  # some case could not be compared, and its files differ
+    ran_once: list[str] = field(default_factory=list)  # such cases, in the working tree
     problems: dict[str, str] = field(default_factory=dict)
 
 
@@ -47,12 +49,15 @@ class _Version(NamedTuple):
     @property
     def subject(self) -> JsonObject:
         """All that can change the reply, or what becomes of its tool calls."""
+        provider = subject_of(self.environment.case) or {}
+        runs_code = has_files(provider) or self.has_reducer or is_tapped(self.environment.case)
         return {
             "provider": self.setup["providers"].get("subject"),
-            "files": files_by_role(self.environment).get("subject"),
+            "files": has_files(provider) and exact_files_hash(self.environment, provider),
+            "how its code is run": runs_code and _surroundings(self.environment),
             "inputs": self.setup["inputs"] | {"simulate": "simulate" in self.setup["inputs"]},
             **{part: self.setup.get(part) for part in ("reducer", "code")},
-            "what a reducer may import": self.has_reducer and files_hash(self.environment),
+            "what a reducer may import": self.has_reducer and exact_files_hash(self.environment),
             "app": self._tapped_app,
         }
 
@@ -61,9 +66,8 @@ class _Version(NamedTuple):
         case = self.environment.case
         if not is_tapped(case):
             return None
-        providers = [case["providers"][role] for role in tap_roles(case)]
-        started = [case["layer"].get(key) for key in ("app", "serve")]
-        return providers, started, subject_of(case) or files_hash(self.environment)
+        providers = [self.environment.provider(role) for role in tap_roles(case)]
+        return providers, subject_of(case) or exact_files_hash(self.environment)
 
     @property
     def has_reducer(self) -> bool:
@@ -89,18 +93,19 @@ def pair_up(sides: Sides, prober: Prober) -> Pairing:
             found.only_new.append(name)
         elif old["kind"] != new["kind"]:
             found.rewritten.append(name)
-        elif _can_run_both(old, new) if sides.has_checkout else kind.model_role:
+        elif _can_run_both(old, new) if sides.checkout else kind.model_role:
             shared.append(name)
         elif put_back.is_needed(new) and "needs" not in new and (calls := put_back.old_calls(old)):
             shared.append(name)
             old_calls[name] = calls
             if _may_differ(old, new, environments):  # Both sides run today's code after the model.
+                found.may_have_changed = True
                 found.unproven.append(name)
         else:
             found.unasked.append(name)
-            may_hide_a_model = kind.may_hide_a_model or kind.model_role
-            if sides.has_checkout and may_hide_a_model and _may_differ(old, new, environments):
-                found.unproven.append(name)
+            if sides.checkout and _may_differ(old, new, environments):
+                found.may_have_changed = True
+                found.unproven += [name] if kind.may_hide_a_model or kind.model_role else []
     dry = [
         {**side[name], **Given(dryRun=True)} for name in shared for side in (sides.old, sides.new)
     ]
@@ -134,8 +139,18 @@ def _ask_one_running_app(old: Case, new: Case) -> bool:
 
 
 def _may_differ(old: Case, new: Case, environments: Environments) -> bool:
-    before, after = ([case["spec"], files_hash(environments.of(case))] for case in (old, new))
+    before, after = (
+        [each.case["spec"], each.case["providers"], _surroundings(each), exact_files_hash(each)]
+        for each in map(environments.of, (old, new))
+    )
     return before != after
+
+
+def _surroundings(environment: CaseEnvironment) -> object:
+    """What the suite says of how the user's code is started."""
+    layer, settings = environment.case["layer"], environment.case["settings"]
+    given = {name: environment.env_vars.get(name) for name in layer.get("env", ())}
+    return [layer.get(key) for key in ("app", "serve", "vars")], given, settings.get("python")
 
 
 def _version(case: Case, dry: Result, side: str, environments: Environments) -> _Version:
@@ -157,6 +172,8 @@ def _sort(name: str, old: _Version, new: _Version, found: Pairing) -> None:
         raise Unverified(f"the sides differ only in {some(unsent)}, which the endpoint is not sent")
     elif old.question != new.question and _answer(old) != _answer(new):
         found.rewritten.append(name)  # Today's checks would fail the answer to another question.
+    elif not may_probe(old.environment.case) or not may_probe(new.environment.case):
+        raise Unverified(FORBIDDEN)
     else:
         # A score is compared with the other side's, and so not with a baseline.
         today = Probe(new.environment.case, new.spec | {"baseline": False})
@@ -204,6 +221,9 @@ def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
     case["layer"] = before["layer"]  # Its variables fill in the old provider's settings.
     case["secrets"] = sorted({*case["secrets"], *before["secrets"]})
     case["settings"] = case["settings"] | {"envFile": before["settings"]["envFile"]}
+    case["settings"].pop("python", None)
+    if "python" in before["settings"]:
+        case["settings"]["python"] = before["settings"]["python"]
     if is_own_code or old.has_reducer or is_tapped(before):
         case["root"], case["source"], case["suite"] = (
             before["root"],

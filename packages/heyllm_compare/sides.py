@@ -1,7 +1,7 @@
 """Gets the cases of the two sides from heyllm-lint."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,8 +19,7 @@ class Sides(NamedTuple):
     old: dict[str, Case]
     new: dict[str, Case]  # those that were selected
     gone: list[str]  # the ids that only the old side has
-    has_checkout: bool
-    ignored: Sequence[str] = ()  # the files that the checkout lacks
+    checkout: Checkout | None = None
 
 
 def of_ref(ref: str, options: Mapping[str, Any]) -> Sides:
@@ -39,7 +38,7 @@ def of_ref(ref: str, options: Mapping[str, Any]) -> Sides:
     is_filtered = any(options[key] for key in _FILTERS)
     whole = _lint({k: v for k, v in options.items() if k not in _FILTERS}) if is_filtered else new
     gone = [case for case in old if case not in whole]
-    return Sides((name, "the working tree"), old, new, gone, True, checkout.lacks())
+    return Sides((name, "the working tree"), old, new, gone, checkout)
 
 
 def of_two(old: str, new: str, options: Mapping[str, Any]) -> Sides:
@@ -55,7 +54,7 @@ def of_two(old: str, new: str, options: Mapping[str, Any]) -> Sides:
         for name in (old, new)
     )
     gone = [case for case in before if case not in after]
-    return Sides((old, new), before, after, gone, has_checkout=False)
+    return Sides((old, new), before, after, gone)
 
 
 def _shared_id(case: Case) -> str:
@@ -66,7 +65,7 @@ def _shared_id(case: Case) -> str:
 
 def _of_providers(old: str, new: str, options: Mapping[str, Any]) -> Sides:
     before, after = (_lint({**options, "subject": name}) for name in (old, new))
-    return Sides((old, new), before, after, [], has_checkout=False)
+    return Sides((old, new), before, after, [])
 
 
 def _lint(options: Mapping[str, Any]) -> dict[str, Case]:

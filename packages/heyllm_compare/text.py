@@ -21,7 +21,7 @@ def lines(found: JsonObject) -> Iterator[str]:
         (f"Only in {old}", "onlyOld"),
         (f"Only in {new}", "onlyNew"),
         ("Another case under the same name, so not compared", "rewritten"),
-        ("Not compared, since heyllm asks no model in them", "notCompared"),
+        ("Not compared, since they cannot be asked on both sides", "notCompared"),
         (f"Compared with the calls in the baselines of {old}, not its code", "putBack"),
     ):
         if cases[key]:

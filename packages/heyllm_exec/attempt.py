@@ -9,6 +9,7 @@ none of these                             pass
 """
 
 import contextlib
+from functools import partial
 
 from heyllm_core.checks.evaluate import Findings, evaluate
 from heyllm_core.checks.grading import context_source
@@ -16,7 +17,6 @@ from heyllm_core.errors import Failed, Unverified
 from heyllm_core.matchers import functions
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import Attempt, Brief
-from heyllm_core.model.cases import tap_roles
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.results import mean_of_each
 from heyllm_core.model.status import Status
@@ -24,6 +24,7 @@ from heyllm_core.model.values import Spec
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context, Observe
 from heyllm_exec.outcome import Outcome
+from heyllm_exec.requests_made import offer_in, tapped_price
 from heyllm_exec.run_context import context_of
 
 
@@ -57,6 +58,8 @@ def _observe_and_check(observe: Observe, spec: Spec, context: Context) -> Outcom
         with contextlib.closing(observe(spec, context, log)) as checkpoints:
             _check_all(checkpoints, spec, context, log, findings, briefs)
     except Unverified as error:
+        if context.tape and error.path != "simulate":  # The simulator's own reply may be at fault.
+            context.tape.was_interrupted = True
         failure = Failure(error.path, error.message).under(log.label)
         return _outcome(Status.UNVERIFIED, [failure], log, error)
     except Failed as error:
@@ -99,9 +102,9 @@ def _check_all(
 
 
 def _evaluate(checkpoint: Checkpoint, context: Context, log: AttemptLog) -> Findings:
+    checkpoint.seen.offer = partial(offer_in, log.steps, context)
     if context.is_tapped:
-        tapped = (context.case["providers"][role] for role in tap_roles(context.case))
-        checkpoint.seen.prices = {each["name"]: each.get("price") for each in tapped}
+        checkpoint.seen.price_of = partial(tapped_price, context)
         checkpoint.seen.is_tapped = True
     if context.functions is None:
         return evaluate(checkpoint.expect, checkpoint.seen, graded=checkpoint.graded)

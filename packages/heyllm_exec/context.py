@@ -12,7 +12,8 @@ from heyllm_core.checks.check import Aspect
 from heyllm_core.checks.grading import context_source
 from heyllm_core.identity.runs import commands_key
 from heyllm_core.kinds.kind import Kind
-from heyllm_core.model.cases import Case, Given, is_tapped
+from heyllm_core.kinds.unseen import is_an_app
+from heyllm_core.model.cases import Case, Given, is_tapped, subject_of
 from heyllm_core.model.records import Notice, Start
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.budget import Budget, Meter
@@ -55,6 +56,7 @@ class Session:
             start, self.stores, resume=options.resume, changed_only=options.changed_only
         )
         self.options = options
+        self.started_at = start.get("startedAt", 0)
         self.budget = Budget(options.max_spend, start)
         self._layer = self._commands = self._earlier_commands = ""
         self.refs = Refs()
@@ -187,7 +189,7 @@ class Context:
     @property
     def needs_reported_calls(self) -> bool:
         """Whether its checks rest on the tool calls that the subject itself tells of."""
-        if self.is_tapped:
+        if self.is_tapped or not is_an_app(subject_of(self.case) or {}):
             return False
         checks = self.kind.places_of_checks(self.resolved, Aspect.TOOLS)
         reads_results = (context_source(self.resolved) or {}).get("from") == "toolResults"

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
+from heyllm_core.identity.project_files import exact_files_hash
 from heyllm_core.identity.runs import (
     Parts,
     behind_checks,
@@ -67,12 +68,12 @@ class Replay:
         parts = model_parts(inputs, context.resolved, model.settings, context.environment)
         keeps_outputs = context.policy.keeps_outputs
         unseen = ""
-        if is_endpoint(model.settings):
+        if is_endpoint(model.settings) or context.needs_reported_calls:
             # Without such a check, a reply may lack its tool calls unnoticed.
             parts["checks on tool calls"] = str(context.needs_reported_calls)
-            unseen = (
-                "" if "watch" in model.settings else "an endpoint without `watch` is asked anew"
-            )
+        if is_endpoint(model.settings) and "watch" not in model.settings:
+            unseen = "an endpoint without `watch` is asked anew"
+            parts["a file of the project"] = exact_files_hash(context.environment)  # for --resume
         if context.is_tapped:  # So that no run without the tap takes these replies for its own.
             parts["the tap"] = "on"
         return cls(context, parts, None if keeps_outputs else _all_checks(context, checks), unseen)
@@ -120,6 +121,8 @@ class Replay:
     def store(self, outcome: Outcome, replies: list[list[StoredTurn]] | None = None) -> None:
         is_kept = self._policy.keeps_outputs and not self._context.is_tapped
         kept = secrets.mask(replies) if is_kept else None
+        if kept and kept is not replies and not secrets.is_restorable(replies):
+            kept = []  # A check on what was overwritten could hold for that reason alone.
         passed = scores_over(outcome.attempts) if outcome.status == Status.PASS else None
         entry = CacheEntry(self.parts, kept, self._checks, passed, time.time())
         if kept is None and outcome.status == Status.PENDING:  # The judge knows whether it passed.

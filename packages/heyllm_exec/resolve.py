@@ -178,6 +178,8 @@ def _require_inside(root: Path, folder: Path, name: str) -> None:
 
 
 def fetch(ref: Ref, context: Context) -> bytes:
+    if ref.scheme == "exec" and context.session.options.calls == "frozen":
+        context.notice("its `exec:` ref ran live, which --calls frozen does not cover", "info")
     if not context.session.refs.is_at_hand(ref, context.root, context.child_env):
         context.before_waiting()
     return context.session.refs.fetch(ref, context.folder, context.root, context.child_env)

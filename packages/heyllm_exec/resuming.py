@@ -9,6 +9,8 @@ from collections.abc import Sequence
 
 from heyllm_core import kinds
 from heyllm_core.errors import CaseError
+from heyllm_core.identity.machine import last_ignored_change
+from heyllm_core.identity.project_files import file_dates
 from heyllm_core.identity.runs import result_key
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result
@@ -26,8 +28,11 @@ def applies_to(case: Case) -> bool:
     return kinds.of(case).keeps_whole_result(case["spec"])
 
 
-def keep(context: Context, result: Result) -> None:
-    """A command that left a server running must run again, for the layers that use it."""
+def keep(context: Context, result: Result, fingerprint: str | None) -> None:
+    """`fingerprint` is from before the case ran, since a file may be edited while it runs.
+
+    A command that left a server running must run again, for the layers that use it.
+    """
     if writer.stdout.is_sealed:  # we are stopping, and may have killed its command ourselves
         return
     if result["status"] == Status.UNVERIFIED or context.left_running or _met_an_outage(result):
@@ -38,7 +43,7 @@ def keep(context: Context, result: Result) -> None:
             context.journal.forget(_SLOT)
             return
         result = result | {"attempts": []}
-    if fingerprint := _fingerprint(context):
+    if fingerprint:
         kept = result.copy()
         del kept["case"]
         context.journal.put(_SLOT, fingerprint, writer.encode(kept))
@@ -55,8 +60,13 @@ def finished(contexts: Sequence[Context]) -> dict[str, Result]:
     results: dict[str, Result] = {}
     changed: set[str] = set()
     for context in contexts:
-        case, fingerprint = context.case, _fingerprint(context)
-        stored = fingerprint and context.journal.get(_SLOT, fingerprint)
+        case, fingerprint = context.case, fingerprint_of(context)
+        # A file that is newer than the result was not seen by it.
+        last_change = max(
+            file_dates(context.environment, _run_began(context)).last_change,
+            last_ignored_change(context.environment),
+        )
+        stored = fingerprint and context.journal.get(_SLOT, fingerprint, last_change)
         if stored and changed.isdisjoint(case.get("needs", {}).values()):
             own = {"tags": case.get("tags", []), "case": case}
             results[case["id"]] = (
@@ -77,7 +87,7 @@ def finished(contexts: Sequence[Context]) -> dict[str, Result]:
     return results
 
 
-def _fingerprint(context: Context) -> str | None:
+def fingerprint_of(context: Context) -> str | None:
     """None if only running a command could tell whether the case has changed."""
     found = (context.kind.ref_at(path, text) for path, text in strings(context.case["spec"]))
     refs = [ref for ref in found if ref]
@@ -85,5 +95,9 @@ def _fingerprint(context: Context) -> str | None:
         return None
     with contextlib.suppress(CaseError):
         files = [read_file(context.folder / ref.target) for ref in refs]
-        return result_key(context.environment, files, context.earlier_commands)
+        return result_key(context.environment, files, context.earlier_commands, _run_began(context))
     return None
+
+
+def _run_began(context: Context) -> float:
+    return context.policy.since or context.session.started_at

@@ -5,7 +5,7 @@ import time
 from heyllm_core.checks.table import require_known
 from heyllm_core.cli.lifecycle import describe_bug
 from heyllm_core.errors import CaseError, Refusal, Unverified
-from heyllm_core.kinds.unseen import unseen
+from heyllm_core.kinds.unseen import is_an_app, unseen
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.cases import Case, subject_of
 from heyllm_core.model.records import DRY_RUN, Result
@@ -18,6 +18,8 @@ from heyllm_exec.context import Context, MustWait
 from heyllm_exec.kinds import runner
 from heyllm_exec.outcome import Outcome, Skipped
 from heyllm_exec.resolve import resolve, with_cells
+
+_NOT_FROZEN = "ran live: --calls frozen replays an app's calls only if its layer has a `tap`"
 
 
 def run_case(context: Context) -> Result:
@@ -83,6 +85,11 @@ def _run(spec: Spec, context: Context) -> Outcome:
 
         context.before_waiting()
         context.tape = tapes.load(context.case.get("probeOf", context.case["id"]), context)
+    if context.session.options.calls == "frozen" and not context.is_tapped:
+        if is_an_app(subject):
+            context.notice(f"the provider '{subject['name']}' {_NOT_FROZEN}")
+        elif kind.may_hide_a_model:
+            context.notice(f"its command or request {_NOT_FROZEN}", "info")
     if targets := [target for _, target in targets_in(spec)]:
         from heyllm_exec.functions import Functions
 

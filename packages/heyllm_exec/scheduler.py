@@ -225,9 +225,11 @@ class Scheduler:
         self._out.write(result)
 
     def _execute(self, run: _OpenRun, context: Context) -> None:
+        is_kept = resuming.applies_to(context.case) and not self._options.keeps_no_state
+        fingerprint = resuming.fingerprint_of(context) if is_kept else None
         result = runner.run_case(context)
-        if resuming.applies_to(context.case):
-            resuming.keep(context, result)
+        if is_kept:
+            resuming.keep(context, result, fingerprint)
         run.gates.observe(result)
         run.session.sent_prompts.add(result, is_masked=False)
         self._ends.add(result)

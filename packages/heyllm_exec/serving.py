@@ -11,6 +11,7 @@ from heyllm_core.errors import Unverified
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import http, processes
 from heyllm_core.runtime.child_settings import ChildSettings
+from heyllm_core.runtime.sessions import signal_session
 from heyllm_core.text import encoding
 from heyllm_core.text.display import tail
 from heyllm_core.text.jsontext import as_text
@@ -61,7 +62,7 @@ class Server:
 
     def stop(self) -> None:
         if self.is_alive:
-            processes.signal_group(self._child.pid, signal.SIGTERM)
+            signal_session(self._child.pid, signal.SIGTERM)
         self._listener.join(_SHUTDOWN_SECONDS)  # Its children hold the output open until they end.
         processes.end(self._child)
         with _lock:

@@ -19,6 +19,7 @@ from heyllm_core.model.observation import (
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.steps import HttpStep, ToolStep
+from heyllm_core.model.turns import hosted_steps
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import http
 from heyllm_core.text import encoding, jsontext, secrets
@@ -106,8 +107,10 @@ class Browser:
 
     def _tool_steps(self) -> list[ToolStep]:
         """The calls that a named stream told of. A tap has them at first hand."""
-        steps = []
-        for call in self._streamed.calls if self._streamed and not self._is_tapped else ():
+        if not self._streamed or self._is_tapped:
+            return []
+        steps = list(hosted_steps(self._streamed))
+        for call in self._streamed.calls:
             step = ToolStep(type="tool", name=call.name, args=call.args)
             steps.append(step if call.result is None else step | {"result": call.result})
         return steps
@@ -120,6 +123,7 @@ class Browser:
             self._ending(answer),
             body=answer.text,
             http=head,
+            unread=self._streamed.unread if self._streamed else (),
         )
 
     def _ending(self, answer: http.Answer) -> Ending:

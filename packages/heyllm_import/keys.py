@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
-from heyllm_core.suite.key_shapes import KEY_SHAPE
 from heyllm_core.suite.templates import PLACEHOLDER
 from heyllm_core.text import jsontext, secrets
+from heyllm_core.text.key_shapes import KEY_SHAPE
 
 _MASK = "[key]"
 _WORD_LIKE = 12  # A shorter stand-in, such as "ollama", may well be an ordinary word elsewhere.

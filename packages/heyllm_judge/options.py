@@ -16,6 +16,7 @@ class Options:
     changed_only: bool = False
     always: Sequence[str] = ()
     judgments: str | None = None  # None is "live"
+    calls: str | None = None
     update_baseline: bool = False
 
     def __post_init__(self) -> None:

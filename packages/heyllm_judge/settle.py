@@ -26,6 +26,7 @@ from heyllm_core.store.ledger import Ledger
 from heyllm_core.store.local import LocalStore, StoreError
 from heyllm_core.store.runs import RunLog
 from heyllm_core.text import secrets
+from heyllm_core.text.key_shapes import lifelike
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Purpose, ballots_of
 from heyllm_judge.graders import Graders
@@ -34,6 +35,10 @@ from heyllm_judge.reliability import Reliability
 from heyllm_judge.scoring import EPSILON, Judgment
 from heyllm_judge.sources import Origin, Sources
 
+_NOT_FROZEN = (
+    "its judge or embedder was asked live, since --calls frozen does not cover those; freeze them "
+    "with --judgments update, and pass --judgments frozen"
+)
 _GRADING = (
     "rubric metrics threshold minScores scale votes judgeParams reliability "
     "context reference repeat fingerprintIgnore baseline maxDrop"
@@ -73,6 +78,9 @@ class Settlement:
             message = error.message if isinstance(error, Unverified) else describe_bug(error)
             failure = secrets.mask(Failure("judge", message).record())
             settled = self.result | {"status": Status.UNVERIFIED, "failures": [failure]}
+        has_asked = self.meter.usage.calls or Origin.LIVE in self._origins
+        if has_asked and self.project.options.calls == "frozen":
+            self.notices.append(_NOT_FROZEN)
         usage = Usage.from_record(settled.get("usage")) + self.meter.usage
         took = settled.get("durationMs", 0) + round((time.monotonic() - started) * 1000)
         if "variant" in settled["case"] and "usage" in settled:
@@ -149,7 +157,9 @@ class Settlement:
         try:
             for ballot in (
                 b
-                for brief in self.environment.restore(attempt["briefs"])
+                for brief in secrets.map_texts(
+                    self.environment.restore(attempt["briefs"]), lifelike
+                )
                 for b in ballots_of(brief, spec)
             ):
                 sourced = sources.votes_on(ballot, index)

@@ -67,7 +67,10 @@ class Sources:
             return Sourced(Judgment(ballot, list(found.values())), Origin.FROZEN)
         if not self.updating:
             raise self.frozen.miss(missing[0])
-        fresh = self._live(replace(ballot, items=missing), slot)
+        rest = replace(ballot, items=missing)
+        # The run that is being resumed may have paid for these, and ended before it froze them.
+        is_resumed = self._policy.since is not None and not self._policy.changed_only
+        fresh = (self._cached(rest, slot) if is_resumed else None) or self._live(rest, slot)
         found |= {ruling.item.id: ruling for ruling in fresh.judgment.rulings}
         replayed = frozenset(found) - {item.id for item in missing}
         return replace(

@@ -5,13 +5,13 @@ import os
 from heyllm_core.errors import suggest
 from heyllm_core.identity.code import is_users_own, tool_names_of
 from heyllm_core.identity.project_files import watched_by
-from heyllm_core.kinds.model_rules import unoffered_tools
+from heyllm_core.kinds.model_rules import misspelt_tools
 from heyllm_core.kinds.unseen import unseen
 from heyllm_core.matchers.match import as_list
 from heyllm_core.suite.endpoints import is_endpoint
-from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_core.suite.templates import mentions, strings, without_literals
 from heyllm_core.text.display import some
+from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_lint import (
     attachments,
     case_rules,
@@ -122,9 +122,8 @@ def _check_case(case: SuiteCase, problems: Problems) -> None:
             own_names = tool_names_of(
                 provider, suite.root, is_an_app=case.is_tapped or kind.may_hide_a_model
             )
-            for (path, message), is_typo in unoffered_tools(kind, spec, own_names):
-                report = problems.error if is_typo else problems.warn
-                report(case.place, path, message)
+            for path, message in misspelt_tools(kind, spec, own_names):
+                problems.error(case.place, path, message)
     for path, message in found:
         key = str(path[0]) if path else ""
         if case.row and key in own and key not in PROVIDER_ROLES and case.spec[key] != own[key]:

@@ -22,8 +22,6 @@ from heyllm_lint.model import Suite
 from heyllm_lint.problems import Problems
 from heyllm_lint.secret_names import in_a_provider, secret_names
 
-# A short dummy key such as "test" occurs in a suite by chance; a long one was pasted there.
-_SHORTEST_PASTED_SECRET = 12
 _MOST_EXPLAINED = 20
 
 
@@ -62,7 +60,7 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
         for suite in suites:
             env_vars = EnvVars(suite.root, suite.env_files)
             suite.secrets = secret_names(suite)
-            env_vars.register_secrets(suite.secrets, _SHORTEST_PASTED_SECRET)
+            env_vars.register_secrets(suite.secrets)
         selected, scope, warnings = choice.choose(suites, options)
     except Refusal:
         _refuse_if_invalid(problems)
@@ -71,7 +69,9 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
     _refuse_if_invalid(problems)
     warnings += map(str, sorted(problems.warnings))
     if running:
-        writer.stdout.write_all(records.stream(suites, selected, warnings, scope))
+        writer.stdout.write_all(
+            records.stream(suites, selected, warnings, scope, options["writes"])
+        )
     elif options["json"]:
         click.echo(jsontext.dumps(secrets.mask(catalog.catalog(selected))))
     elif options["list"]:

@@ -1,4 +1,4 @@
-"""The files that `$check` names."""
+"""The files that `$check` names, and which files of a suite the app may use too."""
 
 import os
 import re
@@ -46,6 +46,17 @@ def only_for_checks(files: set[Path], suite: Suite) -> set[Path]:
     named = {file for file in files if any(_names(text, file) for text in texts)}
     # A file that the app uses may import any of the others.
     return set() if named else files
+
+
+def only_datasets(files: set[Path], suite: Suite) -> set[Path]:
+    """Those that no code or command names. An app may answer from the table that tests it."""
+    if not files:
+        return files
+    runs = [
+        case.spec for case in suite.cases if case.layer.kind.runs_commands and not case.is_repeat
+    ]
+    texts = [as_text([suite.providers.active, runs]), *sources_in(suite.root, _SOURCES)]
+    return {file for file in files if not any(file.name in text for text in texts)}
 
 
 def _names(text: str, file: Path) -> bool:

@@ -74,7 +74,7 @@ def check_layer(layer: Layer, providers: Providers, problems: Problems) -> None:
                 case.needs[name] = savers[name]
             elif name in declared or case.skipped:
                 continue
-            elif role not in LENIENT:
+            elif role not in LENIENT or _is_forbidden(path, layer.kind):
                 problems.error(case.place, path, _unknown(name, layer, [*savers]))
             elif name not in warned:
                 warned.add(name)
@@ -90,6 +90,12 @@ def check_layer(layer: Layer, providers: Providers, problems: Problems) -> None:
                 report = problems.error if path[0] in _EXACT_IN_A_PROVIDER else problems.warn
                 place = place_of(path[0], providers.places[provider])
                 report(place, path, _unknown(name, layer, []))
+
+
+def _is_forbidden(path: KeyPath, kind: Kind) -> bool:
+    """A placeholder that stays as it is written is absent from any reply."""
+    forbidding = ("$notContains", "$notPattern", "$not", "$ne", "$none", "notToolCalled")
+    return kind.is_in_check(path) and any(step in forbidding for step in path)
 
 
 def _warn_of_second_shells(

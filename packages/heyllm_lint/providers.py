@@ -2,10 +2,13 @@
 
 import re
 from typing import Any
+from urllib.parse import parse_qsl
 
-from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
+from heyllm_core.runtime.env_secrets import names_a_credential
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, strings
+from heyllm_core.text import secrets
+from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE, looks_random
 from heyllm_lint import endpoint_rules, schema
 from heyllm_lint.definitions import definition
 from heyllm_lint.model import Providers
@@ -13,6 +16,11 @@ from heyllm_lint.problems import Place, Problems
 
 _AUTH_HEADER = re.compile(r"(?i)authorization|api[-_]?key|subscription-key|token$|secret")
 _KEY_IN_URL = re.compile(r"(?i)//[^/@]*:[^/@{]+@|[?&](?:api[-_]?)?(?:key|token)=[^&{]")
+_NAMES_AN_ID = re.compile(r"(?i)(id|identifier|org|organization|project|tenant|workspace|key)$")
+_ONE_TOKEN = re.compile(r"(?![0-9a-f]{8}-)[\w+/=.~-]{20,}")  # A UUID is an id.
+# An account's id is in hex, and the name of a resource follows a plural such as `deployments`.
+_KEY_IN_PATH = re.compile(r"(?<![/s])/(?![0-9a-f-]+(?:/|$))([\w-]{20,})(?=/|$)")
+_SHORTEST_KEY = 12
 _NEEDS = {"command": "command", "python": "function", "http": "url"}  # the others need a model
 
 
@@ -89,7 +97,22 @@ def _check(
         ):
             if path[0] in definition("provider")["properties"]:
                 error(path, f"{KEY_IN_YAML}, and name its variable under `apiKeyEnv`")
-        elif in_auth_header and not PLACEHOLDER.search(text):
+        elif (in_auth_header or _is_a_credential(path, text)) and not PLACEHOLDER.search(text):
             error(path, f"{KEY_IN_YAML}: write {{{{NAME}}}}, and declare NAME in the layer's `env`")
         elif path == ("baseUrl",) and not re.match(r"(?i)https?://.|\{\{", text):
             error(path, "must start with http:// or https://")
+
+
+def _is_a_credential(path: KeyPath, text: str) -> bool:
+    """Whether a setting holds what seems a key, which records would copy."""
+    name = str(path[-1])
+    if path in (("baseUrl",), ("url",)):
+        address, _, query = text.partition("?")
+        values = [value for key, value in parse_qsl(query) if secrets.is_key_parameter(key)]
+        return any(map(looks_random, [*values, *_KEY_IN_PATH.findall(address)]))
+    if name == text or len(path) < 2:
+        return False
+    if names_a_credential(name):
+        return looks_random(text) or (path[0] == "headers" and len(text) >= _SHORTEST_KEY)
+    is_a_token = _ONE_TOKEN.fullmatch(text) and looks_random(text)
+    return path[0] == "headers" and bool(is_a_token) and not _NAMES_AN_ID.search(name)

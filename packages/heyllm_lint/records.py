@@ -4,14 +4,14 @@ import functools
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import cast
 
-from heyllm_core.identity.code import is_users_own
+from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.cases import Case, LayerRecord, OfSuite, SuiteRecord, SuiteSettings
 from heyllm_core.model.records import Record, Start, new_start, notice
 from heyllm_core.model.values import JsonObject
-from heyllm_core.suite.endpoints import has_own_server, is_endpoint, is_relative
+from heyllm_core.suite.endpoints import is_endpoint, is_relative
 from heyllm_core.text import jsontext
 from heyllm_lint import functions
 from heyllm_lint.choice import Scope
@@ -23,8 +23,13 @@ _relative = functools.cache(os.path.relpath)
 
 
 def stream(
-    suites: list[Suite], selected: list[SuiteCase], warnings: list[str], scope: Scope
+    suites: list[Suite],
+    selected: list[SuiteCase],
+    warnings: list[str],
+    scope: Scope,
+    reports: Sequence[str],
 ) -> Iterator[Record]:
+    """`reports` are the paths of the files that this run writes."""
     counts = Counter(case.layer.name for case in selected)
     layers = {layer.name: _layer(layer) for s in suites for layer in s.layers if counts[layer.name]}
     total = sum(len(suite.cases) for suite in suites)
@@ -52,23 +57,30 @@ def stream(
         yield notice("warning", warning, tool="heyllm-lint")
     # A command of one file may print the key of another.
     names = sorted({name for suite in suites for name in suite.secrets})
-    shared = {id(suite): _shared_fields(suite, whole, names) for suite in suites}
-    for case in selected:
-        yield _case(case, layers[case.layer.name], shared[id(case.layer.suite)])
+    shared = {id(suite): _shared_fields(suite, whole, names, reports) for suite in suites}
+    for number, case in enumerate(selected, 1):
+        yield _case(case, number, layers[case.layer.name], shared[id(case.layer.suite)])
     yield {"type": "end", "run": start["run"], "cases": len(selected)}
 
 
-def _shared_fields(suite: Suite, whole: SuiteRecord, names: list[str]) -> OfSuite:
+def _shared_fields(
+    suite: Suite, whole: SuiteRecord, names: list[str], reports: Sequence[str]
+) -> OfSuite:
     own: SuiteRecord = {"discovered": True} if suite.discovered else {"config": suite.config}
-    has_app = any(has_own_server(layer.keys) or layer.tap for layer in suite.layers)
+    has_app = any(layer.kind.may_hide_a_model for layer in suite.layers)
     checks = functions.files_of(suite)
-    if has_app or checks or any(map(is_users_own, suite.providers.active.values())):
-        files = {case.place.file for case in suite.cases} | {
-            c.row.file for c in suite.cases if c.row
-        }
+    if has_app or checks or any(map(is_an_app, suite.providers.active.values())):
+        files = {case.place.file for case in suite.cases}
+        files |= functions.only_datasets({c.row.file for c in suite.cases if c.row}, suite)
         files |= {suite.root / suite.config} if suite.config else set()
         files |= functions.only_for_checks(checks, suite)
         own["files"] = sorted(_relative(file, suite.root) for file in files)
+        gates = suite.settings.get("gates", {})
+        kept = [str(suite.root / gates[key]) for key in ("baseline", "evalLog") if key in gates]
+        real_root = os.path.realpath(suite.root)
+        own["reports"] = [
+            _relative(os.path.realpath(path), real_root) for path in [*reports, *kept]
+        ]
     return {
         "root": str(suite.root),
         "settings": cast(SuiteSettings, {**suite.settings, "envFile": suite.env_files}),
@@ -77,13 +89,14 @@ def _shared_fields(suite: Suite, whole: SuiteRecord, names: list[str]) -> OfSuit
     }
 
 
-def _case(case: SuiteCase, layer: LayerRecord, shared: OfSuite) -> Case:
+def _case(case: SuiteCase, number: int, layer: LayerRecord, shared: OfSuite) -> Case:
     suite = case.layer.suite
     metadata = {_RENAMED.get(k, k): v for k, v in case.metadata.items() if k not in _MOVED}
     record: Case = {
         "type": "case",
         "id": case.id,
         "name": case.name,
+        "number": number,
         "tags": case.tags,
         "source": {"file": _relative(case.place.file, suite.root), "line": case.place.at[0]},
         "kind": case.layer.kind.name,

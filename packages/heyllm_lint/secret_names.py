@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from heyllm_core.model.values import JsonObject
+from heyllm_core.runtime.env_secrets import ends_like_a_secret
 from heyllm_core.suite.templates import PLACEHOLDER, mentions, strings
 from heyllm_core.text import secrets
 from heyllm_lint.model import Suite
@@ -14,6 +15,8 @@ _HARMLESS = re.compile(
     r"(http-)?referer|x-title|user-agent|accept.*|content-type"
 )
 _BEFORE_THE_HOST = re.compile(r"^[^/]*//([^/?#]*)@")
+_IN_THE_PATH = re.compile(r"(?<!/)/(?:([\w-]+)/)?[\w-]*\{\{ *(\w+) *\}\}")
+_NAMES_A_RESOURCE = re.compile(r"(?i)model|deployment|project|location|region|version|path|route")
 _PARAMETER = re.compile(r"[?&]([^=&#]+)=([^&#]*)")
 
 
@@ -24,12 +27,16 @@ def secret_names(suite: Suite) -> list[str]:
     for case in suite.cases:
         if not case.is_repeat and mentions(case.spec, b"{{"):
             by_place.update(_by_place(case.spec, secrets.is_key_parameter))
-    by_name = filter(secrets.looks_secret, declared)
+    by_name = filter(ends_like_a_secret, declared)
     return sorted({*suite.providers.secrets, *by_name, *(by_place & (declared | saved))})
 
 
 def in_a_provider(settings: JsonObject) -> Iterator[str]:
     yield from _by_place(settings, lambda parameter: not _HARMLESS.fullmatch(parameter))
+    for key in ("baseUrl", "url"):  # A gateway may take its key in the path.
+        for before, name in _IN_THE_PATH.findall(str(settings.get(key, "")).partition("?")[0]):
+            if not _NAMES_A_RESOURCE.search(f"{before} {name}"):
+                yield name
     arguments = " ".join(map(str, settings.get("args", ())))
     for flag, value in re.findall(r"--?([\w-]+)[ =](\{\{.*?\}\})", arguments):
         if secrets.looks_secret(flag):

@@ -7,8 +7,8 @@ from heyllm_core.errors import suggest
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.suite.endpoints import is_endpoint
-from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_core.suite.templates import PLACEHOLDER, strings
+from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_lint.model import Layer
 
 

@@ -78,9 +78,8 @@ def next_step(triage: Triage) -> str:
 
 def shared_facts(evidence: Evidence) -> Iterator[str]:
     if "against" in evidence and not evidence.get("changes"):
-        # A tapped app's code may have changed, and only what it sends is compared.
-        what = "no request" if "oldReplies" in evidence else "nothing"
-        yield f"{what} has changed since {evidence['against']}"
+        # An app's code may have changed, and only what is sent and checked is compared.
+        yield f"no request or check has changed since {evidence['against']}"
     if (served := evidence.get("servedModel")) and served["was"] != served["now"]:
         yield f"the served model moved from {served['was']} to {served['now']}"
 

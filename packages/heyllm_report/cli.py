@@ -5,7 +5,7 @@ import functools
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +14,9 @@ import click
 from heyllm_core.cli import flags, lifecycle, report_files, usage
 from heyllm_core.cli.flag_types import shard_of
 from heyllm_core.errors import Interrupted, Refusal
+from heyllm_core.identity import written_reports
 from heyllm_core.model.cases import Case
+from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of
 from heyllm_core.stream import reader
 from heyllm_core.stream.audit import Audit
@@ -26,6 +28,7 @@ from heyllm_report.console import Console
 from heyllm_report.finished import Finished
 from heyllm_report.gates import eval_log, evaluate
 from heyllm_report.gates.settings import GateSettings
+from heyllm_report.ordering import InOrder
 from heyllm_report.tally import Tally
 from heyllm_report.verdict import decide
 
@@ -67,6 +70,9 @@ def report(files: tuple[str, ...], **options: Any) -> int:
             github.announce(run, out, strict=options["strict"])
         # Last, so that no green headline comes before a report that could not be written.
         console.finish(run)
+    if written := report_files.written_by(options):
+        for root in run.tally.roots_with_apps:
+            written_reports.remember(Path(root), written)
     return run.verdict.exit_code
 
 
@@ -77,7 +83,15 @@ def _read(
     spool: IO[bytes] | None,
     root: str | None,
 ) -> tuple[Tally, Audit]:
-    tally, audit = Tally(), Audit()
+    tally, audit, in_order = Tally(), Audit(), InOrder()
+
+    def take(results: Iterable[tuple[Result, bytes]]) -> None:
+        for result, raw in results:
+            tally.add(result)
+            console.add(result)
+            if spool:
+                spool.write(raw + b"\n")
+
     try:
         with lifecycle.grace_period(seconds=_GRACE_SECONDS):
             for line in reader.read_lines(files):
@@ -85,17 +99,19 @@ def _read(
                     copy.write(line.raw + b"\n")
                     copy.flush()
                 audit.add(line)
-                if line.record is None:
+                if (record := line.record) is None:
                     continue
-                raw = line.raw
-                if line.record["type"] == "result" and _moved(case_of(line.record), root):
-                    raw = jsontext.dumps(line.record)
-                tally.add(line.record)
-                console.add(line.record)
-                if spool and line.record["type"] == "result":
-                    spool.write(raw + b"\n")
+                console.count(record)
+                if record["type"] == "result":
+                    has_moved = _moved(case_of(record), root)
+                    take(in_order.add(record, jsontext.dumps(record) if has_moved else line.raw))
+                    continue
+                if record["type"] in ("start", "end"):
+                    take(in_order.end_run())
+                tally.add(record)
     except (Interrupted, Refusal) as error:
         audit.faults.append(str(error))
+    take(in_order.end_run())
     audit.finish()
     return tally, audit
 

@@ -1,4 +1,4 @@
-"""The console report: a line for each result as it comes, then what needs attention."""
+"""The console report: a line for each result, then what needs attention."""
 
 import contextlib
 import sys
@@ -34,21 +34,24 @@ class Console:
         if self._progress:
             lifecycle.at_exit(self._progress.stop)
 
-    def add(self, record: Record) -> None:
-        if self._progress and record["type"] == "start":
-            self._progress.total += record.get("cases", 0)
-        if self._progress and record["type"] == "mutant":
-            self._progress.mutants += 1
-        if record["type"] != "result":
+    def count(self, record: Record) -> None:
+        """Call for each record as it arrives, to show progress."""
+        if not self._progress:
             return
-        if self._progress:
+        if record["type"] == "start":
+            self._progress.total += record.get("cases", 0)
+        elif record["type"] == "mutant":
+            self._progress.mutants += 1
+        elif record["type"] == "result":
             self._progress.done += 1
             self._progress.red += record["status"] in RED
-        if record["status"] != Status.HALTED or self._verbose:
-            self._announce(record)
-        is_folded = findings.group_of(record) and not self._verbose
-        if record["status"] in (*RED, Status.UNVERIFIED) and not is_folded:
-            self._explanations.add(record)
+
+    def add(self, result: Result) -> None:
+        if result["status"] != Status.HALTED or self._verbose:
+            self._announce(result)
+        is_folded = findings.group_of(result) and not self._verbose
+        if result["status"] in (*RED, Status.UNVERIFIED) and not is_folded:
+            self._explanations.add(result)
 
     def finish(self, run: Finished) -> None:
         if self._progress:

@@ -62,8 +62,15 @@ class Explanations:
         if self._verbose:
             return ""
         checks = [failure["path"] for failure in result.get("failures", ())][:1]
-        culprit = culprit_key(result["triage"]) if "triage" in result else ""
-        kind = [layer_of(result)["name"], result["status"], cause_of(result), culprit, checks]
+        kind = [layer_of(result)["name"], result["status"], *_blame(result), checks]
         key = digest(kind)[:16]
         self._seen[key] += 1
         return key if self._seen[key] >= _IN_FULL else ""
+
+
+def _blame(result: Result) -> list[object]:
+    """What triage or a chain concluded. "Likewise" must not pass one case's cause to another."""
+    culprit = culprit_key(result["triage"]) if "triage" in result else ""
+    is_a_chain = "rerun" in telling_attempt(result)
+    conclusion = [failure["message"] for failure in result.get("failures", ())[-1:] if is_a_chain]
+    return [cause_of(result), culprit, conclusion]

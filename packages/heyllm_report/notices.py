@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from heyllm_core.text.display import some
-from heyllm_report.wording import outline
+from heyllm_report.wording import natural, outline
 
 _MOST_UNFOLDED = 3
 
@@ -23,8 +23,10 @@ class Notice(NamedTuple):
 def folded(notices: Mapping[tuple[str, str], list[str]]) -> Iterator[list[Notice]]:
     """Each list is one notice, or many of one outline."""
     alike: dict[tuple[str, str], list[Notice]] = {}
-    for (level, message), cases in notices.items():
-        alike.setdefault((level, outline(message)), []).append(Notice(level, message, cases))
+    listed = [Notice(*key, sorted(cases, key=natural)) for key, cases in notices.items()]
+    # Those about cases arrive in the order in which the cases end, which differs between runs.
+    for each in sorted(listed, key=lambda notice: list(map(natural, notice.cases[:1]))):
+        alike.setdefault((each.level, outline(each.message)), []).append(each)
     for group in alike.values():
         yield from [group] if len(group) > _MOST_UNFOLDED else ([each] for each in group)
 

@@ -48,6 +48,7 @@ class Tally:
     attention: Attention = field(default_factory=Attention)
     gate_settings: list[GateValues | None] = field(default_factory=list)  # each distinct one
     gated_case: Case | None = None  # the first whose settings have eval gates
+    roots_with_apps: set[str] = field(default_factory=set)  # projects that run code of their own
     layers: dict[tuple[str, bool], LayerTally] = field(default_factory=dict)
     causes: Counter[str] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
@@ -125,6 +126,8 @@ class Tally:
         self.repeats.add(result)
         self.population.add(result)
         self.attention.add(result)
+        if "reports" in (case := case_of(result)).get("suite", {}) and "root" in case:
+            self.roots_with_apps.add(case["root"])
         gates = case_of(result).get("settings", {}).get("gates")
         if gates and self.gated_case is None:
             self.gated_case = result["case"]

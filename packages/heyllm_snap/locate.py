@@ -48,10 +48,12 @@ def open_side(name: str, within: str | None) -> Side:
     parts = [os.path.relpath(within, root)] if within else [".heyllm", str(fakellm_store.FOLDER)]
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            git.export(name, root, Path(scratch), parts)
+            top = git.top_folder(name, root)
+            inner = os.path.relpath(root.resolve(), top)
+            git.export(name, top, Path(scratch), [os.path.join(inner, part) for part in parts])
         except Refusal as error:
             raise Refusal(f"'{name}' is no file or folder, and {error}") from error
-        store = _store_in(Path(scratch, parts[0] if within else ""))
+        store = _store_in(Path(scratch, inner, parts[0] if within else ""))
         return Side(name, list(store.entries()) if store else [], exists=store is not None)
 
 

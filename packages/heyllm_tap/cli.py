@@ -1,9 +1,6 @@
 """The heyllm-tap command."""
 
 import os
-import signal
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +10,11 @@ from heyllm_core.cli import flags, lifecycle, usage
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.model.records import new_start
 from heyllm_core.providers.budget import Budget, Meter
-from heyllm_core.runtime import processes
-from heyllm_core.runtime.guardian import Guardian
 from heyllm_core.tap.call import Carrier
 from heyllm_core.tap.line import Line
 from heyllm_core.tap.upstreams import Upstreams
+from heyllm_core.text.display import count
+from heyllm_tap.child import run_command
 from heyllm_tap.config import providers_of
 from heyllm_tap.folder import Folder
 from heyllm_tap.printer import Printer
@@ -32,7 +29,8 @@ from heyllm_tap.printer import Printer
 def tap(command: tuple[str, ...], record: str | None, replay: str | None, **options: Any) -> int:
     """Run COMMAND behind the tap, and print each call that it makes as a line of JSON.
 
-    Its own output goes to stderr, and its exit code is kept.
+    Its own output goes to stderr, and its exit code is kept. But if a call had no recording
+    under --replay, 0 becomes 2.
     """
     if record and replay:
         raise click.UsageError("give --record or --replay, and not both")
@@ -53,38 +51,15 @@ def tap(command: tuple[str, ...], record: str | None, replay: str | None, **opti
     except Unverified as error:
         raise Refusal(error.message) from error
     printer = line.holder = Printer(Carrier(upstreams, meter, tape))
-    code = _run(command, upstreams.variables(line.url, os.environ.get))
+    code = run_command(command, upstreams.variables(line.url, os.environ.get))
     printer.close()
-    return code
-
-
-def _run(command: tuple[str, ...], variables: dict[str, str]) -> int:
-    """On a terminal it stays in our process group, or it could not read what is typed."""
-    has_own_group = not os.isatty(0)
-    try:
-        child = subprocess.Popen(
-            command,
-            stdout=sys.stderr,
-            env=os.environ | variables,
-            process_group=0 if has_own_group else None,
+    if printer.misses and code == 0:
+        lifecycle.say(
+            f"{flags.TAP}: NOT VERIFIED: the command passed, but {count(printer.misses, 'call')} "
+            "had no recording"
         )
-    except OSError as error:
-        raise Refusal(f"cannot start {command[0]}: {error.strerror}") from error
-    guardian = Guardian("TERM", own_session=has_own_group)
-    guardian.watch(lambda: [-child.pid if has_own_group else child.pid])
-
-    def pass_on(number: int, _: object = None) -> None:
-        if has_own_group:
-            processes.signal_group(child.pid, number)
-        elif number != signal.SIGINT:  # The terminal has sent that to both of us.
-            child.send_signal(number)
-
-    lifecycle.at_exit(guardian.dismiss)
-    lifecycle.at_exit(lambda: pass_on(signal.SIGTERM))
-
-    lifecycle.on_signals(pass_on)
-    child.wait()
-    return processes.exit_code(child)
+        return lifecycle.NOT_VERIFIED
+    return code
 
 
 def main() -> None:

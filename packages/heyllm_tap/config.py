@@ -43,7 +43,6 @@ def _filled(settings: Any, env_vars: EnvVars, is_asked: bool) -> Any:
     """There is no layer to declare its variables, so any may be used."""
     for path, text in list(strings(settings)):
         names = PLACEHOLDER.findall(text)
-        env_vars.register_urls(names)
         for name in (name for name in names if is_asked and env_vars.get(name) is None):
             raise Refusal(env_vars.why_missing(name))
         filled = PLACEHOLDER.sub(lambda found: env_vars.get(found[1]) or "", text)

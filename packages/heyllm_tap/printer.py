@@ -6,6 +6,7 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import TAP
 from heyllm_core.model.steps import FOR_REPLAY
 from heyllm_core.model.values import JsonObject
+from heyllm_core.providers.tape import Miss
 from heyllm_core.stream import writer
 from heyllm_core.tap.call import Call, Carrier
 from heyllm_core.tap.steps import step_of
@@ -18,7 +19,7 @@ _GRACE_SECONDS = 2.0
 class Printer:
     def __init__(self, carrier: Carrier) -> None:
         self.carrier = carrier
-        self._begun = self._open = 0
+        self.misses = self._begun = self._open = 0
         self._changed = threading.Condition()
 
     def admit(self, call: Call) -> None:
@@ -35,6 +36,7 @@ class Printer:
                 writer.stdout.forward(line)
             except OSError as error:
                 lifecycle.crash(error)
+            self.misses += isinstance(call.error, Miss)
             self._open -= 1
             self._changed.notify_all()
 

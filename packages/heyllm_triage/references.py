@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
-from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.errors import Refusal
 from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import setup_of
 from heyllm_core.model.cases import Case, Given
@@ -84,12 +84,8 @@ class References:
         baseline = store.get(environment.case["id"])
         if not baseline or not baseline["inputs"]:  # The npm tool may have kept only a score.
             return None
-        # It may hold a key in the clear that is now masked, which is no change of the provider.
-        with contextlib.suppress(Unverified):
-            baseline = baseline | {
-                "providers": secrets.mask(environment.restore(baseline["providers"]))
-            }
-        return Reference("the baseline", baseline)
+        # That a value is masked here and was not then, or the reverse, is no change.
+        return Reference("the baseline", secrets.as_masked_here(baseline, environment.env_vars.get))
 
     def _earlier(self, environment: CaseEnvironment) -> Iterator[Reference]:
         for commit in git.earlier_commits(environment.root, _MOST_COMMITS_BACK):

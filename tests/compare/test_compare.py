@@ -12,6 +12,8 @@ from harness.project import layer
 from harness.repos import commit, git
 from harness.servers import Response, chat, echo
 
+pytestmark = pytest.mark.slow
+
 
 def compare(project, *words):
     ran = project.call(["heyllm", "compare", *words, "--json", "--seed", "1"])

@@ -15,6 +15,8 @@ from harness.servers import chat
 from harness.system import free_port
 from harness.tapped import LAYERS, suite
 
+pytestmark = pytest.mark.slow
+
 LOOK_UP, GUESS = "Look each order up.", "Guess where it is."
 
 
@@ -32,7 +34,6 @@ def lenient(case):
 
 
 @pytest.mark.parametrize("way", ["function", "app", "serve", "exec"])
-@pytest.mark.slow
 def test_the_old_app_runs_from_the_checkout(project, serve, way):
     kind, case, keys = LAYERS[way]
     write_agent(project)

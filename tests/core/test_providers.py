@@ -70,7 +70,7 @@ ENDINGS = [
             {
                 "type": "message",
                 "phase": "commentary",
-                "content": [{"type": "output_text", "text": "secret"}],
+                "content": [{"type": "output_text", "text": "One moment."}],
             },
             *responses()["output"],
         ),

@@ -138,7 +138,7 @@ def test_no_dummy_key_rewrites_a_word_that_tools_match_on(project):
         (attempt,) = project.run(*flags, env=keys).results["a"]["attempts"]
         (step,) = attempt["steps"]
         assert (attempt["status"], step["type"], step["finish"]) == ("pass", "model", "stop")
-        assert "[secret:B_KEY]" in step["text"]
+        assert step["text"] == "[USER]\nmodel", "a word that stands in the suite is no secret"
 
 
 CODE = "open sesame/42"
@@ -149,6 +149,7 @@ CODE = "open sesame/42"
     [
         ("http://{host}/v1?key={{{{GATEWAY}}}}", "g4teway-value"),
         ("http://{host}/v1?tenant={{{{GATEWAY}}}}", "g4teway-value"),
+        ("http://{host}/{{{{GATEWAY}}}}/v1", "g4teway-value"),
         ("http://ann:{{{{GATEWAY}}}}@{host}/v1", "g4teway-value"),
         ("{{{{GATEWAY}}}}", "http://ann:g4teway-value@{host}/v1"),
         ("{{{{GATEWAY}}}}", "http://{host}/v1?code=g4teway-value"),

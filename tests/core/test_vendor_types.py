@@ -16,6 +16,8 @@ from heyllm_core.wire.serving import ServedReply
 from heyllm_judge import prompt
 from heyllm_judge.ballots import ballots_of
 
+pytestmark = pytest.mark.slow
+
 
 def closed(**properties):
     shape = {"type": "object", "properties": properties, "required": list(properties)}

@@ -7,6 +7,8 @@ import pytest
 from harness.project import REPOSITORY
 from harness.servers import mock
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = REPOSITORY / "docs/examples/agent"
 
 

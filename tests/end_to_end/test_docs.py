@@ -10,7 +10,7 @@ from harness.project import REPOSITORY
 from harness.servers import mock
 from heyllm_core.suite import yaml12
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted((REPOSITORY / "docs").rglob("*.md"))]
 EXAMPLES = {
     f"{page.name}-{number}": text
     for page in PAGES

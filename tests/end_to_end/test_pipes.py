@@ -6,6 +6,8 @@ import pytest
 from harness.project import jsonl, layer
 from harness.system import need
 
+pytestmark = pytest.mark.slow
+
 OK = {"command": "true"}
 
 

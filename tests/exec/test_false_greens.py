@@ -20,7 +20,6 @@ MARKED = [
     "<|channel|>final<|message|>Lyon.",
     "<|begin_of_thought|>Paris? No.<|end_of_thought|><|begin_of_solution|>Lyon.<|end_of_solution|>",
     "<|channel>thought\nParis? No.<channel|>Lyon.",
-    "Lyon.\n<think>Paris? No.",
     "<reasoning>Paris? No.</reasoning>Lyon.",
     "analysisParis? No.assistantfinalLyon.",
 ]
@@ -38,6 +37,9 @@ def test_reasoning_is_not_the_answer(text):
         "```\n<think>x</think>\n```",
         '{"tag": "a </think> b"}',
         "The <think> tag starts it.",
+        "Lyon.\n<think>Paris? No.",
+        "Write it like <think>77</think> and go on.",
+        "The code is 77, and </think> ends a thought.",
         "The key is 77. </reasoning> Bye",
         "<response><reasoning>The key is 77.</reasoning></response>",
     ],
@@ -154,14 +156,16 @@ def test_a_repeated_tool_is_counted_and_its_later_calls_are_not_passed_in_silenc
     tools = {"tools": [{"name": "weather"}], "toolResponses": {"weather": "sunny"}}
     twice = {"toolCalled": ["weather", "weather"]}
     not_rome = {"toolArgs": {"weather": {"city": {"$ne": "Rome"}}}}
+    first_oslo = {"toolArgs": {"weather": {"city": "Oslo"}}}
     cases = {
         "once": {"prompt": "Oslo", "expect": twice, **tools},
         "twice": {"prompt": "Oslo Rome", "expect": twice, **tools},
-        "second": {"prompt": "Oslo Rome", "expect": not_rome, **tools},
+        "forbidden": {"prompt": "Oslo Rome", "expect": not_rome, **tools},
+        "second": {"prompt": "Oslo Rome", "expect": first_oslo, **tools},
     }
     project.suite(layer("llm", cases, provider="p"), providers={"p": serve(weather).provider()})
     ran = project.run()
-    assert ran.statuses == {"once": "fail", "twice": "pass", "second": "pass"}
+    assert ran.statuses == {"once": "fail", "twice": "pass", "forbidden": "fail", "second": "pass"}
     assert "call 2 would fail it" in ran.says("second")
 
 

@@ -92,7 +92,6 @@ def test_no_absence_is_proved_by_a_reply_that_is_cut_or_empty(project, serve):
         cases[f"unverified cut {name}"] = case(expect, SEARCH, finish="length")
         cases[f"unverified empty {name}"] = case(expect, text="")
         cases[f"unverified stopped {name}"] = case(expect, SEARCH, REFUND, keys={"maxRounds": 1})
-    del cases["pass any"]["tools"]
     cases["pass presence"] = case({"toolCalls": {"$inOrder": ["search"]}}, SEARCH, finish="length")
     cases["unverified every"] = case({"toolCalls": {"$every": "search"}}, SEARCH, finish="length")
     cases["unverified last"] = case({"text": {"$number": 12}}, text="It is 12", finish="length")

@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,6 +13,7 @@ from harness.project import layer
 from harness.servers import Response, chat
 from harness.system import wait_until
 from heyllm_core.store import sweeping
+from heyllm_core.store.local import LocalStore, StoreError
 
 WORDS = ["a", "b", "c"]
 
@@ -128,3 +130,12 @@ def test_a_red_that_could_not_be_stored_still_ends_the_old_green(project, model)
     assert (ran.statuses["a"], "the cache is off" in ran.says("a")) == ("fail", True)
     assert project.run("--changed-only").statuses["a"] == "fail"
     assert project.run("--changed-only").results["b"]["cached"]
+
+
+def test_every_thread_learns_that_a_shared_write_failed(tmp_path):
+    store = LocalStore(tmp_path)
+    with ThreadPoolExecutor() as pool:
+        with store._writing:  # Both rows join one transaction while it waits.
+            writes = [pool.submit(store.write, "INSERT INTO nowhere VALUES (?)", [1]) for _ in "ab"]
+            wait_until(lambda: len(store._batch.rows) == 2)
+        assert [type(write.exception()) for write in writes] == [StoreError] * 2

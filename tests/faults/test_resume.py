@@ -6,6 +6,7 @@ import pytest
 
 from harness.judges import by_word, last_message
 from harness.project import layer
+from harness.repos import commit, git
 from harness.servers import Reset, Response, echo
 from harness.system import is_running, pid_in, wait_until
 
@@ -185,3 +186,45 @@ def test_commands_that_a_signal_cut_short_run_again(project):
         child.communicate()
     project.write("go", "")
     assert project.run("--resume").statuses == {"red": "fail", **dict.fromkeys(cases, "pass")}
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        ("check.sh", "fail"),
+        ("lib.sh", "fail"),
+        ("new.sh", "fail"),
+        ("local.sh", "fail"),
+        ("up", "pass"),
+    ],
+)
+def test_a_command_runs_again_if_a_file_has_changed(project, name, status):
+    project.write("check.sh", ". ./lib.sh; test ! -e new.sh -a ! -e local.sh")
+    project.write("lib.sh", "true")
+    project.suite(
+        layer("exec", {"unit": {"command": "sh check.sh"}}, "first"),
+        layer("exec", {"live": {"command": "test -e up || exit 97"}}),
+    )
+    commit(project)
+    project.write(".git/info/exclude", "up\nlib.sh\nlocal.sh\n")
+    git(project, "rm --cached lib.sh")
+    assert project.run().statuses == {"unit": "pass", "live": "unverified"}
+    project.write(name, "" if name == "up" else "exit 1")
+    result = project.run("--resume").results["unit"]
+    assert (result["status"], result["cached"]) == (status, status == "pass")
+
+
+def test_votes_that_were_not_yet_frozen_are_not_paid_for_again(project, serve):
+    over = threading.Event()
+    judge = serve(lambda request: (len(judge.requests) == 2 and over.wait(30), by_word(request))[1])
+    turns = [{"user": f"sorry {n}", "expect": {"satisfies": "is sorry"}} for n in range(2)]
+    providers = {"p": serve(echo).provider(), "j": judge.provider()}
+    project.suite(
+        layer("llm", {"a": {"conversation": turns}}, provider="p", judge="j"), providers=providers
+    )
+    with project.start("exec heyllm run --judgments update", start_new_session=True) as child:
+        wait_until(lambda: len(judge.requests) == 2)
+        os.killpg(child.pid, signal.SIGKILL)
+    over.set()
+    assert (project.run("--judgments", "update", "--resume").code, len(judge.requests)) == (0, 3)
+    assert project.run("--judgments", "frozen").code == 0

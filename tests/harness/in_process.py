@@ -21,7 +21,7 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.hosts import services
 from heyllm_core.identity import code as own_code
-from heyllm_core.identity import project_files, sources
+from heyllm_core.identity import machine, project_files, sources
 from heyllm_core.providers import model
 from heyllm_core.runtime import http, processes
 from heyllm_core.runtime.guardian import Guardian
@@ -38,6 +38,9 @@ _CACHES = (
     own_code.python_hash,
     own_code._names_in_code,
     project_files._hash,
+    project_files._dates,
+    machine._parts,
+    machine._last_ignored_change,
     sources._texts,
     media._attachment,
     report_cli._root_here,
@@ -131,7 +134,7 @@ def _fresh_state():
             patch.object(secrets, "_register", secrets._Register()),
             patch.object(writer, "stdout", writer.Writer()),
             patch.object(processes, "_lock", threading.Lock()),
-            patch.object(processes, "_groups", set()),
+            patch.object(processes, "_sessions", set()),
             patch.object(processes, "_guardian", Guardian("KILL", own_session=True)),
         ):
             yield

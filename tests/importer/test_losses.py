@@ -7,6 +7,8 @@ import pytest
 from harness.servers import chat, echo
 from harness.system import need
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-proj-abcdefghijklmnopqrstuvwx"
 GRADER = """import json
 

@@ -8,6 +8,8 @@ from harness import judges
 from harness.servers import Response
 from harness.system import need
 
+pytestmark = pytest.mark.slow
+
 
 def imported(project, judge, provider, transform, others=()):
     assertion = {"type": "context-faithfulness", "contextTransform": transform}

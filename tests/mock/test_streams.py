@@ -8,6 +8,8 @@ from harness.project import layer
 from harness.servers import mock
 from harness.streams import OF_MODELS, SAID
 
+pytestmark = pytest.mark.slow
+
 CALL = {"name": "find", "args": {"number": 1042}}
 RULES = [
     {"when": {"toolResults": "Friday"}, "reply": SAID},

@@ -13,6 +13,8 @@ from heyllm_report.correction.population import Population
 from heyllm_report.correction.rate import PPI, ROGAN_GLADEN, NotCorrected, Rate
 from heyllm_report.page import labelling
 
+pytestmark = pytest.mark.slow
+
 
 def drawn(ran):
     """Each judged case's true label, in the order of the draw, as the page would write it."""

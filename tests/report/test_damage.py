@@ -37,8 +37,9 @@ def report(records):
         if line.record is None:
             return line.problem
         tally.add(line.record)
-        console.add(line.record)
-        spool.write(line.raw + b"\n" if line.record["type"] == "result" else b"")
+        if line.record["type"] == "result":
+            console.add(line.record)
+            spool.write(line.raw + b"\n")
     audit.finish()
     shards.check(audit, None)
     verdict = decide(tally, audit, Evaluation(), strict=False, partial=False, is_idle=False)

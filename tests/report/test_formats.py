@@ -60,7 +60,9 @@ def reported(shared_project):
 
 def test_json(reported, shared_project):
     report = json.loads((shared_project.path / "out.json").read_bytes())
-    assert report["results"] == reported.of_type("result")
+    assert report["results"] == sorted(
+        reported.of_type("result"), key=lambda r: r["case"]["number"]
+    )
     assert (report["summary"]["exitCode"], report["summary"]["counts"]["halted"]) == (2, 1)
 
 

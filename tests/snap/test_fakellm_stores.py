@@ -8,6 +8,8 @@ import pytest
 
 from harness.project import Project
 
+pytestmark = pytest.mark.slow
+
 STORE = ".fakellm/judgments/judgments.json"
 JUDGE = """return '{"pass": %s, "reasoning": "Voilà."}' % str("RUDE" not in prompt).lower()"""
 TESTS = """

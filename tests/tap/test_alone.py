@@ -1,7 +1,6 @@
 """heyllm-tap as a tool of its own."""
 
 import json
-import signal
 import sys
 
 import pytest
@@ -10,9 +9,10 @@ from harness.apps import KEY, order_model, write_agent
 from harness.project import layer
 from harness.servers import Response
 from harness.streams import sse
-from harness.system import is_running, pid_in, wait_until
+from harness.system import is_running, need, pid_in, wait_until
 
 AGENT = ["--", sys.executable, "agent.py"]
+COVERS_UP = f"{sys.executable} agent.py 2>/dev/null || true"
 
 
 @pytest.fixture
@@ -55,6 +55,8 @@ def test_it_records_and_replays_with_no_key_and_keeps_the_exit_code(project, ser
         err = child.communicate(b"B2")[1].decode()
     assert (child.returncode, len(server.requests)) == (1, 2)
     assert "  -A1\n  +B2" in err
+    covered = project.sh(["heyllm-tap", "--replay", "calls", "sh", "-c", COVERS_UP], "B2")
+    assert (covered.code, "1 call had no recording" in covered.err) == (2, True)
     quiet = project.sh("heyllm-tap sh -c 'exit 7'")
     assert (quiet.code, "no call came through" in quiet.err) == (7, True)
 
@@ -75,13 +77,14 @@ def test_bytes_are_passed_on_as_they_arrive(project, server):
     assert json.loads(project.sh(["heyllm-tap", *AGENT]).out)["text"] == "One"
 
 
-@pytest.mark.parametrize("blow", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("blow", ["TERM", "KILL"])
 def test_neither_the_command_nor_its_children_outlive_it(project, server, blow):
-    with project.start(
-        ["heyllm-tap", "sh", "-c", "sleep 99 & echo $! > pid; wait"], stdin=-1
-    ) as tap:
+    # The blow comes as soon as the command runs. `timeout` starts a process group of its own.
+    need("timeout")
+    script = f"timeout 99 sleep 99 & echo $! > pid; kill -s {blow} $PPID; wait"
+    with project.start(["heyllm-tap", "sh", "-c", script], stdin=-1):
         pid = pid_in(project.path / "pid")
-        wait_until(lambda: tap.send_signal(blow) or not is_running(pid))
+        wait_until(lambda: not is_running(pid))
 
 
 @pytest.mark.parametrize(

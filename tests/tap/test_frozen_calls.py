@@ -93,6 +93,8 @@ def test_under_changed_only_the_app_runs_and_only_its_unchanged_calls_are_free(p
         ran = project.run("--changed-only", env={"OPENAI_API_KEY": KEY})
         return ran.out.splitlines()[-1].partition(";")[0], len(server.requests)
 
+    assert run() == ("PASS: 1 replayed", 0), "--calls update has filled the cache too"
+    shutil.rmtree(project.path / ".heyllm/local")
     assert [run(), run()] == [("PASS: 1 passed", 2), ("PASS: 1 replayed", 0)]
     write_agent(project, '"shipped"', '"lost"')
     assert run() == ("WARN: 1 failed", 1)

@@ -1,6 +1,8 @@
 """An app behind the tap: what is seen of it, and what is never taken for a pass."""
 
 import json
+import os
+import signal
 import sys
 import time
 
@@ -10,7 +12,7 @@ from harness.apps import KEY, order_model, write_agent
 from harness.project import layer
 from harness.servers import Reset, Response, chat, echo
 from harness.streams import sse
-from harness.system import free_port, is_running
+from harness.system import free_port, is_running, need, pid_in, wait_until
 from harness.tapped import ASKED, LAYERS, POSTED, PROVIDERS, SAFE, SERVE, function, suite, tapped
 
 
@@ -254,11 +256,24 @@ def test_a_tested_prompt_must_be_one_that_the_app_sent(project, serve):
 
 def test_a_server_ends_with_its_children_and_needs_no_tap(project):
     project.write("index.html", "Hello")
-    command = f"sleep 99 & echo $! > child; exec {sys.executable} -m http.server -b 127.0.0.1 $PORT"
+    need("timeout")  # It starts a process group of its own.
+    command = "timeout 99 sleep 99 & echo $! > child; "
+    command += f"exec {sys.executable} -m http.server -b 127.0.0.1 $PORT"
     case = {"request": {"url": "/"}, "expect": {"text": "Hello"}}
     project.suite(layer("http", {"a": case, "b": case}, serve={"command": command}, concurrency=2))
     assert project.run(pipes=True).headline == "PASS"
     assert not is_running(int((project.path / "child").read_text()))
+
+
+def test_a_server_in_a_group_of_its_own_does_not_outlive_a_kill(project):
+    need("timeout")
+    command = "timeout 99 sh -c 'echo $$ > pid; exec sleep 99'"
+    case = {"request": {"url": "/"}, "expect": {"status": 200}}
+    project.suite(layer("http", {"a": case}, serve={"command": command}))
+    with project.start(["heyllm", "run"], start_new_session=True) as run:
+        pid = pid_in(project.path / "pid")
+        os.killpg(run.pid, signal.SIGKILL)
+    wait_until(lambda: not is_running(pid))
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from harness.repos import commit
 from harness.servers import chat
 from heyllm_triage.bisect.lines import LineDiff
 
+pytestmark = pytest.mark.slow
+
 CASE = {"prompt": "hi", "expect": {"text": "right"}}
 
 

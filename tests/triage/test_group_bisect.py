@@ -1,7 +1,11 @@
 """The reds of one group may have different edits, and none gets another's culprit."""
 
+import pytest
+
 from harness.dice import Dice
 from harness.project import layer
+
+pytestmark = pytest.mark.slow
 
 RULES = ["Be brief", "Be kind", "Use English"]
 

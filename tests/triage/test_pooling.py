@@ -15,6 +15,8 @@ from harness.project import jsonl, layer
 from harness.servers import Server
 from heyllm_triage import advice
 
+pytestmark = pytest.mark.slow
+
 CASES = 50
 SENTENCE = (
     r"Your edit to prompt\.md lowered 50 cases from \d+% to \d+% "

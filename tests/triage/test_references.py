@@ -9,6 +9,8 @@ from harness.project import jsonl, layer
 from harness.repos import commit, git
 from harness.servers import chat
 
+pytestmark = pytest.mark.slow
+
 CASE = {"system": "exec:cat prompt.md", "prompt": "hi", "expect": {"text": "right"}}
 
 

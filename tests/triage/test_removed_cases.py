@@ -2,9 +2,13 @@
 
 import shutil
 
+import pytest
+
 from harness import dice
 from harness.dice import Dice
 from harness.project import layer
+
+pytestmark = pytest.mark.slow
 
 
 def causes_without_the_failed(project, serve, prompt):

@@ -7,6 +7,7 @@ from heyllm_core.matchers.match import as_list, is_matcher
 from heyllm_core.suite.templates import KeyPath
 
 _OF_ELEMENTS = ("$inOrder", "$anyOrder", "$some", "$every", "$none", "$contains", "$notContains")
+BRANCHING = ("$any", "$all", "$in", "$not", "$ne")
 _NEGATING = ("$not", "$none", "$notContains")
 
 
@@ -19,12 +20,12 @@ class ElementSpec(NamedTuple):
 def element_specs(spec: Any, path: KeyPath, is_forbidden: bool = False) -> Iterator[ElementSpec]:
     if isinstance(spec, list):
         for index, inner in enumerate(spec):
-            yield from _branches(inner, (*path, index), is_forbidden)
+            yield from branches(inner, (*path, index), is_forbidden)
     for name, operand in spec.items() if is_matcher(spec) else ():
         negated = is_forbidden != (name in _NEGATING)
         if name in _OF_ELEMENTS:
             for here, inner in _listed(operand, (*path, name)):
-                yield from _branches(inner, here, negated)
+                yield from branches(inner, here, negated)
         elif name == "$not":
             yield from element_specs(operand, (*path, name), negated)
         elif name in ("$any", "$all"):
@@ -32,12 +33,12 @@ def element_specs(spec: Any, path: KeyPath, is_forbidden: bool = False) -> Itera
                 yield from element_specs(inner, here, negated)
 
 
-def _branches(spec: Any, path: KeyPath, is_forbidden: bool) -> Iterator[ElementSpec]:
+def branches(spec: Any, path: KeyPath, is_forbidden: bool) -> Iterator[ElementSpec]:
     yield ElementSpec(path, spec, is_forbidden)
     for name, operand in spec.items() if is_matcher(spec) else ():
-        if name in ("$any", "$all", "$in", "$not", "$ne"):
+        if name in BRANCHING:
             for here, inner in _listed(operand, (*path, name)):
-                yield from _branches(inner, here, is_forbidden != (name in ("$not", "$ne")))
+                yield from branches(inner, here, is_forbidden != (name in ("$not", "$ne")))
 
 
 def _listed(operand: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:

@@ -10,6 +10,7 @@ a stream that was not joined        any on the reply, or a judge               u
 a stream with no marked end         any for absence in the reply, or a judge   unverified
 output that is still open           any for absence                            unverified
 any turn blank, cut or at maxRounds any that the model meets by doing nothing  unverified
+any turn ended at a missing fixture the same, and none that asks for a call    unverified
 blank or refused                    only on time, cost, finish                 unverified
 truncated, refused or stalled       only for presence                          pass, with a warning
 
@@ -19,11 +20,12 @@ expecting `finish: length`, a status such as 204 or 404, or an exit code other t
 
 from collections.abc import Sequence
 
-from heyllm_core.checks.check import SETTLED_LATER, Aspect, Check, Expect
+from heyllm_core.checks.check import SETTLED_LATER, THROUGH_A_TAP, Aspect, Check, Expect
 from heyllm_core.matchers.polarity import demands, forbids, wants_empty
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import EndedBy, Observation
 from heyllm_core.model.status import Finish
+from heyllm_core.suite.templates import mentions
 from heyllm_core.text.bodies import says_nothing
 
 _EMPTY = "the reply is empty"
@@ -84,12 +86,23 @@ def _about_actions(checks: Sequence[Check], expect: Expect, seen: Observation) -
         for turn in seen.turns or [seen]:
             if _did_nothing(turn) or turn.ending.by in _UNFINISHED:
                 return _unproven(check.key, turn)
+            is_stopped = turn.ending.by is EndedBy.NO_FIXTURE and check.aspect in THROUGH_A_TAP
+            if is_stopped and not _asks_for_a_call(expect):
+                return _unproven(check.key, turn)
     # No answer at all meets any limit on latency, and ends with "stop".
     if checks and all(check.aspect in _ONLY_MEASURED for check in checks):
         last = seen.turns[-1] if seen.turns else seen
         if _did_nothing(last) or last.ending.by is EndedBy.REFUSAL:
             return _unproven("expect", last)
     return None
+
+
+def _asks_for_a_call(expect: Expect) -> bool:
+    """Then the case is about the model's choice of a tool, and may end where that is made."""
+    if expect.keys() & {"toolCalled", "anyToolCalled", "toolArgs"}:
+        return True
+    specs = [expect[key] for key in expect.keys() & {"toolCalls", "state", "effects"}]
+    return any(map(demands, specs)) or mentions(specs, b'"$check":')
 
 
 def _is_excused(checks: Sequence[Check], expect: Expect, seen: Observation) -> bool:

@@ -140,6 +140,14 @@ FLAGS = (
         is_flag=True,
         help="Print the config's providers as JSON, and look at no layer.",
     ),
+    Flag(
+        "--writes",
+        tools=[LINT],
+        alone=True,
+        multiple=True,
+        metavar="FILE",
+        help="A file that this run writes, and that is no change to your code. Repeatable.",
+    ),
     Flag("--schema", tools=[LINT], alone=True, is_flag=True, help="Print the suite's JSON Schema."),
     Flag(
         "--root",
@@ -189,7 +197,7 @@ FLAGS = (
     ),
     Flag(
         "--calls",
-        tools=[EXEC, TRIAGE],
+        tools=[EXEC, JUDGE, TRIAGE],
         type=click.Choice(["live", "update", "frozen"]),
         help="Ask the models (the default), freeze what is missing, or only replay frozen calls.",
     ),

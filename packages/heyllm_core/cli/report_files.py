@@ -32,6 +32,12 @@ def destinations(options: Mapping[str, Any], inputs: Sequence[str] = ()) -> list
     return list(zip(formats, paths, strict=True))
 
 
+def written_by(options: Mapping[str, Any]) -> list[str]:
+    """The files that the report is told to write."""
+    paths = [*options.get("report_file", ()), options.get("baseline"), options.get("eval_log")]
+    return [path for path in paths if path and path != STDOUT]
+
+
 def check_kept_files(baseline: str | None, log: str | None) -> None:
     if baseline and log and os.path.realpath(baseline) == os.path.realpath(log):
         raise Refusal(f"the baseline and the eval log are both {log}; give each its own file")

@@ -8,7 +8,8 @@ from typing import Any
 from heyllm_core import wire
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.model.calls import Recording, Sent
-from heyllm_core.text import jsontext
+from heyllm_core.runtime.env_vars import EnvVars
+from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.differences import changed_lines, lines_of
 from heyllm_core.text.display import excerpt
 from heyllm_core.wire import sent
@@ -17,7 +18,14 @@ _MOST_LINES = 30
 
 
 def call_key(method: str, path: str, request: Any, spec: Mapping[str, Any]) -> str:
-    return jsontext.digest([method, path, without_ignored(request, spec)])
+    """Of a request whose secrets are masked."""
+    return jsontext.digest(secrets.comparable([method, path, without_ignored(request, spec)]))
+
+
+def stored_call_key(stored: Recording, spec: Mapping[str, Any], env_vars: EnvVars) -> str:
+    """The machine that stored it may have had other secrets than this one."""
+    path, request = secrets.as_masked_here([stored["path"], stored["request"]], env_vars.get)
+    return call_key(stored["method"], path, request, spec)
 
 
 def parts_of(request: Sent) -> Iterator[tuple[str, Any]]:

@@ -7,7 +7,7 @@ from typing import Any
 from heyllm_core import kinds
 from heyllm_core.checks.grading import Scale, context_source
 from heyllm_core.identity.changes import provider_identity, without_ignored
-from heyllm_core.identity.project_files import files_behind
+from heyllm_core.identity.machine import parts_behind
 from heyllm_core.identity.setup import steady_spec
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject
@@ -18,7 +18,7 @@ from heyllm_core.text import jsontext, secrets
 def judge_identity(judge: Mapping[str, Any], environment: CaseEnvironment) -> JsonObject:
     """With its files and variables, if it is the user's own code."""
     identity = provider_identity(judge)
-    if files := files_behind(judge, environment):
+    if files := parts_behind(judge, environment):
         identity |= {"files": files, "variables": environment.variables}
     return identity
 

@@ -1,37 +1,37 @@
 """The files that the user's own code may depend on. Nobody can know which, so all of them count.
 
-Left out are the files that git ignores, the suite itself, and the reports that heyllm wrote.
+Left out are the suite itself, the reports that heyllm wrote, and the files that git ignores. These
+hashes are the same in every clone; `machine` covers what is not.
 """
 
+import contextlib
 import functools
 import hashlib
 import os
 import re
-import subprocess
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from heyllm_core.identity import code
+from heyllm_core.identity import code, written_reports
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.cases import side_of
 from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.runtime.project_tree import own_files, walk
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.globs import find_files
 from heyllm_core.suite.test_files import is_test_file
 from heyllm_core.text import jsontext
 
-_NEVER_OWN = frozenset((".git", ".heyllm", "__pycache__", "node_modules"))
-_MARKS_A_TOOLS_FOLDER = frozenset(("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"))
 _TOO_LARGE_TO_READ = 64 * 1024 * 1024
-_OUR_REPORT = re.compile(
-    rb'\{"type":"start","protocol":|\{"version":1,"(summary|at)":|## heyllm: '
-    rb'|<\?xml[^>]*>\n<testsuites name="heyllm"|<!doctype html>(?s:.*)<title>heyllm: '
-    rb'|\{\n  "metrics": \{\n    ".*": \{\n      "cases": \{'
-    rb"|.+\n  (\xe2\x9c[\x93\x97]|\?) \S"  # the console's first result, in a log
-)
+_EMPTY = hashlib.sha256().hexdigest()
 _lock = threading.Lock()
+
+
+class _Hashes(NamedTuple):
+    contents: str  # Baselines hold this one.
+    exact: str  # It also covers empty files, and which files may be run.
 
 
 def files_by_role(environment: CaseEnvironment) -> dict[str, str]:
@@ -43,10 +43,12 @@ def files_by_role(environment: CaseEnvironment) -> dict[str, str]:
     return hashes
 
 
+def has_files(provider: Mapping[str, Any]) -> bool:
+    return code.is_users_own(provider) or (is_endpoint(provider) and "watch" in provider)
+
+
 def files_behind(provider: Mapping[str, Any], environment: CaseEnvironment) -> str | None:
-    if not code.is_users_own(provider) and not (is_endpoint(provider) and "watch" in provider):
-        return None
-    return files_hash(environment, tuple(as_list(provider.get("watch", []))), _named_by(provider))
+    return _hashes(environment, provider).contents if has_files(provider) else None
 
 
 def _named_by(provider: Mapping[str, Any]) -> tuple[str, ...]:
@@ -59,20 +61,32 @@ def _named_by(provider: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(os.path.normpath(os.path.join(provider.get("cwd", "."), name)) for name in own)
 
 
-def files_hash(
-    environment: CaseEnvironment, watch: tuple[str, ...] = (), named: tuple[str, ...] = ()
+def files_hash(environment: CaseEnvironment) -> str:
+    return _hashes(environment, None).contents
+
+
+def exact_files_hash(
+    environment: CaseEnvironment, provider: Mapping[str, Any] | None = None
 ) -> str:
-    """It is taken once for each layer, since an earlier layer may build files."""
+    """For deciding that two versions are the same."""
+    return _hashes(environment, provider).exact
+
+
+def not_the_apps(environment: CaseEnvironment) -> tuple[str, ...]:
+    """The suite's own files, and those that this run writes its reports to."""
+    suite = environment.case.get("suite", {})
+    return (*suite.get("files", ()), *suite.get("reports", ()))
+
+
+def _hashes(environment: CaseEnvironment, provider: Mapping[str, Any] | None) -> _Hashes:
+    """They are taken once for each layer, since an earlier layer may build files."""
+    watch = tuple(as_list(provider.get("watch", []))) if provider else ()
+    named = _named_by(provider) if provider else ()
     case = environment.case
-    suite = case.get("suite", {})
+    has_test_files, layer = case.get("suite", {}).get("discovered", False), case["layer"]["name"]
     with _lock:
         return _hash(
-            environment.root,
-            watch,
-            named,
-            tuple(suite.get("files", ())),
-            suite.get("discovered", False),
-            case["layer"]["name"],
+            environment.root, watch, named, not_the_apps(environment), has_test_files, layer
         )
 
 
@@ -81,83 +95,77 @@ def _hash(
     root: Path,
     watch: tuple[str, ...],
     named: tuple[str, ...],
-    suite: tuple[str, ...],
+    left_out: tuple[str, ...],
     has_test_files: bool,
     _layer: str,
-) -> str:
+) -> _Hashes:
     if watch:
         found = (path for pattern in watch for path in watched_by(root, pattern))
-        names = {os.path.relpath(path, root) for path in found}
+        names = {os.path.relpath(path, root) for path in found} - written_reports.unchanged_in(root)
     else:
-        names = set(own_files(root)).difference(suite)
-        names = {name for name in names if not (has_test_files and is_test_file(name))}
-    contents = {name: _content(root / name) for name in names.union(named)}
-    return jsontext.digest({name: each for name, each in contents.items() if each})[:16]
+        names = _names_of_all(root, left_out, has_test_files)
+    contents = {
+        name: each for name in sorted(names.union(named)) if (each := content_hash(root / name))
+    }
+    filled = {n: each for n, each in contents.items() if each != _EMPTY or n.endswith(".py")}
+    programs = [name for name in contents if os.access(root / name, os.X_OK)]
+    return _Hashes(jsontext.digest(filled)[:16], jsontext.digest([contents, programs])[:16])
+
+
+def _names_of_all(root: Path, left_out: tuple[str, ...], has_test_files: bool) -> set[str]:
+    names = set(own_files(root)).difference(left_out, written_reports.unchanged_in(root))
+    return {name for name in names if not (has_test_files and is_test_file(name))}
+
+
+class FileDates(NamedTuple):
+    """For `--resume`, which must tell an edit from a file that the run itself wrote."""
+
+    older: str  # a hash of the files that were there before the run
+    last_change: float  # to any file
+
+
+def file_dates(environment: CaseEnvironment, run_began: float) -> FileDates:
+    case = environment.case
+    has_test_files, layer = case.get("suite", {}).get("discovered", False), case["layer"]["name"]
+    with _lock:
+        return _dates(environment.root, not_the_apps(environment), has_test_files, run_began, layer)
+
+
+@functools.lru_cache(maxsize=256)
+def _dates(
+    root: Path, left_out: tuple[str, ...], has_test_files: bool, run_began: float, _layer: str
+) -> FileDates:
+    older, last_change = [], 0.0
+    for name in sorted(_names_of_all(root, left_out, has_test_files)):
+        with contextlib.suppress(OSError):
+            status = (root / name).stat()
+            last_change = max(last_change, status.st_ctime)
+            if status.st_ctime < run_began:
+                older.append([name, status.st_size, status.st_mtime_ns])
+    return FileDates(jsontext.digest(older)[:16], last_change)
 
 
 def watched_by(root: Path, pattern: str) -> list[Path]:
     """A folder stands for all that is in it."""
     if (root / pattern).is_dir():
-        return [root / pattern / name for name in _walk(root / pattern)]
+        return [root / pattern / name for name in walk(root / pattern)]
     return [path for path in find_files(root, pattern) if "__pycache__" not in path.parts]
 
 
-def own_files(folder: Path) -> Iterator[str]:
-    listed = _listed_by_git(folder, "--cached", "--others", "--exclude-standard")
-    if not listed:  # There is no repository, or it ignores this whole folder.
-        yield from _walk(folder)
-    # A suite often has a folder of its own, beside the app that it tests.
-    for name in {*listed, *_listed_by_git(folder, "--cached", ":/")}:
-        if not _NEVER_OWN.isdisjoint(name.split("/")):
-            continue
-        if (folder / name).is_dir():  # a submodule, or a link
-            yield from (os.path.join(name.rstrip("/"), inner) for inner in _walk(folder / name))
-        else:
-            yield name
-
-
-def _listed_by_git(folder: Path, *which: str) -> list[str]:
-    command = ["git", "ls-files", "-z", *which]
-    try:
-        done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
-    except OSError:
-        return []
-    return [] if done.returncode else list(filter(None, os.fsdecode(done.stdout).split("\0")))
-
-
-def _walk(top: Path) -> Iterator[str]:
-    visited = set()
-    for folder, inner, names in os.walk(top, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in visited or not _MARKS_A_TOOLS_FOLDER.isdisjoint([*inner, *names]):
-            inner.clear()
-            continue
-        visited.add(real)
-        inner[:] = sorted(name for name in inner if name not in _NEVER_OWN)
-        yield from (os.path.relpath(os.path.join(folder, name), top) for name in names)
-
-
-def is_our_report(start: bytes) -> bool:
-    return _OUR_REPORT.match(start) is not None
-
-
-def _content(path: Path) -> str | None:
-    """None if it does not count. An empty file may be a report that is about to be written."""
+def content_hash(path: Path, largest: int = _TOO_LARGE_TO_READ) -> str | None:
+    """None if it is no file that can be read. A larger one goes by its size and its date."""
     try:
         status = path.stat()
-        if not path.is_file() or not (status.st_size or path.suffix == ".py"):
+        if not path.is_file():
             return None
+        if status.st_size > largest:
+            return f"{status.st_size} bytes, written at {status.st_mtime_ns}"
         return _digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     except OSError:
         return None
 
 
 @functools.cache
-def _digest(path: Path, size: int, written: int, _changed: int) -> str | None:
+def _digest(path: Path, _size: int, _written: int, _changed: int) -> str:
     with path.open("rb") as file:
-        if is_our_report(file.read(1000)):
-            return None
-        if size > _TOO_LARGE_TO_READ:
-            return f"{size} bytes, written at {written}"
-        file.seek(0)
         return hashlib.file_digest(file, "sha256").hexdigest()

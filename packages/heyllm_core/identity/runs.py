@@ -8,7 +8,8 @@ from typing import Any
 from heyllm_core.identity import code
 from heyllm_core.identity.changes import provider_identity, without_ignored
 from heyllm_core.identity.judging import judge_identity
-from heyllm_core.identity.project_files import files_behind, files_hash
+from heyllm_core.identity.machine import machine_parts, parts_behind
+from heyllm_core.identity.project_files import exact_files_hash, file_dates
 from heyllm_core.identity.setup import checked_with
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.cases import GRADERS, tap_roles
@@ -16,7 +17,6 @@ from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.text import jsontext
 
-PROJECT_FILES = "a file of the project (the provider's `watch` narrows which count)"
 Parts = dict[str, str]  # a hash for each named part, so that a miss can say what changed
 
 
@@ -33,8 +33,7 @@ def model_parts(
     behind["provider code"] = code.code_hash(provider, environment.root, environment.suite_files)
     if code.is_users_own(provider):  # Its code can read them.
         behind["variables"] = environment.variables
-    if files := files_behind(provider, environment):
-        behind[PROJECT_FILES] = files
+    behind |= parts_behind(provider, environment)
     return _hashed(without_ignored(sent, spec)) | _hashed_provider(jsontext.dumps(behind))
 
 
@@ -60,7 +59,9 @@ def judged_checks(
 def behind_checks(spec: Spec, environment: CaseEnvironment) -> JsonObject:
     """What a pass stood on, besides the case. A `$check` may import any file of the project."""
     behind = checked_with(spec, environment)
-    return behind | {"files": files_hash(environment)} if any(targets_in(spec)) else behind
+    if not any(targets_in(spec)):
+        return behind
+    return behind | {"files": exact_files_hash(environment), **machine_parts(environment)}
 
 
 def behind_the_tap(environment: CaseEnvironment) -> str:
@@ -83,20 +84,20 @@ def commands_key(earlier: str, spec: Spec) -> str:
     return jsontext.digest([earlier, spec])
 
 
-def result_key(environment: CaseEnvironment, files: Sequence[bytes], earlier_commands: str) -> str:
-    """A case that asks no model, with the `files` that it refers to."""
-    case = environment.case
-    app = case["layer"].get("app")
-    app_code = app and [code.python_hash(environment.root), files_hash(environment)]
+def result_key(
+    environment: CaseEnvironment, files: Sequence[bytes], earlier_commands: str, since: float
+) -> str:
+    """A case that asks no model, with the `files` that it refers to.
+
+    Any file may be the code behind its command or its URL. `since` is when its run began.
+    """
+    case, layer = environment.case, environment.case["layer"]
     given = case["row"]["vars"] if "row" in case else None, environment.variables
     texts = [data.decode("latin-1") for data in files]
-    parts = [case["spec"], texts, given, app, app_code, earlier_commands]
-    behind = behind_checks(case["spec"], environment)
-    if "serve" in case["layer"]:
-        behind["serve"] = case["layer"]["serve"], files_hash(environment)
-    if tap_roles(case):
-        behind["tap"] = behind_the_tap(environment)
-    return jsontext.digest([*parts, behind] if behind else parts)
+    parts = [case["spec"], texts, given, layer.get("app"), layer.get("serve"), earlier_commands]
+    behind = [file_dates(environment, since).older, machine_parts(environment, since=since)]
+    checks = checked_with(case["spec"], environment)
+    return jsontext.digest([parts, behind, checks, behind_the_tap(environment)])
 
 
 @functools.lru_cache(maxsize=32)

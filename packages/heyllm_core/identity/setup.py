@@ -89,9 +89,8 @@ def masked_settings_key(environment: CaseEnvironment) -> str | None:
 
 def probe_key(probe: Case, is_todays: bool, environment: CaseEnvironment) -> str:
     """One version of a case. A checkout's folder is new each time, so its name does not count."""
-    steady = {
-        key: value for key, value in probe.items() if key not in ("root", "settings", "suite")
-    }
+    unsteady = ("root", "settings", "suite", "number")
+    steady = {key: value for key, value in probe.items() if key not in unsteady}
     return jsontext.digest([steady, is_todays, files_key(environment), environment.variables])[:20]
 
 

@@ -4,9 +4,11 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
-from heyllm_core.identity.project_files import is_our_report, own_files
+from heyllm_core.identity import written_reports
+from heyllm_core.identity.project_files import not_the_apps
 from heyllm_core.model.cases import FileLine
 from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.runtime.project_tree import own_files
 from heyllm_core.text import encoding
 
 _LARGEST = 1024 * 1024
@@ -16,7 +18,7 @@ _MOST_WORDS = 60
 
 def place_of(line: str, environment: CaseEnvironment) -> FileLine | None:
     """None unless there is one such place. A value may have been filled in, so a part will do."""
-    suite = environment.case.get("suite", {}).get("files", ())
+    suite = not_the_apps(environment)
     texts = {name: text for name, text in _texts(environment.root).items() if name not in suite}
     for piece in _pieces(line):
         holders = {name: text for name, text in texts.items() if piece in text}
@@ -42,7 +44,7 @@ def _pieces(line: str) -> Iterator[str]:
 @functools.lru_cache(maxsize=2)
 def _texts(root: Path) -> dict[str, str]:
     texts = {}
-    for name in sorted(set(own_files(root))):
+    for name in sorted(set(own_files(root)) - written_reports.unchanged_in(root)):
         try:
             if (root / name).is_file() and (root / name).stat().st_size <= _LARGEST:
                 texts[name] = encoding.decode((root / name).read_bytes(), strict=False)
@@ -53,4 +55,4 @@ def _texts(root: Path) -> dict[str, str]:
 
 
 def _is_output(name: str, text: str) -> bool:
-    return name.endswith(".log") or is_our_report(text[:1000].encode(errors="replace"))
+    return name.endswith(".log") or text.startswith('{"type":"start","protocol":')

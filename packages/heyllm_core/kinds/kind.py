@@ -28,6 +28,8 @@ CACHE_SETTINGS: Fields = {
     "maxCacheAgeDays": shapes.value(shapes.defined("days")),
     "fingerprintIgnore": shapes.value(shapes.defined("patterns")),
 }
+_WITHHELD = "Tools that exist but may not be offered here, so that a check may forbid them."
+WITHHELD_TOOLS: Fields = {"withheldTools": shapes.value(shapes.defined("names", _WITHHELD))}
 MEDIA_MARKS = tuple(f'"{kind}":'.encode() for kind in media.KINDS)
 
 
@@ -66,6 +68,8 @@ class Kind:
     @cached_property
     def fields(self) -> Fields:
         own = {**self.settings, **self.inputs, **self.checks, **CACHE_SETTINGS}
+        if self._observes(Aspect.TOOLS, own):
+            own |= WITHHELD_TOOLS
         return {**own, **grading_fields.EMBEDDER} if self._observes(Aspect.EMBEDDER, own) else own
 
     @staticmethod
@@ -101,11 +105,12 @@ class Kind:
         """The keys of a layer that can have an effect on its cases."""
         is_judged = self._observes(Aspect.JUDGE, self.fields)
         for_criteria = grading_fields.FOR_CRITERIA if is_judged else {}
+        for_some_checks = {**grading_fields.EMBEDDER, **WITHHELD_TOOLS}
         return {
             **{key: self.fields[key] for key in self.inherits},
             **CACHE_SETTINGS,
             **for_criteria,
-            **{key: shape for key, shape in grading_fields.EMBEDDER.items() if key in self.fields},
+            **{key: shape for key, shape in for_some_checks.items() if key in self.fields},
         }
 
     def defaults(self, layer: JsonObject, spec: Spec) -> Spec:
@@ -115,6 +120,8 @@ class Kind:
             keys += grading_fields.FOR_CRITERIA
         if "embedder" in layer and self.needs_embedder(spec):
             keys += grading_fields.EMBEDDER
+        if "withheldTools" in layer and self.places_of_checks(spec, Aspect.TOOLS, Aspect.CALLS):
+            keys += WITHHELD_TOOLS
         return {key: layer[key] for key in keys if key in layer}
 
     # Its checks.
@@ -227,7 +234,7 @@ class Kind:
 
     @cached_property
     def _check_keys(self) -> frozenset[str]:
-        return frozenset({*self.checks, *grading_fields.VOTING})
+        return frozenset({*self.checks, *grading_fields.VOTING, *WITHHELD_TOOLS})
 
     @cached_property
     def _setting_keys(self) -> frozenset[str]:

@@ -61,22 +61,20 @@ def missing_phrases(contract: Mapping[str, Any], system: str) -> str | None:
     return None
 
 
-def unoffered_tools(
+def misspelt_tools(
     kind: Kind, spec: Spec, own_names: Callable[[], Collection[str]] | None = None
-) -> Iterator[tuple[Problem, bool]]:
-    """Forbidden tools that the model is not offered, and whether each looks like a typo.
+) -> Iterator[Problem]:
+    """Forbidden tools that are spelt nearly as one that exists, which costs no call to find out.
 
-    Forbidding a tool that was withdrawn is a fair test. Forbidding a misspelt one is not. An agent
-    has tools of its own too; `own_names` then gives the names that stand in its code.
+    An agent has tools of its own too; `own_names` then gives the names that stand in its code.
     """
-    offered = [tool["name"] for tool in kind.model_request(spec).get("tools", ())]
+    known = [tool["name"] for tool in kind.model_request(spec).get("tools", ())]
+    known += as_list(spec.get("withheldTools", []))
     for path, name in _forbidden_tools(kind, spec):
-        if name in offered or "{{" in name or (own_names and name in own_names()):
+        if name in known or "{{" in name or (own_names and name in own_names()):
             continue
-        close = slip_of(name, offered) or (own_names and slip_of(name, own_names()))
-        if close or not own_names:
-            fix = f"did you mean '{close}'?" if close else "the check can hardly fail"
-            yield (path, f"'{name}' is not among the case's tools; {fix}"), bool(close)
+        if close := slip_of(name, known) or (own_names and slip_of(name, own_names())):
+            yield path, f"'{name}' is not among the case's tools; did you mean '{close}'?"
 
 
 def _forbidden_tools(kind: Kind, spec: Spec) -> Iterator[tuple[KeyPath, str]]:

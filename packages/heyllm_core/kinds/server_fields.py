@@ -10,8 +10,8 @@ from heyllm_core.kinds.shapes import SCALARS, TIMEOUT, Fields, defined, expect, 
 from heyllm_core.matchers.validate import Problem, spec_problems
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.endpoints import has_own_server
-from heyllm_core.suite.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_core.suite.templates import Role
+from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE
 
 _METHOD = {
     "type": "string",

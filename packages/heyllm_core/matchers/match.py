@@ -17,7 +17,7 @@ from heyllm_core.errors import Unverified, slip_of
 from heyllm_core.matchers import functions, lists, numbers, schemas
 from heyllm_core.matchers.cells import Cell
 from heyllm_core.matchers.named import Named, Prose, ToolOutput, name_if_named
-from heyllm_core.matchers.paths import MISSING, lookup
+from heyllm_core.matchers.paths import MISSING, lookup, steps_in, why_unreachable
 from heyllm_core.matchers.patterns import compile_pattern
 from heyllm_core.matchers.subject import Mismatch, Subject, as_a_doubt, describe, is_refuted
 from heyllm_core.model.failure import Failure
@@ -44,11 +44,8 @@ def match(spec: Any, value: Any, path: str, *, prose: bool = False) -> list[Fail
 
 def match_paths(specs: dict[str, Any], value: Any, path: str) -> list[Failure]:
     """`match` for a mapping from dotted paths to specs."""
-    return [
-        failure
-        for inner, spec in specs.items()
-        for failure in match(spec, lookup(value, inner), f"{path}.{inner}")
-    ]
+    subject = Subject(value, path)
+    return [failure for inner, spec in specs.items() for failure in _member(inner, spec, subject)]
 
 
 def is_matcher(spec: Any) -> bool:
@@ -115,12 +112,24 @@ def _can_be_compared(scalar: Any, value: Any) -> bool:
 
 
 def _member(key: str, spec: Any, subject: Subject) -> Iterator[Mismatch]:
-    member = subject.part(subject.value.get(key, MISSING), f".{key}")
-    close = subject.negated and member.value is MISSING and slip_of(key, subject.value)
-    if close:
+    """`key` may be a dotted path."""
+    member = subject.part(lookup(subject.value, key), f".{key}")
+    is_missing = member.value is MISSING
+    if is_missing and (why := why_unreachable(subject.value, key)):
+        yield Mismatch(member.path, why, applies=False)
+    elif is_missing and subject.negated and (close := _slip_in(key, subject.value)):
         yield Mismatch(member.path, f"is missing; did you mean '{close}'?", applies=False)
     else:
         yield from _match(spec, member)
+
+
+def _slip_in(path: str, value: Any) -> str | None:
+    """A key that is spelt nearly as the first step of `path` that is missing."""
+    for step in steps_in(path):
+        if isinstance(value, dict) and step not in value:
+            return slip_of(step, value)
+        value = lookup(value, step)
+    return None
 
 
 def _list(specs: list[Any], subject: Subject) -> Iterator[Mismatch]:
@@ -182,7 +191,9 @@ def _bare_text(text: str, subject: Subject) -> Iterator[Mismatch]:
     """As `$contains`, but a number does not count where it is part of a longer one."""
     if failures := list(_contains("$contains", text, subject)):
         yield from failures
-    elif isinstance(subject.value, str) and not numbers.stands_alone(text, subject.value):
+    elif isinstance(subject.value, str) and not numbers.stands_alone(
+        text, subject.value, is_forbidden=subject.negated
+    ):
         shown = show(subject.value, around=_find(text, subject.value))
         yield subject.differs(
             f"text containing {show(text)}, and not within a longer number", shown

@@ -22,6 +22,16 @@ def forbids(spec: Any) -> bool:
     return False
 
 
+def sets_a_limit(spec: Any) -> bool:
+    """True if any part of `spec` is a bound on a number, or a check for absence."""
+    if isinstance(spec, list):
+        return any(map(sets_a_limit, spec))
+    if not isinstance(spec, dict):
+        return False
+    is_bound = not spec.keys().isdisjoint(("$lt", "$lte", "$gt", "$gte"))
+    return is_bound or forbids(spec) or any(map(sets_a_limit, spec.values()))
+
+
 def demands(spec: Any) -> bool:
     """True if any part of `spec` is a check for presence."""
     if is_matcher(spec):

@@ -6,17 +6,23 @@ from collections.abc import Iterator
 from typing import Any
 
 from heyllm_core.errors import Unverified, nearest
+from heyllm_core.matchers.paths import lookup, steps_in
 from heyllm_core.matchers.patterns import BadPattern, compile_pattern
 from heyllm_core.model.failure import Failure
 from heyllm_core.suite.templates import dotted
 from heyllm_core.text.display import excerpt, show
 
 _MOST_VIOLATIONS = 10
+_DEEPEST = 20  # A schema may refer to itself.
 _ONE = ("items", "additionalProperties", "contains", "not", "if", "then", "else", "propertyNames")
 _MANY = ("properties", "patternProperties", "$defs", "definitions", "allOf", "anyOf", "oneOf")
 _OTHER_KEYWORDS = (
     "then else minContains maxContains title description default examples deprecated readOnly "
     "writeOnly definitions nullable example $schema $id $defs $anchor $comment"
+).split()
+_STANDARD_FORMATS = (
+    "date-time date time duration email idn-email hostname idn-hostname ipv4 ipv6 uri "
+    "uri-reference iri iri-reference uuid uri-template json-pointer relative-json-pointer regex"
 ).split()
 
 
@@ -57,6 +63,10 @@ def problem(schema: Any) -> str | None:
         for key in part:
             if key not in known and (close := nearest(key, dialect.VALIDATORS)):
                 return f"has the unknown keyword '{key}'; did you mean '{close}'?"
+        name = part.get("format")
+        if name in _STANDARD_FORMATS and name not in dialect.FORMAT_CHECKER.checkers:
+            fix = "install jsonschema[format-nongpl] beside heyllm, or use `pattern`"
+            return f"has the format '{name}', which would go unchecked; {fix}"
     if not any(key in dialect.VALIDATORS for key in schema):
         return "accepts every value, so it checks nothing; add `type` or `required`"
     return None
@@ -73,6 +83,30 @@ def _subschemas(schema: Any) -> Iterator[dict[str, Any]]:
         if isinstance(group, dict | list):
             for inner in group.values() if isinstance(group, dict) else group:
                 yield from _subschemas(inner)
+
+
+def may_have(schema: Any, path: str) -> bool:
+    """False only if the schema shows that no value that fits it has this dotted path."""
+    return _may_have(schema, steps_in(path), schema, 0)
+
+
+def _may_have(schema: Any, steps: list[str], root: Any, depth: int) -> bool:
+    if not steps or not isinstance(schema, dict) or depth > _DEEPEST:
+        return True
+    if isinstance(ref := schema.get("$ref"), str):
+        return _may_have(lookup(root, ref[2:].replace("/", ".")), steps, root, depth + 1)
+    listed, kind = schema.get("properties"), str(schema.get("type", "")).lower()
+    if options := [each for key in ("anyOf", "oneOf", "allOf") for each in schema.get(key) or ()]:
+        options += [{"properties": listed}] if listed else []
+        return any(_may_have(each, steps, root, depth + 1) for each in options)
+    if kind in ("number", "integer", "boolean", "null", "string"):
+        return kind == "string" and steps == ["length"]
+    if not listed or not isinstance(listed, dict):
+        return not steps[0].isdigit() or _may_have(schema.get("items"), steps[1:], root, depth + 1)
+    if steps[0] in listed:
+        return _may_have(listed[steps[0]], steps[1:], root, depth + 1)
+    is_open = schema.get("additionalProperties", False) is not False
+    return is_open or "patternProperties" in schema or any("." in key for key in listed)
 
 
 def violations(schema: Any, value: Any, path: str) -> list[Failure]:

@@ -14,6 +14,7 @@ class CallRecord(TypedDict):
     name: str
     args: NotRequired[Any]
     malformed: NotRequired[bool]
+    hosted: NotRequired[bool]
 
 
 class Turn(TypedDict, total=False):

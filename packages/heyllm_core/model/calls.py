@@ -45,7 +45,7 @@ class Recording(TypedDict):
     base64: NotRequired[str]
     latencyMs: NotRequired[Number]
     firstTokenMs: NotRequired[Number]
-    at: NotRequired[float]  # in the cache
+    at: NotRequired[float]  # when it was made; frozen files do not say
 
 
 Parts = dict[str, Any]  # of a request, under the names that `named_parts` gives them

@@ -64,6 +64,8 @@ class SuiteRecord(TypedDict, total=False):
     config: str | None
     discovered: bool
     files: list[str]  # those of the suite itself, where the user's own code may be replayed
+    reports: list[str]  # the files that this run writes, and that are no part of the app either
+    variables: dict[str, str]  # in a checkout: those whose paths are pointed at it
     pythonPath: list[str]  # in a checkout: where the project's installed packages have their source
 
 
@@ -106,6 +108,7 @@ class Case(OfSuite):
     type: NotRequired[Literal["case"]]
     id: str
     name: str
+    number: NotRequired[int]  # its place among the selected cases, counted from 1
     tags: NotRequired[list[str]]
     source: NotRequired[FileLine]
     kind: NotRequired[str]
@@ -161,3 +164,8 @@ def subject_of(case: Case) -> JsonObject | None:
     """The settings of the model under test, as they are written."""
     providers = case.get("providers", {}).items()
     return next((each for role, each in providers if side_of(role) == "subject"), None)
+
+
+def may_run_apps_again(case: Case) -> bool:
+    """False if the user's app must run no more often than the suite says."""
+    return bool(case.get("settings", {}).get("triage", {}).get("probeApps", True))

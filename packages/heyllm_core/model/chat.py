@@ -72,6 +72,10 @@ class Reply:
     context: Any = None  # what an app retrieved for it
     tokens: Tokens | None = None
     data: Any = None  # what else a function tells its checks
+    hosted: Sequence[ToolCall] = ()  # calls that are no function calls, and get no result from us
+    listed_tools: Sequence[str] = ()  # those that an MCP server offered it through the provider
+    commentary: str = ""  # what it told the user on the way to its answer
+    unread: Sequence[str] = ()  # what else it holds, or hides, that may be a call
 
 
 @dataclass

@@ -68,6 +68,14 @@ class Files(NamedTuple):
 
 
 @dataclass
+class Offer:
+    """The tools that a model could have called."""
+
+    parameters: dict[str, Any] = field(default_factory=dict)  # each one's schema, or None
+    is_open: bool = False  # the provider knows of more, which no request names
+
+
+@dataclass
 class Observation:
     steps: Sequence[Step] = ()  # with their whole text, which a record may cut
     reply: str | None = None  # what the subject said; None for files and reducers
@@ -83,7 +91,10 @@ class Observation:
     transcript: str | None = None  # what a judge reads in place of the reply
     # What was sent for each model step: `model`, `system`, `messages` and `tools`.
     requests: Callable[[], list[JsonObject]] = list
-    prices: Mapping[str, Any] = field(default_factory=dict)  # by tapped provider; "" is the subject
+    price_of: Callable[[Step], Any] = lambda _: None  # the price of the model that a step asked
+    offer: Callable[[], Offer | None] = lambda: None  # None if an app keeps that to itself
+    unread: Sequence[str] = ()  # as in a model's step, for a server's stream
+    may_hold_reasoning: bool = True  # false if the suite says that think tags are plain text
     is_tapped: bool = False  # its model calls are its call steps, even if there are none
 
     @property

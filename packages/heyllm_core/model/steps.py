@@ -12,7 +12,18 @@ class _InTurn(TypedDict):
     turn: NotRequired[int]  # counted from 1, in a case that has turns
 
 
-class ModelStep(_InTurn):
+class BeyondText(TypedDict, total=False):
+    """What a reply holds besides its text and its calls."""
+
+    commentary: str  # what the model told the user on the way to its answer
+    listedTools: list[str]  # those that an MCP server offered it through the provider
+    unread: list[str]  # what heyllm could not read, and may be a call
+
+
+UNTOLD_CALLS = "no word of its tool calls"  # under `unread`, for a function
+
+
+class ModelStep(_InTurn, BeyondText):
     """One reply of a model. The tool calls that it made follow as steps of their own."""
 
     type: Literal["model"]
@@ -28,7 +39,7 @@ class ModelStep(_InTurn):
     usage: NotRequired[Tokens]  # if it was metered
 
 
-class CallStep(_InTurn, Sent):
+class CallStep(_InTurn, Sent, BeyondText):
     """A call that the app made to a model through the tap. Its tool calls follow it."""
 
     type: Literal["call"]
@@ -59,7 +70,9 @@ class RelayStep(_InTurn):
     method: str
     path: str
     request: Any
+    model: NotRequired[str]
     status: NotRequired[int]
+    usage: NotRequired[Tokens]  # if it is known; zeros for a request that is free
     reply: NotRequired[Any]  # if it is JSON
     error: NotRequired[str]
     replayed: NotRequired[bool]
@@ -73,6 +86,7 @@ class ToolStep(_InTurn):
     args: Any
     result: NotRequired[Any]
     malformed: NotRequired[bool]
+    hosted: NotRequired[bool]  # it is no function call, but one to a tool of the provider's
 
 
 class HttpStep(_InTurn):

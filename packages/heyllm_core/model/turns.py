@@ -1,13 +1,14 @@
 """A model's turn, between its steps and the summary that records and stores hold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 from heyllm_core.model.attempts import Attempt, CallRecord, ChatLine, StoredTurn, Turn
+from heyllm_core.model.chat import Reply
 from heyllm_core.model.media import Content, media_in, text_in
 from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
 from heyllm_core.model.status import Finish
-from heyllm_core.model.steps import CallStep, ModelStep, Step, ToolStep
+from heyllm_core.model.steps import BeyondText, CallStep, ModelStep, Step, ToolStep
 from heyllm_core.model.values import JsonObject, Number
 from heyllm_core.text import reasoning
 from heyllm_core.text.jsontext import as_text
@@ -77,7 +78,7 @@ def stored_turn(user: Content, steps: list[Step], stall: Ending | None) -> Store
         turn["stalled"], turn["stall"] = stall.flaw, stall.by
     if len(texts) > 1:
         turn["allText"] = " ".join(texts)
-    if len(steps) > 1:
+    if len(steps) > 1 or last.keys() & BeyondText.__optional_keys__:
         turn["steps"] = steps
         return turn
     if "usage" in last:
@@ -102,7 +103,26 @@ def _call_of(step: ToolStep) -> CallRecord:
     call: CallRecord = {"name": step["name"], "args": step["args"]}
     if step.get("malformed"):
         call["malformed"] = True
+    if step.get("hosted"):
+        call["hosted"] = True
     return call
+
+
+def beyond_text(reply: Reply) -> BeyondText:
+    fields = BeyondText()
+    if reply.commentary:
+        fields["commentary"] = reply.commentary
+    if reply.listed_tools:
+        fields["listedTools"] = list(reply.listed_tools)
+    if reply.unread:
+        fields["unread"] = list(reply.unread)
+    return fields
+
+
+def hosted_steps(reply: Reply) -> Iterator[ToolStep]:
+    for call in reply.hosted:
+        step: ToolStep = {"type": "tool", "name": call.name, "args": call.args, "hosted": True}
+        yield step if call.result is None else step | {"result": call.result}
 
 
 def steps_of(turn: StoredTurn) -> list[Step]:

@@ -24,6 +24,18 @@ class Tokens(TypedDict):
     outputTokens: int
 
 
+def price_for(model: Any, provider: Mapping[str, Any]) -> Mapping[str, float] | None:
+    """A provider's price is that of its own model, and an app may ask it for another."""
+    asked, priced = (str(name).removeprefix("models/") for name in (model, provider["model"]))
+    return provider.get("price") if asked == priced else None
+
+
+def own_price(provider: Mapping[str, Any]) -> Mapping[str, float] | None:
+    """For a request of ours, in which `extraBody` may name another model."""
+    other = provider.get("extraBody", {}).get("model")
+    return price_for(other, provider) if other else provider.get("price")
+
+
 def cost_of(tokens: Tokens, price: Mapping[str, float]) -> float:
     spent = tokens["inputTokens"] * price["input"] + tokens["outputTokens"] * price.get("output", 0)
     return spent / 1_000_000

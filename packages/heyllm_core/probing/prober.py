@@ -9,9 +9,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from heyllm_core import kinds
 from heyllm_core.cli import flags, lifecycle, programs
 from heyllm_core.errors import Unverified
-from heyllm_core.model.cases import Case
+from heyllm_core.kinds.unseen import is_an_app
+from heyllm_core.model.cases import Case, may_run_apps_again, subject_of
 from heyllm_core.model.records import (
     BudgetRecord,
     Record,
@@ -27,6 +29,13 @@ from heyllm_core.stream import reader
 from heyllm_core.text import jsontext
 
 AT_ONCE = 64  # cases under study; heyllm-exec holds their probes to each layer's concurrency
+FORBIDDEN = "it would run your app again, which settings.triage.probeApps forbids"
+_RUN_NO_APP = ("dryRun", "replies", "briefs")  # fields of a probe
+
+
+def may_probe(case: Case) -> bool:
+    runs_an_app = kinds.of(case).may_hide_a_model or is_an_app(subject_of(case) or {})
+    return may_run_apps_again(case) or not runs_an_app
 
 
 @dataclass(frozen=True)
@@ -52,12 +61,17 @@ class Prober:
         self._sending = threading.Lock()
         self._death: str | None = None
 
-    def run(self, cases: Sequence[Case]) -> Iterator[Result]:
-        """The result of each case in turn. Each has `resolved`, and so runs as it stands."""
+    def run(self, cases: Sequence[Case], *, once: bool = False) -> Iterator[Result]:
+        """The result of each case in turn. One that has `resolved` runs as it stands.
+
+        With `once`, the cases keep their ids, so that one can use what another saves.
+        """
+        if any(not may_probe(case) and case.keys().isdisjoint(_RUN_NO_APP) for case in cases):
+            raise Unverified(FORBIDDEN)
         boxes = []
         with self._sending:
             for case in cases:
-                probe_id = f"{case['id']}#{next(self._numbers)}"
+                probe_id = case["id"] if once else f"{case['id']}#{next(self._numbers)}"
                 boxes.append(self._waiting.setdefault(probe_id, queue.SimpleQueue()))
                 self._send({**case, "id": probe_id, "probeOf": case["id"]})
         for box in boxes:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from heyllm_core.errors import Unverified
-from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.calls import Steering
-from heyllm_core.model.cases import Case, Given, is_tapped, subject_of
+from heyllm_core.model.cases import Case, Given
 from heyllm_core.model.records import Result
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
@@ -18,22 +17,10 @@ from heyllm_core.probing.probes import Probe
 from heyllm_core.statistics import Tally
 
 ENOUGH = 0.9  # when the probes are used up, a likelier cause than this is still named
-FORBIDDEN = "it would run your app again, which settings.triage.probeApps forbids"
 
 
 class Undecided(Exception):
     pass
-
-
-def may_probe(case: Case) -> bool:
-    if case.get("settings", {}).get("triage", {}).get("probeApps", True):
-        return True
-    return not is_tapped(case) and not is_an_app(subject_of(case) or {})
-
-
-def _require_leave(case: Case) -> None:
-    if not may_probe(case) and case.keys().isdisjoint(("replies", "briefs")):
-        raise Unverified(FORBIDDEN)
 
 
 @dataclass
@@ -47,15 +34,12 @@ class ProbeRunner:
 
     def watch(self, case: Case) -> Result:
         """A probe's whole result, whatever its status."""
-        _require_leave(case)
         (result,) = self.prober.run([case])
         self.usage += Usage.from_record(result["usage"])
         return result
 
     def ask(self, cases: Sequence[Case]) -> list[Result]:
         """Raises Unverified unless each probe passed or failed."""
-        for case in cases:
-            _require_leave(case)
         memory = self.memory
         slots = [memory.next_slot(case) if memory else "" for case in cases]
         results = [memory.get(slot) if memory else None for slot in slots]

@@ -14,7 +14,7 @@ from heyllm_core import wire
 from heyllm_core.errors import Unverified
 from heyllm_core.model.chat import Attachment, Message, Reply, Request, Settings
 from heyllm_core.model.provider_error import ProviderError
-from heyllm_core.model.usage import Usage
+from heyllm_core.model.usage import Usage, own_price
 from heyllm_core.model.values import JsonObject
 from heyllm_core.providers import replies
 from heyllm_core.providers.budget import CallMeter, Meter
@@ -61,7 +61,7 @@ class Model:
             request = replace(request, temperature=None)
         if "maxTokens" in self.settings and not request.max_tokens:
             request = replace(request, max_tokens=self.settings["maxTokens"])
-        meter = CallMeter(meter, self.settings.get("price"))
+        meter = CallMeter(meter, own_price(self.settings))
         with self._named_in_errors():
             reply = self._reply(request, meter)
             for _ in range(_MOST_PAUSES):
@@ -114,6 +114,9 @@ class Model:
             rest,
             text=paused.text + rest.text,
             calls=[*paused.calls, *rest.calls],
+            hosted=[*paused.hosted, *rest.hosted],
+            listed_tools=[*paused.listed_tools, *rest.listed_tools],
+            unread=[*paused.unread, *rest.unread],
             raw=paused.raw + rest.raw,
             reasoning=paused.reasoning + rest.reasoning,
             seconds=paused.seconds + rest.seconds,

@@ -9,6 +9,7 @@ from heyllm_core.hosts.services import Service, service
 from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
+from heyllm_core.model.steps import UNTOLD_CALLS
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.child_settings import ChildSettings
@@ -120,5 +121,9 @@ def _read(value: Any, settings: Settings, request: Request, seconds: float) -> t
         data=value.get("data"),
         reasoning=reasoning.joined(value.get("reasoning")),
     )
+    # A function that is offered tools stands in for a model, and then no calls means none.
+    tells_calls = request.tools or value.keys() & {"toolCalls", "tool_calls"}
+    if request.session.needs_calls and not tells_calls:
+        reply.unread = [UNTOLD_CALLS]
     sides = ["inputTokens", "input_tokens"], ["outputTokens", "output_tokens"]
     return reply, Usage.of_call(value.get("usage"), *sides)

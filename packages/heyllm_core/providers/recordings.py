@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import re
+from collections import defaultdict
 from typing import Any
 
 from heyllm_core import wire
@@ -13,8 +14,10 @@ from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.records import new_start
 from heyllm_core.providers import replies
 from heyllm_core.providers.budget import Budget, Meter
+from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.runtime.http import Answer
-from heyllm_core.text import encoding, jsontext
+from heyllm_core.suite.templates import strings
+from heyllm_core.text import encoding, jsontext, secrets
 from heyllm_core.text.bodies import is_event_stream
 
 _DAMAGE = (ValueError, TypeError, AttributeError)
@@ -56,6 +59,46 @@ def recording_of(
 def _said_in(reply: Reply) -> str:
     calls = (f"{call.name}({jsontext.as_text(call.args)})" for call in reply.calls)
     return " ".join(filter(None, [reply.reasoning, reply.text, *calls]))
+
+
+def masked_recording(recording: Recording) -> Recording | None:
+    """None if it could not be played as it was, without holding a secret."""
+    request = recording["request"]
+    whole: Recording = secrets.mask(recording)
+
+    def words_restored(masked: Any) -> Any:
+        # A word that the model says without having been told it is no leak.
+        return secrets.with_words_restored(masked, but_those_in=whole["request"])
+
+    # Bytes, and a secret that is spread over the pieces of a stream, would escape masking.
+    joined = _joined_texts(recording)
+    if words_restored(secrets.mask([joined, request])[0]) != joined:
+        return None
+    answer, plain = ({**each, "request": None} for each in (whole, recording))
+    if secrets.refilled(answer, request) != secrets.with_markers(plain):
+        return None
+    masked: Recording = words_restored(answer)
+    return {**masked, "request": whole["request"]}
+
+
+def _joined_texts(recording: Recording) -> list[str]:
+    if "base64" in recording:
+        return [base64.b64decode(recording["base64"]).decode(errors="replace")]
+    if "events" not in recording:
+        return []
+    pieces: dict[object, list[str]] = defaultdict(list)  # by the key under which they stand
+    for data in re.findall(r"(?m)^data: ?(.*)", "".join(recording["events"])):
+        with contextlib.suppress(ValueError):
+            for path, text in strings(jsontext.loads(data)):
+                pieces[path[-1:]].append(text)
+    return [recording.get("said", ""), *map("".join, pieces.values())]
+
+
+def unmasked_answer(stored: Recording, request: Any, env_vars: EnvVars) -> Recording:
+    """For playing it to this request. May raise Unverified."""
+    answer = secrets.restore({**stored, "request": None}, env_vars.get)
+    played: Recording = secrets.refilled(answer, request)
+    return played
 
 
 def is_stream(answer: Answer) -> bool:

@@ -1,5 +1,6 @@
 """Reads a provider's HTTP answer as a reply."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from heyllm_core import wire
@@ -13,6 +14,7 @@ from heyllm_core.providers.budget import Meter
 from heyllm_core.runtime.http import Answer
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show
+from heyllm_core.wire import hosted
 
 
 class Read(NamedTuple):
@@ -40,14 +42,21 @@ def read(settings: Settings, sent: JsonObject, answer: Answer, meter: Meter) -> 
         return Read(refusal, None)
     if not 200 <= answer.status < 300 or http_errors.error_in(body):
         raise http_errors.classify(answer, body)
-    meter.charge(spoken.usage(body) if isinstance(body, dict) else UNMETERED)
+    usage = spoken.usage(body) if isinstance(body, dict) else UNMETERED
     try:
-        reply = spoken.parse(body, settings)
+        reply = hosted.whole_reply(spoken, body, settings)
+        # Gateways write zeros when the model behind them gave no figures.
+        if not usage.input_tokens or ((reply.text or reply.calls) and not usage.output_tokens):
+            usage = replace(usage, unmetered=1)
     except (LookupError, TypeError, AttributeError) as error:
         raise ProviderError(
             f"HTTP {answer.status}, but not a reply in the {settings['kind']} format; "
             f"check baseUrl and kind. It holds {show(answer.text, 200)}"
         ) from error
+    finally:
+        meter.charge(usage)
+    if isinstance(sent, dict) and "web_search_options" in sent and not reply.hosted:
+        reply.unread = [*reply.unread, "whether it searched the web"]  # Only citations show that.
     if reply.finish is Finish.STOP and not reply.paused and spoken.is_at_cap(sent, body):
         # Some servers call a reply complete although they cut it off.
         reply.finish, reply.reason = Finish.LENGTH, "it used all of its tokens"

@@ -47,8 +47,8 @@ class ResumableModel:
         else:
             self._progress.is_replaying = False
             reply = self._model.ask(request, meter)
-            masked = jsontext.dumps(secrets.mask(_record_of(reply)))
-            self._journal.put(slot, self._fingerprint, masked)
+            if secrets.is_restorable(record := dataclasses.asdict(reply)):
+                self._journal.put(slot, self._fingerprint, jsontext.dumps(secrets.mask(record)))
         self._progress.calls += 1
         return reply
 
@@ -57,10 +57,9 @@ class ResumableModel:
         self._journal.forget(f"{self._name}#")
 
 
-def _record_of(reply: Reply) -> dict[str, Any]:
-    return vars(reply) | {"calls": [dataclasses.asdict(call) for call in reply.calls]}
-
-
 def _reply_of(stored: dict[str, Any]) -> Reply:
-    calls = [ToolCall(**call) for call in stored["calls"]]
-    return dataclasses.replace(Reply(**stored), calls=calls, finish=Finish(stored["finish"]))
+    reply = Reply(**stored)
+    reply.calls = [ToolCall(**call) for call in stored["calls"]]
+    reply.hosted = [ToolCall(**call) for call in stored.get("hosted", ())]
+    reply.finish = Finish(stored["finish"])
+    return reply

@@ -1,14 +1,17 @@
 """Recorded calls, to be played in place of a provider's answers."""
 
 import threading
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from heyllm_core import wire
 from heyllm_core.errors import Unverified
-from heyllm_core.identity.calls import call_key, nearest_difference
+from heyllm_core.identity.calls import call_key, nearest_difference, stored_call_key
 from heyllm_core.model.calls import Recording
+from heyllm_core.providers.recordings import masked_recording, unmasked_answer
+from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.text import secrets
 
 
@@ -30,17 +33,18 @@ class Tape:
         self,
         stored: Sequence[Recording],
         spec: Mapping[str, Any],
-        restore: Callable[[Any], Any],
+        env_vars: EnvVars,
         fix: str = "",
     ) -> None:
         """With a `fix` to tell, a request that is not among the `stored` is a Miss."""
         self.stored = stored
         self.used: list[Recording] = []
         self.played = self.added = self.withheld = 0
-        self.was_interrupted = False  # some call got no answer
+        self.was_interrupted = False  # a call got no answer, or the app broke off
         # Answers that the app may have kept from another case, such as the embeddings of its index.
         self.spare: Callable[[], Iterable[Recording]] = list
-        self._spec, self._restore, self._fix = spec, restore, fix
+        self.on_new: Callable[[Recording], None] = lambda _: None
+        self._spec, self._env_vars, self._fix = spec, env_vars, fix
         self._lock = threading.Lock()
         self._unplayed: dict[str, deque[Recording]] = defaultdict(deque)
         for recording in stored:
@@ -58,17 +62,20 @@ class Tape:
                 self.used.append(found)
                 self.played += 1
         if found:
-            played: Recording = self._restore({**found, "request": None})
-            return played
+            return unmasked_answer(found, request, self._env_vars)
         if not self._fix:
             return None
         if waiting is not None:
             raise Miss(f"this request is made more often than it was frozen; {self._fix}", "calls")
-        unplayed = [each for queue in self._unplayed.values() for each in queue]
-        raise miss(path, masked, unplayed or self.stored, self._spec, self._fix)
+        raise miss(path, masked, self.unplayed() or self.stored, self._spec, self._fix)
+
+    def unplayed(self) -> list[Recording]:
+        return [each for queue in self._unplayed.values() for each in queue]
 
     def add(self, recording: Recording) -> None:
-        masked = masked_recording(recording)
+        if masked := masked_recording(recording):
+            masked = {**masked, "at": time.time()}
+            self.on_new(masked)
         with self._lock:
             self.added += 1
             self.withheld += masked is None
@@ -80,13 +87,7 @@ class Tape:
         return next((each for each in self.spare() if self._key_of(each) == key), None)
 
     def _key_of(self, recording: Recording) -> str:
-        return call_key(recording["method"], recording["path"], recording["request"], self._spec)
-
-
-def masked_recording(recording: Recording) -> Recording | None:
-    """None if a stream holds a secret, whose pieces would escape masking."""
-    masked: Recording = secrets.mask(recording)
-    return None if "events" in recording and masked.get("said") != recording.get("said") else masked
+        return stored_call_key(recording, self._spec, self._env_vars)
 
 
 def miss(

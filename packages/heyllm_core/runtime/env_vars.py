@@ -1,18 +1,26 @@
 """Variables from the real environment and from a project's env files. Real ones win."""
 
+import contextlib
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from heyllm_core.errors import Refusal
-from heyllm_core.text import encoding, secrets
+from heyllm_core.runtime import env_secrets, project_tree
+from heyllm_core.text import encoding
+
+if TYPE_CHECKING:
+    from dotenv.parser import Binding
+
+_LARGEST = 256 * 1024  # A larger file is no env file, whatever its name.
 
 
 class EnvVars:
     def __init__(self, root: Path, files: Sequence[str]) -> None:
         self._from_files: dict[str, str] = {}
-        self._looked_at: set[str] = set()
+        self._root = root
         for name in reversed(files):
             self._from_files |= _read(root / name, name)
 
@@ -36,16 +44,32 @@ class EnvVars:
             if name in self._from_files and not os.environ.get(name)
         }
 
-    def register_secrets(self, names: Iterable[str], shortest: int = secrets.SHORTEST) -> None:
-        for name in [*names, *filter(secrets.looks_secret, self._from_files)]:
-            for value in (os.environ.get(name, ""), self._from_files.get(name, "")):
-                if len(value) >= shortest:
-                    secrets.add(name, value)
+    def register_secrets(self, by_place: Iterable[str]) -> None:
+        """Those in the whole environment and in every env file, which a child may all read.
 
-    def register_urls(self, names: Iterable[str]) -> None:
-        for name in (name for name in names if name not in self._looked_at):
-            self._looked_at.add(name)
-            secrets.add_if_in_url(name, self.get(name) or "")
+        `by_place` names the variables that the suite uses as credentials.
+        """
+        names = set(by_place)
+        # Those come first, since a value is masked under the first name that it is found under.
+        listed = [(name, self.get(name) or "") for name in sorted(names)]
+        for name, value in [*listed, *sorted(os.environ.items()), *self._from_files.items()]:
+            env_secrets.register(name, value, self._root, by_place=name in names)
+        self.register_files(project_tree.env_files(self._root))
+
+    def register_files(self, paths: Iterable[Path]) -> None:
+        """These files are an app's and not ours, so what cannot be read in them is passed over."""
+        for path in paths:
+            with contextlib.suppress(OSError):
+                data = path.read_bytes() if path.stat().st_size <= _LARGEST else b""
+                for binding in _bindings(encoding.decode(data, strict=False)):
+                    if binding.key and binding.value:
+                        env_secrets.register(binding.key, binding.value, self._root)
+
+
+def _bindings(text: str) -> Iterator["Binding"]:
+    from dotenv.parser import parse_stream
+
+    return parse_stream(io.StringIO(text))
 
 
 def _read(path: Path, name: str) -> dict[str, str]:
@@ -58,10 +82,8 @@ def _read(path: Path, name: str) -> dict[str, str]:
     except encoding.NotText as error:
         raise Refusal(f"{name}:{error.line}:1: {error}") from error
 
-    from dotenv.parser import parse_stream
-
     values = {}
-    for binding in parse_stream(io.StringIO(text)):
+    for binding in _bindings(text):
         if binding.error:
             # The line is not quoted, since it may hold a key.
             source = binding.original.string

@@ -11,6 +11,7 @@ from heyllm_core.model.cases import Case
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
+from heyllm_core.runtime.project_tree import env_files_in
 from heyllm_core.suite.templates import PLACEHOLDER, mentions
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
@@ -43,7 +44,10 @@ class CaseEnvironment:
         layer = self.case["layer"]
         if "env" not in layer and "vars" not in layer:
             return {}
-        declared = {name: self.env_vars.get(name) for name in layer.get("env", ())}
+        moved = self.case.get("suite", {}).get("variables", {})
+        declared = {
+            name: moved.get(name) or self.env_vars.get(name) for name in layer.get("env", ())
+        }
         if unset := [name for name, value in declared.items() if value is None]:
             causes = ". ".join(map(self.env_vars.why_missing, unset))
             raise Unverified(
@@ -54,6 +58,7 @@ class CaseEnvironment:
     @property
     def child_settings(self) -> ChildSettings:
         declared = self.env_vars.for_child(self.case["layer"].get("env", ()))
+        declared |= self.case.get("suite", {}).get("variables", {})
         if first := self.case.get("suite", {}).get("pythonPath"):
             rest = filter(None, [self.env_vars.get("PYTHONPATH")])
             declared["PYTHONPATH"] = os.pathsep.join([*first, *rest])
@@ -89,6 +94,7 @@ class Environments:
         self._root = Path(root).absolute() if root else None
         self._concurrency = concurrency
         self._projects: dict[tuple[str, ...], tuple[Path, EnvVars]] = {}
+        self._searched: set[tuple[str, str, str]] = set()
 
     def of(self, case: Case) -> CaseEnvironment:
         """Also registers the project's secrets, so call it before writing about the case."""
@@ -98,7 +104,13 @@ class Environments:
             root = self._root or Path(case["root"])
             self._projects[key] = root, EnvVars(root, files)
             self._projects[key][1].register_secrets(names)
-        if "env" in case["layer"]:
-            self._projects[key][1].register_urls(case["layer"]["env"])
         limit = self._concurrency or case["layer"].get("concurrency", 1)
-        return CaseEnvironment(case, *self._projects[key], max(1, limit))
+        environment = CaseEnvironment(case, *self._projects[key], max(1, limit))
+        # An earlier layer may have written an env file, and a command may run anywhere.
+        cwd = case.get("spec", {}).get("cwd")
+        if (place := (case["root"], case["layer"]["name"], str(cwd))) not in self._searched:
+            self._searched.add(place)
+            for folder in (environment.root, *([environment.folder / str(cwd)] if cwd else [])):
+                environment.env_vars.register_files(env_files_in(folder))
+        secrets.allow_as_written([case.get("spec"), case.get("row"), case["layer"].get("vars")])
+        return environment

@@ -1,4 +1,4 @@
-"""Child processes, each in a group of its own so that nothing it starts outlives the run."""
+"""Child processes, each in a session of its own so that nothing it starts outlives the run."""
 
 import contextlib
 import os
@@ -15,6 +15,7 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Unverified
 from heyllm_core.runtime import affinity
 from heyllm_core.runtime.guardian import Guardian
+from heyllm_core.runtime.sessions import signal_session
 from heyllm_core.text import encoding
 from heyllm_core.text.display import tail
 
@@ -24,7 +25,7 @@ COULD_NOT_MEASURE = 97
 _LINGER = 2.0
 _POLL = 0.2
 
-_groups: set[int] = set()
+_sessions: set[int] = set()
 _lock = threading.Lock()
 _guardian = Guardian("KILL", own_session=True)
 
@@ -73,6 +74,7 @@ def spawn(command: Command, channel: int | None = None) -> subprocess.Popen[byte
     extra = {encoding.encode(name): encoding.encode(value) for name, value in command.env.items()}
     try:
         with _lock, affinity.lifted():
+            _guardian.start()
             child = subprocess.Popen(
                 [encoding.encode(word) for word in command.argv],
                 cwd=command.cwd,
@@ -84,7 +86,7 @@ def spawn(command: Command, channel: int | None = None) -> subprocess.Popen[byte
                 bufsize=0,
                 start_new_session=True,
             )
-            _groups.add(child.pid)
+            _sessions.add(child.pid)
             _tell_guardian()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
@@ -93,13 +95,13 @@ def spawn(command: Command, channel: int | None = None) -> subprocess.Popen[byte
 
 
 def end(child: subprocess.Popen[bytes], *, spare_background: bool = False) -> None:
-    """Kill the child's group and close its pipes. What is spared lives until the run ends."""
-    alive = child.pid in _groups and signal_group(
+    """Kill the child's session and close its pipes. What is spared lives until the run ends."""
+    alive = child.pid in _sessions and signal_session(
         child.pid, 0 if spare_background else signal.SIGKILL
     )
     child.wait()
     if not (alive and spare_background):
-        _groups.discard(child.pid)
+        _sessions.discard(child.pid)
         _tell_guardian()
     for pipe in (child.stdin, child.stdout, child.stderr):
         if pipe:
@@ -133,7 +135,7 @@ def run(command: Command, stdin: bytes = b"") -> Finished:
         pipes.finished(),
         timed_out_after=None if exited else command.timeout,
         whole=whole,
-        left_running=pipes.child.pid in _groups,
+        left_running=pipes.child.pid in _sessions,
     )
 
 
@@ -200,25 +202,18 @@ def last_lines(output: bytes, most: int) -> bytes:
 
 
 def _tell_guardian() -> None:
-    _guardian.watch(lambda: [-group for group in _groups.copy()])
-
-
-def signal_group(group: int, number: int) -> bool:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, number)
-        return True
-    return False
+    _guardian.watch(lambda: [-session for session in _sessions.copy()])
 
 
 def _end_all() -> None:
     _lock.acquire()  # never released: nothing may start from here on
-    groups = [group for group in list(_groups) if signal_group(group, signal.SIGTERM)]
+    alive = [each for each in list(_sessions) if signal_session(each, signal.SIGTERM)]
     deadline = time.monotonic() + 0.5
-    while groups and time.monotonic() < deadline:
+    while alive and time.monotonic() < deadline:
         time.sleep(0.02)
-        groups = [group for group in groups if signal_group(group, 0)]
-    for group in groups:
-        signal_group(group, signal.SIGKILL)
+        alive = [each for each in alive if signal_session(each, 0)]
+    for session in alive:
+        signal_session(session, signal.SIGKILL)
     _guardian.dismiss()
 
 

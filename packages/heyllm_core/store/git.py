@@ -2,11 +2,16 @@
 
 import contextlib
 import os
+import re
 import subprocess
+import tempfile
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from heyllm_core.errors import Refusal
+
+_SUBMODULE = "160000"
+_OF_A_HOOK = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX|COMMON_DIR|LFS_SKIP_SMUDGE)")
 
 
 def top_folder(ref: str, folder: Path) -> Path:
@@ -14,32 +19,84 @@ def top_folder(ref: str, folder: Path) -> Path:
     return Path(top.decode(errors="surrogateescape").removesuffix("\n"))
 
 
-def export(ref: str, folder: Path, into: Path, only: Sequence[str] = ()) -> None:
-    """Write what `folder` held at `ref`, or `only` these parts of it, under `into`."""
-    listing = _git(folder, ref, "ls-tree", "-r", "-z", "--end-of-options", ref, *only)
-    entries = [entry.partition(b"\t") for entry in listing.split(b"\0") if entry]
-    blobs = [(*head.split(), name) for head, _, name in entries if b" blob " in head]
-    hashes = b"".join(blob[2] + b"\n" for blob in blobs)
-    contents, position = _git(folder, ref, "cat-file", "--batch", stdin=hashes), 0
-    for mode, _, _, name in blobs:
-        start = contents.index(b"\n", position) + 1
-        size = int(contents[position:start].split()[2])
-        position = start + size + 1
-        relative = PurePosixPath(name.decode(errors="surrogateescape"))
-        if ".." in relative.parts or not (into / relative).resolve().is_relative_to(into.resolve()):
-            continue
-        path = into / relative
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if mode == b"120000":
-            path.symlink_to(contents[start : start + size].decode(errors="surrogateescape"))
-        else:
-            path.write_bytes(contents[start : start + size])
-            path.chmod(int(mode, 8) & 0o777)
+def export(ref: str, top: Path, into: Path, only: Sequence[str] = ()) -> None:
+    """Write what the repository held at `ref`, or `only` these parts of it, under `into`.
+
+    git writes the files itself, so that its filters run, such as that of Git LFS.
+    """
+    _export(ref, _git_dir_of(top, ref), top, into, only)
 
 
-def _git(folder: Path, ref: str, *arguments: str, stdin: bytes = b"") -> bytes:
+def _git_dir_of(top: Path, ref: str) -> Path:
+    printed = _git(top, ref, "rev-parse", "--absolute-git-dir", env=_plain_env())
+    return Path(os.fsdecode(printed).removesuffix("\n"))
+
+
+def _export(ref: str, git_dir: Path, top: Path, into: Path, only: Sequence[str] = ()) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        env = _plain_env() | {
+            "GIT_DIR": str(git_dir),
+            "GIT_WORK_TREE": str(into),
+            "GIT_INDEX_FILE": os.path.join(scratch, "index"),
+            "GIT_LITERAL_PATHSPECS": "1",
+        }
+        _git(into, ref, "read-tree", "--no-sparse-checkout", "--end-of-options", ref, env=env)
+        listing = _git(into, ref, "ls-files", "--stage", "-z", "--", *only, env=env)
+        entries = [entry.partition(b"\t") for entry in listing.split(b"\0") if entry]
+        names = b"\0".join(name for _, _, name in entries)
+        _git(into, ref, "checkout-index", "-z", "--stdin", stdin=names, env=env)
+    for head, _, name in entries:
+        mode, commit, _ = head.decode().split()
+        if mode == _SUBMODULE:
+            _export_submodule(ref, commit, git_dir, top, into, os.fsdecode(name))
+
+
+def _export_submodule(
+    ref: str, commit: str, git_dir: Path, top: Path, into: Path, path: str
+) -> None:
+    """If the branch has moved or removed it, git still keeps it under its name."""
+    todays = top / path
+    if todays.is_dir() and not any(todays.iterdir()):
+        return  # The working tree does without it too.
+    places = [_git_dir_of(todays, ref)] if (todays / ".git").exists() else []
+    for place in [*places, git_dir / "modules" / path]:
+        with contextlib.suppress(Refusal):
+            _export(commit, place, todays, into / path)
+            return
+    fix = f"check {ref} out once, with `git submodule update --init`"
+    raise Refusal(
+        f"{ref} needs commit {commit[:7]} of the submodule {path}, which is not here; {fix}"
+    )
+
+
+def changed_since(ref: str, top: Path) -> list[str]:
+    """The files that differ between `ref` and the working tree, new ones too."""
+    listed = _git(top, ref, "diff", "--name-only", "--no-renames", "-z", commit_of(ref, top), "--")
+    listed += _git(top, ref, "ls-files", "-z", "--others", "--exclude-standard")
+    return list(filter(None, os.fsdecode(listed).split("\0")))
+
+
+def files_holding(text: str, ref: str, top: Path) -> list[str]:
+    """The text files that held it at `ref`."""
+    commit = commit_of(ref, top)
+    with contextlib.suppress(Refusal):  # git grep fails if it finds nothing.
+        listed = os.fsdecode(_git(top, ref, "grep", "-lIFz", "-e", text, commit))
+        return [name.removeprefix(f"{commit}:") for name in listed.split("\0") if name]
+    return []
+
+
+def _plain_env() -> dict[str, str]:
+    """In a hook, git's own variables would point a command at the user's index."""
+    return {name: value for name, value in os.environ.items() if not _OF_A_HOOK.fullmatch(name)}
+
+
+def _git(
+    folder: Path, ref: str, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None
+) -> bytes:
     try:
-        done = subprocess.run(["git", *arguments], cwd=folder, input=stdin, capture_output=True)
+        done = subprocess.run(
+            ["git", *arguments], cwd=folder, input=stdin, capture_output=True, env=env
+        )
     except OSError as error:
         raise Refusal(
             f"cannot read '{ref}' from git: {error.strerror}; is git installed?"
@@ -71,13 +128,5 @@ def earlier_commits(folder: Path, most: int) -> list[str]:
 
 def track_all(folder: Path) -> None:
     """Make an export list its files as the working tree that it came from does."""
-    # In a hook, git's own variables would point these commands at the user's index.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     for arguments in (["init"], ["add", "--all", "--force", "--intent-to-add"]):
-        subprocess.run(["git", *arguments], cwd=folder, env=env, capture_output=True)
-
-
-def ignored(folder: Path) -> list[str]:
-    """The files and folders here that git ignores, and that a checkout therefore lacks."""
-    words = "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
-    return list(filter(None, os.fsdecode(_git(folder, "HEAD", *words)).split("\0")))
+        subprocess.run(["git", *arguments], cwd=folder, env=_plain_env(), capture_output=True)

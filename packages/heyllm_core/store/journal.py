@@ -21,7 +21,7 @@ class Journal:
         self._id = storable(case_id)
         self._policy = policy
 
-    def get(self, slot: str, fingerprint: str) -> Any:
+    def get(self, slot: str, fingerprint: str, not_before: float = 0) -> Any:
         if self._policy.since is None:
             return None
         with contextlib.suppress(StoreError):
@@ -29,9 +29,26 @@ class Journal:
                 "SELECT value, at FROM journal WHERE case_id = ? AND slot = ? AND fingerprint = ?"
             )
             row = self._store.read_one(query, (self._id, slot, fingerprint))
-            if row and row[1] >= self._policy.since and not self._policy.objection(row[1]):
+            if (
+                row
+                and row[1] >= max(self._policy.since, not_before)
+                and not self._policy.objection(row[1])
+            ):
                 return jsontext.loads(row[0])
         return None
+
+    def all_under(self, prefix: str, fingerprint: str) -> list[Any]:
+        """The values of the slots that start so, oldest first."""
+        if self._policy.since is None:
+            return []
+        query = (
+            "SELECT value, at FROM journal WHERE case_id = ?1 AND substr(slot, 1, length(?2)) = ?2 "
+            "AND fingerprint = ?3 AND at >= ?4 ORDER BY at"
+        )
+        with contextlib.suppress(StoreError):
+            rows = self._store.read(query, (self._id, prefix, fingerprint, self._policy.since))
+            return [jsontext.loads(value) for value, at in rows if not self._policy.objection(at)]
+        return []
 
     def put(self, slot: str, fingerprint: str, masked: bytes) -> None:
         with contextlib.suppress(StoreError):

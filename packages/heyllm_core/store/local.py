@@ -31,6 +31,7 @@ class _Batch:
     def __init__(self) -> None:
         self.rows: list[tuple[str, Sequence[object]]] = []
         self.done = threading.Event()
+        self.failure: str | None = None
 
 
 class LocalStore:
@@ -78,6 +79,8 @@ class LocalStore:
             is_first = len(batch.rows) == 1
         if not is_first:
             batch.done.wait()
+            if batch.failure:
+                raise StoreError(batch.failure)
             return
         try:
             if self._is_busy:
@@ -89,6 +92,9 @@ class LocalStore:
                     for text, rows in itertools.groupby(batch.rows, key=lambda pair: pair[0]):
                         db.executemany(text, [row for _, row in rows])
                 self._note_load(len(batch.rows))
+        except StoreError as error:
+            batch.failure = str(error)  # The other threads have lost their rows too.
+            raise
         finally:
             batch.done.set()
 

@@ -86,7 +86,12 @@ def encode(record: "Record") -> bytes:
     data = jsontext.dumps(record)
     if not secrets.may_be_in(data):
         return data
-    return jsontext.dumps({k: v if k in _UNMASKED else secrets.mask(v) for k, v in record.items()})
+    if record["type"] == "case":  # All of it is written in the suite.
+        secrets.allow_as_written(record)
+    # They are masked together, since one field may show a value to be a secret in another.
+    keys = [key for key in record if key not in _UNMASKED]
+    masked = secrets.mask([value for key, value in record.items() if key not in _UNMASKED])
+    return jsontext.dumps({**record, **dict(zip(keys, masked, strict=True))})
 
 
 stdout = Writer()

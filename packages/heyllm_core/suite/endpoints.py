@@ -47,9 +47,9 @@ def has_own_server(holder: Mapping[str, Any]) -> bool:
     return "app" in holder or "serve" in holder
 
 
-def has_think_tags(provider: Mapping[str, Any]) -> bool:
-    """Whether reasoning is split off. What an endpoint answers is what its users get to see."""
-    return bool(provider.get("thinkTags", not is_endpoint(provider)))
+def has_think_tags(provider: Mapping[str, Any], *, is_tapped: bool = False) -> bool:
+    """Whether reasoning is split off. What an app answers is what its users get to see."""
+    return bool(provider.get("thinkTags", not (is_tapped or is_endpoint(provider))))
 
 
 def inputs_not_sent(provider: Mapping[str, Any]) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from heyllm_core.errors import Unverified
 from heyllm_core.model.arrival import Chunk
 from heyllm_core.model.calls import Recording, Sent
 from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.model.usage import Tokens, Usage, price_for
 from heyllm_core.providers import http_errors, recordings, replies
 from heyllm_core.providers.budget import CallMeter, Meter
 from heyllm_core.providers.model import Model
@@ -20,7 +21,7 @@ from heyllm_core.providers.tape import Player
 from heyllm_core.runtime import http
 from heyllm_core.tap.listener import Incoming, Outgoing
 from heyllm_core.tap.upstreams import Upstreams, plain_path
-from heyllm_core.text import jsontext
+from heyllm_core.text import jsontext, secrets
 from heyllm_core.wire import embeddings, sent
 
 if TYPE_CHECKING:
@@ -28,7 +29,14 @@ if TYPE_CHECKING:
 
 _READS_ON_SECONDS = 0.5  # after the app has gone, in case only the stream's closing marks are left
 _UNANSWERED = (401, 403, 408, 429)  # besides 5xx; of a GET, an app may well expect any other status
-_ASKS_A_MODEL = re.compile(r"/(completions|chat|generate|converse|invoke|runs)(\?|$)")
+# Any other POST may ask a model, and have it call tools.
+_FREE = re.compile(
+    r"[/:](count_tokens|countTokens|input_tokens|(de)?tokenize|moderations|conversations|show)$"
+    r"|/(files|uploads|vector_stores)(/|$)(?!.*/search$)"
+)
+_CALLS_NO_TOOL = re.compile(
+    r"[/:](embeddings|embed|embedContent|batchEmbedContents|rerank|search)$|/(audio|images)/\w+$"
+)
 
 
 class HungUp(Unverified):
@@ -46,6 +54,7 @@ class Call:
     provider: str = ""
     answer: http.Answer | None = None
     read: replies.Read | None = None
+    tokens: Tokens | None = None  # of a request that asks for no reply, such as for embeddings
     error: Unverified | None = None
     is_replayed: bool = False
     is_ending: bool = False  # its answer has begun, and is no stream
@@ -67,15 +76,20 @@ class Call:
 
     @property
     def is_unread(self) -> bool:
-        """Whether it asks a model in a way that we cannot read."""
-        asks = wire.kind_at(self.path) or _ASKS_A_MODEL.search(self.path)
-        return self.method == "POST" and not self.sent and bool(asks)
+        """Whether it may ask a model in a way that we cannot read."""
+        return not (self.sent or self.is_free or _CALLS_NO_TOOL.search(self.path.partition("?")[0]))
+
+    @property
+    def is_free(self) -> bool:
+        path = self.path.partition("?")[0]
+        return not self.sent and (self.method != "POST" or bool(_FREE.search(path)))
 
     @property
     def model(self) -> Any:
         if self.sent:
             return self.sent["model"]
-        return self.request.get("model") if isinstance(self.request, dict) else None
+        named = self.request.get("model") if isinstance(self.request, dict) else None
+        return named or sent.model_in(self.path)
 
 
 class _Relay:
@@ -128,15 +142,17 @@ class Carrier:
     meter: Meter
     tape: Player | None
     steerer: "Steerer | None" = None
+    keeps_time: bool = False  # a replay takes as long as the call did, since a check times the app
 
     def carry(self, call: Call, incoming: Incoming, provider: Model, out: Outgoing) -> None:
         """Whatever goes wrong ends up in `call.error`."""
         call.provider = provider.settings["name"]
-        meter = CallMeter(self.meter, provider.settings.get("price"))
+        meter = CallMeter(self.meter, price_for(call.model, provider.settings))
         try:
             if self.steerer and (body := self.steerer.patch(call)):
                 incoming = incoming._replace(body=body)
             recording = self.steerer.old_reply(call) if self.steerer else None
+            recording = recording and secrets.refilled(recording, call.request)
             if self.tape and not recording:
                 recording = self.tape.play(call.method, call.path, call.request)
             if recording:
@@ -152,8 +168,13 @@ class Carrier:
         call.answer, call.is_replayed = recordings.answer_of(recording), True
         relay, chunks = _Relay(call, out), call.answer.arrival.chunks
         size = {} if "events" in recording else {"content-length": str(len(chunks[0].data))}
+        first = chunks[0].seconds if chunks else 0
+        if self.keeps_time:
+            time.sleep(first)
         relay.begin(call.answer.status, {**call.answer.headers, **size})
-        for chunk in chunks:
+        for number, chunk in enumerate(chunks, 1):
+            if self.keeps_time and number == len(chunks):
+                time.sleep(max(0, call.answer.seconds - first))
             out.write(chunk.data)
         out.end()
         meter = CallMeter(self.meter, None)
@@ -170,13 +191,13 @@ class Carrier:
         if not answer.arrival.broken:
             relay.end()
         _read(call, provider, meter)
-        if relay.has_lost_something():
-            raise HungUp
-        if self.tape:
+        if self.tape:  # It is paid for, even if the app has gone.
             reply = call.read.reply if call.read else None
             self.tape.add(
                 recordings.recording_of(call.method, call.path, call.request, answer, reply)
             )
+        if relay.has_lost_something():
+            raise HungUp
 
 
 def _read(call: Call, provider: Model, meter: CallMeter) -> None:
@@ -193,8 +214,19 @@ def _read(call: Call, provider: Model, meter: CallMeter) -> None:
     body = recordings.body_as_data(answer.text.encode(errors="replace"))
     if answer.status >= (400 if call.method == "POST" else 500) or answer.status in _UNANSWERED:
         raise http_errors.classify(answer, body)
-    if call.method == "POST" and answer.status < 300:
-        meter.charge(embeddings.usage(body))
+    if call.is_free:
+        call.tokens = {"inputTokens": 0, "outputTokens": 0}
+    elif answer.status < 300:
+        meter.charge(
+            _usage_of_any(body) if "embed" not in call.path.lower() else embeddings.usage(body)
+        )
+        call.tokens = meter.usage.figures
+
+
+def _usage_of_any(body: Any) -> Usage:
+    figures = body.get("usage") if isinstance(body, dict) else None
+    inputs, outputs = ["prompt_tokens", "input_tokens"], ["completion_tokens", "output_tokens"]
+    return Usage.of_call(figures, inputs, outputs)
 
 
 def _as_events(answer: http.Answer) -> http.Answer:

@@ -7,6 +7,7 @@ from heyllm_core.matchers.cells import structure_of
 from heyllm_core.model.calls import SentMessage, since_last_reply
 from heyllm_core.model.chat import ToolCall
 from heyllm_core.model.steps import CallStep, RelayStep, Step, ToolStep
+from heyllm_core.model.turns import beyond_text, hosted_steps
 from heyllm_core.providers.recordings import body_as_data, is_stream
 from heyllm_core.tap.call import Call
 from heyllm_core.text import jsontext, reasoning
@@ -22,7 +23,10 @@ def steps_of(calls: Sequence[Call]) -> list[Step]:
                 found[1]["result"] = structure_of(message["content"])
                 waiting = [each for each in waiting if each is not found]
         steps.append(step_of(call))
-        for made in call.read.reply.calls if call.read and not call.error else ():
+        if call.error or not call.read:
+            continue
+        steps += hosted_steps(call.read.reply)
+        for made in call.read.reply.calls:
             step: ToolStep = {"type": "tool", "name": made.name, "args": made.args}
             if made.malformed:
                 step["malformed"] = True
@@ -58,8 +62,11 @@ def _call_step(call: Call) -> CallStep:
     if call.read is None:
         partial = getattr(call.error, "step", None)
         own["text"] = partial["text"] if partial else ""
+        if own["text"]:  # The model had begun, so it used tokens and perhaps tools.
+            own["unread"] = ["the rest of a reply that broke off"]
         return own
     reply = call.read.reply
+    own = cast(CallStep, {**own, **beyond_text(reply)})
     own["text"], thoughts = reasoning.split(reply.text)
     own["finish"], own["latencyMs"] = reply.finish, round(reply.seconds * 1000)
     if thoughts := reasoning.joined(reply.reasoning, thoughts):
@@ -87,6 +94,10 @@ def _relay_step(call: Call) -> RelayStep:
         "path": call.path,
         "request": _data_or_hash(call.request),
     }
+    if call.model:
+        own["model"] = str(call.model)
+    if call.tokens:
+        own["usage"] = call.tokens
     if call.answer:
         own["status"] = call.answer.status
         body = body_as_data(call.answer.text.encode(errors="replace"))

@@ -10,8 +10,10 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 from heyllm_core import wire
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime import http
+from heyllm_core.runtime.env_secrets import names_a_credential
 from heyllm_core.tap.listener import HOST, NOT_PASSED_ON, Incoming
 from heyllm_core.text import encoding, jsontext, secrets
+from heyllm_core.text.key_shapes import looks_random
 from heyllm_core.wire import anthropic, gemini, openai_chat
 from heyllm_core.wire.shared import endpoint
 
@@ -112,6 +114,10 @@ class Upstreams:
         for key in given:  # A provider may quote it in an error.
             if key != self._stand_in and len(key) >= _SHORTEST_KEY:
                 secrets.add("key-of-the-app", key)
+        for header, value in incoming.headers.items():
+            if header not in _KEY_HEADERS and names_a_credential(header):
+                for token in filter(looks_random, re.split(r"[\s;,=]+", value)):
+                    secrets.add_unnamed(token)
         if not self._guards(provider):
             return
         name = provider.settings["apiKeyEnv"]

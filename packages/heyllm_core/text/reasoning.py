@@ -3,8 +3,9 @@
 import re
 
 from heyllm_core.text import jsontext
+from heyllm_core.text.bodies import readable
 
-# These are special tokens, and mean reasoning wherever they stand.
+# These are special tokens.
 OPENING = (
     r"(?i:<(?:\w+:)?think(?:ing)?>)|\[THINK\]|◁think▷|<\|begin_of_thought\|>|<\|START_THINKING\|>"
     r"|(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>|<\|channel>thought"
@@ -23,6 +24,7 @@ _AT_THE_START = re.compile(
 _AROUND_THE_ANSWER = r"<\|(?:(?:begin|end)_of_solution|(?:START|END)_RESPONSE|return)\|>"
 _ANY_MARK = re.compile(f"{OPENING}|{CLOSING}")
 _CLOSING = re.compile(CLOSING)
+_SENTENCE_GOES_ON = re.compile(r" +\S|[.,;:!?)]|\s*\Z")
 # A mark inside code or quotes is being talked about.
 _IN_AN_ANSWER = (
     rf"(?P<opening>{OPENING})|(?P<closing>{CLOSING})"
@@ -30,11 +32,15 @@ _IN_AN_ANSWER = (
 )
 
 
-def split(text: str) -> tuple[str, str]:
-    """The answer and the reasoning. A text without reasoning stays exactly as it is."""
+def split(text: str, *, anywhere: bool = False) -> tuple[str, str]:
+    """The answer and the reasoning before it. A text without reasoning stays exactly as it is.
+
+    Marks within an answer may be reasoning, or may be shown to the user. They count only with
+    `anywhere`.
+    """
     if first := _AT_THE_START.match(text):
         return text[first.end() :].strip(), joined(first["within"], first["channel"])
-    if not _ANY_MARK.search(text) or _is_json(text):
+    if not has_a_mark(text) or _is_json(text):
         return text, ""
     answer, position = "", 0
     thoughts: list[str] = []
@@ -43,6 +49,11 @@ def split(text: str) -> tuple[str, str]:
         answer, position = answer + text[position : found.start()], found.end()
         closing = _CLOSING.search(text, position) if found["opening"] else None
         begins_a_line = not answer.rpartition("\n")[2].strip()
+        in_a_sentence = not begins_a_line and _SENTENCE_GOES_ON.match(text, position)
+        is_within = (found["opening"] and answer.strip()) or (found["closing"] and in_a_sentence)
+        if is_within and not anywhere:
+            answer += found[0]
+            break
         if found["closing"] and not thoughts:  # The chat template wrote the opening mark.
             thoughts.append(answer)
             answer = ""
@@ -57,6 +68,24 @@ def split(text: str) -> tuple[str, str]:
         return text, ""
     answer = re.sub(_AROUND_THE_ANSWER, "", answer + text[position:])
     return answer.strip(), joined(*thoughts)
+
+
+def has_a_mark(text: str) -> bool:
+    return bool(_ANY_MARK.search(text) or _AT_THE_START.match(text))
+
+
+def removed_from(text: str) -> str:
+    """Without all that may be reasoning. JSON stays JSON, and loses it from each of its texts."""
+    if not has_a_mark(readable(text)):
+        return text
+    if not _is_json(text):
+        return split(text, anywhere=True)[0]
+
+    def cleaned(string: re.Match[str]) -> str:
+        answer, thoughts = split(jsontext.loads(string[0]), anywhere=True)
+        return jsontext.dumps(answer).decode() if thoughts else string[0]
+
+    return re.sub(r'"(?:[^"\\]|\\.)*+"', cleaned, text)
 
 
 def joined(*thoughts: object) -> str:

@@ -4,24 +4,30 @@ A secret is written as `[secret:NAME]`, or `[secret:NAME:FORM]` where it stood e
 is reversible, so a replayed check sees what the model really said. Text that only looks like a
 marker is escaped as `[secret::`, so that nobody can talk a tool into filling in a key.
 
+A credential that is known only by its shape cannot be put back, and is overwritten instead.
+
 The register is process-wide on purpose: a secret of one case is a secret in all of them.
 """
 
 import base64
+import itertools
 import json
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
-from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
+from urllib.parse import quote, quote_plus
 
 from heyllm_core.errors import Unverified
-from heyllm_core.text import jsontext
+from heyllm_core.text import jsontext, key_shapes
 from heyllm_core.text.encoding import encode
 
 SHORTEST = 4
-_FEW = 100  # spellings; up to here, it is quickest to look for each
+_FEW = 1000  # spellings; up to here, it is quickest to look for each
 _OPEN = "[secret:"
+_MOST_UNNAMED = 100
+_LONGEST_SHAPE = 4000  # as long as a private key
+_SHORTEST_ANYWHERE = 8  # A shorter doubtful value is masked only as a whole word.
 _MARKER = re.compile(r"\[secret:(?::|([^\s:\]]+)(?::(\w+))?\])")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _WORDS = frozenset(
@@ -61,6 +67,12 @@ class _Register:
 
     def __init__(self) -> None:
         self.markers = {_OPEN: _OPEN + ":"}
+        self.values: dict[str, str] = {}  # of variables, by the name in their marker
+        # For a spelling that may be ordinary text: says whether it is public, and so no secret.
+        self.doubts: dict[str, Callable[[], bool]] = {}
+        self.dummies: dict[str, str] = {}
+        self.unnamed: tuple[str, ...] = ()  # the latest secrets that no variable holds
+        self.written: set[str] = set()  # what has a key's shape, but stands in the suite itself
         self.longest = len(_OPEN)
         self._few: tuple[str, ...] | None = (_OPEN,)
         self._needles = [_OPEN.encode()]  # the few, as they stand in encoded JSON
@@ -93,9 +105,18 @@ class _Register:
         end = 0
         for start in starts:
             for length in self._lengths.get(text[start : start + SHORTEST], ()):
-                if start >= end and text[start : start + length] in self.markers:
+                if start >= end and self._is_secret_at(text, start, start + length):
                     end = min(start + length, len(text))
                     yield start, end
+
+    def _is_secret_at(self, text: str, start: int, end: int) -> bool:
+        found = text[start:end]
+        if found not in self.doubts:
+            return found in self.markers
+        around = text[max(0, start - 1) : start] + text[end : end + 1]
+        if len(found) < _SHORTEST_ANYWHERE and any(map(str.isalnum, around)):
+            return False
+        return not self.doubts[found]()
 
     def masked(self, text: str) -> str:
         pieces: list[str] = []
@@ -116,95 +137,225 @@ _register = _Register()
 _lock = threading.Lock()
 
 
+def words_in(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
 def looks_secret(name: str) -> bool:
-    words = (word.lower() for word in _WORD.findall(name))
-    return any(word in _WORDS or word.endswith(_ENDINGS) for word in words)
+    return any(word in _WORDS or word.endswith(_ENDINGS) for word in words_in(name))
 
 
-def add(name: str, value: str) -> None:
+def add(name: str, value: str, *, unless: Callable[[], bool] | None = None) -> None:
+    """`unless` is asked once the value turns up, and may say that it is no secret after all."""
     value = value.strip()
     if len(value) < SHORTEST or value in ("true", "false", "null"):
         return
     with _lock:
-        if value not in _register.markers:
-            for form, spell in _FORMS.items():
-                _register.add(spell(value), f"{_OPEN}{name}{form and ':'}{form}]")
+        if value in _register.markers and (unless or value not in _register.doubts):
+            return
+        for form, spell in _FORMS.items():
+            if unless and spell(value) not in _register.markers:
+                _register.doubts[spell(value)] = unless
+            elif not unless:
+                _register.doubts.pop(spell(value), None)
+            _register.add(spell(value), f"{_OPEN}{name}{form and ':'}{form}]")
 
 
-def add_if_in_url(name: str, value: str) -> None:
-    """A URL that holds a password or a key is a secret, whatever its variable is called."""
-    try:
-        url = urlsplit(value.strip())
-        parts = {key: item for key, item in parse_qsl(url.query) if is_key_parameter(key)}
-        parts["password"] = unquote(url.password or "")
-    except ValueError:
-        return
-    if url.netloc and any(parts.values()):
-        add(name, value)
-        for key, part in parts.items():
-            add(f"{name}.{re.sub(r'[^A-Za-z0-9]', '_', key)}", part)
+def name_for(variable: str, value: str) -> str:
+    """The name for its marker, by which `restore` finds it. A second value gets `NAME~2`."""
+    with _lock:
+        names = (f"{variable}~{n}" if n > 1 else variable for n in itertools.count(1))
+        return next(name for name in names if _register.values.setdefault(name, value) == value)
+
+
+def add_dummy(variable: str, value: str) -> None:
+    """A value that is no secret, but fills the markers that another machine wrote."""
+    _register.dummies.setdefault(variable, value)
+
+
+def allow_as_written(value: Any) -> None:
+    """A made-up key in the suite itself, as in a test of redaction, is left as it is."""
+    if key_shapes.may_be_in(jsontext.dumps(value)):
+        _register.written |= _unnamed_in(value)
 
 
 def is_key_parameter(name: str) -> bool:
     return looks_secret(name) or name.lower() in ("code", "sig", "subscription")
 
 
+def add_unnamed(value: str) -> None:
+    """For a secret that no variable holds, such as a header's. It is overwritten, as a shape is."""
+    with _lock:
+        if value not in _register.markers and value not in _register.unnamed:
+            _register.unnamed = (*_register.unnamed[1 - _MOST_UNNAMED :], value)
+
+
 def may_be_in(data: bytes) -> bool:
     """A quick test on encoded JSON: False means that `mask` would change nothing."""
-    return _register.may_be_in(data)
+    if _register.may_be_in(data) or key_shapes.may_be_in(data):
+        return True
+    return any(encode(each) in data for each in _register.unnamed)
 
 
 def mask(value: Any) -> Any:
-    register = _register
     if isinstance(value, dict | list) and not may_be_in(jsontext.dumps(value)):
         return value
+    marked = with_markers(value)
+    return _overwritten(marked, _unnamed_in(marked) - _register.written)
+
+
+def with_markers(value: Any) -> Any:
+    """Masks only what `restore` can put back."""
+    register = _register
 
     def masked(item: Any) -> Any:
         if isinstance(item, str):
             return register.masked(item)
         # A PIN that a model passes to a tool is a number. Short ones are counts by chance.
-        marker = register.markers.get(str(item)) if type(item) is int and item > 99_999 else None
-        return f"{marker[:-1]}:number]" if marker else item
+        marker = register.masked(str(item)) if type(item) is int and item > 99_999 else ""
+        return f"{marker[:-1]}:number]" if _MARKER.fullmatch(marker) else item
 
     return _map(value, masked)
 
 
+def is_restorable(value: Any) -> bool:
+    """False if `mask` would overwrite some of it, and then it must not be stored for a replay."""
+    return not may_be_in(jsontext.dumps(value)) or mask(value) == with_markers(value)
+
+
+def refilled(masked: Any, source: Any) -> Any:
+    """Puts back the overwritten values that `source` holds, as a request does for its reply."""
+    if not may_be_in(jsontext.dumps(source)):
+        return masked
+    found = sorted(_unnamed_in(with_markers(source)), key=lambda each: (-len(each), each))
+
+    def refill(text: str) -> str:
+        for secret in found:
+            text = text.replace(key_shapes.filled(secret), secret)
+        return text
+
+    return map_texts(masked, refill) if found else masked
+
+
+def _unnamed_in(value: Any) -> set[str]:
+    found: set[str] = set()
+
+    def note(text: str) -> str:
+        found.update(each for each in _register.unnamed if each in text)
+        if key_shapes.may_be_in(encode(text)):
+            found.update(text[start:end] for start, end in key_shapes.spans(text))
+        return text
+
+    map_texts(value, note)
+    return found
+
+
+def _overwritten(value: Any, found: set[str]) -> Any:
+    return map_texts(value, lambda text: key_shapes.overwritten(text, found)) if found else value
+
+
 def restore(value: Any, lookup: Callable[[str], str | None]) -> Any:
-    """Undo `mask`, taking the values from `lookup`."""
-    if not value or _OPEN.encode() not in jsontext.dumps(value):
-        return value
+    """Undo `mask`, taking the values from `lookup` or from the variables that are known."""
 
     def original(marker: re.Match[str]) -> str:
-        name, form = marker[1], marker[2] or ""
-        if name is None:
-            return _OPEN
-        secret = lookup(name)
-        if not secret or form not in _FORMS:
+        if (text := _unmasked(marker, lookup)) is None:
+            name = marker[1].partition("~")[0]
             raise Unverified(
                 f"the secret {name} was masked and cannot be restored; set {name} or, if a case "
                 "saved it, keep it out of what is judged (see replyPath)"
             )
-        add(name, secret)
-        return _FORMS[form](secret.strip())
+        return text
 
-    def restored(item: Any) -> Any:
+    return _replace_markers(value, original)
+
+
+def _unmasked(marker: re.Match[str], lookup: Callable[[str], str | None]) -> str | None:
+    name, form = marker[1], marker[2] or ""
+    if name is None:
+        return _OPEN
+    variable = name.partition("~")[0]
+    secret = _register.values.get(name) or _register.values.get(variable)
+    secret = secret or _register.dummies.get(variable)
+    if not secret and (secret := lookup(variable)):
+        add(variable, secret)
+    return _FORMS[form](secret.strip()) if secret and form in _FORMS else None
+
+
+def _replace_markers(value: Any, replace: Callable[[re.Match[str]], str]) -> Any:
+    if not value or _OPEN.encode() not in jsontext.dumps(value):
+        return value
+
+    def replaced(item: Any) -> Any:
         if not isinstance(item, str):
             return item
-        whole, text = _MARKER.fullmatch(item), _MARKER.sub(original, item)
+        whole, text = _MARKER.fullmatch(item), _MARKER.sub(replace, item)
         return int(text) if whole and whole[2] == "number" and text.isdecimal() else text
 
-    return _map(value, restored)
+    return _map(value, replaced)
+
+
+def as_masked_here(stored: Any, lookup: Callable[[str], str | None]) -> Any:
+    """What was stored on another machine, or by another release, as we would store it now."""
+
+    def renewed(item: Any) -> Any:
+        if not isinstance(item, str):
+            return mask(item)
+        # A marker that cannot be filled here, such as that of a saved value, stays as it is.
+        kept = [each for each in _MARKER.finditer(item) if _unmasked(each, lookup) is None]
+        if not kept:
+            return mask(restore(item, lookup))
+        pieces: list[str] = []
+        position = 0
+        for marker in kept:
+            pieces += str(renewed(item[position : marker.start()])), marker[0]
+            position = marker.end()
+        return "".join([*pieces, str(renewed(item[position:]))])
+
+    return _map(stored, renewed) if may_be_in(jsontext.dumps(stored)) else stored
+
+
+def comparable(masked: Any) -> Any:
+    """Without what differs between machines, such as the name under which a secret was found."""
+    if not may_be_in(jsontext.dumps(masked)):
+        return masked
+    nameless = _replace_markers(masked, lambda marker: f"{_OPEN}]" if marker[1] else marker[0])
+    return _overwritten(nameless, _unnamed_in(nameless))
+
+
+def with_words_restored(masked: Any, but_those_in: Any) -> Any:
+    """Puts back each doubtful secret that is a word or two, unless the other value has it too."""
+    others = jsontext.dumps(but_those_in).decode(errors="replace")
+
+    def word(marker: re.Match[str]) -> str:
+        value = _register.values.get(marker[1], "")
+        is_a_word = value in _register.doubts and re.fullmatch(
+            r"[A-Za-z][a-z]{1,9}([-_ ][a-z]{1,10})?", value
+        )
+        return value if is_a_word and not marker[2] and marker[0] not in others else marker[0]
+
+    return _replace_markers(masked, word)
 
 
 def widen(text: str, start: int, end: int) -> tuple[int, int]:
     """Move the ends of a cut out of any secret, since half of one would escape masking."""
-    offset = max(0, start - _register.longest)
-    for first, last in _register.spans(text[offset : end + _register.longest]):
+    reach = max(_register.longest, _LONGEST_SHAPE)
+    offset = max(0, start - reach)
+    window = text[offset : end + reach]
+    spans = list(_register.spans(window))
+    for each in _register.unnamed:
+        spans += ((at, at + len(each)) for at in _places(each, window))
+    if key_shapes.may_be_in(encode(window)):
+        spans += key_shapes.whole_spans(window)
+    for first, last in spans:
         if offset + first < start < offset + last:
             start = offset + first
         if offset + first < end < offset + last:
             end = offset + last
     return start, end
+
+
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+    return _map(value, lambda item: change(item) if isinstance(item, str) else item)
 
 
 def _map(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from heyllm_core.matchers.match import as_list
 from heyllm_core.model.chat import Attachment, Entry, Message, Reply, Request, Settings, ToolCall
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
@@ -78,7 +79,14 @@ def _block(part: str | Attachment) -> dict[str, Any]:
 
 def usage(body: dict[str, Any]) -> Usage:
     inputs = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]
-    return Usage.of_call(body.get("usage"), inputs, ["output_tokens"])
+    figures = body.get("usage")
+    total = Usage.of_call(figures, inputs, ["output_tokens"])
+    # Some work, such as compacting a long context, is counted only among the iterations.
+    listed = figures.get("iterations") if isinstance(figures, dict) else None
+    each = [Usage.of_call(step, inputs, ["output_tokens"]) for step in as_list(listed or [])]
+    total.input_tokens = max(total.input_tokens, sum(step.input_tokens for step in each))
+    total.output_tokens = max(total.output_tokens, sum(step.output_tokens for step in each))
+    return total
 
 
 def is_at_cap(sent: dict[str, Any], body: dict[str, Any]) -> bool:

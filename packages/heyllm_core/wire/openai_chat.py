@@ -133,7 +133,7 @@ def parse(body: dict[str, Any], settings: Settings) -> Reply:
     reason = choice.get("finish_reason") or None
     finish = finish_of(reason, _FINISHES, settings)
     message = (choice.get("message") or {}) if finish is Finish.REFUSED else choice["message"]
-    text = text_in(message.get("content"))
+    text = text_in(message.get("content") or (message.get("audio") or {}).get("transcript"))
     if message.get("refusal"):
         finish, text = Finish.REFUSED, text or text_in(message["refusal"])
     calls = []

@@ -30,7 +30,7 @@ def read(name: str, path: str, body: JsonObject) -> Sent:
         if message.get("id") in names:
             message["name"] = names[message["id"]]
     return {
-        "model": str(body.get("model") or _model_in(path)),
+        "model": str(body.get("model") or model_in(path)),
         "system": "\n\n".join(systems),
         "messages": [message for message in messages if message["role"] != "system"],
         "tools": [tool_of(tool) for tool in declared_tools(body)],
@@ -38,7 +38,7 @@ def read(name: str, path: str, body: JsonObject) -> Sent:
     }
 
 
-def _model_in(path: str) -> str:
+def model_in(path: str) -> str:
     """Gemini and Azure name it there."""
     path = path.partition("?")[0]
     if "/deployments/" in path:

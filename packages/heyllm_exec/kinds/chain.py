@@ -10,6 +10,7 @@ from typing import Any
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.matchers.match import equal
 from heyllm_core.model.attempts import Attempt, ChainTrial, StageOutput
+from heyllm_core.model.cases import may_run_apps_again
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import COMPLETE, OUTPUT_IS_OPEN, Observation
 from heyllm_core.model.status import Status
@@ -49,6 +50,8 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
 
 def _attribute(attempt: Attempt, spec: Spec, context: Context) -> str:
     """The conclusion. Its evidence goes into `attempt`."""
+    if not may_run_apps_again(context.case):
+        return "nobody is blamed, since settings.triage.probeApps forbids running the stages again"
     outputs = [finished["output"] for finished in attempt["trace"]]
     attempt["rerun"] = _trial(0, spec.get("input"), spec, context)
     if attempt["rerun"]["status"] == Status.PASS:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from heyllm_core.errors import Failed
 from heyllm_core.kinds.model_fields import MAX_ROUNDS
@@ -13,7 +13,13 @@ from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.records import new_start
 from heyllm_core.model.status import Finish
 from heyllm_core.model.steps import ModelStep, Step, ToolStep
-from heyllm_core.model.turns import cut_short, role_and_content, stored_turn
+from heyllm_core.model.turns import (
+    beyond_text,
+    cut_short,
+    hosted_steps,
+    role_and_content,
+    stored_turn,
+)
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.providers.budget import Budget, Meter
 from heyllm_core.providers.model import Model
@@ -52,7 +58,7 @@ def drive(
         json=params.get("json", False),
         schema=params.get("responseSchema"),
         data=params.get("data"),
-        session=Session(needs_calls=is_endpoint(model.settings) and context.needs_reported_calls),
+        session=Session(needs_calls=context.needs_reported_calls),
     )
     for number, messages in enumerate(openings, 1):
         log.turn = number if has_turns(spec) else None
@@ -61,7 +67,7 @@ def drive(
         stall = None
         for rounds in itertools.count(1):
             reply = _ask(model, request, context, log)
-            if has_think_tags(model.settings):
+            if has_think_tags(model.settings, is_tapped=context.is_tapped):
                 reply.text, thoughts = reasoning.split(reply.text)
                 reply.reasoning = reasoning.joined(reply.reasoning, thoughts)
             history.append(reply)
@@ -151,7 +157,8 @@ def _steps(spec: Spec, reply: Reply) -> Iterator[Step]:
         said["data"] = reply.data
     if reply.tokens:
         said["usage"] = reply.tokens
-    yield said
+    yield cast(ModelStep, {**said, **beyond_text(reply)})
+    yield from hosted_steps(reply)
     for call in reply.calls:
         step: ToolStep = {"type": "tool", "name": call.name, "args": call.args}
         if call.malformed:

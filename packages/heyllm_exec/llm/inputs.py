@@ -2,7 +2,7 @@
 
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.identity.code import tool_names_of
-from heyllm_core.kinds.model_rules import are_plain_messages, missing_phrases, unoffered_tools
+from heyllm_core.kinds.model_rules import are_plain_messages, missing_phrases, misspelt_tools
 from heyllm_core.model.cases import subject_of
 from heyllm_core.model.values import Spec
 from heyllm_core.suite.templates import dotted
@@ -38,7 +38,5 @@ def check_inputs(spec: Spec, context: Context) -> None:
         if not tools:
             raise Failed("yields an empty list, so the model is offered no tool", "tools")
         own_names = tool_names_of(provider, context.root)
-        for (steps, message), is_typo in unoffered_tools(context.kind, spec, own_names):
-            if is_typo:
-                raise Unverified(message, dotted(steps))
-            context.notice(message)
+        for steps, message in misspelt_tools(context.kind, spec, own_names):
+            raise Unverified(message, dotted(steps))

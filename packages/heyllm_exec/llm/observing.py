@@ -19,6 +19,7 @@ from heyllm_core.model.turns import (
     with_reasoning_apart,
     without_steps,
 )
+from heyllm_core.model.usage import own_price
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.providers.model import Model
 from heyllm_core.providers.resumable import ResumableModel
@@ -75,7 +76,7 @@ def _take_turns(
     context: Context,
     log: AttemptLog,
 ) -> None:
-    if has_think_tags(model.settings):
+    if has_think_tags(model.settings, is_tapped=context.is_tapped):
         turns[:] = map(with_reasoning_apart, turns)
     for number, turn in enumerate(turns, 1):
         log.turn = number if dialogue.has_turns(request) else None
@@ -118,7 +119,8 @@ def _observed(turns: list[StoredTurn], request: Spec, provider: Settings) -> Obs
     last = turns[-1]
     seen = Observation(steps_of(last), last["text"], ending_of(last), exchange=exchange)
     seen.requests = partial(requests_in, turns, request, provider.get("model"), len(turns) - 1)
-    seen.prices = {"": provider.get("price")}
+    seen.price_of = lambda _: own_price(provider)
+    seen.may_hold_reasoning = provider.get("thinkTags") is not False
     return seen
 
 
@@ -133,7 +135,8 @@ def _finish(fold: "Fold", events: list[CallRecord]) -> None:
 def _events(reducer: Spec, turn: Turn) -> list[CallRecord]:
     """The calls first, then all that the model said in the turn."""
     wanted = as_list(reducer.get("fold", "toolCalls"))
-    events = [c for c in turn["toolCalls"] if "toolCalls" in wanted and not c.get("malformed")]
+    calls = turn["toolCalls"] if "toolCalls" in wanted else []
+    events = [call for call in calls if not call.get("malformed") and not call.get("hosted")]
     said = turn.get("allText", turn["text"])
     if "text" in wanted and said:
         events.append({"name": reducer.get("textEvent", "say"), "args": {"text": said}})

@@ -12,12 +12,10 @@ from heyllm_core.matchers.polarity import wants_empty
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
 from heyllm_core.model.status import Status
-from heyllm_core.model.steps import Step
+from heyllm_core.model.steps import CallStep, Step, calls_in
 from heyllm_core.model.turns import cut_short
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.budget import OutOfBudget
-from heyllm_core.providers.tape import Tape
-from heyllm_core.suite.templates import mentions
 from heyllm_core.tap.call import Call, Carrier
 from heyllm_core.tap.steps import steps_of
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
@@ -27,8 +25,8 @@ from heyllm_exec.outcome import Outcome
 LATE = "the app made a call after its attempt had ended, which was refused"
 NOT_ABOUT_CALLS = "nothing was verified about its calls"
 _GRACE_SECONDS = 1.0  # for a stream's closing marks, which an app need not wait for
+_STORING_SECONDS = 60.0
 _STILL_WAITING = "the app answered while this call was still waiting for the provider"
-_TIMED = (b'"latencyMs":', b'"firstTokenMs":')
 _NO_CALL = (
     "nothing was verified: no call to a model came through the tap, so the app may be going "
     "around it. Have it read OPENAI_BASE_URL, its like or HEYLLM_TAP_URL; or expect "
@@ -53,6 +51,8 @@ class TappedAttempt:
         self.carrier = carrier
         self.variables = variables
         self.has_late_calls = False
+        self.calls: list[CallStep] = []  # those that were answered
+        self.carry_over = ""  # how it went on from an earlier attempt, if it did
         self._context, self._disowns = context, disowns
         self._changed = threading.Condition()
         self._arrived: list[Call] = []
@@ -87,12 +87,17 @@ class TappedAttempt:
         now = time.monotonic()
         with self._changed:
             self._changed.wait_for(lambda: all(c.is_over for c in self._arrived), _GRACE_SECONDS)
+            # A call that has its answer is only being stored, and that delay is ours.
+            answered = [call for call in self._arrived if call.answer]
+            self._changed.wait_for(lambda: all(c.is_over for c in answered), _STORING_SECONDS)
             calls, self._arrived = self._arrived, []
         for number, call in enumerate(calls):
             if not call.is_over or (not call.error and (call.answered_at or now) > now):
                 calls[number] = replace(call, read=None, error=Unverified(_STILL_WAITING))
         self._taken += calls
-        return steps_of(calls)
+        steps = steps_of(calls)
+        self.calls += calls_in(steps)
+        return steps
 
     def before(self, own: list[Step]) -> list[Step]:
         """The new calls, and then the app's own account, without the tools that both tell of."""
@@ -108,8 +113,6 @@ class TappedAttempt:
         """An app may cover for a provider that failed, and then nothing of the model was tested."""
         for number, call in enumerate(self._taken):
             if call.error and not _was_retried(call, self._taken[number + 1 :]):
-                if isinstance(self.carrier.tape, Tape):
-                    self.carrier.tape.was_interrupted = True
                 of = f" to {call.provider}" if call.provider else ""
                 kind = OutOfBudget if isinstance(call.error, OutOfBudget) else Unverified
                 raise kind(f"call {number + 1}{of}: {call.error.message}", "tap")
@@ -143,8 +146,6 @@ class TappedAttempt:
             context.notice(LATE)
             if self.counts_calls and outcome.status != Status.FAIL:
                 doubt = f"{NOT_ABOUT_CALLS}: {LATE}"
-        if any(call.is_replayed for call in self._taken) and mentions(spec, *_TIMED):
-            context.notice("a time that is checked leaves out the model, whose calls were replayed")
         # An app may only embed, but checks on its calls need one that asked a model.
         reads_calls = self._checks(*THROUGH_A_TAP)
         has_called = any(c.sent if reads_calls else c.method == "POST" for c in self._taken)
@@ -154,7 +155,7 @@ class TappedAttempt:
         unread = [call.path for call in self._taken if call.is_unread]
         if reads_calls and unread:
             doubt = f"{NOT_ABOUT_CALLS}: the tap cannot read the call to {unread[0]}; {_FORMATS}"
-        doubt = self._refusal or doubt
+        doubt = self._refusal or self.carry_over or doubt
         if self.carrier.steerer and self.carrier.steerer.is_unpatched:
             for attempt in outcome.attempts:
                 attempt["unpatched"] = True
@@ -168,6 +169,8 @@ class TappedAttempt:
             for attempt in outcome.attempts:
                 attempt["status"] = Status.UNVERIFIED
                 attempt.pop("briefs", None)
+        elif reads_calls and unread:
+            outcome.failures = [*outcome.failures, Failure("tap", doubt)]
         return outcome
 
 

@@ -6,7 +6,6 @@ command starts afresh for each attempt, and so gets a line that no other has had
 
 import contextlib
 import os
-import re
 import threading
 from collections import deque
 from collections.abc import Iterator
@@ -18,10 +17,11 @@ from heyllm_core.errors import Unverified
 from heyllm_core.hosts import services
 from heyllm_core.hosts.services import Service
 from heyllm_core.model.cases import subject_of, tap_roles
+from heyllm_core.model.media import text_in
 from heyllm_core.model.values import Spec
 from heyllm_core.providers import python
 from heyllm_core.providers.model import Model
-from heyllm_core.suite.templates import strings
+from heyllm_core.suite.templates import mentions, strings
 from heyllm_core.tap.call import Call, Carrier
 from heyllm_core.tap.line import Line
 from heyllm_core.tap.steering import Steerer
@@ -31,6 +31,7 @@ from heyllm_exec.context import Context
 from heyllm_exec.serving import Server, start_server
 from heyllm_exec.tapping import tapes
 from heyllm_exec.tapping.attempt import LATE, TappedAttempt
+from heyllm_exec.tapping.carry_over import Asked, History, times_quoted
 
 _SETTLING_SECONDS = 2.0
 _MOST_RETIRED = 64  # lines that stay open, to tell of a late call
@@ -65,9 +66,11 @@ class Lane:
         said = "\n".join(m["content"] for m in call.sent["messages"]) if call.sent else ""
         for case in list(self.earlier):
             only_ours = marks - case.marks
-            only_theirs = (t for t in case.marks if not any(_quotes(ours, t) for ours in marks))
-            is_ours = not only_ours or any(_quotes(said, text) for text in only_ours)
-            if not is_ours and any(_quotes(said, text) for text in only_theirs):
+            only_theirs = (
+                t for t in case.marks if not any(times_quoted(ours, t) for ours in marks)
+            )
+            is_ours = not only_ours or any(times_quoted(said, text) for text in only_ours)
+            if not is_ours and any(times_quoted(said, text) for text in only_theirs):
                 return (
                     f"a call quotes the case {case.id} and not this one, so it may be a late call "
                     "of that case, and was refused. Have the app finish its calls before it "
@@ -88,6 +91,7 @@ class Lanes:
         """With a fixed `port` there is only one."""
         self.late: dict[str, Earlier] = {}
         self._port = port
+        self._history = History()
         self._idle: deque[Lane] = deque()
         self._retired: deque[Lane] = deque()
         self._upstreams: dict[str, Upstreams] = {}
@@ -130,6 +134,7 @@ class Lanes:
         variables = upstreams.variables(lane.line.url, (os.environ | given).get)
         marks = _marks_of(spec, context)
         carrier = Carrier(upstreams, context.meter, context.tape)
+        carrier.keeps_time = mentions(spec, b'"latencyMs":', b'"firstTokenMs":')
         if "steering" in context.given:
             carrier.steerer = Steerer(context.environment.restore(context.given["steering"]))
         attempt = context.tap = TappedAttempt(
@@ -147,6 +152,10 @@ class Lanes:
             if host:
                 host.settle(_SETTLING_SECONDS)
             attempt.release()
+            if _starts_a_conversation(context):
+                questions = [text_in(each).strip() for each in context.kind.questions(spec)]
+                asked = Asked(context.case.get("probeOf", case_id), questions, marks)
+                attempt.carry_over = self._history.carried_into(asked, attempt.calls)
             attempt.has_late_calls |= self.late.pop(case_id, None) is not None
 
     def _upstreams_of(self, context: Context) -> Upstreams:
@@ -188,6 +197,15 @@ def _starts_afresh(context: Context) -> bool:
     return subject["kind"] == "command" if subject else not context.kind.calls_server
 
 
+def _starts_a_conversation(context: Context) -> bool:
+    """A plain request or command, or a case that uses a saved value, may go on from another.
+
+    The requests of a steered probe are partly ours, and so say nothing of the app.
+    """
+    is_a_chat = context.kind.model_role or context.kind.turns_key
+    return bool(is_a_chat) and "needs" not in context.case and "steering" not in context.given
+
+
 def _host_of(context: Context) -> Service | None:
     layer, role = context.case["layer"], context.kind.model_role
     subject = context.environment.provider(role) if role else {}
@@ -204,9 +222,3 @@ def _marks_of(spec: Spec, context: Context) -> set[str]:
         return set()
     texts = (text.strip() for _, text in strings(context.kind.split(spec)[0]))
     return {text for text in texts if any(map(str.isalnum, text))}
-
-
-def _quotes(said: str, text: str) -> bool:
-    """As whole words, since a short text is part of many others."""
-    pattern = rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])"
-    return text in said and re.search(pattern, said) is not None

@@ -22,8 +22,8 @@ from heyllm_core.model.results import telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import calls_in
 from heyllm_core.probing.old_replies import steps_in
+from heyllm_core.probing.prober import FORBIDDEN, may_probe
 from heyllm_core.probing.requests import Comparison
-from heyllm_core.probing.trials import FORBIDDEN, may_probe
 from heyllm_core.text.display import some
 from heyllm_core.text.jsontext import as_text
 from heyllm_core.text.words import without_figures

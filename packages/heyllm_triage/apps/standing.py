@@ -12,9 +12,10 @@ from heyllm_core.model.status import Status
 from heyllm_core.model.steps import Step, calls_in
 from heyllm_core.model.values import JsonObject
 from heyllm_core.probing.old_replies import OnOldReplies, steps_in
+from heyllm_core.probing.prober import may_probe
 from heyllm_core.probing.probes import Probe
 from heyllm_core.probing.requests import Comparison, Difference
-from heyllm_core.probing.trials import ProbeRunner, may_probe
+from heyllm_core.probing.trials import ProbeRunner
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.misses import Misses, usual_of
 from heyllm_core.text import jsontext

@@ -14,14 +14,31 @@ _ABSENCES = ("$notContains", "$notPattern", "$not", "$flags")
 
 def _text(spec: Any, seen: Observation) -> list[Failure]:
     if seen.body is None:
-        return match(spec, seen.text, "text", prose=True)
+        return match(spec, seen.text, "text", prose=True) or _in_earlier_words(spec, seen)
     failures = match(spec, readable(seen.body), "text", prose=True)
-    if failures or not isinstance(spec, dict) or "\\" not in seen.body:
+    if failures or "\\" not in seen.body:
         return failures
     # In a JSON body, an escaped quote or newline could hide a forbidden phrase.
+    return _forbidden_in("\n".join(map(str, leaves_of(seen.body))), spec, "text")
+
+
+def _in_earlier_words(spec: Any, seen: Observation) -> list[Failure]:
+    """A user also reads what a model says before it calls a tool."""
+    if not isinstance(spec, dict):
+        return []
+    steps = (seen.turns[-1] if seen.turns else seen).model_steps
+    said = [text for step in steps for text in (step.get("commentary"), step["text"])]
+    earlier = "\n".join(text for text in said if text and text != seen.text)
+    return _forbidden_in(earlier, spec, "text, earlier in the turn") if earlier.strip() else []
+
+
+def _forbidden_in(text: str, spec: Any, path: str) -> list[Failure]:
+    """The failures of those parts of `spec` that forbid some words."""
+    if not isinstance(spec, dict):
+        return []
+    failures = [each for inner in spec.get("$all", ()) for each in _forbidden_in(text, inner, path)]
     absences = {key: item for key, item in spec.items() if key in _ABSENCES}
-    leaves = "\n".join(map(str, leaves_of(seen.body)))
-    return match(absences, leaves, "text", prose=True) if absences else []
+    return failures + (match(absences, text, path, prose=True) if absences else [])
 
 
 CHECKS = (Check("text", Aspect.TEXT, _text, problems=prose_problems, reads_reply=True),)

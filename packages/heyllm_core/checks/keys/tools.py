@@ -7,6 +7,8 @@ from typing import Any
 from heyllm_core.checks.check import NAMES, SPECS, Aspect, Check, Expect, Remark, always
 from heyllm_core.checks.problems import has_a_blank, table_problems
 from heyllm_core.matchers.match import as_list, is_matcher, match, match_paths
+from heyllm_core.matchers.polarity import sets_a_limit
+from heyllm_core.matchers.subject import Mismatch
 from heyllm_core.matchers.validate import Problem, spec_problems
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
@@ -62,11 +64,20 @@ def _first_arguments(by_tool: Any, seen: Observation) -> Iterator[Failure | Rema
         elif not calls[0].get("malformed"):
             yield from _arguments(specs, calls[0]["args"], path)
         for number, call in enumerate(calls[1:], 2):
-            if failures := _arguments(specs, call["args"], path):
+            if broken := _broken_limits(specs, call["args"], f"{path} (call {number})"):
+                yield from broken
+            elif failures := _arguments(specs, call["args"], path):
                 breach = f"{failures[0].path}: {failures[0].message}"
                 only = f"toolArgs checks only the first call to {name}"
                 yield Remark("warning", f"{only}, and call {number} would fail it ({breach})")
-                break
+
+
+def _broken_limits(specs: Any, args: Any, path: str) -> list[Failure]:
+    """A limit, or a check for absence, is not kept if only the first call keeps it."""
+    if not is_matcher(specs):
+        specs = {inner: spec for inner, spec in specs.items() if sets_a_limit(spec)}
+    failures = _arguments(specs, args, path) if sets_a_limit(specs) else []
+    return [each for each in failures if not (isinstance(each, Mismatch) and each.lacks_path)]
 
 
 def _malformed_calls(_: Expect, seen: Observation) -> Iterator[Failure]:

@@ -6,9 +6,17 @@ from typing import Any
 from heyllm_core.model.values import JsonObject
 from heyllm_core.wire import gemini
 from heyllm_core.wire.streamed.events import Event
-from heyllm_core.wire.streamed.reader import DONE, ModelReader, first_of, parts_of, raise_if_error
+from heyllm_core.wire.streamed.reader import (
+    DONE,
+    ModelReader,
+    first_of,
+    others_among,
+    parts_of,
+    raise_if_error,
+)
 
 _OF_THE_WHOLE = ("modelVersion", "usageMetadata", "promptFeedback")
+_OF_TOOLS = ("groundingMetadata", "urlContextMetadata")
 
 
 class Reader(ModelReader):
@@ -17,6 +25,8 @@ class Reader(ModelReader):
     def start(self) -> None:
         self._top: JsonObject = {}
         self._parts: list[JsonObject] = []
+        self._of_tools: JsonObject = {}
+        self._others: list[JsonObject] = []
         self._reason: Any = None
 
     def take(self, event: Event) -> str:
@@ -27,6 +37,9 @@ class Reader(ModelReader):
             raise KeyError("candidates")
         self._top |= {key: event.data[key] for key in _OF_THE_WHOLE if event.data.get(key)}
         candidate = first_of(event.data.get("candidates"))
+        self._others = self._others or others_among(event.data.get("candidates"))
+        for key in (key for key in _OF_TOOLS if candidate.get(key)):
+            self._of_tools[key] = self._of_tools.get(key, {}) | candidate[key]
         parts = (candidate.get("content") or {}).get("parts") or []
         text = "".join(part.get("text") or "" for part in parts if not part.get("thought"))
         # Text after an ending shows that it was none.
@@ -50,7 +63,8 @@ class Reader(ModelReader):
 
     def body(self) -> JsonObject:
         candidate = {"content": {"parts": self._parts}, "finishReason": self._reason}
-        return self._top | ({"candidates": [candidate]} if self._reason else {})
+        candidates = [candidate | self._of_tools, *self._others]
+        return self._top | ({"candidates": candidates} if self._reason else {})
 
 
 def write(

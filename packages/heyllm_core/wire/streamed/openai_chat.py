@@ -11,11 +11,13 @@ from heyllm_core.wire.streamed.reader import (
     ErrorEvent,
     ModelReader,
     first_of,
+    others_among,
     parts_of,
     raise_if_error,
 )
 
 _JOINED = ("content", "refusal", "reasoning", "reasoning_content", "arguments", "text", "summary")
+_OF_THE_WHOLE = ("model", "usage", "citations", "search_results")
 
 
 class Reader(ModelReader):
@@ -25,6 +27,7 @@ class Reader(ModelReader):
         self._top: JsonObject = {}
         self._message: JsonObject = {"role": "assistant"}
         self._reason: Any = None
+        self._others: list[JsonObject] = []
         self._is_done = False
 
     def take(self, event: Event) -> str:
@@ -35,10 +38,11 @@ class Reader(ModelReader):
         if event.name == "ping":
             return ""
         chunk = event.data
-        self._top |= {key: chunk[key] for key in ("model", "usage") if chunk.get(key)}
+        self._top |= {key: chunk[key] for key in _OF_THE_WHOLE if chunk.get(key)}
         if "choices" not in chunk and "usage" not in chunk:
             raise KeyError("choices")
         choice = first_of(chunk.get("choices"))
+        self._others = self._others or others_among(chunk.get("choices"))
         if choice.get("error"):
             raise ErrorEvent(choice["error"])
         self._reason = choice.get("finish_reason") or self._reason
@@ -65,7 +69,8 @@ class Reader(ModelReader):
         if "tool_calls" in message:  # An index belongs to a delta, and is not sent back.
             calls = message["tool_calls"]
             message["tool_calls"] = [{k: v for k, v in c.items() if k != "index"} for c in calls]
-        return self._top | {"choices": [{"message": message, "finish_reason": self._reason}]}
+        first = {"message": message, "finish_reason": self._reason}
+        return self._top | {"choices": [first, *self._others]}
 
 
 def _entry_for(piece: JsonObject, entries: list[JsonObject]) -> JsonObject:
@@ -86,7 +91,9 @@ def _merge(whole: JsonObject, piece: JsonObject) -> None:
             _merge(whole.setdefault(key, {}), value)
         elif key in _JOINED and value is not None:
             whole[key] = whole.get(key, "") + value
-        elif value not in (None, ""):
+        elif key == "name" and value and not value.startswith(whole.get(key, "")):
+            whole[key] += value  # Some servers send a name in pieces, and others repeat it whole.
+        elif value not in (None, "") and (value != [] or key not in whole):
             whole[key] = value
 
 

@@ -10,6 +10,7 @@ from heyllm_core.model.usage import UNMETERED, Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import excerpt, show
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire import hosted
 from heyllm_core.wire.shared import WireFormat
 from heyllm_core.wire.streamed.events import Event, Source
 
@@ -90,7 +91,7 @@ class ModelReader(StreamReader):
         raise NotImplementedError
 
     def reply(self, settings: Settings) -> Reply:
-        return self.spoken.parse(self.body(), settings)
+        return hosted.whole_reply(self.spoken, self.body(), settings)
 
     def usage(self) -> Usage:
         return self.spoken.usage(self.body())
@@ -106,6 +107,11 @@ def raise_if_error(event: Event) -> None:
 def first_of(alternatives: list[JsonObject] | None) -> JsonObject:
     """What an event has of the first among several replies."""
     return next((each for each in alternatives or () if not each.get("index")), {})
+
+
+def others_among(alternatives: list[JsonObject] | None) -> list[JsonObject]:
+    """What an event has of any further replies."""
+    return [each for each in alternatives or () if each.get("index")]
 
 
 def parts_of(text: str, lengths: Sequence[int] = ()) -> list[str]:
