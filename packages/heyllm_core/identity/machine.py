@@ -7,6 +7,7 @@ machine to machine, so their hashes are kept only in the local store.
 import contextlib
 import functools
 import itertools
+import math
 import os
 import re
 import shutil
@@ -18,12 +19,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from heyllm_core.identity import written_reports
-from heyllm_core.identity.project_files import (
-    content_hash,
-    exact_files_hash,
-    has_files,
-    not_the_apps,
-)
+from heyllm_core.identity.contents import content_hash
+from heyllm_core.identity.project_files import exact_files_hash, has_files, not_the_apps
 from heyllm_core.runtime import project_tree
 from heyllm_core.runtime.env_secrets import ends_like_a_secret
 from heyllm_core.runtime.environment import CaseEnvironment
@@ -83,10 +80,8 @@ def _parts(
         "a package that is linked from outside": _dates_of(_linked_sources(root, python)),
         "a variable of the environment": jsontext.digest(sorted(variables.items()))[:16],
     }
-    files = set(itertools.islice(_files_among(root, ignored), _MOST_IGNORED + 1))
-    if len(files) > _MOST_IGNORED:
+    if (files := _ignored_files(root, ignored, left_out)) is None:
         return found | {"perhaps one of the many files that git ignores": os.urandom(8).hex()}
-    files -= {*left_out, *written_reports.unchanged_in(root)}
     paths = (root / name for name in files if since is None or _is_older(root / name, since))
     return found | {f"a file that git ignores {_NARROWS}": _hash_of(root, paths)}
 
@@ -151,9 +146,10 @@ def last_ignored_change(environment: CaseEnvironment) -> float:
 
 @functools.lru_cache(maxsize=256)
 def _last_ignored_change(root: Path, left_out: tuple[str, ...], _layer: str) -> float:
-    names = set(itertools.islice(_files_among(root, project_tree.ignored(root)), _MOST_IGNORED))
+    if (files := _ignored_files(root, project_tree.ignored(root), left_out)) is None:
+        return math.inf  # Any of them may have changed just now.
     last = 0.0
-    for name in names.difference(left_out, written_reports.unchanged_in(root)):
+    for name in files:
         with contextlib.suppress(OSError):
             status = (root / name).stat()
             last = max(last, status.st_ctime if status.st_size else 0)
@@ -174,6 +170,14 @@ def _package_lists(root: Path, python: str | None, ignored: list[str]) -> Iterat
     ):
         yield from (*modules.glob("*/package.json"), *modules.glob("@*/*/package.json"))
         yield from (modules / ".package-lock.json", modules / ".pnpm" / "lock.yaml")
+
+
+def _ignored_files(root: Path, ignored: list[str], left_out: tuple[str, ...]) -> set[str] | None:
+    """Those that an app may read, or None if there are too many to look at."""
+    files = set(itertools.islice(_files_among(root, ignored), _MOST_IGNORED + 1))
+    if len(files) > _MOST_IGNORED:
+        return None
+    return files.difference(left_out, written_reports.unchanged_in(root))
 
 
 def _files_among(root: Path, ignored: list[str]) -> Iterator[str]:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from heyllm_core.identity import code, written_reports
+from heyllm_core.identity.contents import content_hash
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.cases import side_of
 from heyllm_core.runtime.environment import CaseEnvironment
@@ -24,7 +25,6 @@ from heyllm_core.suite.globs import find_files
 from heyllm_core.suite.test_files import is_test_file
 from heyllm_core.text import jsontext
 
-_TOO_LARGE_TO_READ = 64 * 1024 * 1024
 _EMPTY = hashlib.sha256().hexdigest()
 _lock = threading.Lock()
 
@@ -150,22 +150,3 @@ def watched_by(root: Path, pattern: str) -> list[Path]:
     if (root / pattern).is_dir():
         return [root / pattern / name for name in walk(root / pattern)]
     return [path for path in find_files(root, pattern) if "__pycache__" not in path.parts]
-
-
-def content_hash(path: Path, largest: int = _TOO_LARGE_TO_READ) -> str | None:
-    """None if it is no file that can be read. A larger one goes by its size and its date."""
-    try:
-        status = path.stat()
-        if not path.is_file():
-            return None
-        if status.st_size > largest:
-            return f"{status.st_size} bytes, written at {status.st_mtime_ns}"
-        return _digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    except OSError:
-        return None
-
-
-@functools.cache
-def _digest(path: Path, _size: int, _written: int, _changed: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -4,11 +4,11 @@ A file is known by its path and its hash, and so counts again once anything else
 """
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from heyllm_core.identity.contents import content_hash
 from heyllm_core.text import jsontext
 
 _LIST = Path(".heyllm", "local", "reports")
@@ -17,7 +17,7 @@ _LIST = Path(".heyllm", "local", "reports")
 def remember(root: Path, reports: Iterable[str]) -> None:
     """If that fails, a later run only replays less."""
     new = {
-        os.path.relpath(os.path.realpath(path), root.resolve()): _hash(Path(path))
+        os.path.relpath(os.path.realpath(path), root.resolve()): content_hash(Path(path))
         for path in reports
     }
     kept = {name: known for name, known in _listed(root).items() if (root / name).exists()}
@@ -27,18 +27,10 @@ def remember(root: Path, reports: Iterable[str]) -> None:
 
 def unchanged_in(root: Path) -> set[str]:
     """By their paths from the root."""
-    return {name for name, known in _listed(root).items() if _hash(root / name) == known}
+    return {name for name, known in _listed(root).items() if content_hash(root / name) == known}
 
 
 def _listed(root: Path) -> dict[str, str]:
     with contextlib.suppress(OSError, ValueError, TypeError):
         return dict(jsontext.loads((root / _LIST).read_bytes()))
     return {}
-
-
-def _hash(path: Path) -> str | None:
-    with contextlib.suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-    return None
