@@ -30,34 +30,9 @@ demo:
 live:
     scripts/live
 
-# Time whole runs, beside any peers in $PEERS
-bench *work:
+# Run a benchmark; without a name, list them
+bench *arguments:
     scripts/bench "$@"
-
-# Measure how often triage is right
-bench-triage:
-    scripts/venv
-    .venv/bin/python scripts/triage_bench.py
-
-# Measure how often triage is right inside tapped apps
-bench-apps:
-    scripts/venv
-    .venv/bin/python scripts/app_bench.py
-
-# Measure how often compare is right, and in how many calls
-bench-compare:
-    scripts/venv
-    .venv/bin/python scripts/compare_bench.py
-
-# Measure how often bisect and mutate are right
-bench-prompts:
-    scripts/venv
-    .venv/bin/python scripts/prompt_bench.py
-
-# Time the search for near-duplicates
-bench-dedup:
-    scripts/venv
-    .venv/bin/python scripts/dedup_bench.py
 
 # Regenerate docs/commands.md
 docs:

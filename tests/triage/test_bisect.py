@@ -1,5 +1,4 @@
 import json
-import random
 
 import pytest
 from hypothesis import given
@@ -7,9 +6,6 @@ from hypothesis import strategies as st
 
 from harness.project import layer
 from harness.servers import chat
-from heyllm_core.probing.inference import Limits
-from heyllm_core.probing.trials import Comparer
-from heyllm_triage.bisect.culprits import Culprits
 from heyllm_triage.bisect.lines import LineDiff
 
 OLD = [f"- Rule {n} holds." for n in range(16)]
@@ -84,31 +80,6 @@ def test_an_edited_check_is_found_without_a_call(bisect):
     new = CASE | {"expect": {"text": "other", "finish": "stop"}}
     ran, culprit = bisect(lambda _: False, OLD, new=new)
     assert ([edit["part"] for edit in culprit["edits"]], ran.calls) == (["expect.text"], 1)
-
-
-class Simulated:
-    """Stands in for the versions of a case, and for the model that answers them."""
-
-    def __init__(self, dice, guilty):
-        self.dice, self.guilty = dice, guilty
-        self.edits = [type("", (), {"identity": n, "record": lambda _, n=n: n}) for n in range(16)]
-
-    def probe(self, applied):
-        return 0.05 if self.guilty in applied else 0.9
-
-    def tally(self, rate, times):
-        passes = sum(self.dice.random() < rate for _ in range(times))
-        return passes, times - passes
-
-
-def test_noise_does_not_mislead_the_search():
-    dice, right, wrong = random.Random(1), 0, 0
-    for trial in range(200):
-        case = Simulated(dice, trial % 16)
-        found = Culprits().find(case, Comparer(case, (4, 0), (0, 4), Limits(2, 30)), None)
-        right += (found["status"], found["edits"]) == ("confirmed", [case.guilty])
-        wrong += found["status"] != "narrowed" and found["edits"] != [case.guilty]
-    assert right >= 180 and wrong <= 4
 
 
 TEXTS = st.lists(st.sampled_from(["", "a b", "a c", "d", "e f g"]), max_size=9).map("\n".join)

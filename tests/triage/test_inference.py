@@ -1,4 +1,4 @@
-"""The sequential test alone, on seeded dice. scripts/triage_bench.py measures the whole."""
+"""The sequential test alone, on seeded dice. scripts/bench triage measures the whole."""
 
 import random
 

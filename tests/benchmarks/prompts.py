@@ -1,6 +1,6 @@
 """Measures bisect and mutate where the truth is known, through the real commands and heyllm-mock.
 
-Usage: python scripts/prompt_bench.py [SEED]. It exits 1 if a target is missed.
+Usage: scripts/bench prompts [SEED]. It exits 1 if a target is missed.
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """Measures `heyllm compare` on 2,000 cases whose rates are known.
 
-Usage: python scripts/compare_bench.py [--real RUNS] [--simulated RUNS] [--seed N]
+Usage: scripts/bench compare [--real RUNS] [--simulated RUNS] [--seed N]
 """
 
 import argparse
@@ -14,8 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from statistics import median
 
-import dice_model
-
+from benchmarks import dice_model
 from heyllm_compare.contest import Contest, Reading
 from heyllm_compare.series import PASS_RATE, Answer
 

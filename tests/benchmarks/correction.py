@@ -1,6 +1,6 @@
 """How often the 95% interval of a corrected pass rate holds the truth.
 
-python scripts/correction_bench.py [--runs N] [--seed S] [--pairs FILE]
+scripts/bench correction [--runs N] [--seed S] [--pairs FILE]
 
 FILE is JSONL with a `human` and a `judge` label in each row, such as LLMBar's. Its rows then
 stand for the world, and its first row's `human` label for a pass.

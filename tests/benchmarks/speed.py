@@ -1,4 +1,4 @@
-"""Times heyllm and its peers on the same work. Start it with scripts/bench."""
+"""Times heyllm and its peers on the same work. Start it with `scripts/bench speed`."""
 
 import argparse
 import contextlib
@@ -19,7 +19,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-import tap_bench
+from benchmarks import tap
 
 HEYLLM = Path(sys.executable).with_name("heyllm")
 QUIET_PEERS = {
@@ -145,14 +145,14 @@ def main() -> None:
     options = parser.parse_args()
     if options.isolated:
         raise_loopback()
-    mock = [sys.executable, Path(__file__).with_name("bench_mock.py")]
+    mock = [sys.executable, Path(__file__).with_name("instant_model.py")]
     with subprocess.Popen(mock, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = f"http://127.0.0.1:{server.stdout.readline().strip()}"
             for name in options.work or [*WORK, "tap"]:
                 if name == "tap":
                     print("\ntap:", flush=True)
-                    tap_bench.measure(url)
+                    tap.measure(url)
                 else:
                     compare(name, url, options)
         finally:

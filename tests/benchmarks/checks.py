@@ -1,6 +1,6 @@
 """Times 10,000 cases with a `$check`, against the same cases with `$contains`.
 
-Usage: python scripts/check_bench.py
+Usage: scripts/bench checks
 """
 
 import json
@@ -8,7 +8,7 @@ import sys
 import time
 from statistics import median
 
-import dice_model
+from benchmarks import dice_model
 
 CASES, RUNS, MOST = 10_000, 3, 1.5
 SPECS = {

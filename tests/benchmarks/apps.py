@@ -3,7 +3,7 @@
 A run records the baselines, drops all local state as a fresh clone would, plants the fault, and
 runs `heyllm triage`.
 
-Usage: python scripts/app_bench.py [--seed N] [--cases N] [--rows PATTERN] [--verbose]
+Usage: scripts/bench apps [--seed N] [--cases N] [--rows PATTERN] [--verbose]
 """
 
 import argparse
@@ -17,10 +17,10 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from app_bench_model import Model
+from benchmarks.app_model import Model
 
 HEYLLM = Path(sys.executable).with_name("heyllm")
-SOURCES = Path(__file__).with_name("bench_apps")
+SOURCES = Path(__file__).with_name("sample_apps")
 RECORDINGS = 3  # A case that slips has no baseline, so users record again.
 NOISE_RUNS = 5  # Noise makes only one red in twenty cases.
 SEVERE, PARTIAL = 0.05, 0.5

@@ -3,7 +3,7 @@
 Each case has a usual rate of its own, and the baseline run is drawn from it. A real run records the
 baselines, drops all local state as a fresh clone would, and then runs `heyllm triage`.
 
-Usage: python scripts/triage_bench.py [--real RUNS] [--simulated RUNS] [--seed N] [--rows PATTERN]
+Usage: scripts/bench triage [--real RUNS] [--simulated RUNS] [--seed N] [--rows PATTERN]
 """
 
 import argparse
@@ -17,8 +17,8 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-import dice_model
-from triage_worlds import BLAMING, Red, Run, Simulation, Situation, draw
+from benchmarks import dice_model
+from benchmarks.triage_worlds import BLAMING, Red, Run, Simulation, Situation, draw
 
 MOST_CALLS = 10
 LARGE = 1000  # cases; such a row gets a tenth of the runs

@@ -1,4 +1,4 @@
-"""What the tap adds to a call, and its memory over many. Start it with `scripts/bench tap`."""
+"""What the tap adds to a call, and its memory over many. Start it with `scripts/bench speed tap`."""
 
 import http.client
 import json

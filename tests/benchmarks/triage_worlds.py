@@ -83,6 +83,7 @@ class Simulation:
 
     def run(self) -> Run:
         self._study.run()
+        self.reading = self._study.reading
         reds = [Red(n, *self._verdict_of(m)) for n, m in enumerate(self._rates) if m.is_red]
         for verdict in BLAMING:
             broken = sum(red[1:] == (verdict, "case") for red in reds)

@@ -1,0 +1,1 @@
+"""The benchmarks behind the figures in the docs. `scripts/bench` lists and runs them."""
