@@ -2,7 +2,7 @@
 
 Run it with the interpreter that has that release installed, and name the release:
 
-    RELEASE_VENV/bin/python scripts/record_release.py 84affaf
+    RELEASE_VENV/bin/python scripts/record_release.py COMMIT
 """
 
 import json
@@ -74,6 +74,14 @@ def record_state(recording: Recording) -> None:
     recording.save_store("store-without-outputs.sql")
 
 
+def record_calls(recording: Recording) -> None:
+    recording.run("heyllm run --update-baseline --calls update --report jsonl", "tapped.jsonl")
+    recording.run("heyllm run")
+    recording.save_store("tapped-store.sql")
+    state, ignored = recording.project / ".heyllm", shutil.ignore_patterns("local")
+    shutil.copytree(state, recording.target / "tapped-state", ignore=ignored)
+
+
 def record_surface(target: Path) -> None:
     def help_of(command: str) -> str:
         program, *words = command.split()
@@ -102,6 +110,8 @@ def main(release: str) -> None:
                 url = mock.stdout.readline().strip()
                 (target / "model-url.txt").write_text(url + "\n")
                 record_state(Recording(project, url, target))
+                tapped = Path(shutil.copytree(TESTS / "tapped", project.with_name("tapped")))
+                record_calls(Recording(tapped, url, target))
             finally:
                 mock.terminate()
     record_surface(target)

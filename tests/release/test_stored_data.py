@@ -2,14 +2,12 @@
 
 import json
 import shutil
-import sqlite3
-import time
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from harness.project import parse_stream
+from harness.releases import environment_of, restore_store
 from harness.servers import mock
 
 HERE = Path(__file__).parent
@@ -41,23 +39,8 @@ def project(project, release, server):
     shutil.copytree(release / "state", project.path / ".heyllm")
     for name in ("summary.json", "eval-log.jsonl"):
         shutil.copy(release / name, project.path)
-    # The model's address is part of every fingerprint, so it must stay as it was recorded. Our
-    # own server takes the calls as a proxy, and nothing is sent to that old port.
-    recorded = (release / "model-url.txt").read_text().strip()
-    project.env = {"MODEL_URL": recorded, "HTTP_PROXY": server.url, "NO_PROXY": "", "no_proxy": ""}
+    project.env = environment_of(release, server)
     return project
-
-
-def restore_store(project, dump):
-    """Its times move up to now, so that the cache is not too old to replay."""
-    path = project.write(".heyllm/local/store.sqlite", b"")
-    with closing(sqlite3.connect(path)) as store, store:
-        store.executescript("PRAGMA journal_mode = WAL;" + dump.read_text())
-        shift = time.time() - store.execute("SELECT max(at) FROM history").fetchone()[0] - 60
-        tables = store.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-        for (table,) in tables:
-            store.execute(f"UPDATE {table} SET at = at + ?", (shift,))
-        store.execute("UPDATE runs SET since = since + ?", (shift,))
 
 
 def committed_files(project):
