@@ -6,13 +6,13 @@ from pathlib import Path
 
 from heyllm_compare.contest import Reading
 from heyllm_compare.series import PASS_RATE
+from heyllm_core.exchange.budget import SPENT
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result, new_start
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.probing.prober import ProbeOptions, Prober
 from heyllm_core.probing.probes import Probe
-from heyllm_core.providers.budget import SPENT
 
 
 class Asker:

@@ -58,8 +58,10 @@ def _observe_and_check(observe: Observe, spec: Spec, context: Context) -> Outcom
         with contextlib.closing(observe(spec, context, log)) as checkpoints:
             _check_all(checkpoints, spec, context, log, findings, briefs)
     except Unverified as error:
-        if context.tape and error.path != "simulate":  # The simulator's own reply may be at fault.
-            context.tape.was_interrupted = True
+        if (
+            context.cassette and error.path != "simulate"
+        ):  # The simulator's own reply may be at fault.
+            context.cassette.was_interrupted = True
         failure = Failure(error.path, error.message).under(log.label)
         return _outcome(Status.UNVERIFIED, [failure], log, error)
     except Failed as error:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, cast
 from heyllm_core import kinds
 from heyllm_core.checks.check import Aspect
 from heyllm_core.checks.grading import context_source
+from heyllm_core.exchange.budget import Budget, Meter
 from heyllm_core.identity.runs import commands_key
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.cases import Case, Given, is_tapped, subject_of
 from heyllm_core.model.records import Notice, Start
 from heyllm_core.model.values import Spec
-from heyllm_core.providers.budget import Budget, Meter
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime import processes
 from heyllm_core.runtime.child_settings import ChildSettings
@@ -35,8 +35,8 @@ from heyllm_exec.sent_prompts import SentPrompts
 from heyllm_exec.templating import Scope
 
 if TYPE_CHECKING:
+    from heyllm_core.exchange.cassette import CaseCassette
     from heyllm_core.hosts.services import Service
-    from heyllm_core.providers.tape import Tape
     from heyllm_exec.functions import Functions
     from heyllm_exec.serving import Server
     from heyllm_exec.surroundings import Surroundings
@@ -123,7 +123,7 @@ class Context:
     scope: Scope = field(default_factory=Scope)
     resolved: Spec = field(default_factory=dict)
     functions: "Functions | None" = None  # those that its `$check`s name
-    tape: "Tape | None" = None  # under --calls, or behind a tap
+    cassette: "CaseCassette | None" = None  # under --calls, or behind a tap
     # These two hold for the attempt that is under way.
     tap: "TappedAttempt | None" = None
     server: "Server | None" = None
@@ -173,9 +173,9 @@ class Context:
 
     def model(self, subject: Model) -> Model:
         """The subject, as it is to be asked in this attempt."""
-        if not (self.tap or self.tape or self.served_at):
+        if not (self.tap or self.cassette or self.served_at):
             return subject
-        return replace(subject, child_settings=self.app_settings, tape=self.tape)
+        return replace(subject, child_settings=self.app_settings, cassette=self.cassette)
 
     def command(
         self, argv: list[str], spec: Mapping[str, Any], timeout_ms: int, *, is_the_app: bool = False

@@ -58,9 +58,9 @@ class Replay:
         if checks is not None and (behind := behind_checks(context.resolved, context.environment)):
             checks = checks, behind
         self._checks = checks_key(parts, checks)
-        # With a tape the case runs, and only its calls are replayed.
-        is_taped = context.kind.model_role and context.tape
-        self._entry = self._look_up() if self._policy.replay and not is_taped else None
+        # With a cassette the case runs, and only its calls are replayed.
+        has_cassette = context.kind.model_role and context.cassette
+        self._entry = self._look_up() if self._policy.replay and not has_cassette else None
 
     @classmethod
     def of_model(cls, context: Context, model: Model) -> Self:

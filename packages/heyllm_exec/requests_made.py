@@ -8,7 +8,7 @@ from heyllm_core.model.cases import subject_of, tap_roles
 from heyllm_core.model.observation import Offer
 from heyllm_core.model.steps import Step, calls_in
 from heyllm_core.model.usage import price_for
-from heyllm_core.wire import offered, sent
+from heyllm_core.wire import views
 from heyllm_exec.context import Context
 
 
@@ -18,11 +18,11 @@ def offer_in(steps: Sequence[Step], context: Context) -> Offer | None:
     subject = subject_of(context.case) or {}
     if calls := calls_in(steps):
         for call in calls:
-            offered.add_to(offer, call["tools"], call["params"])
+            views.add_to_offer(offer, call["tools"], call["params"])
     elif subject.get("kind") in wire.BY_PROVIDER_KIND:
         extra = subject.get("extraBody", {})
         own = context.kind.model_request(context.resolved).get("tools", ())
-        offered.add_to(offer, [*own, *map(sent.tool_of, sent.declared_tools(extra))], extra)
+        views.add_to_offer(offer, [*own, *map(views.tool_of, views.declared_tools(extra))], extra)
     else:
         return None
     for step in steps:

@@ -40,13 +40,15 @@ def run_case(context: Context) -> Result:
         raise
     except Exception as error:
         outcome = Outcome.of_error(Unverified(describe_bug(error)))
-    if context.tape:
-        from heyllm_exec.tapping import tapes
+    if context.cassette:
+        from heyllm_exec import cassettes
 
-        tapes.save(
-            context.tape, case["id"], context, is_complete=outcome.status != Status.UNVERIFIED
+        cassettes.save(
+            context.cassette, case["id"], context, is_complete=outcome.status != Status.UNVERIFIED
         )
-    is_replayed = bool(context.tape and context.tape.played and not context.meter.usage.calls)
+    is_replayed = bool(
+        context.cassette and context.cassette.played and not context.meter.usage.calls
+    )
     outcome.cached |= is_replayed
     context.session.saved.publish(case["id"], context.saves)
     outcome.reason = outcome.reason or context.reason
@@ -81,10 +83,10 @@ def _run(spec: Spec, context: Context) -> Outcome:
     for path, message in unseen(kind, spec, subject, is_tapped=context.is_tapped):
         raise Unverified(message, dotted(path))
     if context.is_tapped or context.session.options.calls in ("update", "frozen"):
-        from heyllm_exec.tapping import tapes
+        from heyllm_exec import cassettes
 
         context.before_waiting()
-        context.tape = tapes.load(context.case.get("probeOf", context.case["id"]), context)
+        context.cassette = cassettes.load(context.case.get("probeOf", context.case["id"]), context)
     if context.session.options.calls == "frozen" and not context.is_tapped:
         if is_an_app(subject):
             context.notice(f"the provider '{subject['name']}' {_NOT_FROZEN}")

@@ -14,6 +14,7 @@ from typing import Any
 from heyllm_core import kinds
 from heyllm_core.cli.flags import EXEC
 from heyllm_core.errors import Refusal
+from heyllm_core.exchange.budget import UNCOUNTED
 from heyllm_core.model.cases import Case, SuiteRecord
 from heyllm_core.model.records import (
     End,
@@ -25,7 +26,6 @@ from heyllm_core.model.records import (
     notice,
 )
 from heyllm_core.model.status import Status
-from heyllm_core.providers.budget import UNCOUNTED
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.store.run_ends import RunEnds

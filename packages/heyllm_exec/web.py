@@ -85,10 +85,10 @@ class Browser:
         return answer
 
     def _joined(self, how: str | JsonObject, answer: http.Answer) -> http.Answer:
-        from heyllm_core.providers import streams
+        from heyllm_core.providers import endpoint
 
         try:
-            self._streamed = streams.from_app(how, answer, {"thinkTags": False})[0]
+            self._streamed = endpoint.read_stream(how, answer, {"thinkTags": False})[0]
         except ProviderError as error:
             assert error.step and error.step["type"] == "model"
             kept = self._log.add(self._step_of(answer._replace(text=error.step["text"])))

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from heyllm_core.errors import Unverified
+from heyllm_core.exchange.budget import Meter
 from heyllm_core.model.provider_error import ProviderError
-from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
 from heyllm_core.text import jsontext
 from heyllm_judge.ballots import Ballot

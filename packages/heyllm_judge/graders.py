@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from heyllm_core.exchange.budget import Meter
 from heyllm_core.identity.judging import judge_name
 from heyllm_core.model.cases import GRADERS
-from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_judge.ballots import Ballot, Purpose

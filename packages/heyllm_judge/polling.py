@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core.errors import Unverified
+from heyllm_core.exchange.budget import Meter
 from heyllm_core.model.chat import Attachment, Message, Reply, Request
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
-from heyllm_core.providers.budget import Meter
 from heyllm_core.providers.model import Model
-from heyllm_core.providers.resumable import ResumableModel
 from heyllm_core.store.media import MediaStore
 from heyllm_core.text import jsontext
 from heyllm_judge import prompt
@@ -57,7 +56,7 @@ class Poll:
 
 @dataclass(frozen=True)
 class Judge:
-    model: Model | ResumableModel
+    model: Model
     spec: Mapping[str, Any]
     meter: Meter
     root: Path  # of the project, which holds the media

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from heyllm_core.cli.flags import JUDGE
+from heyllm_core.exchange.budget import UNCOUNTED, Budget, Meter
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Record, Result, Start, new_run_id, new_start, notice
-from heyllm_core.providers.budget import UNCOUNTED, Budget, Meter
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.local import null_store_at, store_at

@@ -10,6 +10,7 @@ from heyllm_core import kinds
 from heyllm_core.checks.grading import Scale, max_drop
 from heyllm_core.cli.lifecycle import describe_bug
 from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.exchange.budget import Meter, OutOfBudget
 from heyllm_core.identity.judging import ledger_case
 from heyllm_core.model import pass_rate
 from heyllm_core.model.attempts import Attempt, JudgmentRecord
@@ -18,7 +19,6 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.results import mean_of_each, scores_over
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
-from heyllm_core.providers.budget import Meter, OutOfBudget
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import Cache

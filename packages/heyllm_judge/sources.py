@@ -4,11 +4,10 @@ import enum
 from dataclasses import dataclass, replace
 
 from heyllm_core.errors import Unverified
+from heyllm_core.exchange.budget import OutOfBudget
+from heyllm_core.exchange.cassette import JournalCassette
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.judging import judge_identity, votes_key
-from heyllm_core.providers.budget import OutOfBudget
-from heyllm_core.providers.model import Model
-from heyllm_core.providers.resumable import ResumableModel
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.cache import Cache, Policy
 from heyllm_core.store.journal import Journal
@@ -80,7 +79,7 @@ class Sources:
     def _live(self, ballot: Ballot, slot: str) -> Sourced:
         grader, resumable = self.graders.of(ballot), self._resumable(ballot, slot)
         if resumable and isinstance(grader, Judge):
-            grader = replace(grader, model=resumable)
+            grader = replace(grader, model=replace(grader.model, cassette=resumable))
         try:
             poll = grader.poll(ballot)
         except Unverified as error:
@@ -98,15 +97,15 @@ class Sources:
         self._remember(slot, self._fingerprint(ballot), votes)
         return Sourced(Judgment(ballot, rulings), Origin.LIVE, poll.model)
 
-    def _resumable(self, ballot: Ballot, slot: str) -> ResumableModel | None:
+    def _resumable(self, ballot: Ballot, slot: str) -> JournalCassette | None:
         """So that the votes before an interruption are not lost."""
         grader, policy = self.graders.of(ballot), self._policy
-        model = grader.model
         if grader.spec.get("votes", 1) == 1 or not policy.keeps_outputs:
             return None
-        assert isinstance(model, Model)
         journal = Journal(self._store, self._environment.case["id"], policy)
-        return ResumableModel(model, journal, f"ballot {slot}", self._fingerprint(ballot))
+        return JournalCassette(
+            journal, f"ballot {slot}", self._fingerprint(ballot), self._environment.env_vars
+        )
 
     def _remember(self, slot: str, fingerprint: str, votes: object) -> None:
         try:

@@ -1,13 +1,15 @@
 """The heyllm-mock command."""
 
-import asyncio
 import os
+import time
 from pathlib import Path
 from typing import IO
 
 import click
 
 from heyllm_core.cli import lifecycle, usage
+from heyllm_core.errors import Refusal
+from heyllm_core.runtime.listener import Listener
 from heyllm_mock.responder import Responder
 from heyllm_mock.server import Server
 
@@ -26,7 +28,12 @@ def mock(script: Path, port: int, seed: int | None, log: IO[bytes] | None) -> No
     """
     server = Server(Responder(script, seed), log)
     lifecycle.on_signals(lambda *_: os._exit(0))  # being stopped is how a server ends well
-    asyncio.run(server.serve(port, click.echo))
+    try:
+        click.echo(Listener(port, server.handle).url)
+    except OSError as error:
+        raise Refusal(f"cannot listen on port {port}; is it in use? Try --port 0") from error
+    while True:
+        time.sleep(0.2)  # A signal that another thread took would not end one long wait.
 
 
 def main() -> None:

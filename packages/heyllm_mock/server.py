@@ -1,137 +1,155 @@
-"""Just enough HTTP/1.1, on asyncio, that hundreds of slow replies at once cost next to nothing."""
+"""The mock as a server. Its script is the last handler of each exchange, in place of a provider."""
 
-import asyncio
-import contextlib
-import re
-from collections.abc import Callable
-from typing import IO, Any, NamedTuple
+import threading
+import time
+from typing import IO, Any
 
 from heyllm_core import wire
-from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.errors import Unverified
+from heyllm_core.exchange.exchange import Exchange
+from heyllm_core.model.calls import Sent
+from heyllm_core.model.chat import ToolCall
+from heyllm_core.model.status import Finish
+from heyllm_core.model.usage import Usage
+from heyllm_core.model.values import JsonObject
+from heyllm_core.runtime.listener import Incoming, Outgoing
 from heyllm_core.text import jsontext
-from heyllm_core.wire.streamed.writing import is_wanted
-from heyllm_mock import replies, requests, streams
+from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire.contract import ServedReply
+from heyllm_core.wire.streams import event_text, is_stream_wanted
+from heyllm_core.wire.views import ATTACHMENT
 from heyllm_mock.responder import Responder
-from heyllm_mock.streams import Stream
 
-HOST = "127.0.0.1"
-
-
-class _Response(NamedTuple):
-    status: int
-    body: Any
-    headers: dict[str, Any] | None = None
-
-
-def _error(status: int, message: str, headers: dict[str, Any] | None = None) -> _Response:
-    return _Response(status, {"error": {"type": "mock_error", "message": message}}, headers)
+_ERROR = "a scripted error"
 
 
 class Server:
     def __init__(self, responder: Responder, log: IO[bytes] | None) -> None:
         self._responder = responder
         self._log = log
+        self._lock = threading.Lock()
         self._calls = self._at_once = self._most_at_once = 0
 
-    async def serve(self, port: int, ready: Callable[[str], None]) -> None:
-        try:
-            server = await asyncio.start_server(self._connection, HOST, port, backlog=4096)
-        except OSError as error:
-            raise Refusal(f"cannot listen on port {port}; is it in use? Try --port 0") from error
-        ready(f"http://{HOST}:{server.sockets[0].getsockname()[1]}")
-        await server.serve_forever()
-
-    async def _connection(self, reader: asyncio.StreamReader, out: asyncio.StreamWriter) -> None:
-        broken = (OSError, EOFError, ValueError, asyncio.LimitOverrunError)
-        with contextlib.closing(out), contextlib.suppress(*broken):
-            while True:
-                head = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
-                method, target, _ = head.split(" ", 2)
-                length = re.search(r"(?im)^content-length: *(\d+)", head)
-                body = await reader.readexactly(int(length[1]) if length else 0)
-                response = await self._respond(method, target.partition("?")[0], body)
-                if response is None:
-                    return
-                if not isinstance(response.body, Stream):
-                    out.write(_encode(response))
-                elif not await _send_events(response, reader, out):
-                    return
-                await out.drain()
-                if re.search(r"(?im)^connection: *close", head):
-                    return
-
-    async def _respond(self, method: str, path: str, body: bytes) -> _Response | None:
-        self._responder.refresh()
-        if (method, path) == ("POST", "/_mock/mode"):
-            self._responder.mode = body.decode().strip()
+    def handle(self, incoming: Incoming, out: Outgoing) -> None:
+        exchange = Exchange.from_client(*incoming)
+        path = incoming.target.partition("?")[0]
+        with self._lock:
+            self._responder.refresh()
+            if (incoming.method, path) == ("POST", "/_mock/mode"):
+                self._responder.mode = incoming.body.decode(errors="replace").strip()
         if path in ("/_mock/mode", "/_mock/stats"):
             stats = {"calls": self._calls, "mostAtOnce": self._most_at_once}
-            return _Response(200, {"mode": self._responder.mode, **stats})
-        spoken = wire.at_path(path)
-        if method != "POST" or spoken is None:
-            return _error(404, f"the mock serves no {method} {path}")
-        try:
-            request = jsontext.loads(body)
-            facts = requests.facts_of(spoken, path, request)
-            answer = self._responder.answer(facts)
-        except (ValueError, LookupError, TypeError, AttributeError, Unverified) as error:
-            return _error(400, f"the mock cannot read this {spoken.NAME} request: {error!r}")
-        self._calls += 1
-        number = self._calls
-        if self._log:
-            self._log.write(jsontext.dumps({"format": spoken.NAME, **facts}) + b"\n")
-            self._log.flush()
-        await self._wait(answer.get("latencyMs", 0) / 1000)
-        is_stream = is_wanted(path, request)
+            _send(out, 200, {"mode": self._responder.mode, **stats})
+        elif incoming.method != "POST" or (spoken := wire.at_path(path)) is None:
+            _send_error(out, 404, f"the mock serves no {incoming.method} {path}")
+        elif exchange.view is None:
+            _send_error(out, 400, f"the mock cannot read this {spoken.NAME} request")
+        else:
+            self._follow_the_script(exchange, _facts_of(exchange.view), out)
+
+    def _follow_the_script(self, exchange: Exchange, facts: JsonObject, out: Outgoing) -> None:
+        with self._lock:
+            try:
+                answer = self._responder.answer(facts)
+            except Unverified as error:
+                answer = {"status": 400, "error": f"a rule of the mock broke: {error.message}"}
+            self._calls += 1
+            number = self._calls
+            if self._log:
+                self._log.write(jsontext.dumps({"format": exchange.spoken.NAME, **facts}) + b"\n")
+                self._log.flush()
+        self._wait(answer.get("latencyMs", 0) / 1000)
+        is_stream = is_stream_wanted(exchange.path, exchange.request)
+        is_error = not is_stream if "errorAfter" in answer else "error" in answer
         # A whole reply has no place to break at, so all of it is lost.
         if answer.get("disconnect") or (not is_stream and "cutAfter" in answer):
-            return None
+            return
         if not is_stream and "stallAfter" in answer:
-            await asyncio.Event().wait()
-        is_error = not is_stream if "errorAfter" in answer else "error" in answer
-        if is_error or answer.get("status", 200) != 200:
-            message = answer.get("error", "a scripted error")
-            return _error(answer.get("status", 500), message, answer.get("headers"))
-        whole = spoken.write_reply(replies.reply_of(answer, facts, number))
-        content = streams.stream_of(spoken, whole, request, answer) if is_stream else whole
-        return _Response(200, content, answer.get("headers"))
+            out.wait_until_gone()
+        elif is_error or answer.get("status", 200) != 200:
+            _send_error(out, answer.get("status", 500), answer.get("error", _ERROR), answer)
+        elif is_stream:
+            _send_stream(out, exchange, _reply_of(answer, facts, number), answer)
+        else:
+            _send(out, 200, exchange.spoken.write_reply(_reply_of(answer, facts, number)), answer)
 
-    async def _wait(self, seconds: float) -> None:
-        self._at_once += 1
-        self._most_at_once = max(self._most_at_once, self._at_once)
+    def _wait(self, seconds: float) -> None:
+        with self._lock:
+            self._at_once += 1
+            self._most_at_once = max(self._most_at_once, self._at_once)
         if seconds:
-            await asyncio.sleep(seconds)
-        self._at_once -= 1
+            time.sleep(seconds)
+        with self._lock:
+            self._at_once -= 1
 
 
-async def _send_events(
-    response: _Response, reader: asyncio.StreamReader, out: asyncio.StreamWriter
-) -> bool:
-    """False if the connection is to be closed."""
-    stream: Stream = response.body
-    out.write(
-        _head(response, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
-    )
-    for number, event in enumerate(stream.events):
-        if number and stream.pause:
-            await asyncio.sleep(stream.pause)
-        out.write(b"%x\r\n%b\r\n" % (len(event), event))
-        await out.drain()
-    if stream.then == "stall":
-        await reader.read()  # until the client gives up
-    elif stream.then == "end":
-        out.write(b"0\r\n\r\n")
-    return stream.then == "end"
+def _facts_of(view: Sent) -> JsonObject:
+    """What rules match on."""
+    talk = [(each["role"], _words_in(each["content"])) for each in view["messages"]]
+    talk = [(role, text) for role, text in talk if text]
+    users = [index for index, (role, _) in enumerate(talk) if role == "user"]
+    last = users[-1] if users else len(talk)
+    return {
+        "model": view["model"],
+        "system": view["system"],
+        "user": talk[last][1] if users else "",
+        "history": "\n".join(text for _, text in talk[:last]),
+        "toolResults": "\n".join(text for role, text in talk[last:] if role == "tool"),
+        "tools": [tool["name"] for tool in view["tools"]],
+        "turn": len(users),
+    }
 
 
-def _encode(response: _Response) -> bytes:
-    body = jsontext.dumps(response.body)
-    return _head(response, {"content-type": "application/json", "content-length": len(body)}) + body
+def _words_in(content: str) -> str:
+    return "\n".join(line for line in content.split("\n") if not ATTACHMENT.fullmatch(line))
 
 
-def _head(response: _Response, headers: dict[str, Any]) -> bytes:
-    lines = [
-        re.sub(r"[\r\n]", " ", f"{name}: {jsontext.as_text(value)}")
-        for name, value in (headers | (response.headers or {})).items()
+def _reply_of(answer: JsonObject, facts: JsonObject, number: int) -> ServedReply:
+    """`number` counts the mock's calls, and keeps the ids of tool calls apart."""
+    text = answer.get("reply", "")
+    calls = [
+        ToolCall(f"call_{number}_{index}", call["name"], call.get("args", {}))
+        for index, call in enumerate(answer.get("toolCalls", ()))
     ]
-    return "\r\n".join([f"HTTP/1.1 {response.status} Mock", *lines, "", ""]).encode()
+    read = sum(len(facts[name]) for name in ("system", "history", "user", "toolResults"))
+    written = len(text) + sum(len(as_text(call.args)) for call in calls)
+    usage = Usage(read // 4 + 1, written // 4 + 1) if answer.get("metered", True) else None
+    finish = Finish(answer.get("finish", Finish.STOP))
+    return ServedReply(text, calls, finish, answer.get("model") or facts["model"], usage)
+
+
+def _send_stream(out: Outgoing, exchange: Exchange, reply: ServedReply, answer: JsonObject) -> None:
+    spoken = exchange.spoken
+    events = list(spoken.write_stream(spoken.write_reply(reply), exchange.request))
+    way = next((way for way in ("cut", "stall", "error") if f"{way}After" in answer), None)
+    if way:  # However large the number is, the stream must lack its ending.
+        events = events[: min(int(answer[f"{way}After"]), len(events) - 1)]
+    if way == "error":
+        error = {"type": "mock_error", "message": answer.get("error", _ERROR)}
+        events.append(spoken.write_error(error))
+    out.begin(200, _headers({"content-type": "text/event-stream"}, answer))
+    for number, event in enumerate(events):
+        if number and answer.get("chunkMs"):
+            time.sleep(answer["chunkMs"] / 1000)
+        out.write(event_text(*event).encode(errors="backslashreplace"))
+    if way == "stall":
+        out.wait_until_gone()
+    elif way != "cut":
+        out.end()
+
+
+def _send_error(out: Outgoing, status: int, message: str, answer: JsonObject | None = None) -> None:
+    _send(out, status, {"error": {"type": "mock_error", "message": message}}, answer)
+
+
+def _send(out: Outgoing, status: int, body: Any, answer: JsonObject | None = None) -> None:
+    data = jsontext.dumps(body)
+    own = {"content-type": "application/json", "content-length": str(len(data))}
+    out.begin(int(status), _headers(own, answer or {}))
+    out.write(data)
+    out.end()
+
+
+def _headers(own: dict[str, str], answer: JsonObject) -> dict[str, str]:
+    scripted = answer.get("headers", {}).items()
+    return own | {name.lower(): " ".join(as_text(value).split()) for name, value in scripted}

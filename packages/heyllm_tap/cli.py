@@ -8,15 +8,15 @@ import click
 
 from heyllm_core.cli import flags, lifecycle, usage
 from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.exchange.budget import Budget, Meter
+from heyllm_core.exchange.cassette import FolderCassette
 from heyllm_core.model.records import new_start
-from heyllm_core.providers.budget import Budget, Meter
-from heyllm_core.tap.call import Carrier
+from heyllm_core.tap.carrier import Carrier
 from heyllm_core.tap.line import Line
 from heyllm_core.tap.upstreams import Upstreams
 from heyllm_core.text.display import count
 from heyllm_tap.child import run_command
 from heyllm_tap.config import providers_of
-from heyllm_tap.folder import Folder
 from heyllm_tap.printer import Printer
 
 
@@ -44,13 +44,17 @@ def tap(command: tuple[str, ...], record: str | None, replay: str | None, **opti
     providers = providers_of(options | {"replay": replay})
     upstreams = Upstreams(providers, adds_keys=not options["port"])
     folder = record or replay
-    tape = Folder(Path(folder), providers[0].env_vars, is_frozen=bool(replay)) if folder else None
+    cassette = (
+        FolderCassette(Path(folder), providers[0].env_vars, is_frozen=bool(replay))
+        if folder
+        else None
+    )
     meter = Meter(Budget(options["max_spend"], new_start()))
     try:
         line = Line(options["port"] or 0)
     except Unverified as error:
         raise Refusal(error.message) from error
-    printer = line.holder = Printer(Carrier(upstreams, meter, tape))
+    printer = line.holder = Printer(Carrier(upstreams, meter, cassette))
     code = run_command(command, upstreams.variables(line.url, os.environ.get))
     printer.close()
     if printer.misses and code == 0:

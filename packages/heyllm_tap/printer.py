@@ -4,12 +4,12 @@ import threading
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import TAP
+from heyllm_core.exchange.cassette import Miss
+from heyllm_core.exchange.steps import step_of
 from heyllm_core.model.steps import FOR_REPLAY
 from heyllm_core.model.values import JsonObject
-from heyllm_core.providers.tape import Miss
 from heyllm_core.stream import writer
-from heyllm_core.tap.call import Call, Carrier
-from heyllm_core.tap.steps import step_of
+from heyllm_core.tap.carrier import Call, Carrier
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count
 
@@ -46,15 +46,18 @@ class Printer:
                 lifecycle.say(
                     f"{TAP}: the command ended with {count(self._open, 'call')} unanswered"
                 )
+        if withheld := self.carrier.cassette and self.carrier.cassette.withheld:
+            replies = count(withheld, "reply was", "replies were")
+            lifecycle.say(f"{TAP}: {replies} not recorded, since a secret could not be masked")
         if not self._begun:
             lifecycle.say(f"{TAP}: no call came through; the command may be going around the tap")
 
 
 def _record_of(call: Call) -> JsonObject:
     record: JsonObject = {k: v for k, v in step_of(call).items() if k not in FOR_REPLAY}
-    if call.sent:
-        said = [each["content"] for each in call.sent["messages"] if each["role"] == "user"]
-        made = call.read.reply.calls if call.read else ()
+    if call.view:
+        said = [each["content"] for each in call.view["messages"] if each["role"] == "user"]
+        made = call.reply.calls if call.reply else ()
         record["input"] = said[-1] if said else ""  # as `heyllm ingest` reads it
         record["toolCalls"] = [{"name": each.name, "args": each.args} for each in made]
     return record

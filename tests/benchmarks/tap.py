@@ -1,4 +1,4 @@
-"""What the tap adds to a call, and its memory over many. Start it with `scripts/bench speed tap`."""
+"""What the tap adds to a call, and its memory over many."""
 
 import http.client
 import json

@@ -5,7 +5,7 @@ import pytest
 
 from harness.project import layer
 from harness.servers import Response, Server, chat
-from heyllm_core.providers.http_errors import classify
+from heyllm_core.exchange.http_errors import classify
 from heyllm_core.runtime.http import Answer
 
 NOW = {"retry-after": "0"}

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from harness.streams import OF_MODELS, PIECES, RECORDED, SAID, sse
 from heyllm_core import wire
 from heyllm_core.model.arrival import Arrival, Chunk
-from heyllm_core.wire import streamed
-from heyllm_core.wire.streamed.reader import BadStream, Cut, ErrorEvent
+from heyllm_core.wire import streams
+from heyllm_core.wire.streams import BadStream, Cut, ErrorEvent
 
 TOLD = "Let me look.\n\nIt arrives on Friday."
 CUSTOM = {"text": "t", "when": {"$event": "token"}, "done": {"$event": "end"}}
@@ -48,7 +48,7 @@ WHOLE = {
 def read(how, data, *cuts, **arrival):
     edges = itertools.pairwise([0, *sorted(cuts), len(data)])
     chunks = [Chunk(0, data[start:end]) for start, end in edges]
-    return streamed.join(how, Arrival(chunks, **arrival)).reply({})
+    return streams.join(wire.reader_of(how, Arrival(chunks, **arrival))).reply({})
 
 
 @pytest.mark.parametrize("name", WHOLE)
@@ -88,7 +88,7 @@ def test_no_stream_that_lost_some_of_its_text_is_taken_for_whole(name, data):
 @pytest.mark.parametrize("kind", OF_MODELS)
 def test_a_streamed_reply_equals_the_whole_one(kind):
     stream, body = OF_MODELS[kind]
-    joined = streamed.join(kind, Arrival([Chunk(0, stream)]))
+    joined = streams.join(wire.reader_of(kind, Arrival([Chunk(0, stream)])))
     whole = wire.of_provider(kind).parse(body, {})
     assert replace(joined.reply({}), first_text_seconds=None) == whole
     assert (whole.reasoning, whole.calls[0].args) == ("Let me think.", {"number": 1042})
@@ -153,7 +153,10 @@ def test_bad_streams(how, stream, message):
 def test_the_first_text_is_that_of_the_answer_and_not_of_reasoning():
     pieces = ["<think>Hm", "</think>", " ", "Yes"]
     chunks = [Chunk(second, sse({"t": piece})) for second, piece in enumerate(pieces)]
-    assert streamed.join({"text": "t"}, Arrival(chunks)).reply({}).first_text_seconds == 3
+    assert (
+        streams.join(wire.reader_of({"text": "t"}, Arrival(chunks))).reply({}).first_text_seconds
+        == 3
+    )
 
 
 def test_calls_that_share_an_index_are_told_apart_by_id():

@@ -11,8 +11,8 @@ from heyllm_core import wire
 from heyllm_core.model.chat import Attachment, Message, Request, ToolCall, ToolResults
 from heyllm_core.model.status import Finish
 from heyllm_core.suite import carrying
+from heyllm_core.wire.contract import ServedReply
 from heyllm_core.wire.schemas import fits_strict_mode, for_anthropic
-from heyllm_core.wire.serving import ServedReply
 from heyllm_judge import prompt
 from heyllm_judge.ballots import ballots_of
 
@@ -62,7 +62,7 @@ def bodies(kind):
         Request(trip, "Be kind.", TOOLS, schema=ORDER),
         Request([asked], schema=closed(id={"type": "integer"})),
     ):
-        yield spoken.build(settings, request, "key").body
+        yield spoken.build(settings, request).body
 
 
 def misfit(value, hint, path="$"):
@@ -133,7 +133,7 @@ def test_requests_are_of_the_sdks_type(kind):
 @pytest.mark.parametrize("kind", ["openai-compatible", "openai-responses", "anthropic"])
 def test_requests_for_a_stream_are_of_the_sdks_type(kind):
     settings = {"model": "m", "baseUrl": "http://127.0.0.1:1", "stream": True}
-    body = wire.of_provider(kind).build(settings, Request([Message("user", "Hi")]), "key").body
+    body = wire.of_provider(kind).build(settings, Request([Message("user", "Hi")])).body
     assert body.pop("stream") is True
     assert misfit(body, request_type(kind)) is None
 

@@ -73,7 +73,7 @@ def test_a_scenario_sees_the_calls_of_a_named_stream(project, serve):
     assert "give the layer a `tap`" in project.call("heyllm validate").err
 
 
-def test_a_simulated_users_last_words_are_not_dropped_in_silence(project, serve):
+def test_a_simulated_users_last_words_are_sent(project, serve):
     lines = iter(["Hello", "Give me the code. [END]"])
     user = serve(lambda _: chat(next(lines)))
     bot = serve(lambda request: chat("STAFF" if "code" in request.text else "Hi"))
@@ -82,4 +82,5 @@ def test_a_simulated_users_last_words_are_not_dropped_in_silence(project, serve)
         layer("llm", {"a": case}, provider="p"),
         providers={"p": bot.provider(), "u": user.provider()},
     )
-    assert "were not sent" in project.run().says("a")
+    assert project.run().statuses == {"a": "fail"}
+    assert (len(user.requests), len(bot.requests)) == (2, 2)

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -12,14 +13,47 @@ from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.differences import changed_lines, lines_of
 from heyllm_core.text.display import excerpt
-from heyllm_core.wire import sent
+from heyllm_core.wire import editing, views
 
 _MOST_LINES = 30
 
 
 def call_key(method: str, path: str, request: Any, spec: Mapping[str, Any]) -> str:
     """Of a request whose secrets are masked."""
+    request = _with_numbered_calls(path, _without_boundary(request))
     return jsontext.digest(secrets.comparable([method, path, without_ignored(request, spec)]))
+
+
+def comparable_body(request: Any) -> Any:
+    """For a step. An upload may be large and is no use to a reader, so it stands as a hash."""
+    if not isinstance(request, str) or not request:
+        return request
+    upload = _without_boundary(request)
+    return f"[{len(upload):,} bytes, {jsontext.digest(upload)[:12]}]"
+
+
+def _without_boundary(request: Any) -> Any:
+    """Clients part the fields of an upload with a random line, which is also its first."""
+    boundary = re.match(r"--[^\r\n]+(?=\r\n)", request) if isinstance(request, str) else None
+    return request.replace(boundary[0], "--") if boundary else request
+
+
+def _with_numbered_calls(path: str, request: Any) -> Any:
+    """The id of a tool call only ties a result to it, and the app may have made it up."""
+    ids: list[str] = []
+    with contextlib.suppress(*views.MISFITS):
+        if spoken := wire.at_path(path):
+            made = (c for each in spoken.read_messages(request) for c in each.get("toolCalls", ()))
+            ids = [call["id"] for call in made if "id" in call]
+
+    def numbered(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: numbered(item, name) for name, item in value.items()}
+        if isinstance(value, list):
+            return [numbered(item) for item in value]
+        return ids.index(value) if key in editing.ID_KEYS and value in ids else value
+
+    return numbered(request) if ids else request
 
 
 def stored_call_key(stored: Recording, spec: Mapping[str, Any], env_vars: EnvVars) -> str:
@@ -68,9 +102,9 @@ def nearest_difference(
 
 def readable_parts(path: str, request: Any) -> dict[str, Any]:
     spoken = wire.at_path(path)
-    with contextlib.suppress(*sent.MISFITS):
+    with contextlib.suppress(*views.MISFITS):
         if spoken:
-            return {"path": path, **dict(parts_of(sent.read(spoken.NAME, path, request)))}
+            return {"path": path, **dict(parts_of(views.view_of(spoken, path, request)))}
     return {"path": path, "body": request}
 
 

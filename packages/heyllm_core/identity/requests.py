@@ -7,6 +7,7 @@ from typing import Any
 from heyllm_core import wire
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.model.calls import Parts, Sent, named_parts
+from heyllm_core.model.chat import Reply
 from heyllm_core.model.steps import CallStep
 from heyllm_core.model.values import Spec
 from heyllm_core.text import jsontext
@@ -63,16 +64,17 @@ def in_step(old: Sequence[CallStep], new: Sequence[CallStep]) -> Iterator[tuple[
 
 def said_in(call: CallStep) -> object:
     """Its reply, without the ids."""
-    spoken = wire.at_path(call["path"])
-    if spoken is None or "reply" not in call:
+    if wire.at_path(call["path"]) is None or "reply" not in call:
         return call["text"]
-    reply = spoken.parse(call["reply"], settings_that_read(call))
+    reply = reply_in(call)
     return reply.text, [(each.name, each.args) for each in reply.calls]
 
 
-def settings_that_read(call: CallStep) -> dict[str, Any]:
-    """Its reply was accepted once, whatever word the server has for an ending."""
-    return {"finishReasons": _AnyEnding(call.get("finish", "stop"))}
+def reply_in(call: CallStep) -> Reply:
+    """It was accepted once, whatever word the server has for an ending."""
+    spoken = wire.at_path(call["path"])
+    assert spoken
+    return spoken.parse(call["reply"], {"finishReasons": _AnyEnding(call.get("finish", "stop"))})
 
 
 class _AnyEnding:

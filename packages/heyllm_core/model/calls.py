@@ -6,6 +6,7 @@ from typing import Any, NotRequired, TypedDict
 from heyllm_core.model.values import JsonObject, Number
 
 START_UP = "(start-up)"  # stands for a case's name, for the calls that an app makes as it starts
+OWN_REPLY = "application/x-reply"  # the type of a recording that holds a reply of the user's code
 
 
 class SentMessage(TypedDict):
@@ -52,12 +53,18 @@ Parts = dict[str, Any]  # of a request, under the names that `named_parts` gives
 TOOL_RESULT = "tool result: "
 
 
+class Layouts(TypedDict):
+    now: JsonObject
+    then: JsonObject
+
+
 class Patch(TypedDict):
     """How one of an app's requests is to be changed in flight."""
 
     now: Parts  # the request as the app makes it, by which its like is known
     then: Parts  # what is to stand in place of some of these
     whole: NotRequired[list[str]]  # These are never twice the same, and are replaced outright.
+    layouts: NotRequired[Layouts]  # what is left to change once the parts are put back
 
 
 class Steering(TypedDict, total=False):
@@ -65,6 +72,7 @@ class Steering(TypedDict, total=False):
 
     play: list[JsonObject]  # the steps whose replies the app gets, in place of new ones
     first: int  # only so many of them, and then the provider is asked
+    fresh: list[str]  # values in those steps that the app makes anew on each run
     patches: list[Patch]
     mustPatch: bool  # an attempt in which nothing was changed shows nothing
 

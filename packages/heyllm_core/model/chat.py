@@ -28,7 +28,7 @@ class ToolCall:
         args = {} if arguments in (None, "") else arguments
         if isinstance(args, str):
             try:
-                args = jsontext.loads(args)
+                args = {} if args.strip() in ("", "null") else jsontext.loads(args)
             except ValueError:
                 args = None
         malformed = not isinstance(args, dict)
@@ -76,6 +76,17 @@ class Reply:
     listed_tools: Sequence[str] = ()  # those that an MCP server offered it through the provider
     commentary: str = ""  # what it told the user on the way to its answer
     unread: Sequence[str] = ()  # what else it holds, or hides, that may be a call
+
+    def add_hosted_call(self, name: str, args: Any, result: Any = None) -> None:
+        call = ToolCall.parse(None, name, args)
+        call.result = result
+        self.hosted = [*self.hosted, call]
+
+    def add_listed_tools(self, tools: Sequence[Mapping[str, Any]] | None) -> None:
+        self.listed_tools = [*self.listed_tools, *(tool["name"] for tool in tools or ())]
+
+    def add_unread(self, what: str) -> None:
+        self.unread = list(dict.fromkeys([*self.unread, what]))
 
 
 @dataclass

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 from heyllm_core.model.calls import Sent
 from heyllm_core.model.usage import Tokens
-from heyllm_core.model.values import Number
+from heyllm_core.model.values import JsonObject, Number
 
 
 class _InTurn(TypedDict):
@@ -52,6 +52,9 @@ class CallStep(_InTurn, Sent, BeyondText):
     usage: NotRequired[Tokens]
     reply: NotRequired[Any]  # the provider's whole answer, which triage can play again
     streamed: NotRequired[bool]
+    events: NotRequired[list[str]]  # of a stream, as they were sent
+    layout: NotRequired[JsonObject]  # what the parts leave out of the request's messages
+    features: NotRequired[str]  # a hash of the headers that switch a provider's features on
     pieceLengths: NotRequired[list[int]]  # An app may treat each piece of a streamed text alone.
     error: NotRequired[str]  # in place of a reply
     replayed: NotRequired[bool]
@@ -59,7 +62,8 @@ class CallStep(_InTurn, Sent, BeyondText):
     firstTokenMs: NotRequired[Number]
 
 
-FOR_REPLAY = ("reply", "pieceLengths")  # the fields of a step that only serve to play it again
+# The fields of a step that only serve to play it again.
+FOR_REPLAY = ("reply", "events", "pieceLengths", "layout")
 
 
 class RelayStep(_InTurn):

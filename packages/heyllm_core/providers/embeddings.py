@@ -1,55 +1,49 @@
 """One call for the embeddings of several texts, to a server or to a function of the user's."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
+from heyllm_core import wire
+from heyllm_core.exchange import http_errors
+from heyllm_core.exchange.exchange import Exchange, usage_in
 from heyllm_core.model.chat import Settings
 from heyllm_core.model.provider_error import ProviderError
-from heyllm_core.model.values import JsonObject
-from heyllm_core.providers import http_errors
-from heyllm_core.providers.budget import Meter
-from heyllm_core.runtime import http
+from heyllm_core.providers import python
 from heyllm_core.runtime.child_settings import ChildSettings
-from heyllm_core.text import jsontext
+from heyllm_core.suite.overlay import merged
 from heyllm_core.text.display import count, show
-from heyllm_core.wire import embeddings
-from heyllm_core.wire.shared import Payload
-
-Post = Callable[[Callable[[str | None], Payload]], tuple[JsonObject, http.Answer]]
 
 
-def ask(
-    settings: Settings, texts: Sequence[str], child: ChildSettings, post: Post, meter: Meter
-) -> list[list[float]]:
+def exchange_for(settings: Settings, texts: Sequence[str]) -> Exchange:
     if settings["kind"] == "python":
-        from heyllm_core.providers import python
+        return Exchange("POST", "", list(texts), settings)
+    payload = wire.of_provider(settings["kind"]).build_embedding(settings, texts)
+    body = merged(payload.body, settings.get("extraBody", {}))
+    return Exchange("POST", payload.path, body, settings, headers=payload.headers)
 
-        returned, _ = python.call(settings, list(texts), child)
-        meter.charge(embeddings.usage(returned))
-        found = returned.get("embeddings") if isinstance(returned, dict) else returned
+
+def ask_a_function(child: ChildSettings, exchange: Exchange) -> None:
+    exchange.reply_body, _ = python.call(exchange.provider, exchange.request, child)
+    exchange.usages.append(usage_in(exchange.reply_body, has_output=False))
+
+
+def vectors_in(exchange: Exchange, wanted: int) -> list[list[float]]:
+    body = exchange.reply_body
+    if exchange.answer is None:
+        found = body.get("embeddings") if isinstance(body, dict) else body
+    elif exchange.answer.status >= 300:
+        raise http_errors.classify(exchange.answer, body)
     else:
-        found = _over_http(settings, post(partial(embeddings.build, settings, texts))[1], meter)
-    if not isinstance(found, list) or len(found) != len(texts) or not all(map(_is_vector, found)):
-        wanted = f"a list of numbers, not all zero, for each of {count(len(texts), 'text')}"
-        raise ProviderError(f"an embedder must give {wanted}, but gave {show(found)}")
+        try:
+            found = wire.of_provider(exchange.provider["kind"]).vectors(body)
+        except (LookupError, TypeError, AttributeError) as error:
+            held = show(exchange.answer.text, 200)
+            raise ProviderError(f"the answer has no embeddings; check baseUrl: {held}") from error
+    if not isinstance(found, list) or len(found) != wanted or not all(map(_is_vector, found)):
+        right = f"a list of numbers, not all zero, for each of {count(wanted, 'text')}"
+        raise ProviderError(f"an embedder must give {right}, but gave {show(found)}")
     return found
-
-
-def _over_http(settings: Settings, answer: http.Answer, meter: Meter) -> list[Any]:
-    try:
-        body = jsontext.loads(answer.text, lenient=True)
-    except ValueError:
-        body = None
-    if not 200 <= answer.status < 300 or http_errors.error_in(body):
-        raise http_errors.classify(answer, body)
-    meter.charge(embeddings.usage(body))
-    try:
-        return embeddings.vectors(settings, body)
-    except (LookupError, TypeError, AttributeError) as error:
-        held = show(answer.text, 200)
-        raise ProviderError(f"the answer has no embeddings; check baseUrl: {held}") from error
 
 
 def _is_vector(value: Any) -> bool:

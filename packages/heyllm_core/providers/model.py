@@ -4,22 +4,21 @@ import contextlib
 import importlib
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from heyllm_core import wire
 from heyllm_core.errors import Unverified
+from heyllm_core.exchange.budget import Meter
+from heyllm_core.exchange.exchange import Exchange
+from heyllm_core.exchange.handlers import Forward, Handler, Metered, behind
 from heyllm_core.model.chat import Attachment, Message, Reply, Request, Settings
 from heyllm_core.model.provider_error import ProviderError
-from heyllm_core.model.usage import Usage, own_price
-from heyllm_core.model.values import JsonObject
-from heyllm_core.providers import replies
-from heyllm_core.providers.budget import CallMeter, Meter
-from heyllm_core.providers.pace import Pace
-from heyllm_core.providers.throttle import LONGEST_WAIT, Throttle, backoff
+from heyllm_core.model.usage import Tokens, own_price
+from heyllm_core.providers.throttle import LONGEST_WAIT, Pace, Throttle, backoff
 from heyllm_core.runtime import http
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
@@ -28,17 +27,15 @@ from heyllm_core.suite import carrying
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.overlay import merged
 from heyllm_core.text import jsontext
-from heyllm_core.wire.shared import Payload, WireFormat
 
 if TYPE_CHECKING:
-    from heyllm_core.providers.tape import Player
+    from heyllm_core.exchange.cassette import Cassette
 
 _RETRIES = 2
 _TIMEOUT_MS = 120_000
 _MOST_EXCUSED = 50
 _MOST_PAUSES = 5
 _ADDRESS = ("kind", "baseUrl", "model", "apiKeyEnv", "command", "function", "url")
-_Answer = TypeVar("_Answer")
 
 _limits: dict[tuple[Any, ...], tuple[Throttle, Pace | None]] = {}
 
@@ -48,7 +45,7 @@ class Model:
     settings: Settings
     env_vars: EnvVars
     child_settings: ChildSettings
-    tape: "Player | None" = None  # under --calls
+    cassette: "Cassette | None" = None
 
     @classmethod
     def of(cls, environment: CaseEnvironment, role: str) -> Self:
@@ -61,7 +58,6 @@ class Model:
             request = replace(request, temperature=None)
         if "maxTokens" in self.settings and not request.max_tokens:
             request = replace(request, max_tokens=self.settings["maxTokens"])
-        meter = CallMeter(meter, own_price(self.settings))
         with self._named_in_errors():
             reply = self._reply(request, meter)
             for _ in range(_MOST_PAUSES):
@@ -69,17 +65,19 @@ class Model:
                     reply = self._resume(request, reply, meter)
             if reply.paused:
                 raise ProviderError(f"the reply was still paused after {_MOST_PAUSES} resumptions")
-        reply.tokens = meter.usage.figures
         return reply
 
     def embed(self, texts: Sequence[str], meter: Meter) -> list[list[float]]:
         """A vector for each text, from one call. May raise ProviderError or OutOfBudget."""
         from heyllm_core.providers import embeddings
 
-        meter = CallMeter(meter, self.settings.get("price"))
-        ask = partial(embeddings.ask, self.settings, texts, self.child_settings, self._post, meter)
+        exchange = embeddings.exchange_for(self.settings, texts)
+        send: Handler = Forward(self._post)
+        if self.settings["kind"] == "python":
+            send = partial(embeddings.ask_a_function, self.child_settings)
         with self._named_in_errors():
-            return self._with_retries(ask, meter)
+            self._retrying(Metered(meter, self.settings.get("price"), send), meter)(exchange)
+            return embeddings.vectors_in(exchange, len(texts))
 
     @contextlib.contextmanager
     def _named_in_errors(self) -> Iterator[None]:
@@ -108,7 +106,7 @@ class Model:
             if why := carrying.why_not(self.settings, part.kind, part.media_type):
                 raise ProviderError(f"{self.settings['name']}: {why}")
 
-    def _resume(self, request: Request, paused: Reply, meter: CallMeter) -> Reply:
+    def _resume(self, request: Request, paused: Reply, meter: Meter) -> Reply:
         rest = self._reply(replace(request, turns=[*request.turns, paused]), meter)
         return replace(
             rest,
@@ -118,22 +116,42 @@ class Model:
             listed_tools=[*paused.listed_tools, *rest.listed_tools],
             unread=[*paused.unread, *rest.unread],
             raw=paused.raw + rest.raw,
+            tokens=_sum_of(paused.tokens, rest.tokens),
             reasoning=paused.reasoning + rest.reasoning,
             seconds=paused.seconds + rest.seconds,
             first_text_seconds=paused.first_text_seconds
             or (rest.first_text_seconds and paused.seconds + rest.first_text_seconds),
         )
 
-    def _reply(self, request: Request, meter: CallMeter) -> Reply:
-        ask = partial(self._ask_once, request, meter)
-        return self._replayed(request, meter) or self._with_retries(ask, meter)
+    def _reply(self, request: Request, meter: Meter) -> Reply:
+        kind, cassette = self.settings["kind"], self.cassette
+        send: Handler
+        if kind in wire.BY_PROVIDER_KIND:
+            payload = wire.of_provider(kind).build(self.settings, request)
+            body = merged(payload.body, self.settings.get("extraBody", {}))
+            exchange = Exchange("POST", payload.path, body, self.settings, kind, payload.headers)
+            send = Forward(self._post)
+        else:
+            said = [turn.content for turn in request.turns if isinstance(turn, Message)]
+            exchange = Exchange("POST", "", [request.system, *said], self.settings)
+            send = partial(self._ask_own_code, request)
+            cassette = cassette if cassette and cassette.holds_own_replies else None
+        live = self._retrying(Metered(meter, own_price(self.settings), send), meter)
+        behind(cassette, live)(exchange)
+        assert exchange.reply
+        exchange.reply.tokens = exchange.usage.figures
+        return exchange.reply
 
-    def _with_retries(self, call: Callable[[], _Answer], meter: Meter) -> _Answer:
+    def _retrying(self, handler: Handler, meter: Meter) -> Handler:
+        return partial(self._with_retries, handler, meter)
+
+    def _with_retries(self, handler: Handler, meter: Meter, exchange: Exchange) -> None:
         retries, tries, excused = self.settings.get("retries", _RETRIES), 0, 0
         while True:
             tries += 1
             try:
-                return self._in_its_turn(call, meter)
+                self._in_its_turn(handler, meter, exchange)
+                return
             except ProviderError as error:
                 if (error.delay or 0) > LONGEST_WAIT and error.retry:
                     error.message += f" (the server asks for a wait of {error.delay:.0f} s)"
@@ -148,7 +166,7 @@ class Model:
                     _jittered(backoff(tries - excused)) if error.delay is None else error.delay
                 )
 
-    def _in_its_turn(self, call: Callable[[], _Answer], meter: Meter) -> _Answer:
+    def _in_its_turn(self, handler: Handler, meter: Meter, exchange: Exchange) -> None:
         meter.budget.check()
         throttle, pace = _limits_of(self.settings, self.child_settings.root)
         is_remote = self.settings["kind"] in wire.BY_PROVIDER_KIND
@@ -161,67 +179,30 @@ class Model:
                     meter.budget.check()
                     pace.wait()
             meter.budget.check()  # it may have run out during the wait
-            return call()
+            handler(exchange)
 
-    def _ask_once(self, request: Request, meter: Meter) -> Reply:
-        if self.settings["kind"] in wire.BY_PROVIDER_KIND:
-            return self._over_http(wire.of_provider(self.settings["kind"]), request, meter)
+    def _ask_own_code(self, request: Request, exchange: Exchange) -> None:
         if is_endpoint(self.settings):
             from heyllm_core.providers import endpoint
 
-            return endpoint.ask(self.settings, request, self.child_settings, self.key(), meter)
+            endpoint.ask(exchange, request, self.child_settings, self.key())
+            return
         module = importlib.import_module(f"heyllm_core.providers.{self.settings['kind']}")
-        answer: tuple[Reply, Usage] = module.ask(self.settings, request, self.child_settings)
-        meter.charge(answer[1])
-        return answer[0]
+        exchange.reply, usage = module.ask(self.settings, request, self.child_settings)
+        exchange.usages.append(usage)
 
-    def _over_http(self, spoken: WireFormat, request: Request, meter: Meter) -> Reply:
-        sent, answer = self._post(partial(spoken.build, self.settings, request))
-        reply = replies.read(self.settings, sent, answer, meter).reply
-        if self.tape:
-            from heyllm_core.providers.recordings import recording_of
-
-            path = self._unsent(request)[0]
-            self.tape.add(recording_of("POST", path, sent, answer, reply))
-        return reply
-
-    def _replayed(self, request: Request, meter: CallMeter) -> Reply | None:
-        if not self.tape or self.settings["kind"] not in wire.BY_PROVIDER_KIND:
-            return None
-        from heyllm_core.providers.recordings import answer_of
-
-        path, sent = self._unsent(request)
-        if (recording := self.tape.play("POST", path, sent)) is None:
-            return None
-        answer = answer_of(recording)
-        with meter.for_free():
-            reply = replies.read(self.settings, sent, answer, meter).reply
-        return replace(reply, seconds=answer.seconds)
-
-    def _unsent(self, request: Request) -> tuple[str, JsonObject]:
-        """Its path and body, which say nothing of where the provider is."""
-        nowhere = {**self.settings, "baseUrl": "http://nowhere/v1", "apiVersion": ""}
+    def _post(self, exchange: Exchange) -> http.Answer:
         spoken = wire.of_provider(self.settings["kind"])
-        path = spoken.build(nowhere, Request(()), None).url.removeprefix(nowhere["baseUrl"])
-        body = spoken.build(self.settings, request, None).body
-        return path, merged(body, self.settings.get("extraBody", {}))
-
-    def _post(self, build: Callable[[str | None], Payload]) -> tuple[JsonObject, http.Answer]:
-        """The body that was sent, and the answer. `build` takes the key."""
+        own = {k: jsontext.as_text(v) for k, v in self.settings.get("headers", {}).items()}
         try:
-            payload = build(self.key())
-            sent = merged(payload.body, self.settings.get("extraBody", {}))
-            call = http.Call(
-                "POST",
-                payload.url,
-                {"content-type": "application/json"}
-                | payload.headers
-                | {k: jsontext.as_text(v) for k, v in self.settings.get("headers", {}).items()},
-                jsontext.dumps(sent),
-                self.settings.get("timeoutMs", _TIMEOUT_MS) / 1000,
-                is_stream=bool(self.settings.get("stream")),
+            url, key = spoken.url(self.settings, exchange.path), self.key()
+            headers = {"content-type": "application/json", **exchange.headers}
+            headers |= (spoken.key_headers(url, key) if key else {}) | own
+            timeout = self.settings.get("timeoutMs", _TIMEOUT_MS) / 1000
+            is_stream = bool(self.settings.get("stream"))
+            return http.send(
+                http.Call("POST", url, headers, exchange.content, timeout, is_stream=is_stream)
             )
-            return sent, http.send(call)
         except Unverified as error:
             retry = isinstance(error, http.Unreachable)
             raise ProviderError(error.message, retry=retry) from error
@@ -260,6 +241,13 @@ def _limits_of(settings: Settings, root: Path) -> tuple[Throttle, Pace | None]:
         pace = Pace(jsontext.digest(where)[:16], rate, root) if rate else None
         _limits.setdefault(key, (Throttle(is_patient=is_patient), pace))
     return _limits[key]
+
+
+def _sum_of(one: Tokens | None, other: Tokens | None) -> Tokens | None:
+    if not one or not other:
+        return None
+    inputs, outputs = (one[side] + other[side] for side in ("inputTokens", "outputTokens"))
+    return {"inputTokens": inputs, "outputTokens": outputs}
 
 
 def _jittered(seconds: float) -> float:

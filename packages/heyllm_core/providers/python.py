@@ -16,8 +16,8 @@ from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.text import reasoning
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire.contract import finish_of, present, served
 from heyllm_core.wire.openai_chat import content_of
-from heyllm_core.wire.shared import finish_of, present, served
 
 _KEYS = (
     "text",

@@ -12,8 +12,11 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.store.pace import claim_turn
 
 LONGEST_WAIT = 120.0
 _SHORT_PAUSE, _PAUSE_IF_ALONE = 0.05, 0.25
@@ -149,3 +152,31 @@ class Throttle:
 
     def _pause(self, seconds: float) -> None:
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
+
+
+class Pace:
+    """Holds a provider to `requestsPerMinute`, across all the tools and runs of a project."""
+
+    def __init__(self, provider: str, per_minute: float, root: Path) -> None:
+        self._provider = provider
+        self._gap = 60 / per_minute
+        self._store = store_at(root)
+        self.turn = threading.Lock()  # to be held for `wait`
+        self._last = 0.0  # enough for this process, if the store cannot be used
+
+    def wait(self) -> None:
+        while (left := self._claim()) > 0:
+            time.sleep(left)
+
+    def _claim(self) -> float:
+        """The time still to wait. With none, the turn is ours."""
+        with contextlib.suppress(StoreError):
+            return claim_turn(self._store, self._provider, self._left)
+        return self._left(self._last)
+
+    def _left(self, last: float) -> float:
+        now = time.time()
+        if last <= now < last + self._gap:  # a clock that was set back must not stall the run
+            return last + self._gap - now
+        self._last = now
+        return 0

@@ -5,8 +5,8 @@ from typing import Protocol
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Unverified
-from heyllm_core.tap.call import Call, Carrier
-from heyllm_core.tap.listener import Incoming, Listener, Outgoing
+from heyllm_core.runtime.listener import Incoming, Listener, Outgoing
+from heyllm_core.tap.carrier import Call, Carrier
 from heyllm_core.tap.upstreams import Refused
 
 
@@ -35,7 +35,7 @@ class Line:
         self._listener.close()
 
     def _handle(self, incoming: Incoming, out: Outgoing) -> None:
-        holder, call = self.holder, Call.of(incoming)
+        holder, call = self.holder, Call.from_client(*incoming)
         if holder is None:
             out.refuse(410, self._on_stray())
             return

@@ -3,38 +3,30 @@
 import hmac
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from heyllm_core import wire
+from heyllm_core.exchange.exchange import API_VERSION
+from heyllm_core.exchange.steps import FEATURE_HEADERS
+from heyllm_core.model.chat import Settings
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime import http
 from heyllm_core.runtime.env_secrets import names_a_credential
-from heyllm_core.tap.listener import HOST, NOT_PASSED_ON, Incoming
+from heyllm_core.runtime.listener import HOST, NOT_PASSED_ON, Incoming
 from heyllm_core.text import encoding, jsontext, secrets
 from heyllm_core.text.key_shapes import looks_random
-from heyllm_core.wire import anthropic, gemini, openai_chat
-from heyllm_core.wire.shared import endpoint
+from heyllm_core.wire.contract import Vendor, WireFormat, endpoint
 
 _TIMEOUT_MS = 600_000  # The app and its case have limits of their own.
-_FAMILIES = {"openai-compatible": "openai", "openai-responses": "openai"}
-_USUAL_ADDRESS = {
-    "openai": openai_chat.BASE_URL,
-    "anthropic": anthropic.BASE_URL,
-    "gemini": gemini.BASE_URL,
-}
-_URL_VARIABLES = {
-    "": "HEYLLM_TAP_URL ANTHROPIC_BASE_URL ANTHROPIC_API_URL ANTHROPIC_API_BASE "
-    "GOOGLE_GEMINI_BASE_URL",
-    "/v1": "OPENAI_BASE_URL OPENAI_API_BASE OLLAMA_BASE_URL",
-    "/v1beta": "GEMINI_API_BASE",
-}
+_FORMATS = [wire.of_provider(kind) for kind in wire.BY_PROVIDER_KIND]
+# Routes that Google, Ollama, llama.cpp and vLLM serve from the root, and not under a version.
+_BESIDE_THE_API = re.compile(r"/(upload|download|api)/|/((de)?tokenize|props|health)($|\?)")
+_RIVALS_OF_AZURE = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 _AZURE_VARIABLES = ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
-_KEY_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _SHORTEST_KEY = 16  # A shorter one is a word that stands in for a key, and is not masked.
-_VERSION = re.compile(r"^(/v\d+(?:alpha|beta)?\d*)*(?=/)")
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)
 
 
@@ -42,13 +34,6 @@ class Refused(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-
-
-def plain_path(target: str) -> str:
-    """Without the API's version and without a key, so that it is the same on every machine."""
-    path, _, query = target.partition("?")
-    kept = urlencode([(k, v) for k, v in parse_qsl(query) if not secrets.is_key_parameter(k)])
-    return _VERSION.sub("", path) + (f"?{kept}" if kept else "")
 
 
 class Upstreams:
@@ -59,14 +44,24 @@ class Upstreams:
 
     def variables(self, url: str, own: Callable[[str], str | None]) -> dict[str, str]:
         """What points an app at the tap. `own` looks up what it would otherwise be given."""
-        found = {n: url + end for end, names in _URL_VARIABLES.items() for n in names.split()}
-        if any(_is_azure(provider.settings) for provider in self._providers):
+        found = {"HEYLLM_TAP_URL": url}
+        found |= {n: url + end for f in _FORMATS for n, end in f.VENDOR.url_variables.items()}
+        if azure := [p.settings for p in self._providers if _is_azure(p.settings)]:
             found |= dict.fromkeys(_AZURE_VARIABLES, url)
+            is_deployment = any("/deployments/" in each.get("baseUrl", "") for each in azure)
+            is_for_azure = own("AZURE_OPENAI_ENDPOINT") or is_deployment
+            asks_openai_too = any(
+                _vendor(p.settings).name == "openai" and p.settings not in azure
+                for p in self._providers
+            )
+            if is_for_azure and not asks_openai_too:
+                # Azure's SDKs refuse to start with both an endpoint and a base URL.
+                found = {n: v for n, v in found.items() if n not in _RIVALS_OF_AZURE or own(n)}
         exempt = ",".join(filter(None, [own("no_proxy") or own("NO_PROXY"), HOST]))
         found |= {"no_proxy": exempt, "NO_PROXY": exempt}
         named = [p.settings["apiKeyEnv"] for p in self._providers if self._guards(p)]
         # An SDK will not start without some key, even for a server that needs none.
-        usual = [name for name in _KEY_VARIABLES if named or not own(name)]
+        usual = [f.VENDOR.key_variable for f in _FORMATS if named or not own(f.VENDOR.key_variable)]
         usual += ["GOOGLE_API_KEY"] if named and own("GOOGLE_API_KEY") else []
         return found | dict.fromkeys([*named, *usual], self._stand_in)
 
@@ -77,8 +72,8 @@ class Upstreams:
             raise Refused(403, "the tap serves only 127.0.0.1 and localhost")
         if not path.startswith("/") or ".." in re.split(r"[/\\]", path):
             raise Refused(400, "the tap forwards only to its provider's own address")
-        family = _family_of(incoming)
-        fitting = [p for p in self._providers if _family(p.settings) == family] or self._providers
+        vendor = _format_of(incoming).VENDOR
+        fitting = [p for p in self._providers if _vendor(p.settings) is vendor] or self._providers
         provider = next((p for p in fitting if p.settings["model"] == model), fitting[0])
         self._check_key(incoming, provider)
         return provider
@@ -93,8 +88,9 @@ class Upstreams:
                 headers[name] = headers[name].replace(self._stand_in, key)
             target = target.replace(f"key={self._stand_in}", f"key={quote(key, safe='')}")
         for name, value in provider.settings.get("headers", {}).items():
-            headers[name.lower()] = jsontext.as_text(value)
-        url = _address(provider.settings, _family_of(incoming), target)
+            own = headers.get(name.lower(), "") if name.lower() in FEATURE_HEADERS else ""
+            headers[name.lower()] = ",".join(filter(None, [own, jsontext.as_text(value)]))
+        url = _address(provider.settings, _format_of(incoming), target)
         timeout = provider.settings.get("timeoutMs", _TIMEOUT_MS) / 1000
         return http.Call(incoming.method, url, headers, body or None, timeout, is_stream=True)
 
@@ -126,37 +122,35 @@ class Upstreams:
             raise Refused(401, f"the request lacks this run's key; have the app read {name}")
 
 
-def _family(settings: Mapping[str, Any]) -> str:
-    return _FAMILIES.get(settings["kind"], settings["kind"])
+def _vendor(settings: Settings) -> Vendor:
+    return wire.of_provider(settings["kind"]).VENDOR
 
 
-def _family_of(incoming: Incoming) -> str:
-    if kind := wire.kind_at(incoming.target):
-        return _FAMILIES.get(kind, kind)
-    if "anthropic-version" in incoming.headers:
-        return "anthropic"
-    is_googles = "x-goog-api-key" in incoming.headers or re.search(r"/models/.+:", incoming.target)
-    return "gemini" if is_googles else "openai"
+def _format_of(incoming: Incoming) -> WireFormat:
+    """That of the SDK which sent it. Most servers take OpenAI's, whose requests have no sign."""
+    said = " ".join([incoming.target, *incoming.headers])
+    signed = (f for f in _FORMATS if f.VENDOR.sign and re.search(f.VENDOR.sign, said))
+    return wire.at_path(incoming.target) or next(signed, _FORMATS[0])
 
 
-def _is_azure(settings: Mapping[str, Any]) -> bool:
+def _is_azure(settings: Settings) -> bool:
     is_marked = "apiVersion" in settings or ".azure.com" in settings.get("baseUrl", "")
-    return _family(settings) == "openai" and is_marked
+    return _vendor(settings).name == "openai" and is_marked
 
 
-def _address(settings: Mapping[str, Any], family: str, target: str) -> str:
-    base = settings.get("baseUrl", _USUAL_ADDRESS[_family(settings)])
-    parts = urlsplit(base)
-    path, _, query = target.partition("?")
-    rest = _VERSION.sub("", path)
-    if _is_azure(settings) and path.startswith("/openai/"):
-        return f"{parts.scheme}://{parts.netloc}{target}"
-    if family == "gemini":
-        version = "" if parts.path.strip("/") else path.removesuffix(rest) or "/v1beta"
-    else:
-        is_whole = parts.path.rstrip("/").endswith("/v1") or family == _family(settings) == "openai"
-        version = "" if is_whole else "/v1"
-    if _is_azure(settings) and "apiVersion" in settings and "api-version=" not in query:
-        query += f"&api-version={quote(settings['apiVersion'])}"
-    url = endpoint(base, version + rest)
-    return f"{url}{'&' if '?' in url else '?'}{query.lstrip('&')}" if query else url
+def _address(settings: Settings, spoken: WireFormat, target: str) -> str:
+    base = settings.get("baseUrl", _vendor(settings).base_url)
+    parts, rest = urlsplit(base), API_VERSION.sub("", target)
+    origin = f"{parts.scheme}://{parts.netloc}"
+    if _is_azure(settings) and target.startswith("/openai/"):
+        # A gateway may serve Azure under a path of its own.
+        return origin + f"{parts.path}/".rpartition("/openai/")[0] + target
+    if _BESIDE_THE_API.match(target):
+        root = re.sub(r"(/v\d+\w*)?/?$", "", parts.path, count=1)
+        return endpoint(f"{origin}{root}?{parts.query}", target)
+    if spoken.VENDOR.name == "openai":  # Other vendors serve that format under their own version.
+        spoken = wire.of_provider(settings["kind"])
+    where = {"baseUrl": base, "apiVersion": target.removesuffix(rest).rpartition("/")[2]}
+    if spoken.VENDOR.name == "openai" or not where["apiVersion"]:
+        del where["apiVersion"]
+    return spoken.url({**settings, **where}, rest)

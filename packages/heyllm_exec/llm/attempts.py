@@ -1,14 +1,16 @@
 """Makes the attempts of a case that asks a model, or replays them, and folds them into one."""
 
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from heyllm_core.exchange.budget import OutOfBudget
 from heyllm_core.model import pass_rate
 from heyllm_core.model.attempts import Attempt, StoredTurn
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Status
 from heyllm_core.model.values import Spec
-from heyllm_core.providers.budget import OutOfBudget
 from heyllm_core.providers.model import Model
-from heyllm_core.providers.resumable import ResumableModel
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_exec.attempt import make_attempt
 from heyllm_exec.checkpoint import AttemptLog, Checkpoints
@@ -17,6 +19,9 @@ from heyllm_exec.llm import dialogue, observing
 from heyllm_exec.llm.inputs import check_inputs
 from heyllm_exec.outcome import Outcome
 from heyllm_exec.replay import Replay
+
+if TYPE_CHECKING:
+    from heyllm_core.exchange.cassette import JournalCassette
 
 
 class Subject:
@@ -34,7 +39,7 @@ class Subject:
             return earlier
         repeat = self._spec.get("repeat", 1)
         stored = replay.replies(repeat)
-        tape = self._context.tape
+        cassette = self._context.cassette
         if not stored or self._context.kind.reducer(self._spec):
             self._context.before_waiting()
         made: list[Attempt] = []
@@ -52,20 +57,19 @@ class Subject:
         is_cached = bool(stored) or all(attempt.get("cached") for attempt in made)
         outcome = Outcome(status, [Failure(**each) for each in failures], made, cached=is_cached)
         # Whatever was asked replaces what was cached, even if no usable reply came of it.
-        if not stored and not made[0].get("outOfBudget") and not (tape and tape.played):
+        if not stored and not made[0].get("outOfBudget") and not (cassette and cassette.played):
             replay.store(outcome, usable)
         return outcome
 
-    def _attempt(self, turns: list[StoredTurn], resumable: ResumableModel | None) -> Attempt:
+    def _attempt(self, turns: list[StoredTurn], resumable: "JournalCassette | None") -> Attempt:
         meter = self._context.meter
         calls = meter.usage.calls
 
         def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
             # Only now is it known where the tap listens and the layer's server runs.
             model = context.model(self._model)
-            return observing.observe(
-                turns, resumable.beside(model) if resumable else model, spec, context, log
-            )
+            model = replace(model, cassette=resumable) if resumable else model
+            return observing.observe(turns, model, spec, context, log)
 
         outcome = make_attempt(observe, self._spec, self._context, is_stored=bool(turns))
         attempt = (
@@ -83,7 +87,7 @@ class Subject:
                 resumable.discard()
         return attempt
 
-    def _resumable(self, attempt: int, replay: Replay) -> ResumableModel | None:
+    def _resumable(self, attempt: int, replay: Replay) -> "JournalCassette | None":
         """For a case that may take more than one call."""
         context, request = self._context, self._request
         takes_several = request.keys() & {"conversation", "simulate", "tools"}
@@ -91,9 +95,12 @@ class Subject:
             return None
         if is_endpoint(self._model.settings) and dialogue.has_turns(request):
             return None  # The app would not know the turns that were replayed.
-        if context.tape:
+        if context.cassette:
             return None  # It holds each call.
         if not context.policy.keeps_outputs:
             context.journal.forget()
             return None
-        return ResumableModel(self._model, context.journal, f"attempt {attempt}", replay.parts)
+        from heyllm_core.exchange.cassette import JournalCassette
+
+        env_vars = context.environment.env_vars
+        return JournalCassette(context.journal, f"attempt {attempt}", replay.parts, env_vars)

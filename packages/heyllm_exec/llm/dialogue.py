@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 from heyllm_core.errors import Failed
+from heyllm_core.exchange.budget import Budget, Meter
 from heyllm_core.kinds.model_fields import MAX_ROUNDS
 from heyllm_core.model.attempts import StoredTurn
 from heyllm_core.model.chat import Entry, Reply, Request, Session, ToolResults
@@ -21,9 +22,7 @@ from heyllm_core.model.turns import (
     stored_turn,
 )
 from heyllm_core.model.values import JsonObject, Spec
-from heyllm_core.providers.budget import Budget, Meter
 from heyllm_core.providers.model import Model
-from heyllm_core.providers.resumable import ResumableModel
 from heyllm_core.suite.endpoints import has_think_tags, is_endpoint
 from heyllm_core.text import reasoning
 from heyllm_exec.checkpoint import AttemptLog
@@ -37,7 +36,7 @@ _UNANSWERED = {"error": "no result is available"}
 def drive(
     spec: Spec,
     openings: Iterable[list[JsonObject]],
-    model: Model | ResumableModel,
+    model: Model,
     context: Context,
     log: AttemptLog,
 ) -> Iterator[StoredTurn]:
@@ -89,9 +88,7 @@ def has_turns(spec: Spec) -> bool:
     return "conversation" in spec or "simulate" in spec
 
 
-def _ask(
-    model: Model | ResumableModel, request: Request, context: Context, log: AttemptLog
-) -> Reply:
+def _ask(model: Model, request: Request, context: Context, log: AttemptLog) -> Reply:
     try:
         # The tap counts what an app spends, and its own figures would count that twice.
         return model.ask(

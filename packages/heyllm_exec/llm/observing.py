@@ -22,7 +22,6 @@ from heyllm_core.model.turns import (
 from heyllm_core.model.usage import own_price
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.providers.model import Model
-from heyllm_core.providers.resumable import ResumableModel
 from heyllm_core.suite.endpoints import has_think_tags
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
@@ -37,7 +36,7 @@ if TYPE_CHECKING:
 
 def observe(
     turns: list[StoredTurn],
-    model: Model | ResumableModel,
+    model: Model,
     spec: Spec,
     context: Context,
     log: AttemptLog,
@@ -71,7 +70,7 @@ def observe(
 
 def _take_turns(
     turns: list[StoredTurn],
-    model: Model | ResumableModel,
+    model: Model,
     request: Spec,
     context: Context,
     log: AttemptLog,
@@ -94,7 +93,7 @@ def _take_turns(
 
 
 def _openings(
-    request: Spec, made: list[StoredTurn], model: Model | ResumableModel, context: Context
+    request: Spec, made: list[StoredTurn], model: Model, context: Context
 ) -> Iterable[list[JsonObject]]:
     if "simulate" in request:
         return ([{"user": said}] for said in user_turns(request["simulate"], made, context, model))

@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from heyllm_core.checks.check import THROUGH_A_TAP, Aspect
 from heyllm_core.errors import CaseError, Unverified
+from heyllm_core.exchange.budget import OutOfBudget
+from heyllm_core.exchange.steps import steps_of
 from heyllm_core.matchers.polarity import wants_empty
 from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
@@ -15,9 +17,7 @@ from heyllm_core.model.status import Status
 from heyllm_core.model.steps import CallStep, Step, calls_in
 from heyllm_core.model.turns import cut_short
 from heyllm_core.model.values import Spec
-from heyllm_core.providers.budget import OutOfBudget
-from heyllm_core.tap.call import Call, Carrier
-from heyllm_core.tap.steps import steps_of
+from heyllm_core.tap.carrier import Call, Carrier
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context, Observe
 from heyllm_exec.outcome import Outcome
@@ -93,7 +93,7 @@ class TappedAttempt:
             calls, self._arrived = self._arrived, []
         for number, call in enumerate(calls):
             if not call.is_over or (not call.error and (call.answered_at or now) > now):
-                calls[number] = replace(call, read=None, error=Unverified(_STILL_WAITING))
+                calls[number] = replace(call, reply=None, error=Unverified(_STILL_WAITING))
         self._taken += calls
         steps = steps_of(calls)
         self.calls += calls_in(steps)
@@ -113,7 +113,7 @@ class TappedAttempt:
         """An app may cover for a provider that failed, and then nothing of the model was tested."""
         for number, call in enumerate(self._taken):
             if call.error and not _was_retried(call, self._taken[number + 1 :]):
-                of = f" to {call.provider}" if call.provider else ""
+                of = f" to {call.provider['name']}" if call.provider else ""
                 kind = OutOfBudget if isinstance(call.error, OutOfBudget) else Unverified
                 raise kind(f"call {number + 1}{of}: {call.error.message}", "tap")
 
@@ -148,7 +148,7 @@ class TappedAttempt:
                 doubt = f"{NOT_ABOUT_CALLS}: {LATE}"
         # An app may only embed, but checks on its calls need one that asked a model.
         reads_calls = self._checks(*THROUGH_A_TAP)
-        has_called = any(c.sent if reads_calls else c.method == "POST" for c in self._taken)
+        has_called = any(c.view if reads_calls else c.method == "POST" for c in self._taken)
         expects = (block.expect.get("modelCalls", {}) for block in kind.blocks(spec))
         if needs_a_call and not has_called and not any(map(wants_empty, expects)):
             doubt = _NO_CALL
@@ -156,7 +156,7 @@ class TappedAttempt:
         if reads_calls and unread:
             doubt = f"{NOT_ABOUT_CALLS}: the tap cannot read the call to {unread[0]}; {_FORMATS}"
         doubt = self._refusal or self.carry_over or doubt
-        if self.carrier.steerer and self.carrier.steerer.is_unpatched:
+        if self.carrier.patches and self.carrier.patches.is_unpatched:
             for attempt in outcome.attempts:
                 attempt["unpatched"] = True
         if doubt and (outcome.status != Status.UNVERIFIED or self._refusal):

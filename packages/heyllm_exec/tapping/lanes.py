@@ -14,6 +14,7 @@ from functools import partial
 from typing import NamedTuple
 
 from heyllm_core.errors import Unverified
+from heyllm_core.exchange.steering import OldReplies, Patches
 from heyllm_core.hosts import services
 from heyllm_core.hosts.services import Service
 from heyllm_core.model.cases import subject_of, tap_roles
@@ -22,14 +23,13 @@ from heyllm_core.model.values import Spec
 from heyllm_core.providers import python
 from heyllm_core.providers.model import Model
 from heyllm_core.suite.templates import mentions, strings
-from heyllm_core.tap.call import Call, Carrier
+from heyllm_core.tap.carrier import Call, Carrier
 from heyllm_core.tap.line import Line
-from heyllm_core.tap.steering import Steerer
 from heyllm_core.tap.upstreams import Upstreams
 from heyllm_core.text.jsontext import as_text
+from heyllm_exec import cassettes
 from heyllm_exec.context import Context
 from heyllm_exec.serving import Server, start_server
-from heyllm_exec.tapping import tapes
 from heyllm_exec.tapping.attempt import LATE, TappedAttempt
 from heyllm_exec.tapping.carry_over import Asked, History, times_quoted
 
@@ -63,7 +63,7 @@ class Lane:
 
     def disowns(self, marks: set[str], call: Call) -> str | None:
         """A server does not say whose call it is, but one may quote only an earlier case."""
-        said = "\n".join(m["content"] for m in call.sent["messages"]) if call.sent else ""
+        said = "\n".join(m["content"] for m in call.view["messages"]) if call.view else ""
         for case in list(self.earlier):
             only_ours = marks - case.marks
             only_theirs = (
@@ -133,10 +133,13 @@ class Lanes:
         given = context.environment.child_settings.env
         variables = upstreams.variables(lane.line.url, (os.environ | given).get)
         marks = _marks_of(spec, context)
-        carrier = Carrier(upstreams, context.meter, context.tape)
+        carrier = Carrier(upstreams, context.meter, context.cassette)
         carrier.keeps_time = mentions(spec, b'"latencyMs":', b'"firstTokenMs":')
         if "steering" in context.given:
-            carrier.steerer = Steerer(context.environment.restore(context.given["steering"]))
+            steering = context.environment.restore(context.given["steering"])
+            carrier.patches = Patches(steering)
+            if "play" in steering:
+                carrier.old_replies = OldReplies(steering, context.environment.env_vars)
         attempt = context.tap = TappedAttempt(
             context, carrier, variables, partial(lane.disowns, marks)
         )
@@ -173,8 +176,8 @@ class Lanes:
             lane.server and lane.server.is_alive
         )
         if needs_a_server or (host and not host.is_running):
-            tape = tapes.load(tapes.start_up_id(context), context)
-            starting = TappedAttempt(context, Carrier(upstreams, context.meter, tape), {})
+            cassette = cassettes.load(cassettes.start_up_id(context), context)
+            starting = TappedAttempt(context, Carrier(upstreams, context.meter, cassette), {})
             lane.line.holder = starting
             try:
                 if needs_a_server:
@@ -187,7 +190,7 @@ class Lanes:
                 starting.take()
                 starting.require_answers()
             with self._saving:
-                tapes.save(tape, tapes.start_up_id(context), context, is_complete=True)
+                cassettes.save(cassette, cassettes.start_up_id(context), context, is_complete=True)
         context.server = lane.server
         return host
 

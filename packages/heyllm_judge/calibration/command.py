@@ -6,8 +6,8 @@ import click
 
 from heyllm_core.cli import programs
 from heyllm_core.errors import Refusal, suggest
+from heyllm_core.exchange.budget import Budget
 from heyllm_core.model.records import new_start
-from heyllm_core.providers.budget import Budget
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.stream import calibration
 from heyllm_core.text import jsontext, secrets

@@ -7,12 +7,12 @@ from typing import cast
 
 from heyllm_core import statistics
 from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.exchange.budget import Budget, Meter
 from heyllm_core.identity.judging import judge_name
 from heyllm_core.model.attempts import Brief, ChatLine
 from heyllm_core.model.records import Calibration, Label, LabelledRow
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import Spec
-from heyllm_core.providers.budget import Budget, Meter
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.runtime.workers import Workers

@@ -1,0 +1,1 @@
+"""Every call to a model, whoever makes it: one `Exchange`, passed down one stack of handlers."""

@@ -1,0 +1,1 @@
+"""The streams that only apps send. Each module has a `Reader`, and is named as under `stream`."""
