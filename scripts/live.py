@@ -15,8 +15,8 @@ from pathlib import Path
 
 from alias_proxy import AliasProxy
 
+from heyllm_core.experiments.old_replies import steps_in
 from heyllm_core.model.steps import calls_in
-from heyllm_core.probing.old_replies import steps_in
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"

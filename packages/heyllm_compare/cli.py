@@ -1,23 +1,23 @@
 """The heyllm-compare command."""
 
 import random
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from heyllm_compare import conclusion, old_side, sides, text, uncompared
-from heyllm_compare.asking import Asker
-from heyllm_compare.contest import Contest
+from heyllm_compare.paired_trial import PairedTrial
 from heyllm_compare.pairing import Pairing, pair_up
 from heyllm_compare.sides import Sides
 from heyllm_core.checks.grading import metric_names
 from heyllm_core.cli import flags, lifecycle, usage
 from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.experiments.engine import Budget, Engine, follow
+from heyllm_core.experiments.pipe import ProbeOptions
 from heyllm_core.matchers.functions import targets_in
+from heyllm_core.model.records import new_start
 from heyllm_core.model.values import JsonObject
-from heyllm_core.probing.prober import ProbeOptions
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import printable
 from heyllm_core.text.encoding import encode
@@ -56,22 +56,24 @@ def _compare(both: Sides, options: dict[str, Any]) -> JsonObject:
     root = Path(next(iter(both.new.values()))["root"])
     limits = ProbeOptions(concurrency=options["concurrency"], max_spend=options["max_spend"])
     dice = random.Random(options["seed"])
-    asker = Asker(limits, root, dice)
+    budget = Budget(calls=options["max_calls"], fix="raise --max-calls")
+    engine = Engine(limits, new_start(), 0, root, budget)
     try:
-        pairing, contest = pair_up(both, asker.prober), None
+        pairing, trial = pair_up(both, engine), None
         if pairing.pairs:
-            contest = _contest_of(pairing, options["margin"], dice)
-            contest.run(partial(asker.ask, pairing.pairs), options["max_calls"])
-        verdict = conclusion.verdict(both, pairing, contest, options["margin"])
-        if verdict.exit_code == 0 and (doubt := _last_doubt(both, pairing, contest, asker)):
+            trial = _trial_of(pairing, options["margin"], dice)
+            arms = pairing.pairs
+            follow(trial.rule(), lambda sides: engine.ask([arms[case][new] for case, new in sides]))
+        verdict = conclusion.verdict(both, pairing, trial, options["margin"])
+        if verdict.exit_code == 0 and (doubt := _last_doubt(both, pairing, trial, engine)):
             verdict = conclusion.not_verified(doubt)
     except Unverified as error:
         raise Refusal(error.message) from error
-    asker.prober.close()
-    return conclusion.record(both, pairing, contest, verdict, asker.usage, options["margin"])
+    engine.close()
+    return conclusion.record(both, pairing, trial, verdict, engine.usage, options["margin"])
 
 
-def _contest_of(pairing: Pairing, margin: float, dice: random.Random) -> Contest:
+def _trial_of(pairing: Pairing, margin: float, dice: random.Random) -> PairedTrial:
     metrics = {name: metric_names(new.spec) for name, (_, new) in pairing.pairs.items()}
     functions = set()
     for name, (_, new) in pairing.pairs.items():
@@ -79,10 +81,12 @@ def _contest_of(pairing: Pairing, margin: float, dice: random.Random) -> Contest
         metrics[name] += sorted(own)
         functions |= own
     layers = {name: new.case["layer"]["name"] for name, (_, new) in pairing.pairs.items()}
-    return Contest(metrics, margin, dice, layers, functions)
+    return PairedTrial(metrics, margin, dice, layers, functions)
 
 
-def _last_doubt(both: Sides, pairing: Pairing, contest: Contest | None, asker: Asker) -> str | None:
+def _last_doubt(
+    both: Sides, pairing: Pairing, trial: PairedTrial | None, engine: Engine
+) -> str | None:
     """These take further runs, and so wait until the answer would be good news."""
     if both.checkout is None:
         return None
@@ -92,12 +96,12 @@ def _last_doubt(both: Sides, pairing: Pairing, contest: Contest | None, asker: A
     never_passed = {
         name: old
         for name, (old, new) in pairing.pairs.items()
-        if contest and old.case["root"] != new.case["root"] and contest.old_side_only_failed(name)
+        if trial and old.case["root"] != new.case["root"] and trial.old_side_only_failed(name)
     }
     return (
         old_side.has_other_packages(both.checkout, compared)
-        or uncompared.new_red(both, pairing, asker)
-        or old_side.needs_ignored_files(both.checkout, never_passed, asker)
+        or uncompared.new_red(both, pairing, engine)
+        or old_side.needs_ignored_files(both.checkout, never_passed, engine)
     )
 
 

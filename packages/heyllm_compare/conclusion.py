@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from heyllm_compare.contest import Contest
+from heyllm_compare.paired_trial import PairedTrial
 from heyllm_compare.pairing import Pairing
 from heyllm_compare.series import PASS_RATE, Alarm, Answer
 from heyllm_compare.sides import Sides
@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
 def record(
     sides: Sides,
     pairing: Pairing,
-    contest: Contest | None,
+    trial: PairedTrial | None,
     found: Verdict,
     usage: Usage,
     margin: float,
@@ -42,9 +42,9 @@ def record(
         "old": sides.names[0],
         "new": sides.names[1],
         "margin": margin,
-        "metrics": {name: s.record() for name, s in contest.series.items()} if contest else {},
-        "layers": {name: s.record() for name, s in _fallen_layers(contest).items()},
-        "moved": [_with_row(move, sides) for move in _moved(contest)] if contest else [],
+        "metrics": {name: s.record() for name, s in trial.series.items()} if trial else {},
+        "layers": {name: s.record() for name, s in _fallen_layers(trial).items()},
+        "moved": [_with_row(move, sides) for move in _moved(trial)] if trial else [],
         "cases": {
             "differ": list(pairing.pairs),
             "same": pairing.same,
@@ -55,9 +55,9 @@ def record(
             "putBack": pairing.put_back,
             "ranOnce": pairing.ran_once,
         },
-        "problems": pairing.problems | (contest.problems if contest else {}),
-        "pairs": contest.pairs if contest else 0,
-        "uncheckedPairs": contest.unchecked if contest else 0,
+        "problems": pairing.problems | (trial.problems if trial else {}),
+        "pairs": trial.pairs if trial else 0,
+        "uncheckedPairs": trial.unchecked if trial else 0,
         "usage": usage.record(),
     }
 
@@ -66,20 +66,20 @@ def not_verified(reason: str) -> Verdict:
     return Verdict(Answer.UNDECIDED.value, lifecycle.NOT_VERIFIED, reason)
 
 
-def verdict(sides: Sides, pairing: Pairing, contest: Contest | None, margin: float) -> Verdict:
+def verdict(sides: Sides, pairing: Pairing, trial: PairedTrial | None, margin: float) -> Verdict:
     def named(answer: Answer) -> str:
-        series = contest.series.items() if contest else ()
+        series = trial.series.items() if trial else ()
         return some(label(name) for name, each in series if each.answer is answer)
 
     if worse := named(Answer.WORSE):
         return Verdict(Answer.WORSE.value, 1, f"{worse} fell")
-    if fallen := _fallen_layers(contest):
+    if fallen := _fallen_layers(trial):
         return Verdict(Answer.WORSE.value, 1, f"the pass rate fell within the layer {some(fallen)}")
-    if doubt := _doubt(pairing, contest, named(Answer.UNDECIDED)) or _unmatched(sides, pairing):
+    if doubt := _doubt(pairing, trial, named(Answer.UNDECIDED)) or _unmatched(sides, pairing):
         return not_verified(doubt)
-    if contest and contest.series[PASS_RATE].is_zero_on_both_sides:
+    if trial and trial.series[PASS_RATE].is_zero_on_both_sides:
         return not_verified("no attempt passed on either side, so a fall could not have shown")
-    if contest is None:
+    if trial is None:
         same = count(len(pairing.same), "case")
         return Verdict("same", 0, f"both sides would send the same in {same}, so nothing was asked")
     held = f"a fall of more than {margin:g} is ruled out"
@@ -89,8 +89,8 @@ def verdict(sides: Sides, pairing: Pairing, contest: Contest | None, margin: flo
     return Verdict(Answer.NO_WORSE.value, 0, held)
 
 
-def _fallen_layers(contest: Contest | None) -> dict[str, Alarm]:
-    alarms = contest.alarms.items() if contest else ()
+def _fallen_layers(trial: PairedTrial | None) -> dict[str, Alarm]:
+    alarms = trial.alarms.items() if trial else ()
     return {name: alarm for name, alarm in alarms if alarm.answer is Answer.WORSE}
 
 
@@ -114,16 +114,14 @@ def _unmatched(sides: Sides, pairing: Pairing) -> str | None:
     return None
 
 
-def _doubt(pairing: Pairing, contest: Contest | None, undecided: str) -> str | None:
-    if contest and undecided:
-        return (
-            f"no answer for {undecided}: {contest.stopped or 'no pair had a score on both sides'}"
-        )
-    if contest and contest.open_alarms:
-        return f"no answer for the layer {some(contest.open_alarms)}: {contest.stopped}"
-    if broken := pairing.problems | (contest.never_checked if contest else {}):
+def _doubt(pairing: Pairing, trial: PairedTrial | None, undecided: str) -> str | None:
+    if trial and undecided:
+        return f"no answer for {undecided}: {trial.stopped or 'no pair had a score on both sides'}"
+    if trial and trial.open_alarms:
+        return f"no answer for the layer {some(trial.open_alarms)}: {trial.stopped}"
+    if broken := pairing.problems | (trial.never_checked if trial else {}):
         return f"{count(len(broken), 'case')} could not be compared: {some(broken)}"
-    if contest:
+    if trial:
         return None
     if not pairing.same:
         return "the two sides share no case that asks a model"
@@ -135,12 +133,12 @@ def _doubt(pairing: Pairing, contest: Contest | None, undecided: str) -> str | N
     return None
 
 
-def _moved(contest: Contest) -> list[JsonObject]:
+def _moved(trial: PairedTrial) -> list[JsonObject]:
     """Each case by the series in which it moved most. More pairs make a move count for more."""
     moves = []
-    for case, pairs in contest.checked.items():
+    for case, pairs in trial.checked.items():
         own = []
-        for name in contest.series:
+        for name in trial.series:
             both = [
                 (a.values[name], b.values[name])
                 for a, b in pairs

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from heyllm_compare.asking import Asker
 from heyllm_core import kinds
+from heyllm_core.experiments.engine import Engine
+from heyllm_core.experiments.probes import Probe
 from heyllm_core.identity.code import is_users_own
 from heyllm_core.model.cases import Case, is_tapped, subject_of
 from heyllm_core.model.status import Status
-from heyllm_core.probing.probes import Probe
 from heyllm_core.store.checkout import Checkout
 from heyllm_core.suite.templates import strings
 from heyllm_core.text import jsontext
@@ -74,7 +74,7 @@ def _packages_in(table: Any) -> Iterator[tuple[str, Any]]:
 
 
 def needs_ignored_files(
-    checkout: Checkout, never_passed: dict[str, Probe], asker: Asker
+    checkout: Checkout, never_passed: dict[str, Probe], engine: Engine
 ) -> str | None:
     """Whether old code failed only because the checkout lacks what git ignores.
 
@@ -82,11 +82,11 @@ def needs_ignored_files(
     """
     if not never_passed or not (lacking := checkout.lacks()):
         return None
-    if not (steady := _still_failing(never_passed, _MOST_TRIES, asker)):
+    if not (steady := _still_failing(never_passed, _MOST_TRIES, engine)):
         return None
     checkout.borrow_what_it_lacks()
-    asker.restart()  # An app may have looked for the files as it started.
-    mended = steady.keys() - _still_failing(steady, _TRIES_WITH_FILES, asker).keys()
+    engine.restart()  # An app may have looked for the files as it started.
+    mended = steady.keys() - _still_failing(steady, _TRIES_WITH_FILES, engine).keys()
     if not mended:
         return None
     return (
@@ -95,9 +95,9 @@ def needs_ignored_files(
     )
 
 
-def _still_failing(probes: dict[str, Probe], tries: int, asker: Asker) -> dict[str, Probe]:
+def _still_failing(probes: dict[str, Probe], tries: int, engine: Engine) -> dict[str, Probe]:
     for _ in range(tries):
-        results = asker.results_of([probe.record() for probe in probes.values()])
+        results = engine.results_of([probe.record() for probe in probes.values()])
         pairs = zip(probes.items(), results, strict=True)
         probes = {name: probe for (name, probe), got in pairs if got["status"] != Status.PASS}
     return probes

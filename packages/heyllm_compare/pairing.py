@@ -1,5 +1,6 @@
 """Sorts the cases: those that differ become pairs of probes, and the others are accounted for."""
 
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -8,6 +9,8 @@ from heyllm_compare import put_back
 from heyllm_compare.sides import Sides
 from heyllm_core import kinds
 from heyllm_core.errors import Unverified
+from heyllm_core.experiments.engine import FORBIDDEN, Engine, may_probe
+from heyllm_core.experiments.probes import Probe
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.code import code_hash, is_users_own
 from heyllm_core.identity.project_files import exact_files_hash, has_files
@@ -17,8 +20,6 @@ from heyllm_core.model.cases import GRADERS, Case, Given, is_tapped, subject_of,
 from heyllm_core.model.records import Result
 from heyllm_core.model.steps import Step
 from heyllm_core.model.values import JsonObject, Spec
-from heyllm_core.probing.prober import FORBIDDEN, Prober, may_probe
-from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store.media import MediaStore
 from heyllm_core.suite.endpoints import inputs_not_sent, is_endpoint
@@ -84,7 +85,7 @@ class _Version(NamedTuple):
         return without_ignored(asked, self.spec)
 
 
-def pair_up(sides: Sides, prober: Prober) -> Pairing:
+def pair_up(sides: Sides, engine: Engine) -> Pairing:
     found, environments, shared = Pairing(only_old=sides.gone), Environments(), []
     old_calls: dict[str, list[Step]] = {}
     for name, new in sides.new.items():
@@ -109,13 +110,13 @@ def pair_up(sides: Sides, prober: Prober) -> Pairing:
     dry = [
         {**side[name], **Given(dryRun=True)} for name in shared for side in (sides.old, sides.new)
     ]
-    results = prober.run(cast(list[Case], dry))
+    results = iter(engine.results_of(cast(list[Case], dry)))
     for name, before, after in zip(shared, results, results, strict=True):
         try:
             old_version = _version(sides.old[name], before, sides.names[0], environments)
             new_version = _version(sides.new[name], after, sides.names[1], environments)
             if name in old_calls:
-                _sort_by_baseline(name, (old_version, new_version), old_calls[name], prober, found)
+                _sort_by_baseline(name, (old_version, new_version), old_calls[name], engine, found)
             else:
                 _sort(name, old_version, new_version, found)
         except Unverified as error:
@@ -150,7 +151,13 @@ def _surroundings(environment: CaseEnvironment) -> object:
     """What the suite says of how the user's code is started."""
     layer, settings = environment.case["layer"], environment.case["settings"]
     given = {name: environment.env_vars.get(name) for name in layer.get("env", ())}
-    return [layer.get(key) for key in ("app", "serve", "vars")], given, settings.get("python")
+    python = environment.child_settings.interpreter if "python" in settings else None
+    return [layer.get(key) for key in ("app", "serve", "vars")], given, python and _real(python)
+
+
+def _real(program: str) -> str:
+    """A checkout reaches the working tree's interpreter by another path."""
+    return os.path.join(os.path.realpath(os.path.dirname(program)), os.path.basename(program))
 
 
 def _version(case: Case, dry: Result, side: str, environments: Environments) -> _Version:
@@ -181,14 +188,14 @@ def _sort(name: str, old: _Version, new: _Version, found: Pairing) -> None:
 
 
 def _sort_by_baseline(
-    name: str, both: tuple[_Version, _Version], calls: list[Step], prober: Prober, found: Pairing
+    name: str, both: tuple[_Version, _Version], calls: list[Step], engine: Engine, found: Pairing
 ) -> None:
     old, new = both
     if old.question != new.question and _answer(old) != _answer(new):
         found.rewritten.append(name)
         return
     today = Probe(new.environment.case, new.spec | {"baseline": False})
-    if as_it_was := put_back.old_side(today, calls, prober):
+    if as_it_was := put_back.old_side(today, calls, engine):
         found.pairs[name] = as_it_was, today
     else:
         found.same.append(name)

@@ -6,12 +6,11 @@ It is today's app, with the parts of the ref's baseline put back in flight.
 from pathlib import Path
 
 from heyllm_core.errors import Unverified
+from heyllm_core.experiments.engine import Engine
+from heyllm_core.experiments.old_replies import OnOldReplies
+from heyllm_core.experiments.probes import Probe
 from heyllm_core.model.cases import Case, is_tapped
-from heyllm_core.model.records import Result
 from heyllm_core.model.steps import Step
-from heyllm_core.probing.old_replies import OnOldReplies
-from heyllm_core.probing.prober import Prober
-from heyllm_core.probing.probes import Probe
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.text.display import some
 
@@ -25,16 +24,11 @@ def old_calls(old: Case) -> list[Step] | None:
     return baseline.get("calls") if baseline else None
 
 
-def old_side(today: Probe, calls: list[Step], prober: Prober) -> Probe | None:
+def old_side(today: Probe, calls: list[Step], engine: Engine) -> Probe | None:
     """None if the app sends what it sent then. May raise Unverified."""
-
-    def run(case: Case) -> Result:
-        (result,) = prober.run([case])
-        return result
-
-    replay = OnOldReplies.of(today, calls, [], run)
+    replay = OnOldReplies.of(today, calls, [], engine)
     models = [f"it asks for {each.now}, not {each.then}" for each in replay.comparison.models]
-    if obstacles := [*models, *replay.obstacles]:
+    if obstacles := [*models, *replay.obstacles, *replay.comparison.leftovers]:
         raise Unverified(f"the parts of its old baseline cannot be put back: {some(obstacles)}")
     patches = replay.comparison.patches()
     return today.patched(patches) if patches else None

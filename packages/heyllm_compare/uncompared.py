@@ -2,20 +2,19 @@
 
 import itertools
 
-from heyllm_compare.asking import Asker
 from heyllm_compare.pairing import Pairing
 from heyllm_compare.sides import Sides
 from heyllm_core import kinds
+from heyllm_core.experiments.engine import FORBIDDEN, Engine, may_probe
 from heyllm_core.model.cases import Case
 from heyllm_core.model.status import Status
-from heyllm_core.probing.prober import FORBIDDEN, may_probe
 from heyllm_core.suite.endpoints import has_own_server
 from heyllm_core.text.display import some
 
 _FIX = "`heyllm run` tests those, and --only leaves them out here"
 
 
-def new_red(both: Sides, pairing: Pairing, asker: Asker) -> str | None:
+def new_red(both: Sides, pairing: Pairing, engine: Engine) -> str | None:
     """Why they leave the answer open, if they do. What was run is noted in `pairing`."""
     if not pairing.may_have_changed:
         return None
@@ -27,20 +26,20 @@ def new_red(both: Sides, pairing: Pairing, asker: Asker) -> str | None:
     for _, layer in itertools.groupby(cases, key=lambda case: case["layer"]["name"]):
         listed = list(layer)
         pairing.ran_once += [case["id"] for case in listed]
-        reds = _reds_among(listed, asker)
+        reds = _reds_among(listed, engine)
         olds = [both.old[case["id"]] for case in listed if reds and _may_be_a_known_red(case)]
-        known = {n: red for n, red in _reds_among(olds, asker).items() if red[0] == Status.FAIL}
+        known = {n: red for n, red in _reds_among(olds, engine).items() if red[0] == Status.FAIL}
         if new := [name for name, red in reds.items() if known.get(name) != red]:
             pairing.problems |= {name: reds[name][1] for name in new}
             return f"{some(new)} cannot be compared, and did not pass in the working tree; {_FIX}"
     return None
 
 
-def _reds_among(cases: list[Case], asker: Asker) -> dict[str, tuple[Status, str]]:
+def _reds_among(cases: list[Case], engine: Engine) -> dict[str, tuple[Status, str]]:
     """The status and the failures of each that does not pass, by id."""
     return {
         result["id"]: (result["status"], "; ".join(each["message"] for each in result["failures"]))
-        for result in asker.results_of(cases, once=True)
+        for result in engine.results_of(cases, keep_their_ids=True)
         if result["status"] not in (Status.PASS, Status.SKIPPED)
     }
 

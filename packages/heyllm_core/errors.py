@@ -25,7 +25,12 @@ class CaseError(Exception):
 
 
 class Unverified(CaseError):
-    pass
+    is_a_crash = False  # The user's own app raised, exited with an error, or would not start.
+
+
+def crash(error: Unverified) -> Unverified:
+    error.is_a_crash = True
+    return error
 
 
 class Failed(CaseError):

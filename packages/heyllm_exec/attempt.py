@@ -45,9 +45,10 @@ def make_attempt(
             if context.server and outcome.status in (Status.FAIL, Status.UNVERIFIED):
                 context.server.show_output()
     except Unverified as error:
-        return _outcome(
-            Status.UNVERIFIED, [Failure(error.path, error.message)], AttemptLog(), error
-        )
+        log = AttemptLog()
+        if context.is_tapped and error.is_a_crash:
+            log.fields["crashed"] = True
+        return _outcome(Status.UNVERIFIED, [Failure(error.path, error.message)], log, error)
     return tap.weigh(outcome, needs_a_call=needs_a_call) if tap else outcome
 
 
@@ -62,6 +63,8 @@ def _observe_and_check(observe: Observe, spec: Spec, context: Context) -> Outcom
             context.cassette and error.path != "simulate"
         ):  # The simulator's own reply may be at fault.
             context.cassette.was_interrupted = True
+        if context.tap and error.is_a_crash:
+            log.fields["crashed"] = True
         failure = Failure(error.path, error.message).under(log.label)
         return _outcome(Status.UNVERIFIED, [failure], log, error)
     except Failed as error:

@@ -1,6 +1,8 @@
 """Turns a case as written into the inputs and checks that really run."""
 
+import contextlib
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,9 +27,10 @@ from heyllm_core.suite.templates import (
     mentions,
 )
 from heyllm_core.text.display import show
+from heyllm_core.text.jsontext import as_text
 from heyllm_exec import refs
 from heyllm_exec.context import Context
-from heyllm_exec.templating import Scope
+from heyllm_exec.templating import SHELL_VALUE, Scope
 
 _MARKS = (b"{{", b"file:", b"exec:", b'"literal"', b"[secret:", *MEDIA_MARKS)
 
@@ -68,6 +71,18 @@ def resolve(context: Context) -> Spec:
     context.scope = _scope_of(context)
     spec = context.case["spec"]
     return _resolve(spec, context, context.scope) if mentions(spec, *_MARKS) else dict(spec)
+
+
+def restore_shell_values(context: Context) -> None:
+    """For a probe. Its commands name a row's cells by variables, which `resolve` would have set."""
+    given = context.given
+    if "briefs" in given or not mentions(given["resolved"], SHELL_VALUE.encode()):
+        return
+    with contextlib.suppress(CaseError):
+        resolve(context)
+    named = set(re.findall(rf"{SHELL_VALUE}\d+", as_text(given["resolved"])))
+    if not named <= context.scope.shell_values.keys():
+        raise Unverified("its command needs a value that a probe lacks, such as a saved one")
 
 
 def resolve_again(context: Context, turn: int) -> Spec:

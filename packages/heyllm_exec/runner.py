@@ -17,7 +17,7 @@ from heyllm_core.suite.templates import dotted
 from heyllm_exec.context import Context, MustWait
 from heyllm_exec.kinds import runner
 from heyllm_exec.outcome import Outcome, Skipped
-from heyllm_exec.resolve import resolve, with_cells
+from heyllm_exec.resolve import resolve, restore_shell_values, with_cells
 
 _NOT_FROZEN = "ran live: --calls frozen replays an app's calls only if its layer has a `tap`"
 
@@ -28,6 +28,7 @@ def run_case(context: Context) -> Result:
     try:
         if "resolved" in context.given:
             filled = context.environment.restore(context.given["resolved"])
+            restore_shell_values(context)
         else:
             filled = resolve(context)
         resolved = context.resolved = with_cells(case, filled)

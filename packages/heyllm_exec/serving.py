@@ -1,5 +1,6 @@
 """`serve`: the user's server as a child of ours, on a free port."""
 
+import copy
 import os
 import signal
 import socket
@@ -7,7 +8,7 @@ import threading
 import time
 
 from heyllm_core.cli import lifecycle
-from heyllm_core.errors import Unverified
+from heyllm_core.errors import Unverified, crash
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import http, processes
 from heyllm_core.runtime.child_settings import ChildSettings
@@ -49,7 +50,7 @@ class Server:
         if why := self._wait(settings.get("ready"), settings.get("timeoutMs", _READY_MS)):
             self.stop()
             said = self._take_output() or "(nothing)"
-            raise Unverified(f"`{self._command}` {why}. Its last output:\n{said}", "serve")
+            raise crash(Unverified(f"`{self._command}` {why}. Its last output:\n{said}", "serve"))
 
     @property
     def is_alive(self) -> bool:
@@ -122,7 +123,7 @@ def start_server(dead: Server | None, context: Context, failures: dict[str, Unve
     settings = environment.filled(environment.restore(context.case["layer"]["serve"]))
     key = as_text([settings, str(context.root)])
     if failure := failures.get(key):
-        raise Unverified(failure.message, failure.path)
+        raise copy.copy(failure)
     try:
         return Server(settings, context.app_settings)
     except Unverified as error:

@@ -19,6 +19,8 @@ from heyllm_core.suite.templates import LENIENT, PLACEHOLDER, Role, split_at
 from heyllm_core.text.encoding import encode
 from heyllm_core.text.jsontext import as_text, loads
 
+SHELL_VALUE = "HEYLLM_VALUE_"  # begins the name of each variable that carries one
+
 
 @dataclass
 class Scope:
@@ -68,7 +70,7 @@ class Scope:
             PLACEHOLDER.sub(lambda found: self._value(found, Role.SHELL, ""), piece)
             for piece in pieces
         ]
-        variables = [f"HEYLLM_VALUE_{len(self.shell_values) + n}" for n in range(len(names))]
+        variables = [f"{SHELL_VALUE}{len(self.shell_values) + n}" for n in range(len(names))]
         for variable, name in zip(variables, names, strict=True):
             self.shell_values[variable] = as_text(self.foreign[name])
         try:

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import MUTATE
 from heyllm_core.errors import Interrupted, Refusal, Unverified
+from heyllm_core.experiments.engine import AT_ONCE, Account, Budget, Engine
 from heyllm_core.model.records import Record, new_start, notice
 from heyllm_core.model.usage import Usage
-from heyllm_core.probing.prober import AT_ONCE, Prober
-from heyllm_core.probing.trials import ProbeRunner
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream.pass_through import PassThrough
@@ -24,6 +23,7 @@ from heyllm_mutate.options import Options
 from heyllm_mutate.prompt import Prompt
 from heyllm_mutate.prompts import Prompts
 
+_RUNS_A_MUTANT = 5  # the default budget, in runs of the suite
 NO_PROMPT = (
     "no case that ran sends a system prompt, so there is nothing to mutate; if your app calls the "
     "model itself, give its layer a `tap`"
@@ -37,7 +37,7 @@ class Filter:
         self._workers = Workers()
         self._prompts = Prompts(Environments(options.root, options.concurrency))
         self._start = new_start()
-        self._spent = 0
+        self._spent = Usage()
 
     def consume(self, lines: Iterable[Line]) -> bool:
         """Handle a whole stream. False if an earlier tool said in it that it had failed."""
@@ -67,7 +67,7 @@ class Filter:
         if record["type"] == "start":
             self._start = record
         elif record["type"] == "result":
-            self._spent += Usage.from_record(record.get("usage")).tokens
+            self._spent += Usage.from_record(record.get("usage"))
             self._prompts.add(record)
 
     def _mutate_all(self) -> int:
@@ -84,27 +84,31 @@ class Filter:
         root = next(
             (green.environment.root for prompt in prompts for green in prompt.green_cases), None
         )
-        prober, mutants = Prober(self._options, self._start, self._spent, root), 0
-        runners = [(prompt, MutantRunner(prompt, prober, self._options)) for prompt in prompts]
+        most = max((len(prompt.instructions(self._options.unit)) for prompt in prompts), default=0)
+        budget = Budget.by_default(
+            self._spent, _RUNS_A_MUTANT * (most + 2), self._options, self._start
+        )
+        engine, mutants = Engine(self._options, self._start, self._spent.tokens, root, budget), 0
+        runners = [(prompt, MutantRunner(prompt, engine, self._options)) for prompt in prompts]
         for prompt, runner in runners:
             for each in prompt.instructions(self._options.unit):
                 self._workers.submit(functools.partial(self._try, runner, each), AT_ONCE)
                 mutants += 1
         for prompt, runner in runners:
-            self._describe(prompt, runner, prober)
-        prober.close()
+            self._describe(prompt, runner)
+        engine.close()
         return mutants
 
     def _try(self, runner: MutantRunner, instruction: instructions.Instruction) -> None:
         self._out.forward(jsontext.dumps(runner.mutant(instruction)))
 
-    def _describe(self, prompt: Prompt, runner: MutantRunner, prober: Prober) -> None:
-        probe_runners = {green.id: ProbeRunner(prober) for green in prompt.green_cases}
+    def _describe(self, prompt: Prompt, runner: MutantRunner) -> None:
+        account = Account()
         needless, unknown = list[str](), list[str]()
 
         def try_without(green: GreenCase) -> None:
             try:
-                if runner.passes_without_prompt(green, probe_runners[green.id]):
+                if runner.passes_without_prompt(green, account):
                     needless.append(green.id)
             except Unverified:
                 unknown.append(green.id)
@@ -122,8 +126,6 @@ class Filter:
             "cases": len(prompt.green_cases),
             "passWithout": sorted(needless),
             "unverifiedWithout": sorted(unknown),
-            "usage": sum(
-                (probe_runner.usage for probe_runner in probe_runners.values()), Usage()
-            ).record(),
+            "usage": account.usage.record(),
         }
         self._out.forward(jsontext.dumps(record))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from heyllm_core.experiments.probes import Probe
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import telling_attempt
 from heyllm_core.model.turns import user_messages
-from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.suite.templates import KeyPath, replaced, strings
 from heyllm_mutate.instructions import Instruction

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from heyllm_core.probing.prober import ProbeOptions
+from heyllm_core.experiments.pipe import ProbeOptions
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from heyllm_core import kinds
+from heyllm_core.experiments.probes import Probe
 from heyllm_core.identity import sources
 from heyllm_core.identity.project_files import files_hash
 from heyllm_core.identity.requests import outline_of, without_ids
@@ -14,7 +15,6 @@ from heyllm_core.model.records import SENT_BY, Result
 from heyllm_core.model.results import telling_attempt
 from heyllm_core.model.steps import CallStep
 from heyllm_core.model.turns import user_messages
-from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.suite.templates import strings
 from heyllm_core.text.jsontext import digest

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from heyllm_core.model.triage import Culprit, Evidence, Triage, TrialName
+from heyllm_core.model.triage import Culprit, EvidenceRecord, Triage, TrialName
 from heyllm_core.text.display import count, excerpt
 from heyllm_report.terminal import Style
 
@@ -76,7 +76,7 @@ def next_step(triage: Triage) -> str:
     return f"{advice}, or accept it with {setting}"
 
 
-def shared_facts(evidence: Evidence) -> Iterator[str]:
+def shared_facts(evidence: EvidenceRecord) -> Iterator[str]:
     if "against" in evidence and not evidence.get("changes"):
         # An app's code may have changed, and only what is sent and checked is compared.
         yield f"no request or check has changed since {evidence['against']}"
@@ -84,7 +84,7 @@ def shared_facts(evidence: Evidence) -> Iterator[str]:
         yield f"the served model moved from {served['was']} to {served['now']}"
 
 
-def facts(evidence: Evidence) -> Iterator[str]:
+def facts(evidence: EvidenceRecord) -> Iterator[str]:
     yield from shared_facts(evidence)
     if record := evidence.get("record"):
         yield f"earlier runs: {record['passes']} of {record['attempts']} attempts passed"

@@ -52,7 +52,7 @@ class Findings:
         self._reds = 0
 
     def add(self, result: Result) -> None:
-        self._reds += result["status"] in RED
+        self._reds += result["status"] in RED or "triage" in result
         if not (group := group_of(result)):
             return
         finding = self._findings.setdefault(group["id"], Finding(group))

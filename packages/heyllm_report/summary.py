@@ -96,6 +96,11 @@ def asides(run: Finished) -> Iterator[str]:
         yield note
     if tally.usage.calls:
         yield tokens(tally.usage)
+    if tally.probe_usage.calls:
+        priced = f"; cost {model_comparison.cost_of(tally.probe_usage)}"
+        yield tokens(tally.probe_usage, "Of those, for probes") + priced * bool(
+            tally.probe_usage.priced
+        )
     if tally.simulator_usage.calls:
         yield tokens(tally.simulator_usage, "Tokens of simulated users")
     if tally.spent.priced:

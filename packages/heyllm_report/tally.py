@@ -52,6 +52,7 @@ class Tally:
     layers: dict[tuple[str, bool], LayerTally] = field(default_factory=dict)
     causes: Counter[str] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
+    probe_usage: Usage = field(default_factory=Usage)  # its share of `usage`
     simulator_usage: Usage = field(default_factory=Usage)
     notices: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # the cases of each
 
@@ -106,6 +107,7 @@ class Tally:
             self._add_result(record)
         elif record["type"] in ("mutant", "prompt"):
             self.coverage.add(record)
+            self.probe_usage += Usage.from_record(record.get("usage"))
             self.usage += Usage.from_record(record.get("usage"))
         elif record["type"] == "calibration":
             if record not in self.calibrations:  # Each shard may bring the same one.
@@ -136,6 +138,7 @@ class Tally:
         if triage := result.get("triage"):
             self.causes[triage["verdict"]] += 1
             self.usage += Usage.from_record(triage.get("usage"))
+            self.probe_usage += Usage.from_record(triage.get("usage"))
         self.usage += Usage.from_record(result.get("usage"))
         if "simulatorUsage" in result:
             self.simulator_usage += Usage.from_record(result["simulatorUsage"])

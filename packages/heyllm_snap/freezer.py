@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 from heyllm_core import kinds, statistics
 from heyllm_core.identity.project_files import files_by_role, files_hash
 from heyllm_core.identity.requests import in_step, outline_of, without_ids
-from heyllm_core.identity.setup import masked_settings_key, setup_hash
+from heyllm_core.identity.setup import masked_settings_key, setup_hash, surroundings_key
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.calls import named_parts
 from heyllm_core.model.cases import is_tapped
@@ -92,6 +92,7 @@ class Freezer:
             new["output"] = frozen_turns(passed[0], with_reasoning=is_checked)
             if is_tapped(environment.case):
                 new["calls"] = baseline_calls.stored(passed[0])
+                new["startedWith"] = surroundings_key(environment)
             # An app's answers can only be judged again.
             if kinds.of(environment.case).calls_server or "calls" in new:
                 new["briefs"] = passed[0].get("briefs", [])
@@ -182,4 +183,8 @@ def _essence(baseline: JsonObject, result: Result) -> tuple[object, ...]:
     """All but the output's text, `usual` and `files`, which differ though the case has not."""
     setup = setup_hash(baseline, result["resolved"])
     held = [part in baseline for part in ("output", "calls")]
-    return setup, held, *map(baseline.get, ("score", "model", "app", "npm", "masked"))
+    return (
+        setup,
+        held,
+        *map(baseline.get, ("score", "model", "app", "npm", "masked", "startedWith")),
+    )

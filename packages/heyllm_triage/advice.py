@@ -3,8 +3,8 @@
 import math
 
 from heyllm_core import statistics
-from heyllm_core.model.triage import Evidence
-from heyllm_core.probing.inference import total
+from heyllm_core.experiments.sequential import total
+from heyllm_core.model.triage import EvidenceRecord
 from heyllm_core.statistics import Tally
 
 _HOLDS = 0.95  # how often the advised setting must pass, at the cautious rate
@@ -14,12 +14,12 @@ _FEWEST_OLD_FAILURES = 2
 _MOST_LEAD = 0.1  # of the old version's rate over today's
 
 
-def rate_of(probes: Tally) -> Evidence:
+def rate_of(probes: Tally) -> EvidenceRecord:
     rate = statistics.proportion(probes[0], sum(probes))
     return {"rate": round(rate.value, 3), "interval": [round(rate.low, 3), round(rate.high, 3)]}
 
 
-def setting_for(old: Tally, today: Tally) -> Evidence:
+def setting_for(old: Tally, today: Tally) -> EvidenceRecord:
     """A `repeat` and `passRate`, if the old version is shown to be as flaky as today's."""
     if old[1] < _FEWEST_OLD_FAILURES or old[0] / sum(old) > today[0] / sum(today) + _MOST_LEAD:
         return {}

@@ -7,7 +7,7 @@ import click
 from heyllm_core.cli import flags, lifecycle, usage
 from heyllm_core.stream import reader, writer
 from heyllm_triage.filter import Filter
-from heyllm_triage.options import Options
+from heyllm_triage.run import Options
 
 
 @usage.command(flags.TRIAGE, "heyllm-triage results.jsonl | heyllm-report")

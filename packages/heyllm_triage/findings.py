@@ -1,114 +1,140 @@
-"""What an investigation can conclude, and the conclusions that need no figures."""
+"""Gathers the reds that share a cause, from all pools, and words what each group has in common."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from heyllm_triage.bisect.edits import Versions
+from heyllm_core.model.triage import Group
+from heyllm_core.text import jsontext
+from heyllm_core.text.display import count, some
+from heyllm_triage.decision import Blame, Doubt, Reason
+from heyllm_triage.participants import Participant
+from heyllm_triage.pool import Fall, Pool, by_any_cause, by_drift, by_edit
+from heyllm_triage.study import Edit, Place, are_a_group
+
+_BROKEN_BY = (Blame.YOUR_CHANGE, Blame.MODEL_DRIFT, Blame.JUDGE_DRIFT)
+_OF_A_FALL = (Reason.UNEXPLAINED, Reason.MODEL_OR_JUDGE, Reason.ENDPOINT)
 
 
-class Finding(NamedTuple):
-    verdict: str
-    reason: str
-    caveats: tuple[str, ...] = ()  # what the evidence could not rule out
-    versions: Callable[..., Versions] | None = None  # what can be bisected
-    is_hedged: bool = False  # the reason names a remote doubt
+class _Key(NamedTuple):
+    verdict: Blame
+    edit: Edit
+    provider: str  # the one that drifted
 
 
-JUDGE_DRIFT = Finding(
-    "judge-drift", "under the same rubric, the judge now fails the output that it once passed"
-)
-REDUCER = Finding(
-    "your-change", "the output that once passed now fails the same checks, so the reducer changed"
-)
-TOOLING = Finding(
-    "your-change",
-    "the output that once passed now fails the same checks, so what they use has changed: the code "
-    "or the variables of a $check, or a price",
-)
-UNSTEADY_CHECK = Finding(
-    "inconclusive",
-    "the model is not at fault: the output that once passed now fails the same $check. Its file "
-    "has not changed, so something that it imports or asks has, or it is not deterministic",
-)
-EMBEDDER_DRIFT = Finding(
-    "judge-drift", "the embedder now finds the output that once passed too far from its text"
-)
-UNTRUSTED = Finding("inconclusive", "the judge cannot be trusted here; see `heyllm doctor`")
-OUTSIDE = Finding(
-    "inconclusive",
-    "the judge is not at fault, but whether the app's code or a model behind it is cannot be told "
-    "from outside; test that model in an llm layer",
-)
-ENDPOINT = Finding(
-    "inconclusive",
-    "the endpoint passes less often on inputs that have not changed, but whether its code or a "
-    "model behind it is at fault cannot be told from outside",
-)
-OLD_CODE = Finding(
-    "inconclusive",
-    "it passes less often than it did, but the provider's own code changed, and a baseline cannot "
-    "run the old code; set settings.triage.source to git",
-)
-OLD_REDUCER = Finding(
-    "inconclusive",
-    "it passes less often than it did, but the code of a reducer or a $check changed, and a "
-    "baseline cannot run the old code; set settings.triage.source to git",
-)
-STALE = "another version has passed since, which is not frozen"
-FILES_CHANGED = Finding(
-    "inconclusive",
-    "it passes less often than it did, but a provider is your own code, and files of the project "
-    "have changed since it passed; undo that to rule it out, or name the files that it reads under "
-    "`watch`",
-)
-FILES_UNKNOWN = Finding(
-    "inconclusive",
-    "it passes less often than it did, but a provider is your own code, and nothing records the "
-    "files that it passed with; that takes one passing run here",
-)
-MASKED_SETTING = Finding(
-    "config-changed",
-    "it passes less often than it did, and a masked value in a provider's address or headers has "
-    "changed",
-    ("if that is only a new credential, the model may have drifted",),
-)
-UNPROVEN_CHECKOUT = Finding(
-    "inconclusive",
-    "the old version fails too, but its exec: ref may have imported today's code even in the "
-    "checkout, as after `pip install -e`",
-)
-JUDGED_TEXT = Finding(
-    "inconclusive",
-    "the judged text changed, and the judge still passes the old one; why the text changed cannot "
-    "be told from here",
-)
-UNEXPLAINED = Finding(
-    "inconclusive",
-    "its group passes less often than it did, but the probes did not show whose fault that is",
-)
-MODEL_OR_JUDGE = Finding(
-    "inconclusive",
-    "its group passes less often than it did, and the judge fails some of the outputs that it once "
-    "passed, so either the model or the judge may have drifted",
-)
-SINCE_A_NEW_PROVIDER = Finding(
-    "config-changed", "its group passes less often since a provider changed"
-)
-NEEDS_A_TAP = (
-    "if this app calls a model, `tap` on its layer would let triage tell its code from that "
-    "model, and name the call"
-)
-NO_BASELINE = "it has no baseline of its own"
-USUAL_UNKNOWN = (
-    "its usual rate is unknown, so a partial fall is not ruled out; --update-baseline records the "
-    "rate of each new or changed case"
-)
-MAY_HAVE_FALLEN = "the cases around it pass less often than they did, which may be more than chance"
-ALSO_EDITED = "the case was edited too, which may be the cause; undo one of the two to tell"
-SAME_MODEL = "it is the same model, and its old settings were not tried, so it may have drifted"
-JUDGE_FELL = "the judge fails other outputs that it once passed, so it may have drifted instead"
-NO_FALL = "the cases around it pass about as often as before, so this red may be chance"
-FLATTERING_PAST = (
-    "hardly any of its cases failed when they were recorded, so if you removed or rewrote those "
-    "that did, this may be their usual rate"
-)
+@dataclass
+class Finding:
+    reds: list[Participant] = field(default_factory=list)
+    falls: list[Fall] = field(default_factory=list)
+    fallen: list[Participant] = field(default_factory=list)  # the cases behind `falls`
+    exposed: list[Participant] = field(default_factory=list)  # all that the cause could reach
+
+
+def gather(pools: Sequence[Pool]) -> list[Finding]:
+    """Sets the `group` of each red that has one."""
+    gathered: dict[_Key, Finding] = defaultdict(Finding)
+    for pool in pools:
+        for key, reds in _reds_by_cause(pool).items():
+            finding = gathered[key]
+            finding.reds += reds
+            exposed = [p for p in pool.participants if not key.edit or p.member.edit == key.edit]
+            finding.exposed += exposed
+            if fall := pool.falls.get((key.verdict, key.edit)):
+                finding.falls.append(fall)
+                finding.fallen += exposed
+    groups = []
+    for key, finding in gathered.items():
+        if group := _fall(key, finding) if finding.falls else _break(key, finding):
+            groups.append(finding)
+            for participant in finding.reds:
+                assert participant.red
+                participant.red.group = group
+    return groups
+
+
+def _reds_by_cause(pool: Pool) -> dict[_Key, list[Participant]]:
+    found = defaultdict(list)
+    for participant, red in pool.reds:
+        if (verdict := red.verdict) is None:
+            continue
+        edit: Edit = ()
+        if verdict.blame in (Blame.YOUR_CHANGE, Blame.CONFIG_CHANGED):
+            edit = participant.member.edit
+        if verdict.reason is Reason.NEW_CONTEXT:
+            edit = (Place("what the app retrieves"),)
+        if verdict.reason in _OF_A_FALL or verdict.blame in (*_BROKEN_BY, Blame.CONFIG_CHANGED):
+            is_an_edit = verdict.blame is Blame.YOUR_CHANGE
+            provider = "" if is_an_edit else _provider(participant, verdict.blame)
+            found[_Key(verdict.blame, edit, provider)].append(participant)
+    return found
+
+
+def _provider(participant: Participant, verdict: Blame) -> str:
+    side = participant.arms.grader_at_fault if verdict == Blame.JUDGE_DRIFT else "subject"
+    if verdict == Blame.CONFIG_CHANGED:
+        changed = participant.arms.changes(judged=True).to("providers")
+        side = changed[0] if len(changed) == 1 else side
+    return participant.arms.name_of_model(side)
+
+
+def _fall(key: _Key, finding: Finding) -> Group | None:
+    members = [member for fall in finding.falls for member in fall.members]
+    measure = {Blame.YOUR_CHANGE: by_edit, Blame.MODEL_DRIFT: by_drift, Blame.JUDGE_DRIFT: by_drift}
+    rates = measure.get(key.verdict, by_any_cause)(members)
+    if rates is None:
+        return _break(key, finding)
+    size, (_, least, most) = _size(finding.fallen), rates.drop
+    # The paired test has shown a fall, though this interval is unpaired and may include a rise.
+    least = max(0.0, least)
+    sentence = (
+        f"{_cause(key)}{_rival(finding)} lowered {count(size, 'case')} "
+        f"from {rates.was.value:.0%} to {rates.now.value:.0%} "
+        f"(a fall of {100 * least:.0f} to {100 * most:.0f} points)"
+    )
+    return {
+        **_group(key, sentence, size),
+        "was": round(rates.was.value, 3),
+        "now": round(rates.now.value, 3),
+        "fall": [round(least, 3), round(most, 3)],
+        "p": float(f"{min(fall.p for fall in finding.falls):.2g}"),
+    }
+
+
+def _break(key: _Key, finding: Finding) -> Group | None:
+    """Reds that were each shown to be broken, by one and the same cause."""
+    broken, size = len(finding.reds), max(len(finding.reds), _size(finding.exposed))
+    if key.verdict not in _BROKEN_BY or not are_a_group(broken, size):
+        return None
+    return _group(key, f"{_cause(key)} broke {broken:,} of {count(size, 'case')}", size)
+
+
+def _group(key: _Key, finding: str, size: int) -> Group:
+    return {
+        "id": jsontext.digest([key.verdict, [list(p) for p in key.edit], finding])[:12],
+        "finding": finding,
+        "cases": size,
+    }
+
+
+def _rival(finding: Finding) -> str:
+    doubts = {d for p in finding.reds if p.red and p.red.verdict for d in p.red.verdict.doubts}
+    if Doubt.ALSO_EDITED in doubts:
+        return ", or an edit that came with them,"
+    if Doubt.FLATTERING_PAST in doubts:
+        return ", or the removal of cases that had failed,"
+    return ", or a drift," if Doubt.SAME_MODEL in doubts else ""
+
+
+def _size(participants: Sequence[Participant]) -> int:
+    return round(sum(participant.weight for participant in participants))
+
+
+def _cause(key: _Key) -> str:
+    places = some(dict.fromkeys(place.name for place in key.edit))
+    return {
+        Blame.YOUR_CHANGE: f"Your edit to {places}" if places else "Your edit",
+        Blame.MODEL_DRIFT: f"A drift of the model {key.provider}",
+        Blame.JUDGE_DRIFT: f"A drift of the judge {key.provider}",
+        Blame.CONFIG_CHANGED: f"The new settings of {key.provider}",
+    }.get(key.verdict, "A cause that the probes did not show")

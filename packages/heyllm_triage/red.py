@@ -1,88 +1,402 @@
-"""One red result on its way to a triage record."""
+"""One red, and the experiments on it alone. Each adds to its evidence, and decides nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from heyllm_core.checks.grading import context_source
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal, Unverified
-from heyllm_core.model.records import Result
-from heyllm_core.model.triage import Culprit, Group, Triage
+from heyllm_core.experiments.engine import Engine, checked
+from heyllm_core.experiments.probes import Probe
+from heyllm_core.experiments.sequential import (
+    ALONE,
+    ENOUGH,
+    LONG_RECORD,
+    Arm,
+    Cause,
+    Ends,
+    Limits,
+    Prior,
+    SequentialTest,
+    Undecided,
+    counted,
+    settle,
+    total,
+)
+from heyllm_core.identity.changes import without_ignored
+from heyllm_core.identity.setup import BEHIND_CHECKS, masked_settings_key
+from heyllm_core.matchers.functions import targets_in
+from heyllm_core.model.results import tally_of, telling_attempt
+from heyllm_core.model.retrieved import retrieved
+from heyllm_core.model.status import Status
+from heyllm_core.model.steps import Step
+from heyllm_core.model.triage import Culprit, EvidenceRecord, Group, Triage, TrialName
+from heyllm_core.model.turns import steps_of
 from heyllm_core.model.usage import Usage
-from heyllm_core.probing.inference import SURE
-from heyllm_core.probing.trials import Undecided
+from heyllm_core.model.values import JsonObject
+from heyllm_core.statistics import Tally
+from heyllm_core.store import snapshots
+from heyllm_core.suite.templates import without_literals
 from heyllm_core.text import secrets
-from heyllm_triage import context
-from heyllm_triage.apps.standing import AppStanding
-from heyllm_triage.findings import Finding
-from heyllm_triage.investigation import Investigation
-from heyllm_triage.pooling.member import Edit, Place
+from heyllm_core.text.jsontext import as_text
+from heyllm_triage import advice
+from heyllm_triage.arms import Arms
+from heyllm_triage.bisect.edits import Mixes
+from heyllm_triage.decision import Blame, Reason, Verdict, decide
+from heyllm_triage.evidence import Evidence, FailedBy, Files
+from heyllm_triage.references import Changes, Reference
+from heyllm_triage.study import ByArm
+from heyllm_triage.wording import reason_in_words
 
-_NO_CAUSE = ("inconclusive", "no-snapshot")
+_NAMES: dict[Arm, TrialName] = {Arm.TODAY: "current", Arm.OLD: "baseline"}
+_OF_THE_SIMULATOR = ("inputs.simulate", "providers.simulator")
+# Each of these would also follow from a change in what the app retrieves.
+_BLIND_TO_CONTEXT = (
+    Reason.MODEL_DRIFT,
+    Reason.NEW_FILES,
+    Reason.UNKNOWN_FILES,
+    Reason.NO_OLD_CODE,
+    Reason.ENDPOINT,
+)
+
+
+def problem_in(work: Callable[[], object]) -> str:
+    """Why the work could not be finished, if it could not."""
+    try:
+        work()
+    except Undecided as error:
+        return str(error)
+    except Unverified as error:
+        return f"a probe could not be checked: {error.message}"
+    except Exception as error:
+        said = str(error) if isinstance(error, Refusal) else lifecycle.describe_bug(error)
+        return str(secrets.mask(said))
+    return ""
+
+
+def triage_of(evidence: Evidence, figures: EvidenceRecord) -> Triage | None:
+    if (verdict := decide(evidence)) is None:
+        return None
+    return {
+        "verdict": verdict.blame,
+        "confidence": verdict.confidence,
+        "scope": "case",
+        "reason": reason_in_words(verdict, evidence),
+        "evidence": figures,
+    }
 
 
 class Red:
-    def __init__(self, result: Result) -> None:
-        self.result = result
-        self.investigation: Investigation  # set unless a finding says why there can be none
-        self.finding: Finding | None = None
-        self.is_certain = True  # false where something besides its own probes leaves a doubt
-        self.is_shared = False  # the finding rests on the evidence of its group
-        self.blames: Edit = ()
+    """Its experiments raise Unverified or Undecided, which `attempt` turns into evidence."""
+
+    def __init__(self, arms: Arms, engine: Engine) -> None:
+        self.arms, self.engine = arms, engine
+        self.evidence = Evidence()
+        self.figures = EvidenceRecord()  # the evidence as the stream shows it
         self.group: Group | None = None
         self.culprit: Culprit | None = None
         self.further_usage = Usage()  # of probes that were sent to greens
-
-    def attempt(self, step: Callable[[], Finding | None]) -> None:
-        """Take a step's finding, if it has one. A step that fails is a finding too."""
-        try:
-            self.finding = step() or self.finding
-        except Undecided as error:
-            self.finding = Finding("inconclusive", str(error))
-        except Unverified as error:
-            self.finding = Finding("inconclusive", f"a probe could not be checked: {error.message}")
-        except Exception as error:
-            reason = str(error) if isinstance(error, Refusal) else lifecycle.describe_bug(error)
-            self.finding = Finding("inconclusive", secrets.mask(reason))
-
-    def weigh_context(self) -> None:
-        if not self.finding or not hasattr(self, "investigation"):
-            return
-        case, verdict = self.investigation, self.verdict
-        if isinstance(case.standing, AppStanding):  # Its context is among its requests.
-            return
-        self.attempt(partial(context.weigh, self.finding, case.standing, case.trials))
-        if self.verdict == "your-change" != verdict:
-            self.is_shared, self.blames = False, (Place("what the app retrieves"),)
-
-    def add_caveat(self, caveat: str) -> None:
-        assert self.finding
-        self.finding = self.finding._replace(caveats=(*self.finding.caveats, caveat))
+        self.probes: ByArm = dict.fromkeys(Arm, (0, 0))  # made so far
+        self.limits = Limits.of(arms.environment.case.get("settings", {}).get("triage", {}))
+        self._prior = ALONE
+        self._ends = Ends((3, 0), (0, 3), self.limits)
+        self._mixes: dict[Reason, Callable[..., Mixes]] = {}  # what to bisect, by the verdict
+        self._attempt = telling_attempt(arms.result)
+        self._judged = "judgments" in self._attempt
+        self._record = arms.record
+        self._reference, self._changes = arms.reference, arms.changes(judged=self._judged)
+        if self._reference and self._changes.diffs and arms.record.is_established(arms.setup):
+            # Today's version has passed for some time, so it is itself what last passed.
+            self._reference, self._changes = Reference("its last passes", arms.setup), Changes({})
+        if sum(usual := arms.usual.tally):
+            self.figures["usual"] = {"passes": usual[0], "attempts": sum(usual)}
+        self._describe()
 
     @property
-    def verdict(self) -> str | None:
-        return self.finding.verdict if self.finding else None
+    def verdict(self) -> Verdict | None:
+        return decide(self.evidence)
 
-    def record(self) -> Result:
-        """With its triage, if that got as far as a finding."""
-        return self.result | {"triage": self._triage(self.finding)} if self.finding else self.result
+    @property
+    def blame(self) -> Blame | None:
+        return verdict.blame if (verdict := self.verdict) else None
 
-    def _triage(self, finding: Finding) -> Triage:
-        triage: Triage = {
-            "verdict": finding.verdict,
-            "confidence": "low",
-            "scope": "group" if self.group else "case",
-            "reason": "; ".join([finding.reason, *finding.caveats]),
-            "evidence": {},
-        }
-        if hasattr(self, "investigation"):
-            trials = self.investigation.trials
-            triage["evidence"] = trials.evidence
-            triage["usage"] = (trials.probe_runner.usage + self.further_usage).record()
-            if not finding.caveats and finding.verdict not in _NO_CAUSE:
-                is_sure = self.is_certain and (self.is_shared or trials.probability >= SURE)
-                triage["confidence"] = "high" if is_sure and not finding.is_hedged else "medium"
+    @property
+    def reason(self) -> Reason | None:
+        return verdict.reason if (verdict := self.verdict) else None
+
+    @property
+    def mixes(self) -> Callable[..., Mixes] | None:
+        """What builds the versions between the old one and today's, if an edit is to blame."""
+        return self._mixes.get(reason) if (reason := self.reason) else None
+
+    def attempt(self, experiment: Callable[[], object]) -> None:
+        self.evidence.problem = self.evidence.problem or problem_in(experiment)
+
+    def triage(self) -> Triage | None:
+        if (triage := triage_of(self.evidence, self.figures)) is None:
+            return None
+        used = self.engine.accounts[self.arms.result["id"]].usage
+        triage["usage"] = (used + self.further_usage).record()
         if self.group:
-            triage["group"] = self.group
+            triage["scope"], triage["group"] = "group", self.group
         if self.culprit:
             triage["culprit"] = self.culprit
         return triage
+
+    # What the case and its reference show by themselves.
+
+    def _describe(self) -> None:
+        arms, e, kind = self.arms, self.evidence, self.arms.today.kind
+        e.why_no_reference, e.is_cached = arms.why_no_reference, arms.result.get("cached", False)
+        e.sees_the_model, e.is_only_judged = arms.sees_the_model, kind.is_written(arms.today.spec)
+        e.is_judge_untrusted = arms.result["status"] == Status.INCONCLUSIVE
+        e.is_own_code = arms.has_own_code or arms.asks_a_running_app
+        e.is_unwatched_endpoint = arms.asks_a_running_app and "subject" not in arms.setup["files"]
+        e.lacks_frozen_turns = bool(arms.said) and not arms.said_then and not e.is_shared
+        e.grader = arms.grader_at_fault
+        e.subject_files, e.grader_files = self._files_of("subject"), self._files_of(e.grader)
+        frozen = self._reference.setup if self._reference else arms.setup
+        e.lacks_frozen_output = self._judged and not e.is_only_judged and "output" not in frozen
+        if self._reference and arms.reference:
+            self._describe_changes(self._reference, self._changes)
+            self._describe_reference(self._reference, arms.reference.setup)
+
+    def _describe_changes(self, reference: Reference, changes: Changes) -> None:
+        arms, e = self.arms, self.evidence
+        self.figures |= {"against": reference.name, "changes": changes.diffs}
+        e.new_providers = [] if e.is_shared else changes.to("providers")
+        e.keeps_its_model = arms.keeps_its_model(changes)
+        e.edits = arms.edits(
+            replace(reference, probe=None) if e.new_providers else reference, changes
+        )
+        e.edited_checks = changes.to("checks", *BEHIND_CHECKS)
+        e.has_new_tooling = bool(changes.to("tooling"))
+        e.has_new_check_code = bool(changes.to(*BEHIND_CHECKS))
+        has_functions = any(targets_in(reference.setup.get("checks", {})))
+        e.has_unchanged_check_function = has_functions and not changes.to("reducer")
+        e.can_run_old_version = arms.has_old_code(reference, changes)
+        written = arms.environment.case["spec"]
+        e.has_new_judged_text = arms.today.kind.is_written(written) and any(
+            without_literals(written.get(key)) != arms.today.spec.get(key)
+            for key in set(changes.to("inputs")).intersection(arms.today.kind.openings)
+        )
+
+    def _describe_reference(self, reference: Reference, recorded: JsonObject) -> None:
+        arms, e, frozen = self.arms, self.evidence, reference.setup
+        e.reference, e.may_never_have_passed = reference.name, reference.presumed
+        e.is_checkout, e.has_frozen_answer = bool(reference.probe), "briefs" in frozen
+        is_npms = bool(frozen.get("npm"))
+        e.is_stale = not is_npms and arms.record.last_pass_was_neither(frozen, arms.setup)
+        e.lacks_old_checks = is_npms and not total(self._record.of(arms.setup))[0]
+        masked = masked_settings_key(arms.environment)
+        e.has_new_masked_setting = recorded.get("masked", masked) != masked
+        builds_prompt = '"exec:' in as_text(arms.environment.case["spec"])
+        has_passed = total(self._own_record())[0]
+        e.may_have_run_todays_code = e.is_checkout and builds_prompt and not has_passed
+        if "model" in frozen and "model" in self._attempt:
+            self.figures["servedModel"] = {"was": frozen["model"], "now": self._attempt["model"]}
+
+    def _files_of(self, role: str) -> Files:
+        todays, reference = self.arms.setup["files"].get(role), self.arms.reference
+        known = self._record.files_that_passed(role)
+        if reference and not reference.presumed and role in reference.setup.get("files", {}):
+            known.append(reference.setup["files"][role])
+        if todays is None or todays in known:
+            return Files.SAME
+        return Files.CHANGED if known else Files.UNKNOWN
+
+    def _own_record(self) -> list[Tally]:
+        todays = [] if self._changes.diffs else [self.arms.setup]
+        return self._record.of(
+            self._reference.setup if self._reference else self.arms.setup, *todays
+        )
+
+    @property
+    def has_long_record(self) -> bool:
+        return max(sum(total(self._own_record())), sum(self.arms.usual.tally)) >= LONG_RECORD
+
+    # Experiments that take no call to the subject.
+
+    def try_without_the_subject(self) -> None:
+        """The frozen output goes through its old checks, and through today's."""
+        reference, changes, e = self._reference, self._changes, self.evidence
+        if reference is None or e.new_providers:
+            return
+        as_it_was = self.arms.old(reference).on_output_of(reference.setup)
+        as_it_is = self.arms.today.on_output_of(reference.setup, self._attempt.get("briefs"))
+        if as_it_was is None or as_it_is is None:
+            return
+        is_edited = e.edited_checks and not changes.to("inputs")
+        # New checks can be blamed at once, unless a judge that drifted would fail them too.
+        if self._judged or not is_edited:
+            e.old_checks = self._what_fails(as_it_was, "frozenUnderOldChecks")
+        if is_edited and not e.old_checks:
+            e.fails_new_checks = bool(self._what_fails(as_it_is, "frozenUnderNewChecks"))
+            if "briefs" not in reference.setup:  # Their criteria are not in the spec.
+                mixes = partial(Mixes, as_it_was, as_it_is, with_code=e.has_new_check_code)
+                self._mixes[Reason.NEW_CHECKS] = mixes
+
+    def _what_fails(self, frozen: Probe, name: TrialName) -> FailedBy | None:
+        outcomes = self.engine.ask([frozen if self._judged else frozen.unjudged()])
+        (passed,), result = checked(outcomes), outcomes[0].result
+        self.figures[name] = {"passes": int(passed), "probes": 1}
+        if passed:
+            return None
+        if not result or "judgments" not in result["attempts"][0]:
+            return FailedBy.CHECKS
+        test = SequentialTest.of_red([(1, 0)], (0, 0), edited=False, limits=self.limits)
+        test.observe(Arm.TODAY, (0, 1))
+        cause = self._settle(test, {Arm.TODAY: frozen}, {Arm.TODAY: name})
+        return None if cause is Cause.CHANCE else FailedBy.JUDGE
+
+    def weigh_context(self) -> None:
+        """Where the context comes from the run: has it changed, or has the answer left it?"""
+        spec, e = self.arms.today.spec, self.evidence
+        source = context_source(spec)
+        frozen = self.arms.reference.setup.get("output") if self.arms.reference else None
+        if not source or not frozen or source["from"] == "request" or not self._judged:
+            return  # A request is among the inputs, which have been compared.
+        then = [step for turn in frozen for step in steps_of(turn)]
+        now = self._attempt.get("steps", [])
+        if not retrieved(source, then):
+            return
+        texts = ["\n".join(sorted(map(as_text, retrieved(source, steps)))) for steps in (then, now)]
+        before, after = without_ignored(texts, spec)
+        e.has_new_context = before != after
+        self.figures["context"] = "changed" if e.has_new_context else "same"
+        if not e.has_new_context:
+            paths = [failure["path"] for failure in self._attempt.get("failures", ())]
+            is_of_new_checks = "frozenUnderNewChecks" in self.figures
+            e.left_its_context = "metrics.faithfulness" in paths and not is_of_new_checks
+            return
+        diff = snapshots.differences({"context": texts[0]}, {"context": texts[1]}, ("context",))
+        self.figures["changes"] = self.figures.get("changes", {}) | diff
+        e.has_new_tool_calls = _tool_calls(then) != _tool_calls(now)
+        if self.reason in _BLIND_TO_CONTEXT and not e.has_new_tool_calls:
+            # A score or a time in it may change on every run, and mean nothing.
+            briefs = [brief for brief in self._attempt.get("briefs", ()) if brief.get("graded")]
+            on_todays = [brief | {"response": frozen[-1]["text"]} for brief in briefs]
+            probe = replace(self.arms.today, given={"briefs": on_todays})
+            e.old_answer_holds = bool(self.engine.run(counted(probe, 2))[0])
+
+    # Experiments that ask the subject.
+
+    def take_over(self, probes: ByArm, prior: Prior) -> None:
+        """Go on from the probes that the case got as one of a pool."""
+        self.probes, self._prior = dict(probes), prior
+        self._show(probes, _NAMES)
+
+    def own_cause(self) -> Cause:
+        """Asks today's version and the old one until the cause is known."""
+        arms, e, reference = self.arms, self.evidence, self._reference
+        record, old = self._own_record(), None
+        if reference and (e.has_known_pass or e.edits):
+            if record:
+                self.figures["record"] = {
+                    "passes": total(record)[0],
+                    "attempts": sum(total(record)),
+                }
+            elif (usual := arms.usual.tally) != (0, 0):
+                record = [usual] if usual[0] else [usual, (1, 0)]
+            record = record if total(record)[0] else [(1, 0), *record]  # The reference passed.
+            old = arms.old(reference) if e.edits and e.can_run_old_version else None
+        if old:
+            self._mixes[Reason.EDIT] = partial(arms.mixes, old, arms.today, self._changes)
+        return self._cause(record, tally_of(arms.result), arms.today, old)
+
+    def probe_alone(self) -> None:
+        arms, e = self.arms, self.evidence
+        e.cause = self.own_cause()
+        e.fell_only_in_part = self._ends.may_halve
+        if e.cause is Cause.CHANCE:
+            self.figures |= advice.rate_of(self.probes[Arm.TODAY])
+            low, high = self.figures["interval"]
+            e.rate = self.figures["rate"], low, high
+            if arms.reference and arms.said_then and arms.said != arms.said_then:
+                self._probe_new_turns(arms.reference)
+
+    def _probe_new_turns(self, reference: Reference) -> None:
+        """It passes what a simulated user once said, so now it gets what the user said today."""
+        arms, e = self.arms, self.evidence
+        changes = arms.changes(judged=arms.has_judge)
+        e.edits, today = arms.edits(reference, changes), arms.today.saying(arms.said)
+        can_run_old = e.edits and arms.has_old_code(reference, changes)
+        old = arms.old(reference).saying(arms.said) if can_run_old else None
+        self.probes = dict.fromkeys(Arm, (0, 0))
+        for name in ("current", "baseline", "rate", "interval"):
+            self.figures.pop(name, None)  # type: ignore[misc]
+        e.cause_on_new_turns = self._cause([(1, 0)], (0, 1), today, old)
+        if old:
+            self._mixes[Reason.EDIT_ON_TURNS] = partial(arms.mixes, old, today, changes)
+        differences = snapshots.differences(reference.setup, arms.setup)
+        own = {name: lines for name, lines in differences.items() if name in _OF_THE_SIMULATOR}
+        e.has_new_simulator = bool(own and (old or not e.edits))
+        if self.reason is Reason.NEW_SIMULATOR:
+            self.figures["changes"] = own
+
+    def share(self, cause: Cause) -> None:
+        """Its pool has shown this cause, against the baseline and whatever the case did since."""
+        arms, e = self.arms, self.evidence
+        e.cause, e.is_shared = cause, True
+        self._reference, self._changes = arms.reference, arms.changes(judged=self._judged)
+        # After a partial fall today's files pass now and then, which says nothing in their favour.
+        self._record = self._record.until_first_pass()
+        self._describe()
+        if self._reference and e.edits:
+            old = arms.old(self._reference)
+            self._mixes[Reason.EDIT] = partial(arms.mixes, old, arms.today, self._changes)
+
+    def advise(self) -> None:
+        """For a flaky case in a group that shows no sign of a fall."""
+        arms = self.arms
+        # Today's version is no witness for itself, however long it has been in use.
+        is_edited = arms.changes(judged=self._judged).diffs
+        record = arms.record.of(
+            arms.reference.setup if arms.reference and is_edited else arms.setup
+        )
+        # The newer half of the history may itself be the regression.
+        past = total(record[: (len(record) + 1) // 2]) if record else arms.usual.tally
+        old, today = total([past, self.probes[Arm.OLD]]), self.probes[Arm.TODAY]
+        if today[1] or not self.evidence.is_cached:
+            self.figures |= advice.setting_for(old, total([today, tally_of(arms.result)]))
+
+    def ends(self) -> Ends:
+        """For further versions, which are told apart by what the probes so far have shown."""
+        return replace(self._ends, limits=Limits(min(2, self.limits.least), self.limits.most))
+
+    def _cause(
+        self, record: Sequence[Tally], seen: Tally, today: Probe, old: Probe | None
+    ) -> Cause:
+        test = SequentialTest.of_red(
+            record, seen, edited=old is not None, limits=self.limits, prior=self._prior
+        )
+        for arm in list(Arm) if old else [Arm.TODAY]:
+            test.observe(arm, self.probes[arm])
+        self.probes = test.probes
+        cause = self._settle(test, {Arm.TODAY: today, Arm.OLD: old or today}, _NAMES)
+        good, bad = total([*record, test.probes[Arm.OLD]]), total([seen, test.probes[Arm.TODAY]])
+        self._ends = Ends(good, bad, self.limits, total(record)[0] >= LONG_RECORD and bad[0] > 0)
+        return cause
+
+    def _settle(
+        self, test: SequentialTest, probes: dict[Arm, Probe], names: dict[Arm, TrialName]
+    ) -> Cause:
+        try:
+            cause, self.evidence.probability = self.engine.run(settle(test, probes))
+        finally:
+            self._show(test.probes, names)
+        self.figures["probability"] = round(self.evidence.probability, 4)
+        if self.evidence.probability < ENOUGH:
+            raise Undecided(f"{self.limits.most} probes an arm did not decide; raise maxProbes")
+        return cause
+
+    def _show(self, probes: ByArm, names: dict[Arm, TrialName]) -> None:
+        for arm, name in names.items():
+            if sum(probes[arm]):
+                self.figures[name] = {"passes": probes[arm][0], "probes": sum(probes[arm])}
+
+
+def _tool_calls(steps: list[Step]) -> list[Any]:
+    return [(step["name"], step["args"]) for step in steps if step["type"] == "tool"]

@@ -10,24 +10,28 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from heyllm_core.errors import Refusal
-from heyllm_core.identity.project_files import files_by_role
+from heyllm_core.experiments.engine import Engine
+from heyllm_core.experiments.probes import Probe
+from heyllm_core.identity.changes import without_ignored
+from heyllm_core.identity.project_files import files_by_role, files_hash
 from heyllm_core.identity.setup import setup_of
-from heyllm_core.model.cases import Case, Given
-from heyllm_core.model.values import JsonObject
-from heyllm_core.probing.prober import Prober
-from heyllm_core.probing.probes import Probe
+from heyllm_core.model.cases import GRADERS, Case, Given
+from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
-from heyllm_core.store import git
+from heyllm_core.store import files, git, snapshots
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.checkout import Checkout
 from heyllm_core.store.media import MediaStore
 from heyllm_core.text import secrets
-from heyllm_triage.record import TrackRecord
+from heyllm_triage.history import TrackRecord
 
 _MOST_COMMITS_BACK = 5
+# These say how often to ask and how to count, and cannot turn one attempt red.
+_COUNTING = ("checks.repeat", "checks.passRate")
+_GOAL = "inputs.simulate"  # Probes replay what a simulated user said, so it plays no part in them.
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,58 @@ class Reference:
     presumed: bool = False  # nothing says that it ever passed
 
 
+@dataclass(frozen=True)
+class Changes:
+    """What differs between a case and its reference."""
+
+    diffs: dict[str, list[str]]
+
+    @classmethod
+    def between(cls, old: JsonObject, new: JsonObject, spec: Spec, *, judged: bool) -> "Changes":
+        """`judged` says whether the judge had a part in the red; if not, it cannot be the cause."""
+        if old.get("npm"):
+            old, new = _as_far_as_npm_knows(old, new)
+        found = snapshots.differences(old, new)
+        meant = snapshots.differences(without_ignored(old, spec), without_ignored(new, spec))
+        both = old["providers"].keys() & new["providers"].keys()
+        roles = both & ({"subject", *GRADERS} if judged else {"subject"})
+        return cls(
+            {
+                name: lines
+                for name, lines in found.items()
+                if name in meant and name not in (*_COUNTING, _GOAL)
+                if not name.startswith("providers.") or name.removeprefix("providers.") in roles
+            }
+        )
+
+    def to(self, *parts: str) -> list[str]:
+        """The names of what changed within these parts of a baseline."""
+        return [name.partition(".")[2] or name for name in self.diffs if name.startswith(parts)]
+
+
+def _as_far_as_npm_knows(old: JsonObject, new: JsonObject) -> tuple[JsonObject, JsonObject]:
+    """The npm tool kept no checks, and of the provider only its model."""
+
+    def kept(inputs: dict[str, Any]) -> JsonObject:
+        return {k: v for k, v in inputs.items() if k != "maxRounds" and v not in (None, {}, [])}
+
+    def model(setup: JsonObject) -> JsonObject:
+        name = setup["providers"].get("subject", {}).get("model")
+        return {"subject": {"model": name}} if name else {}
+
+    return (
+        {"inputs": kept(old["inputs"]), "providers": model(old)},
+        {"inputs": kept(new["inputs"]), "providers": model(new)},
+    )
+
+
 class NoReference(Exception):
     pass
 
 
 class References:
-    def __init__(self, prober: Prober) -> None:
-        self._prober = prober
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self._lock = threading.Lock()
         self._baselines: dict[Path, Baselines] = {}
         self._suites: dict[tuple[object, ...], dict[str, Case] | str] = {}
@@ -87,6 +136,19 @@ class References:
         # That a value is masked here and was not then, or the reverse, is no change.
         return Reference("the baseline", secrets.as_masked_here(baseline, environment.env_vars.get))
 
+    def commit_of_baseline(self, environment: CaseEnvironment) -> str | None:
+        folder = environment.root / ".heyllm/baselines"
+        return git.last_commit_of(files.case_file(folder, environment.case["id"]))
+
+    def code_behind(self, baseline: JsonObject, environment: CaseEnvironment) -> Probe | None:
+        """A tapped app as it was recorded, if the commit of its baseline has those files."""
+        with contextlib.suppress(NoReference):
+            commit = self.commit_of_baseline(environment)
+            old = self._at(commit, environment).probe if commit else None
+            if old and files_hash(Environments().of(old.case)) == baseline["app"]["files"]:
+                return old
+        return None
+
     def _earlier(self, environment: CaseEnvironment) -> Iterator[Reference]:
         for commit in git.earlier_commits(environment.root, _MOST_COMMITS_BACK):
             with contextlib.suppress(NoReference):
@@ -97,7 +159,7 @@ class References:
         old = self._cases_at(ref, environment).get(case["id"])
         if old is None or old["kind"] != case["kind"] or old.get("skip"):
             raise NoReference(f"{ref} does not have this case")
-        (dry,) = self._prober.run([cast(Case, {**old, **Given(dryRun=True)})])
+        (dry,) = self._engine.results_of([cast(Case, {**old, **Given(dryRun=True)})])
         if "resolved" not in dry:
             raise NoReference(f"as of {ref} it does not resolve: {dry['failures'][0]['message']}")
         checkout = Environments().of(old)

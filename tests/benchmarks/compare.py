@@ -9,14 +9,15 @@ import random
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from statistics import median
 
 from benchmarks import dice_model
-from heyllm_compare.contest import Contest, Reading
+from heyllm_compare.paired_trial import PairedTrial, Side
 from heyllm_compare.series import PASS_RATE, Answer
+from heyllm_core.experiments.engine import Outcome, follow
 
 CASES, MARGIN, MOST_CALLS = 2000, 0.05, 4000
 LARGE_FALL = (0.9, 0.6)
@@ -25,18 +26,29 @@ GIT = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
 Rates = tuple[float, float]
 
 
+def simulated(
+    rates: Rates, seed: object, cases: int = CASES, lost: float = 0
+) -> tuple[PairedTrial, int]:
+    """With its calls. `lost` is how often a failure of the new side cannot be checked."""
+    dice, calls = random.Random(str(seed)), 0
+
+    def outcome(side: Side) -> Outcome:
+        nonlocal calls
+        if calls == MOST_CALLS:
+            return Outcome(None, "the budget ended", is_unpaid=True)
+        calls += 1
+        passed = dice.random() < rates[side.is_new]
+        is_lost = lost and side.is_new and not passed and dice.random() < lost
+        return Outcome(None, "lost") if is_lost else Outcome(passed)
+
+    trial = PairedTrial({str(case): () for case in range(cases)}, MARGIN, dice)
+    follow(trial.rule(), lambda sides: list(map(outcome, sides)))
+    return trial, calls
+
+
 def simulated_run(rates: Rates, seed: str) -> tuple[str, int]:
-    dice = random.Random(seed)
-
-    def reading(rate: float) -> Reading:
-        return Reading({PASS_RATE: dice.random() < rate})
-
-    def ask(batch: Sequence[str]) -> list[tuple[Reading, Reading]]:
-        return [(reading(rates[0]), reading(rates[1])) for _ in batch]
-
-    contest = Contest({str(case): () for case in range(CASES)}, MARGIN, dice)
-    contest.run(ask, MOST_CALLS)
-    return contest.series[PASS_RATE].answer, contest.calls
+    trial, calls = simulated(rates, seed)
+    return trial.series[PASS_RATE].answer, calls
 
 
 def real_run(rates: Rates, seed: str) -> tuple[str, int]:

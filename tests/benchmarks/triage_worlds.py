@@ -3,11 +3,17 @@
 import random
 from typing import NamedTuple
 
-from heyllm_core.probing.inference import Arm, Cause, Limits, SequentialTest, tally_of_one
-from heyllm_core.probing.trials import ENOUGH
-from heyllm_triage.pooling import verdicts
-from heyllm_triage.pooling.member import Member, Place
-from heyllm_triage.pooling.study import Study
+from heyllm_core.experiments.engine import Outcome, follow
+from heyllm_core.experiments.sequential import (
+    ENOUGH,
+    Arm,
+    Cause,
+    Limits,
+    SequentialTest,
+    settle,
+    tally_of_one,
+)
+from heyllm_triage.study import Member, Place, Study, are_a_group
 
 VERDICTS = {Cause.CHANCE: "flaky", Cause.DRIFT: "model-drift", Cause.EDIT: "your-change"}
 BLAMING = ("your-change", "model-drift")
@@ -79,17 +85,20 @@ class Simulation:
             if any(recorded):
                 self._frozen.add(member)
         members = dice.sample(list(self._rates), len(self._rates))
-        self._study = Study(members, lambda asked: [self._probe(*each) for each in asked])
+        self._study = Study(members)
 
     def run(self) -> Run:
-        self._study.run()
+        follow(self._study.rule(), self._ask)
         self.reading = self._study.reading
         reds = [Red(n, *self._verdict_of(m)) for n, m in enumerate(self._rates) if m.is_red]
         for verdict in BLAMING:
             broken = sum(red[1:] == (verdict, "case") for red in reds)
-            if verdicts.are_a_group(broken, len(self._rates)):
+            if are_a_group(broken, len(self._rates)):
                 reds = [r._replace(scope="group") if r.verdict == verdict else r for r in reds]
         return Run(reds, self._calls)
+
+    def _ask(self, arms: list[tuple[Member, Arm]]) -> list[Outcome]:
+        return [Outcome(self._probe(*arm)) for arm in arms]
 
     def _probe(self, member: Member, arm: Arm) -> bool:
         self._calls += 1
@@ -97,7 +106,7 @@ class Simulation:
         return self._dice.random() < (rates.old if arm is Arm.OLD else rates.today)
 
     def _verdict_of(self, red: Member) -> tuple[str, str]:
-        shared = verdicts.shared_cause(red, self._study)
+        shared = self._study.shared_cause(red)
         if shared is None and self._study.reading.is_unexplained and not red.is_broken:
             return "inconclusive", "group"
         if shared is None or (red.is_broken and red not in self._frozen):
@@ -116,10 +125,7 @@ class Simulation:
         )
         for arm in Arm:
             test.observe(arm, red.probes[arm])
-        while arms := test.next_probes():
-            for arm in arms:
-                test.observe(arm, tally_of_one(self._probe(red, arm)))
-        cause, probability = test.leader()
+        cause, probability = follow(settle(test, {arm: (red, arm) for arm in Arm}), self._ask)
         if probability < ENOUGH:
             return "inconclusive"
         return VERDICTS[cause] if red in self._frozen or cause is Cause.CHANCE else "no-snapshot"

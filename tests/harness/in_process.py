@@ -42,6 +42,7 @@ _CACHES = (
     machine._parts,
     machine._last_ignored_change,
     sources._texts,
+    sources._edited,
     media._attachment,
     report_cli._root_here,
     http._ssl_context,

@@ -5,16 +5,16 @@ Each limit lies between today's rate and the one that a tenfold looser threshold
 """
 
 import functools
+import itertools
 import random
 
 import pytest
 
 from benchmarks.triage import Figures
 from benchmarks.triage_worlds import Simulation, Situation
-from heyllm_core.probing.inference import Limits
-from heyllm_core.probing.trials import Comparer
-from heyllm_triage.bisect import wald
-from heyllm_triage.bisect.culprits import Culprits
+from heyllm_core.experiments.engine import Outcome, follow
+from heyllm_core.experiments.sequential import Ends, Limits
+from heyllm_triage.bisect.search import Culprits, WaldTest
 
 HARMLESS_EDIT = Situation(drift=0.7, edit=1, cases=30)
 
@@ -49,7 +49,7 @@ def test_a_noisy_red_that_stands_alone_is_seldom_blamed_on_anyone():
 
 
 class Versions:
-    """Stands in for the versions of a case, and for the model that answers them."""
+    """Stands in for the versions of a case, and for the engine that asks them."""
 
     def __init__(self, dice, guilty, good):
         self.dice, self.guilty, self.good = dice, guilty, good
@@ -58,9 +58,8 @@ class Versions:
     def probe(self, applied):
         return 0.05 if self.guilty in applied else self.good
 
-    def tally(self, rate, times):
-        passes = sum(self.dice.random() < rate for _ in range(times))
-        return passes, times - passes
+    def run(self, rule):
+        return follow(rule, lambda rates: [Outcome(self.dice.random() < rate) for rate in rates])
 
 
 @pytest.mark.parametrize(("good", "least_right", "most_wrong"), [(0.9, 285, 1), (0.55, 275, 2)])
@@ -68,7 +67,7 @@ def test_noise_does_not_mislead_bisect(good, least_right, most_wrong):
     dice, right, wrong = random.Random(1), 0, 0
     for trial in range(300):
         case = Versions(dice, trial % 16, good)
-        found = Culprits().find(case, Comparer(case, (4, 0), (0, 4), Limits(2, 30)), None)
+        found = Culprits().find(case, Ends((4, 0), (0, 4), Limits(2, 30)), case, None)
         right += (found["status"], found["edits"]) == ("confirmed", [case.guilty])
         wrong += found["status"] in ("confirmed", "further-cause") and found["edits"] != [
             case.guilty
@@ -79,13 +78,6 @@ def test_noise_does_not_mislead_bisect(good, least_right, most_wrong):
 
 @pytest.mark.parametrize(("surely", "most"), [(False, 0.025), (True, 0.003)])
 def test_a_step_of_a_groups_search_seldom_takes_a_good_version_for_a_bad_one(surely, most):
-    dice = random.Random(1)
-
-    def is_called_bad():
-        passes = failures = 0
-        while (is_bad := wald.is_bad(0.8, 0.5, (passes, failures), surely=surely)) is None:
-            passed = dice.random() < 0.8
-            passes, failures = passes + passed, failures + (not passed)
-        return is_bad
-
-    assert sum(is_called_bad() for _ in range(3000)) <= most * 3000
+    engine, test = Versions(random.Random(1), None, None), WaldTest((79, 19), (49, 49))
+    rules = (test.is_bad(itertools.repeat(0.8), 1, surely=surely) for _ in range(3000))
+    assert sum(engine.run(rule)[0] for rule in rules) <= most * 3000

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from heyllm_core.probing.inference import Arm, Cause, Limits, SequentialTest, tally_of_one
+from heyllm_core.experiments.sequential import Arm, Cause, Limits, SequentialTest, tally_of_one
 from heyllm_triage.advice import setting_for
 
 

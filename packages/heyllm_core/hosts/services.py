@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core.cli import lifecycle
-from heyllm_core.errors import Unverified
+from heyllm_core.errors import Unverified, crash
 from heyllm_core.hosts.host import (
     LOAD_SECONDS,
     CannotLoad,
@@ -102,7 +102,7 @@ class Service:
                     program = self._command.argv[0]
                     self._failure = f"{program} cannot load {self._target}: {error}. {self._fix}"
             if self._host is None:
-                raise Unverified(self._failure)
+                raise crash(Unverified(self._failure))
             self._calls[self._host] += 1
             return self._host
 

@@ -11,7 +11,7 @@ from heyllm_core.model.chat import Reply
 from heyllm_core.model.steps import CallStep
 from heyllm_core.model.values import Spec
 from heyllm_core.text import jsontext
-from heyllm_core.text.words import DATE, likeness, words_of
+from heyllm_core.text.words import DATE, likeness, without_figures, words_of
 
 _ALIKE = 0.5
 _ID = re.compile(r"(?=[\w.:-]*\d)[\w.:-]{8,}", re.ASCII)
@@ -58,7 +58,10 @@ def in_step(old: Sequence[CallStep], new: Sequence[CallStep]) -> Iterator[tuple[
         if (taken := unmatched.take(call["path"], call)) is None:
             return
         yield taken, position
-        if said_in(old[taken]) != said_in(call):
+        then, now = str(said_in(old[taken])), str(said_in(call))
+        # An old reply that was played is the same, even with a fresh value bound in it.
+        is_played = call.get("replayed") and without_figures(then) == without_figures(now)
+        if then != now and not is_played:
             return
 
 

@@ -75,6 +75,12 @@ def files_key(environment: CaseEnvironment) -> str | None:
     return jsontext.dumps(files, sort=True).decode() if files else None
 
 
+def surroundings_key(environment: CaseEnvironment) -> str:
+    """What the suite says of how a tapped app is started."""
+    layer = environment.case["layer"]
+    return jsontext.digest([layer.get(key) for key in ("app", "serve", "vars", "env")])[:16]
+
+
 def masked_settings_key(environment: CaseEnvironment) -> str | None:
     """Tells whether a setting that is masked only for its place has changed.
 

@@ -1,14 +1,14 @@
 """Finds where a line of a prompt, which the app has built, stands in the project's files."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from heyllm_core.identity import written_reports
 from heyllm_core.identity.project_files import not_the_apps
 from heyllm_core.model.cases import FileLine
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.runtime.project_tree import own_files
+from heyllm_core.runtime.project_tree import changed_files, own_files
 from heyllm_core.text import encoding
 
 _LARGEST = 1024 * 1024
@@ -16,17 +16,44 @@ _SHORTEST = 8  # characters
 _MOST_WORDS = 60
 
 
-def place_of(line: str, environment: CaseEnvironment) -> FileLine | None:
-    """None unless there is one such place. A value may have been filled in, so a part will do."""
+def place_of(line: str, environment: CaseEnvironment, since: str | None = None) -> FileLine | None:
+    """None unless one file alone holds it. A value may have been filled in, so a part will do.
+
+    With `since`, the line is an edit, and only files that differ from that commit count.
+    """
     suite = not_the_apps(environment)
     texts = {name: text for name, text in _texts(environment.root).items() if name not in suite}
-    for piece in _pieces(line):
+    if since:
+        edited = _edited(environment.root, since)
+        texts = {name: text for name, text in texts.items() if name in edited}
+    pieces = list(_pieces(line))
+    for piece in pieces:
         holders = {name: text for name, text in texts.items() if piece in text}
         if sum(text.count(piece) for text in holders.values()) > 1:
             return None
         for name, text in holders.items():
+            # A document may quote the line as it is sent, while the code has only its template.
+            rivals = (other for each, other in texts.items() if each != name)
+            if any(
+                part in other for other in rivals for part in pieces if len(part) > len(line) / 2
+            ):
+                return None
             return {"file": name, "line": text.count("\n", 0, text.index(piece)) + 1}
     return None
+
+
+def place_between(
+    neighbours: Sequence[str], environment: CaseEnvironment, since: str | None
+) -> FileLine | None:
+    """Of a line that is gone. The lines around it may come from files that nobody edited."""
+    places = [place_of(line, environment, since) for line in neighbours]
+    files = {place and place["file"] for place in places}
+    return next(filter(None, places), None) if since or len(files) == 1 else None
+
+
+@functools.lru_cache(maxsize=8)
+def _edited(root: Path, commit: str) -> set[str]:
+    return set(changed_files(root, commit))
 
 
 def _pieces(line: str) -> Iterator[str]:

@@ -39,6 +39,17 @@ def tally_of(result: Result) -> tuple[int, int]:
     return statuses.count(Status.PASS), statuses.count(Status.FAIL)
 
 
+def crash_as_failure(result: Result) -> Result:
+    """A crash leaves a case unverified, but it can be blamed as any failure can."""
+    unverified = [a for a in result.get("attempts", ()) if a.get("status") == Status.UNVERIFIED]
+    if result["status"] != Status.UNVERIFIED or not unverified:
+        return result
+    if not all(attempt.get("crashed") for attempt in unverified):
+        return result
+    attempts = [a | {"status": Status.FAIL} if a.get("crashed") else a for a in result["attempts"]]
+    return result | {"status": Status.FAIL, "attempts": attempts}
+
+
 def is_live(result: Result) -> bool:
     """Whether it was got in this run, or in the one that this run resumes."""
     return result.get("resumed", False) or not result.get("cached")

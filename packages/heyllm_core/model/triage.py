@@ -31,7 +31,7 @@ TrialName = Literal[
 ]
 
 
-class Evidence(TypedDict, total=False):
+class EvidenceRecord(TypedDict, total=False):
     against: str
     changes: dict[str, list[str]]
     step: GuiltyStep
@@ -85,7 +85,7 @@ class Triage(TypedDict):
     verdict: str
     confidence: str
     reason: str
-    evidence: Evidence
+    evidence: EvidenceRecord
     scope: NotRequired[Literal["case", "group"]]
     group: NotRequired[Group]
     culprit: NotRequired[Culprit]

@@ -2,6 +2,7 @@
 
 import time
 
+from heyllm_core.errors import crash
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.chat import Message, Reply, Request, Settings
 from heyllm_core.model.provider_error import ProviderError
@@ -26,7 +27,8 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
         hint = "; put its arguments under `args`" if " " in argv[0] else ""
         raise ProviderError(f"{error}{hint}") from error
     if finished.code or finished.timed_out_after:
-        raise ProviderError(f"the command {finished.complaint()}", retry="retries" in settings)
+        failure = ProviderError(f"the command {finished.complaint()}", retry="retries" in settings)
+        raise failure if finished.timed_out_after else crash(failure)
     text = encoding.decode(finished.stdout, strict=False).strip()
     text = _pick(text, settings["outputPath"]) if "outputPath" in settings else text
     return Reply(text, seconds=time.monotonic() - started), UNMETERED

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from heyllm_core.errors import Unverified, suggest
-from heyllm_core.hosts.host import HostError
+from heyllm_core.hosts.host import HostError, TimedOut
 from heyllm_core.hosts.services import Service, service
 from heyllm_core.model.chat import Entry, Message, Reply, Request, Settings, ToolCall
 from heyllm_core.model.provider_error import ProviderError
@@ -76,7 +76,7 @@ def call(settings: Settings, argument: Any, child: ChildSettings) -> tuple[Any, 
         function.show_output()
         message = f"{target}: {error}\n{error.trace}".rstrip()
         failure = ProviderError(message, retry="retries" in settings)
-        failure.raised = True
+        failure.raised, failure.is_a_crash = True, not isinstance(error, TimedOut)
         raise failure from error
     except Unverified as error:
         raise ProviderError(error.message) from error

@@ -37,8 +37,14 @@ def ignored(folder: Path) -> list[str]:
     return [name.rstrip("/") for name in _listed_by_git(folder, *which)]
 
 
-def _listed_by_git(folder: Path, *which: str) -> list[str]:
-    command = ["git", "ls-files", "-z", *which]
+def changed_files(folder: Path, commit: str) -> list[str]:
+    """Those under the folder that differ from the commit, or are new."""
+    edited = _listed_by_git(folder, "--name-only", "--relative", commit, "--", by="diff")
+    return edited + _listed_by_git(folder, "--others", "--exclude-standard")
+
+
+def _listed_by_git(folder: Path, *which: str, by: str = "ls-files") -> list[str]:
+    command = ["git", by, "-z", *which]
     try:
         done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
     except OSError:

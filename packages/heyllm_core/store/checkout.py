@@ -36,7 +36,12 @@ class Checkout:
         git.track_all(self._top)
         self.root = self.path_of(root)
         self.root.mkdir(parents=True, exist_ok=True)
-        for folder in dict.fromkeys((self._todays_top, root.resolve())):
+        # Each package of a monorepo may have modules of its own.
+        ignored = (self._todays_top / name for name in project_tree.ignored(self._todays_top))
+        packages = [path.parent for path in ignored if path.name in ("node_modules", *VENVS)]
+        for folder in dict.fromkeys((self._todays_top, root.resolve(), *packages)):
+            if not self.path_of(folder).is_dir():
+                continue
             self._borrow_modules(folder / "node_modules", self.path_of(folder) / "node_modules")
             for name in VENVS:
                 if (folder / name).exists() and not (self.path_of(folder) / name).exists():
@@ -63,6 +68,9 @@ class Checkout:
             names = dict.fromkeys([*case["settings"]["envFile"], *todays_env_files])
             case["settings"]["envFile"] = [self._env_file(name) for name in names]
             case["suite"]["pythonPath"] = python_path
+            python = case["settings"].get("python", "")
+            if "/" in python and not (self.root / python).exists():  # git seldom holds it.
+                case["settings"]["python"] = os.path.abspath(self._todays_root / python)
             if (layer := case["layer"]["name"]) not in variables:
                 variables[layer] = self._redirected_variables(case)
             case["suite"]["variables"] = variables[layer]

@@ -76,6 +76,15 @@ def changed_since(ref: str, top: Path) -> list[str]:
     return list(filter(None, os.fsdecode(listed).split("\0")))
 
 
+def last_commit_of(file: Path) -> str | None:
+    """None unless git holds the file as it is."""
+    with contextlib.suppress(Refusal):
+        if not _git(file.parent, "HEAD", "status", "--porcelain", "--", file.name):
+            listed = _git(file.parent, "HEAD", "rev-list", "-n1", "HEAD", "--", file.name)
+            return listed.decode().strip()[:12] or None
+    return None
+
+
 def files_holding(text: str, ref: str, top: Path) -> list[str]:
     """The text files that held it at `ref`."""
     commit = commit_of(ref, top)

@@ -1,6 +1,7 @@
 """One attempt's hold on a line of the tap: its calls, and what they say about its outcome."""
 
 import contextlib
+import re
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -35,6 +36,10 @@ _NO_CALL = (
 _NO_CALL_AND_RED = (
     "no call to a model came through the tap. The app may have stopped before it made one, or be "
     "going around it; then have it read OPENAI_BASE_URL, its like or HEYLLM_TAP_URL"
+)
+_UNSENT_SYSTEM = (
+    "nothing was verified: the app sent the case's `system` to no model. Have it pass that on, or "
+    "remove `system` from the case; a value for the app itself goes under params.data"
 )
 _FORMATS = "have the app use chat completions, responses, messages or generateContent"
 
@@ -139,26 +144,27 @@ class TappedAttempt:
 
         return watch
 
+    def _unsent_system(self) -> str:
+        """An app may wrap or fill in the prompt, so most of its words in one request will do."""
+        system = self._context.kind.model_request(self._context.resolved).get("system", "")
+        words = set(re.findall(r"\w+", system.lower()))
+        if not words or not self.calls or self.carrier.patches:
+            return ""
+        for call in self.calls:
+            said = " ".join([call["system"], *(each["content"] for each in call["messages"])])
+            if 2 * len(words.intersection(re.findall(r"\w+", said.lower()))) > len(words):
+                return ""
+        return _UNSENT_SYSTEM
+
     def weigh(self, outcome: Outcome, *, needs_a_call: bool) -> Outcome:
-        context, doubt = self._context, ""
-        kind, spec = context.kind, context.resolved
         if self.has_late_calls:
-            context.notice(LATE)
-            if self.counts_calls and outcome.status != Status.FAIL:
-                doubt = f"{NOT_ABOUT_CALLS}: {LATE}"
-        # An app may only embed, but checks on its calls need one that asked a model.
-        reads_calls = self._checks(*THROUGH_A_TAP)
-        has_called = any(c.view if reads_calls else c.method == "POST" for c in self._taken)
-        expects = (block.expect.get("modelCalls", {}) for block in kind.blocks(spec))
-        if needs_a_call and not has_called and not any(map(wants_empty, expects)):
-            doubt = _NO_CALL
-        unread = [call.path for call in self._taken if call.is_unread]
-        if reads_calls and unread:
-            doubt = f"{NOT_ABOUT_CALLS}: the tap cannot read the call to {unread[0]}; {_FORMATS}"
-        doubt = self._refusal or self.carry_over or doubt
-        if self.carrier.patches and self.carrier.patches.is_unpatched:
-            for attempt in outcome.attempts:
+            self._context.notice(LATE)
+        doubt = self._refusal or self.carry_over or self._doubt(outcome, needs_a_call)
+        for attempt in outcome.attempts:
+            if self.carrier.patches and self.carrier.patches.is_unpatched:
                 attempt["unpatched"] = True
+            if doubt == _NO_CALL and outcome.status == Status.FAIL:
+                attempt["crashed"] = True
         if doubt and (outcome.status != Status.UNVERIFIED or self._refusal):
             if doubt == _NO_CALL and outcome.status == Status.FAIL:
                 # The app may have refused the request, and then its own words say the most.
@@ -169,9 +175,29 @@ class TappedAttempt:
             for attempt in outcome.attempts:
                 attempt["status"] = Status.UNVERIFIED
                 attempt.pop("briefs", None)
-        elif reads_calls and unread:
+        elif self._unread_call():
             outcome.failures = [*outcome.failures, Failure("tap", doubt)]
         return outcome
+
+    def _doubt(self, outcome: Outcome, needs_a_call: bool) -> str:
+        """Why its calls leave the outcome unproven, if they do."""
+        if unread := self._unread_call():
+            return f"{NOT_ABOUT_CALLS}: the tap cannot read the call to {unread}; {_FORMATS}"
+        # An app may only embed, but checks on its calls need one that asked a model.
+        reads_calls = self._checks(*THROUGH_A_TAP)
+        has_called = any(c.view if reads_calls else c.method == "POST" for c in self._taken)
+        blocks = self._context.kind.blocks(self._context.resolved)
+        expects_none = any(wants_empty(block.expect.get("modelCalls", {})) for block in blocks)
+        if needs_a_call and not has_called and not expects_none:
+            return _NO_CALL
+        if self.has_late_calls and self.counts_calls and outcome.status != Status.FAIL:
+            return f"{NOT_ABOUT_CALLS}: {LATE}"
+        return self._unsent_system()
+
+    def _unread_call(self) -> str:
+        """The path of one, if the case checks what it may hide."""
+        paths = (call.path for call in self._taken if call.is_unread)
+        return next(paths, "") if self._checks(*THROUGH_A_TAP) else ""
 
 
 def _was_retried(call: Call, later: Sequence[Call]) -> bool:

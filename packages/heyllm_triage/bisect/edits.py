@@ -1,16 +1,19 @@
 """Splits the difference between two versions of a case into edits, and builds any mix of them."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
+from heyllm_core.experiments.probes import Probe
+from heyllm_core.experiments.requests import LAYOUT, Comparison, Difference
+from heyllm_core.identity import sources
 from heyllm_core.kinds import origins
 from heyllm_core.matchers.paths import MISSING
 from heyllm_core.model.media import is_media
 from heyllm_core.model.triage import EditRecord
 from heyllm_core.model.values import JsonObject
-from heyllm_core.probing.probes import Probe
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.suite.templates import KeyPath, dotted
 from heyllm_core.text.differences import lines_of
@@ -180,7 +183,9 @@ class Splitter:
         return lambda applied: diff.text_with({n for e in applied for n in groups.get(e, ())})
 
 
-class Versions:
+class Mixes:
+    """The versions between an old one and today's, each with some of the edits."""
+
     def __init__(self, old: Probe, today: Probe, *, with_code: bool) -> None:
         """`with_code`: the old version runs in a checkout, whose code may differ too."""
         splitter = Splitter(today.kind.openings)
@@ -198,4 +203,73 @@ class Versions:
     def probe(self, applied: Collection[int]) -> Probe:
         base = self._today if self._is_today(applied) else self._old
         spec = base.kind.join(self._inputs(applied), self._checks(applied))
-        return replace(base, spec=spec)
+        return replace(base, spec=spec, is_a_mix=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SentEdit(Edit):
+    """An edit to what the app sends."""
+
+    difference: Difference
+    since: str | None  # the commit that holds the baseline, if one does
+
+    def record(self, environment: CaseEnvironment) -> EditRecord:
+        return super().record(environment) | {"call": self.difference.call}
+
+    def _place(self, environment: CaseEnvironment) -> tuple[str | None, int | None]:
+        """A line that is gone is given as the one that took its place, or as the one before."""
+        if self.line and not self.added:
+            lines = self.difference.now.split("\n")
+            after = [line for line in lines[self.line - 1 :] if line.strip()][:1]
+            before = [line for line in lines[: self.line - 1] if line.strip()][-1:]
+            place = sources.place_between(after + before, environment, self.since)
+            return (place["file"], place["line"]) if place else (None, None)
+        if self.line:
+            texts = sorted(self.added, key=len, reverse=True)
+        else:  # Of JSON, only the changed texts may stand in the code as they do here.
+            changed = (line for line in self.added if line not in self.removed)
+            texts = [line.partition('": "')[2].rstrip('",') for line in changed]
+        places = (sources.place_of(text, environment, self.since) for text in texts)
+        place = next(filter(None, places), None)
+        return (place["file"], place["line"]) if place else (None, None)
+
+
+class AppMixes(Mixes):
+    """An app's are built by changing its requests in flight."""
+
+    def __init__(
+        self, old: Probe, today: Probe, comparison: Comparison, since: str | None, *, by_line: bool
+    ) -> None:
+        """Without `by_line`, each part of a request is one edit."""
+        super().__init__(old, today, with_code=False)
+        self._comparison, self._since = comparison, since
+        self._numbers: dict[object, int] = {}
+        self._parts = {each: self._add(each, by_line) for each in comparison.differences}
+
+    def probe(self, applied: Collection[int]) -> Probe:
+        values = {each: build(applied) for each, build in self._parts.items()}
+        return super().probe(applied).patched(self._comparison.patches(values))
+
+    def _add(self, difference: Difference, by_line: bool) -> Build:
+        """An edit that several calls have alike is one edit."""
+        splitter, path = Splitter(), (difference.part,)
+        if not by_line or difference.is_random or difference.part == LAYOUT:
+            build = splitter.whole(path, difference.then, difference.now)
+            removed, added = (
+                tuple(line[1:] for line in difference.lines if line.startswith(sign))
+                for sign in "-+"
+            )
+            splitter.edits[0] = Edit(path, removed, added)
+        elif isinstance(difference.now, str):
+            build = splitter.text(path, difference.then, difference.now)
+        else:
+            build = splitter.split(path, difference.then, difference.now)
+        numbers, seen = [], Counter[object]()
+        for edit in splitter.edits:
+            seen[edit.identity] += 1
+            key = edit.identity, seen[edit.identity]
+            if key not in self._numbers:
+                self._numbers[key] = len(self.edits)
+                self.edits.append(SentEdit(**vars(edit), difference=difference, since=self._since))
+            numbers.append(self._numbers[key])
+        return lambda applied: build([own for own, n in enumerate(numbers) if n in applied])

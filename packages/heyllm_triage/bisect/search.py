@@ -4,11 +4,32 @@ Halving finds the shortest run of edits that is red, whose last edit must be nee
 not red alone, the search goes on among those before it, and so finds edits that only fail together.
 """
 
+import itertools
+import math
+import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from heyllm_core.errors import Unverified
+from heyllm_core.experiments.engine import Engine, Key, Rule, checked
+from heyllm_core.experiments.sequential import SURE, Ends, Undecided, total
+from heyllm_core.model.triage import Culprit
+from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.statistics import Tally
+from heyllm_triage.bisect.edits import Mixes
+
 Edits = frozenset[int]
 _TRIES = 3
+_VERY_SURE = 0.998
+_REASONS = {
+    "confirmed": "reverting just this restores the pass",
+    "further-cause": "it turns the case red alone, but so does the rest: there is a further cause",
+    "unconfirmed": "no smaller set stayed red when it was asked again",
+}
+_LEAST_GAP = 0.08
+_MOST_PROBES = 400
+_LIKELY, _SURE = math.log(50), math.log(500)  # odds that one rate fits better than the other
 
 
 class Answer(NamedTuple):
@@ -74,3 +95,82 @@ class Search:
             if self._is_red(kept - {edit}, True):
                 kept -= {edit}
         return kept
+
+
+class Culprits:
+    """Bisects reds one by one, and lets each profit from those before it."""
+
+    def __init__(self) -> None:
+        self._found: list[frozenset[object]] = []
+        self._turns: defaultdict[object, threading.Lock] = defaultdict(threading.Lock)
+
+    def find(
+        self, mixes: Mixes, ends: Ends, engine: Engine, environment: CaseEnvironment
+    ) -> Culprit:
+        edits, tallies = mixes.edits, dict[Edits, Tally]()
+
+        def is_red(applied: Edits, surely: bool) -> bool:
+            if len(applied) in (0, len(edits)):  # triage has shown these
+                return bool(applied)
+            sure, seen = _VERY_SURE if surely else SURE, tallies.get(applied, (0, 0))
+            red, tallies[applied] = engine.run(ends.is_red(mixes.probe(applied), sure, seen))
+            return red
+
+        search = Search(len(edits), is_red)
+        try:
+            answer = self._answer(search, [edit.identity for edit in edits])
+            reason = _REASONS[answer.status]
+        except (Unverified, Undecided) as error:
+            answer, reason = Answer(search.suspects, "narrowed"), f"the search stopped: {error}"
+        return {
+            "status": answer.status,
+            "reason": reason,
+            "edits": [edits[number].record(environment) for number in sorted(answer.edits)],
+            "of": len(edits),
+            "probes": ends.probes,
+        }
+
+    def _answer(self, search: Search, identities: list[object]) -> Answer:
+        """Cases that share edits search in turn, but try what is known side by side."""
+        numbers = {identity: number for number, identity in enumerate(identities)}
+        tried: set[frozenset[object]] = set()
+        while True:
+            with self._turns[identities[0]]:
+                known = [c for c in self._found if c not in tried and c <= numbers.keys()]
+                if not known:
+                    answer = search.run()
+                    if answer.status != "unconfirmed":
+                        self._found.append(frozenset(identities[n] for n in answer.edits))
+                    return answer
+            for culprit in dict.fromkeys(known):
+                tried.add(culprit)
+                if found := search.try_known(frozenset(numbers[each] for each in culprit)):
+                    return found
+
+
+class WaldTest:
+    """Wald's sequential test between two pass rates, for a version of many cases."""
+
+    def __init__(self, good: Tally, bad: Tally) -> None:
+        self._good, self._bad = (
+            (passes + 1) / (passes + fails + 2) for passes, fails in (good, bad)
+        )
+        self.gap = self._good - self._bad
+
+    def is_bad(
+        self, probes: Iterable[Key], batch: int, *, surely: bool, tally: Tally = (0, 0)
+    ) -> Rule[Key, tuple[bool, Tally]]:
+        """With `tally` and its new probes. May raise Undecided."""
+        if self.gap < _LEAST_GAP:
+            raise Undecided("the fall is too small to trace to one edit")
+        while abs(lead := self._lead(tally)) < (_SURE if surely else _LIKELY):
+            if sum(tally) >= _MOST_PROBES:
+                raise Undecided(f"{_MOST_PROBES} probes did not decide a step")
+            passes = sum(checked((yield list(itertools.islice(probes, batch)))))
+            tally = total([tally, (passes, batch - passes)])
+        return lead > 0, tally
+
+    def _lead(self, tally: Tally) -> float:
+        """The logarithm of the odds for the bad rate."""
+        good, bad = self._good, self._bad
+        return tally[0] * math.log(bad / good) + tally[1] * math.log((1 - bad) / (1 - good))

@@ -1,6 +1,6 @@
-"""Builds probes: copies of a case that make exactly one attempt."""
+"""A probe is one attempt at one version of a case. Each method here is an intervention."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
@@ -18,6 +18,17 @@ class Probe:
     case: Case
     spec: Spec  # resolved
     given: Given = field(default_factory=Given)  # what stands in for the subject
+    is_a_mix: bool = False  # of two versions
+
+    @property
+    def steering(self) -> Steering:
+        return self.given.get("steering", Steering())
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it asks no model."""
+        is_played = "play" in self.steering and "first" not in self.steering
+        return self.given.get("skipJudge", False) and (is_played or "replies" in self.given)
 
     @property
     def kind(self) -> Kind:
@@ -37,19 +48,23 @@ class Probe:
             return self
         return replace(self, given={**self.given, "userTurns": messages})
 
-    def playing(self, steps: Sequence[Step], first: int | None = None) -> Self:
-        """Its app gets the replies in these steps: all of them, or the `first` few."""
+    def playing(
+        self, steps: Sequence[Step], fresh: Collection[str] = (), first: int | None = None
+    ) -> Self:
+        """Its app gets the replies in these steps: all of them, or those of the `first` few calls.
+
+        `fresh` are the values in them that the app makes anew on each run.
+        """
         played = [dict(step) for step in steps if step["type"] in ("call", "relay")]
-        return self._steered(
-            {"play": played} if first is None else {"play": played, "first": first}
-        )
+        steering: Steering = {"play": played, "fresh": sorted(fresh)}
+        return self._steered(steering if first is None else steering | {"first": first})
 
     def patched(self, patches: list[Patch], *, must: bool = False) -> Self:
         """Its app's requests are changed in flight."""
         return self._steered({"patches": patches, "mustPatch": must})
 
     def _steered(self, more: Steering) -> Self:
-        steering = self.given.get("steering", Steering()) | more
+        steering = self.steering | more
         return replace(self, given={**self.given, "steering": steering})
 
     def unjudged(self) -> Self:

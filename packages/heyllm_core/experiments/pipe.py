@@ -5,15 +5,13 @@ import itertools
 import queue
 import subprocess
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from heyllm_core import kinds
 from heyllm_core.cli import flags, lifecycle, programs
 from heyllm_core.errors import Unverified
-from heyllm_core.kinds.unseen import is_an_app
-from heyllm_core.model.cases import Case, may_run_apps_again, subject_of
+from heyllm_core.model.cases import Case
 from heyllm_core.model.records import (
     BudgetRecord,
     Record,
@@ -28,14 +26,7 @@ from heyllm_core.store.spend import SharedCounter
 from heyllm_core.stream import reader
 from heyllm_core.text import jsontext
 
-AT_ONCE = 64  # cases under study; heyllm-exec holds their probes to each layer's concurrency
-FORBIDDEN = "it would run your app again, which settings.triage.probeApps forbids"
-_RUN_NO_APP = ("dryRun", "replies", "briefs")  # fields of a probe
-
-
-def may_probe(case: Case) -> bool:
-    runs_an_app = kinds.of(case).may_hide_a_model or is_an_app(subject_of(case) or {})
-    return may_run_apps_again(case) or not runs_an_app
+Box = queue.SimpleQueue[Result | None]  # where the result of one probe arrives
 
 
 @dataclass(frozen=True)
@@ -47,7 +38,7 @@ class ProbeOptions:
     calls: str | None = None
 
 
-class Prober:
+class ProbePipe:
     def __init__(self, options: ProbeOptions, start: Start, spent: int, root: Path | None) -> None:
         """`start` is that of the run, which has `spent` this many tokens."""
         budget = _budget(start.get("budget"), options.max_spend, spent, root)
@@ -56,29 +47,28 @@ class Prober:
         if budget:
             self._start["budget"] = budget
         self._children: list[subprocess.Popen[bytes]] = []
-        self._waiting: dict[str, queue.SimpleQueue[Result | None]] = {}
+        self._waiting: dict[str, Box] = {}
         self._numbers = itertools.count(1)
         self._sending = threading.Lock()
         self._death: str | None = None
 
-    def run(self, cases: Sequence[Case], *, once: bool = False) -> Iterator[Result]:
-        """The result of each case in turn. One that has `resolved` runs as it stands.
-
-        With `once`, the cases keep their ids, so that one can use what another saves.
-        """
-        if any(not may_probe(case) and case.keys().isdisjoint(_RUN_NO_APP) for case in cases):
-            raise Unverified(FORBIDDEN)
-        boxes = []
+    def send(self, case: Case, *, keeps_its_id: bool = False) -> Box:
+        """One that has `resolved` runs as it stands. Only under its own id can it save."""
         with self._sending:
-            for case in cases:
-                probe_id = case["id"] if once else f"{case['id']}#{next(self._numbers)}"
-                boxes.append(self._waiting.setdefault(probe_id, queue.SimpleQueue()))
-                self._send({**case, "id": probe_id, "probeOf": case["id"]})
-        for box in boxes:
-            result = None if self._death else _next_of(box)
-            if result is None:
-                raise Unverified(f"the probes stopped: {self._death}")
-            yield result
+            probe_id = case["id"] if keeps_its_id else f"{case['id']}#{next(self._numbers)}"
+            box = self._waiting.setdefault(probe_id, queue.SimpleQueue())
+            self._send({**case, "id": probe_id, "probeOf": case["id"]})
+        return box
+
+    def wait_for(self, box: Box, meanwhile: Callable[[], None]) -> Result:
+        """Raises Unverified if the pipe has broken."""
+        while not self._death or not box.empty():
+            # A signal that another thread took would not end one long wait.
+            with contextlib.suppress(queue.Empty):
+                if result := box.get(timeout=0.5):
+                    return result
+            meanwhile()
+        raise Unverified(f"the probes stopped: {self._death}")
 
     def close(self) -> None:
         if self._children:
@@ -131,12 +121,6 @@ class Prober:
             box.put(None)
         for child in self._children:
             child.terminate()
-
-
-def _next_of(box: "queue.SimpleQueue[Result | None]") -> Result | None:
-    while True:  # A signal that another thread took would not end one long wait.
-        with contextlib.suppress(queue.Empty):
-            return box.get(timeout=0.5)
 
 
 def _budget(

@@ -1,30 +1,43 @@
-"""Asks pairs, a batch at a time, until each series has an answer or the budget ends."""
+"""The rule of a comparison: pairs, a batch at a time, until each series has an answer."""
 
-import math
 import random
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Self
 
 from heyllm_compare.series import PASS_RATE, Alarm, Answer, Series
+from heyllm_core.exchange.budget import SPENT
+from heyllm_core.experiments.engine import Outcome, Rule
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 8, 100  # pairs; in between, a batch is a tenth of those so far
 _ENOUGH_TO_GIVE_UP = 8  # pairs, of which most could not be checked
+
+
+class Side(NamedTuple):
+    """An arm of the experiment."""
+
+    case: str
+    is_new: bool
 
 
 class Reading(NamedTuple):
     """One attempt of one side."""
 
     values: Mapping[str, float]  # by series
-    calls: int = 1
     problem: str = ""  # why it could not be checked
-    is_unpaid: bool = False  # --max-spend kept it from being asked
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> Self:
+        if outcome.is_unpatched:
+            return cls({}, "the old parts could not be put back in flight")
+        if outcome.passed is None:
+            return cls({}, outcome.problem)
+        metrics = outcome.result.get("metrics", {}) if outcome.result else {}
+        scores = {name: value for name, value in metrics.items() if 0 <= value <= 1}
+        return cls(scores | {PASS_RATE: outcome.passed})
 
 
-Ask = Callable[[Sequence[str]], Sequence[tuple[Reading, Reading]]]  # ids; old and new
-
-
-class Contest:
+class PairedTrial:
     def __init__(
         self,
         cases: Mapping[str, Collection[str]],
@@ -46,32 +59,25 @@ class Contest:
         self.alarms = {name: Alarm(margin, len(distinct)) for name in distinct if len(distinct) > 1}
         self.checked: dict[str, list[tuple[Reading, Reading]]] = defaultdict(list)
         self.problems: dict[str, str] = {}  # the last of each case
-        self.pairs = self.unchecked = self.calls = 0
+        self.pairs = self.unchecked = 0
         self.stopped = ""  # why, if that was before the answers
         self._dice = dice
         self._round: list[str] = []
 
-    def run(self, ask: Ask, most_calls: int) -> None:
+    def rule(self) -> Rule[Side, None]:
         while not self.stopped and not self.is_worse:
             wanted = {name for name, series in self.series.items() if series.is_open}
             if not wanted and not self.open_alarms:
                 break
             size = min(_LARGEST_BATCH, max(_SMALLEST_BATCH, self.pairs // 10))
-            cost = max(2, math.ceil(self.calls / max(1, self.pairs)))
-            # A call that fails may count as none, so the pairs are limited too.
-            size = min(size, (most_calls - max(self.calls, 2 * self.pairs)) // cost)
-            if size <= 0:
-                self.stopped = f"the budget of {most_calls:,} calls ended; raise --max-calls"
-                break
-            batch = [self._next_case(wanted) for _ in range(size)]
-            self._take(batch, ask(batch), wanted)
+            yield from self._ask([self._next_case(wanted) for _ in range(size)], wanted)
             self._drop_what_has_no_score()
             for name in wanted & self.series.keys():
                 self.series[name].look()
             for alarm in self.alarms.values():
                 alarm.look()
         if not self.stopped and not self.is_worse and (batch := list(self.never_checked)):
-            self._take(batch, ask(batch), set())  # to tell a broken case from a passing outage
+            yield from self._ask(batch, set())  # to tell a broken case from a passing outage
 
     @property
     def is_worse(self) -> bool:
@@ -109,14 +115,15 @@ class Contest:
             if not wanted.isdisjoint(self._names[case]) or self._layers.get(case) in layers:
                 return case
 
-    def _take(
-        self, batch: Sequence[str], readings: Sequence[tuple[Reading, Reading]], wanted: set[str]
-    ) -> None:
-        for case, (old, new) in zip(batch, readings, strict=True):
-            self.calls += old.calls + new.calls
-            if old.is_unpaid or new.is_unpaid:
-                self.stopped = "the --max-spend budget ended"
+    def _ask(self, batch: Sequence[str], wanted: set[str]) -> Rule[Side, None]:
+        """The two sides of each pair go in a random order."""
+        sides = [Side(case, new) for case in batch for new in self._dice.sample((False, True), 2)]
+        outcomes = yield sides
+        for (case, is_new), *pair in zip(sides[::2], outcomes[::2], outcomes[1::2], strict=True):
+            if unpaid := next((each.problem for each in pair if each.is_unpaid), None):
+                self.stopped = "the --max-spend budget ended" if SPENT in unpaid else unpaid
                 continue
+            old, new = map(Reading.of, reversed(pair) if is_new else pair)
             self.pairs += 1
             if problem := new.problem or old.problem:
                 self.problems[case] = problem

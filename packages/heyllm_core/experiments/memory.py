@@ -1,11 +1,13 @@
 """Keeps how each probe of a case came out, so that `--resume` does not pay for it again."""
 
 from collections import Counter
+from typing import cast
 
 from heyllm_core.identity.setup import probe_key
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result
+from heyllm_core.model.steps import Step
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.journal import Journal
 from heyllm_core.text import jsontext
@@ -36,5 +38,7 @@ class ProbeMemory:
         attempt: Attempt = {"judgments": []} if "judgments" in result["attempts"][0] else {}
         if result["attempts"][0].get("unpatched"):
             attempt["unpatched"] = True
+        if any("error" in step for step in result["attempts"][0].get("steps", ())):
+            attempt["steps"] = [cast(Step, {"type": "call", "error": "left out"})]
         kept = {"type": "result", "id": result["id"], "status": result["status"]}
         self._journal.put(slot, "", jsontext.dumps({**kept, "attempts": [attempt]}))

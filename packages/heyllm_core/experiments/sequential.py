@@ -18,9 +18,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from heyllm_core.experiments.engine import Key, Rule, checked
 from heyllm_core.statistics import Tally
 
 SURE = 0.98
+ENOUGH = 0.9  # when the probes are used up, a likelier cause than this is still named
 LONG_RECORD = 8
 FALL_ODDS = 0.5  # of each kind of fall, against chance
 
@@ -31,6 +33,10 @@ _EXCEPTIONS = 0.1
 _LEAST_DROP = 0.3
 _PARTIAL_FALLS = 0.25  # their share of all falls, where the record is long enough to show one
 _UNRELATED = 0.05  # how often an edit moves the rate to another real one
+
+
+class Undecided(Exception):
+    pass
 
 
 class Cause(enum.Enum):
@@ -162,6 +168,44 @@ class SequentialTest:
             for p in outcome.values()
             if p > 1e-300
         )
+
+
+def settle(test: SequentialTest, arms: Mapping[Arm, Key]) -> Rule[Key, tuple[Cause, float]]:
+    """The rule that asks what the test wants, until it wants no more."""
+    while wanted := test.next_probes():
+        outcomes = yield [arms[arm] for arm in wanted]
+        for arm, passed in zip(wanted, checked(outcomes), strict=True):
+            test.observe(arm, tally_of_one(passed))
+    return test.leader()
+
+
+def counted(arm: Key, times: int = 1) -> Rule[Key, Tally]:
+    """The rule that asks a fixed number of times."""
+    passes = sum(checked((yield [arm] * times)))
+    return passes, times - passes
+
+
+@dataclass
+class Ends:
+    """A version that passes and one that does not, by which any third is judged."""
+
+    good: Tally
+    bad: Tally
+    limits: Limits
+    may_halve: bool = False  # a long record has shown a fall that is not to nothing
+    probes: int = 0
+
+    def is_red(self, arm: Key, sure: float, seen: Tally = (0, 0)) -> Rule[Key, tuple[bool, Tally]]:
+        """Whether it does as the bad one does; and `seen`, with its new probes."""
+        limits = Limits(self.limits.least, self.limits.most, sure)
+        test = SequentialTest.between(self.good, self.bad, seen, limits, may_halve=self.may_halve)
+        try:
+            cause, probability = yield from settle(test, {Arm.TODAY: arm})
+        finally:
+            self.probes += sum(test.probes[Arm.TODAY]) - sum(seen)
+        if probability < (ENOUGH if cause is Cause.CHANCE else min(sure, 0.99)):
+            raise Undecided(f"{limits.most} probes did not decide; raise settings.triage.maxProbes")
+        return cause is not Cause.CHANCE, test.probes[Arm.TODAY]
 
 
 def _by_cause(weights: dict[World, float]) -> dict[Cause, float]:

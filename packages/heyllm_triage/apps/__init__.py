@@ -1,1 +1,0 @@
-"""Blame inside an app that calls the model itself, through the tap."""

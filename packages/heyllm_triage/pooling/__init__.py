@@ -1,1 +1,0 @@
-"""Lets cases that share a provider, an edit or a judge share their evidence."""
