@@ -39,8 +39,10 @@ def make_attempt(
     """Raises Failed if that came before anything had happened. A stored attempt runs no app."""
     if is_stored or not (context.is_tapped or "serve" in context.case["layer"]):
         return _observe_and_check(observe, spec, context)
+    from heyllm_exec.surroundings import Surroundings
+
     try:
-        with context.session.surroundings.around(spec, context) as tap:
+        with context.session.surroundings(Surroundings).around(spec, context) as tap:
             outcome = _observe_and_check(tap.watching(observe) if tap else observe, spec, context)
             if context.server and outcome.status in (Status.FAIL, Status.UNVERIFIED):
                 context.server.show_output()
@@ -111,9 +113,9 @@ def _evaluate(checkpoint: Checkpoint, context: Context, log: AttemptLog) -> Find
     if context.is_tapped:
         checkpoint.seen.price_of = partial(tapped_price, context)
         checkpoint.seen.is_tapped = True
-    if context.functions is None:
+    if context.check_caller is None:
         return evaluate(checkpoint.expect, checkpoint.seen, graded=checkpoint.graded)
-    before = functions.caller.set(context.functions.caller(checkpoint.seen, log.scores))
+    before = functions.caller.set(context.check_caller(checkpoint.seen, log.scores))
     try:
         return evaluate(checkpoint.expect, checkpoint.seen, graded=checkpoint.graded)
     finally:

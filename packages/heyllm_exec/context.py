@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from heyllm_core import kinds
 from heyllm_core.checks.check import Aspect
@@ -14,8 +14,11 @@ from heyllm_core.exchange.budget import Budget, Meter
 from heyllm_core.identity.runs import commands_key
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.kinds.unseen import is_an_app
+from heyllm_core.matchers.functions import Ruling
 from heyllm_core.model.cases import Case, Given, is_tapped, subject_of
+from heyllm_core.model.observation import Observation
 from heyllm_core.model.records import Notice, Start
+from heyllm_core.model.steps import Step
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime import processes
@@ -37,14 +40,29 @@ from heyllm_exec.templating import Scope
 if TYPE_CHECKING:
     from heyllm_core.exchange.cassette import CaseCassette
     from heyllm_core.hosts.services import Service
-    from heyllm_exec.functions import Functions
     from heyllm_exec.serving import Server
-    from heyllm_exec.surroundings import Surroundings
-    from heyllm_exec.tapping.attempt import TappedAttempt
 
 
 class MustWait(Exception):
     """A case that was tried at once needs a call or a process, and so a thread of its own."""
+
+
+class Closable(Protocol):
+    def close(self) -> list[Notice]: ...
+
+
+class Tap(Protocol):
+    """What a kind sees of the tap, during one attempt."""
+
+    variables: dict[str, str]  # that point an app at it
+
+    def before(self, own: list[Step]) -> list[Step]:
+        """The app's new calls, and then its own account."""
+
+
+_Closable = TypeVar("_Closable", bound=Closable)
+# From an observation, and the scores to add to, it makes what calls a function by its name.
+CheckCaller = Callable[[Observation, dict[str, list[float]]], Callable[[str, Any], Ruling]]
 
 
 class Session:
@@ -64,17 +82,14 @@ class Session:
         self.check_hosts: dict[tuple[object, ...], Service] = {}  # whose function has loaded
         self.sent_prompts = SentPrompts()
         self._environments = environments
-        self._surroundings: Surroundings | None = None
+        self._surroundings: Closable | None = None
         self._lock = threading.Lock()
 
-    @property
-    def surroundings(self) -> "Surroundings":
-        """Its taps and servers. Most runs have none, and never load them."""
-        from heyllm_exec.surroundings import Surroundings
-
+    def surroundings(self, kind: type[_Closable]) -> _Closable:
+        """Its taps and servers, made on first use. Most runs have none, and never load them."""
         with self._lock:
-            self._surroundings = self._surroundings or Surroundings()
-            return self._surroundings
+            self._surroundings = self._surroundings or kind()
+            return cast(_Closable, self._surroundings)
 
     def close_surroundings(self) -> list[Notice]:
         """Call once no case is running."""
@@ -122,10 +137,10 @@ class Context:
     replays_older_run: bool = False  # than the one that is being resumed
     scope: Scope = field(default_factory=Scope)
     resolved: Spec = field(default_factory=dict)
-    functions: "Functions | None" = None  # those that its `$check`s name
+    check_caller: CheckCaller | None = None  # if it has a `$check`
     cassette: "CaseCassette | None" = None  # under --calls, or behind a tap
     # These two hold for the attempt that is under way.
-    tap: "TappedAttempt | None" = None
+    tap: Tap | None = None
     server: "Server | None" = None
     reason: str = ""  # why it was not replayed
     saves: dict[str, Any] = field(default_factory=dict)

@@ -16,7 +16,8 @@ from heyllm_core.identity.runs import (
     verdict_key,
 )
 from heyllm_core.model.attempts import StoredTurn
-from heyllm_core.model.cases import has_grader
+from heyllm_core.model.cases import has_grader, subject_of
+from heyllm_core.model.earlier_releases import upgraded_turn
 from heyllm_core.model.results import scores_over
 from heyllm_core.model.status import Status
 from heyllm_core.model.turns import steps_of
@@ -25,7 +26,7 @@ from heyllm_core.providers.model import Model
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.cache import Cache, CacheEntry
 from heyllm_core.store.local import StoreError
-from heyllm_core.suite.endpoints import is_endpoint
+from heyllm_core.suite.endpoints import has_think_tags, is_endpoint
 from heyllm_core.suite.templates import mentions
 from heyllm_core.text import secrets
 from heyllm_exec.context import Context
@@ -91,11 +92,14 @@ class Replay:
         if "replies" not in self._context.given and self._lacks_usage(stored[:wanted]):
             self._context.reason = "the cache has no usage figures for it"
             return None
-        replies: list[list[StoredTurn]] = self._context.environment.restore(stored[:wanted])
-        return replies
+        replies = self._context.environment.restore(stored[:wanted])
+        thinks = has_think_tags(
+            subject_of(self._context.case) or {}, is_tapped=self._context.is_tapped
+        )
+        return [[upgraded_turn(turn, has_think_tags=thinks) for turn in each] for each in replies]
 
     def _lacks_usage(self, attempts: list[list[StoredTurn]]) -> bool:
-        """The first release kept none, and a check on them would stay unverified."""
+        """Whether the case checks tokens or cost, and a cached reply has no usage figures."""
         if not mentions(self._context.resolved, b'"tokens":', b'"cost":'):
             return False
         steps = (step for turns in attempts for turn in turns for step in steps_of(turn))

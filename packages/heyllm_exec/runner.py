@@ -96,7 +96,7 @@ def _run(spec: Spec, context: Context) -> Outcome:
     if targets := [target for _, target in targets_in(spec)]:
         from heyllm_exec.functions import Functions
 
-        context.functions = Functions(context, targets)
+        context.check_caller = Functions(context, targets).caller
     return runner(kind.name)(spec, context)
 
 

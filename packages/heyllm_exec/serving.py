@@ -12,11 +12,11 @@ from heyllm_core.errors import Unverified, crash
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import http, processes
 from heyllm_core.runtime.child_settings import ChildSettings
+from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.runtime.sessions import signal_session
 from heyllm_core.text import encoding
 from heyllm_core.text.display import tail
 from heyllm_core.text.jsontext import as_text
-from heyllm_exec.context import Context
 
 _HOST = "127.0.0.1"
 _READY_MS = 60_000
@@ -114,18 +114,22 @@ def _free_port() -> int:
                 return port
 
 
-def start_server(dead: Server | None, context: Context, failures: dict[str, Unverified]) -> Server:
+def start_server(
+    dead: Server | None,
+    environment: CaseEnvironment,
+    child: ChildSettings,
+    failures: dict[str, Unverified],
+) -> Server:
     """In place of one that has died, if one has. A command that failed is not tried again."""
     if dead:
         dead.show_output()
         dead.stop()
-    environment = context.environment
-    settings = environment.filled(environment.restore(context.case["layer"]["serve"]))
-    key = as_text([settings, str(context.root)])
+    settings = environment.filled(environment.restore(environment.case["layer"]["serve"]))
+    key = as_text([settings, str(environment.root)])
     if failure := failures.get(key):
         raise copy.copy(failure)
     try:
-        return Server(settings, context.app_settings)
+        return Server(settings, child)
     except Unverified as error:
         failures[key] = error
         raise

@@ -45,7 +45,9 @@ class Surroundings:
             server = self._servers.get(key)
             if server is None or not server.is_alive:
                 self._servers.pop(key, None)
-                server = self._servers[key] = start_server(server, context, self._failures)
+                server = self._servers[key] = start_server(
+                    server, context.environment, context.app_settings, self._failures
+                )
             return server
 
     def close(self) -> list[Notice]:

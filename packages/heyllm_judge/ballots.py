@@ -9,8 +9,8 @@ from typing import Any
 from heyllm_core.checks.grading import METRICS, SIMILARITY, Scale, context_source, pass_marks
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import Brief, ChatLine
+from heyllm_core.model.earlier_releases import older_exchange
 from heyllm_core.model.media import Media, media_in
-from heyllm_core.model.turns import TOOL_RESULT
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import as_text
 from heyllm_judge.sentences import sentences_of
@@ -60,14 +60,13 @@ class Ballot:
     response: str
     scale: Scale
     media: tuple[Media, ...] = ()  # what the user attached, in order
-    # The first release showed no tool results, and its verdicts are keyed by this conversation.
-    conversation_without_results: str | None = None
+    older_conversation: str | None = None
 
-    def as_released(self) -> list["Ballot"]:
-        """Itself, and how the first release would have put it if that differs."""
-        if self.conversation_without_results is None:
+    def stored_forms(self) -> list["Ballot"]:
+        """This ballot, then the older form under which a frozen verdict may be stored."""
+        if self.older_conversation is None:
             return [self]
-        background = {**self.background, "CONVERSATION": self.conversation_without_results}
+        background = {**self.background, "CONVERSATION": self.older_conversation}
         return [self, replace(self, background=background)]
 
 
@@ -80,8 +79,8 @@ def ballots_of(brief: Brief, spec: Mapping[str, Any]) -> Iterator[Ballot]:
         "REFERENCE ANSWER": spec.get("reference", ""),
     }
 
-    without = [line for line in brief["exchange"] if line["role"] != TOOL_RESULT]
-    former = _conversation(without) if without != brief["exchange"] else None
+    older = older_exchange(brief["exchange"])
+    former = None if older is None else _conversation(older)
     turn = brief.get("turn")
     prefix, label = (f"turn-{turn}-", f"turn {turn}, ") if turn else ("", "")
 

@@ -31,7 +31,7 @@ class Frozen:
         self._current: dict[str, JsonObject] = {}
 
     def ruling(self, ballot: Ballot, item: Item) -> Ruling | None:
-        keys = [self._fingerprint(each, item) for each in ballot.as_released()]
+        keys = [self._fingerprint(each, item) for each in ballot.stored_forms()]
         key = next((key for key in keys if key in self._stored), keys[0])
         verdict = self._current.get(key) or self._stored.get(key)
         if verdict is None or verdict.get("asked", 1) < self._votes(ballot):
@@ -77,7 +77,7 @@ class Frozen:
                 verdict |= {"span": ruling.span} if ruling.span else {}
             elif item.claim:
                 verdict["criterion"] = item.question
-            keys = [self._fingerprint(each, item) for each in judgment.ballot.as_released()]
+            keys = [self._fingerprint(each, item) for each in judgment.ballot.stored_forms()]
             if self._current.keys().isdisjoint(keys):
                 own = {"fingerprint": keys[0], "model": self._model(judgment.ballot)}
                 self._current[keys[0]] = secrets.mask(verdict) | own

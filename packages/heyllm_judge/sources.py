@@ -115,7 +115,7 @@ class Sources:
 
     def _cached(self, ballot: Ballot, slot: str) -> Sourced | None:
         try:
-            keys = map(self._fingerprint, ballot.as_released() if self._policy.replay else ())
+            keys = map(self._fingerprint, ballot.stored_forms() if self._policy.replay else ())
             found = next(filter(None, (self._cache.get_votes(slot, key) for key in keys)), None)
         except StoreError:
             return None  # storing the live votes will say so

@@ -25,10 +25,9 @@ from heyllm_core.runtime.workers import Workers
 from heyllm_core.store.journal import Journal
 from heyllm_core.store.local import store_at
 from heyllm_core.store.runs import RunLog
-from heyllm_triage import findings
+from heyllm_triage import findings, group_bisect
 from heyllm_triage.app_red import AppRed
 from heyllm_triage.arms import AppArms, Arms
-from heyllm_triage.bisect import group as group_bisect
 from heyllm_triage.bisect.search import Culprits
 from heyllm_triage.decision import Reason
 from heyllm_triage.evidence import Evidence

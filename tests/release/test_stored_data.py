@@ -76,7 +76,7 @@ def test_its_streams_pass_through_whole_and_give_every_report(project, release, 
     results = [record for record in parse_stream(stream) if record["type"] == "result"]
     for result in results:
         result["case"]["root"] = str(project.path)
-    assert json.loads((project.path / "out.json").read_text())["results"] == results
+    assert holds_all_of(json.loads((project.path / "out.json").read_text())["results"], results)
 
 
 def test_its_cache_replays_with_no_call(project, release, calls):
@@ -153,6 +153,15 @@ def test_its_baselines_explain_a_red(project, release):
     ] * 2
     (edit,) = results["capital"]["triage"]["culprit"]["edits"]
     assert edit["added"] == ["Say Lyon."]
+
+
+def holds_all_of(upgraded, stored):
+    """Today's reader may add fields, but changes none."""
+    if isinstance(stored, dict):
+        return all(key in upgraded and holds_all_of(upgraded[key], stored[key]) for key in stored)
+    if isinstance(stored, list):
+        return len(upgraded) == len(stored) and all(map(holds_all_of, upgraded, stored))
+    return upgraded == stored
 
 
 def read(release, name):

@@ -22,9 +22,10 @@ from heyllm_core.exchange.recordings import masked_recording, recording_of, unma
 from heyllm_core.identity.calls import call_key, nearest_difference, stored_call_key
 from heyllm_core.identity.runs import journal_key
 from heyllm_core.model.calls import Recording
+from heyllm_core.model.earlier_releases import upgraded_journal_entry
 from heyllm_core.model.values import Spec
 from heyllm_core.runtime.env_vars import EnvVars
-from heyllm_core.store import files, upgrading
+from heyllm_core.store import files
 from heyllm_core.store.calls import checked
 from heyllm_core.store.journal import Journal
 from heyllm_core.text import jsontext, secrets
@@ -207,7 +208,7 @@ class JournalCassette(Cassette):
         if not stored:
             return None
         self._answered += 1
-        return upgrading.journal_entry(stored)
+        return upgraded_journal_entry(stored)
 
     def _keep(self, masked: Recording) -> None:
         self._journal.put(self._slot, self._fingerprint, jsontext.dumps(masked | {"request": None}))

@@ -64,7 +64,7 @@ def checked_with(spec: Spec, environment: CaseEnvironment) -> JsonObject:
 
 
 def setup_hash(setup: JsonObject, spec: Spec) -> str:
-    # The first release had no `tooling`, and its hashes must still match.
+    # `tooling` counts only where a case has any. Stored hashes depend on that.
     parts = [setup.get(part) for part in SETUP if part != "tooling" or part in setup]
     return jsontext.digest(without_ignored(parts, spec))[:16]
 

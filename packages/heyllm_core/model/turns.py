@@ -13,8 +13,6 @@ from heyllm_core.model.values import JsonObject, Number
 from heyllm_core.text import reasoning
 from heyllm_core.text.jsontext import as_text
 
-# The first release stored only the sentence for a stall, and began it so at the round limit.
-_ROUND_LIMIT_IN_FORMAT_1 = "the model was still calling tools"
 _FROZEN = frozenset(
     "user media text allText reply toolCalls finish stalled stall firstTokenMs context".split()
 )
@@ -148,34 +146,13 @@ def steps_of(turn: StoredTurn) -> list[Step]:
     return [reply, *(cast(ToolStep, {"type": "tool", **call}) for call in turn["toolCalls"])]
 
 
-def with_reasoning_apart(turn: StoredTurn) -> StoredTurn:
-    """For a turn that the first release stored, whose text may still hold its reasoning."""
-    if "reasoning" in turn:
-        return turn
-    steps, has_changed = [], False
-    for step in steps_of(turn):
-        if step["type"] == "model":
-            answer, thoughts = reasoning.split(step["text"])
-            if answer != step["text"]:
-                step, has_changed = {**step, "text": answer, "reasoning": thoughts}, True
-        steps.append(step)
-    if not has_changed:
-        return turn
-    return stored_turn(content_of(turn), steps, ending_of(turn) if "stalled" in turn else None)
-
-
 def ending_of(turn: Turn) -> Ending:
     if turn["finish"] != Finish.STOP:
         reason = f" ({turn['finishReason']})" if turn.get("finishReason") else ""
         if turn["finish"] == Finish.LENGTH:
             return Ending(EndedBy.TRUNCATION, f"the reply was truncated{reason}; raise maxTokens")
         return Ending(EndedBy.REFUSAL, f"the provider refused or filtered the reply{reason}")
-    if "stalled" not in turn:
-        return COMPLETE
-    if "stall" in turn:
-        return Ending(EndedBy(turn["stall"]), turn["stalled"])
-    hit_limit = turn["stalled"].startswith(_ROUND_LIMIT_IN_FORMAT_1)
-    return Ending(EndedBy.ROUND_LIMIT if hit_limit else EndedBy.NO_FIXTURE, turn["stalled"])
+    return Ending(EndedBy(turn["stall"]), turn["stalled"]) if "stalled" in turn else COMPLETE
 
 
 def without_steps(turn: StoredTurn) -> Turn:
@@ -228,7 +205,7 @@ def exchange_of(turns: Sequence[Turn]) -> list[ChatLine]:
     lines: list[ChatLine] = []
     for turn in turns:
         lines.append(line_of("user", content_of(turn)))
-        steps = cast(StoredTurn, turn).get("steps") or _told_by(turn)
+        steps = cast(StoredTurn, turn).get("steps") or told_by(turn)
         for call in (step for step in steps if step["type"] == "tool"):
             lines.append(line_of("tool call", f"{call['name']} {as_text(call['args'])}"))
             if "result" in call:
@@ -244,14 +221,12 @@ def turns_with_steps(attempt: Attempt) -> list[tuple[Turn, list[Told]]]:
         if step["type"] == "model" or step["type"] == "tool" or step["type"] == "call":
             steps.setdefault(step.get("turn", 1), []).append(step)
     turns: list[Turn] = attempt.get("turns", [attempt])
-    found = [
-        (turn, steps.pop(number, []) or _told_by(turn)) for number, turn in enumerate(turns, 1)
-    ]
+    found = [(turn, steps.pop(number, []) or told_by(turn)) for number, turn in enumerate(turns, 1)]
     return found + [(Turn(), rest) for rest in steps.values()]
 
 
-def _told_by(turn: Turn) -> list[Told]:
-    """For a record without steps: one of the first release, or a text that a case itself holds."""
+def told_by(turn: Turn) -> list[Told]:
+    """The steps that a summary tells of, for a turn that has none, such as a written text."""
     steps: list[Told] = [
         {"type": "tool", "name": call["name"], "args": call.get("args")}
         for call in turn.get("toolCalls", ())

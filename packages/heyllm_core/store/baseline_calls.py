@@ -6,6 +6,7 @@ from typing import cast
 import msgspec
 
 from heyllm_core.model.attempts import Attempt
+from heyllm_core.model.earlier_releases import name_tool_results
 from heyllm_core.model.steps import FOR_REPLAY, STEP_TYPES, Step
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store import files
@@ -36,6 +37,7 @@ def loaded(calls: object, path: Path) -> list[Step]:
             for key in step.keys() & FOR_REPLAY:
                 step[key] = jsontext.loads(step[key])
             msgspec.convert(step, STEP_TYPES[step["type"]])
-    except (msgspec.ValidationError, LookupError, TypeError, ValueError) as error:
+        name_tool_results(cast(list[Step], steps))
+    except (AttributeError, msgspec.ValidationError, LookupError, TypeError, ValueError) as error:
         raise files.Unreadable(path, "its `calls` are damaged; restore it from git") from error
     return cast(list[Step], steps)

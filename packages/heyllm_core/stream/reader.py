@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import IO, NamedTuple, cast
 
 from heyllm_core.errors import Refusal
-from heyllm_core.model.records import PROTOCOL, Record
+from heyllm_core.model.earlier_releases import upgrade_result
+from heyllm_core.model.records import PROTOCOL, Record, Result
 from heyllm_core.stream.batching import batched
 from heyllm_core.stream.validation import invalid_field
 from heyllm_core.text import encoding, jsontext
@@ -66,4 +67,6 @@ def _line(raw: bytes, name: str, number: int) -> Line:
         )
     if (field := invalid_field(record)) is not None:
         return Line(raw, None, f"{name}:{number}: this {kind} record has no valid '{field}'")
+    if kind == "result":
+        upgrade_result(cast(Result, record))
     return Line(raw, cast(Record, record))

@@ -1,5 +1,6 @@
 """Turns a file's bytes into text, and hands that to the reader of its format."""
 
+import contextlib
 import os
 import re
 from collections.abc import Collection
@@ -7,6 +8,7 @@ from collections.abc import Collection
 from heyllm_core.tables import delimited, structured
 from heyllm_core.tables.rows import Table, TableError
 from heyllm_core.text.display import show
+from heyllm_core.text.encoding import NotText, announced, decode
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _ASSUMED = "windows-1252"  # what Excel saves in Western Europe and the Americas
@@ -55,22 +57,18 @@ def _decoded_as(encoding: str, data: bytes) -> str:
 
 def _decoded(data: bytes) -> tuple[str, list[TableError]]:
     """The text, and what a reader must know if its encoding had to be assumed."""
-    from bs4.dammit import UnicodeDammit
-
-    read = UnicodeDammit(data, user_encodings=["utf-8", _ASSUMED])
-    text, used = read.unicode_markup or "", read.original_encoding or ""
-    if not data or (used.startswith("utf") and not read.contains_replacement_characters):
-        return text, []
-    as_utf8 = data.decode(errors="replace")
-    line = as_utf8.count("\n", 0, as_utf8.find("\ufffd")) + 1
-    is_partly_utf8 = not data.decode(errors="ignore").isascii()
-    if used != _ASSUMED or read.contains_replacement_characters or is_partly_utf8:
-        raise TableError(f"this line is not UTF-8; {_FIX}", line)
-    sample = re.search(r"\w*[^\x00-\x7f]\S*", text)
-    assumed = (
-        f"it is not UTF-8, so cp1252 was assumed, which gives {show(sample and sample[0], 40)}"
-    )
-    return text, [TableError(f"{assumed}. If that is wrong, {_FIX}", line)]
+    try:
+        return decode(data), []
+    except NotText as error:
+        line = error.line
+    # A file that has some UTF-8 in it is a damaged one, and not one in another encoding.
+    if data.decode(errors="ignore").isascii() and announced(data) == "utf-8-sig":
+        with contextlib.suppress(UnicodeDecodeError):
+            text = data.decode(_ASSUMED)
+            sample = show(re.findall(r"\w*[^\x00-\x7f]\S*", text)[0], 40)
+            assumed = f"it is not UTF-8, so cp1252 was assumed, which gives {sample}"
+            return text, [TableError(f"{assumed}. If that is wrong, {_FIX}", line)]
+    raise TableError(f"this line is not UTF-8; {_FIX}", line)
 
 
 def _cleaned(text: str) -> str:

@@ -16,13 +16,11 @@ from heyllm_core.model.turns import (
     exchange_of,
     steps_of,
     summary_of,
-    with_reasoning_apart,
     without_steps,
 )
 from heyllm_core.model.usage import own_price
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.providers.model import Model
-from heyllm_core.suite.endpoints import has_think_tags
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.llm import dialogue
@@ -75,8 +73,6 @@ def _take_turns(
     context: Context,
     log: AttemptLog,
 ) -> None:
-    if has_think_tags(model.settings, is_tapped=context.is_tapped):
-        turns[:] = map(with_reasoning_apart, turns)
     for number, turn in enumerate(turns, 1):
         log.turn = number if dialogue.has_turns(request) else None
         for step in steps_of(turn):

@@ -182,7 +182,9 @@ class Lanes:
             try:
                 if needs_a_server:
                     dead, lane.server = lane.server, None
-                    lane.server = start_server(dead, context, self._failures)
+                    lane.server = start_server(
+                        dead, context.environment, context.app_settings, self._failures
+                    )
                 if host:
                     lane.hosts.add(host)
                     host.start()

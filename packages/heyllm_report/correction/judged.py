@@ -47,7 +47,6 @@ def judged_in(result: Result) -> Judged | None:
     criteria = criteria_of(judged_briefs(attempts[0]), spec)
     rubric = [criteria, {key: spec[key] for key in _RUBRIC_KEYS if key in spec}]
     read = [[brief["exchange"], brief.get("context")] for brief in briefs]
-    written = case_of(result).get("providers", {}).get("judge", {})
     return Judged(
         case=result["id"],
         layer=layer_of(result)["name"],
@@ -56,8 +55,7 @@ def judged_in(result: Result) -> Judged | None:
         setting=digest([read, spec.get("context"), spec.get("reference")])[:16],
         rubric=digest([rubric, spec.get("repeat", 1), pass_rate.needed(spec)])[:16],
         criterion="\n".join(criteria),
-        # Streams of the first release name the judge only in the case.
-        judge=first.get("judge") or str(written.get("model", written.get("name"))),
+        judge=first.get("judge", ""),
         served=first.get("model"),
         only_item=_only_item(spec, criteria),
     )

@@ -42,7 +42,7 @@ def of_attempt(attempt: Attempt, questions: Sequence[Content]) -> Iterator[Line]
         elif number <= len(questions):
             yield from message("sent", questions[number - 1])
         steps = [step for step in attempt.get("steps", ()) if step.get("turn", 1) == number]
-        yield from of_steps(steps or [*summarised, *_answer_of(turn)])
+        yield from of_steps(steps or summarised)
         if "stalled" in turn:
             yield line("stalled", turn["stalled"], tone="unverified")
     yield from _outcome(attempt)
@@ -129,13 +129,6 @@ def _figures(step: ModelStep | CallStep | HttpStep) -> JsonObject:
 
 def _ms(value: float) -> str:
     return f"{round(value):,} ms"
-
-
-def _answer_of(turn: Turn) -> Iterator[HttpStep]:
-    """For a record of the first release, which has no steps."""
-    if "httpStatus" in turn:
-        text, latency = turn.get("text", ""), turn.get("latencyMs", 0)
-        yield {"type": "http", "status": turn["httpStatus"], "text": text, "latencyMs": latency}
 
 
 def _outputs(holder: Any, keys: Iterable[str]) -> Iterator[Line]:
