@@ -12,7 +12,7 @@ from heyllm import _pipeline
 from heyllm_core import __version__
 from heyllm_core.cli import flags, lifecycle, programs, report_files, usage
 from heyllm_core.errors import Refusal
-from heyllm_core.suite.test_files import test_files
+from heyllm_core.suite.finding import test_files
 
 _print_pipeline = click.option(
     "--print-pipeline", is_flag=True, help="Print the equivalent shell line, and stop."

@@ -16,8 +16,7 @@ from heyllm._results import Report, Result
 from heyllm_core.cli import flags, programs
 from heyllm_core.errors import Refusal
 from heyllm_core.model.status import RED
-from heyllm_core.suite.config_file import CONFIG_NAMES, find_config
-from heyllm_core.suite.test_files import is_test_file
+from heyllm_core.suite.finding import CONFIG_NAMES, find_config, is_test_file
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import excerpt, printable
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from heyllm_compare import conclusion, old_side, sides, text, uncompared
+from heyllm_compare import conclusion, last_doubts, sides
 from heyllm_compare.paired_trial import PairedTrial
 from heyllm_compare.pairing import Pairing, pair_up
 from heyllm_compare.sides import Sides
@@ -47,7 +47,7 @@ def compare(names: tuple[str, ...], **options: Any) -> int:
     if options["json"]:
         click.echo(jsontext.dumps(found))
     else:
-        shown = text.lines(found)
+        shown = conclusion.lines(found)
         click.echo(encode("\n".join(printable(line).replace("\n", "\\n") for line in shown)))
     return int(found["exitCode"])
 
@@ -99,9 +99,9 @@ def _last_doubt(
         if trial and old.case["root"] != new.case["root"] and trial.old_side_only_failed(name)
     }
     return (
-        old_side.has_other_packages(both.checkout, compared)
-        or uncompared.new_red(both, pairing, engine)
-        or old_side.needs_ignored_files(both.checkout, never_passed, engine)
+        last_doubts.has_other_packages(both.checkout, compared)
+        or last_doubts.new_red(both, pairing, engine)
+        or last_doubts.needs_ignored_files(both.checkout, never_passed, engine)
     )
 
 

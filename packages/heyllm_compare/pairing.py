@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from heyllm_compare import put_back
 from heyllm_compare.sides import Sides
 from heyllm_core import kinds
 from heyllm_core.errors import Unverified
 from heyllm_core.experiments.engine import FORBIDDEN, Engine, may_probe
+from heyllm_core.experiments.old_replies import OnOldReplies
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.code import code_hash, is_users_own
@@ -21,6 +21,7 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.steps import Step
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
+from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.media import MediaStore
 from heyllm_core.suite.endpoints import inputs_not_sent, is_endpoint
 from heyllm_core.text import jsontext, secrets
@@ -96,7 +97,7 @@ def pair_up(sides: Sides, engine: Engine) -> Pairing:
             found.rewritten.append(name)
         elif _can_run_both(old, new) if sides.checkout else kind.model_role:
             shared.append(name)
-        elif put_back.is_needed(new) and "needs" not in new and (calls := put_back.old_calls(old)):
+        elif _has_a_fixed_port(new) and "needs" not in new and (calls := _baseline_calls(old)):
             shared.append(name)
             old_calls[name] = calls
             if _may_differ(old, new, environments):  # Both sides run today's code after the model.
@@ -125,7 +126,7 @@ def pair_up(sides: Sides, engine: Engine) -> Pairing:
 
 
 def _can_run_both(old: Case, new: Case) -> bool:
-    if put_back.is_needed(old) or put_back.is_needed(new):
+    if _has_a_fixed_port(old) or _has_a_fixed_port(new):
         return False
     if kinds.of(new).model_role:
         return not _ask_one_running_app(old, new)
@@ -195,7 +196,7 @@ def _sort_by_baseline(
         found.rewritten.append(name)
         return
     today = Probe(new.environment.case, new.spec | {"baseline": False})
-    if as_it_was := put_back.old_side(today, calls, engine):
+    if as_it_was := _put_back(today, calls, engine):
         found.pairs[name] = as_it_was, today
     else:
         found.same.append(name)
@@ -251,3 +252,26 @@ def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
     if any(targets_in(today.spec)):
         probe.given["checksIn"] = [str(new.environment.root), str(new.environment.folder)]
     return probe.with_simulator_of(today)
+
+
+def _has_a_fixed_port(case: Case) -> bool:
+    return is_tapped(case) and "port" in case["layer"]["tap"]
+
+
+def _baseline_calls(old: Case) -> list[Step] | None:
+    baseline = Baselines(Path(old["root"]) / ".heyllm").get(old["id"])
+    return baseline.get("calls") if baseline else None
+
+
+def _put_back(today: Probe, calls: list[Step], engine: Engine) -> Probe | None:
+    """The old side of an app behind a fixed tap port, of which only today's version can run.
+
+    It is today's app, with the parts of the ref's baseline put back in flight. None if the app
+    sends what it sent then. May raise Unverified.
+    """
+    replay = OnOldReplies.of(today, calls, [], engine)
+    models = [f"it asks for {each.now}, not {each.then}" for each in replay.comparison.models]
+    if obstacles := [*models, *replay.obstacles, *replay.comparison.leftovers]:
+        raise Unverified(f"the parts of its old baseline cannot be put back: {some(obstacles)}")
+    patches = replay.comparison.patches()
+    return today.patched(patches) if patches else None

@@ -11,8 +11,8 @@ from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal, suggest
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.matchers.match import as_list
-from heyllm_core.suite import globs
-from heyllm_core.suite.config_file import DEFAULT_CAPTURE_FILE, find_config
+from heyllm_core.suite import finding
+from heyllm_core.suite.finding import DEFAULT_CAPTURE_FILE, find_config
 from heyllm_corpus import case_file
 
 SCHEMA_COPY = ".heyllm/schema.json"
@@ -36,7 +36,7 @@ class Destination:
     def known_cases(self) -> Iterator[dict[str, Any]]:
         """Those of the whole layer, since a reviewed case may have moved to another file."""
         patterns = as_list(self.layer.get("include", []))
-        found = (path for p in patterns for path in globs.find_files(self.config.parent, str(p)))
+        found = (path for p in patterns for path in finding.find_files(self.config.parent, str(p)))
         documents = (case_file.load(path) for path in dict.fromkeys([self.file, *found]))
         for holder in (self.layer, *documents):
             cases = holder.get("cases")
@@ -96,7 +96,7 @@ def _choose(name: str | None, layers: dict[str, Any], including: list[Any]) -> d
 
 def _includes(layer: dict[str, Any], config: Path, file: Path) -> bool:
     patterns = as_list(layer.get("include", []))
-    return any(globs.would_match(config.parent, str(pattern), file) for pattern in patterns)
+    return any(finding.would_match(config.parent, str(pattern), file) for pattern in patterns)
 
 
 def _rebased(value: Any, old: Path, new: Path) -> Any:

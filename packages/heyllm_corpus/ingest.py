@@ -1,21 +1,103 @@
 """`heyllm ingest`: an export of complaints becomes stubs."""
 
-from collections.abc import Iterator
+import hashlib
+import re
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from heyllm_core.cli import lifecycle
-from heyllm_core.errors import Refusal
-from heyllm_core.matchers.paths import lookup
+from heyllm_core.errors import Refusal, suggest
+from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.values import Spec
+from heyllm_core.tables import formats
+from heyllm_core.tables.rows import NotANumber, Row, TableError
+from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.display import count, show
-from heyllm_corpus import case_file, complaints, destination, stubs
-from heyllm_corpus.complaints import Complaint, digest
+from heyllm_corpus import case_file, destination, stubs
 from heyllm_corpus.similarity import NearIndex
 
+_FIELDS = ("input", "expected", "id", "url")
 _THRESHOLD = 0.8
 _MOST_PROBLEMS = 20
+
+
+@dataclass(frozen=True)
+class Complaint:
+    where: str
+    text: str
+    facts: dict[str, str]  # whichever of id, url and expected its row has
+
+
+def digest(text: str) -> str:
+    """Equal for texts that differ only in line endings, accents' encoding or outer space."""
+    plain = normalize("NFC", text.replace("\r\n", "\n").strip())
+    return hashlib.sha256(encoding.encode(plain)).hexdigest()[:16]
+
+
+def read(file: str, maps: Sequence[str], limit: int | None) -> tuple[list[Complaint], list[str]]:
+    """The sound rows, and what is wrong with each of the others."""
+    given, name = _paths(maps), "stdin" if file == "-" else file
+    paths = {field: field for field in _FIELDS} | given
+    data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+    try:
+        table = formats.read(data, name, paths.values())
+    except TableError as error:
+        raise Refusal(f"{name}:{error.line}: {error}") from error
+    for wanted in ("input", *given) if table.rows else ():
+        if not table.has(paths[wanted]):
+            fix = f"for --map {wanted}=PATH, {table.lacking(paths[wanted], list(paths.values()))}"
+            raise Refusal(f"{name}:{table.rows[0].line}: no row has '{paths[wanted]}'; {fix}")
+    for doubt in table.doubts:
+        lifecycle.say(f"warning: {name}:{doubt.line}: {doubt}")
+    rows: list[Row | TableError] = [*filter(_is_a_message, table.rows), *table.bad_rows]
+    if not rows:
+        raise Refusal(f"{name} has no rows")
+    complaints, problems = [], []
+    for row in sorted(rows, key=lambda row: row.line)[:limit]:
+        try:
+            if isinstance(row, TableError):
+                raise row
+            complaints.append(_complaint(row, name, paths))
+        except TableError as error:
+            problems.append(f"{name}:{error.line}: {error}")
+    return complaints, problems
+
+
+def _is_a_message(row: Row) -> bool:
+    """heyllm-tap also prints requests in which no user speaks, such as those for embeddings."""
+    is_from_the_tap = row.fields.get("type") in ("call", "relay") and "provider" in row.fields
+    return not is_from_the_tap or bool(row.fields.get("input"))
+
+
+def _paths(maps: Sequence[str]) -> dict[str, str]:
+    paths = {}
+    for pair in (pair for value in maps for pair in re.split(r",(?= *\w+=)", value)):
+        field, _, path = (part.strip() for part in pair.partition("="))
+        if field not in _FIELDS or not path:
+            fix = "write it as FIELD=PATH" if not path else suggest(field, _FIELDS)
+            raise Refusal(f"--map {pair}: {fix}")
+        paths[field] = path
+    return paths
+
+
+def _complaint(row: Row, file: str, paths: dict[str, str]) -> Complaint:
+    found = {field: row.get(path) for field, path in paths.items()}
+    if isinstance(found["input"], dict | list):
+        kind = jsontext.type_name(found["input"])
+        raise TableError(f"'{paths['input']}' is an {kind}; --map the path of its text", row.line)
+    texts = {
+        k: jsontext.as_text(v)
+        for k, v in found.items()
+        if v not in (MISSING, None) and not isinstance(v, NotANumber)
+    }
+    if not (text := texts.pop("input", "")).strip():
+        raise TableError(f"the row has no text at '{paths['input']}'", row.line)
+    facts = {key: value.strip() for key, value in texts.items() if value.strip()}
+    return Complaint(f"{file}:{row.line}", text, facts)
 
 
 @dataclass
@@ -29,7 +111,7 @@ def run(file: str, options: dict[str, Any]) -> None:
     if threshold and options["dedup"] == "exact":
         raise Refusal("--dedup-threshold has no effect with --dedup exact; use --dedup near")
     where = destination.find(options)
-    rows, problems = complaints.read(file, options["map"], options["limit"])
+    rows, problems = read(file, options["map"], options["limit"])
     _judge_problems(problems, skip=options["skip_invalid"] and bool(rows))
     source = options["source_name"] or ("stdin" if file == "-" else Path(file).stem)
     index = NearIndex(threshold or _THRESHOLD) if threshold or options["dedup"] == "near" else None

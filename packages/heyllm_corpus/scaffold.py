@@ -5,7 +5,7 @@ from pathlib import Path
 
 from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
-from heyllm_core.suite.config_file import CONFIG_NAMES
+from heyllm_core.suite.finding import CONFIG_NAMES
 from heyllm_corpus.destination import SCHEMA_COPY
 
 _STARTERS = Path(__file__).with_name("starters")

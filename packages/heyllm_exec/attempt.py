@@ -9,23 +9,29 @@ none of these                             pass
 """
 
 import contextlib
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any
 
-from heyllm_core.checks.evaluate import Findings, evaluate
+from heyllm_core import wire
 from heyllm_core.checks.grading import context_source
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.matchers import functions
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import Attempt, Brief
-from heyllm_core.model.failure import Failure
+from heyllm_core.model.cases import subject_of, tap_roles
+from heyllm_core.model.observation import Observation, Offer
 from heyllm_core.model.results import mean_of_each
-from heyllm_core.model.status import Status
+from heyllm_core.model.status import Failure, Status
+from heyllm_core.model.steps import Step, calls_in, retrieved
+from heyllm_core.model.usage import price_for
 from heyllm_core.model.values import Spec
-from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
+from heyllm_core.text.bodies import says_nothing
+from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire import views
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Outcome
 from heyllm_exec.context import Context, Observe
-from heyllm_exec.outcome import Outcome
-from heyllm_exec.requests_made import offer_in, tapped_price
-from heyllm_exec.run_context import context_of
+from heyllm_exec.evaluation import Findings, evaluate
 
 
 def make_attempt(
@@ -39,7 +45,7 @@ def make_attempt(
     """Raises Failed if that came before anything had happened. A stored attempt runs no app."""
     if is_stored or not (context.is_tapped or "serve" in context.case["layer"]):
         return _observe_and_check(observe, spec, context)
-    from heyllm_exec.surroundings import Surroundings
+    from heyllm_exec.tapping.lanes import Surroundings
 
     try:
         with context.session.surroundings(Surroundings).around(spec, context) as tap:
@@ -149,3 +155,55 @@ def _outcome(
         attempt["metrics"] = mean_of_each(log.scores)
     has_begun = error is None or log.steps or log.fields
     return Outcome(status, failures, [attempt] if has_begun else [], error=error)
+
+
+def offer_in(steps: Sequence[Step], context: Context) -> Offer | None:
+    """None if we did not see the model's requests."""
+    offer = Offer(dict.fromkeys(as_list(context.resolved.get("withheldTools", []))))
+    subject = subject_of(context.case) or {}
+    if calls := calls_in(steps):
+        for call in calls:
+            views.add_to_offer(offer, call["tools"], call["params"])
+    elif subject.get("kind") in wire.BY_PROVIDER_KIND:
+        extra = subject.get("extraBody", {})
+        own = context.kind.model_request(context.resolved).get("tools", ())
+        views.add_to_offer(offer, [*own, *map(views.tool_of, views.declared_tools(extra))], extra)
+    else:
+        return None
+    for step in steps:
+        if (step["type"] == "model" or step["type"] == "call") and "listedTools" in step:
+            offer.parameters |= dict.fromkeys(step["listedTools"])
+            offer.is_open = False
+    return offer
+
+
+def tapped_price(context: Context, step: Step) -> Mapping[str, float] | None:
+    if step["type"] != "call" and step["type"] != "relay":
+        return None
+    providers = map(context.environment.provider, tap_roles(context.case))
+    asked = next(each for each in providers if each["name"] == step["provider"])
+    return price_for(step.get("model"), asked)
+
+
+def context_of(source: Mapping[str, str], seen: Observation, *, required: bool) -> list[Any]:
+    if source["from"] == "request":
+        found = [
+            text
+            for last in seen.sent()[-1:]
+            for text in (last["system"], *(message["content"] for message in last["messages"]))
+        ]
+    else:
+        found = retrieved(source, seen.steps)
+    found = [piece for piece in found if not says_nothing(as_text(piece))]
+    if required and not found:
+        raise Unverified(f"nothing was verified: {_why_empty(source, seen)}", "context")
+    return found
+
+
+def _why_empty(source: Mapping[str, str], seen: Observation) -> str:
+    if source["from"] != "toolResults":
+        return f"the {source['from']} gave no context"
+    tool = source.get("tool")
+    if any(tool in (None, step["name"]) for step in seen.tool_steps):
+        return f"{tool or 'each tool'} gave no result, or an empty one"
+    return f"{tool} was never called" if tool else "no tool was called"

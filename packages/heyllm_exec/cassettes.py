@@ -12,9 +12,8 @@ from typing import cast
 from heyllm_core.exchange.cassette import CaseCassette
 from heyllm_core.identity.runs import behind_the_tap
 from heyllm_core.model.calls import START_UP, Recording
-from heyllm_core.store.cache import Cache
-from heyllm_core.store.calls import FrozenCalls
-from heyllm_core.store.journal import Journal
+from heyllm_core.store.cache import Cache, Journal
+from heyllm_core.store.frozen import FrozenCalls
 from heyllm_core.store.local import StoreError
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count

@@ -1,12 +1,14 @@
-"""What a kind hands over while it observes."""
+"""What a kind hands over while it observes, and how the case came out."""
 
 from collections.abc import Callable, Generator
-from typing import NamedTuple, TypeVar, cast
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self, TypeVar, cast
 
 from heyllm_core.checks.check import Expect
-from heyllm_core.model.attempts import Attempt
-from heyllm_core.model.failure import Failure
+from heyllm_core.errors import CaseError, Failed, Unverified
+from heyllm_core.model.attempts import Attempt, Scores
 from heyllm_core.model.observation import Observation
+from heyllm_core.model.status import Failure, Status
 from heyllm_core.model.steps import Step
 from heyllm_core.text.bodies import readable
 from heyllm_core.text.display import excerpt
@@ -68,3 +70,24 @@ def _shortened(step: Step) -> Step:
         )
         return {**step, "stdout": stdout, "stderr": stderr}
     return step
+
+
+class Skipped(Exception):
+    """The case turns out to have nothing to do. The message says why."""
+
+
+@dataclass
+class Outcome:
+    status: Status
+    failures: list[Failure] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    reason: str = ""  # why it was skipped or halted
+    cached: bool = False
+    error: Unverified | None = None  # what cut it short
+    scores: Scores | None = None  # of an earlier pass that stands
+    cache_key: str | None = None  # under which the judge stores its verdict
+
+    @classmethod
+    def of_error(cls, error: CaseError) -> Self:
+        status = Status.FAIL if isinstance(error, Failed) else Status.UNVERIFIED
+        return cls(status, [Failure(error.path, error.message)])

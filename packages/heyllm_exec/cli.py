@@ -6,7 +6,7 @@ import click
 
 from heyllm_core.cli import flags, lifecycle, usage
 from heyllm_core.stream import reader, writer
-from heyllm_exec.options import Options
+from heyllm_exec.context import Options
 from heyllm_exec.scheduler import Scheduler
 
 

@@ -1,7 +1,7 @@
 """What a kind may use while it runs a case."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,23 +24,39 @@ from heyllm_core.providers.model import Model
 from heyllm_core.runtime import processes
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
-from heyllm_core.store.cache import Policy
-from heyllm_core.store.journal import Journal
+from heyllm_core.store.cache import Journal, Policy
 from heyllm_core.store.local import LocalStore, null_store_at, store_at
 from heyllm_core.store.runs import RunLog
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
 from heyllm_exec.checkpoint import AttemptLog, Checkpoints
-from heyllm_exec.options import Options
+from heyllm_exec.earlier_cases import Saved, SentPrompts
 from heyllm_exec.refs import Refs
-from heyllm_exec.saved import Saved
-from heyllm_exec.sent_prompts import SentPrompts
 from heyllm_exec.templating import Scope
 
 if TYPE_CHECKING:
     from heyllm_core.exchange.cassette import CaseCassette
     from heyllm_core.hosts.services import Service
     from heyllm_exec.serving import Server
+
+
+@dataclass(frozen=True)
+class Options:
+    root: str | None = None
+    keep_going: bool = False
+    concurrency: int | None = None
+    max_spend: int | None = None
+    judgments: str | None = None
+    calls: str | None = None
+    dry_run: bool = False
+    resume: bool = False
+    probe: bool = False
+    changed_only: bool = False
+    always: Sequence[str] = ()
+
+    @property
+    def keeps_no_state(self) -> bool:
+        return self.probe or self.dry_run
 
 
 class MustWait(Exception):

@@ -29,8 +29,8 @@ from heyllm_core.store.local import StoreError
 from heyllm_core.suite.endpoints import has_think_tags, is_endpoint
 from heyllm_core.suite.templates import mentions
 from heyllm_core.text import secrets
+from heyllm_exec.checkpoint import Outcome
 from heyllm_exec.context import Context
-from heyllm_exec.outcome import Outcome
 
 
 def _all_checks(context: Context, checks: Spec) -> object:

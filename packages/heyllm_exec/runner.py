@@ -14,9 +14,9 @@ from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import Spec
 from heyllm_core.suite.templates import dotted
+from heyllm_exec.checkpoint import Outcome, Skipped
 from heyllm_exec.context import Context, MustWait
 from heyllm_exec.kinds import runner
-from heyllm_exec.outcome import Outcome, Skipped
 from heyllm_exec.resolve import resolve, restore_shell_values, with_cells
 
 _NOT_FROZEN = "ran live: --calls frozen replays an app's calls only if its layer has a `tap`"

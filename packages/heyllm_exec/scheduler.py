@@ -19,26 +19,56 @@ from heyllm_core.model.cases import Case, SuiteRecord
 from heyllm_core.model.records import (
     End,
     Record,
+    Result,
     Start,
     is_error,
     new_run_id,
     new_start,
     notice,
 )
-from heyllm_core.model.status import Status
+from heyllm_core.model.results import layer_of
+from heyllm_core.model.status import RED, Status
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.store.run_ends import RunEnds
+from heyllm_core.store.runs import RunEnds
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.writer import Writer, encode
 from heyllm_core.text import jsontext
 from heyllm_exec import resuming, runner
-from heyllm_exec.context import Context, MustWait, Session
-from heyllm_exec.gates import Gates
-from heyllm_exec.options import Options
-from heyllm_exec.outcome import Outcome
+from heyllm_exec.checkpoint import Outcome
+from heyllm_exec.context import Context, MustWait, Options, Session
 
 _CASE_FIELDS = ("kind", "layer", "source", "spec", "root")
+
+
+class Gates:
+    """Which layers may run, given the results so far.
+
+    in a gated layer                    later layers
+    fail, inconclusive or unverified    are halted: it may not be safe to pay for them
+    pending                             wait for the next heyllm-exec, after the judge
+    """
+
+    def __init__(self) -> None:
+        self._closed: dict[int, str] = {}
+        self._undecided: set[int] = set()
+
+    def observe(self, result: Result) -> None:
+        layer = layer_of(result)
+        if not layer["gate"]:
+            return
+        if result["status"] in (*RED, Status.UNVERIFIED):
+            self._closed.setdefault(layer["position"], layer["name"])
+        elif result["status"] == Status.PENDING:
+            self._undecided.add(layer["position"])
+
+    def closed_before(self, position: int) -> str | None:
+        """The name of the first layer that halts this one."""
+        first = min(self._closed.copy(), default=position)
+        return self._closed[first] if first < position else None
+
+    def undecided_before(self, position: int) -> bool:
+        return min(self._undecided.copy(), default=position) < position
 
 
 @dataclass

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from heyllm_core.errors import Unverified
-from heyllm_core.kinds.model_fields import MAX_TURNS
+from heyllm_core.kinds.model_inputs import MAX_TURNS
 from heyllm_core.model.attempts import Turn
 from heyllm_core.model.chat import Message, Request
 from heyllm_core.model.provider_error import ProviderError

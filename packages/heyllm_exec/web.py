@@ -7,7 +7,6 @@ from heyllm_core.errors import CaseError, Failed, Unverified
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.attempts import Turn
 from heyllm_core.model.chat import Reply
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import (
     COMPLETE,
     IN_FRAMES,
@@ -17,7 +16,7 @@ from heyllm_core.model.observation import (
     Observation,
 )
 from heyllm_core.model.provider_error import ProviderError
-from heyllm_core.model.status import Finish
+from heyllm_core.model.status import Failure, Finish
 from heyllm_core.model.steps import HttpStep, ToolStep
 from heyllm_core.model.turns import hosted_steps
 from heyllm_core.model.values import JsonObject

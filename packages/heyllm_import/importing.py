@@ -7,7 +7,7 @@ from pathlib import Path
 
 from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
-from heyllm_core.suite.config_file import CONFIG_NAMES
+from heyllm_core.suite.finding import CONFIG_NAMES
 from heyllm_core.text.display import count
 from heyllm_import import suite
 from heyllm_import.assertions.verdict import leaves
@@ -16,10 +16,9 @@ from heyllm_import.cells import Cell, Cells
 from heyllm_import.keys import Keys
 from heyllm_import.prompts import prompts_of
 from heyllm_import.providers.registry import Providers
-from heyllm_import.remarks import Topic
 from heyllm_import.source import At, NotCarried, script_in
 from heyllm_import.tests import Test, tests_of
-from heyllm_import.workspace import FOLDER, Workspace
+from heyllm_import.workspace import FOLDER, Topic, Workspace
 
 _READ = "prompts providers targets tests defaultTest scenarios".split()
 _KNOWN = [*_READ, *"description env extensions redteam assertionTemplates $schema".split()]

@@ -12,11 +12,10 @@ from heyllm_core.text import jsontext
 from heyllm_core.text.display import some
 from heyllm_import import nunjucks, scripts
 from heyllm_import.prompts import Prompt
-from heyllm_import.remarks import Topic
 from heyllm_import.source import At, NotCarried, parsed
 from heyllm_import.tests import Test
 from heyllm_import.values import IMAGE, Values
-from heyllm_import.workspace import FOLDER, Workspace
+from heyllm_import.workspace import FOLDER, Topic, Workspace
 
 _ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from heyllm_core.suite import yaml12
-from heyllm_core.suite.globs import find_files
+from heyllm_core.suite.finding import find_files
 from heyllm_core.text import encoding
 
 FILE = "file://"

@@ -9,8 +9,8 @@ from typing import Any
 from heyllm_core.text.display import excerpt
 from heyllm_core.text.jsontext import as_text
 from heyllm_import import csv_tests
-from heyllm_import.remarks import Remarks, Topic
 from heyllm_import.source import DATA_FILES, FILE, At, NotCarried, parsed, script_in
+from heyllm_import.workspace import Remarks, Topic
 
 _MERGED = ("vars", "options", "metadata")
 _KNOWN = (

@@ -41,9 +41,9 @@ def calibrate(file: str, **options: Any) -> int:
 
     Each row has a `judge` label too, or an `output` and a `criterion` for the suite's judge.
     """
-    from heyllm_judge.calibration import command
+    from heyllm_judge.calibration import figures
 
-    return command.run(file, options)
+    return figures.run(file, options)
 
 
 def main() -> None:

@@ -9,7 +9,7 @@ from heyllm_core.errors import Refusal, suggest
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store.ledger import ItemHistory, Ledger
 from heyllm_core.store.local import store_at
-from heyllm_core.suite.config_file import find_config
+from heyllm_core.suite.finding import find_config
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count, printable
 from heyllm_judge.reliability import listed

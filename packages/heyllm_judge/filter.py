@@ -8,21 +8,19 @@ from typing import TYPE_CHECKING
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import JUDGE
 from heyllm_core.errors import Interrupted, Refusal
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.records import Record, Result, Start, new_start, notice
 from heyllm_core.model.results import case_of
-from heyllm_core.model.status import Status
+from heyllm_core.model.status import Failure, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.store.run_ends import RunEnds
-from heyllm_core.stream.pass_through import PassThrough
-from heyllm_core.stream.reader import Line
+from heyllm_core.store.runs import RunEnds
+from heyllm_core.stream.reader import Line, PassThrough
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_judge.options import Options
 
 if TYPE_CHECKING:
-    from heyllm_judge.session import Session
+    from heyllm_judge.settle import Session
 
 
 class Filter:
@@ -60,7 +58,7 @@ class Filter:
     def _active(self) -> "Session":
         """Most streams need no judge, and so never load one."""
         if self._session is None:
-            from heyllm_judge.session import Session
+            from heyllm_judge.settle import Session
 
             self._session = Session(self._options, self._start)
         self._session.count_upstream(self._spent)

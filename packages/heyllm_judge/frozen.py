@@ -8,7 +8,7 @@ from heyllm_core.identity.judging import frozen_key
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.cache import keeps_outputs
-from heyllm_core.store.judgments import Judgments
+from heyllm_core.store.frozen import Judgments
 from heyllm_core.text import secrets
 from heyllm_core.text.display import excerpt
 from heyllm_judge import prompt

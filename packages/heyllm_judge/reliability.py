@@ -12,7 +12,7 @@ from typing import Any
 
 from heyllm_core.checks import grading
 from heyllm_core.identity.judging import ledger_item, ledger_output
-from heyllm_core.model.failure import Failure
+from heyllm_core.model.status import Failure
 from heyllm_core.store.ledger import ItemHistory, Ledger, LedgerEntry
 from heyllm_core.store.local import StoreError
 from heyllm_judge.ballots import Purpose

@@ -10,7 +10,7 @@ from typing import Any
 from heyllm_core.checks import grading
 from heyllm_core.errors import Unverified
 from heyllm_core.model.attempts import JudgedItem, JudgmentRecord
-from heyllm_core.model.failure import Failure
+from heyllm_core.model.status import Failure
 from heyllm_core.text.display import show
 from heyllm_judge.ballots import Ask, Ballot, Item, Purpose
 from heyllm_judge.votes import Answer, Vote

@@ -9,8 +9,7 @@ from heyllm_core.exchange.cassette import JournalCassette
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.judging import judge_identity, votes_key
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.store.cache import Cache, Policy
-from heyllm_core.store.journal import Journal
+from heyllm_core.store.cache import Cache, Journal, Policy
 from heyllm_core.store.local import LocalStore, StoreError
 from heyllm_core.text import secrets
 from heyllm_judge import prompt

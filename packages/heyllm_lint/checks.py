@@ -1,30 +1,31 @@
 """Runs the checks that a schema cannot make, over a loaded suite."""
 
 import os
+import re
+from collections.abc import Iterator
 
-from heyllm_core.errors import suggest
+from heyllm_core import kinds
+from heyllm_core.errors import Unverified, suggest
 from heyllm_core.identity.code import is_users_own, tool_names_of
 from heyllm_core.identity.project_files import watched_by
-from heyllm_core.kinds.model_rules import misspelt_tools
-from heyllm_core.kinds.unseen import unseen
+from heyllm_core.kinds.model_inputs import misspelt_tools
+from heyllm_core.kinds.rules import bad_pattern
+from heyllm_core.kinds.unseen import is_an_app, unseen
 from heyllm_core.matchers.match import as_list
+from heyllm_core.matchers.validate import Problem
+from heyllm_core.model.cases import side_of
+from heyllm_core.model.values import Spec
+from heyllm_core.store.media import MediaStore
+from heyllm_core.suite import carrying
 from heyllm_core.suite.endpoints import is_endpoint
-from heyllm_core.suite.templates import mentions, strings, without_literals
+from heyllm_core.suite.templates import PLACEHOLDER, mentions, strings, without_literals
 from heyllm_core.text.display import some
 from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE
-from heyllm_lint import (
-    attachments,
-    case_rules,
-    endpoint_rules,
-    functions,
-    placeholders,
-    prompts,
-    tap_rules,
-)
-from heyllm_lint.definitions import inherited_fields
+from heyllm_lint import endpoint_rules, functions, placeholders, prompts
 from heyllm_lint.model import NOT_IN_SPEC, PROVIDER_ROLES, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 from heyllm_lint.providers import place_of
+from heyllm_lint.schema import inherited_fields
 
 _HAVE_EMBEDDINGS = ("openai-compatible", "openai-responses", "gemini", "python")
 
@@ -60,7 +61,7 @@ def check_runnable(selected: list[SuiteCase], problems: Problems, *, running: bo
         if not case.layer.kind.refs_may_be_missing:
             _check_files(case, problems, may_be_built)
             functions.check_files(case, problems, may_be_built)
-            attachments.check(case, problems, may_be_built)
+            check(case, problems, may_be_built)
         may_be_built |= case.layer.kind.runs_commands
 
 
@@ -83,7 +84,7 @@ def _check_layer(layer: Layer, problems: Problems) -> None:
         problems.warn(layer.place, (key,), f"has no effect on {layer.kind.name} cases; remove it")
     if "inputs" in layer.keys and layer.cases and not any(case.inputs for case in layer.cases):
         problems.error(layer.place, ("inputs",), "binds nothing: no case here sends a prompt")
-    for path, message in tap_rules.layer_problems(layer):
+    for path, message in layer_problems(layer):
         problems.error(layer.place, path, message)
     for name, value in layer.keys.get("vars", {}).items():
         if KEY_SHAPE.search(str(value)):
@@ -105,12 +106,12 @@ def _check_case(case: SuiteCase, problems: Problems) -> None:
             found.append((("threshold",), "applies to a `rubric`; give metrics their own marks"))
         spec = without_literals(case.spec)
         found += kind.problems(spec, case.layer.place.value)
-        found += case_rules.shared_problems(spec)
+        found += shared_problems(spec)
         if not case.skipped:
             if fix := kind.missing_check(spec):
                 name = (case.template or case).name
                 found.append(((), f"case '{name}' checks nothing; {fix}"))
-            found += case_rules.todo_marks(case.spec)
+            found += todo_marks(case.spec)
             prompts.check_contract(case, problems)
         if (
             mentions(spec, b"notToolCalled", b"toolCalls")
@@ -167,3 +168,84 @@ def _check_files(case: SuiteCase, problems: Problems, may_be_built: bool) -> Non
         if not os.path.isfile(case.place.file.parent / ref.target):
             message = f"no file '{ref.target}'; paths start at the folder of this YAML file"
             (problems.warn if may_be_built else problems.error)(case.place, path, message)
+
+
+def check(case: SuiteCase, problems: Problems, may_be_built: bool) -> None:
+    suite = case.layer.suite
+    for path, name in case.layer.kind.files_attached(case.spec):
+        kind, media_type = str(path[-1]), ""
+        try:
+            if "{{" not in name:
+                found = MediaStore(suite.root).describe(kind, case.place.file.parent / name)
+                media_type = found["mediaType"]
+        except Unverified as error:
+            (problems.warn if may_be_built else problems.error)(case.place, path, error.message)
+        for role, provider in case.provider_names.items():
+            if side_of(role) not in ("subject", "judge") or provider not in suite.providers.active:
+                continue
+            if why := carrying.why_not(suite.providers.active[provider], kind, media_type):
+                problems.error(case.place, path, f"cannot be sent to '{provider}': {why}")
+
+
+def todo_marks(spec: Spec) -> Iterator[Problem]:
+    """What `heyllm capture` and `heyllm ingest` leave for a person to write."""
+    for path, text in strings(spec) if mentions(spec, b"TODO") else ():
+        if not text.startswith("TODO") or "$notContains" in path or "$notPattern" in path:
+            continue
+        is_criterion = path[0] == "rubric" or "satisfies" in path
+        if re.match(r"TODO\b" if is_criterion else r"TODO: \w", text) and (
+            is_criterion or "expect" in path
+        ):
+            yield path, "still has its TODO mark; write the check, or give the case `skip` again"
+
+
+def shared_problems(spec: Spec) -> Iterator[Problem]:
+    """`spec` has passed the schema, and its literals are unwrapped."""
+    for source in as_list(spec.get("fingerprintIgnore", [])):
+        yield from bad_pattern(source, ("fingerprintIgnore",))
+
+
+def layer_problems(layer: Layer) -> Iterator[Problem]:
+    yield from _server_problems(layer)
+    if layer.tap:
+        yield from _tap_problems(layer)
+    if sender := layer.keys.get("inputs", {}).get("sentBy"):
+        earlier = [each for each in layer.suite.layers if each.position < layer.position]
+        names = [each.name for each in earlier if each.tap]
+        if sender not in names:
+            fix = suggest(sender, names)
+            yield ("inputs", "sentBy"), f"no earlier layer with a `tap` is named '{sender}'; {fix}"
+
+
+def _server_problems(layer: Layer) -> Iterator[Problem]:
+    keys = [key for key in ("app", "serve") if key in layer.keys]
+    if len(keys) > 1:
+        yield ("serve",), "cannot stand beside `app`; keep one"
+    elif keys and not layer.kind.calls_server and not _asks_an_endpoint(layer):
+        served = ", ".join(kind.name for kind in kinds.cheapest_first() if kind.calls_server)
+        yield (keys[0],), f"serves only {served} layers, and providers of the kind http"
+    for path, text in strings(layer.keys.get("serve", {}), ("serve",)):
+        if KEY_SHAPE.search(text):
+            yield path, f"{KEY_IN_YAML}, and list it under `env`"
+        for name in (name for name in PLACEHOLDER.findall(text) if name not in layer.names):
+            fix = (
+                "write $PORT" if name == "PORT" else "declare it under the layer's `vars` or `env`"
+            )
+            yield path, f"{{{{{name}}}}} is not defined; {fix}"
+
+
+def _tap_problems(layer: Layer) -> Iterator[Problem]:
+    for name in layer.tap["providers"]:
+        if is_an_app(settings := layer.suite.providers.active.get(name, {})):
+            yield ("tap",), f"'{name}' is of the kind {settings['kind']}; name the model behind it"
+    has_a_subject = layer.suite.subject and layer.kind.model_role
+    if layer.cases and not has_a_subject and not any(case.is_tapped for case in layer.cases):
+        yield ("tap",), "no case here runs an app that could call through it; remove it"
+    if "port" in layer.tap and layer.keys.get("concurrency", 1) > 1:
+        yield ("concurrency",), "must be 1 with a fixed port, or calls could not be told apart"
+
+
+def _asks_an_endpoint(layer: Layer) -> bool:
+    """A profile, or `--subject`, may have put a model in its place."""
+    places = (place for each in layer.suite.providers.places.values() for place in each)
+    return bool(layer.kind.model_role) and any(is_endpoint(place.value) for place in places)

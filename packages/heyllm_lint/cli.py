@@ -12,14 +12,13 @@ from heyllm_core.cli import flags, lifecycle, report_files, usage
 from heyllm_core.errors import Refusal, suggest
 from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.stream import writer
-from heyllm_core.suite.config_file import find_config
+from heyllm_core.suite.finding import find_config
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count, printable
-from heyllm_lint import catalog, checks, choice, config, discovery, files, records, summary
-from heyllm_lint.definitions import whole_schema
-from heyllm_lint.invisible import explained
+from heyllm_lint import checks, config, discovery, files, listing, records, selection
 from heyllm_lint.model import Suite
-from heyllm_lint.problems import Problems
+from heyllm_lint.problems import Problems, explained
+from heyllm_lint.schema import whole_schema
 from heyllm_lint.secret_names import in_a_provider, secret_names
 
 _MOST_EXPLAINED = 20
@@ -61,7 +60,7 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
             env_vars = EnvVars(suite.root, suite.env_files)
             suite.secrets = secret_names(suite)
             env_vars.register_secrets(suite.secrets)
-        selected, scope, warnings = choice.choose(suites, options)
+        selected, scope, warnings = selection.choose(suites, options)
     except Refusal:
         _refuse_if_invalid(problems)
         raise
@@ -73,13 +72,13 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
             records.stream(suites, selected, warnings, scope, options["writes"])
         )
     elif options["json"]:
-        click.echo(jsontext.dumps(secrets.mask(catalog.catalog(selected))))
+        click.echo(jsontext.dumps(secrets.mask(listing.catalog(selected))))
     elif options["list"]:
-        _print(catalog.lines(catalog.catalog(selected)))
+        _print(listing.lines(listing.catalog(selected)))
     else:
         for warning in warnings:
             lifecycle.say(f"warning: {warning}")
-        _print(summary.lines(sum(len(suite.cases) for suite in suites), selected))
+        _print(listing.summary_lines(sum(len(suite.cases) for suite in suites), selected))
 
 
 def _print_providers(file: Path, profile: str | None, problems: Problems) -> None:

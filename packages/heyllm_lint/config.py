@@ -14,14 +14,13 @@ from heyllm_core import kinds
 from heyllm_core.errors import suggest
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.values import Spec
-from heyllm_core.suite.config_file import DEFAULT_CAPTURE_FILE
-from heyllm_core.suite.globs import find_files
+from heyllm_core.suite.finding import DEFAULT_CAPTURE_FILE, find_files
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
 from heyllm_lint import files, providers, schema, variants
-from heyllm_lint.definitions import inherited_fields
 from heyllm_lint.model import METADATA, NOT_IN_SPEC, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
+from heyllm_lint.schema import inherited_fields
 
 
 class _Above(NamedTuple):

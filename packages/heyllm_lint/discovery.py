@@ -7,8 +7,7 @@ from pathlib import Path
 
 from heyllm_core import kinds
 from heyllm_core.errors import Refusal
-from heyllm_core.suite.config_file import config_above, find_config
-from heyllm_core.suite.test_files import test_files
+from heyllm_core.suite.finding import config_above, find_config, test_files
 from heyllm_lint import config, files, schema
 from heyllm_lint.model import Layer, Suite
 from heyllm_lint.problems import Place, Problems

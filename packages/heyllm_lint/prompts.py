@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from heyllm_core.kinds.model_rules import missing_phrases
+from heyllm_core.kinds.model_inputs import missing_phrases
 from heyllm_core.suite.templates import PLACEHOLDER, Yields, is_literal, ref_in, without_literals
 from heyllm_lint.model import SuiteCase
 from heyllm_lint.problems import Problems

@@ -10,9 +10,9 @@ from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, strings
 from heyllm_core.text import secrets
 from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE, looks_random
 from heyllm_lint import endpoint_rules, schema
-from heyllm_lint.definitions import definition
 from heyllm_lint.model import Providers
 from heyllm_lint.problems import Place, Problems
+from heyllm_lint.schema import definition
 
 _AUTH_HEADER = re.compile(r"(?i)authorization|api[-_]?key|subscription-key|token$|secret")
 _KEY_IN_URL = re.compile(r"(?i)//[^/@]*:[^/@{]+@|[?&](?:api[-_]?)?(?:key|token)=[^&{]")

@@ -14,8 +14,8 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.endpoints import is_endpoint, is_relative
 from heyllm_core.text import jsontext
 from heyllm_lint import functions
-from heyllm_lint.choice import Scope
 from heyllm_lint.model import Layer, Suite, SuiteCase
+from heyllm_lint.selection import Scope
 
 _MOVED = ("name", "tags", "dataset")
 _RENAMED = {"source": "provenance"}

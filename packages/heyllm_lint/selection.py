@@ -1,19 +1,30 @@
-"""Chooses cases. A filter that matches nothing is refused, since a typo would go untested."""
+"""Chooses the cases that run: by the filters, the last run and the shard."""
 
+import heapq
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from heyllm_core.cli.flag import shard_of
 from heyllm_core.errors import Refusal, Unverified, suggest
 from heyllm_core.matchers.patterns import BadPattern, compile_pattern
+from heyllm_core.model.cases import Shard, ShardNumber
+from heyllm_core.model.status import RED, Status
 from heyllm_core.model.values import JsonObject
+from heyllm_core.store import runs
+from heyllm_core.store.history import History
+from heyllm_core.store.local import store_at
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.display import count
+from heyllm_core.text.jsontext import digest
 from heyllm_lint.model import Suite, SuiteCase
 
 _MOST_SHOWN = 5
 _FILTERS = ("only", "grep", "ids", "tags", "exclude_tags", "among")
+_KEYS = ("only", "grep", "id", "tags", "exclude_tag", "always", "id_file")
 
 
 @dataclass(frozen=True)
@@ -114,3 +125,107 @@ def _grep(source: str, cases: list[SuiteCase]) -> list[str]:
     if not names:
         raise Refusal(f"--grep /{source}/ matches no case name")
     return names
+
+
+def failed(suites: list[Suite]) -> list[str]:
+    """Its reds, with the cases whose saved values they need."""
+    statuses: dict[str, str] = {}
+    for root in _roots(suites):
+        if (began := runs.start_of_last(store_at(root))) is not None:
+            statuses |= History(store_at(root)).statuses_since(began)
+    wanted = {case for case, status in statuses.items() if status in RED}
+    cases = [case for suite in suites for case in suite.cases]
+    for case in (case for case in reversed(cases) if case.id in wanted):
+        wanted.update(case.needs.values())
+    if not (ids := [case.id for case in cases if case.id in wanted]):
+        why = "the last run had no red case" if statuses else "no run is on record here"
+        if unverified := list(statuses.values()).count(Status.UNVERIFIED):
+            why += f"; for its {count(unverified, 'unverified case')}, use --resume"
+        raise Refusal(f"--failed selects nothing: {why}")
+    return ids
+
+
+def resumed(
+    selection: Selection, suites: list[Suite], shard: ShardNumber | None
+) -> Selection | None:
+    """That of the last unfinished run, unless flags give another. None if there is no such run."""
+    found = (runs.last_unfinished(store_at(root), runs.lane_of(shard)) for root in _roots(suites))
+    if (run := next(filter(None, found), None)) is None:
+        return None
+    return selection if selection.record() else selection.like(run.selection)
+
+
+def why_none(suites: list[Suite]) -> str:
+    if any(runs.start_of_last(store_at(root)) for root in _roots(suites)):
+        return "the last run finished, and nothing is left to resume"
+    return "there is no run to resume"
+
+
+def _roots(suites: list[Suite]) -> list[Path]:
+    return list(dict.fromkeys(suite.root for suite in suites))
+
+
+def take(selected: list[SuiteCase], shard: ShardNumber) -> tuple[list[SuiteCase], Shard]:
+    """This shard's cases, and its record, by which the report knows its siblings."""
+    totals = [0] * min(shard["count"], len(selected))
+    mine: set[str] = set()
+    # Each layer is dealt on its own, since one case may cost a thousand times another's.
+    for is_skipped in (False, True):
+        cases = (case for case in selected if case.skipped == is_skipped)
+        for _, layer in groupby(cases, key=lambda case: case.layer.name):
+            loads = sorted((0, total, index) for index, total in enumerate(totals))
+            for group in sorted(_joined(list(layer)), key=len, reverse=True):
+                load, total, index = loads[0]
+                heapq.heapreplace(loads, (load + len(group), total, index))
+                totals[index] += len(group)
+                mine.update(group if index + 1 == shard["index"] else ())
+    whole: Shard = {
+        **shard,
+        "of": digest([case.id for case in selected])[:16],
+        "live": sum(not case.skipped for case in selected),
+    }
+    return [case for case in selected if case.id in mine], whole
+
+
+def _joined(cases: list[SuiteCase]) -> list[list[str]]:
+    """Ids, in groups that `save` ties together."""
+    groups: dict[str, list[str]] = {}
+    for case in cases:
+        group = groups[case.id] = [case.id]
+        for other in (groups[saver] for saver in case.needs.values() if saver in groups):
+            if other is not group:
+                group, small = sorted((group, other), key=len, reverse=True)
+                group += small
+                groups |= dict.fromkeys(small, group)
+    return list({id(group): group for group in groups.values()}.values())
+
+
+class Scope(NamedTuple):
+    """What the `start` record says of a choice."""
+
+    selection: JsonObject
+    shard: Shard | None
+
+
+def choose(
+    suites: list[Suite], options: dict[str, Any]
+) -> tuple[list[SuiteCase], Scope, list[str]]:
+    """The cases, how they were chosen, and warnings."""
+    selection, shard = Selection(*(options[key] for key in _KEYS)), shard_of(options["shard"])
+    notes = []
+    if options["failed"] or options["resume"]:
+        if options["failed"]:
+            selection = replace(selection, among=failed(suites))
+        elif rest := resumed(selection, suites, shard):
+            selection = rest
+        else:
+            notes.append(f"{why_none(suites)}, so every case runs afresh")
+    selected, warnings = selection.apply(suites)
+    dealt_shard = None
+    if shard:
+        # A shard knows only its own reds, so they must stay where they fell.
+        dealt = replace(selection, among=()).apply(suites)[0] if selection.among else selected
+        own, dealt_shard = take(dealt, shard)
+        wanted = {case.id for case in selected}
+        selected = [case for case in own if case.id in wanted]
+    return selected, Scope(selection.record(), dealt_shard), notes + warnings

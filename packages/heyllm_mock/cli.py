@@ -10,7 +10,7 @@ import click
 from heyllm_core.cli import lifecycle, usage
 from heyllm_core.errors import Refusal
 from heyllm_core.runtime.listener import Listener
-from heyllm_mock.responder import Responder
+from heyllm_mock.script import Responder
 from heyllm_mock.server import Server
 
 

@@ -18,7 +18,7 @@ from heyllm_core.text.jsontext import as_text
 from heyllm_core.wire.contract import ServedReply
 from heyllm_core.wire.streams import event_text, is_stream_wanted
 from heyllm_core.wire.views import ATTACHMENT
-from heyllm_mock.responder import Responder
+from heyllm_mock.script import Responder
 
 _ERROR = "a scripted error"
 

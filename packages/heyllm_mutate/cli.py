@@ -8,7 +8,7 @@ from heyllm_core.cli import flags, lifecycle, usage
 from heyllm_core.stream import reader, writer
 from heyllm_mutate import estimate
 from heyllm_mutate.filter import Filter
-from heyllm_mutate.options import Options
+from heyllm_mutate.mutant_runner import Options
 
 
 @usage.command(flags.MUTATE, "heyllm-mutate results.jsonl | heyllm-report --min-coverage 0.8")

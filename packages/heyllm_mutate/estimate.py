@@ -6,19 +6,17 @@ from heyllm_core import kinds
 from heyllm_core.checks import grading
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal
-from heyllm_core.kinds.model_fields import MAX_ROUNDS, MAX_TURNS
+from heyllm_core.kinds.model_inputs import MAX_ROUNDS, MAX_TURNS
 from heyllm_core.model.cases import is_tapped, subject_of
 from heyllm_core.model.records import DRY_RUN, Result
 from heyllm_core.model.results import case_of, telling_attempt
 from heyllm_core.model.steps import CallStep, calls_in
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.store.baselines import Baselines
-from heyllm_core.stream.pass_through import PassThrough
-from heyllm_core.stream.reader import Line
+from heyllm_core.stream.reader import Line, PassThrough
 from heyllm_core.text.display import count
 from heyllm_mutate.filter import NO_PROMPT
-from heyllm_mutate.mutant_runner import CONTROLS, limits_of
-from heyllm_mutate.options import Options
+from heyllm_mutate.mutant_runner import CONTROLS, Options, limits_of
 from heyllm_mutate.prompts import Prompts
 
 _UNSEEN = "only a run or a baseline shows what its app sends"

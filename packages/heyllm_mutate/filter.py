@@ -11,16 +11,13 @@ from heyllm_core.model.records import Record, new_start, notice
 from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.stream.pass_through import PassThrough
-from heyllm_core.stream.reader import Line
+from heyllm_core.stream.reader import Line, PassThrough
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import some
 from heyllm_mutate import instructions
-from heyllm_mutate.green_cases import GreenCase
-from heyllm_mutate.mutant_runner import MutantRunner
-from heyllm_mutate.options import Options
-from heyllm_mutate.prompt import Prompt
+from heyllm_mutate.green_cases import GreenCase, Prompt
+from heyllm_mutate.mutant_runner import MutantRunner, Options
 from heyllm_mutate.prompts import Prompts
 
 _RUNS_A_MUTANT = 5  # the default budget, in runs of the suite

@@ -9,10 +9,12 @@ a probe could not be checked                                                    
 
 import functools
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from heyllm_core.errors import Unverified
 from heyllm_core.experiments.engine import Account, Engine, Rule
+from heyllm_core.experiments.pipe import ProbeOptions
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.experiments.sequential import SURE, Ends, Limits, Undecided, counted, total
 from heyllm_core.identity.machine import parts_behind
@@ -24,13 +26,18 @@ from heyllm_core.store.cache import Policy
 from heyllm_core.store.local import store_at
 from heyllm_core.store.mutants import Mutants
 from heyllm_core.text.jsontext import digest
-from heyllm_mutate.green_cases import GreenCase
+from heyllm_mutate.green_cases import GreenCase, Prompt
 from heyllm_mutate.instructions import Instruction
-from heyllm_mutate.options import Options
-from heyllm_mutate.prompt import Prompt
 
 CONTROLS = 4  # probes with the whole prompt, once a case has first failed
 _FALSE_CATCHES = 0.01  # for each mutant, over all the cases that it meets
+
+
+@dataclass(frozen=True)
+class Options(ProbeOptions):
+    unit: str | None = None  # None is "paragraph"
+    changed_only: bool = False
+    always: Sequence[str] = ()
 
 
 def limits_of(green: GreenCase) -> Limits:

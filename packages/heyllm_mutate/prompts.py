@@ -13,8 +13,7 @@ from heyllm_core.model.values import Spec
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.suite.templates import KeyPath
 from heyllm_mutate import sent
-from heyllm_mutate.green_cases import WithOwnPrompt
-from heyllm_mutate.prompt import Prompt
+from heyllm_mutate.green_cases import Prompt, WithOwnPrompt
 
 
 class Prompts:

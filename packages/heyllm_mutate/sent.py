@@ -19,9 +19,8 @@ from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.suite.templates import strings
 from heyllm_core.text.jsontext import digest
 from heyllm_mutate import templates
-from heyllm_mutate.green_cases import GreenCase
+from heyllm_mutate.green_cases import GreenCase, Prompt
 from heyllm_mutate.instructions import Instruction
-from heyllm_mutate.prompt import Prompt
 
 _SHORTEST_QUOTE = 4  # characters; a shorter text is part of too many lines
 

@@ -12,25 +12,24 @@ from typing import IO, Any
 import click
 
 from heyllm_core.cli import flags, lifecycle, report_files, usage
-from heyllm_core.cli.flag_types import shard_of
+from heyllm_core.cli.flag import shard_of
 from heyllm_core.errors import Interrupted, Refusal
-from heyllm_core.identity import written_reports
+from heyllm_core.identity import contents
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of
 from heyllm_core.stream import reader
 from heyllm_core.stream.audit import Audit
-from heyllm_core.suite.config_file import config_above
+from heyllm_core.suite.finding import config_above
 from heyllm_core.text import jsontext
 from heyllm_core.text.encoding import encode
 from heyllm_report import shards
 from heyllm_report.console import Console
-from heyllm_report.finished import Finished
-from heyllm_report.gates import eval_log, evaluate
+from heyllm_report.finished import Finished, decide
+from heyllm_report.gates import evaluate, outputs
 from heyllm_report.gates.settings import GateSettings
 from heyllm_report.ordering import InOrder
 from heyllm_report.tally import Tally
-from heyllm_report.verdict import decide
 
 _GRACE_SECONDS = 4  # longer than any filter before us
 _MODULES = {"json": "json_report"}
@@ -72,7 +71,7 @@ def report(files: tuple[str, ...], **options: Any) -> int:
         console.finish(run)
     if written := report_files.written_by(options):
         for root in run.tally.roots_with_apps:
-            written_reports.remember(Path(root), written)
+            contents.remember_reports(Path(root), written)
     return run.verdict.exit_code
 
 
@@ -152,12 +151,10 @@ def _conclude(
         evaluate.keep_baseline(settings, tally.figures, found, verified=verified)
     run = Finished(tally, audit, found, verdict, settings.eval_label, spool, options["shard"])
     if settings.eval_log:
-        eval_log.append(settings.eval_log, run.summary)
-        run.trend = eval_log.latest_runs(settings.eval_log) if "html" in options["report"] else []
+        outputs.append_to_log(settings.eval_log, run.summary)
+        run.trend = outputs.latest_runs(settings.eval_log) if "html" in options["report"] else []
     if settings.alert_webhook is not None and found.breaches:
-        from heyllm_report.gates import webhook
-
-        webhook.alert(settings.alert_webhook, run.summary)
+        outputs.alert(settings.alert_webhook, run.summary)
     return run
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from heyllm_core.model.attempts import Attempt, Turn
-from heyllm_core.model.failure import FailureRecord
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of, telling_attempt
+from heyllm_core.model.status import FailureRecord
 from heyllm_core.model.steps import CallStep
 from heyllm_core.model.turns import Told, turns_with_steps
 from heyllm_core.text.display import excerpt, show

@@ -1,13 +1,16 @@
 """The pass rate and the mean of each metric, with their n and intervals."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from heyllm_core import statistics
 from heyllm_core.checks.grading import metric_names
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import case_of
+from heyllm_core.model.results import case_of, tally_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.values import JsonObject
+from heyllm_core.text.display import count
 from heyllm_report.correction import rate
 
 PASS_RATE = "pass_rate"
@@ -82,3 +85,43 @@ def correction_lines(figure: JsonObject) -> list[str]:
         rate.advice(corrected),
         *corrected["remarks"],
     ]
+
+
+class Repeats:
+    def __init__(self) -> None:
+        self._cases: dict[int, Counter[int]] = defaultdict(Counter)  # by attempts, then by passes
+
+    def add(self, result: Result) -> None:
+        attempts = len(result.get("attempts", ()))
+        passes, failures = tally_of(result)
+        if attempts > 1 and passes + failures == attempts:
+            self._cases[attempts][passes] += 1
+
+    def records(self) -> list[JsonObject]:
+        """A case is one observation in each figure, since its attempts are not independent."""
+        records = []
+        for k, by_passes in sorted(self._cases.items()):
+            cases = by_passes.total()
+            figures = {
+                "passAll": statistics.proportion(by_passes[k], cases),
+                "passAny": statistics.proportion(cases - by_passes[0], cases),
+                "attempt": statistics.mean([passes / k for passes in by_passes.elements()]),
+            }
+            shown = {n: {"mean": f.value, "interval": [f.low, f.high]} for n, f in figures.items()}
+            records.append({"k": k, "cases": cases, **shown})
+        return records
+
+    def lines(self) -> Iterator[str]:
+        for record in self.records():
+            k = record["k"]
+            yield (
+                f"{count(record['cases'], 'case')} with {k} attempts: "
+                f"pass^{k} {_described(record['passAll'])}, "
+                f"pass@{k} {_described(record['passAny'])}, "
+                f"one attempt {_described(record['attempt'])}"
+            )
+
+
+def _described(figure: JsonObject) -> str:
+    low, high = figure["interval"]
+    return f"{figure['mean']:.2f} ({low:.2f} to {high:.2f})"

@@ -10,7 +10,7 @@ from heyllm_core.model.results import case_of, layer_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
-from heyllm_report.correction.corrector import Corrector
+from heyllm_report.corrector import Corrector
 from heyllm_report.figures import PASS_RATE, Figures
 
 _ANSWERED = (Status.PASS, *RED, Status.UNVERIFIED)

@@ -11,13 +11,12 @@ from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_report.attention import Attention
-from heyllm_report.correction.corrector import Corrector
-from heyllm_report.correction.population import Population
+from heyllm_report.correction.judged import Population
+from heyllm_report.corrector import Corrector
 from heyllm_report.coverage import Coverage
-from heyllm_report.figures import Figures
+from heyllm_report.figures import Figures, Repeats
 from heyllm_report.findings import Findings
 from heyllm_report.model_comparison import ModelComparisons
-from heyllm_report.repeats import Repeats
 
 
 @dataclass

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from heyllm_core.errors import Refusal
 from heyllm_core.identity.setup import SETUP
 from heyllm_core.model.values import JsonObject
-from heyllm_core.store import snapshots
+from heyllm_core.store import baselines
 from heyllm_snap.entries import Entry, parts_of_call
 from heyllm_snap.locate import Side
 
@@ -63,7 +63,7 @@ def _baselines(a: list[Entry], b: list[Entry]) -> Iterator[JsonObject]:
     for case in sorted(old.keys() | new.keys()):
         if case not in old or case not in new:
             yield {"case": case, "change": "added" if case in new else "removed", "parts": {}}
-        elif parts := snapshots.differences(
+        elif parts := baselines.differences(
             old[case], new[case], (*SETUP, "output", "score", "model")
         ):
             yield {"case": case, "change": "changed", "parts": parts}
@@ -78,5 +78,5 @@ def _calls(a: list[Entry], b: list[Entry]) -> Iterator[JsonObject]:
         about = {"case": key[0], "number": key[1]}
         if key not in old or key not in new:
             yield about | {"change": "added" if key in new else "removed", "parts": {}}
-        elif parts := snapshots.differences(old[key], new[key], tuple(old[key] | new[key])):
+        elif parts := baselines.differences(old[key], new[key], tuple(old[key] | new[key])):
             yield about | {"change": "changed", "parts": parts}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from heyllm_core.identity.calls import readable_parts
+from heyllm_core.identity.requests import readable_parts
 from heyllm_core.model.values import JsonObject
 
 

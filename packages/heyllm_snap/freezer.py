@@ -18,11 +18,10 @@ from heyllm_core.model.turns import frozen_turns
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.statistics import Tally
-from heyllm_core.store import baseline_calls
-from heyllm_core.store.baselines import Baselines
+from heyllm_core.store import baselines
+from heyllm_core.store.baselines import Baselines, Misses, usual_field, usual_of
 from heyllm_core.store.cache import keeps_outputs
 from heyllm_core.store.media import MediaStore
-from heyllm_core.store.misses import Misses, usual_field, usual_of
 from heyllm_core.suite.templates import mentions
 from heyllm_core.text.display import count
 from heyllm_core.text.jsontext import digest
@@ -91,7 +90,7 @@ class Freezer:
             is_checked = mentions(setup["checks"], b'"reasoning":')
             new["output"] = frozen_turns(passed[0], with_reasoning=is_checked)
             if is_tapped(environment.case):
-                new["calls"] = baseline_calls.stored(passed[0])
+                new["calls"] = baselines.stored(passed[0])
                 new["startedWith"] = surroundings_key(environment)
             # An app's answers can only be judged again.
             if kinds.of(environment.case).calls_server or "calls" in new:

@@ -1,17 +1,32 @@
-"""Finds a store, and tells which kind it is."""
+"""Finds a store and tells which kind it is, or makes a new one for `heyllm-snap init`."""
 
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from heyllm_core.errors import Refusal
 from heyllm_core.store import git
-from heyllm_core.suite.config_file import find_config
+from heyllm_core.suite.finding import find_config
 from heyllm_snap import fakellm_store
 from heyllm_snap.entries import Entry, Store
 from heyllm_snap.fakellm_store import FakellmStore
 from heyllm_snap.own_store import OwnStore
+
+_CONFTEST = '''\
+"""Gives fakellm-assert its judge. Only `pytest --fakellm-update` ever calls it."""
+
+from fakellm_assert import CallableJudge, configure
+
+
+def ask_judge(prompt: str) -> str:
+    raise NotImplementedError("send `prompt` to your model here, and return its reply")
+
+
+# The name is part of each fingerprint, so changing it means judging everything again.
+configure(judge=CallableJudge(ask_judge, model_name="name-your-judge"))
+'''
 
 
 class Side(NamedTuple):
@@ -70,3 +85,18 @@ def _store_in(place: Path) -> Store | None:
         if (folder / "judgments.json").is_file():
             return FakellmStore(folder / "judgments.json")
     return ours
+
+
+def create(root: Path, *, fakellm: bool, conftest: bool, force: bool) -> Iterator[str]:
+    folders = [fakellm_store.FOLDER] if fakellm else [".heyllm/baselines", ".heyllm/judgments"]
+    wanted = {root / folder / ".gitkeep": "" for folder in folders}
+    if fakellm and conftest:
+        wanted[root / "conftest.py"] = _CONFTEST
+    for path, content in wanted.items():
+        if path.exists() and not (force and content):
+            yield f"kept     {path}"
+            continue
+        done = "replaced" if path.exists() else "created"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content, "utf-8")
+        yield f"{done:<8} {path}"

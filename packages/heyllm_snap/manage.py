@@ -11,7 +11,7 @@ from heyllm_core.cli import flags, lifecycle, programs, usage
 from heyllm_core.errors import Refusal
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
-from heyllm_snap import diff, locate, pruning, scaffold, status, views
+from heyllm_snap import diff, locate, pruning, status, views
 from heyllm_snap.own_store import OwnStore
 
 _store = click.option(
@@ -143,7 +143,7 @@ def init(root: str | None, fakellm: bool, no_conftest: bool, force: bool) -> Non
     """Make an empty store. Without --force, it overwrites nothing."""
     fakellm = fakellm or no_conftest or force  # as fakellm-cli spells it
     folder = Path(root) if root else Path() if fakellm else locate.project_root()
-    views.say(scaffold.create(folder, fakellm=fakellm, conftest=not no_conftest, force=force))
+    views.say(locate.create(folder, fakellm=fakellm, conftest=not no_conftest, force=force))
 
 
 @usage.command(flags.STATUS, "heyllm pipelines --watch")

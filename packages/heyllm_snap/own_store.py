@@ -5,17 +5,15 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from heyllm_core.exchange.recordings import as_played, unplayable
-from heyllm_core.identity.calls import readable_parts
+from heyllm_core.identity.requests import readable_parts
 from heyllm_core.model.calls import Recording
 from heyllm_core.model.media import media_in
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store import files
-from heyllm_core.store.baselines import Baselines
-from heyllm_core.store.calls import FrozenCalls
-from heyllm_core.store.judgments import Judgments
+from heyllm_core.store.baselines import Baselines, Misses
+from heyllm_core.store.files import shared_names
+from heyllm_core.store.frozen import FrozenCalls, Judgments
 from heyllm_core.store.media import MediaStore, name_of
-from heyllm_core.store.misses import Misses
-from heyllm_core.store.shared import shared_names
 from heyllm_core.text import jsontext
 from heyllm_snap.entries import Entry, Findings
 

@@ -7,7 +7,7 @@ from heyllm_core.cli import programs
 from heyllm_core.errors import Refusal
 from heyllm_core.model.calls import START_UP
 from heyllm_core.model.cases import Case, has_grader, tap_roles
-from heyllm_core.suite.test_files import test_files
+from heyllm_core.suite.finding import test_files
 from heyllm_snap.entries import Entry, Store
 
 

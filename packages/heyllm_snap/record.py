@@ -17,10 +17,9 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store.history import History, Visit
 from heyllm_core.store.local import StoreError, store_at
-from heyllm_core.store.run_ends import RunEnds
+from heyllm_core.store.runs import RunEnds
 from heyllm_core.stream.audit import Audit
-from heyllm_core.stream.pass_through import PassThrough
-from heyllm_core.stream.reader import Line
+from heyllm_core.stream.reader import Line, PassThrough
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_core.text.jsontext import is_number

@@ -7,9 +7,9 @@ import click
 
 from heyllm_core.identity.setup import SETUP
 from heyllm_core.model.values import JsonObject
-from heyllm_core.text.differences import lines_of
 from heyllm_core.text.display import count, excerpt, printable
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.text.words import lines_of
 from heyllm_snap.entries import Entry, parts_of_call
 
 

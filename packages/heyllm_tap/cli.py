@@ -1,22 +1,27 @@
 """The heyllm-tap command."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
-from heyllm_core.cli import flags, lifecycle, usage
-from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.cli import flags, lifecycle, programs, usage
+from heyllm_core.errors import Refusal, Unverified, suggest
 from heyllm_core.exchange.budget import Budget, Meter
 from heyllm_core.exchange.cassette import FolderCassette
+from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.records import new_start
-from heyllm_core.tap.carrier import Carrier
-from heyllm_core.tap.line import Line
+from heyllm_core.providers.model import Model
+from heyllm_core.runtime.child_settings import ChildSettings
+from heyllm_core.runtime.env_vars import EnvVars
+from heyllm_core.suite.templates import PLACEHOLDER, replaced, strings
+from heyllm_core.tap.line import Carrier, Line
 from heyllm_core.tap.upstreams import Upstreams
+from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
 from heyllm_tap.child import run_command
-from heyllm_tap.config import providers_of
 from heyllm_tap.printer import Printer
 
 
@@ -69,3 +74,39 @@ def tap(command: tuple[str, ...], record: str | None, replay: str | None, **opti
 def main() -> None:
     tap.context_settings = {**tap.context_settings, "allow_interspersed_args": False}
     lifecycle.serve(tap)
+
+
+def providers_of(options: Mapping[str, Any]) -> list[Model]:
+    printed = programs.lint({key: options[key] for key in ("config", "profile")}, "--providers")
+    if printed is None:
+        raise Refusal("the tap needs a valid config, which names its provider")
+    config = jsontext.loads(printed)
+    models = {name: each for name, each in config["providers"].items() if not is_an_app(each)}
+    names = options["provider"] or list(models)
+    if not options["provider"] and len(names) != 1:
+        raise Refusal(f"name a model with --provider; {suggest('', models)}")
+    for name in (name for name in names if name not in models):
+        raise Refusal(f"the config has no model named '{name}'; {suggest(name, models)}")
+    root = Path(config["root"])
+    env_vars = EnvVars(root, config["envFile"])
+    env_vars.register_secrets(config["secrets"])
+    is_asked = not options.get("replay")
+    return [
+        Model(
+            {"name": name, **_filled(models[name], env_vars, is_asked)},
+            env_vars,
+            ChildSettings(root, {}),
+        )
+        for name in names
+    ]
+
+
+def _filled(settings: Any, env_vars: EnvVars, is_asked: bool) -> Any:
+    """There is no layer to declare its variables, so any may be used."""
+    for path, text in list(strings(settings)):
+        names = PLACEHOLDER.findall(text)
+        for name in (name for name in names if is_asked and env_vars.get(name) is None):
+            raise Refusal(env_vars.why_missing(name))
+        filled = PLACEHOLDER.sub(lambda found: env_vars.get(found[1]) or "", text)
+        settings = replaced(settings, path, filled) if path[-1] != text else settings
+    return settings

@@ -9,7 +9,7 @@ from heyllm_core.exchange.steps import step_of
 from heyllm_core.model.steps import FOR_REPLAY
 from heyllm_core.model.values import JsonObject
 from heyllm_core.stream import writer
-from heyllm_core.tap.carrier import Call, Carrier
+from heyllm_core.tap.line import Call, Carrier
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count
 

@@ -25,10 +25,10 @@ from heyllm_core.model.steps import Step, calls_in
 from heyllm_core.model.turns import user_messages
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.store.misses import Misses, usual_of
+from heyllm_core.store.baselines import Misses, usual_of
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.text import jsontext
-from heyllm_core.text.differences import changed_lines
+from heyllm_core.text.words import changed_lines
 from heyllm_triage.bisect.edits import AppMixes, Mixes
 from heyllm_triage.history import TrackRecord, Usual, usual_as_recorded, usual_from_history
 from heyllm_triage.references import Changes, NoReference, Reference, References

@@ -18,8 +18,7 @@ from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.stream.pass_through import PassThrough
-from heyllm_core.stream.reader import Line
+from heyllm_core.stream.reader import Line, PassThrough
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_triage.arms import involves_a_model

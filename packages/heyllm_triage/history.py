@@ -10,9 +10,9 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.statistics import Tally
+from heyllm_core.store.baselines import usual_of
 from heyllm_core.store.history import History, Visit
 from heyllm_core.store.local import StoreError, store_at
-from heyllm_core.store.misses import usual_of
 from heyllm_core.text import jsontext
 
 _ESTABLISHED = 3  # passes after which an edited version is itself what last passed

@@ -29,15 +29,14 @@ from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.setup import BEHIND_CHECKS, masked_settings_key
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.results import tally_of, telling_attempt
-from heyllm_core.model.retrieved import retrieved
 from heyllm_core.model.status import Status
-from heyllm_core.model.steps import Step
+from heyllm_core.model.steps import Step, retrieved
 from heyllm_core.model.triage import Culprit, EvidenceRecord, Group, Triage, TrialName
 from heyllm_core.model.turns import steps_of
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.statistics import Tally
-from heyllm_core.store import snapshots
+from heyllm_core.store import baselines
 from heyllm_core.suite.templates import without_literals
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
@@ -271,7 +270,7 @@ class Red:
             is_of_new_checks = "frozenUnderNewChecks" in self.figures
             e.left_its_context = "metrics.faithfulness" in paths and not is_of_new_checks
             return
-        diff = snapshots.differences({"context": texts[0]}, {"context": texts[1]}, ("context",))
+        diff = baselines.differences({"context": texts[0]}, {"context": texts[1]}, ("context",))
         self.figures["changes"] = self.figures.get("changes", {}) | diff
         e.has_new_tool_calls = _tool_calls(then) != _tool_calls(now)
         if self.reason in _BLIND_TO_CONTEXT and not e.has_new_tool_calls:
@@ -330,7 +329,7 @@ class Red:
         e.cause_on_new_turns = self._cause([(1, 0)], (0, 1), today, old)
         if old:
             self._mixes[Reason.EDIT_ON_TURNS] = partial(arms.mixes, old, today, changes)
-        differences = snapshots.differences(reference.setup, arms.setup)
+        differences = baselines.differences(reference.setup, arms.setup)
         own = {name: lines for name, lines in differences.items() if name in _OF_THE_SIMULATOR}
         e.has_new_simulator = bool(own and (old or not e.edits))
         if self.reason is Reason.NEW_SIMULATOR:

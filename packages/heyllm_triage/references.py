@@ -21,7 +21,7 @@ from heyllm_core.identity.setup import setup_of
 from heyllm_core.model.cases import GRADERS, Case, Given
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
-from heyllm_core.store import files, git, snapshots
+from heyllm_core.store import baselines, files, git
 from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.checkout import Checkout
 from heyllm_core.store.media import MediaStore
@@ -53,8 +53,8 @@ class Changes:
         """`judged` says whether the judge had a part in the red; if not, it cannot be the cause."""
         if old.get("npm"):
             old, new = _as_far_as_npm_knows(old, new)
-        found = snapshots.differences(old, new)
-        meant = snapshots.differences(without_ignored(old, spec), without_ignored(new, spec))
+        found = baselines.differences(old, new)
+        meant = baselines.differences(without_ignored(old, spec), without_ignored(new, spec))
         both = old["providers"].keys() & new["providers"].keys()
         roles = both & ({"subject", *GRADERS} if judged else {"subject"})
         return cls(

@@ -22,7 +22,7 @@ from heyllm_core.model.triage import Culprit, Triage
 from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.store.journal import Journal
+from heyllm_core.store.cache import Journal
 from heyllm_core.store.local import store_at
 from heyllm_core.store.runs import RunLog
 from heyllm_triage import findings, group_bisect

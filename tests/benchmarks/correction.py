@@ -14,8 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from heyllm_report.correction.estimators import Confusion
-from heyllm_report.correction.rate import PPI, ROGAN_GLADEN, NotCorrected, Rate
+from heyllm_report.correction.rate import PPI, ROGAN_GLADEN, Confusion, NotCorrected, Rate
 
 Pairs = list[tuple[bool, bool]]  # the person's verdict and the judge's
 # How often each passes a good reply, and a bad one.

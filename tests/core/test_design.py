@@ -9,10 +9,11 @@ import pytest
 
 from harness.project import REPOSITORY, layer
 from heyllm_core import kinds
-from heyllm_core.checks import evaluate, keys, table
+from heyllm_core.checks import keys, table
 from heyllm_core.kinds import builtin
+from heyllm_exec import evaluation
 from heyllm_exec import kinds as observers
-from heyllm_lint import definitions, schema
+from heyllm_lint import schema
 
 PACKAGES = REPOSITORY / "packages"
 SOURCES = {str(path.relative_to(PACKAGES)): path.read_text() for path in PACKAGES.rglob("*.py")}
@@ -51,8 +52,14 @@ def observe(spec, context, log):
 def extended(tmp_path_factory, monkeypatch):
     """heyllm with three more modules, and no other change."""
     kinds.cheapest_first()  # Once loaded, they cannot carry the new check into later tests.
-    caches = [table.all_checks, evaluate._plan, kinds.names, schema._quick_test, schema._validator]
-    caches += [definitions.definition, definitions.inherited_fields]
+    caches = [
+        table.all_checks,
+        evaluation._plan,
+        kinds.names,
+        schema._quick_test,
+        schema._validator,
+    ]
+    caches += [schema.definition, schema.inherited_fields]
     added = [
         (keys, "words", NEW_CHECK),
         (builtin, "shout", NEW_KIND),

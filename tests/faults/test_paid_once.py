@@ -12,7 +12,7 @@ from harness.judges import last_message
 from harness.project import layer
 from harness.servers import Response, chat
 from harness.system import wait_until
-from heyllm_core.store import sweeping
+from heyllm_core.store import local
 from heyllm_core.store.local import LocalStore, StoreError
 
 WORDS = ["a", "b", "c"]
@@ -77,8 +77,8 @@ def test_a_small_run_in_between_does_not_hide_the_stopped_one(project, model):
 
 def test_a_full_store_keeps_the_unfinished_run(project, model, monkeypatch):
     stop_before_the_last(project, model)
-    monkeypatch.setattr(sweeping, "_MAX_BYTES", 0)
-    monkeypatch.setattr(sweeping.time, "time", lambda now=sweeping.time.time: now() + 7200)
+    monkeypatch.setattr(local, "_MAX_BYTES", 0)
+    monkeypatch.setattr(local.time, "time", lambda now=local.time.time: now() + 7200)
     project.run("--resume")
     assert asked(model) == ["c"]
 

@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from heyllm_judge.ballots import ballots_of
-from heyllm_judge.sentences import sentences_of
+from heyllm_judge.ballots import ballots_of, sentences_of
 from heyllm_judge.votes import read_vote
 
 

@@ -7,10 +7,8 @@ import pytest
 
 from harness import lenient
 from harness.project import jsonl, layer
-from heyllm_report.correction.estimators import Confusion
-from heyllm_report.correction.judged import judged_in
-from heyllm_report.correction.population import Population
-from heyllm_report.correction.rate import PPI, ROGAN_GLADEN, NotCorrected, Rate
+from heyllm_report.correction.judged import Population, judged_in
+from heyllm_report.correction.rate import PPI, ROGAN_GLADEN, Confusion, NotCorrected, Rate
 from heyllm_report.page import labelling
 
 pytestmark = pytest.mark.slow

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from heyllm_core.matchers.validate import Problem, spec_problems
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
+from heyllm_core.model.status import Failure
 from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.templates import KeyPath, Role, Yields
 

@@ -4,10 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from heyllm_core.matchers.named import Named, Prose, ToolOutput
-from heyllm_core.matchers.subject import Mismatch
-from heyllm_core.model.failure import Failure
+from heyllm_core.matchers.subject import Mismatch, Named, Prose, ToolOutput
 from heyllm_core.model.observation import Observation
+from heyllm_core.model.status import Failure
 from heyllm_core.model.steps import ToolStep
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import show

@@ -25,9 +25,11 @@ from heyllm_core.cli.flag import (
     STATUS,
     TAP,
     TRIAGE,
+    Finite,
     Flag,
+    NamedShare,
+    Shard,
 )
-from heyllm_core.cli.flag_types import Finite, NamedShare, Shard
 from heyllm_core.cli.own_flags import COMPARE_FLAGS, CORPUS_FLAGS, TAP_FLAGS
 
 __all__ = [

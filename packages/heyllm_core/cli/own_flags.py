@@ -2,8 +2,7 @@
 
 import click
 
-from heyllm_core.cli.flag import CAPTURE, COMPARE, IMPORT, INGEST, INIT, TAP, Flag
-from heyllm_core.cli.flag_types import Finite
+from heyllm_core.cli.flag import CAPTURE, COMPARE, IMPORT, INGEST, INIT, TAP, Finite, Flag
 
 CORPUS_FLAGS = (
     Flag(

@@ -9,7 +9,7 @@ from heyllm_core.model.records import Start
 from heyllm_core.model.usage import Usage
 
 if TYPE_CHECKING:
-    from heyllm_core.store.spend import SharedCounter
+    from heyllm_core.store.limits import SharedCounter
 
 
 SPENT = "not asked: the --max-spend budget"
@@ -41,7 +41,7 @@ class Budget:
     def attach(self, root: Path) -> None:
         """Call before the first case that may spend."""
         if self.shared_as and not self._counter:
-            from heyllm_core.store.spend import SharedCounter
+            from heyllm_core.store.limits import SharedCounter
 
             self._counter = SharedCounter(root, self.shared_as)
 

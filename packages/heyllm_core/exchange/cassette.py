@@ -19,15 +19,15 @@ from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.exchange import fresh_values
 from heyllm_core.exchange.exchange import Exchange
 from heyllm_core.exchange.recordings import masked_recording, recording_of, unmasked_answer
-from heyllm_core.identity.calls import call_key, nearest_difference, stored_call_key
+from heyllm_core.identity.requests import call_key, nearest_difference, stored_call_key
 from heyllm_core.identity.runs import journal_key
 from heyllm_core.model.calls import Recording
 from heyllm_core.model.earlier_releases import upgraded_journal_entry
 from heyllm_core.model.values import Spec
 from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.store import files
-from heyllm_core.store.calls import checked
-from heyllm_core.store.journal import Journal
+from heyllm_core.store.cache import Journal
+from heyllm_core.store.frozen import checked
 from heyllm_core.text import jsontext, secrets
 
 

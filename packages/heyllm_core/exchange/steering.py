@@ -6,8 +6,7 @@ from typing import Any, cast
 from heyllm_core.exchange import fresh_values
 from heyllm_core.exchange.cassette import Cassette, Miss
 from heyllm_core.exchange.exchange import Exchange
-from heyllm_core.identity.calls import comparable_body
-from heyllm_core.identity.requests import OldCalls, likest, reply_in
+from heyllm_core.identity.requests import OldCalls, comparable_body, likest, reply_in
 from heyllm_core.model.calls import Parts, Patch, Recording, Steering, named_parts
 from heyllm_core.model.steps import CallStep, Step, calls_in
 from heyllm_core.model.usage import Usage

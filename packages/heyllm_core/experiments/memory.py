@@ -9,7 +9,7 @@ from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result
 from heyllm_core.model.steps import Step
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.store.journal import Journal
+from heyllm_core.store.cache import Journal
 from heyllm_core.text import jsontext
 
 

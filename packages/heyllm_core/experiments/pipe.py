@@ -21,8 +21,8 @@ from heyllm_core.model.records import (
     new_run_id,
     new_start,
 )
+from heyllm_core.store.limits import SharedCounter
 from heyllm_core.store.local import StoreError
-from heyllm_core.store.spend import SharedCounter
 from heyllm_core.stream import reader
 from heyllm_core.text import jsontext
 

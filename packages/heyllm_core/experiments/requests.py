@@ -11,11 +11,10 @@ from heyllm_core.identity.requests import OldCalls, in_step
 from heyllm_core.model.calls import TOOL_RESULT, Parts, Patch, named_parts
 from heyllm_core.model.steps import CallStep, Step, calls_in
 from heyllm_core.model.values import JsonObject, Spec
-from heyllm_core.text.differences import changed_lines
 from heyllm_core.text.display import some
 from heyllm_core.text.jsontext import as_text
 from heyllm_core.text.secrets import map_texts
-from heyllm_core.text.words import likeness, without_figures, words_of
+from heyllm_core.text.words import changed_lines, likeness, without_figures, words_of
 
 LAYOUT = "layout"
 _ALIKE = 0.5

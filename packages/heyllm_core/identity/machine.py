@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from heyllm_core.identity import written_reports
+from heyllm_core.identity import contents
 from heyllm_core.identity.contents import content_hash
 from heyllm_core.identity.project_files import exact_files_hash, has_files, not_the_apps
 from heyllm_core.runtime import project_tree
@@ -177,7 +177,7 @@ def _ignored_files(root: Path, ignored: list[str], left_out: tuple[str, ...]) ->
     files = set(itertools.islice(_files_among(root, ignored), _MOST_IGNORED + 1))
     if len(files) > _MOST_IGNORED:
         return None
-    return files.difference(left_out, written_reports.unchanged_in(root))
+    return files.difference(left_out, contents.unchanged_reports(root))
 
 
 def _files_among(root: Path, ignored: list[str]) -> Iterator[str]:

@@ -14,15 +14,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from heyllm_core.identity import code, written_reports
-from heyllm_core.identity.contents import content_hash
+from heyllm_core.identity import code
+from heyllm_core.identity.contents import content_hash, unchanged_reports
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.cases import side_of
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.runtime.project_tree import own_files, walk
 from heyllm_core.suite.endpoints import is_endpoint
-from heyllm_core.suite.globs import find_files
-from heyllm_core.suite.test_files import is_test_file
+from heyllm_core.suite.finding import find_files, is_test_file
 from heyllm_core.text import jsontext
 
 _EMPTY = hashlib.sha256().hexdigest()
@@ -101,7 +100,7 @@ def _hash(
 ) -> _Hashes:
     if watch:
         found = (path for pattern in watch for path in watched_by(root, pattern))
-        names = {os.path.relpath(path, root) for path in found} - written_reports.unchanged_in(root)
+        names = {os.path.relpath(path, root) for path in found} - unchanged_reports(root)
     else:
         names = _names_of_all(root, left_out, has_test_files)
     contents = {
@@ -113,7 +112,7 @@ def _hash(
 
 
 def _names_of_all(root: Path, left_out: tuple[str, ...], has_test_files: bool) -> set[str]:
-    names = set(own_files(root)).difference(left_out, written_reports.unchanged_in(root))
+    names = set(own_files(root)).difference(left_out, unchanged_reports(root))
     return {name for name in names if not (has_test_files and is_test_file(name))}
 
 

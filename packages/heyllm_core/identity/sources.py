@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from heyllm_core.identity import written_reports
+from heyllm_core.identity import contents
 from heyllm_core.identity.project_files import not_the_apps
 from heyllm_core.model.cases import FileLine
 from heyllm_core.runtime.environment import CaseEnvironment
@@ -71,7 +71,7 @@ def _pieces(line: str) -> Iterator[str]:
 @functools.lru_cache(maxsize=2)
 def _texts(root: Path) -> dict[str, str]:
     texts = {}
-    for name in sorted(set(own_files(root)) - written_reports.unchanged_in(root)):
+    for name in sorted(set(own_files(root)) - contents.unchanged_reports(root)):
         try:
             if (root / name).is_file() and (root / name).stat().st_size <= _LARGEST:
                 texts[name] = encoding.decode((root / name).read_bytes(), strict=False)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from heyllm_core.checks import table
 from heyllm_core.checks.check import Aspect
-from heyllm_core.kinds import grading_fields, shapes
+from heyllm_core.kinds import grading, shapes
 from heyllm_core.kinds.shapes import Fields, Shape
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model import media
@@ -70,7 +70,7 @@ class Kind:
         own = {**self.settings, **self.inputs, **self.checks, **CACHE_SETTINGS}
         if self._observes(Aspect.TOOLS, own):
             own |= WITHHELD_TOOLS
-        return {**own, **grading_fields.EMBEDDER} if self._observes(Aspect.EMBEDDER, own) else own
+        return {**own, **grading.EMBEDDER} if self._observes(Aspect.EMBEDDER, own) else own
 
     @staticmethod
     def _observes(aspect: Aspect, fields: Fields) -> bool:
@@ -104,8 +104,8 @@ class Kind:
     def layer_fields(self) -> Fields:
         """The keys of a layer that can have an effect on its cases."""
         is_judged = self._observes(Aspect.JUDGE, self.fields)
-        for_criteria = grading_fields.FOR_CRITERIA if is_judged else {}
-        for_some_checks = {**grading_fields.EMBEDDER, **WITHHELD_TOOLS}
+        for_criteria = grading.FOR_CRITERIA if is_judged else {}
+        for_some_checks = {**grading.EMBEDDER, **WITHHELD_TOOLS}
         return {
             **{key: self.fields[key] for key in self.inherits},
             **CACHE_SETTINGS,
@@ -116,10 +116,10 @@ class Kind:
     def defaults(self, layer: JsonObject, spec: Spec) -> Spec:
         """What a case with these keys of its own takes from its layer."""
         keys = [*self.inherits, *CACHE_SETTINGS]
-        if not layer.keys().isdisjoint(grading_fields.FOR_CRITERIA) and self.has_criteria(spec):
-            keys += grading_fields.FOR_CRITERIA
+        if not layer.keys().isdisjoint(grading.FOR_CRITERIA) and self.has_criteria(spec):
+            keys += grading.FOR_CRITERIA
         if "embedder" in layer and self.needs_embedder(spec):
-            keys += grading_fields.EMBEDDER
+            keys += grading.EMBEDDER
         if "withheldTools" in layer and self.places_of_checks(spec, Aspect.TOOLS, Aspect.CALLS):
             keys += WITHHELD_TOOLS
         return {key: layer[key] for key in keys if key in layer}
@@ -234,13 +234,11 @@ class Kind:
 
     @cached_property
     def _check_keys(self) -> frozenset[str]:
-        return frozenset({*self.checks, *grading_fields.VOTING, *WITHHELD_TOOLS})
+        return frozenset({*self.checks, *grading.VOTING, *WITHHELD_TOOLS})
 
     @cached_property
     def _setting_keys(self) -> frozenset[str]:
-        return frozenset(
-            {*self.settings, *CACHE_SETTINGS, *grading_fields.JUDGE, *grading_fields.EMBEDDER}
-        )
+        return frozenset({*self.settings, *CACHE_SETTINGS, *grading.JUDGE, *grading.EMBEDDER})
 
     # What it asks of a model.
 

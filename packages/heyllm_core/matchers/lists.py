@@ -1,16 +1,55 @@
 """The matchers that look at a list's elements. Each is given the function that matches one."""
 
-from collections.abc import Hashable, Iterator
+from collections import deque
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from heyllm_core.matchers import assignment
-from heyllm_core.matchers.named import Named
-from heyllm_core.matchers.subject import Match, Mismatch, Subject, as_a_doubt, is_refuted
+from heyllm_core.matchers.subject import Match, Mismatch, Named, Subject, as_a_doubt, is_refuted
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import type_name
 
+Fits = Sequence[Sequence[int]]
 _NEVER_EMPTY = "an array with at least one element"
+
+
+def in_order(fits: Fits) -> list[int | None]:
+    """The earliest element for each spec after that of the one before, or else None."""
+    found: list[int | None] = []
+    last = -1
+    for elements in fits:
+        element = next((each for each in elements if each > last), None)
+        found.append(element)
+        last = last if element is None else element
+    return found
+
+
+def in_any_order(fits: Fits) -> list[int | None]:
+    """A maximum matching. Taking the first fit could use up the only element of a later spec."""
+    found: list[int | None] = [None] * len(fits)
+    owners: dict[int, int] = {}
+    for spec in range(len(fits)):
+        free, wanted_by = _path_to_a_free_element(spec, fits, owners)
+        while free is not None:  # Each spec on the path moves over by one element.
+            taker = owners[free] = wanted_by[free]
+            found[taker], free = free, found[taker]
+    return found
+
+
+def _path_to_a_free_element(
+    start: int, fits: Fits, owners: dict[int, int]
+) -> tuple[int | None, dict[int, int]]:
+    wanted_by: dict[int, int] = {}
+    waiting = deque([start])
+    while waiting:
+        spec = waiting.popleft()
+        for element in fits[spec]:
+            if element not in wanted_by:
+                wanted_by[element] = spec
+                if element not in owners:
+                    return element, wanted_by
+                waiting.append(owners[element])
+    return None, wanted_by
 
 
 def every(match: Match, _: str, spec: Any, subject: Subject) -> Iterator[Mismatch]:
@@ -84,7 +123,7 @@ def assigned(match: Match, name: str, specs: list[Any], subject: Subject) -> Ite
     if not isinstance(subject.value, list):
         yield subject.cannot_apply(f"an array with {expected}")
         return
-    assign = assignment.in_order if is_ordered else assignment.in_any_order
+    assign = in_order if is_ordered else in_any_order
     elements = subject.elements()
     fits, may_fit = [], []
     for spec in specs:

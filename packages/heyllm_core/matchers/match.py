@@ -16,11 +16,20 @@ from unicodedata import normalize
 from heyllm_core.errors import Unverified, slip_of
 from heyllm_core.matchers import functions, lists, numbers, schemas
 from heyllm_core.matchers.cells import Cell
-from heyllm_core.matchers.named import Named, Prose, ToolOutput, name_if_named
 from heyllm_core.matchers.paths import MISSING, lookup, steps_in, why_unreachable
 from heyllm_core.matchers.patterns import compile_pattern
-from heyllm_core.matchers.subject import Mismatch, Subject, as_a_doubt, describe, is_refuted
-from heyllm_core.model.failure import Failure
+from heyllm_core.matchers.subject import (
+    Mismatch,
+    Named,
+    Prose,
+    Subject,
+    ToolOutput,
+    as_a_doubt,
+    describe,
+    is_refuted,
+    name_if_named,
+)
+from heyllm_core.model.status import Failure
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text, is_number, type_name
 

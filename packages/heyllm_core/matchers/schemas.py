@@ -8,7 +8,7 @@ from typing import Any
 from heyllm_core.errors import Unverified, nearest
 from heyllm_core.matchers.paths import lookup, steps_in
 from heyllm_core.matchers.patterns import BadPattern, compile_pattern
-from heyllm_core.model.failure import Failure
+from heyllm_core.model.status import Failure
 from heyllm_core.suite.templates import dotted
 from heyllm_core.text.display import excerpt, show
 

@@ -2,9 +2,8 @@
 
 from typing import Any, NotRequired, TypedDict
 
-from heyllm_core.model.failure import FailureRecord
 from heyllm_core.model.media import Media
-from heyllm_core.model.status import Status
+from heyllm_core.model.status import FailureRecord, Status
 from heyllm_core.model.steps import Step
 from heyllm_core.model.usage import Tokens
 from heyllm_core.model.values import Number

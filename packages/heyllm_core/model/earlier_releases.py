@@ -74,8 +74,8 @@ def name_tool_results(steps: Sequence[Step]) -> None:
     names = {
         item["call_id"]: item["name"]
         for step in steps
-        if step["type"] == "call" and step["path"].startswith("/responses")
-        for item in step.get("reply", {}).get("output", ())
+        if step["type"] == "call" and step["path"].startswith("/responses") and "reply" in step
+        for item in step["reply"]["output"]
         if item.get("type") == "function_call"
     }
     for message in (each for step in steps if step["type"] == "call" for each in step["messages"]):

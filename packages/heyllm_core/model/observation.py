@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from heyllm_core.model.attempts import ChatLine
-from heyllm_core.model.failure import Failure
+from heyllm_core.model.status import Failure
 from heyllm_core.model.steps import CallStep, ModelStep, ProcessStep, Step, ToolStep
 from heyllm_core.model.values import JsonObject
 

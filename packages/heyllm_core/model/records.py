@@ -11,8 +11,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from heyllm_core.model.attempts import Attempt, Scores
 from heyllm_core.model.cases import Case, LayerRecord, Shard, ShardNumber
-from heyllm_core.model.failure import FailureRecord
-from heyllm_core.model.status import Status
+from heyllm_core.model.status import FailureRecord, Status
 from heyllm_core.model.triage import Triage
 from heyllm_core.model.usage import UsageRecord
 from heyllm_core.model.values import JsonObject, Number, Spec

@@ -1,12 +1,14 @@
-"""Questions that several tools ask of a result."""
+"""Questions that several tools ask of a result, and how its attempts fold into one status."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from heyllm_core.model.attempts import Attempt, Scores
 from heyllm_core.model.cases import Case, FileLine, LayerRecord
 from heyllm_core.model.records import Result
-from heyllm_core.model.status import Status
+from heyllm_core.model.status import Failure, FailureRecord, Status
+from heyllm_core.model.values import Spec
 
 
 def case_of(result: Result) -> Case:
@@ -77,3 +79,49 @@ def scores_over(attempts: Sequence[Attempt]) -> Scores:
             values.setdefault(name, []).append(value)
     scores = scores_of(attempts[0]) if attempts else Scores()
     return scores | {"metrics": mean_of_each(values)} if values else scores
+
+
+def passes_needed(spec: Spec) -> int:
+    """How many of a case's attempts must pass."""
+    return max(1, math.ceil(float(spec.get("repeat", 1) * spec.get("passRate", 1)) - 1e-9))
+
+
+def fold_attempts(attempts: list[Attempt], spec: Spec) -> tuple[Status, list[FailureRecord]]:
+    """Folds a case's attempts into one status under its `passRate`.
+
+    An attempt that is pending, unverified, inconclusive or never made counts neither way.
+    The case takes such a status only if those attempts could have tipped it.
+    """
+    repeat = spec.get("repeat", 1)
+    if repeat == 1 and attempts[0]["status"] == Status.PASS:
+        return Status.PASS, []
+    need = passes_needed(spec)
+    counts = Counter(attempt["status"] for attempt in attempts)
+    passes, fails = counts[Status.PASS], counts[Status.FAIL]
+    if cut_off := [attempt for attempt in attempts if attempt.get("outOfBudget")]:
+        return Status.UNVERIFIED, cut_off[0]["failures"]
+    if repeat - fails < need:
+        status = Status.FAIL
+    elif counts[Status.PENDING]:
+        return Status.PENDING, []
+    elif passes >= need:
+        raised = next((attempt for attempt in attempts if attempt.get("raised")), None)
+        return (Status.UNVERIFIED, raised["failures"]) if raised else (Status.PASS, [])
+    else:
+        status = Status.UNVERIFIED if counts[Status.UNVERIFIED] else Status.INCONCLUSIVE
+    failures: list[FailureRecord] = next(a["failures"] for a in attempts if a["status"] == status)
+    if repeat == 1:
+        return status, failures
+    tally = f"{passes} of {repeat} attempts passed; {need} must"
+    if unknown := repeat - passes - fails:
+        tally += f" ({unknown} went unchecked)"
+    return status, [*failures, Failure("passRate", tally).record()]
+
+
+def unchecked_note(attempts: list[Attempt]) -> str | None:
+    """What a reader should know about a case that passed without all of its attempts."""
+    unchecked = [a for a in attempts if a["status"] in (Status.UNVERIFIED, Status.INCONCLUSIVE)]
+    if not unchecked:
+        return None
+    cause = unchecked[0]["failures"][0]["message"]
+    return f"passed, but {len(unchecked)} of {len(attempts)} attempts went unchecked: {cause}"

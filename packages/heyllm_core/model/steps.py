@@ -1,11 +1,12 @@
 """Steps: all that happened in an attempt, in order."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 from heyllm_core.model.calls import Sent
 from heyllm_core.model.usage import Tokens
 from heyllm_core.model.values import JsonObject, Number
+from heyllm_core.text.jsontext import as_text
 
 
 class _InTurn(TypedDict):
@@ -162,3 +163,14 @@ else:
 def calls_in(steps: Iterable[Step]) -> list[CallStep]:
     """Those that an app made to a model, and got an answer to."""
     return [step for step in steps if step["type"] == "call" and "error" not in step]
+
+
+def retrieved(source: Mapping[str, str], steps: Sequence[Step]) -> list[Any]:
+    """`source` is a case's `context`, from `subject` or `toolResults`. No piece comes twice."""
+    found: list[Any] = []
+    for step in steps:
+        if step["type"] == "model" and source["from"] == "subject" and "context" in step:
+            found += step["context"] if isinstance(step["context"], list) else [step["context"]]
+        elif step["type"] == "tool" and source["from"] == "toolResults" and "result" in step:
+            found += [step["result"]] if source.get("tool") in (None, step["name"]) else []
+    return list({as_text(piece): piece for piece in found}.values())

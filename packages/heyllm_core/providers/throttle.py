@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.store.limits import claim_turn
 from heyllm_core.store.local import StoreError, store_at
-from heyllm_core.store.pace import claim_turn
 
 LONGEST_WAIT = 120.0
 _SHORT_PAUSE, _PAUSE_IF_ALONE = 0.05, 0.25

@@ -1,16 +1,105 @@
 """Baselines: what each case sent, checked and got when it last passed on purpose."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any, cast
 
-from heyllm_core.kinds import model_fields
+import msgspec
+
+from heyllm_core.identity.setup import SETUP
+from heyllm_core.kinds import model_inputs
+from heyllm_core.model.attempts import Attempt
+from heyllm_core.model.earlier_releases import name_tool_results
+from heyllm_core.model.steps import FOR_REPLAY, STEP_TYPES, Step
 from heyllm_core.model.values import JsonObject
-from heyllm_core.store import baseline_calls, files
-from heyllm_core.store.misses import check_usual
-from heyllm_core.store.shared import SharedValues
+from heyllm_core.statistics import Tally
+from heyllm_core.store import files
+from heyllm_core.store.files import SharedValues
 from heyllm_core.text import jsontext
+from heyllm_core.text.words import changed_lines
 
+_DIFFERS_BETWEEN_RUNS = ("latencyMs", "firstTokenMs", "replayed")
 _FIELDS: dict[str, type] = {"id": str, "inputs": dict, "checks": dict, "providers": dict}
+
+
+class Misses:
+    """The cases that failed when their neighbours were given baselines.
+
+    Only passes become baselines, so baselines alone would say that every case always passed.
+    Together with these files they tell how the suite did the first time that each version was
+    recorded.
+    """
+
+    def __init__(self, store: Path) -> None:
+        """`store` is a .heyllm folder."""
+        self.folder = store / "misses"
+
+    def get(self, case_id: str) -> JsonObject | None:
+        path = files.case_file(self.folder, case_id)
+        return self.load(path) if path.exists() else None
+
+    def load(self, path: Path) -> JsonObject:
+        miss = files.read(path, id=str, setup=str, usual=dict)
+        check_usual(miss, path)
+        return miss
+
+    def all(self) -> Iterator[JsonObject]:
+        return map(self.load, files.case_files(self.folder))
+
+    def put(self, miss: JsonObject) -> None:
+        files.write(files.case_file(self.folder, miss["id"]), miss)
+
+    def remove(self, case_id: str) -> None:
+        files.case_file(self.folder, case_id).unlink(missing_ok=True)
+
+
+def usual_field(tally: Tally) -> JsonObject:
+    return {"passes": tally[0], "attempts": sum(tally)}
+
+
+def usual_of(holder: JsonObject) -> Tally | None:
+    """From a baseline or a miss."""
+    usual = holder.get("usual")
+    return (usual["passes"], usual["attempts"] - usual["passes"]) if usual else None
+
+
+def check_usual(holder: JsonObject, path: Path) -> None:
+    if "usual" not in holder:
+        return
+    usual = holder["usual"] if isinstance(holder["usual"], dict) else {}
+    passes, attempts = usual.get("passes"), usual.get("attempts")
+    if not (isinstance(passes, int) and isinstance(attempts, int) and 0 <= passes <= attempts):
+        cause = "its `usual` is not a count of passes and attempts; restore it from git"
+        raise files.Unreadable(path, cause)
+
+
+def stored(attempt: Attempt) -> list[JsonObject]:
+    """What is played again stands as JSON text.
+
+    Files are sorted, but an app may depend on a reply's order; and a list takes a line an item.
+    """
+    calls = []
+    for step in attempt.get("steps", ()):
+        if step["type"] in ("call", "relay") and "error" not in step:
+            call = {key: value for key, value in step.items() if key not in _DIFFERS_BETWEEN_RUNS}
+            for key in call.keys() & FOR_REPLAY:
+                call[key] = jsontext.dumps(call[key]).decode()
+            calls.append(call)
+    return calls
+
+
+def loaded(calls: object, path: Path) -> list[Step]:
+    try:
+        steps = msgspec.convert(calls, list[JsonObject])
+        for step in steps:
+            for key in step.keys() & FOR_REPLAY:
+                step[key] = jsontext.loads(step[key])
+            msgspec.convert(step, STEP_TYPES[step["type"]])
+        name_tool_results(cast(list[Step], steps))
+    except (AttributeError, msgspec.ValidationError, LookupError, TypeError, ValueError) as error:
+        raise files.Unreadable(path, "its `calls` are damaged; restore it from git") from error
+    return cast(list[Step], steps)
 
 
 class Baselines:
@@ -36,7 +125,7 @@ class Baselines:
             raise files.Unreadable(path, "its score is not a number")
         check_usual(baseline, path)
         if "calls" in baseline:
-            baseline["calls"] = baseline_calls.loaded(baseline["calls"], path)
+            baseline["calls"] = loaded(baseline["calls"], path)
         return baseline
 
     def put(self, packed: JsonObject) -> None:
@@ -73,7 +162,30 @@ def _from_npm(case_id: str, score: JsonObject, snapshot: JsonObject) -> JsonObje
 def _inputs_from_npm(given: JsonObject) -> JsonObject:
     """The npm tool's snapshots hold a request to a model, among keys that we do not know."""
     flat = {**given.get("input", {}), **given}
-    inputs = {key: flat[key] for key in model_fields.INPUTS if key in flat}
+    inputs = {key: flat[key] for key in model_inputs.INPUTS if key in flat}
     if "conversation" in inputs:
         inputs["conversation"] = [{"user": turn["user"]} for turn in inputs["conversation"]]
     return inputs
+
+
+def differences(
+    old: JsonObject, new: JsonObject, parts: tuple[str, ...] = SETUP
+) -> dict[str, list[str]]:
+    """The changed lines of each part that differs, by a name such as `inputs.system`."""
+    return {
+        name: changed_lines(before, after)
+        for name, before, after in _pairs(old, new, parts)
+        if jsontext.digest(before) != jsontext.digest(after)
+    }
+
+
+def _pairs(
+    old: JsonObject, new: JsonObject, parts: tuple[str, ...]
+) -> Iterator[tuple[str, Any, Any]]:
+    for part in parts:
+        if part not in SETUP:
+            yield part, old.get(part), new.get(part)
+            continue
+        before, after = old.get(part, {}), new.get(part, {})
+        for key in sorted({*before, *after}):
+            yield f"{part}.{key}", before.get(key), after.get(key)

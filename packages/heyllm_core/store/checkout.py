@@ -13,7 +13,7 @@ from pathlib import Path
 
 from heyllm_core.cli import lifecycle, programs
 from heyllm_core.errors import Refusal
-from heyllm_core.identity import written_reports
+from heyllm_core.identity import contents
 from heyllm_core.identity.machine import VENVS, is_of_a_tool, source_folders
 from heyllm_core.model.cases import Case
 from heyllm_core.runtime import project_tree
@@ -85,7 +85,7 @@ class Checkout:
     def lacks(self) -> list[str]:
         """What git ignores in the working tree, and is neither borrowed nor a tool's own."""
         top, root = self._todays_top, self._todays_root
-        reports = {os.path.realpath(root / name) for name in written_reports.unchanged_in(root)}
+        reports = {os.path.realpath(root / name) for name in contents.unchanged_reports(root)}
         return [
             name
             for name in project_tree.ignored(top)

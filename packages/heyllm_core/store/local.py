@@ -13,14 +13,101 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core.errors import Refusal
-from heyllm_core.store import migrations, sweeping
-from heyllm_core.store.migrations import VERSION
 
+# A change to the tables is a new entry at the end; released ones never change. Every table has a
+# column `at`, by which old rows are swept.
+_FORMAT_1 = """
+CREATE TABLE spend (budget TEXT PRIMARY KEY, tokens INTEGER NOT NULL, at REAL);
+CREATE TABLE ledger (
+    case_id TEXT, item TEXT, inputs TEXT, run TEXT, output TEXT,
+    score REAL, max_spread REAL, split INTEGER, at REAL
+);
+CREATE INDEX ledger_by_item ON ledger (case_id, item);
+CREATE TABLE replies (
+    case_id TEXT PRIMARY KEY, parts BLOB, replies BLOB, checks TEXT, passed BLOB, at REAL
+);
+CREATE TABLE votes (
+    case_id TEXT, slot TEXT, fingerprint TEXT, votes BLOB, at REAL, PRIMARY KEY (case_id, slot)
+);
+CREATE TABLE history (
+    case_id TEXT, run TEXT, at REAL, status TEXT, cached INTEGER, passes INTEGER, attempts INTEGER,
+    tokens INTEGER, model TEXT, score REAL, setup TEXT, PRIMARY KEY (case_id, run)
+);
+CREATE TABLE mutants (key TEXT PRIMARY KEY, red INTEGER, at REAL);
+CREATE TABLE journal (
+    case_id TEXT, slot TEXT, fingerprint TEXT, value BLOB, at REAL, PRIMARY KEY (case_id, slot)
+);
+CREATE TABLE runs (
+    lane TEXT, at REAL, since REAL, changed_only INTEGER, selection BLOB, PRIMARY KEY (lane, at)
+);
+CREATE TABLE pace (provider TEXT PRIMARY KEY, at REAL);
+CREATE TABLE sweeps (at REAL);
+"""
+_FORMAT_2 = """
+CREATE TABLE verdicts (case_id TEXT PRIMARY KEY, key TEXT, passed BLOB, at REAL);
+ALTER TABLE history ADD COLUMN files TEXT;
+ALTER TABLE runs ADD COLUMN layers BLOB;
+ALTER TABLE runs ADD COLUMN finished INTEGER NOT NULL DEFAULT 0;
+UPDATE runs SET finished = 1 WHERE at < (SELECT max(at) FROM runs AS r WHERE r.lane = runs.lane);
+"""
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+VERSION = len(_MIGRATIONS)
+_DAYS_KEPT = 180
+_MAX_BYTES = 512 * 1024 * 1024
+_DAYS_RESUMABLE = 7
 _WAIT_SECONDS = 30
 _GATHER_SECONDS = 0.004  # under load, for more rows to join a transaction
 _BATCHES_WATCHED, _BUSY_RATE = 200, 600  # rows a second
 _MANY_THREADS = 32  # With fewer, all would be waiting, and none working.
 _MISSED_A_WRITE = 0  # as the date of the store's .gitignore
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Bring a store of any earlier format up to date, all or nothing."""
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        # Read under the lock, since another tool of the same pipe may just have done this.
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+            for statement in script.split(";"):
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {number}")
+
+
+def sweep(connection: sqlite3.Connection) -> None:
+    """At most once an hour: drop old rows, and the older half of all if there are too many."""
+    now = time.time()
+    if connection.execute("SELECT 1 FROM sweeps WHERE at > ?", (now - 3600,)).fetchone():
+        return
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        pages, free, size = (
+            connection.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_count", "freelist_count", "page_size")
+        )
+        # What an unfinished run has paid for stays, however large it is.
+        (keep_from,) = connection.execute(
+            "SELECT coalesce(min(since), ?) FROM runs WHERE NOT finished AND at > ?",
+            (now, now - _DAYS_RESUMABLE * 86400),
+        ).fetchone()
+        tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        for (table,) in tables.fetchall():
+            connection.execute(f"DELETE FROM {table} WHERE at < ?", (now - _DAYS_KEPT * 86400,))
+            if (pages - free) * size > _MAX_BYTES:
+                connection.execute(
+                    f"DELETE FROM {table} WHERE at < ? AND rowid IN (SELECT rowid FROM {table} "
+                    f"ORDER BY at LIMIT (SELECT count(*) / 2 FROM {table}))",
+                    (keep_from,),
+                )
+        connection.execute("DELETE FROM sweeps")
+        connection.execute("INSERT INTO sweeps VALUES (?)", (now,))
+
+
+def forget_what_may_be_replayed(connection: sqlite3.Connection) -> None:
+    with connection:
+        connection.execute("BEGIN IMMEDIATE")
+        for table in ("replies", "votes", "verdicts", "journal", "mutants"):
+            connection.execute(f"DELETE FROM {table}")
 
 
 class StoreError(Refusal):
@@ -136,16 +223,16 @@ class LocalStore:
             )
         if version < VERSION:
             _use_write_ahead_log(connection)
-            migrations.migrate(connection)
+            migrate(connection)
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA secure_delete = ON")  # for replies that must no longer be kept
         # A large run writes all over its indexes.
         connection.execute("PRAGMA cache_size = -16000")
         connection.execute("PRAGMA wal_autocheckpoint = 8000")
         if ignore.stat().st_mtime == _MISSED_A_WRITE:
-            sweeping.forget_what_may_be_replayed(connection)
+            forget_what_may_be_replayed(connection)
             ignore.touch()
-        sweeping.sweep(connection)
+        sweep(connection)
         return connection
 
 
@@ -174,7 +261,7 @@ class NullStore(LocalStore):
                 self._connection = sqlite3.connect(
                     ":memory:", isolation_level=None, check_same_thread=False
                 )
-                migrations.migrate(self._connection)
+                migrate(self._connection)
             self._connection.execute("BEGIN")
             try:
                 yield self._connection

@@ -1,13 +1,15 @@
-"""When runs began, so that `--resume` knows which stored replies belong to the last one."""
+"""When runs began and ended, so that `--resume` knows which stored replies are its own."""
 
 import contextlib
 import math
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from heyllm_core.model.cases import Case, ShardNumber
-from heyllm_core.model.records import Start, shard_label
+from heyllm_core.model.records import End, Record, Result, Start, is_error, shard_label
+from heyllm_core.model.status import RED, Status
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store.cache import Policy
 from heyllm_core.store.local import LocalStore, StoreError, Stores
@@ -93,3 +95,47 @@ class RunLog:
         layers = jsontext.dumps(_layers_of(self._start))
         row = lane, began, since, changed_only or self._changed_only, selection, layers
         self._stores(root).write("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?, ?, ?, 0)", row)
+
+
+class RunEnds:
+    """Feed it the records that leave a tool."""
+
+    def __init__(self, root: str | None, *, after_triage: bool) -> None:
+        """Before triage a red is unfinished work too, since its probes may yet be cut short."""
+        self._root = root
+        self._done = {Status.PASS, Status.SKIPPED, *(RED if after_triage else ())}
+        self._start: Start | None = None
+        self._roots: set[str] = set()
+        self._results = 0
+        self._lock = threading.Lock()
+
+    def add(self, record: Record) -> None:
+        if record["type"] == "result":
+            self._add_result(record)
+        elif record["type"] == "start":
+            self._start, self._roots, self._results = record, set(), 0
+        elif record["type"] == "end":
+            self._end(record)
+        elif record["type"] == "case" or is_error(record):
+            self.give_up()
+
+    def give_up(self) -> None:
+        self._start = None
+
+    def _add_result(self, result: Result) -> None:
+        with self._lock:
+            self._results += 1
+        if result["status"] not in self._done:
+            self.give_up()
+        elif "case" in result:
+            self._roots.add(self._root or result["case"].get("root", ""))
+
+    def _end(self, end: End) -> None:
+        start = self._start
+        if start is None or start["run"] != end["run"] or self._results != end.get("results"):
+            return
+        from heyllm_core.store import local, runs  # A judge with nothing to do starts without it.
+
+        for root in self._roots:
+            is_whole = self._results == start.get("cases")
+            runs.finish(local.store_at(Path(root).absolute()), start, is_whole=is_whole)

@@ -1,9 +1,10 @@
 """Compares and merges texts word by word. A date with its time counts as one word."""
 
 import functools
+import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
@@ -97,3 +98,18 @@ def _place_of(span: range, own: Sequence[Hunk]) -> slice | None:
         elif hunk.old.start < span.stop:
             stop += growth
     return slice(start, stop)
+
+
+def lines_of(value: Any) -> list[str]:
+    if value is None:
+        return []
+    if not isinstance(value, str):
+        value = json.dumps(value, indent=2, sort_keys=True, ensure_ascii=False)
+    return str(value).split("\n")
+
+
+def changed_lines(old: Any, new: Any) -> list[str]:
+    """A unified diff, without its two headings."""
+    import difflib
+
+    return list(difflib.unified_diff(lines_of(old), lines_of(new), n=1, lineterm=""))[2:]

@@ -11,8 +11,8 @@ from collections.abc import Callable
 
 from heyllm_core.model.values import Spec
 from heyllm_exec.attempt import make_attempt
+from heyllm_exec.checkpoint import Outcome
 from heyllm_exec.context import Context
-from heyllm_exec.outcome import Outcome
 
 Run = Callable[[Spec, Context], Outcome]
 

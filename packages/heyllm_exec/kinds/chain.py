@@ -11,18 +11,16 @@ from heyllm_core.errors import Failed, Unverified
 from heyllm_core.matchers.match import equal
 from heyllm_core.model.attempts import Attempt, ChainTrial, StageOutput
 from heyllm_core.model.cases import may_run_apps_again
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import COMPLETE, OUTPUT_IS_OPEN, Observation
-from heyllm_core.model.status import Status
+from heyllm_core.model.status import Failure, Status
 from heyllm_core.model.steps import StageStep
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime import processes
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.display import show, some
 from heyllm_exec.attempt import make_attempt
-from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Outcome
 from heyllm_exec.context import Context
-from heyllm_exec.outcome import Outcome
 
 _TIMEOUT_MS = 120_000
 

@@ -13,9 +13,8 @@ from heyllm_core.runtime import processes
 from heyllm_core.text import encoding
 from heyllm_core.text.bodies import is_event_stream
 from heyllm_exec.attempt import make_attempt
-from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Outcome
 from heyllm_exec.context import Context
-from heyllm_exec.outcome import Outcome
 from heyllm_exec.replay import Replay
 
 _TIMEOUT_MS = 300_000

@@ -4,11 +4,10 @@ from heyllm_core.model.attempts import ChatLine
 from heyllm_core.model.observation import Observation
 from heyllm_core.model.values import Spec
 from heyllm_exec.attempt import make_attempt
-from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Outcome
 from heyllm_exec.context import Context
 from heyllm_exec.llm.attempts import Subject
 from heyllm_exec.messages import line_of
-from heyllm_exec.outcome import Outcome
 
 
 def run(spec: Spec, context: Context) -> Outcome:

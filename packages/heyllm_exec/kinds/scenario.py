@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from heyllm_core.errors import Unverified
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.attempts import Turn
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import IN_FRAMES
+from heyllm_core.model.status import Failure
 from heyllm_core.model.steps import Step
 from heyllm_core.model.turns import asked_by, exchange_of
 from heyllm_core.model.values import JsonObject, Spec

@@ -7,11 +7,10 @@ from heyllm_core.errors import Failed
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.observation import Files, Observation, Source
 from heyllm_core.model.values import Spec
-from heyllm_core.suite.globs import find_files
+from heyllm_core.suite.finding import find_files
 from heyllm_core.suite.templates import Ref
-from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Skipped
 from heyllm_exec.context import Context
-from heyllm_exec.outcome import Skipped
 from heyllm_exec.refs import read_file
 from heyllm_exec.resolve import fetch
 

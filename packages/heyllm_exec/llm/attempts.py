@@ -3,21 +3,24 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from heyllm_core.errors import Failed, Unverified
 from heyllm_core.exchange.budget import OutOfBudget
-from heyllm_core.model import pass_rate
+from heyllm_core.identity.code import tool_names_of
+from heyllm_core.kinds.model_inputs import are_plain_messages, missing_phrases, misspelt_tools
+from heyllm_core.model import results
 from heyllm_core.model.attempts import Attempt, StoredTurn
-from heyllm_core.model.failure import Failure
+from heyllm_core.model.cases import subject_of
 from heyllm_core.model.provider_error import ProviderError
-from heyllm_core.model.status import Status
+from heyllm_core.model.status import Failure, Status
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.model import Model
 from heyllm_core.suite.endpoints import is_endpoint
+from heyllm_core.suite.templates import dotted
 from heyllm_exec.attempt import make_attempt
-from heyllm_exec.checkpoint import AttemptLog, Checkpoints
+from heyllm_exec.checkpoint import AttemptLog, Checkpoints, Outcome
 from heyllm_exec.context import Context
 from heyllm_exec.llm import dialogue, observing
-from heyllm_exec.llm.inputs import check_inputs
-from heyllm_exec.outcome import Outcome
+from heyllm_exec.llm.observing import system_of
 from heyllm_exec.replay import Replay
 
 if TYPE_CHECKING:
@@ -51,8 +54,8 @@ class Subject:
             )
             if made[-1]["status"] != Status.UNVERIFIED and turns:
                 usable.append(turns)
-        status, failures = pass_rate.fold(made, self._spec)
-        if status == Status.PASS and (note := pass_rate.unchecked_note(made)):
+        status, failures = results.fold_attempts(made, self._spec)
+        if status == Status.PASS and (note := results.unchecked_note(made)):
             self._context.notice(note)
         is_cached = bool(stored) or all(attempt.get("cached") for attempt in made)
         outcome = Outcome(status, [Failure(**each) for each in failures], made, cached=is_cached)
@@ -104,3 +107,35 @@ class Subject:
 
         env_vars = context.environment.env_vars
         return JournalCassette(context.journal, f"attempt {attempt}", replay.parts, env_vars)
+
+
+def check_inputs(spec: Spec, context: Context) -> None:
+    request = context.kind.model_request(spec)
+    written = context.kind.model_request(context.case["spec"])
+    if isinstance(written.get("messages"), str) and not are_plain_messages(request["messages"]):
+        raise Failed("must yield a list of {role, content}, all of it text", "messages")
+    contract, system = context.case["layer"].get("inputs"), request.get("system", "")
+    if contract and not (system_of(request) if "sentBy" in contract else system).strip():
+        raise Failed("is empty, but the layer's inputs contract requires one", "system")
+    if contract and (breach := missing_phrases(context.environment.restore(contract), system)):
+        raise Failed(breach, "system")
+    if contract and "sentBy" in contract:
+        context.session.sent_prompts.require(contract["sentBy"], system_of(request), spec)
+    provider = subject_of(context.case) or {}
+    tools = request.get("tools", [])
+    if not isinstance(tools, list) or not all(
+        isinstance(tool, dict) and isinstance(tool.get("name"), str) for tool in tools
+    ):
+        raise Failed("must yield a list of {name, description, parameters}", "tools")
+    for path, value in (
+        ("toolResponses", request.get("toolResponses", {})),
+        ("params.responseSchema", request.get("params", {}).get("responseSchema", {})),
+    ):
+        if not isinstance(value, dict):
+            raise Failed("must yield a JSON object", path)
+    if isinstance(written.get("tools"), str):
+        if not tools:
+            raise Failed("yields an empty list, so the model is offered no tool", "tools")
+        own_names = tool_names_of(provider, context.root)
+        for steps, message in misspelt_tools(context.kind, spec, own_names):
+            raise Unverified(message, dotted(steps))

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from heyllm_core.errors import Failed
 from heyllm_core.exchange.budget import Budget, Meter
-from heyllm_core.kinds.model_fields import MAX_ROUNDS
+from heyllm_core.kinds.model_inputs import MAX_ROUNDS
 from heyllm_core.model.attempts import StoredTurn
 from heyllm_core.model.chat import Entry, Reply, Request, Session, ToolResults
 from heyllm_core.model.observation import EndedBy, Ending

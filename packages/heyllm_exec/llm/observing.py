@@ -1,7 +1,7 @@
 """Observes one attempt at a model: new turns or stored ones, and the user's reducer behind them."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,10 +10,12 @@ from heyllm_core.errors import Failed
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import CallRecord, ChatLine, StoredTurn, Turn
 from heyllm_core.model.chat import Settings
+from heyllm_core.model.media import text_in
 from heyllm_core.model.observation import Observation
 from heyllm_core.model.turns import (
     ending_of,
     exchange_of,
+    role_and_content,
     steps_of,
     summary_of,
     without_steps,
@@ -21,10 +23,10 @@ from heyllm_core.model.turns import (
 from heyllm_core.model.usage import own_price
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.providers.model import Model
+from heyllm_core.text.jsontext import as_text
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.llm import dialogue
-from heyllm_exec.llm.requests import requests_in
 from heyllm_exec.messages import line_of
 from heyllm_exec.simulator import user_turns
 
@@ -136,3 +138,36 @@ def _events(reducer: Spec, turn: Turn) -> list[CallRecord]:
     if "text" in wanted and said:
         events.append({"name": reducer.get("textEvent", "say"), "args": {"text": said}})
     return events
+
+
+def system_of(request: Spec) -> str:
+    listed = map(role_and_content, request.get("messages", ()))
+    systems = [request.get("system", ""), *(text for role, text in listed if role == "system")]
+    return "\n\n".join(map(text_in, filter(None, systems)))
+
+
+def requests_in(
+    turns: Sequence[StoredTurn], request: Spec, model: str | None, first: int = 0
+) -> list[JsonObject]:
+    """One for each model step of the turns from `first` on."""
+    earlier = [role_and_content(entry) for entry in request.get("messages", ())]
+    fixed = {
+        "model": model,
+        "system": system_of(request),
+        "tools": request.get("tools", []),
+    }
+    messages: list[JsonObject] = [
+        {"role": role, "content": text_in(content)} for role, content in earlier if role != "system"
+    ]
+    sent = []
+    for number, turn in enumerate(turns):
+        if not earlier:
+            messages.append({"role": "user", "content": turn["user"]})
+        for step in steps_of(turn):
+            if step["type"] == "model":
+                sent += [fixed | {"messages": messages.copy()}] if number >= first else []
+                messages.append({"role": "assistant", "content": step["text"]})
+            elif step["type"] == "tool" and "result" in step:
+                result = as_text(step["result"])
+                messages.append({"role": "tool", "name": step["name"], "content": result})
+    return sent

@@ -12,16 +12,14 @@ from heyllm_core.errors import CaseError, Unverified
 from heyllm_core.exchange.budget import OutOfBudget
 from heyllm_core.exchange.steps import steps_of
 from heyllm_core.matchers.polarity import wants_empty
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
-from heyllm_core.model.status import Status
+from heyllm_core.model.status import Failure, Status
 from heyllm_core.model.steps import CallStep, Step, calls_in
 from heyllm_core.model.turns import cut_short
 from heyllm_core.model.values import Spec
-from heyllm_core.tap.carrier import Call, Carrier
-from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
+from heyllm_core.tap.line import Call, Carrier
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Outcome
 from heyllm_exec.context import Context, Observe
-from heyllm_exec.outcome import Outcome
 
 LATE = "the app made a call after its attempt had ended, which was refused"
 NOT_ABOUT_CALLS = "nothing was verified about its calls"

@@ -13,24 +13,25 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from heyllm_core.cli.flags import EXEC
 from heyllm_core.errors import Unverified
 from heyllm_core.exchange.steering import OldReplies, Patches
 from heyllm_core.hosts import services
 from heyllm_core.hosts.services import Service
 from heyllm_core.model.cases import subject_of, tap_roles
 from heyllm_core.model.media import text_in
+from heyllm_core.model.records import Notice, notice
 from heyllm_core.model.values import Spec
 from heyllm_core.providers import python
 from heyllm_core.providers.model import Model
 from heyllm_core.suite.templates import mentions, strings
-from heyllm_core.tap.carrier import Call, Carrier
-from heyllm_core.tap.line import Line
+from heyllm_core.tap.line import Call, Carrier, Line
 from heyllm_core.tap.upstreams import Upstreams
 from heyllm_core.text.jsontext import as_text
 from heyllm_exec import cassettes
 from heyllm_exec.context import Context
 from heyllm_exec.serving import Server, start_server
-from heyllm_exec.tapping.attempt import LATE, TappedAttempt
+from heyllm_exec.tapping.attempt import LATE, NOT_ABOUT_CALLS, TappedAttempt
 from heyllm_exec.tapping.carry_over import Asked, History, times_quoted
 
 _SETTLING_SECONDS = 2.0
@@ -227,3 +228,53 @@ def _marks_of(spec: Spec, context: Context) -> set[str]:
         return set()
     texts = (text.strip() for _, text in strings(context.kind.split(spec)[0]))
     return {text for text in texts if any(map(str.isalnum, text))}
+
+
+class Surroundings:
+    """Probes of several layers, and of two checkouts, may run at once."""
+
+    def __init__(self) -> None:
+        self._lanes: dict[object, Lanes] = {}
+        self._servers: dict[object, Server] = {}  # Without a tap, one serves a whole layer.
+        self._failures: dict[str, Unverified] = {}
+        self._lock = threading.Lock()
+
+    @contextlib.contextmanager
+    def around(self, spec: Spec, context: Context) -> Iterator[TappedAttempt | None]:
+        layer = context.case["layer"]
+        key = context.root, layer["name"]
+        if not context.is_tapped:
+            subject = subject_of(context.case)
+            if context.kind.calls_server or (subject and "serve" in subject):
+                context.server = self._server(key, context)
+            yield None
+            return
+        port = layer["tap"].get("port", 0)
+        with self._lock:
+            lanes = self._lanes.setdefault(port or key, Lanes(port))
+        with lanes.hold(spec, context) as attempt:
+            yield attempt
+
+    def _server(self, key: object, context: Context) -> Server:
+        with self._lock:
+            server = self._servers.get(key)
+            if server is None or not server.is_alive:
+                self._servers.pop(key, None)
+                server = self._servers[key] = start_server(
+                    server, context.environment, context.app_settings, self._failures
+                )
+            return server
+
+    def close(self) -> list[Notice]:
+        """Tells of the calls that came after their case had got its result."""
+        for server in self._servers.values():
+            server.stop()
+        for lanes in self._lanes.values():
+            lanes.close()
+        late = {case.id: case for lanes in self._lanes.values() for case in lanes.late.values()}
+        return [
+            notice("error", f"{NOT_ABOUT_CALLS}: {LATE}", EXEC, case_id)
+            if late[case_id].rests_on_calls
+            else notice("warning", LATE, EXEC, case_id)
+            for case_id in sorted(late)
+        ]

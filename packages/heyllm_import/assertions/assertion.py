@@ -9,10 +9,9 @@ from heyllm_core.text.jsontext import as_text
 from heyllm_import import nunjucks
 from heyllm_import.providers.provider import Provider
 from heyllm_import.providers.registry import Providers
-from heyllm_import.remarks import Topic
 from heyllm_import.source import DATA_FILES, At, NotCarried, script_in
 from heyllm_import.tests import Test
-from heyllm_import.workspace import Workspace
+from heyllm_import.workspace import Topic, Workspace
 
 
 class CannotFail(Exception):

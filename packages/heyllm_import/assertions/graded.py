@@ -8,7 +8,7 @@ from heyllm_import import javascript
 from heyllm_import.assertions.assertion import Assertion, CannotFail, Check
 from heyllm_import.providers import retrieval
 from heyllm_import.providers.provider import Provider
-from heyllm_import.remarks import Topic
+from heyllm_import.workspace import Topic
 
 _METRICS = {
     "answer-relevance": "answer_relevance",

@@ -9,8 +9,8 @@ from heyllm_core.matchers.validate import spec_problems
 from heyllm_core.suite.templates import mentions
 from heyllm_import.assertions import code
 from heyllm_import.assertions.assertion import Assertion, CannotFail, Check
-from heyllm_import.remarks import Topic
 from heyllm_import.source import parsed
+from heyllm_import.workspace import Topic
 
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 _FINISHES = {"stop": "stop", "length": "length", "content_filter": "refused"}

@@ -11,7 +11,7 @@ from heyllm_core.text.jsontext import as_text
 from heyllm_import import nunjucks
 from heyllm_import.assertions import code
 from heyllm_import.assertions.assertion import Assertion, CannotFail, Check
-from heyllm_import.remarks import Topic
+from heyllm_import.workspace import Topic
 
 TYPES = (
     *("contains", "contains-any", "contains-all", "icontains", "icontains-any", "icontains-all"),

@@ -6,8 +6,8 @@ from typing import Any
 
 from heyllm_import.assertions import code, graded, measured, texts
 from heyllm_import.assertions.assertion import Assertion, CannotFail, Check, Setting
-from heyllm_import.remarks import Topic
 from heyllm_import.source import At, NotCarried
+from heyllm_import.workspace import Topic
 
 _SET = "assert-set"
 _MOST_WEIGHED = 8  # Beyond this, the ways to reach a threshold are too many to read.

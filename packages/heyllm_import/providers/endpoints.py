@@ -12,9 +12,8 @@ from heyllm_core.text import jsontext
 from heyllm_import import javascript, nunjucks, scripts
 from heyllm_import.providers import own_code
 from heyllm_import.providers.provider import Provider, Written
-from heyllm_import.remarks import Topic
 from heyllm_import.source import At, NotCarried
-from heyllm_import.workspace import Workspace
+from heyllm_import.workspace import Topic, Workspace
 
 _PROMPT = "prompt"
 _TAKES_ANY_SUCCESS = re.compile(r"None|(status)?(=>)?(true|(status>=200&&)?status<[345]00)")

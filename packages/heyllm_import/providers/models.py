@@ -5,10 +5,16 @@ import re
 from typing import Any
 
 from heyllm_core.model.values import JsonObject
-from heyllm_import.providers.provider import FROM_ENV, Provider, Written
-from heyllm_import.providers.vendors import OTHER_NAMES, VENDORS, Vendor
-from heyllm_import.remarks import Topic
+from heyllm_import.providers.provider import (
+    FROM_ENV,
+    OTHER_NAMES,
+    VENDORS,
+    Provider,
+    Vendor,
+    Written,
+)
 from heyllm_import.source import At, NotCarried
+from heyllm_import.workspace import Topic
 
 _MODES = ("chat", "messages", "responses", "completion", "embedding", "embeddings")
 _OTHER_APIS = re.compile(

@@ -8,10 +8,9 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.templates import as_written, strings
 from heyllm_import import keys, scripts
 from heyllm_import.providers.provider import Provider, Written
-from heyllm_import.remarks import Topic
 from heyllm_import.source import FILE, NotCarried, script_in
 from heyllm_import.values import IMAGE
-from heyllm_import.workspace import FOLDER
+from heyllm_import.workspace import FOLDER, Topic
 
 ECHO = "echo"
 _BLANK_PROMPT = "blankPrompt"  # provider_support.py reads this.

@@ -6,11 +6,9 @@ from dataclasses import replace
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import digest
 from heyllm_import.providers import endpoints, models, own_code, retrieval
-from heyllm_import.providers.provider import Provider, Written
-from heyllm_import.providers.vendors import DEFAULT_EMBEDDER, VENDORS
-from heyllm_import.remarks import Topic
+from heyllm_import.providers.provider import DEFAULT_EMBEDDER, VENDORS, Provider, Written
 from heyllm_import.source import At, NotCarried, script_in
-from heyllm_import.workspace import Names, Workspace, slug
+from heyllm_import.workspace import Names, Topic, Workspace, slug
 
 _FIXED = "fixed-output"
 _STAND_IN = "todo-name-a-provider"

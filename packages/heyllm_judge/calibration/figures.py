@@ -3,22 +3,28 @@
 import functools
 from collections import Counter
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
+
+import click
 
 from heyllm_core import statistics
-from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.cli import programs
+from heyllm_core.errors import Refusal, Unverified, suggest
 from heyllm_core.exchange.budget import Budget, Meter
 from heyllm_core.identity.judging import judge_name
 from heyllm_core.model.attempts import Brief, ChatLine
-from heyllm_core.model.records import Calibration, Label, LabelledRow
+from heyllm_core.model.records import Calibration, Label, LabelledRow, new_start
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.model import Model
-from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.runtime.workers import Workers
+from heyllm_core.stream import calibration
+from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count
 from heyllm_core.text.jsontext import as_text
 from heyllm_judge.ballots import ballots_of
+from heyllm_judge.calibration import labels
 from heyllm_judge.calibration.labels import FAIL, PASS, Row, need_a_judge, origin_of
 from heyllm_judge.polling import Judge
 from heyllm_judge.scoring import Judgment, rulings_of
@@ -135,3 +141,36 @@ def _judge(row: Row, outcome: LabelledRow, environment: CaseEnvironment, meter: 
     judgment = Judgment(ballot, list(rulings_of(ballot, votes)))
     outcome["judge"] = FAIL if any(judgment.failures(spec)) else PASS
     outcome["reasoning"] = judgment.rulings[0].reasoning
+
+
+def run(file: str, options: dict[str, Any]) -> int:
+    rows = labels.read(file)
+    environment = _judge_of_suite(options) if labels.need_a_judge(rows) else None
+    record = secrets.mask(
+        calibrate(file, rows, environment, Budget(options["max_spend"], new_start()))
+    )
+    click.echo(
+        jsontext.dumps(record) if options["json"] else "\n".join(calibration.describe(record))
+    )
+    if problem := shortcoming(record):
+        raise Refusal(problem)
+    if options["min_kappa"] is not None and record["kappa"] < options["min_kappa"]:
+        click.echo(f"FAIL: kappa {record['kappa']:.4f} is under {options['min_kappa']:g}", err=True)
+        return 1
+    return 0
+
+
+def _judge_of_suite(options: dict[str, Any]) -> CaseEnvironment:
+    stream = programs.lint({key: options[key] for key in ("config", "profile")})
+    if stream is None:
+        raise Refusal("rows without a `judge` label need a valid suite that names the judge")
+    cases: dict[str, Any] = {}
+    for case in programs.cases_in(stream).values():
+        if judge := case["providers"].get("judge"):
+            cases.setdefault(judge["name"], case)
+    if not cases:
+        raise Refusal("rows without a `judge` label need a suite in which some case uses a judge")
+    name = options["judge"] or (next(iter(cases)) if len(cases) == 1 else "")
+    if name not in cases:
+        raise Refusal(f"say which judge with --judge; {suggest(name, cases)}")
+    return Environments(concurrency=options["concurrency"]).of(cases[name])

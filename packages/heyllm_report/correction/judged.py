@@ -1,10 +1,11 @@
 """What a judge decided about a case. That is the thing that a person labels."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from heyllm_core.checks.grading import pass_marks
-from heyllm_core.model import pass_rate
+from heyllm_core.model import results
 from heyllm_core.model.attempts import Attempt, Brief, JudgmentRecord
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of
@@ -40,7 +41,7 @@ def judged_in(result: Result) -> Judged | None:
     attempts, spec = judged_attempts(result), result.get("resolved", {})
     if result["status"] not in (Status.PASS, Status.FAIL):
         return None
-    if len(attempts) < pass_rate.needed(spec):
+    if len(attempts) < results.passes_needed(spec):
         return None
     briefs = [brief for attempt in attempts for brief in judged_briefs(attempt)]
     first = judgments_of(attempts[0])[0]
@@ -53,7 +54,7 @@ def judged_in(result: Result) -> Judged | None:
         passed=result["status"] == Status.PASS,
         reply_hash=_sha256(BETWEEN_REPLIES.join(brief["response"] for brief in briefs)),
         setting=digest([read, spec.get("context"), spec.get("reference")])[:16],
-        rubric=digest([rubric, spec.get("repeat", 1), pass_rate.needed(spec)])[:16],
+        rubric=digest([rubric, spec.get("repeat", 1), results.passes_needed(spec)])[:16],
         criterion="\n".join(criteria),
         judge=first.get("judge", ""),
         served=first.get("model"),
@@ -105,3 +106,28 @@ def _only_item(spec: Spec, criteria: list[str]) -> str | None:
 
 def _sha256(text: str) -> str:
     return hashlib.sha256(encode(text)).hexdigest()
+
+
+@dataclass
+class Population:
+    cases: dict[str, Judged] = field(default_factory=dict)
+    hidden: int = 0  # passes that may be the judge's, but hold no reply
+    has_twins: bool = False  # Merged runs may share an id, and then a label fits either case.
+
+    def add(self, result: Result) -> None:
+        if judged := judged_in(result):
+            self.has_twins |= judged.case in self.cases
+            self.cases[judged.case] = judged
+        else:
+            self.hidden += hides_its_judgment(result)
+
+    @cached_property
+    def sample(self) -> str:
+        """Names these replies. No verdict has a part in it, so that none can steer the draw."""
+        replies = sorted([j.case, j.reply_hash, j.setting, j.rubric] for j in self.cases.values())
+        return digest(replies)[:16]
+
+    @cached_property
+    def order(self) -> list[str]:
+        """A shuffle that is the same in every report of these replies."""
+        return sorted(self.cases, key=lambda case: digest([self.sample, case]))

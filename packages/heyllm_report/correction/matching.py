@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from heyllm_core.model.records import Calibration, Label
 from heyllm_core.statistics import proportion
 from heyllm_core.text.display import count, show, some
-from heyllm_report.correction.judged import Judged
-from heyllm_report.correction.population import Population
+from heyllm_report.correction.judged import Judged, Population
 from heyllm_report.correction.rate import NotCorrected
 
 # A fair sample misses a share of the cases only once in twenty, if it should have held this many.

@@ -11,10 +11,10 @@ from heyllm_core.model.results import case_of, layer_of, place_of
 from heyllm_core.model.status import RED
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import printable
-from heyllm_report import findings
+from heyllm_report import findings, plain
 from heyllm_report.attention import NEEDS_ATTENTION
 from heyllm_report.finished import Finished
-from heyllm_report.formats import markdown, plain
+from heyllm_report.formats import markdown
 
 
 def announce(run: Finished, out: TextIO, *, strict: bool) -> None:

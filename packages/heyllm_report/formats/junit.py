@@ -9,10 +9,9 @@ from heyllm_core.model.results import layer_of, place_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import printable
-from heyllm_report import findings
+from heyllm_report import findings, plain
 from heyllm_report.attention import NEEDS_ATTENTION
 from heyllm_report.finished import Finished
-from heyllm_report.formats import plain
 
 _COUNTED = {
     "tests": "testcase",

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count, excerpt, printable
-from heyllm_report import findings, model_comparison, summary
+from heyllm_report import findings, model_comparison, plain, summary
 from heyllm_report.attention import NEEDS_ATTENTION
 from heyllm_report.explanations import Explanations
 from heyllm_report.findings import Finding
 from heyllm_report.finished import Finished
-from heyllm_report.formats import plain
 from heyllm_report.tally import Tally
 
 _ROOM = 40_000  # GitHub takes 65,536 characters in a comment

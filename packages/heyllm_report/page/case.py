@@ -5,20 +5,18 @@ from collections.abc import Iterable, Iterator
 
 from heyllm_core import kinds
 from heyllm_core.model.attempts import Attempt, JudgmentRecord
-from heyllm_core.model.failure import FailureRecord
 from heyllm_core.model.media import Content
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of, telling_attempt
-from heyllm_core.model.status import Status
+from heyllm_core.model.status import FailureRecord, Status
 from heyllm_core.model.triage import Triage
 from heyllm_core.model.turns import role_and_content, user_messages
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import excerpt
 from heyllm_core.text.jsontext import as_text, is_number
-from heyllm_report import causes
+from heyllm_report import causes, plain
 from heyllm_report.attention import NEEDS_ATTENTION, cause_of
 from heyllm_report.details import first_failure, location
-from heyllm_report.formats import plain
 from heyllm_report.page import timeline
 from heyllm_report.page.timeline import Line
 

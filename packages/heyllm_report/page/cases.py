@@ -1,23 +1,153 @@
 """The cases of a page. Bodies are written as they come, and only the rows are kept."""
 
+import re
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
+from heyllm_core.errors import Unverified
+from heyllm_core.model.attempts import StoredTurn
+from heyllm_core.model.media import Media, media_in
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of
 from heyllm_core.model.status import RED
+from heyllm_core.model.turns import content_of, steps_of
 from heyllm_core.model.values import JsonObject
+from heyllm_core.store.baselines import Baselines
+from heyllm_core.store.files import Unreadable
+from heyllm_core.store.media import MediaStore
+from heyllm_core.text.display import count
 from heyllm_core.text.jsontext import digest
 from heyllm_report.attention import NEEDS_ATTENTION, rank_of
 from heyllm_report.correction.judged import judged_in
-from heyllm_report.page import case, labelling
-from heyllm_report.page.baseline import BaselineLines
-from heyllm_report.page.gallery import Gallery
-from heyllm_report.page.trimming import Trimmer
+from heyllm_report.page import case, labelling, timeline
+from heyllm_report.page.timeline import Line
 from heyllm_report.tally import Tally
 from heyllm_report.wording import natural
 
+_ROOM_FOR_IMAGES = 40_000_000  # characters
+_ROOM = 30_000_000  # characters
+_FAVOURED_SHARES = 10  # beside 1 for a case that needs no attention
+_SHORTEST = 200
 _LIKELY_LABELLED = 300  # The first cases of the sample get as much room as reds do.
+
+
+class BaselineLines:
+    def __init__(self) -> None:
+        self._stores: dict[str, Baselines] = {}
+
+    def of(self, result: Result) -> list[Line]:
+        """Empty if it has no baseline. One that is damaged costs the page only this view."""
+        root = case_of(result).get("root", ".")
+        if root not in self._stores:
+            self._stores[root] = Baselines(Path(root) / ".heyllm")
+        try:
+            return list(_lines(self._stores[root].get(result["id"]) or {}))
+        except Unreadable as error:
+            return [timeline.line("error", str(error), tone="unverified")]
+        except (LookupError, TypeError, AttributeError, ValueError, OSError):
+            said = "its baseline is damaged; restore it from git, or record it again"
+            return [timeline.line("error", said, tone="unverified")]
+
+
+def _lines(baseline: JsonObject) -> Iterator[Line]:
+    calls = baseline.get("calls", ())
+    if "output" in baseline and (system := baseline["inputs"].get("system")):
+        yield timeline.line("system", system, folded=True, shared=True)
+    for number, turn in enumerate(baseline.get("output", ()), 1):
+        if "user" in turn:
+            yield from timeline.message("user", content_of(turn))
+        own = [step for step in calls if step.get("turn", 1) == number]
+        steps = steps_of(cast(StoredTurn, {"finish": "", "toolCalls": [], **turn}))
+        # A baseline keeps no timings, and `steps_of` gives them as zero.
+        for step in steps:
+            if step["type"] == "model":
+                step.pop("latencyMs", None)
+        yield from timeline.of_steps([*own, *steps])
+    if "output" not in baseline:
+        yield from timeline.of_steps(calls)
+
+
+class Gallery:
+    def __init__(self) -> None:
+        self._wanted: dict[str, tuple[bool, Path, Media]] = {}
+        self._left_out = 0
+
+    def add(self, result: Result, shown: object, is_favoured: bool) -> None:
+        root = Path(case_of(result).get("root", "."))
+        for media in media_in(shown):
+            is_image = re.fullmatch(r"image/[a-z]+", str(media["mediaType"]))
+            if is_image and (is_favoured or str(media["sha256"]) not in self._wanted):
+                self._wanted[str(media["sha256"])] = is_favoured, root, media
+
+    def urls(self) -> dict[str, str]:
+        """By hash."""
+        urls, room = {}, _ROOM_FOR_IMAGES
+        for _, root, media in sorted(self._wanted.values(), key=lambda each: not each[0]):
+            try:
+                url = MediaStore(root).attachment(media).url if room > 0 else ""
+            except Unverified:
+                url = ""
+            room -= len(url)
+            self._left_out += not url
+            urls[media["sha256"]] = url
+        return urls
+
+    def notes(self) -> list[str]:
+        said = f"{count(self._left_out, 'image')} could not be found, or did not fit on this page."
+        return [said] if self._left_out else []
+
+
+class Trimmer:
+    def __init__(self, cases: int, favoured: int) -> None:
+        self._share = _ROOM // max(1, cases + favoured * (_FAVOURED_SHARES - 1))
+        self._room_for_shared = _ROOM // 10
+        self._cases = self._prompts = 0
+
+    def fitted(self, body: JsonObject, is_favoured: bool) -> JsonObject:
+        room, lengths = self._room(is_favoured), sorted(_lengths(body))
+        if sum(lengths) <= room:
+            return body
+        # The short texts stay whole, and the long ones share what is left.
+        while lengths[0] * len(lengths) <= room:
+            room -= lengths.pop(0)
+        most = max(_SHORTEST, room // len(lengths))
+        self._cases += lengths[-1] > most
+        return dict(_cut(body, most))
+
+    def shared(self, text: str, is_favoured: bool) -> str:
+        """A text that many cases may show stays whole, until there are too many such texts."""
+        most = max(_SHORTEST, self._room_for_shared, self._room(is_favoured) // 2)
+        self._room_for_shared -= len(text)
+        self._prompts += len(text) > most
+        return str(_cut(text, most))
+
+    def notes(self) -> list[str]:
+        cut = [(self._cases, "case"), (self._prompts, "system prompt")]
+        named = " and ".join(count(number, noun) for number, noun in cut if number)
+        said = f"Long texts of {named} were cut, so that this page opens"
+        return [f"{said}; --report json has them whole."] if named else []
+
+    def _room(self, is_favoured: bool) -> int:
+        return self._share * (_FAVOURED_SHARES if is_favoured else 1)
+
+
+def _lengths(value: Any) -> Iterator[int]:
+    if isinstance(value, str):
+        yield len(value)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _lengths(item)
+
+
+def _cut(value: Any, most: int) -> Any:
+    if isinstance(value, dict):
+        return {key: _cut(item, most) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_cut(item, most) for item in value]
+    if not isinstance(value, str) or len(value) <= most:
+        return value
+    return f"{value[: most // 2]}\n[{len(value) - most:,} characters cut]\n{value[-most // 2 :]}"
 
 
 class Cases:

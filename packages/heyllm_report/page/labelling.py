@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from heyllm_core.checks.grading import Scale, pass_marks, threshold
-from heyllm_core.model import pass_rate
+from heyllm_core.model import results
 from heyllm_core.model.attempts import Brief
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject, Spec
@@ -64,7 +64,7 @@ def _rules(spec: Spec, attempts: int) -> Iterator[str]:
     for name, least in (spec.get("minScores", {}) | pass_marks(spec)).items():
         yield f"{name} must reach {least:g}."
     if spec.get("repeat", 1) > 1:
-        yield f"Of the {attempts} attempts shown, {pass_rate.needed(spec)} must pass."
+        yield f"Of the {attempts} attempts shown, {results.passes_needed(spec)} must pass."
 
 
 def _as_judged(brief: Brief, spec: Spec) -> list[Line]:

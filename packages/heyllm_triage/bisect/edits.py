@@ -16,8 +16,8 @@ from heyllm_core.model.triage import EditRecord
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.suite.templates import KeyPath, dotted
-from heyllm_core.text.differences import lines_of
 from heyllm_core.text.jsontext import as_text, digest
+from heyllm_core.text.words import lines_of
 from heyllm_triage.bisect.lines import LineDiff, aligned
 
 Build = Callable[[Collection[int]], Any]  # from the numbers of the edits that apply

@@ -9,8 +9,8 @@ from heyllm_core.checks.check import Aspect, Check, Remark
 from heyllm_core.checks.problems import no_problems
 from heyllm_core.errors import Failed
 from heyllm_core.matchers.patterns import compile_pattern
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation, Source
+from heyllm_core.model.status import Failure
 from heyllm_core.text import encoding
 from heyllm_core.text.display import count, show, some
 

@@ -8,8 +8,8 @@ from heyllm_core.checks.problems import no_problems
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.patterns import Pattern, compile_pattern
 from heyllm_core.matchers.validate import Problem, pattern_problem
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Files, Observation
+from heyllm_core.model.status import Failure
 from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.templates import KeyPath, Role
 from heyllm_core.text import encoding, jsontext

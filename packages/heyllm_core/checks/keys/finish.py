@@ -9,9 +9,8 @@ from heyllm_core.errors import suggest
 from heyllm_core.matchers.match import match
 from heyllm_core.matchers.polarity import forbids
 from heyllm_core.matchers.validate import Problem, spec_problems
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
-from heyllm_core.model.status import Finish
+from heyllm_core.model.status import Failure, Finish
 from heyllm_core.suite.templates import KeyPath
 
 

@@ -6,8 +6,8 @@ from heyllm_core.checks.check import Aspect, Check
 from heyllm_core.checks.problems import number_problems
 from heyllm_core.errors import Unverified
 from heyllm_core.matchers.match import match
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
+from heyllm_core.model.status import Failure
 from heyllm_core.model.turns import first_token_ms
 
 

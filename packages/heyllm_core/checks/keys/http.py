@@ -5,12 +5,11 @@ from typing import Any
 
 from heyllm_core.checks.check import SPECS, Aspect, Check, Expect
 from heyllm_core.checks.problems import number_problems, table_problems
-from heyllm_core.checks.table import all_checks
 from heyllm_core.matchers.match import match
 from heyllm_core.matchers.paths import MISSING
 from heyllm_core.matchers.polarity import demands
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
+from heyllm_core.model.status import Failure
 from heyllm_core.suite.templates import Role
 
 _WITHOUT_A_BODY = (204, 205)
@@ -35,7 +34,7 @@ def _implied_status(expect: Expect, seen: Observation) -> Iterator[Failure]:
 def _demands_something(expect: Expect) -> bool:
     if expect.keys() == {"headers"}:
         return demands(expect["headers"])
-    return any(demands(spec) for key, spec in expect.items() if all_checks()[key].reads_reply)
+    return any(demands(expect[key]) for key in ("text", "json", "jsonPath") if key in expect)
 
 
 def _needs_no_body(_: Any, seen: Observation) -> bool:

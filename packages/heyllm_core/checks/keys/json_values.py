@@ -6,8 +6,8 @@ from typing import Any
 from heyllm_core.checks.check import SPECS, Aspect, Check
 from heyllm_core.checks.problems import no_problems, table_problems
 from heyllm_core.matchers.match import match, match_paths
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
+from heyllm_core.model.status import Failure
 from heyllm_core.suite.templates import Role
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show

@@ -5,8 +5,8 @@ from typing import Any
 from heyllm_core.checks.check import Aspect, Check, Expect
 from heyllm_core.checks.problems import number_problems, prose_problems
 from heyllm_core.matchers.match import match
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
+from heyllm_core.model.status import Failure
 from heyllm_core.model.steps import ProcessStep
 from heyllm_core.suite.templates import Role
 

@@ -7,8 +7,8 @@ from heyllm_core.checks.problems import prose_problems
 from heyllm_core.errors import Unverified
 from heyllm_core.matchers.match import match
 from heyllm_core.matchers.polarity import forbids, wants_empty
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
+from heyllm_core.model.status import Failure
 from heyllm_core.text.reasoning import joined
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from heyllm_core.checks.check import Aspect, Check, always
 from heyllm_core.matchers.match import match
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
+from heyllm_core.model.status import Failure
 from heyllm_core.suite.templates import Role
 
 

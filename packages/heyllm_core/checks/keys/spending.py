@@ -7,8 +7,8 @@ from heyllm_core.checks.check import Aspect, Check, always
 from heyllm_core.checks.problems import amount_problems
 from heyllm_core.errors import Unverified
 from heyllm_core.matchers.match import match
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
+from heyllm_core.model.status import Failure
 from heyllm_core.model.steps import Step
 from heyllm_core.model.usage import Tokens, cost_of
 from heyllm_core.suite.templates import Role

@@ -10,8 +10,8 @@ from heyllm_core.matchers.match import as_list, is_matcher, match, match_paths
 from heyllm_core.matchers.polarity import sets_a_limit
 from heyllm_core.matchers.subject import Mismatch
 from heyllm_core.matchers.validate import Problem, spec_problems
-from heyllm_core.model.failure import Failure
 from heyllm_core.model.observation import Observation
+from heyllm_core.model.status import Failure
 from heyllm_core.suite.templates import KeyPath, Role
 from heyllm_core.text.display import show, some
 

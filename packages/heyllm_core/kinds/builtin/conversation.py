@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from heyllm_core.kinds import grading_fields
+from heyllm_core.kinds import grading
 from heyllm_core.kinds.builtin.scenario import Scenario
-from heyllm_core.kinds.grading_rules import grading_problems
+from heyllm_core.kinds.grading import grading_problems
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.values import JsonObject, Spec
 
@@ -12,9 +12,9 @@ from heyllm_core.model.values import JsonObject, Spec
 class Conversation(Scenario):
     order = 80
     is_graded = True
-    inherits = grading_fields.INHERITED
-    checks = {**Scenario.checks, **grading_fields.CHECKS}
-    settings = grading_fields.JUDGE
+    inherits = grading.INHERITED
+    checks = {**Scenario.checks, **grading.CHECKS}
+    settings = grading.JUDGE
 
     def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
         yield from super().problems(spec, layer)

@@ -6,8 +6,8 @@ from typing import Any
 from heyllm_core.checks.check import SETTLED_LATER, Aspect
 from heyllm_core.checks.grading import context_source
 from heyllm_core.checks.table import checks_on
-from heyllm_core.kinds import grading_fields, model_fields, model_rules
-from heyllm_core.kinds.grading_rules import grading_problems
+from heyllm_core.kinds import grading, model_inputs
+from heyllm_core.kinds.grading import grading_problems
 from heyllm_core.kinds.kind import Block, Kind
 from heyllm_core.kinds.rules import inside, one_of
 from heyllm_core.kinds.shapes import (
@@ -22,7 +22,7 @@ from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
 
-_WRITTEN = {"output": MESSAGE, "question": SAID, "transcript": model_fields.MESSAGES}
+_WRITTEN = {"output": MESSAGE, "question": SAID, "transcript": model_inputs.MESSAGES}
 _OF_WRITTEN_TEXT = frozenset([Aspect.TEXT, Aspect.JSON, *SETTLED_LATER])
 
 
@@ -32,24 +32,24 @@ class Judge(Kind):
     concurrency = 8
     is_graded = True
     model_role = "subject"
-    inherits = ("subject", *grading_fields.INHERITED)
-    openings = (*model_fields.OPENINGS, *_WRITTEN)
+    inherits = ("subject", *grading.INHERITED)
+    openings = (*model_inputs.OPENINGS, *_WRITTEN)
     turns_key = "conversation"
     message_at = ("input", "prompt")
-    inputs = {"input": mapping(model_fields.INPUTS), **_WRITTEN}
+    inputs = {"input": mapping(model_inputs.INPUTS), **_WRITTEN}
     checks = {
-        **dict.fromkeys(("expect", "everyTurn"), expect(*model_fields.OF_A_REPLY)),
-        **grading_fields.CHECKS,
+        **dict.fromkeys(("expect", "everyTurn"), expect(*model_inputs.OF_A_REPLY)),
+        **grading.CHECKS,
     }
-    settings = {"subject": model_fields.PROVIDERS, **grading_fields.JUDGE}
+    settings = {"subject": model_inputs.PROVIDERS, **grading.JUDGE}
 
     def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
         yield from one_of(spec, "input", "output", "transcript")
-        yield from model_rules.message_problems(spec, "transcript")
-        yield from model_rules.checks_that_need_a_simulator(self, spec, "everyTurn")
+        yield from model_inputs.message_problems(spec, "transcript")
+        yield from model_inputs.checks_that_need_a_simulator(self, spec, "everyTurn")
         if "input" in spec:
-            yield from inside("input", model_rules.request_problems(spec["input"]))
-            yield from model_rules.needless_reducer_checks(self, spec)
+            yield from inside("input", model_inputs.request_problems(spec["input"]))
+            yield from model_inputs.needless_reducer_checks(self, spec)
         else:
             for key in spec.get("expect", {}).keys() - checks_on(_OF_WRITTEN_TEXT).keys():
                 yield ("expect", key), "needs a live reply; give the case an `input`"
@@ -72,13 +72,13 @@ class Judge(Kind):
         return defaults
 
     def blocks(self, spec: Spec) -> list[Block]:
-        seen = frozenset(model_fields.OF_A_REPLY) if "input" in spec else _OF_WRITTEN_TEXT
+        seen = frozenset(model_inputs.OF_A_REPLY) if "input" in spec else _OF_WRITTEN_TEXT
         return [block._replace(aspects=seen) for block in super().blocks(spec)]
 
     def split(self, spec: Spec) -> tuple[Spec, Spec]:
         """What stands under `input` counts as inputs of the case itself."""
         request = spec.get("input", {})
-        flat = {key: request[key] for key in model_fields.INPUTS if key in request} | request
+        flat = {key: request[key] for key in model_inputs.INPUTS if key in request} | request
         return super().split(flat | {key: item for key, item in spec.items() if key != "input"})
 
     def join(self, inputs: Spec, checks: Spec) -> Spec:
@@ -88,7 +88,7 @@ class Judge(Kind):
         return {"input": {key: spec.pop(key) for key in inputs}} | spec
 
     def place_of_input(self, path: KeyPath) -> KeyPath:
-        return ("input", *path) if path[0] in model_fields.INPUTS else path
+        return ("input", *path) if path[0] in model_inputs.INPUTS else path
 
     def model_request(self, spec: Spec) -> Spec:
         if "input" not in spec:
@@ -109,7 +109,7 @@ class Judge(Kind):
         return "output" in spec or "transcript" in spec
 
     def case_around(self, said: Any, defaults: Spec) -> Spec:
-        is_sent = model_fields.INPUTS.keys() - set(model_fields.OPENINGS)
+        is_sent = model_inputs.INPUTS.keys() - set(model_inputs.OPENINGS)
         request = {key: item for key, item in defaults.items() if key in is_sent}
         rest = {key: item for key, item in defaults.items() if key not in is_sent}
         return merged(rest, {"input": request | {"prompt": said}})

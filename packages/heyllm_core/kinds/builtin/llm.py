@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from heyllm_core.checks.check import Aspect
-from heyllm_core.kinds import model_fields, model_rules
+from heyllm_core.kinds import model_inputs
 from heyllm_core.kinds.kind import Block, Kind
 from heyllm_core.kinds.reducer_fields import EXPECT_STATE, REDUCER, reducer_problems
 from heyllm_core.kinds.rules import inside
@@ -36,22 +36,22 @@ class Llm(Kind):
     concurrency = 8
     model_role = "provider"
     inherits = ("provider", "repeat", "passRate")
-    openings = model_fields.OPENINGS
+    openings = model_inputs.OPENINGS
     turns_key = "conversation"
     message_at = ("prompt",)
-    inputs = model_fields.INPUTS
+    inputs = model_inputs.INPUTS
     checks = {
-        "expect": expect(*model_fields.OF_A_REPLY),
-        "everyTurn": expect(*model_fields.OF_A_REPLY),
+        "expect": expect(*model_inputs.OF_A_REPLY),
+        "everyTurn": expect(*model_inputs.OF_A_REPLY),
         "dispatch": mapping(_DISPATCH),
         "repeat": value(_REPEAT),
         "passRate": value(_PASS_RATE),
     }
-    settings = {"provider": model_fields.PROVIDERS}
+    settings = {"provider": model_inputs.PROVIDERS}
 
     def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
-        yield from model_rules.request_problems(spec)
-        yield from model_rules.checks_that_need_a_simulator(self, spec, "everyTurn")
+        yield from model_inputs.request_problems(spec)
+        yield from model_inputs.checks_that_need_a_simulator(self, spec, "everyTurn")
         if "dispatch" in spec:
             yield from inside("dispatch", reducer_problems(spec["dispatch"]))
             if not self.places_of_checks(spec, Aspect.REDUCER):
@@ -60,7 +60,7 @@ class Llm(Kind):
                     "checks nothing; expect `state` or `effects`, here or in a turn",
                 )
         elif "conversation" in spec:
-            yield from model_rules.needless_reducer_checks(self, spec)
+            yield from model_inputs.needless_reducer_checks(self, spec)
 
     def missing_check(self, spec: Spec) -> str | None:
         # A reducer that throws fails the case. Lint asks for more than that in `problems`.

@@ -6,8 +6,7 @@ from typing import Any
 from heyllm_core.errors import Refusal
 from heyllm_core.kinds import server_fields
 from heyllm_core.kinds.kind import Kind
-from heyllm_core.kinds.model_fields import SIMULATE
-from heyllm_core.kinds.model_rules import checks_that_need_a_simulator
+from heyllm_core.kinds.model_inputs import SIMULATE, checks_that_need_a_simulator
 from heyllm_core.kinds.rules import one_of
 from heyllm_core.kinds.shapes import (
     NAME,
