@@ -152,3 +152,27 @@ def test_no_command_runs_an_app_again_if_that_is_forbidden(tmp_path, model):
     assert (found["exitCode"], "probeApps" in found["problems"]["llm/a"]) == (2, True)
     assert not ledger.exists()
     assert (project.run(command="mutate").code, ledger.read_text()) == (2, "..")
+
+
+def test_a_package_of_a_monorepo_keeps_its_own_modules(tmp_path):
+    project = Project(tmp_path)
+    project.write(".gitignore", "node_modules\n")
+    project.write("apps/bot/main.js", "")
+    project.write("apps/bot/node_modules/words/index.js", "installed")
+    project.write("evals/heyllm.yaml", "")
+    commit(project)
+    old = Checkout("main", tmp_path / "evals").root.parent
+    assert (old / "apps/bot/node_modules/words/index.js").read_text() == "installed"
+
+
+def test_an_interpreter_beside_the_repository_runs_the_old_side_too(tmp_path, model):
+    (tmp_path / "python").symlink_to(sys.executable)
+    project = Project(tmp_path / "repository")
+    body = "return ask([{'role': 'system', 'content': 'Never refund.'}, *said])['content']"
+    function(project, body)
+    providers = PROVIDERS | {"model": model.provider()}
+    project.suite(tapped({"a": CASE}), providers=providers, settings={"python": "../python"})
+    commit(project)
+    assert compare(project)["answer"] == "same"
+    function(project, body.replace("Never", "Always"))
+    assert compare(project)["answer"] == "worse"

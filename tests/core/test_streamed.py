@@ -166,3 +166,43 @@ def test_calls_that_share_an_index_are_told_apart_by_id():
     deltas = [{"choices": [{"delta": {"tool_calls": [call]}}]} for call in calls]
     stream = sse(*deltas, {"choices": [{"finish_reason": "stop"}]}, "[DONE]")
     assert [call.name for call in read("openai", stream).calls] == ["a", "b"]
+
+
+def piece(name=None, arguments="", **more):
+    return {"index": 0, **more, "function": {"name": name, "arguments": arguments}}
+
+
+FIND, TIME = ("find", {"n": 7}), ("time", {})
+
+
+@pytest.mark.parametrize(
+    ("pieces", "calls"),
+    [
+        ([piece("find", id="a"), piece(None, '{"n"', id="b"), piece(None, ": 7}", id="c")], [FIND]),
+        ([piece("find", '{"n"', id="a"), piece("find", ": 7}", id="b")], [FIND]),
+        ([piece("fi", id="a"), piece("nd", '{"n": 7}')], [FIND]),
+        ([piece("find", '{"n": 7}', id="a"), piece("find", id="a")], [FIND]),
+        ([piece("find", '{"n": 7}', id=""), piece("time", "{}", id="")], [FIND, TIME]),
+        ([piece("find", '{"n": 7}', id="a"), piece("find", '{"n": 7}', id="a")], [FIND, FIND]),
+        ([piece("find", '{"n": 7}'), piece("find"), piece(None, '{"n": 7}')], [FIND, FIND]),
+        ([piece("time", id="a"), piece("find", '{"n": 7}', id="b")], [TIME, FIND]),
+        ([piece("find"), piece("time", index=1), piece(None, '{"n": 7}')], [FIND, TIME]),
+        ([piece("time", "null")], [TIME]),
+    ],
+)
+def test_the_pieces_of_tool_calls_are_joined_however_a_server_marks_them(pieces, calls):
+    choices = [*({"delta": {"tool_calls": [each]}} for each in pieces), {"finish_reason": "stop"}]
+    reply = read("openai", sse(*({"choices": [choice]} for choice in choices), "[DONE]"))
+    assert [(call.name, call.args) for call in reply.calls] == calls
+    assert not any(call.malformed for call in reply.calls)
+
+
+def test_the_pieces_of_a_langgraph_server_in_javascript_are_joined():
+    def event(text, **about):
+        message = {"type": "ai", "id": "1", "content": text, "tool_call_chunks": []}
+        return (
+            f"event: messages\ndata: {json.dumps([message | {'response_metadata': about}, {}])}\n\n"
+        )
+
+    body = event("CANA") + event("RY-7") + event("7") + event("", finish_reason="stop")
+    assert read("langgraph", body.encode()).text == "CANARY-77"

@@ -1,3 +1,4 @@
+import http.client
 import json
 
 from harness.project import layer
@@ -90,3 +91,12 @@ def test_a_bad_script_is_refused_by_line(project):
         "mock.yaml:4:",
     ):
         assert words in ran.err
+
+
+def test_a_request_may_come_in_chunks(project):
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "hello"}]}).encode()
+    with mock(project.write("mock.yaml", SCRIPT)) as server:
+        client = http.client.HTTPConnection(server.url.removeprefix("http://"))
+        client.request("POST", "/v1/chat/completions", iter([body[:9], body[9:]]))
+        assert json.load(client.getresponse())["choices"][0]["message"]["content"] == "Hi."
+        client.close()

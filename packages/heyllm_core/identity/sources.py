@@ -1,6 +1,7 @@
 """Finds where a line of a prompt, which the app has built, stands in the project's files."""
 
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from heyllm_core.text import encoding
 _LARGEST = 1024 * 1024
 _SHORTEST = 8  # characters
 _MOST_WORDS = 60
+_ALIKE = 0.75  # of a line's words
 
 
 def place_of(line: str, environment: CaseEnvironment, since: str | None = None) -> FileLine | None:
@@ -26,20 +28,26 @@ def place_of(line: str, environment: CaseEnvironment, since: str | None = None) 
     if since:
         edited = _edited(environment.root, since)
         texts = {name: text for name, text in texts.items() if name in edited}
-    pieces = list(_pieces(line))
-    for piece in pieces:
+    for piece in _pieces(line):
         holders = {name: text for name, text in texts.items() if piece in text}
         if sum(text.count(piece) for text in holders.values()) > 1:
             return None
         for name, text in holders.items():
             # A document may quote the line as it is sent, while the code has only its template.
-            rivals = (other for each, other in texts.items() if each != name)
-            if any(
-                part in other for other in rivals for part in pieces if len(part) > len(line) / 2
-            ):
+            if any(_has_its_like(other, line) for each, other in texts.items() if each != name):
                 return None
             return {"file": name, "line": text.count("\n", 0, text.index(piece)) + 1}
     return None
+
+
+def _has_its_like(text: str, line: str) -> bool:
+    words = set(re.findall(r"\w+", line))
+    least = max(3, _ALIKE * len(words))
+    if sum(word in text for word in words) < least:
+        return False
+    return any(
+        len(words.intersection(re.findall(r"\w+", each))) >= least for each in text.split("\n")
+    )
 
 
 def place_between(
