@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from heyllm_core.cli import flags, lifecycle, usage
+from heyllm_core.identity import runs
+from heyllm_core.runtime import http
 from heyllm_core.stream import reader, writer
 from heyllm_exec.context import Options
 from heyllm_exec.scheduler import Scheduler
@@ -19,6 +21,10 @@ def execute(files: tuple[str, ...], **options: Any) -> int:
     the exit code is 0 unless the input was broken.
     """
     usage.require_input(files)
+    if not (options["dry_run"] or options["probe"]):  # Lint is still reading the suite.
+        runs.own_code()
+        if not files and not options["changed_only"]:
+            http.warm_up()
     scheduler = Scheduler(Options(**options), writer.stdout)
     return 0 if scheduler.consume(reader.read_lines(files)) else lifecycle.NOT_VERIFIED
 

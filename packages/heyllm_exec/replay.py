@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
+from heyllm_core import wire
 from heyllm_core.identity.project_files import exact_files_hash
 from heyllm_core.identity.runs import (
     Parts,
@@ -13,6 +14,7 @@ from heyllm_core.identity.runs import (
     checks_key,
     judged_checks,
     model_parts,
+    plain_case_key,
     verdict_key,
 )
 from heyllm_core.model.attempts import StoredTurn
@@ -43,6 +45,34 @@ def _all_checks(context: Context, checks: Spec) -> object:
         return None
     baseline = Baselines(context.root / ".heyllm").get(context.case["id"]) or {}
     return judged_checks(checks, context.environment, baseline.get("score"))
+
+
+def _key_of_plain_case(context: Context) -> str:
+    """Empty unless the result follows from the case and a model's replies alone."""
+    case, role = context.case, context.kind.model_role
+    if not role or case.get("providers", {}).keys() != {role}:
+        return ""
+    if case["providers"][role]["kind"] not in wire.BY_PROVIDER_KIND:
+        return ""
+    if context.session.options.calls in ("update", "frozen") or "inputs" in case["layer"]:
+        return ""
+    if context.kind.reducer(context.resolved) or mentions(context.resolved, b'"$check":'):
+        return ""
+    return plain_case_key(context.resolved, role, context.environment)
+
+
+def replies_that_passed(context: Context) -> list[list[StoredTurn]] | None:
+    """The cached replies, if this very case passed on them, so that it needs no checking."""
+    policy = context.policy
+    if not policy.changed_only or policy.since is not None or not policy.keeps_outputs:
+        return None
+    with contextlib.suppress(StoreError):  # Replay reports it.
+        if (key := _key_of_plain_case(context)) and (
+            found := Cache(context.store, context.case["id"]).passing_replies(key)
+        ):
+            replies, at = found
+            return None if policy.objection(at) else replies
+    return None
 
 
 class Replay:
@@ -129,6 +159,9 @@ class Replay:
             kept = []  # A check on what was overwritten could hold for that reason alone.
         passed = scores_over(outcome.attempts) if outcome.status == Status.PASS else None
         entry = CacheEntry(self.parts, kept, self._checks, passed, time.time())
+        is_clean_pass = all(attempt["status"] == Status.PASS for attempt in outcome.attempts)
+        if is_clean_pass and kept and kept is replies and not self._context.notices:
+            entry.checks = _key_of_plain_case(self._context)
         if kept is None and outcome.status == Status.PENDING:  # The judge knows whether it passed.
             outcome.cache_key = verdict_key(entry.checks, entry.at)
         with self._tolerant():

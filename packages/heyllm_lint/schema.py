@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+import jsonschema_rs
+
 from heyllm_core import kinds
 from heyllm_core.errors import nearest, suggest
 from heyllm_core.kinds.shapes import Fields
@@ -15,10 +17,10 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.templates import KeyPath
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import show
-from heyllm_lint import screening
 from heyllm_lint.problems import Place, Problems
 
 _FILE = Path(__file__).with_name("config.schema.json")
+_Kind = jsonschema_rs.ValidationErrorKind
 _LAYERS = ("layer", "testFile")
 _NOUNS = {
     "object": "a mapping",
@@ -103,15 +105,9 @@ def _inline(schema: Any) -> Any:
 
 
 @functools.cache
-def _quick_test(name: str) -> screening.Test:
-    return screening.compile_test(definition(name))
-
-
-@functools.cache
-def _validator(name: str) -> Any:
-    import jsonschema
-
-    return jsonschema.Draft202012Validator(definition(name))
+def _validator(name: str) -> jsonschema_rs.Draft202012Validator:
+    """The jsonschema package takes longer to import than a small suite takes to run."""
+    return jsonschema_rs.Draft202012Validator(definition(name))
 
 
 def check(
@@ -127,31 +123,27 @@ def check(
 
 
 def violations(name: str, value: Any) -> Iterator[Problem]:
-    if _quick_test(name)(value):
+    try:
+        errors: list[Any] = list(_validator(name).iter_errors(value))
+    except UnicodeEncodeError as half:
+        yield (), f"{show(half.object, 40)} holds half of a surrogate pair; write the whole of it"
         return
-    for error in _validator(name).iter_errors(value):
-        path = tuple(error.absolute_path)
-        if "errorMessage" in error.schema:
-            yield path, error.schema["errorMessage"]
-        elif error.validator == "additionalProperties":
-            for key in _unknown_keys(error.instance, error.schema):
-                yield (*path, key), _unknown_key(key, error.schema["properties"], path)
-        elif error.validator == "required":
-            unknown = [key for key in error.instance if key not in error.schema["properties"]]
-            for key in error.validator_value:
-                if key not in error.instance and not nearest(key, unknown):
-                    yield (*path, key), "is missing; add it"
+    for error in errors:
+        *place, keyword = error.schema_path
+        rule = definition(name)
+        for step in place:
+            rule = rule[step]
+        path, found = tuple(error.instance_path), error.instance
+        if "errorMessage" in rule:
+            yield path, rule["errorMessage"]
+        elif isinstance(error.kind, _Kind.AdditionalProperties):
+            for key in error.kind.unexpected:
+                yield (*path, key), _unknown_key(key, rule["properties"], path)
+        elif isinstance(error.kind, _Kind.Required):
+            if not nearest(error.kind.property, found.keys() - rule["properties"].keys()):
+                yield (*path, error.kind.property), "is missing; add it"
         else:
-            yield path, _message(error.validator, error.validator_value, error.instance, path)
-
-
-def _unknown_keys(value: dict[str, Any], schema: dict[str, Any]) -> list[str]:
-    patterns = schema.get("patternProperties", ())
-    return [
-        key
-        for key in value
-        if key not in schema["properties"] and not any(re.search(p, key) for p in patterns)
-    ]
+            yield path, _message(keyword, rule[keyword], found, path)
 
 
 def _unknown_key(key: str, known: dict[str, Any], path: KeyPath) -> str:

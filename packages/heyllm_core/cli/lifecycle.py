@@ -28,7 +28,13 @@ def at_exit(cleanup: Callable[[], None]) -> None:
     _cleanups.append(cleanup)
 
 
-def on_signals(handler: Callable[[int, FrameType | None], None]) -> None:
+def forget_the_parent() -> None:
+    """After a fork: the parent's children are not ours to signal, or to clean up."""
+    _cleanups.clear()
+    on_signals(signal.SIG_DFL)
+
+
+def on_signals(handler: Callable[[int, FrameType | None], None] | signal.Handlers) -> None:
     for number in STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, handler)

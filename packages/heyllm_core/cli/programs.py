@@ -16,13 +16,16 @@ if TYPE_CHECKING:
     from heyllm_core.model.cases import Case
 
 
+def beside_us() -> str:
+    """The folder of the running tool. It is empty under `python -m`, and in the Python API."""
+    is_a_tool = os.path.basename(sys.argv[0]).startswith("heyllm")
+    return os.path.dirname(os.path.realpath(sys.argv[0])) if is_a_tool else ""
+
+
 def find(name: str) -> str | None:
     """Our own siblings come first, so an unactivated venv works and versions never mix."""
-    beside = os.path.dirname(os.path.realpath(sys.argv[0]))
     return (
-        shutil.which(
-            name, path=beside if os.path.basename(sys.argv[0]).startswith("heyllm") else ""
-        )
+        shutil.which(name, path=beside_us())
         or shutil.which(name, path=sysconfig.get_path("scripts"))
         or shutil.which(name)
     )

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from heyllm_core.identity import code
@@ -45,6 +46,21 @@ def command_parts(inputs: Spec, printed: str | None, variables: Mapping[str, str
 def checks_key(parts: Parts, checks: Any) -> str:
     """All that a pass stood on. Empty if `checks` is None, and then no pass can be reused."""
     return "" if checks is None else jsontext.digest([parts, checks])[:20]
+
+
+def plain_case_key(resolved: Spec, role: str, environment: CaseEnvironment) -> str:
+    """What is sent, where to, and all that checks the reply, down to this build of heyllm."""
+    case, provider = environment.case, provider_identity(environment.provider(role))
+    parts = [case["kind"], case["spec"], "row" in case, resolved, case["providers"], provider]
+    return hashlib.sha256(own_code() + jsontext.dumps(parts)).hexdigest()[:20]
+
+
+@functools.cache
+def own_code() -> bytes:
+    """A hash of the code that checks. A fix to it may leave the version number as it was."""
+    packages = Path(__file__).parents[2]
+    files = (f for name in ("heyllm_core", "heyllm_exec") for f in (packages / name).rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(files, key=str)))).digest()
 
 
 def judged_checks(

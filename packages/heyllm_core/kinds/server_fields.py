@@ -22,7 +22,7 @@ _SAVE = {
     "type": "object",
     "minProperties": 1,
     "propertyNames": {
-        "pattern": r"^[^\W\d][\w.-]*$",
+        "pattern": "^[A-Za-z_\u00aa-\uffff][\\w.\u00aa-\uffff-]*$",
         "errorMessage": "names are letters, digits and _, so that {{NAME}} can use them",
     },
     "additionalProperties": {

@@ -119,6 +119,11 @@ def send(call: Call) -> Answer:
         raise Unreachable(f"{_label(call)} failed: {cause}") from error
 
 
+def warm_up() -> None:
+    """Do the slow imports now, for a tool that would otherwise wait idle for its input."""
+    _transport(False, None)
+
+
 def cookie_jar() -> "CookieJar":
     from http.cookiejar import CookieJar, DefaultCookiePolicy
 

@@ -79,6 +79,12 @@ class Cache:
         parts, replies, passed = jsontext.loads(b"[%b,%b,%b]" % (parts, replies, passed))
         return CacheEntry(parts, replies, checks, passed, at)
 
+    def passing_replies(self, checks: str) -> tuple[list[list[StoredTurn]], float] | None:
+        """The replies that passed under this key, and when."""
+        query = "SELECT replies, at FROM replies WHERE case_id = ? AND checks = ?"
+        row = self._store.read_one(query, (self._id, checks))
+        return row and (jsontext.loads(row[0]), row[1])
+
     def put(self, entry: CacheEntry) -> None:
         parts, replies, passed = map(jsontext.dumps, (entry.parts, entry.replies, entry.passed))
         row = self._id, parts, replies, entry.checks, passed, entry.at
