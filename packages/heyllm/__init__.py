@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 from heyllm_core import __version__
 
 if TYPE_CHECKING:
-    from heyllm._api import run
-    from heyllm._results import Failure, Report, Result, Triage, Usage
+    from heyllm._api import Failure, Report, Result, Triage, Usage, run
 
 __all__ = ["Failure", "Report", "Result", "Triage", "Usage", "__version__", "run"]
 
@@ -15,6 +14,6 @@ def __getattr__(name: str) -> Any:
     """The API loads on first use, since every command and every pytest run imports this file."""
     if name not in __all__:
         raise AttributeError(f"module 'heyllm' has no attribute '{name}'")
-    from heyllm import _api, _results
+    from heyllm import _api
 
-    return getattr(_api if name == "run" else _results, name)
+    return getattr(_api, name)

@@ -1,9 +1,4 @@
-from heyllm_core.cli.entry import enter
-
-
-def _main() -> None:
-    enter("heyllm._cli")
-
+from heyllm._scripts import heyllm
 
 if __name__ == "__main__":
-    _main()
+    heyllm()

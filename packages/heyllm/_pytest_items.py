@@ -12,7 +12,7 @@ import click
 import pytest
 
 from heyllm import _api, _cli
-from heyllm._results import Report, Result
+from heyllm._api import Report, Result
 from heyllm_core.cli import flags, programs
 from heyllm_core.errors import Refusal
 from heyllm_core.model.status import RED

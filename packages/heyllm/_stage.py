@@ -62,7 +62,7 @@ def _own_package(path: str) -> str | None:
         return None
     package = os.path.basename(path).replace("-", "_")
     with open(path, "rb") as script:
-        return package if f"from {package}.__main__ import".encode() in script.read(1024) else None
+        return package if f"_scripts import {package}".encode() in script.read(1024) else None
 
 
 def _become(command: list[str], package: str | None) -> None:

@@ -1,3 +1,1 @@
 """heyllm-compare: says whether one version is worse than another. Private: use the command."""
-
-__all__: list[str] = []

@@ -1,3 +1,1 @@
 """heyllm-corpus: starts a suite, and grows it from complaints. Private: use the command."""
-
-__all__: list[str] = []

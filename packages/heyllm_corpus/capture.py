@@ -6,7 +6,7 @@ from typing import Any
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Refusal
 from heyllm_core.text import encoding
-from heyllm_corpus import case_file, destination, stubs
+from heyllm_corpus import case_file, destination
 
 
 def run(text: str, options: dict[str, Any]) -> None:
@@ -21,16 +21,16 @@ def run(text: str, options: dict[str, Any]) -> None:
         taken = {str(case.get("name")) for case in known}
         if options["name"] in taken:
             raise Refusal(f"a case is named '{options['name']}' already; choose another --name")
-        name = options["name"] or stubs.free_name(stubs.slug(text) or "captured", taken)
+        name = options["name"] or destination.free_name(destination.slug(text) or "captured", taken)
         note = {"note": options["note"]} if options["note"] else {}
-        case = stubs.build(where, name, text, tags, note)
-        is_stub = not stubs.has_check(case, where.kind)
-        where.append([stubs.park(case, where.kind) if is_stub else case])
+        case = destination.build(where, name, text, tags, note)
+        is_stub = not destination.has_check(case, where.kind)
+        where.append([destination.park(case, where.kind) if is_stub else case])
     lifecycle.tell(f"Captured {where.layer['name']}/{name} in {where.shown}.")
     if is_stub:
         lifecycle.tell(
             "It checks nothing yet, so it is skipped: fill in its TODO, and remove `skip`."
         )
-    if twin := next((case for case in known if stubs.input_of(case) == text), None):
+    if twin := next((case for case in known if destination.input_of(case) == text), None):
         lifecycle.say(f"warning: the case '{twin.get('name')}' has the same input")
     where.review()

@@ -17,7 +17,7 @@ from heyllm_core.tables import formats
 from heyllm_core.tables.rows import NotANumber, Row, TableError
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.display import count, show
-from heyllm_corpus import case_file, destination, stubs
+from heyllm_corpus import case_file, destination
 from heyllm_corpus.similarity import NearIndex
 
 _FIELDS = ("input", "expected", "id", "url")
@@ -152,7 +152,7 @@ def _sort(rows: list[Complaint], cases: list[Spec], index: NearIndex | None) -> 
     leaders = {str(lookup(case, "source.digest")): "" for case in cases}
     for case in cases:
         leaders |= {digest(text): "" for text in _merged_texts(case)}
-        if (text := stubs.input_of(case)) and text.strip():
+        if (text := destination.input_of(case)) and text.strip():
             leaders[digest(text)] = ""
             if index:
                 index.match_or_add(f"/{case.get('name')}", text, always_add=True)
@@ -185,8 +185,8 @@ def _stub(
         entries = (({"input": o.text} if o.text != first.text else {}) | o.facts for o in others)
         merged = [entry for entry in entries if entry]
         provenance |= {"count": len(group)} | ({"merged": merged} if merged else {})
-    label = stubs.slug(first.facts.get("id", "")) or provenance["digest"][:8]
-    name = stubs.free_name(f"{stubs.slug(source) or 'ingested'}-{label}", taken)
-    case = stubs.build(where, name, first.text, ["ingested"], {})
+    label = destination.slug(first.facts.get("id", "")) or provenance["digest"][:8]
+    name = destination.free_name(f"{destination.slug(source) or 'ingested'}-{label}", taken)
+    case = destination.build(where, name, first.text, ["ingested"], {})
     expected = next((row.facts["expected"] for row in group if "expected" in row.facts), None)
-    return stubs.park(case, where.kind, expected) | {"source": provenance}
+    return destination.park(case, where.kind, expected) | {"source": provenance}

@@ -31,8 +31,7 @@ from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
 from heyllm_exec.checkpoint import AttemptLog, Checkpoints
 from heyllm_exec.earlier_cases import Saved, SentPrompts
-from heyllm_exec.refs import Refs
-from heyllm_exec.templating import Scope
+from heyllm_exec.filling import Refs, Scope
 
 if TYPE_CHECKING:
     from heyllm_core.exchange.cassette import CaseCassette

@@ -2,8 +2,7 @@
 
 from heyllm_core.model import turns
 from heyllm_core.model.attempts import ChatLine
-from heyllm_core.model.chat import Message
-from heyllm_core.model.media import media_in, text_in
+from heyllm_core.model.chat import Message, media_in, text_in
 from heyllm_core.model.turns import role_and_content
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store.media import MediaStore

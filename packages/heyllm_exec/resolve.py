@@ -9,11 +9,11 @@ from typing import Any
 
 from heyllm_core.errors import CaseError, Unverified
 from heyllm_core.kinds.kind import MEDIA_MARKS
-from heyllm_core.matchers.cells import Cell
 from heyllm_core.matchers.functions import targets_in
-from heyllm_core.model import media
+from heyllm_core.matchers.subject import Cell
+from heyllm_core.model import chat
 from heyllm_core.model.cases import Case
-from heyllm_core.model.media import Media
+from heyllm_core.model.chat import Media
 from heyllm_core.model.values import Spec
 from heyllm_core.store.media import MediaStore
 from heyllm_core.suite.templates import (
@@ -28,9 +28,9 @@ from heyllm_core.suite.templates import (
 )
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text
-from heyllm_exec import refs
+from heyllm_exec import filling
 from heyllm_exec.context import Context
-from heyllm_exec.templating import SHELL_VALUE, Scope
+from heyllm_exec.filling import SHELL_VALUE, Scope
 
 _MARKS = (b"{{", b"file:", b"exec:", b'"literal"', b"[secret:", *MEDIA_MARKS)
 
@@ -124,7 +124,7 @@ class _Resolver:
             return value
         if is_literal(value):
             return value["literal"]
-        for kind in value.keys() & media.KINDS:
+        for kind in value.keys() & chat.KINDS:
             if self._kind.role_at((*path, kind)) is Role.MEDIA:
                 return self._media(value[kind], (*path, kind))
         return {
@@ -165,7 +165,7 @@ class _Resolver:
             wanted = self._kind.yields_at(path)
             if wanted is None or wanted is Yields.BYTES:
                 return f"{ref.scheme}:{ref.target}"  # the kind fetches it
-            return refs.interpret(ref, fetch(ref, self._context), wanted)
+            return filling.interpret(ref, fetch(ref, self._context), wanted)
         except CaseError as error:
             error.path = dotted(path)
             raise

@@ -19,7 +19,7 @@ from heyllm_core.model.usage import Usage
 from heyllm_core.stream import writer
 from heyllm_core.suite.templates import strings
 from heyllm_exec.context import Context
-from heyllm_exec.refs import read_file
+from heyllm_exec.filling import read_file
 
 _SLOT = "result"
 

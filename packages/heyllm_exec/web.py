@@ -41,7 +41,7 @@ class Browser:
         self._app = None
         self._base = context.served_at or ("app" in context.case["layer"] and http.APP_URL)
         if "app" in context.case["layer"]:
-            from heyllm_core.hosts.apps import App
+            from heyllm_core.hosts.services import App
 
             self._app = App(context.case["layer"]["app"], context.app_settings)
 

@@ -11,8 +11,8 @@ from typing import Any
 from heyllm_core.checks.grading import METRICS, SIMILARITY, Scale, context_source, pass_marks
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import Brief, ChatLine
+from heyllm_core.model.chat import Media, media_in
 from heyllm_core.model.earlier_releases import older_exchange
-from heyllm_core.model.media import Media, media_in
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import as_text
 

@@ -29,9 +29,9 @@ def doctor(**options: Any) -> int:
 
     Exits 1 if any item is unstable.
     """
-    from heyllm_judge import doctor
+    from heyllm_judge import reliability
 
-    return doctor.run(options)
+    return reliability.run(options)
 
 
 @usage.command(flags.CALIBRATE, "heyllm-judge calibrate labels.jsonl --min-kappa 0.7")
@@ -41,9 +41,9 @@ def calibrate(file: str, **options: Any) -> int:
 
     Each row has a `judge` label too, or an `output` and a `criterion` for the suite's judge.
     """
-    from heyllm_judge.calibration import figures
+    from heyllm_judge import calibrating
 
-    return figures.run(file, options)
+    return calibrating.run(file, options)
 
 
 def main() -> None:

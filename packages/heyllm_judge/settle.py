@@ -29,15 +29,13 @@ from heyllm_core.store.local import LocalStore, StoreError, null_store_at, store
 from heyllm_core.store.runs import RunLog
 from heyllm_core.text import secrets
 from heyllm_core.text.key_shapes import lifelike
-from heyllm_judge import prompt
+from heyllm_judge import calibrating, prompt
 from heyllm_judge.ballots import Purpose, ballots_of
-from heyllm_judge.calibration import figures, labels
 from heyllm_judge.embedding import CASES_AT_ONCE
-from heyllm_judge.graders import Graders
 from heyllm_judge.options import Options
 from heyllm_judge.reliability import Reliability
 from heyllm_judge.scoring import EPSILON, Judgment
-from heyllm_judge.sources import Origin, Sources
+from heyllm_judge.sources import Graders, Origin, Sources
 
 _NOT_FROZEN = (
     "its judge or embedder was asked live, since --calls frozen does not cover those; freeze them "
@@ -271,14 +269,14 @@ class Session:
 
     def closing_records(self, file: str | None) -> Iterator[Record]:
         if file:
-            rows = labels.read(file)
+            rows = calibrating.read(file)
             environments = [self.admit(case) for case in self._judges.values()]
             for environment in (
-                environments if environments and labels.need_a_judge(rows) else [None]
+                environments if environments and calibrating.need_a_judge(rows) else [None]
             ):
-                record = figures.calibrate(file, rows, environment, self._budget)
+                record = calibrating.calibrate(file, rows, environment, self._budget)
                 yield record
-                if problem := figures.shortcoming(record):
+                if problem := calibrating.shortcoming(record):
                     yield notice("error", problem, tool=JUDGE)
         if self._budget.has_blind_spots:
             yield notice("warning", UNCOUNTED, tool=JUDGE)

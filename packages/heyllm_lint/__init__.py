@@ -1,3 +1,1 @@
 """heyllm-lint: YAML in, validated case records out. Private: use the command."""
-
-__all__: list[str] = []

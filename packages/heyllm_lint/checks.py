@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from heyllm_core import kinds
 from heyllm_core.errors import Unverified, suggest
 from heyllm_core.identity.code import is_users_own, tool_names_of
 from heyllm_core.identity.project_files import watched_by
-from heyllm_core.kinds.model_inputs import misspelt_tools
+from heyllm_core.kinds.model_inputs import missing_phrases, misspelt_tools
 from heyllm_core.kinds.rules import bad_pattern
 from heyllm_core.kinds.unseen import is_an_app, unseen
 from heyllm_core.matchers.match import as_list
@@ -18,16 +19,54 @@ from heyllm_core.model.values import Spec
 from heyllm_core.store.media import MediaStore
 from heyllm_core.suite import carrying
 from heyllm_core.suite.endpoints import is_endpoint
-from heyllm_core.suite.templates import PLACEHOLDER, mentions, strings, without_literals
+from heyllm_core.suite.templates import (
+    PLACEHOLDER,
+    Yields,
+    is_literal,
+    mentions,
+    ref_in,
+    strings,
+    without_literals,
+)
 from heyllm_core.text.display import some
 from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE
-from heyllm_lint import endpoint_rules, functions, placeholders, prompts
+from heyllm_lint import endpoint_rules, functions, placeholders
 from heyllm_lint.model import NOT_IN_SPEC, PROVIDER_ROLES, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 from heyllm_lint.providers import place_of
 from heyllm_lint.schema import inherited_fields
 
+ORIGINS = ("exec", "file", "inline", "absent")
+_ADMITS = {"required": ORIGINS[:3], "file": ORIGINS[:2], "exec": ORIGINS[:1]}
+_FIXES = {
+    "required": "add `system`",
+    "file": "use system: file:PATH or exec:COMMAND",
+    "exec": "use system: exec:COMMAND, so that the app's own code builds it",
+}
 _HAVE_EMBEDDINGS = ("openai-compatible", "openai-responses", "gemini", "python")
+
+
+def origin(case: SuiteCase) -> str:
+    system: Any = case.inputs.get("system", "")
+    if ref := isinstance(system, str) and ref_in(system, Yields.TEXT):
+        return ref.scheme
+    return "inline" if without_literals(system).strip() else "absent"
+
+
+def check_contract(case: SuiteCase, problems: Problems) -> None:
+    contract = case.layer.keys.get("inputs")
+    if not contract or not case.inputs:
+        return
+    found, wanted = origin(case), contract.get("system", "required")
+    system = case.inputs.get("system", "")
+    if found not in _ADMITS[wanted] and not (
+        contract.keys() == {"sentBy"} and "messages" in case.inputs
+    ):
+        message = f"is {found}, but the layer's inputs contract says {wanted}; {_FIXES[wanted]}"
+        problems.error(case.place, case.layer.kind.place_of_input(("system",)), message)
+    is_final = found == "inline" and (is_literal(system) or not PLACEHOLDER.search(system))
+    if is_final and (breach := missing_phrases(contract, without_literals(system))):
+        problems.error(case.place, case.layer.kind.place_of_input(("system",)), breach)
 
 
 def check_suite(suite: Suite, problems: Problems) -> None:
@@ -112,7 +151,7 @@ def _check_case(case: SuiteCase, problems: Problems) -> None:
                 name = (case.template or case).name
                 found.append(((), f"case '{name}' checks nothing; {fix}"))
             found += todo_marks(case.spec)
-            prompts.check_contract(case, problems)
+            check_contract(case, problems)
         if (
             mentions(spec, b"notToolCalled", b"toolCalls")
             and not found

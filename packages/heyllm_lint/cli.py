@@ -18,8 +18,8 @@ from heyllm_core.text.display import count, printable
 from heyllm_lint import checks, config, discovery, files, listing, records, selection
 from heyllm_lint.model import Suite
 from heyllm_lint.problems import Problems, explained
+from heyllm_lint.providers import in_a_provider, secret_names
 from heyllm_lint.schema import whole_schema
-from heyllm_lint.secret_names import in_a_provider, secret_names
 
 _MOST_EXPLAINED = 20
 

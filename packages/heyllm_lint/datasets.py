@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core.kinds.kind import Kind
-from heyllm_core.matchers.cells import not_a_number, scalar_of, structure_of
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.matchers.paths import MISSING
+from heyllm_core.matchers.subject import not_a_number, scalar_of, structure_of
 from heyllm_core.suite.templates import (
     PLACEHOLDER,
     KeyPath,

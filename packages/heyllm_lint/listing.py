@@ -7,7 +7,7 @@ from itertools import groupby
 
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count
-from heyllm_lint import prompts
+from heyllm_lint import checks
 from heyllm_lint.model import SuiteCase
 
 
@@ -64,8 +64,8 @@ def summary_lines(total: int, selected: list[SuiteCase]) -> Iterator[str]:
         )
         if skipped := sum(case.skipped for case in cases):
             row += f" ({skipped} skipped)"
-        if census := Counter(prompts.origin(case) for case in cases if case.inputs):
-            row += "; system prompts: " + ", ".join(f"{census[o]} {o}" for o in prompts.ORIGINS)
+        if census := Counter(checks.origin(case) for case in cases if case.inputs):
+            row += "; system prompts: " + ", ".join(f"{census[o]} {o}" for o in checks.ORIGINS)
         yield row
     share = f"{len(selected):,} of " if len(selected) < total else ""
     yield f"Valid: {share}{count(total, 'case')} in {count(len(groups), 'layer')}. Nothing was run."

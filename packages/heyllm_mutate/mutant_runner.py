@@ -22,9 +22,8 @@ from heyllm_core.identity.setup import mutant_key, setup_hash, setup_of
 from heyllm_core.model.records import Mutant
 from heyllm_core.model.results import tally_of
 from heyllm_core.statistics import Tally
-from heyllm_core.store.cache import Policy
+from heyllm_core.store.cache import Mutants, Policy
 from heyllm_core.store.local import store_at
-from heyllm_core.store.mutants import Mutants
 from heyllm_core.text.jsontext import digest
 from heyllm_mutate.green_cases import GreenCase, Prompt
 from heyllm_mutate.instructions import Instruction

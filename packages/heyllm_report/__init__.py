@@ -1,3 +1,1 @@
 """heyllm-report: results in, a report and an exit code out. Private: use the command."""
-
-__all__: list[str] = []

@@ -27,7 +27,7 @@ from heyllm_report import shards
 from heyllm_report.console import Console
 from heyllm_report.finished import Finished, decide
 from heyllm_report.gates import evaluate, outputs
-from heyllm_report.gates.settings import GateSettings
+from heyllm_report.gates.evaluate import GateSettings
 from heyllm_report.ordering import InOrder
 from heyllm_report.tally import Tally
 

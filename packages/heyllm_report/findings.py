@@ -10,7 +10,7 @@ from heyllm_core.model.triage import Group, Triage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import excerpt
-from heyllm_report import causes
+from heyllm_report import details
 from heyllm_report.details import Details, first_failure, location
 from heyllm_report.terminal import Style
 
@@ -88,7 +88,7 @@ def beneath(finding: Finding, style: Style, most: int) -> Iterator[str]:
     """The evidence, one red in full, and a line for each of the others up to `most`."""
     for bundle in finding.bundles.values():
         example = bundle.example
-        yield from causes.lines(example["triage"], style, verbose=False, of_one_case=False)
+        yield from details.lines(example["triage"], style, verbose=False, of_one_case=False)
         yield from Details(style, verbose=False).without_cause(example)
         others = [red for red in bundle.reds if red.id != example["id"]]
         for red in others[:most]:

@@ -1,3 +1,1 @@
 """heyllm-snap: history, baselines and frozen judgments. Private: use the command."""
-
-__all__: list[str] = []

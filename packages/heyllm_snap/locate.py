@@ -1,19 +1,20 @@
-"""Finds a store and tells which kind it is, or makes a new one for `heyllm-snap init`."""
+"""Finds a store and opens it as ours or fakellm-assert's, or makes a new one."""
 
+import json
 import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from heyllm_core.errors import Refusal
-from heyllm_core.store import git
+from heyllm_core.store import files, git
 from heyllm_core.suite.finding import find_config
-from heyllm_snap import fakellm_store
-from heyllm_snap.entries import Entry, Store
-from heyllm_snap.fakellm_store import FakellmStore
+from heyllm_snap.entries import Entry, Findings, Store
 from heyllm_snap.own_store import OwnStore
 
+FOLDER = Path(".fakellm/judgments")
+_FIELDS = "criterion fingerprint judge_model judged_at reasoning response_excerpt verdict".split()
 _CONFTEST = '''\
 """Gives fakellm-assert its judge. Only `pytest --fakellm-update` ever calls it."""
 
@@ -27,6 +28,55 @@ def ask_judge(prompt: str) -> str:
 # The name is part of each fingerprint, so changing it means judging everything again.
 configure(judge=CallableJudge(ask_judge, model_name="name-your-judge"))
 '''
+
+
+class FakellmStore:
+    has_cases = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._records: dict[str, Any] = files.read_json(path)
+        if not isinstance(self._records, dict):
+            raise files.Unreadable(path, "it must be a JSON object of verdicts")
+
+    def entries(self) -> Iterator[Entry]:
+        for key, record in self._records.items():
+            if not isinstance(record, dict):
+                raise files.Unreadable(
+                    self.path, f"{key[:12]} is not a verdict; `verify` lists such"
+                )
+            model, criterion, verdict = (
+                str(record.get(k, "")) for k in ("judge_model", "criterion", "verdict")
+            )
+            yield Entry(key, model, record, None, criterion, verdict)
+
+    def verify(self) -> Findings:
+        problems = [
+            f"{key[:12]}: {problem}"
+            for key, record in self._records.items()
+            for problem in _problems(key, record)
+        ]
+        return Findings(len(self._records), problems)
+
+    def remove(self, doomed: list[Entry]) -> None:
+        gone = {entry.fingerprint for entry in doomed}
+        kept = {key: record for key, record in self._records.items() if key not in gone}
+        # Byte for byte as fakellm writes it.
+        files.replace(self.path, (json.dumps(kept, indent=2, sort_keys=True) + "\n").encode())
+
+
+def _problems(key: str, record: Any) -> Iterator[str]:
+    if not isinstance(record, dict):
+        yield "the record is not an object"
+        return
+    if missing := [name for name in _FIELDS if name not in record]:
+        yield f"missing fields: {', '.join(missing)}"
+    if "verdict" in record and record["verdict"] not in ("pass", "fail"):
+        yield "the verdict is neither pass nor fail"
+    if record.get("fingerprint") and record["fingerprint"] != key:
+        yield "its fingerprint differs from its key"
+    if record.get("verdict") == "fail" and not str(record.get("reasoning") or "").strip():
+        yield "a failing verdict has no reasoning"
 
 
 class Side(NamedTuple):
@@ -60,7 +110,7 @@ def open_side(name: str, within: str | None) -> Side:
         here = open_store(within if name == "." else name)
         return Side(str(here.path), list(here.entries()))
     root = project_root()
-    parts = [os.path.relpath(within, root)] if within else [".heyllm", str(fakellm_store.FOLDER)]
+    parts = [os.path.relpath(within, root)] if within else [".heyllm", str(FOLDER)]
     with tempfile.TemporaryDirectory() as scratch:
         try:
             top = git.top_folder(name, root)
@@ -81,14 +131,14 @@ def _store_in(place: Path) -> Store | None:
     ours = next((OwnStore(folder) for folder in folders if OwnStore.is_at(folder)), None)
     if ours and any(ours.path.rglob("*.json")):  # an empty one must not hide a fakellm store
         return ours
-    for folder in (place, place / "judgments", place / fakellm_store.FOLDER):
+    for folder in (place, place / "judgments", place / FOLDER):
         if (folder / "judgments.json").is_file():
             return FakellmStore(folder / "judgments.json")
     return ours
 
 
 def create(root: Path, *, fakellm: bool, conftest: bool, force: bool) -> Iterator[str]:
-    folders = [fakellm_store.FOLDER] if fakellm else [".heyllm/baselines", ".heyllm/judgments"]
+    folders = [FOLDER] if fakellm else [".heyllm/baselines", ".heyllm/judgments"]
     wanted = {root / folder / ".gitkeep": "" for folder in folders}
     if fakellm and conftest:
         wanted[root / "conftest.py"] = _CONFTEST

@@ -2,6 +2,9 @@
 
 import os
 import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +12,17 @@ import click
 
 from heyllm_core.cli import flags, lifecycle, programs, usage
 from heyllm_core.errors import Refusal
+from heyllm_core.identity.setup import SETUP
+from heyllm_core.model.calls import START_UP
+from heyllm_core.model.cases import Case, has_grader, tap_roles
+from heyllm_core.model.values import JsonObject
+from heyllm_core.suite.finding import test_files
 from heyllm_core.text import jsontext
-from heyllm_core.text.display import count
-from heyllm_snap import diff, locate, pruning, status, views
+from heyllm_core.text.display import count, excerpt, printable
+from heyllm_core.text.jsontext import as_text
+from heyllm_core.text.words import lines_of
+from heyllm_snap import diff, locate, status
+from heyllm_snap.entries import Entry, Store, parts_of_call
 from heyllm_snap.own_store import OwnStore
 
 _store = click.option(
@@ -23,17 +34,128 @@ _verdict = click.option(
 _model = click.option("--model", metavar="NAME", help="Only those of exactly this model.")
 
 
+def say(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.echo(printable(line).replace("\n", "\\n"))
+
+
+def row(entry: Entry) -> str:
+    about = [
+        entry.case,
+        excerpt(entry.criterion or "", 80),
+        f"({entry.model})" if entry.model else "",
+    ]
+    label = entry.verdict.upper() if entry.verdict is not None else "baseline"
+    if entry.is_call:
+        label = f"call {entry.record['number']}"
+        about.append(excerpt(as_text(entry.record.get("said", entry.record["path"])), 60))
+    return f"{label:<8}  {entry.fingerprint[:12]}  {'  '.join(filter(None, about))}"
+
+
+def totals(entries: list[Entry]) -> str:
+    counts = Counter(entry.verdict for entry in entries)
+    verdicts = count(len(entries) - counts[None], "verdict")
+    calls = sum(entry.is_call for entry in entries)
+    others = {"baseline": counts[None] - calls, "call": calls}
+    more = "".join(f", {count(number, noun)}" for noun, number in others.items() if number)
+    return f"{verdicts} ({counts['pass']:,} pass, {counts['fail']:,} fail){more}"
+
+
+def detail(entry: Entry) -> Iterator[str]:
+    yield row(entry)
+    fields = {k: v for k, v in entry.record.items() if k not in ("type", "case", "id")}
+    if entry.is_call:
+        fields = parts_of_call(entry)
+    for part in SETUP if entry.is_baseline else ():
+        fields |= {f"{part}.{key}": value for key, value in fields.pop(part, {}).items()}
+    for name, value in fields.items():
+        if len(text := as_text(value)) <= 80 and "\n" not in text:
+            yield f"  {name}: {text}"
+        else:
+            yield f"  {name}:"
+            yield from (f"    | {line}" for line in lines_of(value))
+
+
+def changes(found: JsonObject) -> Iterator[str]:
+    for label, key in (("FLIPPED", "flipped"), ("added", "added"), ("removed", "removed")):
+        for change in found[key]:
+            about = "  ".join(change[part] for part in ("case", "criterion") if part in change)
+            flip = f": {change['from']} -> {change['to']}" if key == "flipped" else ""
+            yield f"{label:<8}  {about}  ({change['model']}){flip}"
+    for baseline in found.get("baselines", ()):
+        yield from _change(baseline, "baseline")
+    for call in found.get("calls", ()):
+        yield from _change(call, f"call {call['number']}")
+    summary = ", ".join(f"{len(found[key]):,} {key}" for key in ("flipped", "added", "removed"))
+    others = (count(len(found[f"{n}s"]), n) for n in ("baseline", "call") if found.get(f"{n}s"))
+    yield summary + "".join(f"; {each} differ" for each in others)
+
+
+def _change(change: JsonObject, of: str) -> Iterator[str]:
+    yield f"{change['change']:<8}  {of} of {change['case']}"
+    for name, lines in change["parts"].items():
+        yield f"  {name}"
+        yield from (f"    {line}" for line in lines)
+
+
+@dataclass(frozen=True)
+class Filters:
+    verdict: str | None = None
+    model: str | None = None
+    criterion: str | None = None
+    fingerprint: str | None = None
+    live_cases: Mapping[str, Case] | None = None  # given, only what none of them needs matches
+
+    def apply(self, store: Store) -> list[Entry]:
+        return sorted(filter(self._admits, store.entries()), key=lambda entry: entry.order)
+
+    def _admits(self, entry: Entry) -> bool:
+        return (
+            self.verdict in (None, entry.verdict)
+            and self.model in (None, entry.model)
+            and (not self.criterion or self.criterion.lower() in (entry.criterion or "").lower())
+            and entry.fingerprint.startswith(self.fingerprint or "")
+            and (self.live_cases is None or not _is_needed(entry, self.live_cases))
+        )
+
+
+def _is_needed(entry: Entry, cases: Mapping[str, Case]) -> bool:
+    case = cases.get(entry.case or "")
+    if case is None and entry.is_call and (entry.case or "").endswith(f"/{START_UP}"):
+        layer = (entry.case or "").removesuffix(f"/{START_UP}")
+        return any(each["layer"]["name"] == layer and tap_roles(each) for each in cases.values())
+    if case is None:
+        return False
+    return bool(case.get("providers")) if entry.verdict is None else has_grader(case)
+
+
+def cases_of_suite(store: Store, config: str | None, profile: str | None) -> dict[str, Case]:
+    """The cases of the suite that the store belongs to."""
+    if not store.has_cases:
+        raise Refusal("a fakellm store does not record its cases, so --stale cannot apply")
+    # Test files keep their state in the same store, and their cases are not stale.
+    root = store.path.parent
+    named = {"config": config or str(root), "profile": profile}
+    has_layers = config or any(b"layers" in file.read_bytes() for file in root.glob("heyllm.y*ml"))
+    streams = [programs.lint(named)] if has_layers else []
+    if any(test_files(root)):
+        streams.append(programs.lint({"profile": profile}, ".", cwd=root))
+    if not streams or None in streams:
+        raise Refusal("--stale needs a valid suite, to know which cases are left")
+    return programs.cases_in(b"".join(filter(None, streams)))
+
+
 @usage.command(f"{flags.SNAP} list", "heyllm-snap list --verdict fail")
 @_store
 @_verdict
 @_model
 def list_(store: str | None, verdict: str | None, model: str | None, json: bool) -> None:
     """List frozen verdicts, calls and baselines, with counts."""
-    entries = pruning.Filters(verdict, model).apply(locate.open_store(store))
+    entries = Filters(verdict, model).apply(locate.open_store(store))
     if json:
         click.echo(jsontext.dumps([entry.record for entry in entries]))
     else:
-        views.say([*map(views.row, entries), views.totals(entries)])
+        say([*map(row, entries), totals(entries)])
 
 
 @usage.command(f"{flags.SNAP} show", "heyllm-snap show tone/apology")
@@ -44,7 +166,7 @@ def show(selector: str, store: str | None, json: bool) -> int:
 
     Exits 1 if nothing matches or, without --json, if the selector is ambiguous.
     """
-    entries = pruning.Filters().apply(locate.open_store(store))
+    entries = Filters().apply(locate.open_store(store))
     of_case = [e for e in entries if e.case and selector in (e.case, e.case.partition("/")[2])]
     found = of_case or [
         entry
@@ -57,12 +179,10 @@ def show(selector: str, store: str | None, json: bool) -> int:
     elif json:
         click.echo(jsontext.dumps([entry.record for entry in found]))
     elif len(found) > 1 and not of_case:
-        views.say(
-            [*map(views.row, found), f"{len(found):,} match; narrow the selector, or use --json"]
-        )
+        say([*map(row, found), f"{len(found):,} match; narrow the selector, or use --json"])
         return 1
     else:
-        views.say(line for entry in found for line in views.detail(entry))
+        say(line for entry in found for line in detail(entry))
     return 0 if found else 1
 
 
@@ -79,9 +199,7 @@ def verify(store: str | None, json: bool) -> int:
         click.echo(jsontext.dumps(report))
     else:
         checked = count(findings.count, "entry", "entries")
-        views.say(
-            [*findings.problems, f"{checked} checked, {count(len(findings.problems), 'problem')}"]
-        )
+        say([*findings.problems, f"{checked} checked, {count(len(findings.problems), 'problem')}"])
     return 1 if findings.problems else 0
 
 
@@ -99,8 +217,8 @@ def prune(store: str | None, stale: bool, yes: bool, **options: Any) -> None:
     if not stale and not any(options.values()):
         raise Refusal("prune needs a filter, such as --stale or --verdict fail")
     opened = locate.open_store(store)
-    live = pruning.cases_of_suite(opened, config, profile) if stale else None
-    matches = pruning.Filters(**options, live_cases=live).apply(opened)
+    live = cases_of_suite(opened, config, profile) if stale else None
+    matches = Filters(**options, live_cases=live).apply(opened)
     doomed = [entry for entry in matches if not entry.record.get("npm")]  # never ours to change
     unused = opened.unused_shared_files(doomed) if stale and isinstance(opened, OwnStore) else []
     is_only_stale = live is not None and not any(options.values())
@@ -111,11 +229,9 @@ def prune(store: str | None, stale: bool, yes: bool, **options: Any) -> None:
         opened.remove(doomed)
     for path in [*unused, *misses] if yes else ():
         path.unlink(missing_ok=True)
-    total = views.totals(doomed) + (f", {count(len(unused), 'shared text')}" if unused else "")
+    total = totals(doomed) + (f", {count(len(unused), 'shared text')}" if unused else "")
     total += f", {count(len(misses), 'miss', 'misses')}" if misses else ""
-    views.say(
-        [*map(views.row, doomed), f"Removed {total}" if yes else f"Would remove {total}; add --yes"]
-    )
+    say([*map(row, doomed), f"Removed {total}" if yes else f"Would remove {total}; add --yes"])
 
 
 @usage.command(f"{flags.SNAP} diff", "heyllm-snap diff main .")
@@ -128,7 +244,7 @@ def diff_(a: str, b: str, store: str | None, json: bool) -> int:
     if json:
         click.echo(jsontext.dumps(found))
     else:
-        views.say(views.changes(found))
+        say(changes(found))
     return 1 if found["flipped"] else 0
 
 
@@ -143,7 +259,7 @@ def init(root: str | None, fakellm: bool, no_conftest: bool, force: bool) -> Non
     """Make an empty store. Without --force, it overwrites nothing."""
     fakellm = fakellm or no_conftest or force  # as fakellm-cli spells it
     folder = Path(root) if root else Path() if fakellm else locate.project_root()
-    views.say(locate.create(folder, fakellm=fakellm, conftest=not no_conftest, force=force))
+    say(locate.create(folder, fakellm=fakellm, conftest=not no_conftest, force=force))
 
 
 @usage.command(flags.STATUS, "heyllm pipelines --watch")
@@ -165,7 +281,7 @@ def status_(targets: tuple[str, ...], watch: bool, verbose: bool, **options: Any
         elif not options["json"] and (state != shown or os.isatty(1)):
             if watch:
                 click.clear()
-            views.say(status.lines(found, verbose=verbose))
+            say(status.lines(found, verbose=verbose))
         shown = state
     return 0
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from heyllm_core.exchange.recordings import as_played, unplayable
 from heyllm_core.identity.requests import readable_parts
 from heyllm_core.model.calls import Recording
-from heyllm_core.model.media import media_in
+from heyllm_core.model.chat import media_in
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store import files
 from heyllm_core.store.baselines import Baselines, Misses

@@ -1,3 +1,1 @@
 """heyllm-tap: shows the calls that a command makes to a model. Private: use the command."""
-
-__all__: list[str] = []

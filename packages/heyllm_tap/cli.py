@@ -1,6 +1,7 @@
 """The heyllm-tap command."""
 
 import os
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,21 +9,74 @@ from typing import Any
 import click
 
 from heyllm_core.cli import flags, lifecycle, programs, usage
+from heyllm_core.cli.flags import TAP
 from heyllm_core.errors import Refusal, Unverified, suggest
 from heyllm_core.exchange.budget import Budget, Meter
-from heyllm_core.exchange.cassette import FolderCassette
+from heyllm_core.exchange.cassette import FolderCassette, Miss
+from heyllm_core.exchange.steps import step_of
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.records import new_start
+from heyllm_core.model.steps import FOR_REPLAY
+from heyllm_core.model.values import JsonObject
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
+from heyllm_core.stream import writer
 from heyllm_core.suite.templates import PLACEHOLDER, replaced, strings
-from heyllm_core.tap.line import Carrier, Line
+from heyllm_core.tap.line import Call, Carrier, Line
 from heyllm_core.tap.upstreams import Upstreams
-from heyllm_core.text import jsontext
+from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count
 from heyllm_tap.child import run_command
-from heyllm_tap.printer import Printer
+
+_GRACE_SECONDS = 2.0
+
+
+class Printer:
+    def __init__(self, carrier: Carrier) -> None:
+        self.carrier = carrier
+        self.misses = self._begun = self._open = 0
+        self._changed = threading.Condition()
+
+    def admit(self, call: Call) -> None:
+        with self._changed:
+            self._begun += 1
+            self._open += 1
+
+    def finish(self, call: Call) -> None:
+        if call.error:
+            lifecycle.say(f"{TAP}: {call.method} {call.path}: {call.error.message}")
+        line = jsontext.dumps(secrets.mask(_record_of(call)))
+        with self._changed:
+            try:
+                writer.stdout.forward(line)
+            except OSError as error:
+                lifecycle.crash(error)
+            self.misses += isinstance(call.error, Miss)
+            self._open -= 1
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            if not self._changed.wait_for(lambda: not self._open, _GRACE_SECONDS):
+                lifecycle.say(
+                    f"{TAP}: the command ended with {count(self._open, 'call')} unanswered"
+                )
+        if withheld := self.carrier.cassette and self.carrier.cassette.withheld:
+            replies = count(withheld, "reply was", "replies were")
+            lifecycle.say(f"{TAP}: {replies} not recorded, since a secret could not be masked")
+        if not self._begun:
+            lifecycle.say(f"{TAP}: no call came through; the command may be going around the tap")
+
+
+def _record_of(call: Call) -> JsonObject:
+    record: JsonObject = {k: v for k, v in step_of(call).items() if k not in FOR_REPLAY}
+    if call.view:
+        said = [each["content"] for each in call.view["messages"] if each["role"] == "user"]
+        made = call.reply.calls if call.reply else ()
+        record["input"] = said[-1] if said else ""  # as `heyllm ingest` reads it
+        record["toolCalls"] = [{"name": each.name, "args": each.args} for each in made]
+    return record
 
 
 @usage.command(

@@ -30,8 +30,16 @@ from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.text import jsontext
 from heyllm_core.text.words import changed_lines
 from heyllm_triage.bisect.edits import AppMixes, Mixes
-from heyllm_triage.history import TrackRecord, Usual, usual_as_recorded, usual_from_history
-from heyllm_triage.references import Changes, NoReference, Reference, References
+from heyllm_triage.references import (
+    Changes,
+    NoReference,
+    Reference,
+    References,
+    TrackRecord,
+    Usual,
+    usual_as_recorded,
+    usual_from_history,
+)
 from heyllm_triage.study import Place
 from heyllm_triage.wording import noun_for, tool_in
 

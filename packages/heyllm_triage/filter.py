@@ -22,8 +22,8 @@ from heyllm_core.stream.reader import Line, PassThrough
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_triage.arms import involves_a_model
+from heyllm_triage.participants import Sample
 from heyllm_triage.run import Options, TriageRun
-from heyllm_triage.sample import Sample
 
 _RUNS = 10  # the default budget, in times what the run used
 _NEEDS_A_TAP = (

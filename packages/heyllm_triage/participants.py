@@ -1,18 +1,22 @@
-"""The cases of a pool, red or green: their counts, their arms, and where each was edited."""
+"""The cases of a pool, red or green: a fair sample of them, with their counts and their arms."""
 
 import functools
-from collections import Counter
-from collections.abc import Callable, Sequence
+import heapq
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from heyllm_core import kinds
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.experiments.sequential import Arm, Limits
+from heyllm_core.identity.changes import provider_identity
 from heyllm_core.identity.setup import BEHIND_CHECKS
 from heyllm_core.kinds import origins
-from heyllm_core.model.cases import is_tapped
+from heyllm_core.model.cases import is_tapped, side_of
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import is_live, tally_of
+from heyllm_core.model.results import is_live, layer_of, tally_of
 from heyllm_core.statistics import Tally
 from heyllm_core.text import encoding, jsontext
 from heyllm_triage.arms import Arms, drops_in
@@ -24,6 +28,7 @@ NEW_PROVIDER: Edit = (Place("a provider"),)
 _FEWEST_ALIKE = 8  # cases, for equal changes within a suite file to count as an edit of their own
 _CODE = {"code": "the provider's code", "reducer": "a reducer's code"}
 _TOOLING = {"vars": "the variables of a $check", "price": "a price"}
+_MOST_OF_A_LAYER = 1000
 
 
 @dataclass(eq=False)
@@ -148,3 +153,47 @@ def _text_of(file: Path) -> str:
         return encoding.decode(file.read_bytes(), strict=False)
     except (OSError, ValueError):
         return ""
+
+
+class Sample:
+    """A case is drawn by the hash of its id, which has nothing to do with its result."""
+
+    def __init__(self) -> None:
+        self._heaps: dict[tuple[str, str], list[tuple[int, int, Result]]] = defaultdict(list)
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._arrivals = itertools.count()
+
+    def add(self, result: Result) -> None:
+        key = pool_key(result), layer_of(result)["name"]
+        self._counts[key] += 1
+        entry = -rank_of(result), next(self._arrivals), result
+        if len(self._heaps[key]) < _MOST_OF_A_LAYER:
+            heapq.heappush(self._heaps[key], entry)
+        else:
+            heapq.heappushpop(self._heaps[key], entry)
+
+    def sizes(self) -> Counter[str]:
+        """How many results each pool has in all."""
+        sizes: Counter[str] = Counter()
+        for (pool, _), size in self._counts.items():
+            sizes[pool] += size
+        return sizes
+
+    def of(self, pool: str) -> Iterator[tuple[Result, float]]:
+        """Each kept result, with the number of cases that it stands for."""
+        for key, heap in self._heaps.items():
+            for _, _, result in heap if key[0] == pool else ():
+                yield result, self._counts[key] / len(heap)
+
+
+def pool_key(result: Result) -> str:
+    """Equal for cases that ask the same model and the same judge."""
+    case = result["case"]
+    asked = {
+        side_of(role): provider_identity(settings) for role, settings in case["providers"].items()
+    }
+    return jsontext.digest([case.get("root"), kinds.of(case).calls_server, asked])
+
+
+def rank_of(result: Result) -> int:
+    return int(jsontext.digest(result["id"])[:12], 16)

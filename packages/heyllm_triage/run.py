@@ -31,11 +31,10 @@ from heyllm_triage.arms import AppArms, Arms
 from heyllm_triage.bisect.search import Culprits
 from heyllm_triage.decision import Reason
 from heyllm_triage.evidence import Evidence
-from heyllm_triage.participants import Participant, edits_of
+from heyllm_triage.participants import Participant, Sample, edits_of, pool_key, rank_of
 from heyllm_triage.pool import Pool
 from heyllm_triage.red import Red, problem_in, triage_of
 from heyllm_triage.references import References
-from heyllm_triage.sample import Sample, pool_key, rank_of
 from heyllm_triage.study import SMALLEST_POOL
 
 

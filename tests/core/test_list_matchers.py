@@ -9,12 +9,11 @@ from hypothesis import strategies as st
 
 from heyllm_core.errors import Unverified
 from heyllm_core.matchers import functions
-from heyllm_core.matchers.impossible import is_impossible
 from heyllm_core.matchers.match import match
 from heyllm_core.matchers.paths import MISSING
 from heyllm_core.matchers.polarity import forbids
 from heyllm_core.matchers.subject import Named, ToolOutput
-from heyllm_core.matchers.validate import spec_problems
+from heyllm_core.matchers.validate import is_impossible, spec_problems
 
 DIGITS = st.integers(0, 4)
 VALUES = st.lists(DIGITS, max_size=6)

@@ -8,7 +8,7 @@ from harness.apps import order_model, write_agent
 from harness.project import layer
 from harness.servers import chat
 from harness.tapped import LAYERS, function, suite, tapped
-from heyllm_mutate import templates
+from heyllm_mutate import sent
 
 pytestmark = pytest.mark.slow
 
@@ -127,4 +127,4 @@ RULES = "You answer from the documents.\nCite them.\n\nDocuments:\n"
     ],
 )
 def test_which_prompts_have_one_template(texts, count):
-    assert len(templates.group((str(n), text) for n, text in enumerate(texts))) == count
+    assert len(sent.group((str(n), text) for n, text in enumerate(texts))) == count

@@ -9,7 +9,7 @@ from harness import lenient
 from harness.project import jsonl, layer
 from heyllm_report.correction.judged import Population, judged_in
 from heyllm_report.correction.rate import PPI, ROGAN_GLADEN, Confusion, NotCorrected, Rate
-from heyllm_report.page import labelling
+from heyllm_report.page import cases
 
 pytestmark = pytest.mark.slow
 
@@ -20,8 +20,8 @@ def drawn(ran):
     for result in results.values():
         population.add(result)
     return [
-        labelling.label(results[case], judged_in(results[case]))
-        | {"human": lenient.is_good(labelling.card(results[case])["output"])}
+        cases.label(results[case], judged_in(results[case]))
+        | {"human": lenient.is_good(cases.card(results[case])["output"])}
         | {"random": True, "sample": population.sample}
         for case in population.order
     ]

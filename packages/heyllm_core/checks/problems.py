@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from heyllm_core.matchers.impossible import is_impossible
 from heyllm_core.matchers.match import as_list, is_matcher
-from heyllm_core.matchers.validate import Problem, spec_problems
+from heyllm_core.matchers.validate import Problem, is_impossible, spec_problems
 from heyllm_core.suite.templates import KeyPath
 
 

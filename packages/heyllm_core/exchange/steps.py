@@ -7,7 +7,7 @@ from typing import Any, cast
 from heyllm_core.exchange.exchange import Exchange, is_stream
 from heyllm_core.exchange.recordings import masked_recording, recording_of
 from heyllm_core.identity.requests import comparable_body
-from heyllm_core.matchers.cells import structure_of
+from heyllm_core.matchers.subject import structure_of
 from heyllm_core.model.calls import SentMessage, since_last_reply
 from heyllm_core.model.chat import ToolCall
 from heyllm_core.model.steps import CallStep, RelayStep, Step, ToolStep

@@ -9,7 +9,7 @@ from heyllm_core.checks.check import Aspect
 from heyllm_core.kinds import grading, shapes
 from heyllm_core.kinds.shapes import Fields, Shape
 from heyllm_core.matchers.validate import Problem
-from heyllm_core.model import media
+from heyllm_core.model import chat
 from heyllm_core.model.turns import role_and_content
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.templates import (
@@ -30,7 +30,7 @@ CACHE_SETTINGS: Fields = {
 }
 _WITHHELD = "Tools that exist but may not be offered here, so that a check may forbid them."
 WITHHELD_TOOLS: Fields = {"withheldTools": shapes.value(shapes.defined("names", _WITHHELD))}
-MEDIA_MARKS = tuple(f'"{kind}":'.encode() for kind in media.KINDS)
+MEDIA_MARKS = tuple(f'"{kind}":'.encode() for kind in chat.KINDS)
 
 
 class Block(NamedTuple):
@@ -250,7 +250,7 @@ class Kind:
         """The messages that the case lists before its last one."""
         return list(self.model_request(spec).get("messages", [])[:-1])
 
-    def questions(self, spec: Spec) -> list[media.Content]:
+    def questions(self, spec: Spec) -> list[chat.Content]:
         """What the case sends in each turn, for a reader. It holds no address or header."""
         request = self.model_request(spec)
         if "prompt" in request:
@@ -259,7 +259,7 @@ class Kind:
         turns = request.get("conversation") or spec.get(self.turns_key or "", ())
         return last or [turn["user"] for turn in turns]
 
-    def shown_questions(self, spec: Spec) -> list[media.Content]:
+    def shown_questions(self, spec: Spec) -> list[chat.Content]:
         """As `questions`, for the user's own eyes. No judge is sent these."""
         return self.questions(spec)
 

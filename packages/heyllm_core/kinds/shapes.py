@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from heyllm_core.checks.check import Aspect
 from heyllm_core.checks.table import checks_on
-from heyllm_core.model import media
+from heyllm_core.model import chat
 from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.templates import KeyPath, Role, Yields
 
@@ -95,6 +95,6 @@ TIMEOUT = value(defined("timeout"))
 PATH = value(NAME.schema, fill=Role.EXACT)
 SCALARS = value(defined("scalars"), fill=Role.EXACT)
 MESSAGE = value(defined("text"), ref=Yields.MESSAGE)
-_FILES: dict[KeyPath, Role] = {(ANY, kind): Role.MEDIA for kind in media.KINDS}
+_FILES: dict[KeyPath, Role] = {(ANY, kind): Role.MEDIA for kind in chat.KINDS}
 # What a user says: text, or a list of texts and files.
 SAID = Shape(defined("message"), {(): Yields.MESSAGE, (ANY,): Yields.MESSAGE}, _FILES)

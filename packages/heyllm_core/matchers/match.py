@@ -15,10 +15,10 @@ from unicodedata import normalize
 
 from heyllm_core.errors import Unverified, slip_of
 from heyllm_core.matchers import functions, lists, numbers, schemas
-from heyllm_core.matchers.cells import Cell
 from heyllm_core.matchers.paths import MISSING, lookup, steps_in, why_unreachable
 from heyllm_core.matchers.patterns import compile_pattern
 from heyllm_core.matchers.subject import (
+    Cell,
     Mismatch,
     Named,
     Prose,

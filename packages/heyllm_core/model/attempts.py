@@ -2,7 +2,7 @@
 
 from typing import Any, NotRequired, TypedDict
 
-from heyllm_core.model.media import Media
+from heyllm_core.model.chat import Media
 from heyllm_core.model.status import FailureRecord, Status
 from heyllm_core.model.steps import Step
 from heyllm_core.model.usage import Tokens

@@ -1,15 +1,45 @@
 """What every provider takes and returns, whatever its wire format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, TypedDict, cast
 
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Tokens
 from heyllm_core.text import jsontext
 
+KINDS = ("image", "pdf", "audio")
 Settings = Mapping[str, Any]  # a provider's keys from heyllm.yaml, and its `name`
+
+
+class Media(TypedDict):
+    kind: str
+    file: str  # from the project root
+    mediaType: str
+    sha256: str
+
+
+Content = str | list[str | Media]  # a message of a resolved case
+
+
+def is_media(value: Any) -> bool:
+    return isinstance(value, dict) and value.keys() == Media.__annotations__.keys()
+
+
+def text_in(content: Content) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(part for part in content if isinstance(part, str))
+
+
+def media_in(value: Any) -> Iterator[Media]:
+    """All that a message or any part of a record names, in order."""
+    if is_media(value):
+        yield cast(Media, value)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from media_in(item)
 
 
 @dataclass

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import cast
 
 from heyllm_core.model.attempts import Attempt, CallRecord, ChatLine, StoredTurn, Turn
-from heyllm_core.model.chat import Reply
-from heyllm_core.model.media import Content, media_in, text_in
+from heyllm_core.model.chat import Content, Reply, media_in, text_in
 from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
 from heyllm_core.model.status import Finish
 from heyllm_core.model.steps import BeyondText, CallStep, ModelStep, Step, ToolStep

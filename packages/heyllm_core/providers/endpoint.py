@@ -10,7 +10,7 @@ from heyllm_core import wire
 from heyllm_core.errors import CaseError, Failed
 from heyllm_core.exchange import http_errors
 from heyllm_core.exchange.exchange import Exchange
-from heyllm_core.hosts.apps import App
+from heyllm_core.hosts.services import App
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.chat import Attachment, Message, Reply, Request, Settings, ToolCall

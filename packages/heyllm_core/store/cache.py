@@ -1,4 +1,4 @@
-"""The cache behind `--changed-only`: each case's latest replies and votes, with secrets masked."""
+"""What `--changed-only` and `--resume` replay: replies, votes and mutants, with secrets masked."""
 
 import contextlib
 import time
@@ -161,3 +161,24 @@ class Journal:
         with contextlib.suppress(StoreError):
             query = "DELETE FROM journal WHERE case_id = ?1 AND substr(slot, 1, length(?2)) = ?2"
             self._store.write_evidence(query, (self._id, prefix))
+
+
+class Mutants:
+    """It is a convenience, so a store that cannot be used only costs calls."""
+
+    def __init__(self, store: LocalStore, policy: Policy) -> None:
+        self._store = store
+        self._policy = policy
+
+    def get(self, key: str) -> bool | None:
+        if not self._policy.replay:
+            return None
+        with contextlib.suppress(StoreError):
+            row = self._store.read_one("SELECT red, at FROM mutants WHERE key = ?", (key,))
+            return bool(row[0]) if row and not self._policy.objection(row[1]) else None
+        return None
+
+    def put(self, key: str, red: bool) -> None:
+        with contextlib.suppress(StoreError):
+            row = key, red, time.time()
+            self._store.write_evidence("INSERT OR REPLACE INTO mutants VALUES (?, ?, ?)", row)

@@ -16,8 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core.errors import Refusal, Unverified
-from heyllm_core.model.chat import Attachment
-from heyllm_core.model.media import Media, media_in
+from heyllm_core.model.chat import Attachment, Media, media_in
 from heyllm_core.store import files
 
 _LARGEST = 20 * 1024 * 1024

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from unicodedata import normalize
 
 from heyllm_core.errors import nearest, suggest
-from heyllm_core.matchers.cells import structure_of
 from heyllm_core.matchers.paths import MISSING, lookup
+from heyllm_core.matchers.subject import structure_of
 from heyllm_core.text.display import show
 
 

@@ -5,7 +5,7 @@ from heyllm_core.model.observation import Observation
 from heyllm_core.model.values import Spec
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
-from heyllm_exec.reducers.fold import Fold
+from heyllm_exec.reducer import Fold
 
 
 def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:

@@ -11,7 +11,7 @@ from heyllm_core.suite.finding import find_files
 from heyllm_core.suite.templates import Ref
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Skipped
 from heyllm_exec.context import Context
-from heyllm_exec.refs import read_file
+from heyllm_exec.filling import read_file
 from heyllm_exec.resolve import fetch
 
 

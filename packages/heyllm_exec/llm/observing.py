@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from heyllm_core.errors import Failed
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import Attempt, CallRecord, ChatLine, StoredTurn, Turn
-from heyllm_core.model.chat import Settings
-from heyllm_core.model.media import text_in
+from heyllm_core.model.chat import Settings, text_in
 from heyllm_core.model.observation import Observation
 from heyllm_core.model.status import Status
 from heyllm_core.model.turns import (
@@ -32,7 +31,7 @@ from heyllm_exec.messages import line_of
 from heyllm_exec.simulator import user_turns
 
 if TYPE_CHECKING:
-    from heyllm_exec.reducers.fold import Fold
+    from heyllm_exec.reducer import Fold
 
 
 def observe(
@@ -47,7 +46,7 @@ def observe(
     with contextlib.ExitStack() as stack:
         fold = None
         if reducer:  # It starts first, so that one which cannot start costs no call.
-            from heyllm_exec.reducers.fold import Fold
+            from heyllm_exec.reducer import Fold
 
             fold = stack.enter_context(Fold(reducer, context, log))
         if turns:

@@ -19,7 +19,7 @@ from heyllm_core.exchange.steering import OldReplies, Patches
 from heyllm_core.hosts import services
 from heyllm_core.hosts.services import Service
 from heyllm_core.model.cases import subject_of, tap_roles
-from heyllm_core.model.media import text_in
+from heyllm_core.model.chat import text_in
 from heyllm_core.model.records import Notice, notice
 from heyllm_core.model.values import Spec
 from heyllm_core.providers import python

@@ -6,7 +6,7 @@ from typing import Any
 from heyllm_core.text.jsontext import as_text
 from heyllm_import import javascript
 from heyllm_import.assertions.assertion import Assertion, CannotFail, Check
-from heyllm_import.providers import retrieval
+from heyllm_import.providers import own_code
 from heyllm_import.providers.provider import Provider
 from heyllm_import.workspace import Topic
 
@@ -101,7 +101,7 @@ def _on_retrieval(assertion: Assertion) -> Check:
     if _picks_its_context(assertion):
         own = assertion.setting.subject
         later = [each for each in assertion.transforms if each is not own.transform]
-        steps = retrieval.Steps(assertion.at.get("contextTransform"), later)
+        steps = own_code.Steps(assertion.at.get("contextTransform"), later)
         subject = assertion.setting.providers.with_context(own, steps)
         shown["context"] = {"from": "subject"}
     elif assertion.type != "answer-relevance":

@@ -1,16 +1,18 @@
-"""Providers that are the user's code. Each becomes a function that calls it as promptfoo does."""
+"""Providers that run the user's code. Each becomes a function that calls it as promptfoo does."""
 
 import json
+import re
 import shlex
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.templates import as_written, strings
-from heyllm_import import keys, scripts
+from heyllm_import import javascript, keys, scripts
 from heyllm_import.providers.provider import Provider, Written
-from heyllm_import.source import FILE, NotCarried, script_in
+from heyllm_import.source import FILE, At, NotCarried, script_in
 from heyllm_import.values import IMAGE
-from heyllm_import.workspace import FOLDER, Topic
+from heyllm_import.workspace import FOLDER, Topic, Workspace
 
 ECHO = "echo"
 _BLANK_PROMPT = "blankPrompt"  # provider_support.py reads this.
@@ -101,3 +103,38 @@ def _function(written: Written, stem: str, call: str) -> Provider:
         # Outside its root, heyllm watches only what git tracks.
         settings["watch"] = [f"{folder}/**", f"{FOLDER}/*"]
     return Provider(written.at, settings=settings, parses="compact")
+
+
+class Steps(NamedTuple):
+    context: At  # picks the context, after the provider's own transform
+    later: list[At]  # the transforms of the test and of the assertion, which pick the answer
+
+
+def around(inner: Provider, steps: Steps, workspace: Workspace) -> Provider:
+    """`inner` is a function in providers.py."""
+
+    def code(at: At) -> str:
+        source = at.text("a transform")
+        if not inner.is_own_code and re.search(r"\bvars\b", source):
+            raise NotCarried(at, "its code reads the vars, which this provider is not given")
+        return javascript.function_of(source, at, workspace)
+
+    fields = {
+        "first": f"[{code(inner.transform) if inner.transform else ''}]",
+        "context": code(steps.context),
+        "later": f"[{', '.join(map(code, steps.later))}]",
+        "parses": json.dumps(inner.parses),
+        "hasVars": json.dumps(inner.is_own_code),
+    }
+    given = ", ".join(f"{name}: {value}" for name, value in fields.items())
+    picker = workspace.scripts.add(
+        scripts.JAVASCRIPT_PROVIDERS,
+        "retrieval",
+        "exports.",
+        f" = support.retrieval({{ {given} }});",
+        steps.context,
+    )
+    asked = inner.settings["function"].rpartition(":")[2]
+    body = f"(request):\n    return support.with_context(request, {asked}(request), {picker!r})"
+    name = workspace.scripts.add(scripts.PYTHON_PROVIDERS, "retrieval", "def ", body, steps.context)
+    return replace(inner, settings=inner.settings | {"function": f"{FOLDER}.providers:{name}"})

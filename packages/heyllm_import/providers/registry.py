@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import digest
-from heyllm_import.providers import endpoints, models, own_code, retrieval
+from heyllm_import.providers import endpoints, models, own_code
 from heyllm_import.providers.provider import DEFAULT_EMBEDDER, VENDORS, Provider, Written
 from heyllm_import.source import At, NotCarried, script_in
 from heyllm_import.workspace import Names, Topic, Workspace, slug
@@ -44,7 +44,7 @@ class Providers:
             self._made[_FIXED] = replace(provider, name=self._names.take(_FIXED), parses="compact")
         return self._made[_FIXED]
 
-    def with_context(self, subject: Provider, steps: retrieval.Steps) -> Provider:
+    def with_context(self, subject: Provider, steps: own_code.Steps) -> Provider:
         """The same subject, for a judge that needs the context which it retrieved."""
         if subject.loss:
             raise subject.loss
@@ -58,7 +58,7 @@ class Providers:
             )
         if "function" not in inner.settings:
             raise NotCarried(steps.context, "it takes the context from a model's own reply")
-        provider = retrieval.around(inner, steps, self._workspace)
+        provider = own_code.around(inner, steps, self._workspace)
         # Two endpoints may share one function, since each case holds its own request.
         if (key := digest([subject.name, provider.settings])) not in self._made:
             name = self._names.take(f"{subject.name}-with-context")

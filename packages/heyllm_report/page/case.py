@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from heyllm_core import kinds
 from heyllm_core.model.attempts import Attempt, JudgmentRecord
-from heyllm_core.model.media import Content
+from heyllm_core.model.chat import Content
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of, telling_attempt
 from heyllm_core.model.status import FailureRecord, Status
@@ -14,7 +14,7 @@ from heyllm_core.model.turns import role_and_content, user_messages
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import excerpt
 from heyllm_core.text.jsontext import as_text, is_number
-from heyllm_report import causes, plain
+from heyllm_report import details, plain
 from heyllm_report.attention import NEEDS_ATTENTION, cause_of
 from heyllm_report.details import first_failure, location
 from heyllm_report.page import timeline
@@ -57,7 +57,7 @@ def body(result: Result) -> JsonObject:
     return {
         "about": [text for text in about if text],
         "failures": [_failure(failure) for failure in result.get("failures", ())],
-        "cause": cause(result["triage"], causes.facts(result["triage"]["evidence"]))
+        "cause": cause(result["triage"], details.facts(result["triage"]["evidence"]))
         if "triage" in result
         else None,
         "before": _before(result),
@@ -85,9 +85,9 @@ def cause(triage: Triage, facts: Iterable[str]) -> JsonObject:
         "verdict": plain.verdict(triage),
         "reason": triage["reason"],
         "facts": list(facts),
-        "culprit": causes.finding(triage["culprit"]) if "culprit" in triage else None,
-        "diffs": list(causes.diffs(triage)),
-        "next": causes.next_step(triage),
+        "culprit": details.finding(triage["culprit"]) if "culprit" in triage else None,
+        "diffs": list(details.diffs(triage)),
+        "next": details.next_step(triage),
     }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from heyllm_core.model.values import JsonObject
-from heyllm_report import causes, coverage, figures, model_comparison, notices, summary
+from heyllm_report import coverage, details, figures, model_comparison, notices, summary
 from heyllm_report.attention import Group
 from heyllm_report.finished import Finished
 from heyllm_report.gates import comparison
@@ -16,7 +16,7 @@ def of(run: Finished) -> JsonObject:
         finding.group["id"]: {
             "sentence": tally.findings.sentence(finding),
             "causes": [
-                case.cause(triage, causes.shared_facts(triage["evidence"]))
+                case.cause(triage, details.shared_facts(triage["evidence"]))
                 for triage in (bundle.example["triage"] for bundle in finding.bundles.values())
             ],
         }

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from heyllm_core.model.attempts import Attempt, Turn
 from heyllm_core.model.calls import since_last_reply
-from heyllm_core.model.media import Content, is_media
+from heyllm_core.model.chat import Content, is_media
 from heyllm_core.model.status import Finish, Status
 from heyllm_core.model.steps import CallStep, HttpStep, ModelStep, Step
 from heyllm_core.model.turns import turns_with_steps

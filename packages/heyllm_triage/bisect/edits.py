@@ -11,7 +11,7 @@ from heyllm_core.experiments.requests import LAYOUT, Comparison, Difference
 from heyllm_core.identity import sources
 from heyllm_core.kinds import origins
 from heyllm_core.matchers.paths import MISSING
-from heyllm_core.model.media import is_media
+from heyllm_core.model.chat import is_media
 from heyllm_core.model.triage import EditRecord
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment

@@ -8,10 +8,9 @@ from heyllm_core.checks import trajectory
 from heyllm_core.checks.check import Aspect, Check, Remark
 from heyllm_core.checks.elements import element_specs
 from heyllm_core.errors import suggest
-from heyllm_core.matchers.impossible import is_impossible
 from heyllm_core.matchers.match import is_matcher, match
 from heyllm_core.matchers.polarity import forbids, speaks_of_all
-from heyllm_core.matchers.validate import Problem, spec_problems
+from heyllm_core.matchers.validate import Problem, is_impossible, spec_problems
 from heyllm_core.model.observation import EndedBy, Observation
 from heyllm_core.model.status import Failure
 from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, Role

@@ -15,7 +15,7 @@ from heyllm_core.kinds.shapes import (
     value,
 )
 from heyllm_core.matchers.validate import Problem
-from heyllm_core.model.media import Content
+from heyllm_core.model.chat import Content
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.templates import Role, Yields
 from heyllm_core.text.jsontext import as_text

@@ -1,15 +1,19 @@
-"""Judges the rows that need it, and works out the `calibration` record."""
+"""Measures the judge against a file of labelled rows, in any form that a dataset may have."""
 
 import functools
+import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, cast
+from unicodedata import normalize
 
 import click
 
 from heyllm_core import statistics
-from heyllm_core.cli import programs
-from heyllm_core.errors import Refusal, Unverified, suggest
+from heyllm_core.cli import lifecycle, programs
+from heyllm_core.errors import Refusal, Unverified, nearest, suggest
 from heyllm_core.exchange.budget import Budget, Meter
 from heyllm_core.identity.judging import judge_name
 from heyllm_core.model.attempts import Brief, ChatLine
@@ -20,14 +24,109 @@ from heyllm_core.providers.model import Model
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.stream import calibration
+from heyllm_core.tables import formats
+from heyllm_core.tables.rows import NotANumber, TableError, column_key
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count
 from heyllm_core.text.jsontext import as_text
 from heyllm_judge.ballots import ballots_of
-from heyllm_judge.calibration import labels
-from heyllm_judge.calibration.labels import FAIL, PASS, Row, need_a_judge, origin_of
 from heyllm_judge.polling import Judge
 from heyllm_judge.scoring import Judgment, rulings_of
+
+PASS, FAIL = "pass", "fail"
+_SYNONYMS = dict.fromkeys(("true", "yes"), PASS) | dict.fromkeys(("false", "no"), FAIL)
+_COLUMNS = ("human", "judge", "output", "criterion", "input", "context", "id")
+_ORIGIN = "case replyHash criterion rubric setting judgeModel servedModel sample".split()
+_FLAGS = ("random", "picked")
+_MOST_PROBLEMS = 20
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    fields: dict[str, Any]
+    human: str
+    judge: str | None  # None until it has been judged
+
+
+def origin_of(row: Row) -> dict[str, Any]:
+    """What a row says about its reply, rubric and judge, under the names of a `Label`."""
+    given = {name: row.fields.get(column_key(name)) for name in _ORIGIN}
+    origin: dict[str, Any] = {
+        name: jsontext.as_text(value) for name, value in given.items() if value not in (None, "")
+    }
+    return origin | {name: True for name in _FLAGS if _label(row.fields, name) in (PASS, "1")}
+
+
+def need_a_judge(rows: list[Row]) -> bool:
+    return any(row.judge is None for row in rows)
+
+
+def read(file: str) -> list[Row]:
+    try:
+        data = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
+        table = formats.read(data, file, _COLUMNS)
+    except OSError as error:
+        raise Refusal(f"cannot read {file}: {error.strerror}") from error
+    except TableError as error:
+        raise Refusal(f"{file}:{error.line}: {error}") from error
+    for doubt in table.doubts:
+        lifecycle.say(f"warning: {file}:{doubt.line}: {doubt}")
+    if table.header and table.rows and not table.has("human"):
+        raise Refusal(f"{file}: it has no column 'human'; {table.lacking('human', _COLUMNS)}")
+    rows, faults = [], list(table.bad_rows)
+    for line, fields in table.rows:
+        try:
+            rows.append(_row(line, fields))
+        except ValueError as error:
+            faults.append(TableError(str(error), line))
+    problems = [f"{file}:{fault.line}: {fault}" for fault in sorted(faults, key=lambda f: f.line)]
+    rows = _digits_as_verdicts(rows)
+    problems += [
+        f"{file}:{row.line}: to judge a row now, `human` must be pass or fail"
+        for row in rows
+        if row.judge is None and row.human not in (PASS, FAIL)
+    ]
+    if problems or not rows:
+        raise Refusal("\n".join(problems[:_MOST_PROBLEMS]) or f"{file} has no rows")
+    return rows
+
+
+def _row(number: int, given: dict[str, Any]) -> Row:
+    fields = {column_key(k): v for k, v in given.items() if not isinstance(v, NotANumber)}
+    human, judge = _label(fields, "human"), _label(fields, "judge")
+    for name in _FLAGS:
+        _label(fields, name)  # Here its line is known, if it is malformed.
+    if human is None:
+        close = nearest("human", fields.keys() - {"human"})
+        raise ValueError("the row has no `human` label" + (f"; rename '{close}'" if close else ""))
+    texts = [fields.get(key) for key in ("output", "criterion")]
+    if judge is None and not all(isinstance(text, str) and text.strip() for text in texts):
+        raise ValueError("the row needs a `judge` label, or an `output` and a `criterion` to judge")
+    return Row(number, fields, human, judge)
+
+
+def _label(fields: dict[str, Any], key: str) -> str | None:
+    value = fields.get(key)
+    if isinstance(value, dict | list):
+        raise ValueError(f"`{key}` must be a boolean, a word or a number")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    word = "" if value is None else " ".join(jsontext.as_text(value).split()).casefold()
+    word = normalize("NFKC", word).casefold().rstrip(".!").strip("*`") or word
+    return _SYNONYMS.get(word, word) or None
+
+
+def _digits_as_verdicts(rows: list[Row]) -> list[Row]:
+    """Beside booleans, 1 and 0 mean pass and fail. Among other numbers they are categories."""
+    used = {label for row in rows for label in (row.human, row.judge)}
+    if not used <= {PASS, FAIL, None, "0", "1"} or used <= {"0", "1"}:
+        return rows
+    words = {"1": PASS, "0": FAIL}
+    return [
+        replace(r, human=words.get(r.human, r.human), judge=r.judge and words.get(r.judge, r.judge))
+        for r in rows
+    ]
 
 
 def calibrate(
@@ -144,8 +243,8 @@ def _judge(row: Row, outcome: LabelledRow, environment: CaseEnvironment, meter: 
 
 
 def run(file: str, options: dict[str, Any]) -> int:
-    rows = labels.read(file)
-    environment = _judge_of_suite(options) if labels.need_a_judge(rows) else None
+    rows = read(file)
+    environment = _judge_of_suite(options) if need_a_judge(rows) else None
     record = secrets.mask(
         calibrate(file, rows, environment, Budget(options["max_spend"], new_start()))
     )

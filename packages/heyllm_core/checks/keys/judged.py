@@ -1,13 +1,15 @@
-"""`similarTo`: a likeness in meaning, which heyllm-judge measures later with an embedder."""
+"""`satisfies` and `similarTo`, which heyllm-judge decides later, from the attempt's briefs."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from heyllm_core.checks.check import Aspect, Check
+from heyllm_core.checks.problems import has_a_blank
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.suite.templates import KeyPath, Yields
 
-_SCHEMA = {
+_CRITERIA = {"$ref": "#/$defs/texts", "description": "What the layer's judge must find true."}
+_LIKENESS = {
     "type": "object",
     "required": ["text", "min"],
     "additionalProperties": False,
@@ -18,7 +20,12 @@ _SCHEMA = {
 }
 
 
-def _problems(wanted: Any, path: KeyPath) -> Iterator[Problem]:
+def _criteria_problems(criteria: Any, path: KeyPath) -> Iterator[Problem]:
+    if has_a_blank(criteria):
+        yield path, "states no criterion, so it checks nothing"
+
+
+def _likeness_problems(wanted: Any, path: KeyPath) -> Iterator[Problem]:
     if not isinstance(wanted, dict):
         return
     if isinstance(text := wanted.get("text"), str) and not text.strip():
@@ -27,6 +34,11 @@ def _problems(wanted: Any, path: KeyPath) -> Iterator[Problem]:
         yield (*path, "min"), "every cosine is at least -1, so it checks nothing; raise it"
 
 
+def _later(*_: object) -> tuple[()]:
+    return ()
+
+
 CHECKS = (
-    Check("similarTo", Aspect.EMBEDDER, lambda *_: (), _SCHEMA, _problems, ref=Yields.MESSAGE),
+    Check("satisfies", Aspect.JUDGE, _later, _CRITERIA, _criteria_problems, ref=Yields.MESSAGE),
+    Check("similarTo", Aspect.EMBEDDER, _later, _LIKENESS, _likeness_problems, ref=Yields.MESSAGE),
 )

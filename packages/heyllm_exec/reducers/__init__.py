@@ -1,1 +1,0 @@
-"""The user's reducer, as a module or as a command."""
