@@ -30,11 +30,8 @@ class Plan:
 
     def earlier_pairs(self, first_line: bytes) -> list[Stage]:
         """The stages that go between lint and the rest."""
-        try:
-            has_no_gates = self._options["keep_going"] or self._options.get("dry_run")
-            pairs = 1 if has_no_gates else jsontext.loads(first_line).get("pairs", 1)
-        except ValueError:
-            pairs = 1
+        has_no_gates = self._options["keep_going"] or self._options.get("dry_run")
+        pairs = 1 if has_no_gates else jsontext.loads_or(first_line, {}).get("pairs", 1)
         once = {**self._options, "calibrate": None}
         return [Stage(t, flags.arguments_for(t, once)) for t in (flags.EXEC, flags.JUDGE)] * (
             pairs - 1

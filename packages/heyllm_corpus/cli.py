@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from heyllm_core.cli import flags, lifecycle, usage
+from heyllm_corpus import ingest, scaffold
 
 
 @usage.command(flags.INIT, "heyllm init\nheyllm run")
@@ -14,8 +15,6 @@ def init(folder: str, app: bool) -> None:
 
     It overwrites nothing.
     """
-    from heyllm_corpus import scaffold
-
     scaffold.write(folder, "app" if app else "model")
 
 
@@ -26,20 +25,16 @@ def capture(text: str, **options: Any) -> None:
 
     It starts from settings.capture.defaults. Without a check there, it is a skipped stub.
     """
-    from heyllm_corpus import capture
-
-    capture.run(text, options)
+    ingest.capture_one(text, options)
 
 
 @usage.command(flags.INGEST, "heyllm ingest tickets.csv --map input=message --map id=ticket")
 @click.argument("file")
-def ingest(file: str, **options: Any) -> None:
+def ingest_file(file: str, **options: Any) -> None:
     """Import the rows of FILE (JSONL, a JSON array or CSV; `-` is stdin) as skipped stubs.
 
     Rows that the suite has already are left out, so a second import writes nothing.
     """
-    from heyllm_corpus import ingest
-
     ingest.run(file, options)
 
 
@@ -47,7 +42,7 @@ def main() -> None:
     lifecycle.serve(
         usage.group(
             flags.CORPUS,
-            {"init": init, "capture": capture, "ingest": ingest},
+            {"init": init, "capture": capture, "ingest": ingest_file},
             "Start a suite, and grow it from what users said. Never calls a model.",
             'heyllm-corpus capture "Where is my order?"',
         )

@@ -119,10 +119,7 @@ class CommandReducer:
 
 
 def _parse(line: bytes) -> JsonObject:
-    try:
-        answer = jsontext.loads(line)
-    except ValueError:
-        raise _stray(line) from None
+    answer = jsontext.loads_or(line, None)
     if not isinstance(answer, dict):
         raise _stray(line)
     return answer

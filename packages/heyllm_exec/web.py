@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from heyllm_core.errors import CaseError, Failed, Unverified
+from heyllm_core.hosts.services import App
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.attempts import Turn
 from heyllm_core.model.chat import Reply
@@ -20,6 +21,7 @@ from heyllm_core.model.status import Failure, Finish
 from heyllm_core.model.steps import HttpStep, ToolStep
 from heyllm_core.model.turns import hosted_steps
 from heyllm_core.model.values import JsonObject
+from heyllm_core.providers import endpoint
 from heyllm_core.runtime import http
 from heyllm_core.text import encoding, jsontext, secrets
 from heyllm_core.text.bodies import is_in_frames
@@ -41,8 +43,6 @@ class Browser:
         self._app = None
         self._base = context.served_at or ("app" in context.case["layer"] and http.APP_URL)
         if "app" in context.case["layer"]:
-            from heyllm_core.hosts.services import App
-
             self._app = App(context.case["layer"]["app"], context.app_settings)
 
     def send(self, request: Mapping[str, Any]) -> http.Answer:
@@ -84,8 +84,6 @@ class Browser:
         return answer
 
     def _joined(self, how: str | JsonObject, answer: http.Answer) -> http.Answer:
-        from heyllm_core.providers import endpoint
-
         try:
             self._streamed = endpoint.read_stream(how, answer, {"thinkTags": False})[0]
         except ProviderError as error:
@@ -98,8 +96,7 @@ class Browser:
         return answer._replace(text=self._streamed.text, seconds=self._streamed.seconds)
 
     def _step_of(self, answer: http.Answer) -> HttpStep:
-        latency = round(answer.seconds * 1000)
-        step = HttpStep(type="http", status=answer.status, text=answer.text, latencyMs=latency)
+        step = answer.step()
         if self._streamed and self._streamed.first_text_seconds is not None:
             step["firstTokenMs"] = round(self._streamed.first_text_seconds * 1000)
         return step
@@ -151,10 +148,7 @@ def _content(request: Mapping[str, Any]) -> tuple[dict[str, str], bytes | None]:
 
 def parts(answer: http.Answer) -> JsonObject:
     """What a `save` path starts from."""
-    try:
-        parsed = jsontext.loads(answer.text)
-    except ValueError:
-        parsed = MISSING
+    parsed = jsontext.loads_or(answer.text, MISSING)
     return {"status": answer.status, "text": answer.text, "json": parsed}
 
 

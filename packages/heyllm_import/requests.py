@@ -59,10 +59,7 @@ def request_of(prompt: Prompt, test: Test, values: Values, workspace: Workspace)
 
 def _json_in(text: str) -> Any:
     """None unless it is a list or an object."""
-    try:
-        return jsontext.loads(text) if text.lstrip()[:1] in ("[", "{") else None
-    except ValueError:
-        return None
+    return jsontext.loads_or(text, None) if text.lstrip()[:1] in ("[", "{") else None
 
 
 def _keys_of(text: str, at: At) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import regex
+
 from heyllm_core.checks.grading import METRICS, SIMILARITY, Scale, context_source, pass_marks
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import Brief, ChatLine
@@ -178,8 +180,6 @@ def _without_list_marks(lines: list[str]) -> list[str]:
 
 @functools.cache
 def _sentence_end() -> Any:
-    import regex
-
     return regex.compile(
         r"""
         (?<=[.!?])

@@ -10,14 +10,14 @@ from heyllm_core.errors import Unverified, suggest
 from heyllm_core.identity.code import is_users_own, tool_names_of
 from heyllm_core.identity.project_files import watched_by
 from heyllm_core.kinds.model_inputs import missing_phrases, misspelt_tools
-from heyllm_core.kinds.rules import bad_pattern
+from heyllm_core.kinds.shapes import bad_pattern
 from heyllm_core.kinds.unseen import is_an_app, unseen
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.cases import side_of
 from heyllm_core.model.values import Spec
 from heyllm_core.store.media import MediaStore
-from heyllm_core.suite import carrying
+from heyllm_core.suite import endpoints
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.templates import (
     PLACEHOLDER,
@@ -222,7 +222,7 @@ def check(case: SuiteCase, problems: Problems, may_be_built: bool) -> None:
         for role, provider in case.provider_names.items():
             if side_of(role) not in ("subject", "judge") or provider not in suite.providers.active:
                 continue
-            if why := carrying.why_not(suite.providers.active[provider], kind, media_type):
+            if why := endpoints.why_not(suite.providers.active[provider], kind, media_type):
                 problems.error(case.place, path, f"cannot be sent to '{provider}': {why}")
 
 

@@ -10,7 +10,7 @@ from heyllm_core.model.status import RED, Status
 from heyllm_core.text.display import count, excerpt, some
 from heyllm_report.details import first_failure
 from heyllm_report.findings import group_of
-from heyllm_report.wording import natural, outline
+from heyllm_report.notices import natural, outline
 
 NEEDS_ATTENTION = (*RED, Status.UNVERIFIED, Status.PENDING)
 # What a user can mend comes first, and chance last. "" is a red that was not triaged.

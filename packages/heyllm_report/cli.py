@@ -5,6 +5,7 @@ import functools
 import importlib
 import os
 import sys
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -54,8 +55,6 @@ def report(files: tuple[str, ...], **options: Any) -> int:
         outputs = [(form, _open(path, stack)) for form, path in targets]
         spool = None
         if on_github or any(form != "jsonl" for form, _ in outputs):
-            import tempfile
-
             spool = stack.enter_context(tempfile.TemporaryFile())
         copies = [output for form, output in outputs if form == "jsonl"]
         run = _conclude(*_read(files, console, copies, spool, options["root"]), spool, options)

@@ -1,12 +1,27 @@
-"""The notices of a run, with those that say nearly the same folded together."""
+"""Puts ids in order, and folds together the messages that say nearly the same."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from heyllm_core.text.display import some
-from heyllm_report.wording import natural, outline
 
+_NUMBER = re.compile(r"([0-9]+)")
+_PARTICULAR = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|[0-9][0-9.,]*""")
+_OUTLINE = 60  # characters
 _MOST_UNFOLDED = 3
+
+
+def natural(text: str) -> list[tuple[int, str]]:
+    """A key that puts `row-2` before `row-10`."""
+    parts = _NUMBER.split(text.casefold())
+    # Numbers stand at the odd places. Their length is compared first, since they may be huge.
+    return [(len(part.lstrip("0")) if n % 2 else 0, part) for n, part in enumerate(parts)]
+
+
+def outline(message: str) -> str:
+    """The start of a message, without its numbers and quoted names."""
+    return _PARTICULAR.sub("_", message[: _OUTLINE * 10])[:_OUTLINE]
 
 
 class Notice(NamedTuple):

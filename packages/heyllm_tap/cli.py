@@ -1,12 +1,17 @@
-"""The heyllm-tap command."""
+"""The heyllm-tap command: it runs the user's command, and prints each call once it is over."""
 
+import contextlib
 import os
+import signal
+import subprocess
+import sys
 import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
+import psutil
 
 from heyllm_core.cli import flags, lifecycle, programs, usage
 from heyllm_core.cli.flags import TAP
@@ -19,17 +24,65 @@ from heyllm_core.model.records import new_start
 from heyllm_core.model.steps import FOR_REPLAY
 from heyllm_core.model.values import JsonObject
 from heyllm_core.providers.model import Model
+from heyllm_core.runtime import processes
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
+from heyllm_core.runtime.guardian import Guardian
+from heyllm_core.runtime.sessions import signal_session
 from heyllm_core.stream import writer
 from heyllm_core.suite.templates import PLACEHOLDER, replaced, strings
 from heyllm_core.tap.line import Call, Carrier, Line
 from heyllm_core.tap.upstreams import Upstreams
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count
-from heyllm_tap.child import run_command
 
 _GRACE_SECONDS = 2.0
+
+
+def run_command(command: tuple[str, ...], variables: dict[str, str]) -> int:
+    """On a terminal it stays in our session, or it could not read what is typed."""
+    has_own_session = not os.isatty(0)
+    guardian = Guardian("TERM", own_session=has_own_session)
+    guardian.start()
+    lifecycle.at_exit(guardian.dismiss)
+
+    def name_itself() -> None:
+        # The child does this before the command runs, since we may be killed at any moment.
+        guardian.watch(lambda: [-os.getpid() if has_own_session else os.getpid()])
+
+    early: list[int] = []
+    lifecycle.on_signals(lambda number, _: early.append(number))
+    try:
+        child = subprocess.Popen(
+            command,
+            stdout=sys.stderr,
+            env=os.environ | variables,
+            start_new_session=has_own_session,
+            preexec_fn=name_itself,
+        )
+    except OSError as error:
+        raise Refusal(f"cannot start {command[0]}: {error.strerror}") from error
+
+    def pass_on(number: int, _: object = None) -> None:
+        if has_own_session:
+            signal_session(child.pid, number)
+        elif number != signal.SIGINT and child.returncode is None:  # The terminal sends that one.
+            _signal_with_descendants(child.pid, number)
+
+    lifecycle.at_exit(lambda: pass_on(signal.SIGTERM))
+    lifecycle.on_signals(pass_on)
+    for number in early:
+        pass_on(number)
+    child.wait()
+    return processes.exit_code(child)
+
+
+def _signal_with_descendants(pid: int, number: int) -> None:
+    with contextlib.suppress(psutil.Error):
+        parent = psutil.Process(pid)
+        for process in [parent, *parent.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(number)
 
 
 class Printer:

@@ -1,4 +1,4 @@
-"""Puts a verdict into words."""
+"""Puts a verdict into words, with the setting that would steady a flaky case."""
 
 import math
 from collections.abc import Callable

@@ -56,7 +56,6 @@ def extended(tmp_path_factory, monkeypatch):
         table.all_checks,
         evaluation._plan,
         kinds.names,
-        schema._quick_test,
         schema._validator,
     ]
     caches += [schema.definition, schema.inherited_fields]

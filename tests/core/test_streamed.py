@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from harness.streams import OF_MODELS, PIECES, RECORDED, SAID, sse
 from heyllm_core import wire
-from heyllm_core.model.arrival import Arrival, Chunk
+from heyllm_core.model.chat import Arrival, Chunk
 from heyllm_core.wire import streams
 from heyllm_core.wire.streams import BadStream, Cut, ErrorEvent
 

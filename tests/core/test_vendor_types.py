@@ -10,7 +10,7 @@ import typing_extensions
 from heyllm_core import wire
 from heyllm_core.model.chat import Attachment, Message, Request, ToolCall, ToolResults
 from heyllm_core.model.status import Finish
-from heyllm_core.suite import carrying
+from heyllm_core.suite import endpoints
 from heyllm_core.wire.contract import ServedReply
 from heyllm_core.wire.schemas import fits_strict_mode, for_anthropic
 from heyllm_judge import prompt
@@ -53,7 +53,7 @@ def bodies(kind):
     asked = Message("user", "Where is 7?")
     history = [Message("system", "Be kind."), asked, Message("assistant", "Here.", "ann"), asked]
     trip = [asked, reply, ToolResults([(reply.calls[0], {"status": "shipped"})])]
-    files = [f for f in FILES if not carrying.why_not({"kind": kind}, f.kind, f.media_type)]
+    files = [f for f in FILES if not endpoints.why_not({"kind": kind}, f.kind, f.media_type)]
     for request in (
         Request([Message("user", "What is this?", parts=["What is this?", *files])]),
         Request([asked], "Be kind.", max_tokens=50),

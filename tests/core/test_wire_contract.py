@@ -7,9 +7,8 @@ import pytest
 from heyllm_core import wire
 from heyllm_core.exchange.exchange import Exchange
 from heyllm_core.exchange.recordings import answer_of, recording_of
-from heyllm_core.model.arrival import Arrival, Chunk
 from heyllm_core.model.calls import named_parts
-from heyllm_core.model.chat import Message, Request, ToolCall, ToolResults
+from heyllm_core.model.chat import Arrival, Chunk, Message, Request, ToolCall, ToolResults
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage

@@ -98,6 +98,22 @@ def test_a_signal_ends_every_process_and_keeps_finished_results(project, send, n
     assert wait_until(lambda: not is_running(child) and not is_running(stage))
 
 
+def test_each_stage_is_a_process_that_ps_shows_under_its_own_name(project):
+    code = "import psutil, sys; print(*psutil.Process(int(sys.argv[1])).cmdline())"
+    project.suite(layer("exec", {"a": {"command": f'"{BIN}/python" -c "{code}" $PPID > seen'}}))
+    assert project.run("--concurrency", "3", pipes=True).code == 0
+    assert "heyllm-exec --concurrency 3" in (project.path / "seen").read_text()
+
+
+@pytest.mark.parametrize(
+    "line", ["{} <&-", "{} <heyllm.yaml >out", "{} 2>&-", "trap '' CHLD; exec {}"]
+)
+def test_the_verdict_does_not_depend_on_how_the_launcher_was_started(project, line):
+    project.suite(layer("exec", {"a": {"command": "true"}, "b": {"command": "false"}}))
+    assert project.sh(line.format("heyllm run --id a")).code == 0
+    assert project.sh(line.format("heyllm run --id b")).code == 1
+
+
 def test_a_killed_stage_is_not_green(project):
     project.suite(layer("exec", {"a": {"command": "true"}, "kills": {"command": "kill -9 $PPID"}}))
     ran = project.run(pipes=True)

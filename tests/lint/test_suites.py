@@ -137,6 +137,26 @@ def test_the_suite_hash_follows_content_but_not_selection_or_encoding(suite):
     assert suite_hash("--profile", "ci") != first
 
 
+@pytest.mark.parametrize(
+    ("function", "problem"),
+    [
+        ("boutique.café:répondre", ""),
+        ("1st:answer", "must be package.module:name"),
+        ('"shop:\\ud83d"', "half of a surrogate pair"),
+    ],
+)
+def test_a_name_may_be_in_any_alphabet_but_must_be_whole(project, function, problem):
+    project.write(
+        "heyllm.yaml",
+        f"providers:\n  p:\n    kind: python\n    function: {function}\n"
+        "layers:\n- {name: a, kind: llm, provider: p,"
+        " cases: [{name: b, prompt: c, expect: {text: d}}]}",
+    )
+    ran = project.call("heyllm-lint --check")
+    assert ran.code == (2 if problem else 0)
+    assert problem in ran.err
+
+
 def test_the_printed_schema_serves_editors(project):
     schema = json.loads(project.call(["heyllm-lint", "--schema"]).out)
     jsonschema.Draft202012Validator.check_schema(schema)

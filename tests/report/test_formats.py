@@ -170,7 +170,7 @@ def test_a_large_html_report_says_what_it_cut(project, monkeypatch):
     cases = {str(n): {"command": "seq 2000"} for n in range(5)}
     project.suite(layer("exec", cases))
     project.run("--report=html", "--report-file=whole.html")
-    monkeypatch.setattr("heyllm_report.page.trimming._ROOM", 5000)
+    monkeypatch.setattr("heyllm_report.page.cases._ROOM", 5000)
     project.run("--report=html", "--report-file=cut.html")
     whole, cut = ((project.path / name).read_text() for name in ("whole.html", "cut.html"))
     assert ("characters cut" in whole, cut.count("characters cut")) == (False, 5)

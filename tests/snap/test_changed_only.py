@@ -7,6 +7,8 @@ import pytest
 from harness.judges import as_reply, last_message
 from harness.project import layer
 from harness.servers import Response, chat
+from heyllm_core.identity import runs
+from heyllm_exec import attempt
 
 RUBRIC = [{"id": "kind", "question": "Is it kind?"}]
 ASKS = {"system": "Today is 1 May.", "prompt": "hi", "expect": {"text": "reply"}}
@@ -255,3 +257,55 @@ def test_every_run_keeps_history(project, world):
             ("llm/a", "pass", 2, 2, 30, "m-1"),
             ("llm/a", "fail", 0, 1, 15, "m-1"),
         ]
+
+
+PLAIN_CASES = {
+    "once": ASKS,
+    "thrice": {**ASKS, "repeat": 3},
+    "talk": {
+        "conversation": [{"user": "open it", "expect": {"toolCalled": "open"}}, {"user": "hi"}],
+        "tools": [{"name": "open"}],
+        "toolResponses": {"open": "done"},
+        "expect": {"text": "reply"},
+    },
+}
+
+
+@pytest.fixture
+def checked(monkeypatch):
+    """What the evaluator was given."""
+    seen, evaluate = [], attempt.evaluate
+
+    def spy(expect, *rest, **keys):
+        seen.append(expect)
+        return evaluate(expect, *rest, **keys)
+
+    monkeypatch.setattr(attempt, "evaluate", spy)
+    return seen
+
+
+def test_a_known_pass_is_not_checked_again_unless_heyllm_has_changed(world, checked, monkeypatch):
+    world.run(llm(PLAIN_CASES))
+    checked.clear()
+    known = world.run(llm(PLAIN_CASES), "--changed-only")
+    assert (known.code, known.calls, checked) == (0, 0, [])
+
+    monkeypatch.setattr(runs, "own_code", lambda: b"another build")
+    checked_again = world.run(llm(PLAIN_CASES), "--changed-only")
+    assert checked_again.calls == 0
+    assert len(checked) == 7
+    for name, result in known.results.items():
+        assert result | {"durationMs": 0} == checked_again.results[name] | {"durationMs": 0}
+
+
+@pytest.mark.parametrize(
+    ("word", "edit"),
+    [("#1", {"expect": {"text": "other"}}), ("other", {}), ("#1", {"passRate": 1})],
+)
+@pytest.mark.parametrize("repeat", [1, 2])
+def test_a_known_pass_does_not_outlive_an_edit_to_what_checks_it(world, word, edit, repeat):
+    case = {**ASKS, "repeat": repeat, "passRate": 0.5, "expect": {"text": "{{word}}"}}
+    assert outcomes(world.run(llm({"a": case}, vars={"word": "#1"}))) == {"a": ("pass", False)}
+    ran = world.run(llm({"a": case | edit}, vars={"word": word}), "--changed-only")
+    status = "pass" if repeat == 1 and "passRate" in edit else "fail"
+    assert (outcomes(ran), ran.calls) == ({"a": (status, True)}, 0)

@@ -3,12 +3,11 @@
 import math
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from heyllm_core.model.cases import ShardNumber
+from heyllm_core.model.cases import ShardNumber
 
 LINT, EXEC, JUDGE, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-judge", "heyllm-report"
 TRIAGE, MUTATE = "heyllm-triage", "heyllm-mutate"
@@ -46,7 +45,7 @@ class Shard(click.types.StringParamType):
         return str(value)
 
 
-def shard_of(value: str | None) -> "ShardNumber | None":
+def shard_of(value: str | None) -> ShardNumber | None:
     if not value:
         return None
     index, count = value.split("/")

@@ -7,13 +7,12 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from heyllm_core.cli import flags
 from heyllm_core.errors import Refusal
-
-if TYPE_CHECKING:
-    from heyllm_core.model.cases import Case
+from heyllm_core.model.cases import Case
+from heyllm_core.stream import reader
 
 
 def beside_us() -> str:
@@ -56,8 +55,6 @@ def lint(
     return None if done.returncode else done.stdout
 
 
-def cases_in(stream: bytes) -> dict[str, "Case"]:
-    from heyllm_core.stream import reader  # The launcher starts sooner without the model.
-
+def cases_in(stream: bytes) -> dict[str, Case]:
     records = (line.record for line in reader.parse(io.BytesIO(stream), flags.LINT))
     return {record["id"]: record for record in records if record and record["type"] == "case"}

@@ -2,15 +2,11 @@
 
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from heyllm_core.errors import Unverified
 from heyllm_core.model.records import Start
 from heyllm_core.model.usage import Usage
-
-if TYPE_CHECKING:
-    from heyllm_core.store.limits import SharedCounter
-
+from heyllm_core.store.limits import SharedCounter
 
 SPENT = "not asked: the --max-spend budget"
 UNCOUNTED = (
@@ -41,8 +37,6 @@ class Budget:
     def attach(self, root: Path) -> None:
         """Call before the first case that may spend."""
         if self.shared_as and not self._counter:
-            from heyllm_core.store.limits import SharedCounter
-
             self._counter = SharedCounter(root, self.shared_as)
 
     def check(self) -> None:

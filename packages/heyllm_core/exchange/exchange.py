@@ -11,9 +11,8 @@ from urllib.parse import parse_qsl, urlencode
 from heyllm_core import wire
 from heyllm_core.errors import Unverified
 from heyllm_core.exchange import http_errors
-from heyllm_core.model.arrival import Chunk
 from heyllm_core.model.calls import Sent
-from heyllm_core.model.chat import Reply, Settings
+from heyllm_core.model.chat import Chunk, Reply, Settings
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import UNMETERED, Usage
@@ -132,7 +131,7 @@ class Exchange:
             self._read_other(answer)
 
     def _read_reply(self, answer: Answer, is_streamed: bool) -> None:
-        body, joined = _json_in(answer), None
+        body, joined = jsontext.loads_or(answer.text, None, lenient=True), None
         if is_streamed and answer.status == 200 and not http_errors.error_in(body):
             joined = self._joined(answer)
             assert isinstance(joined.reader, streams.ModelReader)
@@ -183,7 +182,7 @@ class Exchange:
         return reply
 
     def _read_other(self, answer: Answer) -> None:
-        body = self.reply_body = _json_in(answer)
+        body = self.reply_body = jsontext.loads_or(answer.text, None, lenient=True)
         is_post = self.method == "POST"
         is_error = answer.status >= (400 if is_post else 500) or answer.status in _UNANSWERED
         if is_error or (is_post and not self.is_free and http_errors.error_in(body)):
@@ -211,15 +210,9 @@ def is_stream(answer: Answer) -> bool:
     return "event-stream" in answer.arrival.content_type or is_event_stream(answer.text)
 
 
-def _json_in(answer: Answer) -> Any:
-    with contextlib.suppress(ValueError):
-        return jsontext.loads(answer.text, lenient=True)
-    return None
-
-
 def _as_events(answer: Answer) -> Answer:
     """Without `alt=sse`, Gemini streams one JSON list."""
-    listed = _json_in(answer)
+    listed = jsontext.loads_or(answer.text, None, lenient=True)
     if not isinstance(listed, list) or answer.status != 200:
         return answer
     data = b"".join(b"data: %b\n\n" % jsontext.dumps(each) for each in listed)

@@ -9,9 +9,8 @@ from typing import Any
 
 from heyllm_core import wire
 from heyllm_core.exchange.exchange import Exchange, is_stream
-from heyllm_core.model.arrival import Arrival, Chunk
 from heyllm_core.model.calls import OWN_REPLY, Recording
-from heyllm_core.model.chat import Reply, ToolCall
+from heyllm_core.model.chat import Arrival, Chunk, Reply, ToolCall
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
@@ -93,9 +92,8 @@ def _joined_texts(recording: Recording) -> list[str]:
         return []
     pieces: dict[object, list[str]] = defaultdict(list)  # by the key under which they stand
     for data in re.findall(r"(?m)^data: ?(.*)", "".join(recording["events"])):
-        with contextlib.suppress(ValueError):
-            for path, text in strings(jsontext.loads(data)):
-                pieces[path[-1:]].append(text)
+        for path, text in strings(jsontext.loads_or(data, None)):
+            pieces[path[-1:]].append(text)
     return [recording.get("said", ""), *map("".join, pieces.values())]
 
 

@@ -33,6 +33,7 @@ from heyllm_core.text.display import count
 AT_ONCE = 64  # experiments; heyllm-exec holds their probes to each layer's concurrency
 FORBIDDEN = "it would run your app again, which settings.triage.probeApps forbids"
 _RUN_NO_APP = ("dryRun", "replies", "briefs")  # fields of a probe
+_ASKED = ("provider", "judge")  # the paths of a failure to get a reply
 _OUTAGE = 16  # probes in a row that one provider could not answer
 _LEAST_TOKENS, _LEAST_CALLS = 500_000, 2_000
 _PROGRESS_SECONDS = 10
@@ -255,7 +256,7 @@ def _met_an_outage(outcome: Outcome) -> bool:
     if outcome.passed is not None or outcome.is_unpaid or not outcome.result:
         return False
     attempt, failures = telling_attempt(outcome.result), outcome.result["failures"]
-    is_a_providers = any(failure["path"] in ("provider", "judge") for failure in failures)
+    is_a_providers = any(failure["path"] in _ASKED for failure in failures)
     has_errors = any("error" in step for step in attempt.get("steps", ()))
     return has_errors or (
         is_a_providers and not is_an_app(subject_of(outcome.result["case"]) or {})

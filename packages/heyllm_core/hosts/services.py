@@ -19,7 +19,7 @@ from heyllm_core.hosts.host import (
     node_argv,
     python_argv,
 )
-from heyllm_core.model.arrival import Chunk
+from heyllm_core.model.chat import Chunk
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.http import AppResponse

@@ -8,7 +8,6 @@ from heyllm_core.checks.elements import forbidden_tools
 from heyllm_core.errors import slip_of
 from heyllm_core.kinds.grading import MAX_TOKENS, TEMPERATURE
 from heyllm_core.kinds.kind import Kind
-from heyllm_core.kinds.rules import one_of, repeated_names
 from heyllm_core.kinds.shapes import (
     ANY,
     MESSAGE,
@@ -20,6 +19,8 @@ from heyllm_core.kinds.shapes import (
     expect,
     list_of,
     mapping,
+    one_of,
+    repeated_names,
     value,
 )
 from heyllm_core.matchers.match import as_list

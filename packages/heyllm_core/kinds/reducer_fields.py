@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from heyllm_core.checks.check import Aspect
-from heyllm_core.kinds.rules import one_of
-from heyllm_core.kinds.shapes import PATH, SCALARS, TIMEOUT, Fields, defined, expect, value
+from heyllm_core.kinds.shapes import PATH, SCALARS, TIMEOUT, Fields, defined, expect, one_of, value
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.values import Spec
 from heyllm_core.suite.templates import Role, Yields

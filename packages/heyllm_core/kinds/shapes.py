@@ -1,12 +1,14 @@
-"""The shape of a field in a case: its schema, and what each place within it makes of text."""
+"""The shape of a field in a case, and the lint rules that several kinds share."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from heyllm_core.checks.check import Aspect
 from heyllm_core.checks.table import checks_on
+from heyllm_core.matchers.patterns import BadPattern, compile_pattern
+from heyllm_core.matchers.validate import Problem
 from heyllm_core.model import chat
-from heyllm_core.model.values import JsonObject
+from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.templates import KeyPath, Role, Yields
 
 ANY = "*"  # in a place, stands for every index or key
@@ -98,3 +100,30 @@ MESSAGE = value(defined("text"), ref=Yields.MESSAGE)
 _FILES: dict[KeyPath, Role] = {(ANY, kind): Role.MEDIA for kind in chat.KINDS}
 # What a user says: text, or a list of texts and files.
 SAID = Shape(defined("message"), {(): Yields.MESSAGE, (ANY,): Yields.MESSAGE}, _FILES)
+
+
+def one_of(spec: Spec, *keys: str) -> Iterator[Problem]:
+    given = [key for key in spec if key in keys]
+    if not given:
+        yield (), f"the case needs one of: {', '.join(keys)}"
+    elif len(given) > 1:
+        yield (given[1],), f"cannot stand beside `{given[0]}`; keep one"
+
+
+def repeated_names(spec: Spec, key: str) -> Iterator[Problem]:
+    names = [item["name"] for item in spec[key]] if isinstance(spec.get(key), list) else []
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            yield (key, index, "name"), f"two {key} are named '{name}'; rename one"
+
+
+def bad_pattern(source: str, path: KeyPath) -> Iterator[Problem]:
+    try:
+        compile_pattern(source)
+    except BadPattern as error:
+        yield path, f"bad pattern /{source}/: {error}"
+
+
+def inside(key: str, problems: Iterable[Problem]) -> Iterator[Problem]:
+    """The problems of a nested mapping, with paths that start at the case."""
+    return (((key, *path), message) for path, message in problems)

@@ -43,10 +43,8 @@ def structure_of(text: str, *, python_too: bool = False) -> Any:
     """The list or object that a cell spells in JSON, or else the cell. pandas writes Python."""
     if not text.lstrip().startswith(("[", "{")):
         return text
-    try:
-        return jsontext.loads(text)
-    except ValueError:
-        pass
+    if (parsed := jsontext.loads_or(text, None)) is not None:
+        return parsed
     try:
         return json.loads(json.dumps(ast.literal_eval(text.strip()))) if python_too else text
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):

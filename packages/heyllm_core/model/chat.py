@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypedDict, cast
+from typing import Any, NamedTuple, Self, TypedDict, cast
 
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
@@ -11,6 +11,19 @@ from heyllm_core.text import jsontext
 
 KINDS = ("image", "pdf", "audio")
 Settings = Mapping[str, Any]  # a provider's keys from heyllm.yaml, and its `name`
+
+
+class Chunk(NamedTuple):
+    seconds: float  # since the request was sent
+    data: bytes
+
+
+class Arrival(NamedTuple):
+    chunks: Sequence[Chunk]
+    content_type: str = ""
+    charset: str | None = None
+    broken: str = ""  # how it broke off, if it did
+    is_framed: bool = True  # HTTP marked its end; otherwise only the socket closed
 
 
 class Media(TypedDict):
@@ -57,10 +70,7 @@ class ToolCall:
             raise ProviderError("the reply holds a tool call without a name")
         args = {} if arguments in (None, "") else arguments
         if isinstance(args, str):
-            try:
-                args = {} if args.strip() in ("", "null") else jsontext.loads(args)
-            except ValueError:
-                args = None
+            args = {} if args.strip() in ("", "null") else jsontext.loads_or(args, None)
         malformed = not isinstance(args, dict)
         return cls(call_id, name, arguments if malformed else args, malformed)
 

@@ -1,6 +1,5 @@
 """The user's own chat endpoint as a model."""
 
-import contextlib
 import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -44,7 +43,7 @@ def ask(exchange: Exchange, request: Request, child: ChildSettings, key: str | N
                 [event.data for event in joined.reader.events()] if _has_paths(settings) else []
             )
         else:
-            documents = [_parsed(answer.text)]
+            documents = [jsontext.loads_or(answer.text, MISSING)]
             reply, usage = Reply(_text(settings, answer, documents[0])), UNMETERED
             reply.seconds = answer.seconds
         _add_what_paths_find(reply, settings, documents, needs_calls=request.session.needs_calls)
@@ -175,20 +174,8 @@ def read_stream(
 def _failure(message: str, answer: http.Answer) -> ProviderError:
     error = ProviderError(message, retry=answer.status >= 500 or answer.status == 429)
     error.is_a_failure = True
-    latency = round(answer.seconds * 1000)
-    error.step = {
-        "type": "http",
-        "status": answer.status,
-        "text": answer.text,
-        "latencyMs": latency,
-    }
+    error.step = answer.step()
     return error
-
-
-def _parsed(text: str) -> Any:
-    with contextlib.suppress(ValueError):
-        return jsontext.loads(text)
-    return MISSING
 
 
 def _text(settings: Settings, answer: http.Answer, parsed: Any) -> str:

@@ -23,7 +23,7 @@ from heyllm_core.runtime import http
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.suite import carrying
+from heyllm_core.suite import endpoints
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.overlay import merged
 from heyllm_core.text import jsontext
@@ -103,7 +103,7 @@ class Model:
     def _require_a_place_for_media(self, request: Request) -> None:
         parts = (part for turn in request.turns if isinstance(turn, Message) for part in turn.parts)
         for part in (part for part in parts if isinstance(part, Attachment)):
-            if why := carrying.why_not(self.settings, part.kind, part.media_type):
+            if why := endpoints.why_not(self.settings, part.kind, part.media_type):
                 raise ProviderError(f"{self.settings['name']}: {why}")
 
     def _resume(self, request: Request, paused: Reply, meter: Meter) -> Reply:

@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from heyllm_core import __version__
 from heyllm_core.errors import Unverified
-from heyllm_core.model.arrival import Arrival, Chunk
+from heyllm_core.model.chat import Arrival, Chunk
+from heyllm_core.model.steps import HttpStep
 from heyllm_core.runtime import deadlines
 from heyllm_core.text import encoding, secrets
 
@@ -87,6 +88,10 @@ class Answer(NamedTuple):
     text: str
     seconds: float
     arrival: Arrival = Arrival(())
+
+    def step(self) -> HttpStep:
+        latency = round(self.seconds * 1000)
+        return HttpStep(type="http", status=self.status, text=self.text, latencyMs=latency)
 
 
 class _Exchange(NamedTuple):

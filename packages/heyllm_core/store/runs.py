@@ -12,7 +12,7 @@ from heyllm_core.model.records import End, Record, Result, Start, is_error, shar
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store.cache import Policy
-from heyllm_core.store.local import LocalStore, StoreError, Stores
+from heyllm_core.store.local import LocalStore, StoreError, Stores, store_at
 from heyllm_core.text import jsontext
 
 
@@ -134,8 +134,6 @@ class RunEnds:
         start = self._start
         if start is None or start["run"] != end["run"] or self._results != end.get("results"):
             return
-        from heyllm_core.store import local, runs  # A judge with nothing to do starts without it.
-
         for root in self._roots:
             is_whole = self._results == start.get("cases")
-            runs.finish(local.store_at(Path(root).absolute()), start, is_whole=is_whole)
+            finish(store_at(Path(root).absolute()), start, is_whole=is_whole)

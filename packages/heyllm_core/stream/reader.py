@@ -117,10 +117,7 @@ def parse(source: IO[bytes], name: str) -> Iterator[Line]:
 
 
 def _line(raw: bytes, name: str, number: int) -> Line:
-    try:
-        record = jsontext.loads(raw)
-    except ValueError:
-        record = None
+    record = jsontext.loads_or(raw, None)
     if not isinstance(record, dict) or not isinstance(record.get("type"), str):
         quoted = show(raw.decode(errors="replace"), 60)
         return Line(raw, None, f"{name}:{number}: this line is not a record: {quoted}")

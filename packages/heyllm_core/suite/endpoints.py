@@ -1,4 +1,4 @@
-"""What the settings of a `kind: http` provider say about it."""
+"""What a provider's settings say about it: whether it is an endpoint, and what it can be sent."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +9,8 @@ NAMES = ("message", "history", "messages", "session", "system", "files", "uiMess
 DATA = "data."  # starts the name of a value from a case's `params.data`
 CANNOT_SEE_CALLS = "this endpoint's tool calls cannot be seen; give it `toolCallsPath`, or a `tap`"
 _USUAL_BODY = {"message": "{{request.message}}", "history": "{{request.history}}"}
+_NO_AUDIO = ("openai-responses", "anthropic")
+_AUDIO_IN_CHAT = ("", "audio/wav", "audio/mpeg")
 
 
 def is_endpoint(provider: Mapping[str, Any]) -> bool:
@@ -57,3 +59,19 @@ def inputs_not_sent(provider: Mapping[str, Any]) -> tuple[str, ...]:
     system = () if "system" in names_sent(provider) else ("system",)
     params = () if data_sent(provider) else ("params",)
     return "tools", "toolResponses", *params, *system
+
+
+def why_not(provider: Mapping[str, Any], kind: str, media_type: str = "") -> str | None:
+    """`kind` is image, pdf or audio. `media_type` is empty where it is not known yet."""
+    spoken = provider.get("kind")
+    if is_endpoint(provider):
+        if names_sent(provider).isdisjoint(("files", "messages", "uiMessages")):
+            return (
+                f"its `body` has no place for the {kind}; add {{{{request.files}}}} or "
+                "{{request.messages}}"
+            )
+    elif spoken == "command" or (kind == "audio" and spoken in _NO_AUDIO):
+        return f"the kind {spoken} cannot carry `{kind}`; use another provider"
+    elif spoken == "openai-compatible" and kind == "audio" and media_type not in _AUDIO_IN_CHAT:
+        return f"the kind {spoken} carries only WAV and MP3, not {media_type}; convert it"
+    return None

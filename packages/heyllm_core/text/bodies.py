@@ -23,10 +23,7 @@ def says_nothing(body: str) -> bool:
 
 def leaves_of(body: str) -> list[Any]:
     """The strings, numbers, booleans and nulls in a JSON body. Other text is its own leaf."""
-    try:
-        unread, leaves = [jsontext.loads(body)], []
-    except ValueError:
-        return [body]
+    unread, leaves = [jsontext.loads_or(body, body)], []
     while unread:
         value = unread.pop()
         if isinstance(value, dict | list):

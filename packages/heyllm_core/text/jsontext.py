@@ -41,6 +41,13 @@ def loads(text: str | bytes, *, lenient: bool = False) -> Any:
         raise ValueError("nested too deeply") from None
 
 
+def loads_or(text: str | bytes, otherwise: Any, *, lenient: bool = False) -> Any:
+    try:
+        return loads(text, lenient=lenient)
+    except ValueError:
+        return otherwise
+
+
 def dumps(value: Any, *, sort: bool = False) -> bytes:
     try:
         return orjson.dumps(value, option=orjson.OPT_SORT_KEYS if sort else None)

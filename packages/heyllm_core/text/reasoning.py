@@ -93,8 +93,4 @@ def joined(*thoughts: object) -> str:
 
 
 def _is_json(text: str) -> bool:
-    try:
-        jsontext.loads(text)
-    except ValueError:
-        return False
-    return True
+    return jsontext.loads_or(text, text) is not text

@@ -1,5 +1,6 @@
 """Compares and merges texts word by word. A date with its time counts as one word."""
 
+import difflib
 import functools
 import json
 import re
@@ -110,6 +111,4 @@ def lines_of(value: Any) -> list[str]:
 
 def changed_lines(old: Any, new: Any) -> list[str]:
     """A unified diff, without its two headings."""
-    import difflib
-
     return list(difflib.unified_diff(lines_of(old), lines_of(new), n=1, lineterm=""))[2:]

@@ -4,7 +4,7 @@ import functools
 import importlib
 from typing import cast
 
-from heyllm_core.model.arrival import Arrival
+from heyllm_core.model.chat import Arrival
 from heyllm_core.model.values import JsonObject
 from heyllm_core.wire.contract import WireFormat
 from heyllm_core.wire.streams import StreamReader

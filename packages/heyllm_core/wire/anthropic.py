@@ -1,6 +1,5 @@
 """Anthropic's Messages format."""
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -26,13 +25,7 @@ from heyllm_core.wire.contract import (
     served,
 )
 from heyllm_core.wire.schemas import for_anthropic
-from heyllm_core.wire.streams import (
-    DONE,
-    Event,
-    ModelReader,
-    parts_of,
-    raise_if_error,
-)
+from heyllm_core.wire.streams import DONE, Event, ModelReader, parts_of, raise_if_error
 from heyllm_core.wire.views import call_made, role_of, said, text_of, tool_result, with_schema_under
 
 NAME = "anthropic"
@@ -226,9 +219,7 @@ class Reader(ModelReader):
     def body(self) -> JsonObject:
         for index, text in self._inputs.items():
             if text:
-                self._blocks[index]["input"] = text  # It stays so if it is malformed.
-                with contextlib.suppress(ValueError):
-                    self._blocks[index]["input"] = jsontext.loads(text)
+                self._blocks[index]["input"] = jsontext.loads_or(text, text)
         return self._message | {"content": list(self._blocks.values())}
 
 

@@ -306,10 +306,7 @@ def _opens_a_call(function: JsonObject, so_far: JsonObject, has_new_id: bool) ->
 def _is_complete(arguments: Any) -> bool:
     if not isinstance(arguments, str):
         return True
-    try:
-        return arguments.rstrip().endswith("}") and isinstance(jsontext.loads(arguments), dict)
-    except ValueError:
-        return False
+    return arguments.rstrip().endswith("}") and isinstance(jsontext.loads_or(arguments, None), dict)
 
 
 def _detail_for(piece: JsonObject, entries: list[JsonObject]) -> JsonObject:

@@ -6,8 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from heyllm_core.model.arrival import Arrival
-from heyllm_core.model.chat import Reply, Settings
+from heyllm_core.model.chat import Arrival, Reply, Settings
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.usage import UNMETERED, Usage
 from heyllm_core.model.values import JsonObject
@@ -96,9 +95,7 @@ class Source:
         return (Event("message", text, text, self._now) for text in self._texts())
 
     def _event(self, name: str, text: str) -> Event:
-        with contextlib.suppress(ValueError):
-            return Event(name, text, jsontext.loads(text, lenient=True), self._now)
-        return Event(name, text, text, self._now)
+        return Event(name, text, jsontext.loads_or(text, text, lenient=True), self._now)
 
     def _texts(self) -> Iterator[str]:
         decoder = self._decoder()

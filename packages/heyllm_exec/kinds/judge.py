@@ -6,7 +6,7 @@ from heyllm_core.model.values import Spec
 from heyllm_exec.attempt import make_attempt
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Outcome
 from heyllm_exec.context import Context
-from heyllm_exec.llm.attempts import Subject
+from heyllm_exec.kinds.llm import Subject
 from heyllm_exec.messages import line_of
 
 

@@ -1,6 +1,5 @@
 """HTTP providers. One that `kind: http` can describe becomes that, and any other a function."""
 
-import contextlib
 import json
 import re
 from functools import partial
@@ -69,8 +68,7 @@ def _parsed(body: At) -> Any:
     if body.is_file:
         body = body.document(body.files()[0])
     if isinstance(body.value, str):
-        with contextlib.suppress(ValueError):
-            return jsontext.loads(body.value)
+        return jsontext.loads_or(body.value, body.plain())
     return body.plain()
 
 
@@ -142,8 +140,7 @@ def _as_function(
             raise NotCarried(at, "it is sent a prompt that is made by code")
         request = nunjucks.fill_each(sent, values | {_PROMPT: text} | kept, at)
         if isinstance(request.get("body"), str) and "json" in str(sent["headers"]).lower():
-            with contextlib.suppress(ValueError):
-                request["body"] = jsontext.loads(request["body"])
+            request["body"] = jsontext.loads_or(request["body"], request["body"])
         keys: JsonObject = {"params": {"data": as_written(request)}}
         return keys if text.strip() else keys | {"prompt": own_code.message_from(values)}
 

@@ -13,7 +13,7 @@ from heyllm_report.finished import Finished
 from heyllm_report.page import overview
 from heyllm_report.page.cases import Cases
 
-_HERE = Path(__file__).parent
+_PAGE = Path(__file__).parents[1] / "page"
 _STYLES = ("base.css", "overview.css", "cases.css", "labelling.css")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([a-z_]+\.js)";\n', re.MULTILINE)
 
@@ -52,7 +52,7 @@ def script() -> str:
 
     def add(name: str) -> None:
         if name not in modules:
-            source = (_HERE / "script" / name).read_text("utf-8")
+            source = (_PAGE / "script" / name).read_text("utf-8")
             for imported in _IMPORT.findall(source):
                 add(imported)
             modules[name] = _IMPORT.sub("", source)
@@ -63,4 +63,4 @@ def script() -> str:
 
 @cache
 def styles() -> str:
-    return "\n".join((_HERE / "styles" / name).read_text("utf-8") for name in _STYLES)
+    return "\n".join((_PAGE / "styles" / name).read_text("utf-8") for name in _STYLES)

@@ -30,10 +30,10 @@ from heyllm_report.correction.judged import (
     judged_in,
     judgments_of,
 )
+from heyllm_report.notices import natural
 from heyllm_report.page import case, timeline
 from heyllm_report.page.timeline import Line
 from heyllm_report.tally import Tally
-from heyllm_report.wording import natural
 
 _ROOM_FOR_IMAGES = 40_000_000  # characters
 _ROOM = 30_000_000  # characters

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
+from rapidfuzz.distance import Indel
+
 _MOST_PAIRS_WEIGHED = 10_000
 _ALIKE = 0.5
 
@@ -56,8 +58,6 @@ Pair = tuple[str | None, str | None]
 
 
 def aligned(old: list[str], new: list[str]) -> Iterator[Pair]:
-    from rapidfuzz.distance import Indel
-
     # A blank line matches no other here, or it would tie unrelated paragraphs together.
     olds, news = (
         [line or (side, n) for n, line in enumerate(lines)] for side, lines in enumerate((old, new))

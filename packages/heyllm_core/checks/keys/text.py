@@ -1,13 +1,16 @@
-"""`text`: the reply, or the whole body that carried it."""
+"""`text` and `reasoning`: what a model answered, and what it thought before, if that is shown."""
 
 from typing import Any
 
 from heyllm_core.checks.check import Aspect, Check
 from heyllm_core.checks.problems import prose_problems
+from heyllm_core.errors import Unverified
 from heyllm_core.matchers.match import match
+from heyllm_core.matchers.polarity import forbids, wants_empty
 from heyllm_core.model.observation import Observation
 from heyllm_core.model.status import Failure
 from heyllm_core.text.bodies import leaves_of, readable
+from heyllm_core.text.reasoning import joined
 
 _ABSENCES = ("$notContains", "$notPattern", "$not", "$flags")
 
@@ -41,4 +44,18 @@ def _forbidden_in(text: str, spec: Any, path: str) -> list[Failure]:
     return failures + (match(absences, text, path, prose=True) if absences else [])
 
 
-CHECKS = (Check("text", Aspect.TEXT, _text, problems=prose_problems, reads_reply=True),)
+def _reasoning(spec: Any, seen: Observation) -> list[Failure]:
+    last = seen.turns[-1] if seen.turns else seen
+    thoughts = joined(*(step.get("reasoning") for step in last.replies))
+    failures = match(spec, thoughts, "reasoning", prose=True)
+    if not failures and not thoughts.strip() and not wants_empty(spec):
+        raise Unverified("nothing was verified: the reply shows no reasoning", "reasoning")
+    return failures
+
+
+CHECKS = (
+    Check("text", Aspect.TEXT, _text, problems=prose_problems, reads_reply=True),
+    Check(
+        "reasoning", Aspect.REPLIES, _reasoning, problems=prose_problems, holds_by_inaction=forbids
+    ),
+)

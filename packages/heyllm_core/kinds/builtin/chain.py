@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from heyllm_core.checks.check import THROUGH_A_TAP, Aspect
 from heyllm_core.kinds.kind import Kind
-from heyllm_core.kinds.rules import repeated_names
 from heyllm_core.kinds.shapes import (
     NAME,
     PATH,
@@ -12,6 +11,7 @@ from heyllm_core.kinds.shapes import (
     expect,
     list_of,
     mapping,
+    repeated_names,
     value,
 )
 from heyllm_core.matchers.validate import Problem

@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.kinds.reducer_fields import EXPECT_STATE, REDUCER, reducer_problems
-from heyllm_core.kinds.shapes import (
-    NAME,
-    list_of,
-    mapping,
-    value,
-)
+from heyllm_core.kinds.shapes import NAME, list_of, mapping, value
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.chat import Content
 from heyllm_core.model.values import JsonObject, Spec

@@ -4,16 +4,7 @@ from collections.abc import Iterator
 
 from heyllm_core.checks.check import THROUGH_A_TAP, Aspect
 from heyllm_core.kinds.kind import Kind
-from heyllm_core.kinds.shapes import (
-    BOOLEAN,
-    NAME,
-    PATH,
-    SCALARS,
-    TIMEOUT,
-    defined,
-    expect,
-    value,
-)
+from heyllm_core.kinds.shapes import BOOLEAN, NAME, PATH, SCALARS, TIMEOUT, defined, expect, value
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.chat import Content
 from heyllm_core.model.values import JsonObject, Spec

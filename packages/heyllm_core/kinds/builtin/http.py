@@ -4,11 +4,7 @@ from collections.abc import Iterator
 
 from heyllm_core.kinds import server_fields
 from heyllm_core.kinds.kind import Kind
-from heyllm_core.kinds.shapes import (
-    defined,
-    mapping,
-    value,
-)
+from heyllm_core.kinds.shapes import defined, mapping, value
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.chat import Content
 from heyllm_core.model.values import JsonObject, Spec

@@ -9,13 +9,7 @@ from heyllm_core.checks.table import checks_on
 from heyllm_core.kinds import grading, model_inputs
 from heyllm_core.kinds.grading import grading_problems
 from heyllm_core.kinds.kind import Block, Kind
-from heyllm_core.kinds.rules import inside, one_of
-from heyllm_core.kinds.shapes import (
-    MESSAGE,
-    SAID,
-    expect,
-    mapping,
-)
+from heyllm_core.kinds.shapes import MESSAGE, SAID, expect, inside, mapping, one_of
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.chat import Content
 from heyllm_core.model.values import JsonObject, Spec

@@ -7,13 +7,7 @@ from heyllm_core.checks.check import Aspect
 from heyllm_core.kinds import model_inputs
 from heyllm_core.kinds.kind import Block, Kind
 from heyllm_core.kinds.reducer_fields import EXPECT_STATE, REDUCER, reducer_problems
-from heyllm_core.kinds.rules import inside
-from heyllm_core.kinds.shapes import (
-    NAME,
-    expect,
-    mapping,
-    value,
-)
+from heyllm_core.kinds.shapes import NAME, expect, inside, mapping, value
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.overlay import merged

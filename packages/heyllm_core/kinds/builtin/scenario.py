@@ -7,14 +7,7 @@ from heyllm_core.errors import Refusal
 from heyllm_core.kinds import server_fields
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.kinds.model_inputs import SIMULATE, checks_that_need_a_simulator
-from heyllm_core.kinds.rules import one_of
-from heyllm_core.kinds.shapes import (
-    NAME,
-    SAID,
-    list_of,
-    mapping,
-    value,
-)
+from heyllm_core.kinds.shapes import NAME, SAID, list_of, mapping, one_of, value
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.overlay import merged

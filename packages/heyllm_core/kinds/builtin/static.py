@@ -5,13 +5,7 @@ from collections.abc import Iterator
 from heyllm_core.checks.check import Aspect
 from heyllm_core.checks.table import checks_on
 from heyllm_core.kinds.kind import Block, Kind
-from heyllm_core.kinds.rules import bad_pattern, one_of
-from heyllm_core.kinds.shapes import (
-    ANY,
-    Shape,
-    defined,
-    value,
-)
+from heyllm_core.kinds.shapes import ANY, Shape, bad_pattern, defined, one_of, value
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.suite.templates import KeyPath, Role, Yields
