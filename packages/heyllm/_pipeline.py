@@ -100,7 +100,7 @@ class Pipeline:
             if code == 0 or (child is last and code in (1, refused)):
                 continue
             # After exit 2 the report has said why, and has had the others stopped.
-            if last.wait() != refused or (code != refused and -code not in STOP_SIGNALS):
+            if verdict != refused or (code != refused and -code not in STOP_SIGNALS):
                 how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
                 lifecycle.say(f"NOT VERIFIED: {child.tool} {how}")
             verdict = refused

@@ -76,7 +76,8 @@ def _become(command: list[str], package: str | None) -> None:
         with contextlib.suppress(OSError):
             if not os.get_inheritable(descriptor):
                 os.close(descriptor)
-    sys.stdin, sys.stdout = open(0, closefd=False), open(1, "w", closefd=False)  # noqa: SIM115
+    sys.stdin = os.fdopen(0, closefd=False)
+    sys.stdout = os.fdopen(1, "w", encoding=sys.stdout.encoding, closefd=False)
     sys.argv = command
     setproctitle(" ".join([os.path.basename(command[0]), *command[1:]]))
     lifecycle.forget_the_parent()

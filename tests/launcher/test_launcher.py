@@ -114,6 +114,13 @@ def test_the_verdict_does_not_depend_on_how_the_launcher_was_started(project, li
     assert project.sh(line.format("heyllm run --id b")).code == 1
 
 
+def test_the_report_is_written_in_the_encoding_that_the_user_has_set(project):
+    project.suite(layer("exec", {"café": {"command": "true"}}))
+    ran = project.run(env={"PYTHONIOENCODING": "ascii"}, pipes=True)
+    assert "caf\\xe9" in ran.out
+    assert ran.out.isascii()
+
+
 def test_a_killed_stage_is_not_green(project):
     project.suite(layer("exec", {"a": {"command": "true"}, "kills": {"command": "kill -9 $PPID"}}))
     ran = project.run(pipes=True)

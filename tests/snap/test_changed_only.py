@@ -309,3 +309,15 @@ def test_a_known_pass_does_not_outlive_an_edit_to_what_checks_it(world, word, ed
     ran = world.run(llm({"a": case | edit}, vars={"word": word}), "--changed-only")
     status = "pass" if repeat == 1 and "passRate" in edit else "fail"
     assert (outcomes(ran), ran.calls) == ({"a": (status, True)}, 0)
+
+
+@pytest.mark.parametrize("keeps_outputs", [True, False])
+def test_a_pass_on_a_csv_cell_is_none_for_the_same_text_from_json(project, serve, keeps_outputs):
+    model = serve(lambda _: chat('{"n": 5}'))
+    project.write("d.csv", "id,n\nr,5\n")
+    project.write("d.jsonl", '{"id": "r", "n": "5"}\n')
+    for file, status in (("d.csv", "pass"), ("d.jsonl", "fail")):
+        case = {"dataset": file, "prompt": "hi", "expect": {"json": {"n": "{{n}}"}}}
+        settings = {"changedOnly": {"cacheOutputs": keeps_outputs}}
+        project.suite(*llm({"a": case}), providers={"s": model.provider()}, settings=settings)
+        assert list(project.run("--changed-only").statuses.values()) == [status]

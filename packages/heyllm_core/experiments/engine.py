@@ -1,4 +1,4 @@
-"""Runs experiments. It alone knows of budgets, outages, `probeApps`, `--resume` and progress.
+"""Runs experiments. It enforces budgets and `probeApps`, and stops at an outage.
 
 An experiment is a rule and its arms. A rule is a generator: it yields the arms that it wants asked
 next, is sent their outcomes, and returns its evidence. So it does no I/O, and can be run on dice.

@@ -51,7 +51,8 @@ def checks_key(parts: Parts, checks: Any) -> str:
 def plain_case_key(resolved: Spec, role: str, environment: CaseEnvironment) -> str:
     """What is sent, where to, and all that checks the reply, down to this build of heyllm."""
     case, provider = environment.case, provider_identity(environment.provider(role))
-    parts = [case["kind"], case["spec"], "row" in case, resolved, case["providers"], provider]
+    behind = behind_checks(resolved, environment)
+    parts = [case["kind"], case["spec"], resolved, behind, case["providers"], provider]
     return hashlib.sha256(own_code() + jsontext.dumps(parts)).hexdigest()[:20]
 
 
@@ -75,6 +76,8 @@ def judged_checks(
 def behind_checks(spec: Spec, environment: CaseEnvironment) -> JsonObject:
     """What a pass stood on, besides the case. A `$check` may import any file of the project."""
     behind = checked_with(spec, environment)
+    if (row := environment.case.get("row")) and not row.get("typed", True):
+        behind["cells"] = list(row["vars"])  # A CSV cell may match a number, unlike text in JSON.
     if not any(targets_in(spec)):
         return behind
     return behind | {"files": exact_files_hash(environment), **machine_parts(environment)}

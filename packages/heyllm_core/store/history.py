@@ -28,18 +28,8 @@ class History:
         self._store = store
 
     def add(self, visits: Sequence[Visit]) -> None:
-        rows = [
-            (
-                storable(case_id),
-                storable(run),
-                *figures,
-                model and storable(model),
-                score,
-                setup,
-                files,
-            )
-            for case_id, run, *figures, model, score, setup, files in visits
-        ]
+        # SQLite refuses half of a surrogate pair, in whichever field.
+        rows = [[storable(v) if isinstance(v, str) else v for v in visit] for visit in visits]
         with self._store.transaction() as db:
             db.executemany(f"INSERT OR REPLACE INTO history VALUES (?{', ?' * 11})", rows)
             db.executemany(

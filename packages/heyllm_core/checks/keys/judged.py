@@ -20,12 +20,12 @@ _LIKENESS = {
 }
 
 
-def _criteria_problems(criteria: Any, path: KeyPath) -> Iterator[Problem]:
+def _blank_criteria(criteria: Any, path: KeyPath) -> Iterator[Problem]:
     if has_a_blank(criteria):
         yield path, "states no criterion, so it checks nothing"
 
 
-def _likeness_problems(wanted: Any, path: KeyPath) -> Iterator[Problem]:
+def _idle_likeness(wanted: Any, path: KeyPath) -> Iterator[Problem]:
     if not isinstance(wanted, dict):
         return
     if isinstance(text := wanted.get("text"), str) and not text.strip():
@@ -34,11 +34,9 @@ def _likeness_problems(wanted: Any, path: KeyPath) -> Iterator[Problem]:
         yield (*path, "min"), "every cosine is at least -1, so it checks nothing; raise it"
 
 
-def _later(*_: object) -> tuple[()]:
-    return ()
-
-
 CHECKS = (
-    Check("satisfies", Aspect.JUDGE, _later, _CRITERIA, _criteria_problems, ref=Yields.MESSAGE),
-    Check("similarTo", Aspect.EMBEDDER, _later, _LIKENESS, _likeness_problems, ref=Yields.MESSAGE),
+    Check("satisfies", Aspect.JUDGE, lambda *_: (), _CRITERIA, _blank_criteria, ref=Yields.MESSAGE),
+    Check(
+        "similarTo", Aspect.EMBEDDER, lambda *_: (), _LIKENESS, _idle_likeness, ref=Yields.MESSAGE
+    ),
 )
