@@ -19,6 +19,7 @@ def load(path):
     return yaml12.load(path.read_bytes()).documents[0]
 
 
+@pytest.mark.slow
 def test_a_new_user_gets_from_init_to_a_triaged_failure(project):
     project.write("prompts/other.md", "mine")
     assert project.call("heyllm init").code == 0

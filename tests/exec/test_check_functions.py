@@ -175,6 +175,7 @@ def test_no_bare_pass_outlives_an_edit_to_it_or_to_what_it_imports(project):
     assert project.run("--changed-only").statuses == {"a": "fail"}
 
 
+@pytest.mark.slow
 def test_compare_holds_both_sides_to_todays_function(project):
     own_code_suite(project)
     commit(project)

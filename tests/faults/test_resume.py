@@ -10,6 +10,8 @@ from harness.repos import commit, git
 from harness.servers import Reset, Response, echo
 from harness.system import is_running, pid_in, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def ask(word, **more):
     return {"prompt": word, "expect": {"text": word}, **more}

@@ -78,6 +78,7 @@ def test_the_ledger_starts_afresh_only_when_what_is_judged_changes(bench, change
     assert bench(9, **eager | change).statuses == {"a": status}
 
 
+@pytest.mark.slow
 def test_the_ledger_keeps_ten_runs_even_from_judges_that_run_at_once(project, serve):
     judge = serve(lambda request: as_reply(len(judged_text(request)), request))
     project.suite(

@@ -103,6 +103,7 @@ def test_a_gate_waits_for_it_and_an_empty_reply_is_not_measured(project, serve):
     assert ran.statuses == {"near": "pass", "far": "fail", "empty": "unverified", "later": "halted"}
 
 
+@pytest.mark.slow
 def test_triage_tells_the_embedder_from_the_model(project, serve):
     subject, server = serve(echo), serve(embedder)
 

@@ -104,6 +104,7 @@ def thousand(project, providers):
     project.write("stream", jsonl([start, *results, end | {"results": 1000}]))
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_a_readable_store_and_two_runs_at_once_lose_nothing(project, thousand):
     command = ["heyllm-snap", "record", "--update-baseline", "stream"]
     with project.start(command, stdout=subprocess.DEVNULL) as killed:

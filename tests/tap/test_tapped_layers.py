@@ -44,6 +44,7 @@ def test_every_way_to_run_an_app_shows_its_calls_and_never_gets_the_key(project,
     assert "Bearer" not in ran.stream + kept
 
 
+@pytest.mark.slow
 def test_at_concurrency_8_each_of_200_cases_sees_only_its_own_calls(project, serve):
     write_agent(project)
     project.write("rows.csv", "order\n" + "".join(f"order-{n}\n" for n in range(200)))
