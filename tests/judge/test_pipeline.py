@@ -9,6 +9,8 @@ from harness.project import layer
 from harness.servers import chat, echo
 from harness.system import wait_until
 
+pytestmark = pytest.mark.slow
+
 BINARY = [{"id": "sorry", "question": "Does it apologise?", "ask": "binary"}]
 SORRY = {"satisfies": "apologises"}
 

@@ -7,6 +7,8 @@ from harness.project import BIN, layer, parse_stream
 from harness.system import is_running, pid_in, wait_until
 from heyllm_core.cli.flags import FLAGS
 
+pytestmark = pytest.mark.slow
+
 HANGS = {
     "command": "trap '' TERM INT; sleep 300 & echo $PPID > exec.pid; echo $! > child.pid; wait"
 }
@@ -82,7 +84,6 @@ def test_a_stage_that_dies_after_a_whole_stream_is_not_green(project):
         (os.killpg, signal.SIGQUIT),
     ],
 )
-@pytest.mark.slow
 def test_a_signal_ends_every_process_and_keeps_finished_results(project, send, number):
     project.suite(layer("exec", {"done": {"command": "true"}, "hangs": HANGS}))
     command = ["heyllm", "run", "--report", "jsonl", "--report-file", "out/saved.jsonl"]
@@ -109,7 +110,6 @@ def test_each_stage_is_a_process_that_ps_shows_under_its_own_name(project):
 @pytest.mark.parametrize(
     "line", ["{} <&-", "{} <heyllm.yaml >out", "{} 2>&-", "trap '' CHLD; exec {}"]
 )
-@pytest.mark.slow
 def test_the_verdict_does_not_depend_on_how_the_launcher_was_started(project, line):
     project.suite(layer("exec", {"a": {"command": "true"}, "b": {"command": "false"}}))
     assert project.sh(line.format("heyllm run --id a")).code == 0

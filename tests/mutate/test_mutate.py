@@ -10,6 +10,8 @@ from harness.project import jsonl, layer
 from harness.servers import Response, chat
 from heyllm_mutate.instructions import split
 
+pytestmark = pytest.mark.slow
+
 RULES = [f"- Mind topic{n}." for n in range(16)]
 GUARDED = (0, 3, 7, 15)
 

@@ -11,6 +11,8 @@ from harness.servers import Response
 from harness.streams import sse
 from harness.system import is_running, need, pid_in, wait_until
 
+pytestmark = pytest.mark.slow
+
 AGENT = ["--", sys.executable, "agent.py"]
 COVERS_UP = f"{sys.executable} agent.py 2>/dev/null || true"
 

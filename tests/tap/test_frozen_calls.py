@@ -11,6 +11,8 @@ from harness.project import layer
 from harness.repos import commit
 from harness.servers import Response, chat, echo, mock
 
+pytestmark = pytest.mark.slow
+
 CASE = {"prompt": "A1", "expect": {"text": "A1 is shipped"}}
 _ASKS_WITH_A_TOKEN = """    client.post("/search?shop=" + os.environ["SHOP_TOKEN"], {}).read()
     messages = ["""
