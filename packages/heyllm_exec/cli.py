@@ -22,7 +22,7 @@ def execute(files: tuple[str, ...], **options: Any) -> int:
     """
     usage.require_input(files)
     if not (options["dry_run"] or options["probe"]):  # Lint is still reading the suite.
-        runs.own_code()
+        runs.own_code()  # Otherwise each of the first threads would work it out for itself.
         if not files and not options["changed_only"]:
             http.warm_up()
     scheduler = Scheduler(Options(**options), writer.stdout)

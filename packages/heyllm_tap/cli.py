@@ -1,135 +1,28 @@
-"""The heyllm-tap command: it runs the user's command, and prints each call once it is over."""
+"""The heyllm-tap command."""
 
-import contextlib
 import os
-import signal
-import subprocess
-import sys
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import click
-import psutil
 
 from heyllm_core.cli import flags, lifecycle, programs, usage
-from heyllm_core.cli.flags import TAP
 from heyllm_core.errors import Refusal, Unverified, suggest
 from heyllm_core.exchange.budget import Budget, Meter
-from heyllm_core.exchange.cassette import FolderCassette, Miss
-from heyllm_core.exchange.steps import step_of
+from heyllm_core.exchange.cassette import FolderCassette
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.records import new_start
-from heyllm_core.model.steps import FOR_REPLAY
-from heyllm_core.model.values import JsonObject
 from heyllm_core.providers.model import Model
-from heyllm_core.runtime import processes
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
-from heyllm_core.runtime.guardian import Guardian
-from heyllm_core.runtime.sessions import signal_session
-from heyllm_core.stream import writer
 from heyllm_core.suite.templates import PLACEHOLDER, replaced, strings
-from heyllm_core.tap.line import Call, Carrier, Line
+from heyllm_core.tap.line import Carrier, Line
 from heyllm_core.tap.upstreams import Upstreams
-from heyllm_core.text import jsontext, secrets
+from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
-
-_GRACE_SECONDS = 2.0
-
-
-def run_command(command: tuple[str, ...], variables: dict[str, str]) -> int:
-    """On a terminal it stays in our session, or it could not read what is typed."""
-    has_own_session = not os.isatty(0)
-    guardian = Guardian("TERM", own_session=has_own_session)
-    guardian.start()
-    lifecycle.at_exit(guardian.dismiss)
-
-    def name_itself() -> None:
-        # The child does this before the command runs, since we may be killed at any moment.
-        guardian.watch(lambda: [-os.getpid() if has_own_session else os.getpid()])
-
-    early: list[int] = []
-    lifecycle.on_signals(lambda number, _: early.append(number))
-    try:
-        child = subprocess.Popen(
-            command,
-            stdout=sys.stderr,
-            env=os.environ | variables,
-            start_new_session=has_own_session,
-            preexec_fn=name_itself,
-        )
-    except OSError as error:
-        raise Refusal(f"cannot start {command[0]}: {error.strerror}") from error
-
-    def pass_on(number: int, _: object = None) -> None:
-        if has_own_session:
-            signal_session(child.pid, number)
-        elif number != signal.SIGINT and child.returncode is None:  # The terminal sends that one.
-            _signal_with_descendants(child.pid, number)
-
-    lifecycle.at_exit(lambda: pass_on(signal.SIGTERM))
-    lifecycle.on_signals(pass_on)
-    for number in early:
-        pass_on(number)
-    child.wait()
-    return processes.exit_code(child)
-
-
-def _signal_with_descendants(pid: int, number: int) -> None:
-    with contextlib.suppress(psutil.Error):
-        parent = psutil.Process(pid)
-        for process in [parent, *parent.children(recursive=True)]:
-            with contextlib.suppress(psutil.Error):
-                process.send_signal(number)
-
-
-class Printer:
-    def __init__(self, carrier: Carrier) -> None:
-        self.carrier = carrier
-        self.misses = self._begun = self._open = 0
-        self._changed = threading.Condition()
-
-    def admit(self, call: Call) -> None:
-        with self._changed:
-            self._begun += 1
-            self._open += 1
-
-    def finish(self, call: Call) -> None:
-        if call.error:
-            lifecycle.say(f"{TAP}: {call.method} {call.path}: {call.error.message}")
-        line = jsontext.dumps(secrets.mask(_record_of(call)))
-        with self._changed:
-            try:
-                writer.stdout.forward(line)
-            except OSError as error:
-                lifecycle.crash(error)
-            self.misses += isinstance(call.error, Miss)
-            self._open -= 1
-            self._changed.notify_all()
-
-    def close(self) -> None:
-        with self._changed:
-            if not self._changed.wait_for(lambda: not self._open, _GRACE_SECONDS):
-                lifecycle.say(
-                    f"{TAP}: the command ended with {count(self._open, 'call')} unanswered"
-                )
-        if withheld := self.carrier.cassette and self.carrier.cassette.withheld:
-            replies = count(withheld, "reply was", "replies were")
-            lifecycle.say(f"{TAP}: {replies} not recorded, since a secret could not be masked")
-        if not self._begun:
-            lifecycle.say(f"{TAP}: no call came through; the command may be going around the tap")
-
-
-def _record_of(call: Call) -> JsonObject:
-    record: JsonObject = {k: v for k, v in step_of(call).items() if k not in FOR_REPLAY}
-    if call.view:
-        said = [each["content"] for each in call.view["messages"] if each["role"] == "user"]
-        made = call.reply.calls if call.reply else ()
-        record["input"] = said[-1] if said else ""  # as `heyllm ingest` reads it
-        record["toolCalls"] = [{"name": each.name, "args": each.args} for each in made]
-    return record
+from heyllm_tap.child import run_command
+from heyllm_tap.printer import Printer
 
 
 @usage.command(

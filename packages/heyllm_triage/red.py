@@ -40,7 +40,7 @@ from heyllm_core.store import baselines
 from heyllm_core.suite.templates import without_literals
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
-from heyllm_triage import wording
+from heyllm_triage import advice
 from heyllm_triage.arms import Arms
 from heyllm_triage.bisect.edits import Mixes
 from heyllm_triage.decision import Blame, Reason, Verdict, decide
@@ -310,7 +310,7 @@ class Red:
         e.cause = self.own_cause()
         e.fell_only_in_part = self._ends.may_halve
         if e.cause is Cause.CHANCE:
-            self.figures |= wording.rate_of(self.probes[Arm.TODAY])
+            self.figures |= advice.rate_of(self.probes[Arm.TODAY])
             low, high = self.figures["interval"]
             e.rate = self.figures["rate"], low, high
             if arms.reference and arms.said_then and arms.said != arms.said_then:
@@ -359,7 +359,7 @@ class Red:
         past = total(record[: (len(record) + 1) // 2]) if record else arms.usual.tally
         old, today = total([past, self.probes[Arm.OLD]]), self.probes[Arm.TODAY]
         if today[1] or not self.evidence.is_cached:
-            self.figures |= wording.setting_for(old, total([today, tally_of(arms.result)]))
+            self.figures |= advice.setting_for(old, total([today, tally_of(arms.result)]))
 
     def ends(self) -> Ends:
         """For further versions, which are told apart by what the probes so far have shown."""

@@ -1,24 +1,15 @@
-"""Puts a verdict into words, with the setting that would steady a flaky case."""
+"""Puts a verdict into words."""
 
-import math
 from collections.abc import Callable
 
-from heyllm_core import statistics
 from heyllm_core.experiments.engine import FORBIDDEN
 from heyllm_core.experiments.requests import Difference
-from heyllm_core.experiments.sequential import Cause, total
+from heyllm_core.experiments.sequential import Cause
 from heyllm_core.model.calls import TOOL_RESULT
-from heyllm_core.model.triage import EvidenceRecord
-from heyllm_core.statistics import Tally
 from heyllm_core.text.display import some
 from heyllm_triage.decision import Blame, Doubt, Reason, Verdict
 from heyllm_triage.evidence import Evidence
 
-_HOLDS = 0.95  # how often the advised setting must pass, at the cautious rate
-_BROKEN_RATE, _FOOLED = 0.05, 0.1  # and how seldom it may pass once the case is broken
-_MOST_REPEATS = 40
-_FEWEST_OLD_FAILURES = 2
-_MOST_LEAD = 0.1  # of the old version's rate over today's
 _LESS_OFTEN = "it passes less often than it did"
 _GROUP_FELL = "its group passes less often than it did"
 _FROZEN_TURNS = "the subject still passes the frozen turns"
@@ -26,35 +17,6 @@ _SAME_CHECKS = "the output that once passed now fails the same"
 _USE_GIT = "a baseline cannot run the old code; set settings.triage.source to git"
 _NOTHING = ("", "[]", "{}", "null", "None", '""')
 _NOUNS = {"system": "system prompt", "params": "parameters", "layout": "layout of the messages"}
-
-
-def rate_of(probes: Tally) -> EvidenceRecord:
-    rate = statistics.proportion(probes[0], sum(probes))
-    return {"rate": round(rate.value, 3), "interval": [round(rate.low, 3), round(rate.high, 3)]}
-
-
-def setting_for(old: Tally, today: Tally) -> EvidenceRecord:
-    """A `repeat` and `passRate`, if the old version is shown to be as flaky as today's."""
-    if old[1] < _FEWEST_OLD_FAILURES or old[0] / sum(old) > today[0] / sum(today) + _MOST_LEAD:
-        return {}
-    both = total([old, today])
-    rate = statistics.proportion(both[0], sum(both))
-    # Few probes leave a wide interval, so plan for a rate well under the one that was seen.
-    cautious = (rate.value + rate.low) / 2
-    for repeat in range(2, _MOST_REPEATS + 1):
-        for need in range(repeat, math.ceil(repeat / 2) - 1, -1):
-            if (
-                _at_least(need, repeat, cautious) >= _HOLDS
-                and _at_least(need, repeat, _BROKEN_RATE) <= _FOOLED
-            ):
-                return {"repeat": repeat, "passRate": math.floor(100 * need / repeat) / 100}
-    return {}
-
-
-def _at_least(need: int, tries: int, rate: float) -> float:
-    return sum(
-        math.comb(tries, k) * rate**k * (1 - rate) ** (tries - k) for k in range(need, tries + 1)
-    )
 
 
 def reason_in_words(verdict: Verdict, evidence: Evidence) -> str:

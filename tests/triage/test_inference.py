@@ -5,7 +5,7 @@ import random
 import pytest
 
 from heyllm_core.experiments.sequential import Arm, Cause, Limits, SequentialTest, tally_of_one
-from heyllm_triage.wording import setting_for
+from heyllm_triage.advice import setting_for
 
 
 def conclude(dice, old, today, record):

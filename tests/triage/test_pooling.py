@@ -13,7 +13,7 @@ from harness.dice import HARMFUL, HARMLESS, Dice, hurt_by_rudeness
 from harness.judges import as_reply, judged_text, last_message
 from harness.project import jsonl, layer
 from harness.servers import Server
-from heyllm_triage import wording
+from heyllm_triage.advice import setting_for
 
 pytestmark = pytest.mark.slow
 
@@ -206,13 +206,13 @@ def test_recording_again_changes_no_file_that_it_wrote_for_a_pass(project, serve
 
 
 def test_advice_needs_an_old_version_that_is_as_flaky_and_keeps_half_of_the_attempts():
-    assert wording.setting_for(old=(20, 0), today=(12, 8)) == {}
-    assert wording.setting_for(old=(18, 2), today=(12, 8)) == {}
-    assert wording.setting_for(old=(6, 14), today=(6, 14)) == {}
+    assert setting_for(old=(20, 0), today=(12, 8)) == {}
+    assert setting_for(old=(18, 2), today=(12, 8)) == {}
+    assert setting_for(old=(6, 14), today=(6, 14)) == {}
     for passes in range(12, 19):
         tally = (passes, 20 - passes)
-        assert wording.setting_for(tally, tally).get("passRate", 0.5) >= 0.5
-    assert wording.setting_for(old=(16, 4), today=(16, 4))["repeat"] > 1
+        assert setting_for(tally, tally).get("passRate", 0.5) >= 0.5
+    assert setting_for(old=(16, 4), today=(16, 4))["repeat"] > 1
 
 
 def test_new_settings_beside_an_edit_are_not_blamed_with_confidence(project, serve):

@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from heyllm_core.model.cases import ShardNumber
+if TYPE_CHECKING:
+    from heyllm_core.model.cases import ShardNumber
 
 LINT, EXEC, JUDGE, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-judge", "heyllm-report"
 TRIAGE, MUTATE = "heyllm-triage", "heyllm-mutate"
@@ -45,7 +46,7 @@ class Shard(click.types.StringParamType):
         return str(value)
 
 
-def shard_of(value: str | None) -> ShardNumber | None:
+def shard_of(value: str | None) -> "ShardNumber | None":
     if not value:
         return None
     index, count = value.split("/")

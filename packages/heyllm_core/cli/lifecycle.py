@@ -13,7 +13,6 @@ import click
 
 from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.errors import Interrupted, Refusal
-from heyllm_core.model.records import notice
 from heyllm_core.stream import writer
 from heyllm_core.text import secrets
 from heyllm_core.text.display import printable
@@ -102,6 +101,8 @@ def serve(command: click.Command, *, stream: bool = False) -> NoReturn:
 
 def crash(error: BaseException) -> NoReturn:
     """End the process because of `error`. Any thread may call this."""
+    from heyllm_core.model.records import notice  # The launcher starts sooner without the model.
+
     message = _explain(error)
     announce = message and _writes_stream and not os.isatty(1)
     # Sealed first, or children that we are about to kill would be reported as failing cases.

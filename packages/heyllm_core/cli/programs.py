@@ -7,12 +7,13 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from heyllm_core.cli import flags
 from heyllm_core.errors import Refusal
-from heyllm_core.model.cases import Case
-from heyllm_core.stream import reader
+
+if TYPE_CHECKING:
+    from heyllm_core.model.cases import Case
 
 
 def beside_us() -> str:
@@ -55,6 +56,8 @@ def lint(
     return None if done.returncode else done.stdout
 
 
-def cases_in(stream: bytes) -> dict[str, Case]:
+def cases_in(stream: bytes) -> dict[str, "Case"]:
+    from heyllm_core.stream import reader  # The launcher starts sooner without the model.
+
     records = (line.record for line in reader.parse(io.BytesIO(stream), flags.LINT))
     return {record["id"]: record for record in records if record and record["type"] == "case"}

@@ -2,7 +2,7 @@
 
     Rewrite -> Replay -> Record -> Metered -> Forward
 
-Our own providers put their retries around Metered, and the mock has a script in place of Forward.
+Our own providers put their retries around Metered.
 A handler returns once the exchange has a usable answer, and else raises Unverified.
 """
 

@@ -4,9 +4,12 @@ import os
 import select
 import threading
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from heyllm_core.model.records import Record
 from heyllm_core.text import jsontext, secrets
+
+if TYPE_CHECKING:  # The launcher starts sooner without the model.
+    from heyllm_core.model.records import Record
 
 # Tools match on these, so a dummy key such as "pass" must not rewrite them. A result's `case`
 # was masked when it was first written.
@@ -25,11 +28,11 @@ class Writer:
         self._held_bytes = 0
         self.is_sealed = False
 
-    def write(self, record: Record) -> None:
+    def write(self, record: "Record") -> None:
         """Write a record made here."""
         self.forward(encode(record))
 
-    def write_all(self, records: Iterable[Record]) -> None:
+    def write_all(self, records: Iterable["Record"]) -> None:
         """For records that are all ready, and so need not each be flushed."""
         for record in records:
             self.hold(encode(record))
@@ -64,7 +67,7 @@ class Writer:
             except BlockingIOError:
                 select.select([], [self._descriptor], [])
 
-    def seal(self, last: Record | None) -> None:
+    def seal(self, last: "Record | None") -> None:
         """Write `last` and nothing after it, without waiting long for a reader that is stuck."""
         if self._lock.acquire(timeout=1):
             try:
@@ -79,7 +82,7 @@ class Writer:
         self.is_sealed = True
 
 
-def encode(record: Record) -> bytes:
+def encode(record: "Record") -> bytes:
     data = jsontext.dumps(record)
     if not secrets.may_be_in(data):
         return data
