@@ -34,7 +34,7 @@ from heyllm_exec.earlier_cases import Saved, SentPrompts
 from heyllm_exec.filling import Refs, Scope
 
 if TYPE_CHECKING:
-    from heyllm_core.exchange.cassette import CaseCassette
+    from heyllm_core.exchange.cassette import AttemptCassette, CaseCassette
     from heyllm_core.hosts.services import Service
     from heyllm_exec.serving import Server
 
@@ -201,11 +201,11 @@ class Context:
             child = child._replace(env={**child.env, **self.tap.variables}, alone=True)
         return child._replace(served_at=self.served_at)
 
-    def model(self, subject: Model) -> Model:
+    def model(self, subject: Model, cassette: "AttemptCassette | None") -> Model:
         """The subject, as it is to be asked in this attempt."""
-        if not (self.tap or self.cassette or self.served_at):
-            return subject
-        return replace(subject, child_settings=self.app_settings, cassette=self.cassette)
+        return replace(
+            subject, child_settings=self.app_settings, cassette=cassette, frozen=self.cassette
+        )
 
     def command(
         self, argv: list[str], spec: Mapping[str, Any], timeout_ms: int, *, is_the_app: bool = False

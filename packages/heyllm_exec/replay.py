@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator
-from typing import Self
+from typing import Self, TypeVar
 
 from heyllm_core import wire
 from heyllm_core.identity.project_files import exact_files_hash
@@ -18,21 +18,23 @@ from heyllm_core.identity.runs import (
     verdict_key,
 )
 from heyllm_core.model.attempts import StoredTurn
+from heyllm_core.model.calls import Recording
 from heyllm_core.model.cases import has_grader, subject_of
-from heyllm_core.model.earlier_releases import upgraded_turn
+from heyllm_core.model.earlier_releases import lacks_usage, upgraded_turn
 from heyllm_core.model.results import scores_over
 from heyllm_core.model.status import Status
-from heyllm_core.model.turns import steps_of
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.model import Model
 from heyllm_core.store.baselines import Baselines
-from heyllm_core.store.cache import Cache, CacheEntry
+from heyllm_core.store.cache import Cache, CacheEntry, Passed
 from heyllm_core.store.local import StoreError
 from heyllm_core.suite.endpoints import has_think_tags, is_endpoint
 from heyllm_core.suite.templates import mentions
-from heyllm_core.text import secrets
+from heyllm_core.text import jsontext, secrets
 from heyllm_exec.checkpoint import Outcome
 from heyllm_exec.context import Context
+
+_Stored = TypeVar("_Stored")
 
 
 def _all_checks(context: Context, checks: Spec) -> object:
@@ -47,10 +49,10 @@ def _all_checks(context: Context, checks: Spec) -> object:
     return judged_checks(checks, context.environment, baseline.get("score"))
 
 
-def _key_of_plain_case(context: Context) -> str:
+def key_of_plain_case(context: Context) -> str:
     """Empty unless the result follows from the case and a model's replies alone."""
     case, role = context.case, context.kind.model_role
-    if not role or case.get("providers", {}).keys() != {role}:
+    if not role or case.get("providers", {}).keys() != {role} or not context.policy.keeps_outputs:
         return ""
     if case["providers"][role]["kind"] not in wire.BY_PROVIDER_KIND:
         return ""
@@ -61,17 +63,19 @@ def _key_of_plain_case(context: Context) -> str:
     return plain_case_key(context.resolved, role, context.environment)
 
 
-def replies_that_passed(context: Context) -> list[list[StoredTurn]] | None:
-    """The cached replies, if this very case passed on them, so that it needs no checking."""
-    policy = context.policy
-    if not policy.changed_only or policy.since is not None or not policy.keeps_outputs:
-        return None
-    with contextlib.suppress(StoreError):  # Replay reports it.
-        if (key := _key_of_plain_case(context)) and (
-            found := Cache(context.store, context.case["id"]).passing_replies(key)
-        ):
-            replies, at = found
-            return None if policy.objection(at) else replies
+def earlier_pass(context: Context, key: str) -> Outcome | None:
+    """The last result, if it passed under this key, which covers all that a pass stands on."""
+    cache, policy = Cache(context.store, context.case["id"]), context.policy
+    with contextlib.suppress(StoreError):  # Storing the new result will say so.
+        if not (found := key and cache.result_under(key)) or policy.objection(found[1]):
+            return None
+        passed, at = found
+        if passed is None and (verdict := cache.get_verdict(verdict_key(key, at))) is not None:
+            passed = Passed(**verdict)
+        if passed is not None:
+            context.replays_older_run = at < (policy.since or 0)
+            attempts = passed.pop("attempts", [])
+            return Outcome(Status.PASS, attempts=attempts, cached=True, scores=passed)
     return None
 
 
@@ -109,63 +113,64 @@ class Replay:
             parts["the tap"] = "on"
         return cls(context, parts, None if keeps_outputs else _all_checks(context, checks), unseen)
 
-    def replies(self, wanted: int) -> list[list[StoredTurn]] | None:
-        """The turns of each attempt, if a probe has brought them or the cache has them."""
-        stored = self._entry.replies if self._entry and self._policy.keeps_outputs else None
-        if "replies" in self._context.given:
-            stored = [self._context.given["replies"]] * wanted
+    def calls(self, attempts: int) -> list[list[Recording]] | None:
+        """Those of each attempt, if the cache has enough."""
+        return self._enough(self._entry.calls if self._entry else None, attempts)
+
+    def turns(self, attempts: int) -> list[list[StoredTurn]] | None:
+        """Those of each attempt, if a probe has brought them or an earlier release cached them."""
+        context = self._context
+        stored = self._enough(self._entry.turns if self._entry else None, attempts)
+        if stored and lacks_usage(stored) and mentions(context.resolved, b'"tokens":', b'"cost":'):
+            stored, context.reason = None, "the cache has no usage figures for it"
+        if "replies" in context.given:
+            stored = [context.given["replies"]] * attempts
         if stored is None:
             return None
-        if len(stored) < wanted:
-            self._context.reason = f"the cache has {len(stored)} of {wanted} usable replies"
-            return None
-        if "replies" not in self._context.given and self._lacks_usage(stored[:wanted]):
-            self._context.reason = "the cache has no usage figures for it"
-            return None
-        replies = self._context.environment.restore(stored[:wanted])
-        thinks = has_think_tags(
-            subject_of(self._context.case) or {}, is_tapped=self._context.is_tapped
-        )
-        return [[upgraded_turn(turn, has_think_tags=thinks) for turn in each] for each in replies]
+        thinks = has_think_tags(subject_of(context.case) or {}, is_tapped=context.is_tapped)
+        return [
+            [upgraded_turn(turn, has_think_tags=thinks) for turn in each]
+            for each in context.environment.restore(stored)
+        ]
 
-    def _lacks_usage(self, attempts: list[list[StoredTurn]]) -> bool:
-        """Whether the case checks tokens or cost, and a cached reply has no usage figures."""
-        if not mentions(self._context.resolved, b'"tokens":', b'"cost":'):
-            return False
-        steps = (step for turns in attempts for turn in turns for step in steps_of(turn))
-        return any(step["type"] == "model" and "usage" not in step for step in steps)
+    def _enough(self, stored: list[_Stored] | None, attempts: int) -> list[_Stored] | None:
+        if stored is None or not self._policy.keeps_outputs:
+            return None
+        if len(stored) < attempts:
+            self._context.reason = f"the cache has {len(stored)} of {attempts} usable replies"
+            return None
+        return stored[:attempts]
 
-    def earlier_pass(self) -> Outcome | None:
+    def bare_pass(self) -> Outcome | None:
         """For a case whose outputs are not kept: its last result, if that passed these checks."""
         entry = self._entry
-        if entry is None or (entry.replies is not None and self._policy.keeps_outputs):
+        has_outputs = entry and (entry.calls is not None or entry.turns is not None)
+        if entry is None or (has_outputs and self._policy.keeps_outputs):
             return None
-        if not self._checks or entry.checks != self._checks:
-            self._context.reason = "no reply was kept for these checks"
+        if has_outputs or not (outcome := earlier_pass(self._context, self._checks)):
+            self._context.reason = "it has not passed these checks, and no reply was kept"
             return None
-        scores = entry.passed
-        if scores is None:
-            with self._tolerant():
-                scores = self._cache.get_verdict(verdict_key(entry.checks, entry.at))
-        if scores is None or entry.replies is not None:
-            self._context.reason = "it did not pass last time"
-            return None
-        return Outcome(Status.PASS, cached=True, scores=scores)
+        return outcome
 
-    def store(self, outcome: Outcome, replies: list[list[StoredTurn]] | None = None) -> None:
-        is_kept = self._policy.keeps_outputs and not self._context.is_tapped
-        kept = secrets.mask(replies) if is_kept else None
-        if kept and kept is not replies and not secrets.is_restorable(replies):
-            kept = []  # A check on what was overwritten could hold for that reason alone.
-        passed = scores_over(outcome.attempts) if outcome.status == Status.PASS else None
-        entry = CacheEntry(self.parts, kept, self._checks, passed, time.time())
-        is_clean_pass = all(attempt["status"] == Status.PASS for attempt in outcome.attempts)
-        if is_clean_pass and kept and kept is replies and not self._context.notices:
-            entry.checks = _key_of_plain_case(self._context)
-        if kept is None and outcome.status == Status.PENDING:  # The judge knows whether it passed.
-            outcome.cache_key = verdict_key(entry.checks, entry.at)
+    def store(self, outcome: Outcome, calls: list[list[Recording]] | None = None) -> None:
+        entry, checks = CacheEntry(self.parts, calls, time.time()), self._checks
+        passed: Passed | None = None
+        if outcome.status == Status.PASS:
+            passed = Passed(**scores_over(outcome.attempts))
+        if passed is not None and calls and self._is_plain_pass(outcome, calls):
+            checks = key_of_plain_case(self._context)
+            passed["attempts"] = [{**each, "cached": True} for each in outcome.attempts]
+        if calls is None and outcome.status == Status.PENDING:  # The judge knows whether it passed.
+            outcome.cache_key = verdict_key(checks, entry.at)
         with self._tolerant():
-            self._cache.put(entry)
+            self._cache.put(entry, checks, passed)
+
+    def _is_plain_pass(self, outcome: Outcome, calls: list[list[Recording]]) -> bool:
+        """Whether there is nothing to say of it, and no secret in it."""
+        are_all_passes = all(each["status"] == Status.PASS for each in outcome.attempts)
+        is_whole = are_all_passes and len(calls) == len(outcome.attempts)
+        has_secret = secrets.may_be_in(jsontext.dumps(outcome.attempts))
+        return is_whole and not has_secret and not self._context.notices
 
     def _look_up(self) -> CacheEntry | None:
         entry = None

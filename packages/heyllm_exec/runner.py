@@ -17,8 +17,7 @@ from heyllm_core.suite.templates import dotted
 from heyllm_exec.checkpoint import Outcome, Skipped
 from heyllm_exec.context import Context, MustWait
 from heyllm_exec.kinds import runner
-from heyllm_exec.llm.observing import known_pass
-from heyllm_exec.replay import replies_that_passed
+from heyllm_exec.replay import earlier_pass, key_of_plain_case
 from heyllm_exec.resolve import resolve, restore_shell_values, with_cells
 
 _NOT_FROZEN = "ran live: --calls frozen replays an app's calls only if its layer has a `tap`"
@@ -77,8 +76,8 @@ def _run(spec: Spec, context: Context) -> Outcome:
         briefs = context.environment.restore(given["briefs"])
         status = Status.PENDING if briefs else Status.PASS
         return Outcome(status, attempts=[{"status": status, "briefs": briefs}])
-    if replies := replies_that_passed(context):
-        return known_pass(replies, kind.model_request(spec))
+    if context.policy.replay and (earlier := earlier_pass(context, key_of_plain_case(context))):
+        return earlier
     # Lint has seen to both, but a stream may have been edited, or come from a later release.
     for block in kind.blocks(spec):
         require_known(block.expect, block.aspects, block.path)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from heyllm_core.errors import Unverified
 from heyllm_core.kinds.model_inputs import MAX_TURNS
@@ -45,8 +44,8 @@ def user_turns(
         yield from context.environment.restore(context.given["userTurns"])
         return
     # The two take turns in one sequence of replies.
-    cassette = subject.cassette if subject else context.cassette
-    model = replace(Model.of(context.environment, "simulator"), cassette=cassette)
+    model = Model.of(context.environment, "simulator")
+    model.cassette, model.frozen = subject.cassette if subject else None, context.cassette
     while len(turns) < simulation.get("maxTurns", MAX_TURNS):
         said = _ask(model, _request(simulation["goal"], turns), context)
         is_last, said = _END in said, said.replace(_END, "").strip()

@@ -9,7 +9,7 @@ from typing import Any
 
 from heyllm_core.errors import Unverified
 from heyllm_core.exchange.budget import Meter, OutOfBudget
-from heyllm_core.exchange.cassette import JournalCassette
+from heyllm_core.exchange.cassette import AttemptCassette
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.judging import frozen_key, judge_identity, judge_name, votes_key
 from heyllm_core.model.cases import GRADERS
@@ -218,15 +218,15 @@ class Sources:
         self._remember(slot, self._fingerprint(ballot), votes)
         return Sourced(Judgment(ballot, rulings), Origin.LIVE, poll.model)
 
-    def _resumable(self, ballot: Ballot, slot: str) -> JournalCassette | None:
+    def _resumable(self, ballot: Ballot, slot: str) -> AttemptCassette | None:
         """So that the votes before an interruption are not lost."""
         grader, policy = self.graders.of(ballot), self._policy
         if grader.spec.get("votes", 1) == 1 or not policy.keeps_outputs:
             return None
         journal = Journal(self._store, self._environment.case["id"], policy)
-        return JournalCassette(
-            journal, f"ballot {slot}", self._fingerprint(ballot), self._environment.env_vars
-        )
+        cassette = AttemptCassette(self._environment.env_vars)
+        cassette.note_in(journal, f"ballot {slot}", self._fingerprint(ballot))
+        return cassette
 
     def _remember(self, slot: str, fingerprint: str, votes: object) -> None:
         try:

@@ -3,7 +3,7 @@
 cassette         is kept in                       finds a recording by      a miss
 CaseCassette     frozen files, cache or journal   the request               is asked, or an error
 FolderCassette   the folder of heyllm-tap         the request               is asked, or an error
-JournalCassette  the journal, for --resume        its place in an attempt   is asked
+AttemptCassette  the cache or the journal         its place in an attempt   is asked
 OldReplies       a baseline; see `steering`       the likest request        is asked, or an error
 """
 
@@ -37,8 +37,6 @@ class Miss(Unverified):
 
 class Cassette:
     """It holds recordings with their secrets masked. Threads may share it."""
-
-    holds_own_replies = False  # those of a function, command or endpoint of the user's
 
     def __init__(self, env_vars: EnvVars) -> None:
         self.played = self.withheld = 0
@@ -183,36 +181,49 @@ def _read(file: Path) -> list[Recording]:
         raise Unverified(str(error)) from error
 
 
-class JournalCassette(Cassette):
-    """For work that takes several calls, so that `--resume` pays for none of them twice."""
+class AttemptCassette(Cassette):
+    """The calls of one attempt or ballot, in order. Its owner knows that nothing sent has changed.
 
-    holds_own_replies = True
+    It compares no requests, so it can hold the replies of the user's own code too.
+    """
 
-    def __init__(self, journal: Journal, name: str, sent: object, env_vars: EnvVars) -> None:
-        """`name` is that of the attempt or ballot, and `sent` covers all that it sends."""
+    def __init__(self, env_vars: EnvVars, stored: Sequence[Recording] = ()) -> None:
         super().__init__(env_vars)
+        self.used: list[Recording] = []
+        self.has_ended = False  # its owner made every call that it meant to
+        self._stored = stored
+        self._journal: Journal | None = None
+
+    def note_in(self, journal: Journal, name: str, sent: object) -> None:
+        """So that `--resume` pays for no call twice. `sent` covers all that the attempt sends."""
         self._journal, self._name, self._fingerprint = journal, name, journal_key(sent)
-        self._answered = 0
 
     def discard(self) -> None:
         """For replies that came to nothing, and must be asked afresh."""
-        self._journal.forget(f"{self._name}#")
-
-    def record(self, exchange: Exchange) -> None:
-        super().record(exchange)
-        self._answered += 1
+        if self._journal:
+            self._journal.forget(f"{self._name}#")
 
     def _find(self, exchange: Exchange) -> Recording | None:
-        # Once a reply is new, the stored ones after it no longer follow.
-        stored = self._answered == self.played and self._journal.get(self._slot, self._fingerprint)
-        if not stored:
+        if self._place != self.played:  # Once a reply is new, the stored ones no longer follow.
             return None
-        self._answered += 1
-        return upgraded_journal_entry(stored)
+        if self._place < len(self._stored):
+            self.used.append(self._stored[self._place])
+        elif self._journal and (noted := self._journal.get(self._slot, self._fingerprint)):
+            self.used.append(upgraded_journal_entry(noted))
+        else:
+            return None
+        return self.used[-1]
 
     def _keep(self, masked: Recording) -> None:
-        self._journal.put(self._slot, self._fingerprint, jsontext.dumps(masked | {"request": None}))
+        kept: Recording = {**masked, "request": None}
+        if self._journal:
+            self._journal.put(self._slot, self._fingerprint, jsontext.dumps(kept))
+        self.used.append(kept)
+
+    @property
+    def _place(self) -> int:
+        return len(self.used) + self.withheld
 
     @property
     def _slot(self) -> str:
-        return f"{self._name}#{self._answered}"
+        return f"{self._name}#{self._place}"

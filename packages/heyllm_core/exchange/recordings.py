@@ -76,6 +76,8 @@ def masked_recording(recording: Recording) -> Recording | None:
 
     # Bytes, and a secret that is spread over the pieces of a stream, would escape masking.
     joined = _joined_texts(recording)
+    if whole is recording and not joined:
+        return recording
     if words_restored(secrets.mask([joined, request])[0]) != joined:
         return None
     answer, plain = ({**each, "request": None} for each in (whole, recording))

@@ -69,6 +69,12 @@ def upgraded_turn(turn: StoredTurn, *, has_think_tags: bool) -> StoredTurn:
     return stored_turn(content_of(turn), steps, ending_of(turn) if "stalled" in turn else None)
 
 
+def lacks_usage(attempts: Sequence[Sequence[StoredTurn]]) -> bool:
+    """84affaf cached no usage figures."""
+    steps = (step for turns in attempts for turn in turns for step in steps_of(turn))
+    return any(step["type"] == "model" and "usage" not in step for step in steps)
+
+
 def name_tool_results(steps: Sequence[Step]) -> None:
     """Where the provider keeps the history, 095e7ac did not know whose result a request held."""
     names = {

@@ -29,7 +29,7 @@ from heyllm_core.suite.overlay import merged
 from heyllm_core.text import jsontext
 
 if TYPE_CHECKING:
-    from heyllm_core.exchange.cassette import Cassette
+    from heyllm_core.exchange.cassette import AttemptCassette, CaseCassette
 
 _RETRIES = 2
 _TIMEOUT_MS = 120_000
@@ -45,7 +45,8 @@ class Model:
     settings: Settings
     env_vars: EnvVars
     child_settings: ChildSettings
-    cassette: "Cassette | None" = None
+    cassette: "AttemptCassette | None" = None
+    frozen: "CaseCassette | None" = None  # It finds calls by their request, so only a model's API.
 
     @classmethod
     def of(cls, environment: CaseEnvironment, role: str) -> Self:
@@ -124,7 +125,7 @@ class Model:
         )
 
     def _reply(self, request: Request, meter: Meter) -> Reply:
-        kind, cassette = self.settings["kind"], self.cassette
+        kind, frozen = self.settings["kind"], self.frozen
         send: Handler
         if kind in wire.BY_PROVIDER_KIND:
             payload = wire.of_provider(kind).build(self.settings, request)
@@ -134,10 +135,9 @@ class Model:
         else:
             said = [turn.content for turn in request.turns if isinstance(turn, Message)]
             exchange = Exchange("POST", "", [request.system, *said], self.settings)
-            send = partial(self._ask_own_code, request)
-            cassette = cassette if cassette and cassette.holds_own_replies else None
+            send, frozen = partial(self._ask_own_code, request), None
         live = self._retrying(Metered(meter, own_price(self.settings), send), meter)
-        behind(cassette, live)(exchange)
+        behind(self.cassette, behind(frozen, live))(exchange)
         assert exchange.reply
         exchange.reply.tokens = exchange.usage.figures
         return exchange.reply

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-from heyllm_core.model.attempts import Scores, StoredTurn
+from heyllm_core.model.attempts import Attempt, Scores, StoredTurn
+from heyllm_core.model.calls import Recording
 from heyllm_core.model.cases import Case
 from heyllm_core.store.local import LocalStore, StoreError, storable
 from heyllm_core.text import jsontext
@@ -54,15 +55,16 @@ def keeps_outputs(case: Case) -> bool:
     return bool(case.get("settings", {}).get("changedOnly", {}).get("cacheOutputs", True))
 
 
+class Passed(Scores, total=False):
+    attempts: list[Attempt]  # if outputs are kept
+
+
 @dataclass
 class CacheEntry:
     parts: dict[str, str]  # a hash for each part of what was sent, and of where to
-    replies: (
-        list[list[StoredTurn]] | None
-    )  # the turns of each attempt; None if outputs are not kept
-    checks: str  # a hash
-    passed: Scores | None  # the figures of the result, if it passed those checks
+    calls: list[list[Recording]] | None  # of each attempt; None if outputs are not kept
     at: float
+    turns: list[list[StoredTurn]] | None = None  # what earlier releases kept in place of calls
 
 
 class Cache:
@@ -71,24 +73,23 @@ class Cache:
         self._id = storable(case_id)
 
     def get(self) -> CacheEntry | None:
-        query = "SELECT parts, replies, checks, passed, at FROM replies WHERE case_id = ?"
-        row = self._store.read_one(query, (self._id,))
-        if row is None:
+        query = "SELECT parts, coalesce(calls, 'null'), at, replies FROM replies WHERE case_id = ?"
+        if (row := self._store.read_one(query, (self._id,))) is None:
             return None
-        parts, replies, checks, passed, at = row
-        parts, replies, passed = jsontext.loads(b"[%b,%b,%b]" % (parts, replies, passed))
-        return CacheEntry(parts, replies, checks, passed, at)
+        parts, calls, at, turns = row
+        return CacheEntry(jsontext.loads(parts), jsontext.loads(calls), at, jsontext.loads(turns))
 
-    def passing_replies(self, checks: str) -> tuple[list[list[StoredTurn]], float] | None:
-        """The replies that passed under this key, and when."""
-        query = "SELECT replies, at FROM replies WHERE case_id = ? AND checks = ?"
+    def result_under(self, checks: str) -> tuple[Passed | None, float] | None:
+        """If the entry has this key: what stands of its result if that was a pass, and its time."""
+        query = "SELECT passed, at FROM replies WHERE case_id = ? AND checks = ?"
         row = self._store.read_one(query, (self._id, checks))
         return row and (jsontext.loads(row[0]), row[1])
 
-    def put(self, entry: CacheEntry) -> None:
-        parts, replies, passed = map(jsontext.dumps, (entry.parts, entry.replies, entry.passed))
-        row = self._id, parts, replies, entry.checks, passed, entry.at
-        self._store.write_evidence("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?, ?, ?)", row)
+    def put(self, entry: CacheEntry, checks: str, passed: Passed | None) -> None:
+        parts, calls, result = map(jsontext.dumps, (entry.parts, entry.calls, passed))
+        row = self._id, parts, checks, result, entry.at, calls
+        query = "INSERT OR REPLACE INTO replies VALUES (?, ?, 'null', ?, ?, ?, ?)"
+        self._store.write_evidence(query, row)
 
     def get_verdict(self, key: str) -> Scores | None:
         """The scores, if the judge passed the replies of an entry that does not hold them."""

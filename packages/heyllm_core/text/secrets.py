@@ -218,11 +218,6 @@ def with_markers(value: Any) -> Any:
     return _map(value, masked)
 
 
-def is_restorable(value: Any) -> bool:
-    """False if `mask` would overwrite some of it, and then it must not be stored for a replay."""
-    return not may_be_in(jsontext.dumps(value)) or mask(value) == with_markers(value)
-
-
 def refilled(masked: Any, source: Any) -> Any:
     """Puts back the overwritten values that `source` holds, as a request does for its reply."""
     if not may_be_in(jsontext.dumps(source)):

@@ -32,7 +32,7 @@ def run(spec: Spec, context: Context) -> Outcome:
     replay = Replay(
         context, command_parts(inputs, printed, variables), in_order if printed else None
     )
-    if earlier := replay.earlier_pass():
+    if earlier := replay.bare_pass():
         return earlier
     outcome = make_attempt(observe, spec, context)
     replay.store(outcome)

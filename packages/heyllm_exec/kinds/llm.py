@@ -1,14 +1,13 @@
 """Asks a model as often as `repeat` says, or replays that, and folds the attempts into one."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
-
 from heyllm_core.errors import Failed, Unverified
 from heyllm_core.exchange.budget import OutOfBudget
+from heyllm_core.exchange.cassette import AttemptCassette
 from heyllm_core.identity.code import tool_names_of
 from heyllm_core.kinds.model_inputs import are_plain_messages, missing_phrases, misspelt_tools
 from heyllm_core.model import results
 from heyllm_core.model.attempts import Attempt, StoredTurn
+from heyllm_core.model.calls import Recording
 from heyllm_core.model.cases import subject_of
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Failure, Status
@@ -23,9 +22,6 @@ from heyllm_exec.llm import dialogue, observing
 from heyllm_exec.llm.observing import system_of
 from heyllm_exec.replay import Replay
 
-if TYPE_CHECKING:
-    from heyllm_core.exchange.cassette import JournalCassette
-
 
 class Subject:
     def __init__(self, spec: Spec, context: Context) -> None:
@@ -38,43 +34,44 @@ class Subject:
     def run(self) -> Outcome:
         check_inputs(self._spec, self._context)
         replay = Replay.of_model(self._context, self._model)
-        if earlier := replay.earlier_pass():
+        if earlier := replay.bare_pass():
             return earlier
         repeat = self._spec.get("repeat", 1)
-        stored = replay.replies(repeat)
-        cassette = self._context.cassette
-        if not stored or self._context.kind.reducer(self._spec):
+        turns, calls = replay.turns(repeat), replay.calls(repeat)
+        is_stored = bool(turns or calls)
+        if not is_stored or self._context.kind.reducer(self._spec):
             self._context.before_waiting()
         made: list[Attempt] = []
-        usable: list[list[StoredTurn]] = []
-        while len(made) < repeat and not (made and made[-1].get("outOfBudget")):
-            turns = stored[len(made)] if stored else []
-            made.append(
-                self._attempt(turns, None if stored else self._resumable(len(made), replay))
-            )
-            if made[-1]["status"] != Status.UNVERIFIED and turns:
-                usable.append(turns)
+        usable: list[list[Recording]] = []
+        while (number := len(made)) < repeat and not (made and made[-1].get("outOfBudget")):
+            cassette = self._cassette(number, calls[number] if calls else [], replay)
+            made.append(self._attempt(turns[number] if turns else [], cassette, is_stored))
+            is_checked = made[-1]["status"] != Status.UNVERIFIED
+            if is_checked and cassette and cassette.has_ended and not cassette.withheld:
+                usable.append(cassette.used)
         status, failures = results.fold_attempts(made, self._spec)
         if status == Status.PASS and (note := results.unchecked_note(made)):
             self._context.notice(note)
-        is_cached = bool(stored) or all(attempt.get("cached") for attempt in made)
+        is_cached = is_stored or all(attempt.get("cached") for attempt in made)
         outcome = Outcome(status, [Failure(**each) for each in failures], made, cached=is_cached)
+        was_frozen = self._context.cassette and self._context.cassette.played
         # Whatever was asked replaces what was cached, even if no usable reply came of it.
-        if not stored and not made[0].get("outOfBudget") and not (cassette and cassette.played):
-            replay.store(outcome, usable)
+        if not is_stored and not made[0].get("outOfBudget") and not was_frozen:
+            replay.store(outcome, usable if cassette else None)
         return outcome
 
-    def _attempt(self, turns: list[StoredTurn], resumable: "JournalCassette | None") -> Attempt:
+    def _attempt(
+        self, turns: list[StoredTurn], cassette: AttemptCassette | None, is_stored: bool
+    ) -> Attempt:
         meter = self._context.meter
         calls = meter.usage.calls
 
         def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
             # Only now is it known where the tap listens and the layer's server runs.
-            model = context.model(self._model)
-            model = replace(model, cassette=resumable) if resumable else model
+            model = context.model(self._model, cassette)
             return observing.observe(turns, model, spec, context, log)
 
-        outcome = make_attempt(observe, self._spec, self._context, is_stored=bool(turns))
+        outcome = make_attempt(observe, self._spec, self._context, is_stored=is_stored)
         attempt = (
             outcome.attempts[0] if outcome.attempts else Attempt(status=outcome.status, steps=[])
         )
@@ -86,27 +83,28 @@ class Subject:
         elif outcome.error is None:
             if meter.usage.calls == calls and not self._context.is_tapped:
                 attempt["cached"] = True
-            if resumable and outcome.status == Status.UNVERIFIED:
-                resumable.discard()
+            if cassette and outcome.status == Status.UNVERIFIED:
+                cassette.discard()
         return attempt
 
-    def _resumable(self, attempt: int, replay: Replay) -> "JournalCassette | None":
-        """For a case that may take more than one call."""
+    def _cassette(
+        self, attempt: int, stored: list[Recording], replay: Replay
+    ) -> AttemptCassette | None:
         context, request = self._context, self._request
-        takes_several = request.keys() & {"conversation", "simulate", "tools"}
-        if self._spec.get("repeat", 1) == 1 and not takes_several:
-            return None
-        if is_endpoint(self._model.settings) and dialogue.has_turns(request):
-            return None  # The app would not know the turns that were replayed.
-        if context.cassette:
-            return None  # It holds each call.
+        if context.is_tapped:
+            return None  # The app always runs, and the tap keeps its calls.
+        has_rounds = dialogue.has_turns(request) or "tools" in request
+        takes_several = has_rounds or self._spec.get("repeat", 1) > 1
         if not context.policy.keeps_outputs:
-            context.journal.forget()
+            if takes_several:
+                context.journal.forget()
             return None
-        from heyllm_core.exchange.cassette import JournalCassette
-
-        env_vars = context.environment.env_vars
-        return JournalCassette(context.journal, f"attempt {attempt}", replay.parts, env_vars)
+        cassette = AttemptCassette(context.environment.env_vars, stored)
+        # An endpoint could not go on from turns that were replayed, since it has not seen them.
+        can_go_on = not (is_endpoint(self._model.settings) and dialogue.has_turns(request))
+        if takes_several and can_go_on and not stored and not context.cassette:
+            cassette.note_in(context.journal, f"attempt {attempt}", replay.parts)
+        return cassette
 
 
 def check_inputs(spec: Spec, context: Context) -> None:

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 from heyllm_core.errors import Failed
 from heyllm_core.matchers.match import as_list
-from heyllm_core.model.attempts import Attempt, CallRecord, ChatLine, StoredTurn, Turn
+from heyllm_core.model.attempts import CallRecord, ChatLine, StoredTurn, Turn
 from heyllm_core.model.chat import Settings, text_in
 from heyllm_core.model.observation import Observation
-from heyllm_core.model.status import Status
 from heyllm_core.model.turns import (
     ending_of,
     exchange_of,
@@ -24,7 +23,7 @@ from heyllm_core.model.usage import own_price
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.providers.model import Model
 from heyllm_core.text.jsontext import as_text
-from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Outcome
+from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
 from heyllm_exec.context import Context
 from heyllm_exec.llm import dialogue
 from heyllm_exec.messages import line_of
@@ -41,7 +40,7 @@ def observe(
     context: Context,
     log: AttemptLog,
 ) -> Checkpoints:
-    """`turns` are the stored ones. If there are none, the model is asked, and they are added."""
+    """`turns` are the stored ones. If there are none, the model is asked."""
     request, reducer = context.kind.model_request(spec), context.kind.reducer(spec)
     with contextlib.ExitStack() as stack:
         fold = None
@@ -52,7 +51,7 @@ def observe(
         if turns:
             _log_stored(turns, request, log)
         else:
-            turns += _ask(model, request, context, log)  # Only a whole talk may be stored.
+            turns = _ask(model, request, context, log)
         each = [_observed(turns[: n + 1], request, model.settings) for n in range(len(turns))]
         for number, expect in enumerate(_expected_of_each(request, len(turns))):
             log.turn = number + 1
@@ -71,17 +70,6 @@ def observe(
         yield Checkpoint(whole, expect, graded=context.kind.is_graded)
 
 
-def known_pass(replies: list[list[StoredTurn]], request: Spec) -> Outcome:
-    """The outcome of stored replies that are known to pass."""
-    attempts: list[Attempt] = []
-    for turns in replies:
-        log = AttemptLog()
-        _log_stored(turns, request, log)
-        own: Attempt = {"steps": log.steps, "failures": [], "cached": True}
-        attempts.append({"status": Status.PASS, **log.fields, **own})
-    return Outcome(Status.PASS, attempts=attempts, cached=True)
-
-
 def _log_stored(turns: list[StoredTurn], request: Spec, log: AttemptLog) -> None:
     for number, turn in enumerate(turns, 1):
         log.turn = number if dialogue.has_turns(request) else None
@@ -98,6 +86,8 @@ def _ask(model: Model, request: Spec, context: Context, log: AttemptLog) -> list
         # These stand if the next turn ends in an error.
         log.fields["turns"] = [*log.fields.get("turns", ()), without_steps(turn)]
     log.fields = summary_of(made)
+    if model.cassette:
+        model.cassette.has_ended = True
     return made
 
 
