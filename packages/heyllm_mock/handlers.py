@@ -1,0 +1,72 @@
+"""The handlers that stand in for a provider: Inject -> Script. The server sends their answer."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from heyllm_core.exchange.exchange import Exchange
+from heyllm_core.exchange.handlers import Handler
+from heyllm_core.model.chat import Arrival, Chunk
+from heyllm_core.model.values import JsonObject
+from heyllm_core.runtime.http import Answer
+from heyllm_core.text import jsontext
+from heyllm_core.wire.contract import ServedReply
+from heyllm_core.wire.streams import event_text, is_stream_wanted
+
+
+@dataclass
+class Script:
+    """Answers with a reply in the request's format, whole or streamed."""
+
+    reply: ServedReply
+
+    def __call__(self, exchange: Exchange) -> None:
+        body = exchange.spoken.write_reply(self.reply)
+        if is_stream_wanted(exchange.path, exchange.request):
+            chunks = _chunks_of(exchange.spoken.write_stream(body, exchange.request))
+            headers = {"content-type": "text/event-stream"}
+            exchange.answer = Answer(200, headers, "", 0, Arrival(chunks))
+        else:
+            exchange.answer = json_answer(200, body)
+
+
+@dataclass
+class Inject:
+    """Adds the fault that a rule names, if it names one. A lost answer is None."""
+
+    rule: JsonObject
+    next: Handler
+
+    def __call__(self, exchange: Exchange) -> None:
+        rule, is_stream = self.rule, is_stream_wanted(exchange.path, exchange.request)
+        way = next((key for key in ("cutAfter", "stallAfter", "errorAfter") if key in rule), None)
+        # A whole reply has no place to break at, so all of it is lost.
+        if rule.get("disconnect") or (not is_stream and way in ("cutAfter", "stallAfter")):
+            return
+        error = error_of(rule.get("error", "a scripted error"))
+        is_error = not is_stream if "errorAfter" in rule else "error" in rule
+        if is_error or rule.get("status", 200) != 200:
+            exchange.answer = json_answer(int(rule.get("status", 500)), {"error": error})
+            return
+        self.next(exchange)
+        if way and exchange.answer:
+            # However large the number is, the stream must lack its ending.
+            kept = exchange.answer.arrival.chunks[:-1][: int(rule[way])]
+            arrival = Arrival(kept, broken=way)
+            if way == "errorAfter":
+                arrival = Arrival([*kept, *_chunks_of([exchange.spoken.write_error(error)])])
+            exchange.answer = exchange.answer._replace(arrival=arrival)
+
+
+def error_of(message: str) -> JsonObject:
+    return {"type": "mock_error", "message": message}
+
+
+def json_answer(status: int, body: Any) -> Answer:
+    data = jsontext.dumps(body)
+    headers = {"content-type": "application/json", "content-length": str(len(data))}
+    return Answer(status, headers, "", 0, Arrival([Chunk(0, data)]))
+
+
+def _chunks_of(events: Iterable[tuple[str, Any]]) -> list[Chunk]:
+    return [Chunk(0, event_text(*event).encode(errors="backslashreplace")) for event in events]
