@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
 from heyllm_core import wire
 from heyllm_core.identity.project_files import exact_files_hash
@@ -71,7 +71,7 @@ def earlier_pass(context: Context, key: str) -> Outcome | None:
             return None
         passed, at = found
         if passed is None and (verdict := cache.get_verdict(verdict_key(key, at))) is not None:
-            passed = Passed(**verdict)
+            passed = cast(Passed, verdict)
         if passed is not None:
             context.replays_older_run = at < (policy.since or 0)
             attempts = passed.pop("attempts", [])
@@ -156,7 +156,7 @@ class Replay:
         entry, checks = CacheEntry(self.parts, calls, time.time()), self._checks
         passed: Passed | None = None
         if outcome.status == Status.PASS:
-            passed = Passed(**scores_over(outcome.attempts))
+            passed = cast(Passed, scores_over(outcome.attempts))
         if passed is not None and calls and self._is_plain_pass(outcome, calls):
             checks = key_of_plain_case(self._context)
             passed["attempts"] = [{**each, "cached": True} for each in outcome.attempts]

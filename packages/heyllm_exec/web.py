@@ -1,13 +1,11 @@
-"""Requests to the user's own app: sending them, reading answers and saving values."""
+"""Observes one request to the user's own server, and saves values from its answer."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from heyllm_core.errors import CaseError, Failed, Unverified
-from heyllm_core.hosts.services import App
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.attempts import Turn
-from heyllm_core.model.chat import Reply
 from heyllm_core.model.observation import (
     COMPLETE,
     IN_FRAMES,
@@ -18,148 +16,81 @@ from heyllm_core.model.observation import (
 )
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Failure, Finish
-from heyllm_core.model.steps import HttpStep, ToolStep
-from heyllm_core.model.turns import hosted_steps
+from heyllm_core.model.turns import tool_steps
 from heyllm_core.model.values import JsonObject
-from heyllm_core.providers import endpoint
+from heyllm_core.providers.client import Client, read_stream
 from heyllm_core.runtime import http
-from heyllm_core.text import encoding, jsontext, secrets
+from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.bodies import is_in_frames
 from heyllm_exec.checkpoint import AttemptLog
 from heyllm_exec.context import Context
 
 _TIMEOUT_MS = 15_000
+_IN_A_SUMMARY = ("text", "latencyMs", "firstTokenMs")
 
 
 class Browser:
-    """One case's requests. They share cookies with each other, and with no other case."""
+    """Unlike a provider, it takes any status for an answer, since a case may expect it."""
 
-    def __init__(self, context: Context, log: AttemptLog) -> None:
-        self._log = log
-        self._is_tapped = context.is_tapped
+    def __init__(self, context: Context, log: AttemptLog, *, is_chat: bool) -> None:
+        self._context, self._log, self._is_chat = context, log, is_chat
+        self._client = Client(context.case["layer"].get("app"), context.app_settings, _TIMEOUT_MS)
         self.summary: Turn = {}  # of the last answer
-        self._streamed: Reply | None = None  # the last answer, if that was joined from a stream
-        self._cookies = http.cookie_jar()
-        self._app = None
-        self._base = context.served_at or ("app" in context.case["layer"] and http.APP_URL)
-        if "app" in context.case["layer"]:
-            self._app = App(context.case["layer"]["app"], context.app_settings)
 
-    def send(self, request: Mapping[str, Any]) -> http.Answer:
-        headers, body = _content(request)
-        headers |= {k.lower(): jsontext.as_text(v) for k, v in request.get("headers", {}).items()}
-        redirect = request.get("redirect", "follow")
-        is_ours = self._base and "://" not in request["url"].partition("?")[0]
-        call = http.Call(
-            request.get("method", "GET" if body is None else "POST").upper(),
-            f"{self._base}/{request['url'].removeprefix('/')}" if is_ours else request["url"],
-            headers,
-            body,
-            request.get("timeoutMs", _TIMEOUT_MS) / 1000,
-            follow_redirects=redirect == "follow",
-            cookies=self._cookies,
-            app=self._app if is_ours else None,
-            is_stream="stream" in request,
-        )
+    def send(self, request: Mapping[str, Any]) -> tuple[http.Answer, Observation]:
         try:
-            answer = http.send(call)
+            answer = self._client.send(request)
         except CaseError as error:
             error.path = "request"
             raise
-        self._streamed = None
         if "stream" in request and 200 <= answer.status < 300:
-            answer = self._joined(request["stream"], answer)
-        kept = self._log.add(self._step_of(answer))
-        for step in self._tool_steps():
-            self._log.add(step)
-        self.summary = {
-            "httpStatus": answer.status,
-            "text": kept["text"],
-            "latencyMs": kept["latencyMs"],
-        }
-        if "firstTokenMs" in kept:
-            self.summary["firstTokenMs"] = kept["firstTokenMs"]
-        if redirect == "error" and 300 <= answer.status < 400 and "location" in answer.headers:
+            seen = self._streamed(request["stream"], answer)
+        else:
+            is_unjoined = is_in_frames(answer.text, answer.arrival.content_type)
+            ending = IN_FRAMES if is_unjoined else COMPLETE
+            seen = Observation([answer.step()], ending=ending, body=answer.text)
+        seen.http = HttpAnswer(answer.status, answer.headers, self._is_chat, bool(self._client.app))
+        kept, *_ = (self._log.add(step) for step in seen.steps)
+        summary = {key: value for key, value in kept.items() if key in _IN_A_SUMMARY}
+        self.summary = cast(Turn, {"httpStatus": answer.status, **summary})
+        is_redirect = 300 <= answer.status < 400 and "location" in answer.headers
+        if is_redirect and request.get("redirect") == "error":
             raise Failed(f"was redirected to {answer.headers['location']}", "request.redirect")
-        return answer
+        return answer._replace(text=seen.text), seen
 
-    def _joined(self, how: str | JsonObject, answer: http.Answer) -> http.Answer:
+    def _streamed(self, how: str | JsonObject, answer: http.Answer) -> Observation:
         try:
-            self._streamed = endpoint.read_stream(how, answer, {"thinkTags": False})[0]
+            reply, _ = read_stream(how, answer, {"thinkTags": False})
         except ProviderError as error:
             assert error.step and error.step["type"] == "model"
-            kept = self._log.add(self._step_of(answer._replace(text=error.step["text"])))
+            kept = self._log.add(answer._replace(text=error.step["text"]).step())
             if not self._log.fields:
                 self._log.fields = {"httpStatus": answer.status, "text": kept["text"]}
             kind = Failed if error.is_a_failure else Unverified
             raise kind(error.message, "request.stream") from error
-        return answer._replace(text=self._streamed.text, seconds=self._streamed.seconds)
-
-    def _step_of(self, answer: http.Answer) -> HttpStep:
-        step = answer.step()
-        if self._streamed and self._streamed.first_text_seconds is not None:
-            step["firstTokenMs"] = round(self._streamed.first_text_seconds * 1000)
-        return step
-
-    def _tool_steps(self) -> list[ToolStep]:
-        """The calls that a named stream told of. A tap has them at first hand."""
-        if not self._streamed or self._is_tapped:
-            return []
-        steps = list(hosted_steps(self._streamed))
-        for call in self._streamed.calls:
-            step = ToolStep(type="tool", name=call.name, args=call.args)
-            steps.append(step if call.result is None else step | {"result": call.result})
-        return steps
-
-    def observed(self, answer: http.Answer, reply: str, *, is_chat: bool) -> Observation:
-        head = HttpAnswer(answer.status, answer.headers, is_chat, self._app is not None)
-        return Observation(
-            [self._step_of(answer), *self._tool_steps()],
-            reply,
-            self._ending(answer),
-            body=answer.text,
-            http=head,
-            unread=self._streamed.unread if self._streamed else (),
-        )
-
-    def _ending(self, answer: http.Answer) -> Ending:
-        if self._streamed is None:
-            return IN_FRAMES if is_in_frames(answer.text, answer.arrival.content_type) else COMPLETE
-        if self._streamed.finish is not Finish.STOP:
-            flaw = f"the app's reply was cut off or filtered ({self._streamed.reason})"
-            return Ending(EndedBy.UNMARKED, flaw)
-        return Ending(EndedBy.UNMARKED, self._streamed.doubt) if self._streamed.doubt else COMPLETE
+        step = answer._replace(text=reply.text, seconds=reply.seconds).step()
+        if reply.first_text_seconds is not None:
+            step["firstTokenMs"] = round(reply.first_text_seconds * 1000)
+        flaw = reply.doubt
+        if reply.finish is not Finish.STOP:
+            flaw = f"the app's reply was cut off or filtered ({reply.reason})"
+        ending = Ending(EndedBy.UNMARKED, flaw) if flaw else COMPLETE
+        calls = [] if self._context.is_tapped else tool_steps(reply)  # A tap has them first hand.
+        return Observation([step, *calls], ending=ending, body=reply.text, unread=reply.unread)
 
     def explain(self) -> list[Failure]:
-        """What an in-process app can tell about an answer that failed."""
-        if self._app is None:
-            return []
-        self._app.show_output()
-        return [Failure("app", self._app.raised)] if self._app.raised else []
-
-
-def _content(request: Mapping[str, Any]) -> tuple[dict[str, str], bytes | None]:
-    if "json" in request:
-        return {"content-type": "application/json"}, jsontext.dumps(request["json"])
-    if "body" in request:
-        return {"content-type": "text/plain;charset=UTF-8"}, encoding.encode(request["body"])
-    return {}, None
-
-
-def parts(answer: http.Answer) -> JsonObject:
-    """What a `save` path starts from."""
-    parsed = jsontext.loads_or(answer.text, MISSING)
-    return {"status": answer.status, "text": answer.text, "json": parsed}
+        raised = self._client.why_it_failed()
+        return [Failure("app", raised)] if raised else []
 
 
 def save(wanted: Mapping[str, str], answer: http.Answer, context: Context) -> list[Failure]:
     failures = []
-    sources = parts(answer) if wanted else {}
+    parsed = jsontext.loads_or(answer.text, MISSING) if wanted else None
     for name, path in wanted.items():
         if path.startswith("headers."):
             value = answer.headers.get(path.removeprefix("headers.").lower(), MISSING)
         else:
-            value = lookup(sources, path)
+            value = lookup({"status": answer.status, "text": answer.text, "json": parsed}, path)
         if value is MISSING or value is None:
             failures.append(Failure(f"save.{name}", f"the response has nothing at {path}"))
             continue

@@ -11,7 +11,7 @@ from heyllm_core.matchers.subject import structure_of
 from heyllm_core.model.calls import SentMessage, since_last_reply
 from heyllm_core.model.chat import ToolCall
 from heyllm_core.model.steps import CallStep, RelayStep, Step, ToolStep
-from heyllm_core.model.turns import beyond_text, hosted_steps
+from heyllm_core.model.turns import beyond_text, tool_steps
 from heyllm_core.text import jsontext, reasoning
 from heyllm_core.wire import editing, views
 
@@ -32,13 +32,9 @@ def steps_of(exchanges: Sequence[Exchange]) -> list[Step]:
         steps.append(own | _for_replay(exchange) if own["type"] == "call" else own)
         if exchange.error or not exchange.reply:
             continue
-        steps += hosted_steps(exchange.reply)
-        for made in exchange.reply.calls:
-            step: ToolStep = {"type": "tool", "name": made.name, "args": made.args}
-            if made.malformed:
-                step["malformed"] = True
-            steps.append(step)
-            waiting.append((made, step))
+        made = tool_steps(exchange.reply)
+        steps += made
+        waiting += zip(exchange.reply.calls, made[len(exchange.reply.hosted) :], strict=True)
     return steps
 
 

@@ -141,8 +141,7 @@ Entry = Message | Reply | ToolResults
 class Session:
     """What lasts for one attempt at the user's endpoint."""
 
-    id: str = ""
-    cookies: Any = None
+    client: Any = None  # that of `providers.client`, once a request has been sent
     needs_calls: bool = False  # the case checks tool calls
 
 

@@ -1,6 +1,6 @@
 """A model's turn, between its steps and the summary that records and stores hold."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 from heyllm_core.model.attempts import Attempt, CallRecord, ChatLine, StoredTurn, Turn
@@ -116,10 +116,19 @@ def beyond_text(reply: Reply) -> BeyondText:
     return fields
 
 
-def hosted_steps(reply: Reply) -> Iterator[ToolStep]:
-    for call in reply.hosted:
-        step: ToolStep = {"type": "tool", "name": call.name, "args": call.args, "hosted": True}
-        yield step if call.result is None else step | {"result": call.result}
+def tool_steps(reply: Reply) -> list[ToolStep]:
+    """Those that the provider ran come first, and then one for each of `reply.calls`."""
+    steps = []
+    for number, call in enumerate([*reply.hosted, *reply.calls]):
+        step: ToolStep = {"type": "tool", "name": call.name, "args": call.args}
+        if number < len(reply.hosted):
+            step["hosted"] = True
+        elif call.malformed:
+            step["malformed"] = True
+        if call.result is not None:
+            step["result"] = call.result
+        steps.append(step)
+    return steps
 
 
 def steps_of(turn: StoredTurn) -> list[Step]:

@@ -1,21 +1,18 @@
-"""The user's own chat endpoint as a model."""
+"""The user's own chat endpoint as a model: fills in its request, and finds the reply."""
 
-import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from heyllm_core import wire
 from heyllm_core.errors import CaseError, Failed
-from heyllm_core.exchange import http_errors
 from heyllm_core.exchange.exchange import Exchange
-from heyllm_core.hosts.services import App
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.chat import Attachment, Message, Reply, Request, Settings, ToolCall
 from heyllm_core.model.provider_error import ProviderError
-from heyllm_core.model.usage import UNMETERED, Usage
+from heyllm_core.model.usage import UNMETERED
 from heyllm_core.model.values import JsonObject
+from heyllm_core.providers.client import Client, read_stream, text_at
 from heyllm_core.runtime import http
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.suite import endpoints
@@ -23,7 +20,6 @@ from heyllm_core.suite.templates import PLACEHOLDER
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.bodies import is_in_frames, readable
 from heyllm_core.text.display import excerpt, show
-from heyllm_core.wire import streams
 from heyllm_core.wire.openai_chat import content_of
 
 _TIMEOUT_MS = 120_000
@@ -31,22 +27,19 @@ _ARGUMENT_KEYS = ("args", "arguments", "input", "parameters", "params", "tool_in
 
 
 def ask(exchange: Exchange, request: Request, child: ChildSettings, key: str | None) -> None:
-    settings = exchange.provider
-    if not request.session.id:
-        request.session.id, request.session.cookies = str(uuid.uuid4()), http.cookie_jar()
-    usage = None
+    settings, session, usage = exchange.provider, request.session, None
+    session.client = session.client or Client(settings.get("app"), child, _TIMEOUT_MS)
     try:
-        answer = _send(settings, _call_for(settings, request, key, child.served_at), child)
+        answer = _send(session.client, _filled(settings, request, key))
         if settings.get("stream"):
-            reply, usage, joined = read_stream(settings["stream"], answer, settings)
-            documents = (
-                [event.data for event in joined.reader.events()] if _has_paths(settings) else []
-            )
+            reply, reader = read_stream(settings["stream"], answer, settings)
+            documents = [event.data for event in reader.events()] if _has_paths(settings) else []
+            usage = reader.usage()
         else:
             documents = [jsontext.loads_or(answer.text, MISSING)]
             reply, usage = Reply(_text(settings, answer, documents[0])), UNMETERED
             reply.seconds = answer.seconds
-        _add_what_paths_find(reply, settings, documents, needs_calls=request.session.needs_calls)
+        _add_what_paths_find(reply, settings, documents, needs_calls=session.needs_calls)
     except ProviderError as error:
         error.retry &= "retries" in settings
         usage = usage or (UNMETERED if error.step else None)
@@ -60,8 +53,8 @@ def ask(exchange: Exchange, request: Request, child: ChildSettings, key: str | N
     exchange.reply = reply
 
 
-def _call_for(settings: Settings, request: Request, key: str | None, served_at: str) -> http.Call:
-    """Fills in each `{{request.NAME}}`, once."""
+def _filled(settings: Settings, request: Request, key: str | None) -> JsonObject:
+    """The request for a client, with each `{{request.NAME}}` filled in once."""
     values = _values(request)
 
     def in_text(text: str) -> str:
@@ -82,27 +75,15 @@ def _call_for(settings: Settings, request: Request, key: str | None, served_at: 
         settings["url"],
     )
     headers = {"authorization": f"Bearer {key}"} if key else {}
-    written, body = endpoints.body_of(settings), None
-    if isinstance(written, str):
-        headers["content-type"], body = (
-            "text/plain;charset=UTF-8",
-            encoding.encode(in_text(written)),
-        )
-    elif written is not None:
-        headers["content-type"], body = "application/json", jsontext.dumps(in_data(written))
     for name, value in settings.get("headers", {}).items():
         headers[name.lower()] = in_text(jsontext.as_text(value))
-    base = served_at or http.APP_URL
-    return http.Call(
-        settings.get("method", "POST").upper(),
-        f"{base}/{url.removeprefix('/')}" if endpoints.has_own_server(settings) else url,
-        headers,
-        body,
-        settings.get("timeoutMs", _TIMEOUT_MS) / 1000,
-        follow_redirects=True,
-        cookies=request.session.cookies,
-        is_stream=bool(settings.get("stream")),
-    )
+    kept = {name: settings[name] for name in ("method", "timeoutMs", "stream") if name in settings}
+    filled = {"method": "POST", **kept, "url": url, "headers": headers}
+    if isinstance(written := endpoints.body_of(settings), str):
+        filled["body"] = in_text(written)
+    elif written is not None:
+        filled["json"] = in_data(written)
+    return filled
 
 
 def _values(request: Request) -> JsonObject:
@@ -118,11 +99,11 @@ def _values(request: Request) -> JsonObject:
         "message": talk[last].content,
         "history": messages[:last],
         "messages": messages,
-        "session": request.session.id,
+        "session": request.session.client.id,
         "system": system,
         "files": [_file(part) for part in talk[last].parts if isinstance(part, Attachment)],
         "uiMessages": [
-            _ui_message(turn, f"{request.session.id}-{n}") for n, turn in enumerate(talk)
+            _ui_message(turn, f"{request.session.client.id}-{n}") for n, turn in enumerate(talk)
         ],
     }
     data = {f"request.{endpoints.DATA}{name}": each for name, each in (request.data or {}).items()}
@@ -141,34 +122,17 @@ def _ui_message(turn: Message, name: str) -> JsonObject:
     return {"id": name, "role": turn.role, "parts": parts}
 
 
-def _send(settings: Settings, call: http.Call, child: ChildSettings) -> http.Answer:
-    app = call.app = App(settings["app"], child) if "app" in settings else None
+def _send(client: Client, request: JsonObject) -> http.Answer:
     try:
-        answer = http.send(call)
+        answer = client.send(request)
     except Failed as error:
         raise _failure(error.message, http.Answer(500, {}, "", 0)) from error
     except CaseError as error:
         raise ProviderError(error.message, retry=isinstance(error, http.Unreachable)) from error
     if answer.status < 300:
         return answer
-    if app:
-        app.show_output()
-    said = (app and app.raised) or excerpt(readable(answer.text).strip(), 400) or "no body"
+    said = client.why_it_failed() or excerpt(readable(answer.text).strip(), 400) or "no body"
     raise _failure(f"HTTP {answer.status}: {said}", answer)
-
-
-def read_stream(
-    how: str | JsonObject, answer: http.Answer, settings: Settings
-) -> tuple[Reply, Usage, streams.Joined]:
-    """An error event is to a stream what a 5xx is to a whole reply."""
-    try:
-        joined = streams.join(wire.reader_of(how, answer.arrival))
-        return joined.reply(settings), joined.reader.usage(), joined
-    except streams.BadStream as bad:
-        error = http_errors.of_a_stream(bad, answer)
-        error.is_a_failure = isinstance(bad, streams.ErrorEvent)
-        error.retry |= error.is_a_failure
-        raise error from bad
 
 
 def _failure(message: str, answer: http.Answer) -> ProviderError:
@@ -183,11 +147,10 @@ def _text(settings: Settings, answer: http.Answer, parsed: Any) -> str:
         raise ProviderError("the answer is a stream; say how to read it, with `stream`")
     if "replyPath" not in settings:
         return parsed if isinstance(parsed, str) else readable(answer.text)
-    found = lookup(parsed, settings["replyPath"])
-    if found is MISSING or found is None:
+    if (found := text_at(settings["replyPath"], answer)) is None:
         body = show(readable(answer.text), 200)
         raise _failure(f"the response has nothing at {settings['replyPath']}: {body}", answer)
-    return jsontext.as_text(found)
+    return found
 
 
 def _has_paths(settings: Settings) -> bool:
@@ -212,21 +175,22 @@ def _add_what_paths_find(
             f"the response has nothing at {settings['toolCallsPath']}, so its tool calls are "
             "unknown; check toolCallsPath, or have the app send an empty list"
         )
-    reply.calls = _joined(call for each in at("toolCallsPath") if each for call in _calls(each))
+    calls = (call for each in at("toolCallsPath") if each for call in _calls(each))
+    reply.calls = _with_results(calls)
 
 
-def _joined(calls: Iterable[ToolCall]) -> list[ToolCall]:
+def _with_results(calls: Iterable[ToolCall]) -> list[ToolCall]:
     """A stream may tell of a call and then of its result, under one id."""
-    joined: list[ToolCall] = []
+    found: list[ToolCall] = []
     for call in calls:
         same = (
-            c for c in joined if call.id and (c.id, c.name, c.result) == (call.id, call.name, None)
+            c for c in found if call.id and (c.id, c.name, c.result) == (call.id, call.name, None)
         )
         if call.result is not None and (earlier := next(same, None)):
             earlier.result = call.result
         else:
-            joined.append(call)
-    return joined
+            found.append(call)
+    return found
 
 
 def _calls(listed: Any) -> Iterator[ToolCall]:

@@ -12,10 +12,9 @@ from heyllm_exec.context import Context
 
 
 def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
-    browser = web.Browser(context, log)
-    answer = browser.send(spec["request"])
-    log.fields = cast(Attempt, browser.summary)
-    seen = browser.observed(answer, readable(answer.text), is_chat=False)
+    browser = web.Browser(context, log, is_chat=False)
+    answer, seen = browser.send(spec["request"])
+    log.fields, seen.reply = cast(Attempt, browser.summary), readable(answer.text)
     seen.failures = web.save(spec.get("save", {}), answer, context)
     seen.exchange = lambda: [line_of("user", sent) for sent in context.kind.questions(spec)]
     yield Checkpoint(seen, spec.get("expect", {}), explain=browser.explain)

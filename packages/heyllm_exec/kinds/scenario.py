@@ -4,16 +4,15 @@ import functools
 from collections.abc import Iterator
 
 from heyllm_core.errors import Unverified
-from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.attempts import Turn
 from heyllm_core.model.observation import IN_FRAMES
 from heyllm_core.model.status import Failure
 from heyllm_core.model.steps import Step
 from heyllm_core.model.turns import asked_by, exchange_of
 from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.providers.client import text_at
 from heyllm_core.runtime.http import Answer
 from heyllm_core.text.bodies import says_nothing
-from heyllm_core.text.jsontext import as_text
 from heyllm_core.wire.openai_chat import content_of
 from heyllm_exec import web
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints
@@ -25,7 +24,7 @@ from heyllm_exec.simulator import user_turns
 
 def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
     """Ends at the first turn that fails: later ones would only talk past the fault."""
-    browser = web.Browser(context, log)
+    browser = web.Browser(context, log, is_chat=True)
     turns: list[Turn] = []
     history: list[JsonObject] = []
     calls: list[Step] = []
@@ -34,12 +33,12 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
         log.turn = number
         said = content_of(message_of({"user": turn["user"]}, context))
         body = _body(filled, said, history)
-        answer = browser.send({"method": "POST", **filled["request"], "json": body})
+        answer, seen = browser.send({"method": "POST", **filled["request"], "json": body})
         reply = _reply(filled, answer)
         turns.append({**asked_by(turn["user"]), **browser.summary, "reply": reply or ""})
         key = spec.get("historyContentKey", "content")
         history += [{"role": "user", key: said}, {"role": "assistant", key: reply or ""}]
-        seen = browser.observed(answer, reply or "", is_chat=True)
+        seen.reply = reply or ""
         calls += seen.tool_steps
         seen.exchange = functools.partial(exchange_of, turns)
         at_the_end = spec.get("save", {}) if number == len(spec.get("turns", ())) else {}
@@ -78,8 +77,5 @@ def _reply(spec: Spec, answer: Answer) -> str | None:
     """What the assistant said: the value at `replyPath`, or else the whole body."""
     if "replyPath" not in spec:
         return "" if says_nothing(answer.text) else answer.text
-    parts = web.parts(answer)
-    for root in (parts["json"], {"json": parts["json"]}):  # `save` paths begin with "json."
-        if (value := lookup(root, spec["replyPath"])) is not MISSING and value is not None:
-            return as_text(value)
-    return answer.text if answer.status >= 400 else None
+    found = text_at(spec["replyPath"], answer)
+    return answer.text if found is None and answer.status >= 400 else found

@@ -13,13 +13,13 @@ from heyllm_core.model.observation import EndedBy, Ending
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.records import new_start
 from heyllm_core.model.status import Finish
-from heyllm_core.model.steps import ModelStep, Step, ToolStep
+from heyllm_core.model.steps import ModelStep, Step
 from heyllm_core.model.turns import (
     beyond_text,
     cut_short,
-    hosted_steps,
     role_and_content,
     stored_turn,
+    tool_steps,
 )
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.providers.model import Model
@@ -155,13 +155,7 @@ def _steps(spec: Spec, reply: Reply) -> Iterator[Step]:
     if reply.tokens:
         said["usage"] = reply.tokens
     yield cast(ModelStep, {**said, **beyond_text(reply)})
-    yield from hosted_steps(reply)
-    for call in reply.calls:
-        step: ToolStep = {"type": "tool", "name": call.name, "args": call.args}
-        if call.malformed:
-            step["malformed"] = True
-        elif call.name in (fixtures := _fixtures(spec, reply)):
-            step["result"] = fixtures[call.name]
-        elif call.result is not None:
-            step["result"] = call.result
-        yield step
+    fixtures = _fixtures(spec, reply)
+    for step in tool_steps(reply):
+        is_answered = step["name"] in fixtures and not step.keys() & {"hosted", "malformed"}
+        yield step | {"result": fixtures[step["name"]]} if is_answered else step
