@@ -19,7 +19,7 @@ from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.records import new_start
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text import jsontext
-from heyllm_core.text.display import printable
+from heyllm_core.text.display import one_line
 from heyllm_core.text.encoding import encode
 
 
@@ -48,7 +48,7 @@ def compare(names: tuple[str, ...], **options: Any) -> int:
         click.echo(jsontext.dumps(found))
     else:
         shown = conclusion.lines(found)
-        click.echo(encode("\n".join(printable(line).replace("\n", "\\n") for line in shown)))
+        click.echo(encode("\n".join(map(one_line, shown))))
     return int(found["exitCode"])
 
 

@@ -13,7 +13,7 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
-from heyllm_core.text.display import count, excerpt, some
+from heyllm_core.text.display import count, excerpt, in_columns, some
 
 _MOST_MOVED = 10
 _MOST_NAMED = 10
@@ -184,9 +184,9 @@ def lines(found: JsonObject) -> Iterator[str]:
         head = ["", "before", "after", "difference", "95% interval", "pairs"]
         layers = {f"layer {name}": series for name, series in found["layers"].items()}
         rows = [_row(*each) for each in (found["metrics"] | layers).items()]
-        yield from ["", *_table([head, *rows])]
+        yield from ["", *in_columns([head, *rows])]
     if found["moved"]:
-        yield from ["", "Moved most:", *_table([_move(each) for each in found["moved"]])]
+        yield from ["", "Moved most:", *in_columns([_move(each) for each in found["moved"]])]
     yield ""
     alike = defaultdict(list)
     for case, problem in found["problems"].items():
@@ -217,11 +217,3 @@ def _move(move: JsonObject) -> list[str]:
         before, after = (round(move[side] * move["pairs"]) for side in ("old", "new"))
         change = f"passed {before} -> {after} of {move['pairs']}"
     return [move["id"], change, move.get("row", "")]
-
-
-def _table(rows: list[list[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        yield "".join(
-            f"  {cell:<{width}}" for cell, width in zip(row, widths, strict=True)
-        ).rstrip()

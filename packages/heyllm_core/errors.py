@@ -6,7 +6,8 @@ Failed        the user's side is at fault: the case is `fail`
 Interrupted   a signal asked the tool to stop
 """
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 
 _MANY = 200
 
@@ -22,6 +23,16 @@ class CaseError(Exception):
         super().__init__(message)
         self.message = message
         self.path = path
+
+
+@contextlib.contextmanager
+def concerning(path: str) -> Iterator[None]:
+    """Names the key of the case for whatever ends it in here."""
+    try:
+        yield
+    except CaseError as error:
+        error.path = path
+        raise
 
 
 class Unverified(CaseError):

@@ -20,6 +20,7 @@ from heyllm_core.model.values import Spec
 from heyllm_core.suite import finding
 from heyllm_core.suite.finding import DEFAULT_CAPTURE_FILE, find_config
 from heyllm_core.suite.templates import as_written, dotted, is_literal, replaced, without_literals
+from heyllm_core.text.trees import map_strings
 from heyllm_corpus import case_file
 
 SCHEMA_COPY = ".heyllm/schema.json"
@@ -109,13 +110,12 @@ def _includes(layer: dict[str, Any], config: Path, file: Path) -> bool:
 
 def _rebased(value: Any, old: Path, new: Path) -> Any:
     """The defaults' `file:` refs start at the capture file, and `--out` may be elsewhere."""
-    if isinstance(value, dict):
-        return {key: _rebased(item, old, new) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_rebased(item, old, new) for item in value]
-    if isinstance(value, str) and value.startswith("file:") and value[5:6] != "/" and old != new:
-        return f"file:{os.path.relpath(old / value[5:].strip(), new)}"
-    return value
+
+    def rebased(text: str) -> str:
+        is_relative = text.startswith("file:") and text[5:6] != "/"
+        return f"file:{os.path.relpath(old / text[5:].strip(), new)}" if is_relative else text
+
+    return value if old == new else map_strings(value, rebased)
 
 
 def build(where: Destination, name: str, text: str, tags: list[str], more: Spec) -> Spec:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-from heyllm_core.errors import Failed
+from heyllm_core.errors import Failed, concerning
 from heyllm_core.hosts.host import Died, Host, HostError, node_argv, python_argv
 from heyllm_core.model.attempts import CallRecord
 from heyllm_core.model.observation import ReducerState
@@ -164,7 +164,7 @@ class ModuleReducer:
         try:
             output = self._host.call(message, self._timeout)
         except HostError as error:
-            said = self._host.take_chatter() if isinstance(error, Died) else error.trace
+            said = self._host.chatter.take() if isinstance(error, Died) else error.trace
             raise Failed(_words(f"the reducer failed: {error}", said)) from error
         if output is None:
             raise Failed("the reducer returned nothing; return the state, even if it is unchanged")
@@ -213,11 +213,9 @@ class Fold:
         self.state = spec.get("initialState", {})
         self.effects: list[Any] = []
         self._calls = 0
-        try:
+        with concerning("reducer"):
             kind = ModuleReducer if "module" in spec else CommandReducer
             self._reducer = kind(spec, context, _TIMEOUT_MS)
-        except Failed as error:
-            raise Failed(error.message, "reducer") from error
 
     def __enter__(self) -> Self:
         return self
@@ -230,23 +228,19 @@ class Fold:
     def apply(self, calls: Iterable[CallRecord]) -> None:
         for call in calls:
             sent: JsonObject = {"name": call["name"], "args": call.get("args", {})}
-            try:
+            with concerning(f"call {self._calls + 1} ({call['name']})"):
                 answer = self._reducer.step(self._calls, self.state, sent)
                 effects = [] if answer.get("effects") is None else answer["effects"]
                 if not isinstance(effects, list):
                     raise Failed(f"the reducer's effects must be a list, not {show(effects)}")
-            except Failed as error:
-                raise Failed(error.message, f"call {self._calls + 1} ({call['name']})") from error
             self._calls += 1
             self.state = answer["state"]
             self.effects = [*self.effects, *effects]
             self._log.add(ReducerStep(type="reducer", name=call["name"], effects=effects))
 
     def finish(self) -> None:
-        try:
+        with concerning("reducer"):
             self._reducer.finish()
-        except Failed as error:
-            raise Failed(error.message, "reducer") from error
 
     def observed(self, label: str = "") -> ReducerState:
         return ReducerState(self.state, self.effects, label)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from heyllm_core.errors import CaseError, Unverified
+from heyllm_core.errors import CaseError, Unverified, concerning
 from heyllm_core.kinds.kind import MEDIA_MARKS
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.matchers.subject import Cell
@@ -134,7 +134,7 @@ class _Resolver:
 
     def _media(self, written: str, path: KeyPath) -> Media:
         context, store = self._context, MediaStore(self._context.root)
-        try:
+        with concerning(dotted(path)):
             name = self._scope.fill(written, Role.MEDIA)
             if not name.strip():
                 raise Unverified(f"{written} is blank; fill in the path of a file")
@@ -142,9 +142,6 @@ class _Resolver:
                 name = name.strip()
                 _require_inside(context.root, context.folder, name)
             found = store.describe(str(path[-1]), context.folder / name)
-        except CaseError as error:
-            error.path = dotted(path)
-            raise
         if not context.session.options.keeps_no_state:
             store.keep(found)
         return found
@@ -155,7 +152,7 @@ class _Resolver:
             return text
         is_check = self._kind.is_in_check(path)
         self.filled |= is_check
-        try:
+        with concerning(dotted(path)):
             if ref is None:
                 role = self._kind.role_at(path)
                 filled = self._scope.fill(text, role)
@@ -166,9 +163,6 @@ class _Resolver:
             if wanted is None or wanted is Yields.BYTES:
                 return f"{ref.scheme}:{ref.target}"  # the kind fetches it
             return filling.interpret(ref, fetch(ref, self._context), wanted)
-        except CaseError as error:
-            error.path = dotted(path)
-            raise
 
     def _from_row(self, text: str, filled: Any, path: KeyPath, role: Role, is_check: bool) -> Any:
         """A cell that was left blank, or has a stray space, must not make a check easy."""

@@ -1,20 +1,17 @@
 """`serve`: the user's server as a child of ours, on a free port."""
 
 import copy
-import os
 import signal
 import socket
 import threading
 import time
 
-from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Unverified, crash
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import http, processes
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.runtime.sessions import signal_session
-from heyllm_core.text import encoding
 from heyllm_core.text.display import tail
 from heyllm_core.text.jsontext import as_text
 
@@ -22,7 +19,6 @@ _HOST = "127.0.0.1"
 _READY_MS = 60_000
 _POLL_SECONDS = 0.03
 _SHUTDOWN_SECONDS = 2
-_OUTPUT_KEPT = 16_000
 
 _given_out: set[int] = set()
 _lock = threading.Lock()
@@ -33,7 +29,6 @@ class Server:
         """Starts it and waits until it is ready. Raises Unverified if it never is."""
         self._command, self._port = settings["command"], _free_port()
         self.url = f"http://{_HOST}:{self._port}"
-        self._output = b""
         env = {**child.env, **{k: as_text(v) for k, v in settings.get("env", {}).items()}}
         env = {"PYTHONUNBUFFERED": "1", **env, "PORT": str(self._port)}
         argv = processes.Command.shell(f"exec 2>&1\n{self._command}")
@@ -43,13 +38,10 @@ class Server:
             )
         except processes.CannotStart as error:
             raise Unverified(str(error), "serve") from error
-        assert self._child.stdout
-        descriptor = os.dup(self._child.stdout.fileno())
-        self._listener = threading.Thread(target=self._listen, args=(descriptor,), daemon=True)
-        self._listener.start()
+        self._chatter = processes.Chatter(self._child)
         if why := self._wait(settings.get("ready"), settings.get("timeoutMs", _READY_MS)):
             self.stop()
-            said = self._take_output() or "(nothing)"
+            said = tail(self._chatter.take(), 2000) or "(nothing)"
             raise crash(Unverified(f"`{self._command}` {why}. Its last output:\n{said}", "serve"))
 
     @property
@@ -57,14 +49,13 @@ class Server:
         return self._child.poll() is None
 
     def show_output(self) -> None:
-        """What it has printed since this was last asked. It goes to stderr, never to the stream."""
-        if said := self._take_output():
-            lifecycle.say("\n".join(f"serve | {line}" for line in said.split("\n")))
+        self._chatter.show("serve")
 
     def stop(self) -> None:
         if self.is_alive:
             signal_session(self._child.pid, signal.SIGTERM)
-        self._listener.join(_SHUTDOWN_SECONDS)  # Its children hold the output open until they end.
+        # Its children hold the output open until they end.
+        self._chatter.listener.join(_SHUTDOWN_SECONDS)
         processes.end(self._child)
         with _lock:
             _given_out.discard(self._port)
@@ -92,15 +83,6 @@ class Server:
         except Unverified as error:
             return error.message
         return f"{path} answers HTTP {status}" if status >= 400 else None
-
-    def _listen(self, descriptor: int) -> None:
-        with open(descriptor, "rb", buffering=0) as output:
-            while chunk := output.read(1 << 16):
-                self._output = processes.last_lines(self._output + chunk, _OUTPUT_KEPT)
-
-    def _take_output(self) -> str:
-        output, self._output = self._output, b""
-        return tail(encoding.decode(output, strict=False).strip(), 2000)
 
 
 def _free_port() -> int:

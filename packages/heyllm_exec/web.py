@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-from heyllm_core.errors import CaseError, Failed, Unverified
+from heyllm_core.errors import Failed, Unverified, concerning
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.attempts import Turn
 from heyllm_core.model.observation import (
@@ -38,11 +38,8 @@ class Browser:
         self.summary: Turn = {}  # of the last answer
 
     def send(self, request: Mapping[str, Any]) -> tuple[http.Answer, Observation]:
-        try:
+        with concerning("request"):
             answer = self._client.send(request)
-        except CaseError as error:
-            error.path = "request"
-            raise
         if "stream" in request and 200 <= answer.status < 300:
             seen = self._streamed(request["stream"], answer)
         else:

@@ -14,6 +14,7 @@ from jinja2 import meta, nodes
 from jinja2.sandbox import SandboxedEnvironment
 
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.text.trees import map_strings
 from heyllm_import.source import At, NotCarried
 
 _ALIKE = (
@@ -108,11 +109,7 @@ def fill(text: str, values: Mapping[str, Any], at: At) -> str:
 
 def fill_each(value: Any, values: Mapping[str, Any], at: At) -> Any:
     """Each text within a value, but no key."""
-    if isinstance(value, dict):
-        return {key: fill_each(item, values, at) for key, item in value.items()}
-    if isinstance(value, list):
-        return [fill_each(item, values, at) for item in value]
-    return fill(value, values, at) if isinstance(value, str) else value
+    return map_strings(value, lambda text: fill(text, values, at))
 
 
 def _as_in_javascript(value: Any) -> Any:

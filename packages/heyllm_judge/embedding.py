@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from heyllm_core.errors import Unverified
+from heyllm_core.errors import Unverified, concerning
 from heyllm_core.exchange.budget import Meter
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.providers.model import Model
@@ -94,11 +94,8 @@ class Embedder:
         (item,) = ballot.items
         key = jsontext.digest([dict(self.model.settings), str(self.model.child_settings)])
         batches = _batches.get(key) or _batches.setdefault(key, Batches())
-        try:
+        with concerning(ballot.name):
             said, wanted = batches.vectors([ballot.response, item.question], self.model, self.meter)
-        except Unverified as error:
-            error.path = ballot.name
-            raise
         if len(said) != len(wanted):
             raise Unverified("the embedder gave vectors of different lengths", ballot.name)
         return Poll([Vote({item.id: _cosine(said, wanted)}, {}, "")], [])

@@ -21,7 +21,7 @@ from heyllm_core.store.ledger import ItemHistory, Ledger, LedgerEntry
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.suite.finding import find_config
 from heyllm_core.text import jsontext
-from heyllm_core.text.display import count, printable
+from heyllm_core.text.display import count, one_line, printable
 from heyllm_judge.ballots import Purpose
 from heyllm_judge.scoring import EPSILON, Judgment
 from heyllm_judge.sources import Origin
@@ -125,9 +125,7 @@ def run(options: dict[str, Any]) -> int:
     if options["json"]:
         click.echo(jsontext.dumps({"items": items, "unstable": unstable}))
     else:
-        click.echo(
-            "\n".join(printable(line).replace("\n", "\\n") for line in _lines(items, unstable))
-        )
+        click.echo("\n".join(map(one_line, _lines(items, unstable))))
     return 1 if unstable else 0
 
 

@@ -14,7 +14,7 @@ from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.stream import writer
 from heyllm_core.suite.finding import find_config
 from heyllm_core.text import jsontext, secrets
-from heyllm_core.text.display import count, printable
+from heyllm_core.text.display import count, one_line
 from heyllm_lint import checks, config, discovery, files, listing, records, selection
 from heyllm_lint.model import Suite
 from heyllm_lint.problems import Problems, explained
@@ -109,7 +109,7 @@ def _check_gates(suites: list[Suite], *, running: bool) -> None:
 
 
 def _print(lines: Iterable[str]) -> None:
-    click.echo("\n".join(printable(secrets.mask(line)).replace("\n", "\\n") for line in lines))
+    click.echo("\n".join(one_line(secrets.mask(line)) for line in lines))
 
 
 def _refuse_if_invalid(problems: Problems) -> None:

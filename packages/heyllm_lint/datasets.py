@@ -29,6 +29,7 @@ from heyllm_core.suite.templates import (
 from heyllm_core.tables import formats
 from heyllm_core.tables.rows import NotANumber, Row, Table, TableError, column_key
 from heyllm_core.text import jsontext
+from heyllm_core.text.trees import nodes
 from heyllm_lint import schema
 from heyllm_lint.model import DatasetRow, SuiteCase
 from heyllm_lint.placeholders import Use, uses_in
@@ -280,9 +281,7 @@ def _is_spread(use: Use, value: Any) -> bool:
 
 
 def _holds_no_number(value: Any) -> bool:
-    if isinstance(value, list | dict):
-        return any(map(_holds_no_number, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, NotANumber)
+    return any(isinstance(each, NotANumber) for each in nodes(value))
 
 
 def _label(value: Any, values: dict[str, Any]) -> Any:

@@ -9,7 +9,7 @@ from heyllm_core.errors import Refusal
 from heyllm_core.kinds.model_inputs import MAX_ROUNDS, MAX_TURNS
 from heyllm_core.model.cases import is_tapped, subject_of
 from heyllm_core.model.records import DRY_RUN, Result
-from heyllm_core.model.results import case_of, telling_attempt
+from heyllm_core.model.results import case_of, steps_in
 from heyllm_core.model.steps import CallStep, calls_in
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.store.baselines import Baselines
@@ -59,7 +59,7 @@ def tell(lines: Iterable[Line], options: Options) -> None:
 
 def _calls_of_an_app(result: Result, environments: Environments, *, is_dry: bool) -> list[CallStep]:
     if not is_dry or not is_tapped(case_of(result)):
-        return calls_in(telling_attempt(result).get("steps", ()))
+        return calls_in(steps_in(result))
     baseline = Baselines(environments.of(result["case"]).root / ".heyllm").get(result["id"])
     return calls_in((baseline or {}).get("calls", ()))
 

@@ -6,7 +6,7 @@ from heyllm_core import kinds
 from heyllm_core.kinds import origins
 from heyllm_core.model.cases import Case, is_tapped, subject_of
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import case_of, telling_attempt
+from heyllm_core.model.results import case_of, steps_in
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import CallStep, calls_in
 from heyllm_core.model.values import Spec
@@ -33,7 +33,7 @@ class Prompts:
         """A dry run has made no calls, so it may name those that the case once made."""
         case, is_green = case_of(result), is_green or result["status"] == Status.PASS
         if is_tapped(case):
-            calls = calls or calls_in(telling_attempt(result).get("steps", ()))
+            calls = calls or calls_in(steps_in(result))
             if calls:
                 environment = self._environments.of(case)
                 self._senders.append(sent.Sender(result, environment, calls, is_green))

@@ -6,7 +6,7 @@ from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.stream.audit import Audit
-from heyllm_core.text.display import count
+from heyllm_core.text.display import count, in_columns
 from heyllm_report import model_comparison, notices
 from heyllm_report.figures import PASS_RATE, correction_lines, describe
 from heyllm_report.finished import Finished
@@ -61,11 +61,8 @@ def decided_by(run: Finished, style: Style) -> Iterator[str]:
 def side_by_side(found: JsonObject, style: Style) -> Iterator[str]:
     hidden = max(0, len(found["differences"]) - _MOST_DIFFERENCES)
     rows = [[style(cell) for cell in row] for row in model_comparison.table(found)]
-    rows = rows[: len(rows) - hidden]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield style(model_comparison.headline(found), "bold")
-    for row in rows:
-        yield "".join(f"  {c:<{width}}" for c, width in zip(row, widths, strict=True)).rstrip()
+    yield from in_columns(rows[: len(rows) - hidden])
     if hidden:
         yield f"  and {hidden:,} more; --report html or json has them"
     yield ""

@@ -5,7 +5,7 @@ import re
 from typing import TextIO
 
 from heyllm_core.model.status import Status
-from heyllm_core.text.display import printable
+from heyllm_core.text.display import one_line
 
 _CODES = {"red": 31, "green": 32, "yellow": 33, "magenta": 35, "bold": 1, "dim": 2}
 _MARKS: dict[str, tuple[str, str, str]] = {
@@ -31,7 +31,7 @@ class Style:
 
     def __call__(self, text: object, *styles: str) -> str:
         """Any text, made safe to stand on one line."""
-        safe = printable(str(text)).replace("\n", "\\n")
+        safe = one_line(str(text))
         # GitHub's runner obeys such lines in a job's log.
         safe = re.sub(r"^(\s*)::", r"\1\\::", safe) if "::" in safe else safe
         safe = safe.replace("##[", "##\\[")

@@ -18,7 +18,7 @@ from heyllm_core.model.cases import Case, has_grader, tap_roles
 from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.finding import test_files
 from heyllm_core.text import jsontext
-from heyllm_core.text.display import count, excerpt, printable
+from heyllm_core.text.display import count, excerpt, one_line
 from heyllm_core.text.jsontext import as_text
 from heyllm_core.text.words import lines_of
 from heyllm_snap import diff, locate, status
@@ -36,7 +36,7 @@ _model = click.option("--model", metavar="NAME", help="Only those of exactly thi
 
 def say(lines: Iterable[str]) -> None:
     for line in lines:
-        click.echo(printable(line).replace("\n", "\\n"))
+        click.echo(one_line(line))
 
 
 def row(entry: Entry) -> str:

@@ -37,23 +37,21 @@ class OwnStore:
         )
 
     def entries(self) -> Iterator[Entry]:
-        loaded = map(self._baselines.load, files.case_files(self._baselines.folder))
+        loaded = map(self._baselines.load, self._baselines.paths())
         for baseline in (self._baselines.from_npm | {b["id"]: b for b in loaded}).values():
             yield _baseline_entry(baseline)
-        for path in files.case_files(self._judgments.folder):
+        for path in self._judgments.paths():
             case_id, verdicts = self._judgments.load(path)
             yield from (_verdict_entry(case_id, verdict) for verdict in verdicts)
-        for path in files.case_files(self._calls.folder):
+        for path in self._calls.paths():
             case_id, calls = self._calls.load(path)
             yield from _call_entries(case_id, [as_played(call) for call in calls])
 
     def verify(self) -> Findings:
-        checks = [(path, self._check_baseline) for path in files.case_files(self._baselines.folder)]
-        checks += [
-            (path, self._check_judgments) for path in files.case_files(self._judgments.folder)
-        ]
-        checks += [(path, self._check_miss) for path in files.case_files(self._misses.folder)]
-        checks += [(path, self._check_calls) for path in files.case_files(self._calls.folder)]
+        checks = [(path, self._check_baseline) for path in self._baselines.paths()]
+        checks += [(path, self._check_judgments) for path in self._judgments.paths()]
+        checks += [(path, self._check_miss) for path in self._misses.paths()]
+        checks += [(path, self._check_calls) for path in self._calls.paths()]
         total, problems, unreadable = 0, [], False
         for path, check in [(self._baselines.npm_file, self._check_npm), *checks]:
             try:
@@ -112,7 +110,7 @@ class OwnStore:
             if entry.is_call:
                 calls_by_case[entry.case or ""].add(entry.record["number"])
             elif entry.is_baseline:
-                files.case_file(self._baselines.folder, entry.case or "").unlink(missing_ok=True)
+                self._baselines.remove(entry.case or "")
             else:
                 by_case[entry.case or ""].add(entry.fingerprint)
         for case_id, gone in by_case.items():
@@ -123,18 +121,17 @@ class OwnStore:
             self._calls.put(case_id, [call for number, call in calls if number not in numbers])
 
     def stale_misses(self, live: Collection[str]) -> list[Path]:
-        gone = (miss["id"] for miss in self._misses.all() if miss["id"] not in live)
-        return [files.case_file(self._misses.folder, case_id) for case_id in gone]
+        return [path for path in self._misses.paths() if self._misses.load(path)["id"] not in live]
 
     def unused_shared_files(self, doomed: list[Entry]) -> list[Path]:
         """Those that no baseline or call will refer to once the `doomed` are gone."""
         gone = {entry.case for entry in doomed if entry.is_baseline}
         used: set[str] = set()
-        for path in files.case_files(self._baselines.folder):
+        for path in self._baselines.paths():
             if (packed := files.read(path, id=str))["id"] not in gone:
                 used.update(shared_names(packed), (media["sha256"] for media in media_in(packed)))
         gone_calls = {(entry.case, entry.record["number"]) for entry in doomed if entry.is_call}
-        for path in files.case_files(self._calls.folder):
+        for path in self._calls.paths():
             packed = files.read(path, id=str, calls=list)
             for number, call in enumerate(packed["calls"], 1):
                 if (packed["id"], number) not in gone_calls:

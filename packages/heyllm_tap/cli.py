@@ -1,6 +1,7 @@
 """The heyllm-tap command."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,12 @@ from heyllm_core.model.records import new_start
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
-from heyllm_core.suite.templates import PLACEHOLDER, replaced, strings
+from heyllm_core.suite.templates import PLACEHOLDER
 from heyllm_core.tap.line import Carrier, Line
 from heyllm_core.tap.upstreams import Upstreams
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
+from heyllm_core.text.trees import map_strings
 from heyllm_tap.child import run_command
 from heyllm_tap.printer import Printer
 
@@ -103,10 +105,10 @@ def providers_of(options: Mapping[str, Any]) -> list[Model]:
 
 def _filled(settings: Any, env_vars: EnvVars, is_asked: bool) -> Any:
     """There is no layer to declare its variables, so any may be used."""
-    for path, text in list(strings(settings)):
-        names = PLACEHOLDER.findall(text)
-        for name in (name for name in names if is_asked and env_vars.get(name) is None):
-            raise Refusal(env_vars.why_missing(name))
-        filled = PLACEHOLDER.sub(lambda found: env_vars.get(found[1]) or "", text)
-        settings = replaced(settings, path, filled) if path[-1] != text else settings
-    return settings
+
+    def value_of(found: re.Match[str]) -> str:
+        if (value := env_vars.get(found[1])) is None and is_asked:
+            raise Refusal(env_vars.why_missing(found[1]))
+        return value or ""
+
+    return map_strings(settings, lambda text: PLACEHOLDER.sub(value_of, text))

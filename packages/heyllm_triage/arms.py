@@ -9,7 +9,7 @@ from functools import cached_property
 
 from heyllm_core.exchange import fresh_values
 from heyllm_core.experiments.engine import Engine, may_probe
-from heyllm_core.experiments.old_replies import OnOldReplies, steps_in
+from heyllm_core.experiments.old_replies import OnOldReplies
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.experiments.requests import Comparison, Difference
 from heyllm_core.identity.code import is_users_own
@@ -19,7 +19,7 @@ from heyllm_core.identity.setup import BEHIND_CHECKS, setup_of, surroundings_key
 from heyllm_core.model.calls import TOOL_RESULT, named_parts
 from heyllm_core.model.cases import GRADERS, has_grader, is_tapped, side_of, subject_of, tap_roles
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import case_of, telling_attempt
+from heyllm_core.model.results import case_of, steps_in, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import Step, calls_in
 from heyllm_core.model.turns import user_messages
@@ -166,7 +166,7 @@ class Arms:
         return iter(())
 
     def name_of_model(self, side: str) -> str:
-        calls = calls_in(telling_attempt(self.result).get("steps", ()))
+        calls = calls_in(steps_in(self.result))
         if calls and side not in GRADERS:
             return calls[-1]["model"]
         providers = self.environment.case["providers"]

@@ -172,14 +172,8 @@ def _stopped(cohort: Cohort, suspects: Edits, error: Exception, probes: int) -> 
 
 
 def _record(cohort: Cohort, answer: Answer, reason: str, probes: int) -> Culprit:
-    edits, environment = cohort.first.edits, cohort.first.participant.arms.environment
-    return {
-        "status": answer.status,
-        "reason": reason,
-        "edits": [edits[number].record(environment) for number in sorted(answer.edits)],
-        "of": len(edits),
-        "probes": probes,
-    }
+    first = cohort.first
+    return answer.record(first.mixes, reason, probes, first.participant.arms.environment)
 
 
 class _Trial:

@@ -25,7 +25,7 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.statistics import Tally
-from heyllm_core.store import baselines, files, git
+from heyllm_core.store import baselines, git
 from heyllm_core.store.baselines import Baselines, usual_of
 from heyllm_core.store.checkout import Checkout
 from heyllm_core.store.history import History, Visit
@@ -237,8 +237,8 @@ class References:
         return Reference("the baseline", secrets.as_masked_here(baseline, environment.env_vars.get))
 
     def commit_of_baseline(self, environment: CaseEnvironment) -> str | None:
-        folder = environment.root / ".heyllm/baselines"
-        return git.last_commit_of(files.case_file(folder, environment.case["id"]))
+        baselines = Baselines(environment.root / ".heyllm")
+        return git.last_commit_of(baselines.path_of(environment.case["id"]))
 
     def code_behind(self, baseline: JsonObject, environment: CaseEnvironment) -> Probe | None:
         """A tapped app as it was recorded, if the commit of its baseline has those files."""

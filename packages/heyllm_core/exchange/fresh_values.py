@@ -12,6 +12,7 @@ from typing import Any
 
 from heyllm_core.model.calls import Recording
 from heyllm_core.text import jsontext
+from heyllm_core.text.trees import children
 from heyllm_core.text.words import has_digit, hunks, words_of
 
 _SHORTEST = 3  # characters; a shorter value stands in many replies by chance
@@ -86,6 +87,5 @@ def _replace_across(places: list[Place], pattern: re.Pattern[str], new: Mapping[
 
 
 def _leaves(value: Any) -> Iterator[Place]:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(item) if isinstance(item, dict | list) else [(value, key)]
+    for key, item in children(value):
+        yield from _leaves(item) if isinstance(item, dict | list) else [(value, key)]

@@ -24,7 +24,7 @@ from heyllm_core.experiments.probes import Probe
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.cases import Case, may_run_apps_again, subject_of
 from heyllm_core.model.records import Result, Start
-from heyllm_core.model.results import crash_as_failure, telling_attempt
+from heyllm_core.model.results import crash_as_failure, steps_in, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.text import jsontext
@@ -219,7 +219,7 @@ class Engine:
 
     def _booked(self, probe: Probe, account: Account, outcome: Outcome) -> Outcome:
         if outcome.passed is False and outcome.result:
-            steps = telling_attempt(outcome.result).get("steps", ())
+            steps = steps_in(outcome.result)
             with self._lock:
                 account.failures += 1
                 account.failures_amid_errors += any("error" in step for step in steps)

@@ -10,7 +10,7 @@ from heyllm_core.experiments.probes import Probe
 from heyllm_core.experiments.requests import Comparison
 from heyllm_core.experiments.sequential import tally_of_one, total
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import telling_attempt
+from heyllm_core.model.results import steps_in, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import Step, calls_in
 from heyllm_core.statistics import Tally
@@ -88,10 +88,6 @@ def compare_on(
         if not quoted:
             break
     return comparison, result, others
-
-
-def steps_in(result: Result) -> list[Step]:
-    return telling_attempt(result).get("steps", [])
 
 
 def _tally_of(result: Result) -> Tally:

@@ -14,6 +14,7 @@ from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.text.display import some
 from heyllm_core.text.jsontext import as_text
 from heyllm_core.text.secrets import map_texts
+from heyllm_core.text.trees import nodes
 from heyllm_core.text.words import changed_lines, likeness, without_figures, words_of
 
 LAYOUT = "layout"
@@ -213,13 +214,11 @@ def _other_differences(old: CallStep, new: CallStep) -> Iterator[str]:
         yield "has another beta header"
 
 
-def _properties_in(value: Any, key: str = "") -> Iterator[list[str]]:
+def _properties_in(value: Any) -> Iterator[list[str]]:
     """Their order steers what a model writes, though it makes no two values unequal."""
-    if isinstance(value, dict) and key == "properties":
-        yield list(value)
-    if isinstance(value, dict | list):
-        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _properties_in(item, str(name))
+    for each in nodes(value):
+        if isinstance(each, dict) and isinstance(each.get("properties"), dict):
+            yield list(each["properties"])
 
 
 def _how_messages_differ(then: Parts, now: Parts) -> str:

@@ -7,7 +7,6 @@ the same `id`, as `{id, value}` or `{id, error, trace}`.
 
 import contextlib
 import itertools
-import os
 import queue
 import socket
 import sys
@@ -18,11 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core.runtime import processes
-from heyllm_core.text import encoding, jsontext
+from heyllm_core.text import jsontext
 
 LOAD_SECONDS = 120.0
 _CLOSE_SECONDS = 10.0
-_CHATTER_KEPT = 16_000
 
 
 class HostError(Exception):
@@ -73,7 +71,6 @@ class Host:
         self._waiting: dict[int, queue.SimpleQueue[Any]] = {0: queue.SimpleQueue()}
         self._ids = itertools.count(1)
         self._sending = threading.Lock()
-        self._chatter = b""
         self._death: str | None = None
         with theirs:
             try:
@@ -82,18 +79,16 @@ class Host:
             except processes.CannotStart as error:
                 self._socket.close()
                 raise CannotLoad(str(error)) from error
-        assert self._child.stdin and self._child.stdout
+        assert self._child.stdin
         self._child.stdin.close()
-        output = os.dup(self._child.stdout.fileno())
-        self._listener = threading.Thread(target=self._listen, args=(output,), daemon=True)
-        self._listener.start()
+        self.chatter = processes.Chatter(self._child)
         threading.Thread(target=self._receive, daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
         try:
             self._await(0, command.timeout)
         except HostError as error:
             self.kill()
-            raise CannotLoad(str(error), error.trace or self.take_chatter()) from error
+            raise CannotLoad(str(error), error.trace or self.chatter.take()) from error
 
     @property
     def alive(self) -> bool:
@@ -111,11 +106,6 @@ class Host:
                 raise self._blame(number, self._death or "its process has ended") from error
         return self._await(number, timeout)
 
-    def take_chatter(self) -> str:
-        """The end of what the code has printed since this was last asked."""
-        chatter, self._chatter = self._chatter, b""
-        return encoding.decode(chatter, strict=False).strip()
-
     def close(self) -> bool:
         """Let the code shut down. False if it did not do so promptly and in good order."""
         self._shut(socket.SHUT_WR)
@@ -125,7 +115,7 @@ class Host:
 
     def kill(self) -> None:
         processes.end(self._child)
-        self._listener.join(1)
+        self.chatter.listener.join(1)
 
     def _await(self, number: int, timeout: float) -> Any:
         try:
@@ -169,7 +159,7 @@ class Host:
             except OSError:
                 pass
         processes.wait(self._child, 1)
-        self._listener.join(0.2)
+        self.chatter.listener.join(0.2)
         self._death = cause or f"its process exited with {processes.exit_code(self._child)}"
         for waiting in self._waiting.copy().values():
             waiting.put(None)
@@ -177,11 +167,6 @@ class Host:
     def _watch(self) -> None:
         self._child.wait()
         self._shut(socket.SHUT_RD)  # a process that it forked may hold the socket open
-
-    def _listen(self, descriptor: int) -> None:
-        with open(descriptor, "rb", buffering=0) as output:
-            while chunk := output.read(1 << 16):
-                self._chatter = processes.last_lines(self._chatter + chunk, _CHATTER_KEPT)
 
     def _shut(self, how: int) -> None:
         with contextlib.suppress(OSError):

@@ -83,15 +83,11 @@ class Service:
     def show_output(self) -> None:
         """Pass on what the code printed. It goes to stderr, never to the stream."""
         if self._host:
-            self._show(self._host)
+            self._host.chatter.show(self._target)
 
     def close(self) -> None:
         if self._host and not self._host.close():
-            self._show(self._host)
-
-    def _show(self, host: Host) -> None:
-        if chatter := tail(host.take_chatter(), 2000):
-            lifecycle.say("\n".join(f"{self._target} | {line}" for line in chatter.split("\n")))
+            self._host.chatter.show(self._target)
 
     def _enter(self) -> Host:
         with self._lock:
@@ -118,7 +114,7 @@ class Service:
             finished = self._host is not host and not self._calls[host]
         if finished:
             host.kill()
-            self._show(host)
+            host.chatter.show(self._target)
 
 
 _services: dict[tuple[Any, ...], Service] = {}

@@ -5,6 +5,7 @@ from typing import Any
 
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.patterns import compile_pattern
+from heyllm_core.text.trees import map_strings
 
 # These decide whether an answer arrives, but not what it says.
 _INCIDENTAL = ("name", "apiKeyEnv", "timeoutMs", "retries", "requestsPerMinute", "watch", "price")
@@ -16,12 +17,6 @@ def provider_identity(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def without_ignored(value: Any, spec: Mapping[str, Any]) -> Any:
     """`value` without the text that the case's `fingerprintIgnore` matches, such as a date."""
-    if not spec.get("fingerprintIgnore"):
-        return value
-    if isinstance(value, dict):
-        return {key: without_ignored(item, spec) for key, item in value.items()}
-    if isinstance(value, list):
-        return [without_ignored(item, spec) for item in value]
-    for source in as_list(spec["fingerprintIgnore"]) if isinstance(value, str) else ():
-        value = compile_pattern(source, "m").blank(value)
+    for source in as_list(spec.get("fingerprintIgnore") or []):
+        value = map_strings(value, compile_pattern(source, "m").blank)
     return value

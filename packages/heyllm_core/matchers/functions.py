@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from heyllm_core.errors import Unverified
+from heyllm_core.errors import Unverified, concerning
 from heyllm_core.matchers.paths import MISSING
 from heyllm_core.matchers.subject import Mismatch, Subject
 from heyllm_core.suite.templates import KeyPath, mentions, strings
@@ -48,11 +48,8 @@ def check(_: str, written: str, subject: Subject) -> Iterator[Mismatch]:
     call = caller.get(None)
     if call is None:
         raise Unverified("$check works only under a case's `expect`", subject.path)
-    try:
+    with concerning(subject.path):
         ruling = call(written, subject.value)
-    except Unverified as error:
-        error.path = subject.path
-        raise
     if not ruling.holds:
         said = ruling.reason or f"it does not accept {show(subject.value)}"
         yield Mismatch(subject.path, f"{written}: {said}")

@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from heyllm_core.matchers.match import is_matcher
+from heyllm_core.text.trees import children
 
 # Nobody knows what a `$check` asks, so it counts as the one that needs the whole reply.
 _FORBIDDING = tuple("$notPattern $notContains $ne $maxLength $not $none $unique $check".split())
@@ -17,9 +18,7 @@ def forbids(spec: Any) -> bool:
     """True if any part of `spec` is a check for absence."""
     if is_matcher(spec):
         return any(_operator_forbids(name, operand) for name, operand in spec.items())
-    if isinstance(spec, dict | list):
-        return any(map(forbids, spec.values() if isinstance(spec, dict) else spec))
-    return False
+    return any(forbids(inner) for _, inner in children(spec))
 
 
 def sets_a_limit(spec: Any) -> bool:

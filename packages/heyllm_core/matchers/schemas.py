@@ -11,6 +11,7 @@ from heyllm_core.matchers.patterns import BadPattern, compile_pattern
 from heyllm_core.model.status import Failure
 from heyllm_core.suite.templates import dotted
 from heyllm_core.text.display import excerpt, show
+from heyllm_core.text.trees import children
 
 _MOST_VIOLATIONS = 10
 _DEEPEST = 20  # A schema may refer to itself.
@@ -79,10 +80,8 @@ def _subschemas(schema: Any) -> Iterator[dict[str, Any]]:
     for key in _ONE:
         yield from _subschemas(schema.get(key))
     for key in (*_MANY, "prefixItems"):
-        group = schema.get(key)
-        if isinstance(group, dict | list):
-            for inner in group.values() if isinstance(group, dict) else group:
-                yield from _subschemas(inner)
+        for _, inner in children(schema.get(key)):
+            yield from _subschemas(inner)
 
 
 def may_have(schema: Any, path: str) -> bool:

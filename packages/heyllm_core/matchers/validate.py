@@ -11,6 +11,7 @@ from heyllm_core.matchers.match import OPERATORS, as_list, equal, is_matcher, ma
 from heyllm_core.matchers.patterns import BadPattern, compile_pattern
 from heyllm_core.suite.templates import PLACEHOLDER, KeyPath
 from heyllm_core.text.jsontext import is_number, type_name
+from heyllm_core.text.trees import children
 
 _RANGES = (("$gt", "$gte"), ("$lt", "$lte")), (("$minLength", "$length"), ("$maxLength", "$length"))
 _OPPOSITES = {"$contains": "$notContains", "$pattern": "$notPattern", "$some": "$none"}
@@ -26,8 +27,7 @@ _HOLD_SPECS = frozenset(
 def is_impossible(spec: Any, known_type: str | None = None) -> bool:
     """`spec` is well formed. `known_type` is that of the value, if it always has the same."""
     if not is_matcher(spec):
-        inner = spec.values() if isinstance(spec, dict) else spec if isinstance(spec, list) else ()
-        return any(map(is_impossible, inner))
+        return any(is_impossible(inner) for _, inner in children(spec))
     if "{{" in str(spec):  # It is looked at again once it is filled in.
         return False
     parts = _conjuncts(spec)
@@ -119,8 +119,8 @@ def pattern_problem(source: Any, flags: Any, *, required: bool) -> str | None:
 def _nested(spec: Any, path: KeyPath, prose: bool = False) -> Iterator[Problem]:
     if is_matcher(spec):
         yield from _matcher(spec, path, prose)
-    elif isinstance(spec, dict | list):
-        for step, inner in spec.items() if isinstance(spec, dict) else enumerate(spec):
+    else:
+        for step, inner in children(spec):
             yield from _nested(inner, (*path, step))
 
 

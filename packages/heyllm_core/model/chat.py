@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, TypedDict, cast
+from typing import Any, NamedTuple, Self, TypedDict
 
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Tokens
 from heyllm_core.text import jsontext
+from heyllm_core.text.trees import nodes
 
 KINDS = ("image", "pdf", "audio")
 Settings = Mapping[str, Any]  # a provider's keys from heyllm.yaml, and its `name`
@@ -48,11 +49,7 @@ def text_in(content: Content) -> str:
 
 def media_in(value: Any) -> Iterator[Media]:
     """All that a message or any part of a record names, in order."""
-    if is_media(value):
-        yield cast(Media, value)
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from media_in(item)
+    return filter(is_media, nodes(value))
 
 
 @dataclass

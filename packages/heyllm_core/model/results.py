@@ -8,6 +8,7 @@ from heyllm_core.model.attempts import Attempt, Scores
 from heyllm_core.model.cases import Case, FileLine, LayerRecord
 from heyllm_core.model.records import Result
 from heyllm_core.model.status import Failure, FailureRecord, Status
+from heyllm_core.model.steps import Step
 from heyllm_core.model.values import Spec
 
 
@@ -33,6 +34,10 @@ def telling_attempt(result: Result) -> Attempt:
     """The first attempt that ended as the case did."""
     attempts: list[Attempt] = result.get("attempts") or [{}]
     return next((a for a in attempts if a.get("status") == result["status"]), attempts[0])
+
+
+def steps_in(result: Result) -> list[Step]:
+    return telling_attempt(result).get("steps", [])
 
 
 def tally_of(result: Result) -> tuple[int, int]:

@@ -58,6 +58,7 @@ def stored_turn(user: Content, steps: list[Step], stall: Ending | None) -> Store
         "toolCalls": [_call_of(step) for step in steps if step["type"] == "tool"],
         "finish": last["finish"],
         "latencyMs": sum(reply.get("latencyMs", 0) for reply in replies),
+        "steps": steps,
     }
     if media := list(media_in(user)):
         turn["media"] = media
@@ -75,13 +76,6 @@ def stored_turn(user: Content, steps: list[Step], stall: Ending | None) -> Store
         turn["stalled"], turn["stall"] = stall.flaw, stall.by
     if len(texts) > 1:
         turn["allText"] = " ".join(texts)
-    if len(steps) > 1 or last.keys() & BeyondText.__optional_keys__:
-        turn["steps"] = steps
-        return turn
-    if "usage" in last:
-        turn["usage"] = last["usage"]
-    if "data" in last:
-        turn["data"] = last["data"]
     return turn
 
 

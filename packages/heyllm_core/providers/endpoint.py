@@ -20,6 +20,7 @@ from heyllm_core.suite.templates import PLACEHOLDER
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.bodies import is_in_frames, readable
 from heyllm_core.text.display import excerpt, show
+from heyllm_core.text.trees import map_strings
 from heyllm_core.wire.openai_chat import content_of
 
 _TIMEOUT_MS = 120_000
@@ -60,15 +61,9 @@ def _filled(settings: Settings, request: Request, key: str | None) -> JsonObject
     def in_text(text: str) -> str:
         return PLACEHOLDER.sub(lambda m: jsontext.as_text(values.get(m[1], m[0])), text)
 
-    def in_data(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: in_data(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return [in_data(item) for item in value]
-        if not isinstance(value, str):
-            return value
-        whole = PLACEHOLDER.fullmatch(value)
-        return values.get(whole[1], value) if whole else in_text(value)
+    def in_data(text: str) -> Any:
+        whole = PLACEHOLDER.fullmatch(text)
+        return values.get(whole[1], text) if whole else in_text(text)
 
     url = PLACEHOLDER.sub(
         lambda m: quote(encoding.encode(in_text(m[0])), safe="").replace(".", "%2E"),
@@ -82,7 +77,7 @@ def _filled(settings: Settings, request: Request, key: str | None) -> JsonObject
     if isinstance(written := endpoints.body_of(settings), str):
         filled["body"] = in_text(written)
     elif written is not None:
-        filled["json"] = in_data(written)
+        filled["json"] = map_strings(written, in_data)
     return filled
 
 

@@ -3,6 +3,7 @@
 import functools
 import os
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from heyllm_core.runtime.project_tree import env_files_in
 from heyllm_core.suite.templates import PLACEHOLDER, mentions
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.text.trees import map_strings
 
 
 @dataclass
@@ -75,11 +77,8 @@ class CaseEnvironment:
         return dict(settings)
 
     def filled(self, value: Any) -> Any:
-        if isinstance(value, str) and "{{" in value:
-            return PLACEHOLDER.sub(lambda found: self.variables.get(found[1], found[0]), value)
-        if isinstance(value, dict):
-            return {key: self.filled(item) for key, item in value.items()}
-        return [self.filled(item) for item in value] if isinstance(value, list) else value
+        fill = partial(PLACEHOLDER.sub, lambda found: self.variables.get(found[1], found[0]))
+        return map_strings(value, fill)
 
 
 @functools.lru_cache(maxsize=1024)

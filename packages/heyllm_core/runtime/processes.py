@@ -24,6 +24,7 @@ COULD_NOT_MEASURE = 97
 # How long something that a child left in the background may go on holding its output open.
 _LINGER = 2.0
 _POLL = 0.2
+_CHATTER_KEPT = 16_000
 
 _sessions: set[int] = set()
 _lock = threading.Lock()
@@ -196,9 +197,33 @@ class Pipes:
             self._unsent.clear()
 
 
-def last_lines(output: bytes, most: int) -> bytes:
-    """Whole lines only, since the tail of a cut line might be half of a secret."""
-    return output if len(output) <= most else output[-most:].partition(b"\n")[2]
+class Chatter:
+    """The end of what a child that stays alive has printed."""
+
+    def __init__(self, child: "subprocess.Popen[bytes]") -> None:
+        assert child.stdout
+        self._kept = b""
+        descriptor = os.dup(child.stdout.fileno())
+        self.listener = threading.Thread(target=self._listen, args=(descriptor,), daemon=True)
+        self.listener.start()
+
+    def take(self) -> str:
+        """What has come since this was last asked."""
+        kept, self._kept = self._kept, b""
+        return encoding.decode(kept, strict=False).strip()
+
+    def show(self, name: str) -> None:
+        """It goes to stderr, never to the stream."""
+        if said := tail(self.take(), 2000):
+            lifecycle.say("\n".join(f"{name} | {line}" for line in said.split("\n")))
+
+    def _listen(self, descriptor: int) -> None:
+        with open(descriptor, "rb", buffering=0) as output:
+            while chunk := output.read(1 << 16):
+                self._kept += chunk
+                # Whole lines only, since the tail of a cut line might be half of a secret.
+                if len(self._kept) > _CHATTER_KEPT:
+                    self._kept = self._kept[-_CHATTER_KEPT:].partition(b"\n")[2]
 
 
 def _tell_guardian() -> None:

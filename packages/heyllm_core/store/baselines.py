@@ -15,7 +15,6 @@ from heyllm_core.model.steps import FOR_REPLAY, STEP_TYPES, Step
 from heyllm_core.model.values import JsonObject
 from heyllm_core.statistics import Tally
 from heyllm_core.store import files
-from heyllm_core.store.files import SharedValues
 from heyllm_core.text import jsontext
 from heyllm_core.text.words import changed_lines
 
@@ -23,7 +22,7 @@ _DIFFERS_BETWEEN_RUNS = ("latencyMs", "firstTokenMs", "replayed")
 _FIELDS: dict[str, type] = {"id": str, "inputs": dict, "checks": dict, "providers": dict}
 
 
-class Misses:
+class Misses(files.CaseFiles):
     """The cases that failed when their neighbours were given baselines.
 
     Only passes become baselines, so baselines alone would say that every case always passed.
@@ -31,12 +30,10 @@ class Misses:
     recorded.
     """
 
-    def __init__(self, store: Path) -> None:
-        """`store` is a .heyllm folder."""
-        self.folder = store / "misses"
+    NAME = "misses"
 
     def get(self, case_id: str) -> JsonObject | None:
-        path = files.case_file(self.folder, case_id)
+        path = self.path_of(case_id)
         return self.load(path) if path.exists() else None
 
     def load(self, path: Path) -> JsonObject:
@@ -44,14 +41,8 @@ class Misses:
         check_usual(miss, path)
         return miss
 
-    def all(self) -> Iterator[JsonObject]:
-        return map(self.load, files.case_files(self.folder))
-
     def put(self, miss: JsonObject) -> None:
-        files.write(files.case_file(self.folder, miss["id"]), miss)
-
-    def remove(self, case_id: str) -> None:
-        files.case_file(self.folder, case_id).unlink(missing_ok=True)
+        files.write(self.path_of(miss["id"]), miss)
 
 
 def usual_field(tally: Tally) -> JsonObject:
@@ -102,16 +93,16 @@ def loaded(calls: object, path: Path) -> list[Step]:
     return cast(list[Step], steps)
 
 
-class Baselines:
-    def __init__(self, store: Path) -> None:
-        """`store` is a .heyllm folder."""
-        self.folder = store / "baselines"
-        self.shared = SharedValues(store)
-        self.npm_file = store / "baseline.json"
+class Baselines(files.CaseFiles):
+    NAME = "baselines"
+
+    @property
+    def npm_file(self) -> Path:
+        return self.folder.with_name("baseline.json")
 
     def get(self, case_id: str) -> JsonObject | None:
         """Ours, or else the npm tool's, which has `npm: true` and no checks or output."""
-        path = self._has_any and files.case_file(self.folder, case_id)
+        path = self._has_any and self.path_of(case_id)
         return self.load(path) if path and path.exists() else self.from_npm.get(case_id)
 
     @cached_property
@@ -130,7 +121,7 @@ class Baselines:
 
     def put(self, packed: JsonObject) -> None:
         self.shared.write_for(packed)
-        files.write(files.case_file(self.folder, packed["id"]), packed)
+        files.write(self.path_of(packed["id"]), packed)
 
     @cached_property
     def from_npm(self) -> dict[str, JsonObject]:

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from heyllm_core.errors import Refusal
 from heyllm_core.model.values import JsonObject
@@ -29,10 +29,6 @@ def case_file(folder: Path, case_id: str) -> Path:
     layer, name = (re.sub(r"[^a-z0-9]+", "-", p.lower())[:60].strip("-") for p in (layer, name))
     suffix = hashlib.sha256(encoding.encode(case_id)).hexdigest()[:10]
     return folder / (layer or "layer") / f"{name or 'case'}-{suffix}.json"
-
-
-def case_files(folder: Path) -> Iterator[Path]:
-    return iter(sorted(folder.glob("*/*.json")))
 
 
 def read_json(path: Path) -> Any:
@@ -158,3 +154,23 @@ def shared_names(packed: Any) -> Iterator[str]:
     elif isinstance(packed, list):
         for item in packed:
             yield from shared_names(item)
+
+
+class CaseFiles:
+    """A folder with one file for each case."""
+
+    NAME: ClassVar[str]
+
+    def __init__(self, store: Path) -> None:
+        """`store` is a .heyllm folder."""
+        self.folder = store / self.NAME
+        self.shared = SharedValues(store)
+
+    def path_of(self, case_id: str) -> Path:
+        return case_file(self.folder, case_id)
+
+    def paths(self) -> list[Path]:
+        return sorted(self.folder.glob("*/*.json"))
+
+    def remove(self, case_id: str) -> None:
+        self.path_of(case_id).unlink(missing_ok=True)

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from heyllm_core.model.records import Calibration
-from heyllm_core.text.display import count, printable, show
+from heyllm_core.text.display import count, one_line, show
 
 
 def describe(record: Calibration, most_rows: int | None = None) -> Iterator[str]:
-    for line in _lines(record, most_rows):
-        yield printable(line).replace("\n", "\\n")
+    return map(one_line, _lines(record, most_rows))
 
 
 def _lines(record: Calibration, most_rows: int | None) -> Iterator[str]:

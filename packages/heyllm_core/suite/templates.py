@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from heyllm_core.text import jsontext
+from heyllm_core.text.trees import map_strings
 
 PLACEHOLDER = re.compile(r"\{\{ *([^\W\d](?:[\w.-]|\[\d+\])*) *\}\}")
 
@@ -67,11 +68,9 @@ def _unwrapped(value: Any) -> Any:
 
 def as_written(value: Any) -> Any:
     """`value` as a suite must spell it, so that none of its text is a ref or a template."""
-    if isinstance(value, str):
-        return {"literal": value} if "{{" in value or value.startswith(SCHEMES) else value
-    if isinstance(value, dict):
-        return {key: as_written(item) for key, item in value.items()}
-    return [as_written(item) for item in value] if isinstance(value, list) else value
+    return map_strings(
+        value, lambda text: {"literal": text} if "{{" in text or text.startswith(SCHEMES) else text
+    )
 
 
 def ref_in(text: str, wanted: Yields | None, *, captured: bool = False) -> Ref | None:

@@ -1,7 +1,7 @@
 """Values as they appear in messages."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from heyllm_core.text import jsontext, secrets
@@ -17,6 +17,16 @@ def printable(text: str) -> str:
     if text.isascii() and text.isprintable():
         return text
     return _UNPRINTABLE.sub(lambda m: m[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def in_columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "".join(f"  {cell:<{n}}" for cell, n in zip(row, widths, strict=True)).rstrip()
 
 
 def excerpt(text: str, limit: int = 200, around: int = 0) -> str:

@@ -15,6 +15,7 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.templates import KeyPath, strings
 from heyllm_core.text import jsontext
 from heyllm_core.text.secrets import map_texts
+from heyllm_core.text.trees import children, nodes
 from heyllm_core.text.words import hunks
 from heyllm_core.wire import views
 from heyllm_core.wire.contract import WireFormat
@@ -147,8 +148,8 @@ def _texts_in(value: Any, path: KeyPath) -> Iterator[KeyPath]:
     is_text = isinstance(value, str) and path[-1] in _TEXT_KEYS
     if is_text or path[-2:] == ("functionResponse", "response"):
         yield path
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+    else:
+        for key, item in children(value):
             yield from _texts_in(item, (*path, key))
 
 
@@ -184,11 +185,9 @@ def _spread(body: JsonObject, places: list[KeyPath | str], text: str) -> None:
 
 def _drop_empty_blocks(value: Any) -> None:
     """Providers refuse an empty text among several."""
-    if isinstance(value, list) and len(value) > 1:
-        value[:] = [each for each in value if not isinstance(each, dict) or each.get("text") != ""]
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            _drop_empty_blocks(item)
+    for blocks in nodes(value):
+        if isinstance(blocks, list) and len(blocks) > 1:
+            blocks[:] = [b for b in blocks if not isinstance(b, dict) or b.get("text") != ""]
 
 
 def _remove_system(body: JsonObject) -> None:

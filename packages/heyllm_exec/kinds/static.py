@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from heyllm_core.errors import Failed
+from heyllm_core.errors import concerning
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.observation import Files, Observation, Source
 from heyllm_core.model.values import Spec
@@ -39,7 +39,5 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
 
 def _side(compare: Spec, key: str, context: Context) -> Source:
     scheme, _, target = compare[key].partition(":")
-    try:
+    with concerning(f"compare.{key}"):
         return Source(compare[key], fetch(Ref(scheme, target), context))
-    except Failed as error:
-        raise Failed(error.message, f"compare.{key}") from error

@@ -7,6 +7,7 @@ import jsonschema
 
 from heyllm_core.matchers.validate import spec_problems
 from heyllm_core.suite.templates import mentions
+from heyllm_core.text.trees import nodes
 from heyllm_import.assertions import code
 from heyllm_import.assertions.assertion import Assertion, CannotFail, Check
 from heyllm_import.source import parsed
@@ -68,11 +69,9 @@ def _with_null_as_a_type(schema: Any) -> Any:
 
 
 def _formats_in(schema: Any) -> Iterator[str]:
-    if isinstance(schema, dict) and isinstance(schema.get("format"), str):
-        yield schema["format"]
-    if isinstance(schema, dict | list):
-        for each in schema.values() if isinstance(schema, dict) else schema:
-            yield from _formats_in(each)
+    for each in nodes(schema):
+        if isinstance(each, dict) and isinstance(each.get("format"), str):
+            yield each["format"]
 
 
 def _word_count(assertion: Assertion) -> Check:

@@ -8,6 +8,7 @@ from typing import Any
 from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.templates import PLACEHOLDER, as_written, strings
 from heyllm_core.text import jsontext
+from heyllm_core.text.trees import map_strings
 from heyllm_import import javascript, nunjucks, scripts
 from heyllm_import.providers import own_code
 from heyllm_import.providers.provider import Provider, Written
@@ -81,13 +82,7 @@ def _described(written: Written, sent: JsonObject, path: str) -> Provider:
     message = _PROMPT if _PROMPT in names else names[0]
     places = {name: f"request.data.{name}" for name in names} | {message: "request.message"}
 
-    def respelt(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: respelt(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(respelt, value))
-        if not isinstance(value, str):
-            return value
+    def respelt(value: str) -> str:
         return PLACEHOLDER.sub(lambda name: f"{{{{{places.get(name[1], name[1])}}}}}", value)
 
     def adapt(values: JsonObject, text: str | None) -> JsonObject:
@@ -103,7 +98,7 @@ def _described(written: Written, sent: JsonObject, path: str) -> Provider:
             keys["params"] = {"data": data}
         return keys
 
-    settings = {"kind": "http", **{key: respelt(each) for key, each in sent.items() if each}}
+    settings = {"kind": "http", **{k: map_strings(v, respelt) for k, v in sent.items() if v}}
     return Provider(
         written.at, settings=settings | ({"replyPath": path} if path else {}), adapt=adapt
     )

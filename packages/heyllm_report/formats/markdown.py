@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject
-from heyllm_core.text.display import count, excerpt, printable
+from heyllm_core.text.display import count, excerpt, one_line
 from heyllm_report import findings, model_comparison, plain, summary
 from heyllm_report.attention import NEEDS_ATTENTION
 from heyllm_report.explanations import Explanations
@@ -116,7 +116,7 @@ def _fence(text: str, least: int) -> str:
 
 
 def _code(text: str, most: int = 120) -> str:
-    text = excerpt(printable(text).replace("\n", "\\n"), most)
+    text = excerpt(one_line(text), most)
     return f"{_fence(text, 1)} {text} {_fence(text, 1)}" if "`" in text else f"`{text}`"
 
 

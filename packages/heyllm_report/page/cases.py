@@ -20,6 +20,7 @@ from heyllm_core.store.files import Unreadable
 from heyllm_core.store.media import MediaStore
 from heyllm_core.text.display import count
 from heyllm_core.text.jsontext import as_text, digest
+from heyllm_core.text.trees import map_strings, nodes
 from heyllm_report.attention import NEEDS_ATTENTION, rank_of
 from heyllm_report.correction.judged import (
     BETWEEN_REPLIES,
@@ -171,7 +172,8 @@ class Trimmer:
         self._cases = self._prompts = 0
 
     def fitted(self, body: JsonObject, is_favoured: bool) -> JsonObject:
-        room, lengths = self._room(is_favoured), sorted(_lengths(body))
+        room = self._room(is_favoured)
+        lengths = sorted(len(each) for each in nodes(body) if isinstance(each, str))
         if sum(lengths) <= room:
             return body
         # The short texts stay whole, and the long ones share what is left.
@@ -179,14 +181,14 @@ class Trimmer:
             room -= lengths.pop(0)
         most = max(_SHORTEST, room // len(lengths))
         self._cases += lengths[-1] > most
-        return dict(_cut(body, most))
+        return dict(map_strings(body, lambda text: _cut(text, most)))
 
     def shared(self, text: str, is_favoured: bool) -> str:
         """A text that many cases may show stays whole, until there are too many such texts."""
         most = max(_SHORTEST, self._room_for_shared, self._room(is_favoured) // 2)
         self._room_for_shared -= len(text)
         self._prompts += len(text) > most
-        return str(_cut(text, most))
+        return _cut(text, most)
 
     def notes(self) -> list[str]:
         cut = [(self._cases, "case"), (self._prompts, "system prompt")]
@@ -198,22 +200,10 @@ class Trimmer:
         return self._share * (_FAVOURED_SHARES if is_favoured else 1)
 
 
-def _lengths(value: Any) -> Iterator[int]:
-    if isinstance(value, str):
-        yield len(value)
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _lengths(item)
-
-
-def _cut(value: Any, most: int) -> Any:
-    if isinstance(value, dict):
-        return {key: _cut(item, most) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_cut(item, most) for item in value]
-    if not isinstance(value, str) or len(value) <= most:
-        return value
-    return f"{value[: most // 2]}\n[{len(value) - most:,} characters cut]\n{value[-most // 2 :]}"
+def _cut(text: str, most: int) -> str:
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[{len(text) - most:,} characters cut]\n{text[-most // 2 :]}"
 
 
 class Cases:

@@ -34,7 +34,18 @@ _LIKELY, _SURE = math.log(50), math.log(500)  # odds that one rate fits better t
 
 class Answer(NamedTuple):
     edits: Edits
-    status: str  # confirmed, further-cause or unconfirmed
+    status: str  # confirmed, further-cause or unconfirmed; narrowed if the search stopped
+
+    def record(
+        self, mixes: Mixes, reason: str, probes: int, environment: CaseEnvironment
+    ) -> Culprit:
+        return {
+            "status": self.status,
+            "reason": reason,
+            "edits": [mixes.edits[number].record(environment) for number in sorted(self.edits)],
+            "of": len(mixes.edits),
+            "probes": probes,
+        }
 
 
 class Search:
@@ -122,13 +133,7 @@ class Culprits:
             reason = _REASONS[answer.status]
         except (Unverified, Undecided) as error:
             answer, reason = Answer(search.suspects, "narrowed"), f"the search stopped: {error}"
-        return {
-            "status": answer.status,
-            "reason": reason,
-            "edits": [edits[number].record(environment) for number in sorted(answer.edits)],
-            "of": len(edits),
-            "probes": ends.probes,
-        }
+        return answer.record(mixes, reason, ends.probes, environment)
 
     def _answer(self, search: Search, identities: list[object]) -> Answer:
         """Cases that share edits search in turn, but try what is known side by side."""
