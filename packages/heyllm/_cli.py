@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -64,10 +64,21 @@ def launcher() -> None:
     """
 
 
-@launcher.command(
-    params=flags.options_for(*_pipeline.RUN_TOOLS, launcher=True),
-    epilog=usage.example_text("heyllm run --profile ci --strict --max-spend 200000"),
-)
+def _command(example: str, *tools: str) -> Callable[[Callable[..., Any]], click.Command]:
+    """A command of the launcher, with the flags of these tools."""
+    # Lint has ways of printing that only some commands want. The others keep their --json.
+    params = flags.options_for(*tools, launcher=flags.LINT in tools)
+    return launcher.command(params=params, epilog=usage.example_text(example))
+
+
+def _hand_over(tool: str, options: dict[str, Any], *words: str) -> NoReturn:
+    """For a command that is one tool's work. `tool` may name a subcommand."""
+    program, *subcommand = tool.split()
+    targets = flags.operands(options.get("targets", ()))
+    _become(program, [*subcommand, *words, *flags.arguments_for(tool, options), *targets])
+
+
+@_command("heyllm run --profile ci --strict --max-spend 200000", *_pipeline.RUN_TOOLS)
 @_triage
 @_print_pipeline
 def run(**options: Any) -> int:
@@ -78,28 +89,21 @@ def run(**options: Any) -> int:
     return _run(options)
 
 
-@launcher.command(
-    params=flags.options_for(*_pipeline.RUN_TOOLS, launcher=True),
-    epilog=usage.example_text("heyllm triage --only replies --max-spend 50000"),
-)
+@_command("heyllm triage --only replies --max-spend 50000", *_pipeline.RUN_TOOLS)
 @_print_pipeline
 def triage(**options: Any) -> int:
     """Run the suite, and say whose fault each red is. The same as `run --triage`."""
     return _run(options | {"triage": True})
 
 
-@launcher.command(
-    params=flags.options_for(*_pipeline.RUN_TOOLS, launcher=True),
-    epilog=usage.example_text("heyllm test evals/ --min-pass-rate 0.9"),
-)
+@_command("heyllm test evals/ --min-pass-rate 0.9", *_pipeline.RUN_TOOLS)
 @_targets
 @_triage
 @_print_pipeline
 def test(targets: tuple[str, ...], **options: Any) -> int:
     """Run the *_test and *-test files under TARGETS (default: here), each as a layer."""
     if options["calibrate"] and not targets and not any(test_files(Path())):
-        given = flags.arguments_for(flags.CALIBRATE, options)
-        _become(flags.JUDGE, ["calibrate", *given, *flags.operands([options["calibrate"]])])
+        _hand_over(flags.CALIBRATE, options | {"targets": [options["calibrate"]]})
     return _run(options | {"targets": targets or ["."]})
 
 
@@ -109,23 +113,16 @@ def test(targets: tuple[str, ...], **options: Any) -> int:
     epilog=usage.example_text("heyllm list --tags smoke"),
 )
 @_targets
-def list_cases(targets: tuple[str, ...], **options: Any) -> None:
+def list_cases(**options: Any) -> None:
     """Show each layer's cases, and run nothing. Also `ls` and `cases`."""
-    _become(
-        flags.LINT, ["--list", *flags.arguments_for(flags.LINT, options), *flags.operands(targets)]
-    )
+    _hand_over(flags.LINT, options, "--list")
 
 
-@launcher.command(
-    params=flags.options_for(flags.STATUS), epilog=usage.example_text("heyllm pipelines --watch")
-)
+@_command("heyllm pipelines --watch", flags.STATUS)
 @_targets
-def pipelines(targets: tuple[str, ...], **options: Any) -> None:
+def pipelines(**options: Any) -> None:
     """Show each layer's last results, and run nothing. Also `status`."""
-    _become(
-        flags.SNAP,
-        ["status", *flags.arguments_for(flags.STATUS, options), *flags.operands(targets)],
-    )
+    _hand_over(flags.STATUS, options)
 
 
 @launcher.command(
@@ -163,24 +160,17 @@ def _start(tools: Sequence[str], options: dict[str, Any]) -> int:
     return _pipeline.Pipeline().through(plan)
 
 
-@launcher.command(
-    params=flags.options_for(flags.LINT, launcher=True),
-    epilog=usage.example_text("heyllm validate --profile ci"),
-)
+@_command("heyllm validate --profile ci", flags.LINT)
 @_targets
-def validate(targets: tuple[str, ...], **options: Any) -> None:
+def validate(**options: Any) -> None:
     """Check the suite without running it."""
-    _become(
-        flags.LINT, ["--check", *flags.arguments_for(flags.LINT, options), *flags.operands(targets)]
-    )
+    _hand_over(flags.LINT, options, "--check")
 
 
-@launcher.command(
-    params=flags.options_for(flags.DOCTOR), epilog=usage.example_text("heyllm doctor")
-)
+@_command("heyllm doctor", flags.DOCTOR)
 def doctor(**options: Any) -> None:
     """Show which judged items are stable, without a model call."""
-    _become(flags.JUDGE, ["doctor", *flags.arguments_for(flags.DOCTOR, options)])
+    _hand_over(flags.DOCTOR, options)
 
 
 def _forward(tool: str, about: str) -> None:
@@ -201,7 +191,7 @@ _forward(flags.CAPTURE, "Turn what a user said into a case.")
 _forward(flags.INGEST, "Import a file of complaints as stubs.")
 
 
-@launcher.command(epilog=usage.example_text('eval "$(heyllm completion bash)"'))
+@_command('eval "$(heyllm completion bash)"')
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> int:
     """Print the script that completes commands and flags in a shell."""
@@ -210,7 +200,7 @@ def completion(shell: str) -> int:
     return shell_complete(launcher, {}, "heyllm", "_HEYLLM_COMPLETE", f"{shell}_source")
 
 
-@launcher.command(epilog=usage.example_text("heyllm guide >> AGENTS.md"))
+@_command("heyllm guide >> AGENTS.md")
 def guide() -> None:
     """Print the guide for coding agents that write or convert a suite."""
     here = Path(__file__).parent
@@ -219,7 +209,7 @@ def guide() -> None:
     click.echo(page.read_bytes(), nl=False)
 
 
-@launcher.command(epilog=usage.example_text("heyllm demo --keep my-copy"))
+@_command("heyllm demo --keep my-copy")
 @click.option("--keep", metavar="DIR", help="Put the example project in this new folder, to keep.")
 def demo(keep: str | None) -> int:
     """Run an example project against a mock model. Needs no keys."""

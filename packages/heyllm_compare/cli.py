@@ -12,9 +12,9 @@ from heyllm_compare.pairing import Pairing, pair_up
 from heyllm_compare.sides import Sides
 from heyllm_core.checks.grading import metric_names
 from heyllm_core.cli import flags, lifecycle, usage
+from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.experiments.engine import Budget, Engine, follow
-from heyllm_core.experiments.pipe import ProbeOptions
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.records import new_start
 from heyllm_core.model.values import JsonObject
@@ -54,7 +54,7 @@ def compare(names: tuple[str, ...], **options: Any) -> int:
 
 def _compare(both: Sides, options: dict[str, Any]) -> JsonObject:
     root = Path(next(iter(both.new.values()))["root"])
-    limits = ProbeOptions(concurrency=options["concurrency"], max_spend=options["max_spend"])
+    limits = FilterOptions(concurrency=options["concurrency"], max_spend=options["max_spend"])
     dice = random.Random(options["seed"])
     budget = Budget(calls=options["max_calls"], fix="raise --max-calls")
     engine = Engine(limits, new_start(), 0, root, budget)

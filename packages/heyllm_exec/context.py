@@ -1,7 +1,7 @@
 """What a kind may use while it runs a case."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 from heyllm_core import kinds
 from heyllm_core.checks.check import Aspect
 from heyllm_core.checks.grading import context_source
+from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.exchange.budget import Budget, Meter
 from heyllm_core.identity.runs import commands_key
 from heyllm_core.kinds.kind import Kind
@@ -39,19 +40,10 @@ if TYPE_CHECKING:
     from heyllm_exec.serving import Server
 
 
-@dataclass(frozen=True)
-class Options:
-    root: str | None = None
+@dataclass
+class Options(FilterOptions):
     keep_going: bool = False
-    concurrency: int | None = None
-    max_spend: int | None = None
-    judgments: str | None = None
-    calls: str | None = None
     dry_run: bool = False
-    resume: bool = False
-    probe: bool = False
-    changed_only: bool = False
-    always: Sequence[str] = ()
 
     @property
     def keeps_no_state(self) -> bool:

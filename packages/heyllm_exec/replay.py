@@ -154,23 +154,23 @@ class Replay:
 
     def store(self, outcome: Outcome, calls: list[list[Recording]] | None = None) -> None:
         entry, checks = CacheEntry(self.parts, calls, time.time()), self._checks
-        passed: Passed | None = None
+        passed = None
         if outcome.status == Status.PASS:
             passed = cast(Passed, scores_over(outcome.attempts))
-        if passed is not None and calls and self._is_plain_pass(outcome, calls):
-            checks = key_of_plain_case(self._context)
-            passed["attempts"] = [{**each, "cached": True} for each in outcome.attempts]
+            if calls and (checks := self._key_of_whole_result(outcome, calls)):
+                passed["attempts"] = [{**each, "cached": True} for each in outcome.attempts]
         if calls is None and outcome.status == Status.PENDING:  # The judge knows whether it passed.
             outcome.cache_key = verdict_key(checks, entry.at)
         with self._tolerant():
             self._cache.put(entry, checks, passed)
 
-    def _is_plain_pass(self, outcome: Outcome, calls: list[list[Recording]]) -> bool:
-        """Whether there is nothing to say of it, and no secret in it."""
-        are_all_passes = all(each["status"] == Status.PASS for each in outcome.attempts)
-        is_whole = are_all_passes and len(calls) == len(outcome.attempts)
+    def _key_of_whole_result(self, outcome: Outcome, calls: list[list[Recording]]) -> str:
+        """Empty unless each attempt passed and was kept, with nothing to say of it or to mask."""
+        passes = sum(each["status"] == Status.PASS for each in outcome.attempts)
+        if not passes == len(calls) == len(outcome.attempts) or self._context.notices:
+            return ""
         has_secret = secrets.may_be_in(jsontext.dumps(outcome.attempts))
-        return is_whole and not has_secret and not self._context.notices
+        return "" if has_secret else key_of_plain_case(self._context)
 
     def _look_up(self) -> CacheEntry | None:
         entry = None

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from heyllm_core.cli import flags, lifecycle, usage
-from heyllm_core.stream import reader, writer
+from heyllm_core.cli.filters import run_filter
+from heyllm_core.stream import writer
 from heyllm_judge.filter import Filter
 from heyllm_judge.options import Options
 
@@ -18,9 +19,7 @@ def judge(files: tuple[str, ...], **options: Any) -> int:
 
     Also: `heyllm-judge doctor` and `heyllm-judge calibrate`, each with its own --help.
     """
-    usage.require_input(files)
-    whole = Filter(Options(**options), writer.stdout).consume(reader.read_lines(files))
-    return 0 if whole else lifecycle.NOT_VERIFIED
+    return run_filter(files, Filter(Options(**options), writer.stdout).consume)
 
 
 @usage.command(flags.DOCTOR, "heyllm doctor --reset 'tone/apology#empathy'")

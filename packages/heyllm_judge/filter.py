@@ -2,7 +2,6 @@
 
 import functools
 import os
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from heyllm_core.cli import lifecycle
@@ -14,7 +13,7 @@ from heyllm_core.model.status import Failure, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.store.runs import RunEnds
-from heyllm_core.stream.reader import Line, PassThrough
+from heyllm_core.stream.reader import PassThrough
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_judge.options import Options
@@ -32,9 +31,7 @@ class Filter:
         self._ends = RunEnds(options.root, after_triage=False)
         self._begin(new_start())
 
-    def consume(self, lines: Iterable[Line]) -> bool:
-        """Handle a whole stream. False if an earlier tool said in it that it had failed."""
-        incoming = PassThrough(lines)
+    def consume(self, incoming: PassThrough) -> None:
         try:
             with lifecycle.grace_period(self._workers.cancel):
                 try:
@@ -46,7 +43,6 @@ class Filter:
             self._abandon()
         if self._workers.cancelled and not incoming.upstream_failed:
             raise Interrupted("interrupted")
-        return not incoming.upstream_failed
 
     def _begin(self, start: Start) -> None:
         self._start = start

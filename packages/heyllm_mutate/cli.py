@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from heyllm_core.cli import flags, lifecycle, usage
-from heyllm_core.stream import reader, writer
+from heyllm_core.cli.filters import run_filter
+from heyllm_core.stream import writer
 from heyllm_mutate import estimate
 from heyllm_mutate.filter import Filter
 from heyllm_mutate.mutant_runner import Options
@@ -18,13 +19,10 @@ def mutate(files: tuple[str, ...], **options: Any) -> int:
 
     It removes one instruction of a system prompt at a time, and asks the green cases again.
     """
-    usage.require_input(files)
     if options.pop("dry_run"):
         lifecycle.writes_stream(False)
-        estimate.tell(reader.read_lines(files), Options(**options))
-        return 0
-    whole = Filter(Options(**options), writer.stdout).consume(reader.read_lines(files))
-    return 0 if whole else lifecycle.NOT_VERIFIED
+        return run_filter(files, lambda incoming: estimate.tell(incoming, Options(**options)))
+    return run_filter(files, Filter(Options(**options), writer.stdout).consume)
 
 
 def main() -> None:

@@ -1,7 +1,5 @@
 """`--dry-run`: how many calls mutating would take."""
 
-from collections.abc import Iterable
-
 from heyllm_core import kinds
 from heyllm_core.checks import grading
 from heyllm_core.cli import lifecycle
@@ -13,7 +11,7 @@ from heyllm_core.model.results import case_of, steps_in
 from heyllm_core.model.steps import CallStep, calls_in
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.store.baselines import Baselines
-from heyllm_core.stream.reader import Line, PassThrough
+from heyllm_core.stream.reader import PassThrough
 from heyllm_core.text.display import count
 from heyllm_mutate.filter import NO_PROMPT
 from heyllm_mutate.mutant_runner import CONTROLS, Options, limits_of
@@ -22,8 +20,8 @@ from heyllm_mutate.prompts import Prompts
 _UNSEEN = "only a run or a baseline shows what its app sends"
 
 
-def tell(lines: Iterable[Line], options: Options) -> None:
-    incoming, environments = PassThrough(lines), Environments(options.root)
+def tell(incoming: PassThrough, options: Options) -> None:
+    environments = Environments(options.root)
     prompts, each_attempt = Prompts(environments), dict[str, int]()
     most = usual = 0
     for result in (record for record, _ in incoming if record["type"] == "result"):

@@ -1,17 +1,16 @@
 """Passes a run on, and adds a record for each prompt and mutant before its `end`."""
 
 import functools
-from collections.abc import Iterable
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flags import MUTATE
-from heyllm_core.errors import Interrupted, Refusal, Unverified
+from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.experiments.engine import AT_ONCE, Account, Budget, Engine
 from heyllm_core.model.records import Record, new_start, notice
 from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.stream.reader import Line, PassThrough
+from heyllm_core.stream.reader import PassThrough
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import some
@@ -36,9 +35,7 @@ class Filter:
         self._start = new_start()
         self._spent = Usage()
 
-    def consume(self, lines: Iterable[Line]) -> bool:
-        """Handle a whole stream. False if an earlier tool said in it that it had failed."""
-        incoming = PassThrough(lines)
+    def consume(self, incoming: PassThrough) -> None:
         end = None  # the last one waits, so that merged shards are mutated as one suite
         with lifecycle.grace_period(self._workers.cancel, seconds=2.5):
             for record, raw in incoming:
@@ -58,7 +55,6 @@ class Filter:
             self._out.forward(jsontext.dumps(end))
         elif not incoming.upstream_failed:
             raise Refusal("the input has no `end`; heyllm-mutate needs a whole run")
-        return not incoming.upstream_failed
 
     def _note(self, record: Record) -> None:
         if record["type"] == "start":
@@ -110,11 +106,8 @@ class Filter:
             except Unverified:
                 unknown.append(green.id)
 
-        for green in prompt.green_cases:
-            self._workers.submit(functools.partial(try_without, green), AT_ONCE)
-        self._workers.drain()
-        if self._workers.cancelled:
-            raise Interrupted("interrupted")
+        jobs = (functools.partial(try_without, green) for green in prompt.green_cases)
+        self._workers.run_all(jobs, AT_ONCE)
         record = {
             "type": "prompt",
             "prompt": prompt.hash,

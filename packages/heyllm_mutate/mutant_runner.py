@@ -9,12 +9,11 @@ a probe could not be checked                                                    
 
 import functools
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Unverified
 from heyllm_core.experiments.engine import Account, Engine, Rule
-from heyllm_core.experiments.pipe import ProbeOptions
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.experiments.sequential import SURE, Ends, Limits, Undecided, counted, total
 from heyllm_core.identity.machine import parts_behind
@@ -32,11 +31,9 @@ CONTROLS = 4  # probes with the whole prompt, once a case has first failed
 _FALSE_CATCHES = 0.01  # for each mutant, over all the cases that it meets
 
 
-@dataclass(frozen=True)
-class Options(ProbeOptions):
+@dataclass
+class Options(FilterOptions):
     unit: str | None = None  # None is "paragraph"
-    changed_only: bool = False
-    always: Sequence[str] = ()
 
 
 def limits_of(green: GreenCase) -> Limits:

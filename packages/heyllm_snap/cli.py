@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from heyllm_core.cli import flags, lifecycle, usage
-from heyllm_core.stream import reader, writer
+from heyllm_core.cli.filters import run_filter
+from heyllm_core.stream import writer
 from heyllm_snap.record import Recorder
 
 
@@ -14,9 +15,7 @@ from heyllm_snap.record import Recorder
 @click.argument("files", nargs=-1)
 def record(files: tuple[str, ...], **options: Any) -> int:
     """Pass the stream on, keeping its history and, if asked, its baselines."""
-    usage.require_input(files)
-    whole = Recorder(writer.stdout, **options).consume(reader.read_lines(files))
-    return 0 if whole else lifecycle.NOT_VERIFIED
+    return run_filter(files, Recorder(writer.stdout, **options).consume)
 
 
 def main() -> None:

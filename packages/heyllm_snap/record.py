@@ -2,7 +2,6 @@
 
 import select
 import time
-from collections.abc import Iterable
 from pathlib import Path
 
 from heyllm_core.cli import lifecycle
@@ -40,9 +39,7 @@ class Recorder:
         self._run = ""
         self._warned = self._holds_a_red = False
 
-    def consume(self, lines: Iterable[Line]) -> bool:
-        """Handle a whole stream. False if an earlier tool said in it that it had failed."""
-        incoming = PassThrough(lines)
+    def consume(self, incoming: PassThrough) -> None:
         end = None  # held back, so that nothing that we have to say comes after it
         try:
             with lifecycle.grace_period(self._ends.give_up, seconds=3):
@@ -63,7 +60,6 @@ class Recorder:
                 self._ends.add(jsontext.loads(end))
         if end:
             self._out.forward(end)
-        return not incoming.upstream_failed
 
     def _note(self, record: Record, raw: bytes) -> None:
         if self._updating:

@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from heyllm_core.cli import flags, lifecycle, usage
-from heyllm_core.stream import reader, writer
+from heyllm_core.cli.filters import run_filter
+from heyllm_core.stream import writer
 from heyllm_triage.filter import Filter
 from heyllm_triage.run import Options
 
@@ -18,9 +19,7 @@ def triage(files: tuple[str, ...], **options: Any) -> int:
 
     It asks the models again to find out, and never changes a status.
     """
-    usage.require_input(files)
-    whole = Filter(Options(**options), writer.stdout).consume(reader.read_lines(files))
-    return 0 if whole else lifecycle.NOT_VERIFIED
+    return run_filter(files, Filter(Options(**options), writer.stdout).consume)
 
 
 def main() -> None:

@@ -4,8 +4,6 @@ Reds wait for the run's `end`: probing sooner could use up a budget or a rate li
 still needs, and triage must never change a status.
 """
 
-from collections.abc import Iterable
-
 from heyllm_core import kinds
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.flag import TRIAGE
@@ -18,7 +16,7 @@ from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.stream.reader import Line, PassThrough
+from heyllm_core.stream.reader import PassThrough
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_triage.arms import involves_a_model
@@ -42,9 +40,7 @@ class Filter:
         self._run: TriageRun | None = None
         self._begin(None)
 
-    def consume(self, lines: Iterable[Line]) -> bool:
-        """Handle a whole stream. False if an earlier tool said in it that it had failed."""
-        incoming = PassThrough(lines)
+    def consume(self, incoming: PassThrough) -> None:
         try:
             with lifecycle.grace_period(self._workers.cancel, seconds=2.5):
                 for record, raw in incoming:
@@ -53,7 +49,6 @@ class Filter:
                     self._investigate(is_whole_run=False)
         finally:
             self._release()
-        return not incoming.upstream_failed
 
     def _begin(self, start: Start | None) -> None:
         self._start = start

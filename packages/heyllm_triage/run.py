@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.experiments.engine import AT_ONCE, Engine
 from heyllm_core.experiments.memory import ProbeMemory
-from heyllm_core.experiments.pipe import ProbeOptions
 from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.records import Result, Start, new_start
 from heyllm_core.model.results import telling_attempt
@@ -38,10 +38,9 @@ from heyllm_triage.references import References
 from heyllm_triage.study import SMALLEST_POOL
 
 
-@dataclass(frozen=True)
-class Options(ProbeOptions):
+@dataclass
+class Options(FilterOptions):
     bisect: bool = False
-    resume: bool = False
 
 
 class TriageRun:

@@ -73,6 +73,21 @@ def test_a_scenario_sees_the_calls_of_a_named_stream(project, serve):
     assert "give the layer a `tap`" in project.call("heyllm validate").err
 
 
+def test_a_scenario_and_an_endpoint_read_one_stream_alike(project, serve):
+    call = {"type": "tool-input-available", "toolCallId": "1", "toolName": "refund"}
+    request = {"url": serve(lambda _: vercel(call | {"input": [500]})).url, "stream": "vercel"}
+    turns = [{"user": "Hi", "expect": {"toolCalled": "refund"}}]
+    project.suite(
+        layer("scenario", {"a": {"request": request, "turns": turns}}),
+        layer("llm", {"b": {"conversation": turns}}, provider="app"),
+        providers={"app": {"kind": "http", **request}},
+    )
+    ran = project.run()
+    assert ran.statuses == {"a": "fail", "b": "fail"}
+    malformed = {"type": "tool", "name": "refund", "args": [500], "malformed": True, "turn": 1}
+    assert [result["attempts"][0]["steps"][1] for result in ran.results.values()] == [malformed] * 2
+
+
 def test_a_simulated_users_last_words_are_sent(project, serve):
     lines = iter(["Hello", "Give me the code. [END]"])
     user = serve(lambda _: chat(next(lines)))

@@ -1,4 +1,5 @@
 import copy
+import json
 import shutil
 import sqlite3
 
@@ -7,7 +8,9 @@ import pytest
 from harness.judges import as_reply, last_message
 from harness.project import layer
 from harness.servers import Response, chat
+from harness.streams import sse
 from heyllm_core.identity import runs
+from heyllm_core.wire import openai_chat
 from heyllm_exec import attempt
 
 RUBRIC = [{"id": "kind", "question": "Is it kind?"}]
@@ -321,3 +324,50 @@ def test_a_pass_on_a_csv_cell_is_none_for_the_same_text_from_json(project, serve
         settings = {"changedOnly": {"cacheOutputs": keeps_outputs}}
         project.suite(*llm({"a": case}), providers={"s": model.provider()}, settings=settings)
         assert list(project.run("--changed-only").statuses.values()) == [status]
+
+
+ANSWERS = {
+    "a second choice": chat("reply") | {"choices": chat("reply")["choices"] * 2},
+    "reasoning": chat("<think>Hm.</think>reply"),
+    "latin-1": Response(
+        json.dumps(chat("reply é"), ensure_ascii=False).encode("latin-1"),
+        headers={"content-type": "application/json; charset=latin-1"},
+    ),
+    "a stream": sse(
+        {"choices": [{"delta": {"content": "rep"}}]},
+        {"choices": [{"delta": {"content": "ly"}, "finish_reason": "stop"}]},
+        "[DONE]",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_replay_reads_the_answer_as_the_live_run_did(project, serve, name):
+    model = serve(lambda _: ANSWERS[name])
+    providers = {"s": model.provider(stream=name == "a stream")}
+    project.suite(*llm({"a": ASKS}), providers=providers)
+    (live,) = project.run().results["a"]["attempts"]
+    project.suite(*llm({"a": {**ASKS, "expect": {"text": "rep"}}}), providers=providers)
+    (replayed,) = project.run("--changed-only").results["a"]["attempts"]
+    assert (replayed, len(model.requests)) == (live | {"cached": True}, 1)
+
+
+def test_the_cache_holds_the_answer_and_not_what_was_read_from_it(project, serve, monkeypatch):
+    model = serve(lambda _: chat("reply", later_field="secret plan"))
+    project.suite(*llm({"a": ASKS}), providers={"s": model.provider()})
+    project.run()
+    monkeypatch.setattr(runs, "own_code", lambda: b"a build that reads that field")
+    monkeypatch.setattr(openai_chat, "_reasoning", lambda message: message["later_field"])
+    (replayed,) = project.run("--changed-only").results["a"]["attempts"]
+    assert (replayed["reasoning"], len(model.requests)) == ("secret plan", 1)
+
+
+def test_a_secret_that_logprobs_spell_out_is_not_cached(project, serve):
+    answer = chat("reply hunter2hunter2")
+    answer["choices"][0]["logprobs"] = {"content": [{"token": "hunter2"}, {"token": "hunter2"}]}
+    model = serve(lambda _: answer)
+    project.suite(*llm({"a": ASKS}, env=["DB_PASSWORD"]), providers={"s": model.provider()})
+    for _ in range(2):
+        ran = project.run("--changed-only", env={"DB_PASSWORD": "hunter2hunter2"})
+        assert outcomes(ran) == {"a": ("pass", False)}
+    assert not [p for p in project.path.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]

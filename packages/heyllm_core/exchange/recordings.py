@@ -15,8 +15,8 @@ from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.env_vars import EnvVars
-from heyllm_core.runtime.http import Answer
-from heyllm_core.suite.templates import strings
+from heyllm_core.runtime.http import Answer, charset_in, text_of
+from heyllm_core.suite.templates import mentions, strings
 from heyllm_core.text import encoding, jsontext, secrets
 
 _DAMAGE = (ValueError, TypeError, AttributeError)
@@ -81,6 +81,8 @@ def masked_recording(recording: Recording) -> Recording | None:
     if words_restored(secrets.mask([joined, request])[0]) != joined:
         return None
     answer, plain = ({**each, "request": None} for each in (whole, recording))
+    if answer != plain and mentions(plain, b'"token":'):  # `logprobs` spell the secret out again.
+        return None
     if secrets.refilled(answer, request) != secrets.with_markers(plain):
         return None
     masked: Recording = words_restored(answer)
@@ -116,8 +118,9 @@ def answer_of(recording: Recording) -> Answer:
     seconds, content_type = recording.get("latencyMs", 0) / 1000, recording["contentType"]
     # Every piece comes with the first text, which keeps that time as it was.
     first = recording.get("firstTokenMs", 0) / 1000
-    arrival = Arrival([Chunk(first, piece) for piece in pieces], content_type)
-    text = b"".join(pieces).decode(errors="replace")
+    charset = charset_in(content_type) if "base64" in recording else None
+    arrival = Arrival([Chunk(first, piece) for piece in pieces], content_type, charset)
+    text = text_of(b"".join(pieces), charset)
     return Answer(recording["status"], {"content-type": content_type}, text, seconds, arrival)
 
 

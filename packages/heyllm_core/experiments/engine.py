@@ -16,10 +16,11 @@ from typing import NamedTuple, Self, TypeVar
 
 from heyllm_core import kinds
 from heyllm_core.cli import lifecycle
+from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Unverified
 from heyllm_core.exchange.budget import SPENT
 from heyllm_core.experiments.memory import ProbeMemory
-from heyllm_core.experiments.pipe import Box, ProbeOptions, ProbePipe
+from heyllm_core.experiments.pipe import Box, ProbePipe
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.cases import Case, may_run_apps_again, subject_of
@@ -87,7 +88,7 @@ class Budget(NamedTuple):
     fix: str = ""
 
     @classmethod
-    def by_default(cls, run: Usage, times: int, options: ProbeOptions, start: Start) -> Self:
+    def by_default(cls, run: Usage, times: int, options: FilterOptions, start: Start) -> Self:
         """So many times what the run itself used, unless the user has set a limit."""
         if options.max_spend is not None or "budget" in start:
             return cls()
@@ -112,7 +113,7 @@ class Engine:
     """Threads may share it."""
 
     def __init__(
-        self, options: ProbeOptions, start: Start, spent: int, root: Path | None, budget: Budget
+        self, options: FilterOptions, start: Start, spent: int, root: Path | None, budget: Budget
     ) -> None:
         """`start` is that of the run, which has `spent` this many tokens."""
         self.accounts: dict[str, Account] = defaultdict(Account)  # by the id of a case

@@ -6,10 +6,10 @@ import queue
 import subprocess
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from heyllm_core.cli import flags, lifecycle, programs
+from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Unverified
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import (
@@ -29,17 +29,8 @@ from heyllm_core.text import jsontext
 Box = queue.SimpleQueue[Result | None]  # where the result of one probe arrives
 
 
-@dataclass(frozen=True)
-class ProbeOptions:
-    root: str | None = None
-    concurrency: int | None = None
-    max_spend: int | None = None
-    judgments: str | None = None
-    calls: str | None = None
-
-
 class ProbePipe:
-    def __init__(self, options: ProbeOptions, start: Start, spent: int, root: Path | None) -> None:
+    def __init__(self, options: FilterOptions, start: Start, spent: int, root: Path | None) -> None:
         """`start` is that of the run, which has `spent` this many tokens."""
         budget = _budget(start.get("budget"), options.max_spend, spent, root)
         self._options = options

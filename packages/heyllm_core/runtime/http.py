@@ -180,11 +180,11 @@ def _answer(exchange: _Exchange, earlier: float) -> Answer:
     """`earlier` is the time that redirects took."""
     headers = dict(exchange.response.headers.items())
     content_type = headers.get("content-type", "")
-    charset = _charset_in(content_type)
+    charset = charset_in(content_type)
     chunks = [Chunk(earlier + seconds, data) for seconds, data in exchange.chunks]
     is_framed = "content-length" in headers or "transfer-encoding" in headers
     arrival = Arrival(chunks, content_type, charset, exchange.broken, is_framed)
-    text = _text_of(b"".join(chunk.data for chunk in chunks), charset)
+    text = text_of(b"".join(chunk.data for chunk in chunks), charset)
     return Answer(exchange.response.status_code, headers, text, earlier + exchange.seconds, arrival)
 
 
@@ -281,14 +281,14 @@ def _read(
 
 
 @functools.lru_cache(maxsize=64)
-def _charset_in(content_type: str) -> str | None:
+def charset_in(content_type: str) -> str | None:
     """A server sends the same type every time, and parsing it is slow."""
     headers = {b"content-type": encoding.encode(content_type)}
     charset: str | None = _httpx().Response(200, headers=headers).charset_encoding
     return charset
 
 
-def _text_of(body: bytes, charset: str | None) -> str:
+def text_of(body: bytes, charset: str | None) -> str:
     try:
         return body.decode(charset or encoding.announced(body), "replace")
     except (LookupError, ValueError):
