@@ -43,19 +43,17 @@ class Freezer:
         self._unchanged = self._cached = 0
         self._then_and_now: list[tuple[Tally, Tally]] = []
 
-    def consider(
-        self, result: Result, environment: CaseEnvironment, setup: JsonObject, *, freeze: bool
-    ) -> None:
+    def read(self, result: Result, environment: CaseEnvironment) -> JsonObject | None:
+        """The case's baseline. Every run reads it, so that damage is found before it matters."""
         if environment.root not in self._stores:
             folder = environment.root / ".heyllm"
             self._stores[environment.root] = _Store(
                 Baselines(folder), Misses(folder), MediaStore(environment.root)
             )
-        store = self._stores[environment.root]
-        # Read on every run, so that a damaged baseline is found before it is needed.
-        old = store.baselines.get(result["id"])
-        if not freeze:
-            return
+        return self._stores[environment.root].baselines.get(result["id"])
+
+    def consider(self, result: Result, environment: CaseEnvironment, setup: JsonObject) -> None:
+        old, store = self.read(result, environment), self._stores[environment.root]
         recorded = store.misses.get(result["id"]) or old
         if recorded and (usual := usual_of(recorded)) and is_live(result):
             self._then_and_now.append((usual, tally_of(result)))

@@ -72,9 +72,12 @@ class Recorder:
         ):
             return
         environment = self._environments.of(record["case"])
-        setup = _setup(record, environment)
-        if setup:
-            self._freezer.consider(record, environment, setup, freeze=self._updating)
+        # The history is asked for the setups of live runs alone.
+        setup = _setup(record, environment) if self._updating or not record.get("cached") else None
+        if setup and self._updating:
+            self._freezer.consider(record, environment, setup)
+        elif "providers" in record["case"]:
+            self._freezer.read(record, environment)
         visits = self._visits.setdefault(environment.root, [])
         visits.append(_visit(record, self._run, setup, files_key(environment)))
         # --failed must know a red even if we are killed while we wait for more.

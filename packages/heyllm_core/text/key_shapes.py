@@ -40,7 +40,7 @@ _SHAPES = (
 # Every shape holds one of these. Looking for them is many times quicker than the pattern.
 _HINTS = re.compile(
     rb"-(?:(?<=sk-)|(?<=xai-)|(?<=glpat-)|(?<=xox.-)|(?<=KEY-))"
-    rb"|_(?:(?<=k_)|(?<=whsec_)|(?<=hf_)|(?<=r8_)|(?<=gh._)|(?<=_pat_)|(?<=npm_))"
+    rb"|_(?:(?<=[sr]k_)|(?<=whsec_)|(?<=hf_)|(?<=r8_)|(?<=gh._)|(?<=_pat_)|(?<=npm_))"
     rb"|AIza|A[KS]IA|\.(?:eyJ|(?<=SG\.)|(?<=ya29\.))|B(?:earer|asic) |=(?=[\w%.~-]{16})|@"
 )
 _RUN = re.compile(r"[A-Za-z0-9]{12,}")
