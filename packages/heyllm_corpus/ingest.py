@@ -4,7 +4,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -127,12 +127,6 @@ def _complaint(row: Row, file: str, paths: dict[str, str]) -> Complaint:
     return Complaint(f"{file}:{row.line}", text, facts)
 
 
-@dataclass
-class _Sorted:
-    groups: dict[str, list[Complaint]] = field(default_factory=dict)  # by the first one's digest
-    known: int = 0
-
-
 def run(file: str, options: dict[str, Any]) -> None:
     threshold = options["dedup_threshold"]
     if threshold and options["dedup"] == "exact":
@@ -144,16 +138,16 @@ def run(file: str, options: dict[str, Any]) -> None:
     index = NearIndex(threshold or _THRESHOLD) if threshold or options["dedup"] == "near" else None
     with case_file.locked(where.config):
         known = list(where.known_cases())
-        found = _sort(rows, known, index)
+        groups = _sort(rows, known, index)
         taken = {str(case.get("name")) for case in known}
-        cases = [_stub(where, source, group, taken) for group in found.groups.values()]
+        cases = [_stub(where, source, group, taken) for group in groups]
         if cases and not options["dry_run"]:
             where.append(cases)
-    duplicates = len(rows) - len(cases) - found.known
+    unknown = sum(map(len, groups))
     invalid = f", {len(problems):,} invalid" if problems else ""
     lifecycle.tell(
         f"{count(len(rows) + len(problems), 'row')}: {len(cases):,} new, "
-        f"{duplicates:,} duplicate, {found.known:,} already known{invalid}"
+        f"{unknown - len(cases):,} duplicate, {len(rows) - unknown:,} already known{invalid}"
     )
     if not cases or options["dry_run"]:
         lifecycle.tell(f"Nothing was written{', since this is a dry run' if cases else ''}.")
@@ -173,8 +167,11 @@ def _judge_problems(problems: list[str], *, skip: bool) -> None:
         raise Refusal(f"{bad}, so nothing was written; mend that, or pass --skip-invalid")
 
 
-def _sort(rows: list[Complaint], cases: list[Spec], index: NearIndex | None) -> _Sorted:
-    found = _Sorted()
+def _sort(
+    rows: list[Complaint], cases: list[Spec], index: NearIndex | None
+) -> list[list[Complaint]]:
+    """The rows that the suite lacks, in groups of duplicates."""
+    groups: dict[str, list[Complaint]] = {}  # by the first one's digest
     # The digest that a case was imported under outlives edits to its prompt.
     leaders = {str(lookup(case, "source.digest")): "" for case in cases}
     for case in cases:
@@ -191,10 +188,8 @@ def _sort(rows: list[Complaint], cases: list[Spec], index: NearIndex | None) -> 
                 leaders[key] = ""
                 lifecycle.say(f"{row.where}: left out, being like '{near[1:]}': {show(row.text)}")
         if leaders[key]:
-            found.groups.setdefault(leaders[key], []).append(row)
-        else:
-            found.known += 1
-    return found
+            groups.setdefault(leaders[key], []).append(row)
+    return list(groups.values())
 
 
 def _merged_texts(case: Spec) -> Iterator[str]:

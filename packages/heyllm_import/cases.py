@@ -1,7 +1,6 @@
 """Joins the cells of a test into as few cases as say the same, and makes stubs of the rest."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,10 +35,9 @@ class Cases:
         self._names = Names("{} ({})")
         self.all: list[Case] = []
 
-    def add(self, test: Test, title: str, cells: list[Cell]) -> list[str]:
+    def add(self, test: Test, title: str, cells: list[Cell]) -> None:
         """All of `cells` have bodies."""
         groups = _alike(cells)
-        names = []
         for providers, by_prompt in groups:
             # A case with several providers gets each one's name in its id.
             suffix = f" on {providers[0].name}" if len(groups) > 1 and len(providers) == 1 else ""
@@ -49,8 +47,6 @@ class Cases:
                 subject = {"subject" if body.is_scored else "provider": _named(asked)}
                 keys = self._head(test, title + suffix) | subject | _vars(by_prompt) | _joined(own)
                 self.all.append(Case(keys, body, asked))
-                names.append(keys["name"])
-        return names
 
     def add_stub(self, test: Test, title: str, cells: list[Cell], losses: list[NotCarried]) -> str:
         """Its one check fails, so that it cannot pass by being switched on."""
@@ -71,22 +67,19 @@ class Cases:
         keys["provider"] = _named(providers)
         keys |= _vars(asked) | (_joined(requests) if asked else {"prompt": "TODO: what to send"})
         keys["expect"] = {"text": _LOST if losses else _UNCHECKED}
-        original: JsonObject = (
-            {"assert": without_keys(_plain(test.assertions))} if test.assertions else {}
-        )
+        original: JsonObject = {}
+        if test.assertions:
+            original["assert"] = without_keys([_plain(at) for at in test.assertions])
         if not asked and test.vars:
-            original["vars"] = dict(zip(test.vars, _plain(list(test.vars.values())), strict=True))
+            original["vars"] = {name: _plain(at) for name, at in test.vars.items()}
         if original and self._is_clean(original):
             keys["source"] = keys.get("source", {}) | original
         self.all.append(Case(keys, Body({}), providers))
         return str(keys["name"])
 
     def title_of(self, test: Test, number: int) -> str:
-        title = (
-            printable(test.title)
-            if self._is_clean(test.title, _plain(list(test.vars.values())))
-            else ""
-        )
+        values = [_plain(at) for at in test.vars.values()]
+        title = printable(test.title) if self._is_clean(test.title, values) else ""
         # A name with braces would be a template.
         return excerpt(re.sub(r"\{(?=\{)", "{ ", title), 150) or f"test {number}"
 
@@ -96,8 +89,7 @@ class Cases:
         named = (str(metric) for metric in metrics if metric and self._is_clean(str(metric)))
         if tags := list(dict.fromkeys(slug(metric, "metric") for metric in named)):
             head["tags"] = tags
-        metadata = dict(zip(test.metadata, _plain(list(test.metadata.values())), strict=True))
-        metadata = without_keys(metadata)
+        metadata = without_keys({name: _plain(at) for name, at in test.metadata.items()})
         return head | ({"source": metadata} if metadata and self._is_clean(metadata) else {})
 
     def _is_clean(self, *values: Any) -> bool:
@@ -141,12 +133,8 @@ def _joined(by_prompt: dict[str, JsonObject]) -> JsonObject:
     return {"variants": variants} | shared
 
 
-def _plain(values: list[At]) -> list[Any]:
-    def each() -> Iterator[Any]:
-        for at in values:
-            try:
-                yield at.plain()
-            except NotCarried as loss:
-                yield loss.reason
-
-    return list(each())
+def _plain(at: At) -> Any:
+    try:
+        return at.plain()
+    except NotCarried as loss:
+        return loss.reason

@@ -17,7 +17,7 @@ from heyllm_core.text.display import count
 from heyllm_core.text.jsontext import as_text
 from heyllm_import.assertions.verdict import leaves
 from heyllm_import.cases import Case, Cases
-from heyllm_import.cells import Cell, Cells
+from heyllm_import.cells import Cells
 from heyllm_import.keys import Keys
 from heyllm_import.prompts import prompts_of
 from heyllm_import.providers.registry import Providers
@@ -183,17 +183,11 @@ def _translate(workspace: Workspace) -> tuple[dict[str, bytes], Counter[str]]:
     tests = list(tests_of(config, remarks))
     for test in tests:
         _learn_keys(test, workspace.keys)
-    cells, cases = (
-        Cells(workspace, providers, prompts_of(config), tests),
-        Cases(workspace, providers),
-    )
+    cells = Cells(workspace, providers, prompts_of(config), tests)
+    cases = Cases(workspace, providers)
     tally: Counter[str] = Counter()
     for number, test in enumerate(tests, 1):
-        try:
-            own, losses = cells.of(test), []
-        except NotCarried as loss:
-            own, losses = [], [loss]
-        _add(test, cases.title_of(test, number), own, losses, cases, workspace, tally)
+        tally.update(_add(test, number, cells, cases, workspace))
     for text in _ALWAYS_STRICTER if tally["carried"] else ():
         remarks.add(Topic.STRICTER, text)
     return files_of(cases.all, providers, workspace), tally
@@ -217,15 +211,13 @@ def _learn_keys(test: Test, keys: Keys) -> None:
     keys.learn_from_vars({name: at.value for name, at in (test.vars | test.options).items()})
 
 
-def _add(
-    test: Test,
-    title: str,
-    cells: list[Cell],
-    losses: list[NotCarried],
-    cases: Cases,
-    workspace: Workspace,
-    tally: Counter[str],
-) -> None:
+def _add(test: Test, number: int, maker: Cells, cases: Cases, workspace: Workspace) -> list[str]:
+    """Translates a test, and says what became of it and of each of its assertions."""
+    try:
+        cells, losses = maker.of(test), []
+    except NotCarried as loss:
+        cells, losses = [], [loss]
+    title = cases.title_of(test, number)
     lost = [cell for cell in cells if cell.losses]
     checked = [cell for cell in cells if cell.bodies and not cell.losses]
     idle = [cell for cell in cells if not cell.bodies and not cell.losses]
@@ -240,13 +232,14 @@ def _add(
         name = cases.add_stub(
             test, f"{title} (the rest)" if checked or idle else title, lost, losses
         )
-        for loss in losses:
-            workspace.remarks.lose(loss, name)
+        for reason in losses:
+            workspace.remarks.lose(reason, name)
     outcome = "lost" if losses else "carried" if checked else "idle"
-    tally[outcome] += 1
+    outcomes = [outcome]
     for each in leaves(test.assertions):
         is_idle = any(id(each.value) in cell.idle for cell in cells)
-        tally[f"assertions {'idle' if is_idle else outcome}"] += 1
+        outcomes.append(f"assertions {'idle' if is_idle else outcome}")
+    return outcomes
 
 
 def _remark_on_other_keys(workspace: Workspace) -> None:

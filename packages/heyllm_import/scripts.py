@@ -52,9 +52,10 @@ class Scripts:
     def need(self, script: Script) -> None:
         self._functions.setdefault(script, {})
 
-    def add(self, script: Script, stem: str, before: str, after: str, origin: At) -> str:
+    def add(self, script: Script, stem: str, after: str, origin: At, above: str = "") -> str:
         """Adds a function unless it is there, and gives its name, which goes between the parts."""
         functions = self._functions.setdefault(script, {})
+        before = above + ("def " if script.file.endswith(".py") else "exports.")
         if (key := before + after) not in functions:
             if self._keys.are_in(key):
                 raise NotCarried(origin, "a key is written in it; read that from the environment")

@@ -12,6 +12,7 @@ from heyllm_core.identity.project_files import watched_by
 from heyllm_core.kinds.model_inputs import missing_phrases, misspelt_tools
 from heyllm_core.kinds.shapes import bad_pattern
 from heyllm_core.kinds.unseen import is_an_app, unseen
+from heyllm_core.matchers.functions import targets_in
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.cases import side_of
@@ -99,8 +100,7 @@ def check_runnable(selected: list[SuiteCase], problems: Problems, *, running: bo
                 (problems.error if running else problems.warn)(*case.place_of_role(role), message)
         if not case.layer.kind.refs_may_be_missing:
             _check_files(case, problems, may_be_built)
-            functions.check_files(case, problems, may_be_built)
-            check(case, problems, may_be_built)
+            _check_media(case, problems, may_be_built)
         may_be_built |= case.layer.kind.runs_commands
 
 
@@ -145,7 +145,8 @@ def _check_case(case: SuiteCase, problems: Problems) -> None:
             found.append((("threshold",), "applies to a `rubric`; give metrics their own marks"))
         spec = without_literals(case.spec)
         found += kind.problems(spec, case.layer.place.value)
-        found += shared_problems(spec)
+        for source in as_list(spec.get("fingerprintIgnore", [])):
+            found += bad_pattern(source, ("fingerprintIgnore",))
         if not case.skipped:
             if fix := kind.missing_check(spec):
                 name = (case.template or case).name
@@ -200,16 +201,18 @@ def _check_providers(case: SuiteCase, suite: Suite, problems: Problems) -> None:
 
 
 def _check_files(case: SuiteCase, problems: Problems, may_be_built: bool) -> None:
+    named = [(path, target.file) for path, target in targets_in(case.spec)]
     for path, text in strings(case.spec) if mentions(case.spec, b"file:") else ():
         ref = case.layer.kind.ref_at(path, text, captured="capturedAt" in case.metadata)
-        if not ref or ref.scheme != "file" or "{{" in ref.target:
-            continue
-        if not os.path.isfile(case.place.file.parent / ref.target):
-            message = f"no file '{ref.target}'; paths start at the folder of this YAML file"
+        if ref and ref.scheme == "file" and "{{" not in ref.target:
+            named.append((path, ref.target))
+    for path, file in named:
+        if not os.path.isfile(case.place.file.parent / file):
+            message = f"no file '{file}'; paths start at the folder of this YAML file"
             (problems.warn if may_be_built else problems.error)(case.place, path, message)
 
 
-def check(case: SuiteCase, problems: Problems, may_be_built: bool) -> None:
+def _check_media(case: SuiteCase, problems: Problems, may_be_built: bool) -> None:
     suite = case.layer.suite
     for path, name in case.layer.kind.files_attached(case.spec):
         kind, media_type = str(path[-1]), ""
@@ -236,12 +239,6 @@ def todo_marks(spec: Spec) -> Iterator[Problem]:
             is_criterion or "expect" in path
         ):
             yield path, "still has its TODO mark; write the check, or give the case `skip` again"
-
-
-def shared_problems(spec: Spec) -> Iterator[Problem]:
-    """`spec` has passed the schema, and its literals are unwrapped."""
-    for source in as_list(spec.get("fingerprintIgnore", [])):
-        yield from bad_pattern(source, ("fingerprintIgnore",))
 
 
 def layer_problems(layer: Layer) -> Iterator[Problem]:

@@ -119,16 +119,11 @@ def load_cases(layer: Layer, seen: dict[str, SuiteCase], problems: Problems) -> 
         problems.error(layer.place, (), f"layer '{layer.name}' needs `include` or `cases`")
     for case_place, above in _case_places(layer.suite, layer, problems):
         for case in _cases_at(case_place, layer, above, problems):
-            _add(case, seen, problems)
-
-
-def _add(case: SuiteCase, seen: dict[str, SuiteCase], problems: Problems) -> None:
-    first = seen.setdefault(case.id, case)
-    if first is not case:
-        where = f"{os.path.relpath(first.place.file)}:{first.place.at[0]}"
-        message = f"repeated case name '{case.name}' (also at {where}); rename one"
-        problems.error(case.place, ("name",), message)
-    case.layer.cases.append(case)
+            if (first := seen.setdefault(case.id, case)) is not case:
+                where = f"{os.path.relpath(first.place.file)}:{first.place.at[0]}"
+                message = f"repeated case name '{case.name}' (also at {where}); rename one"
+                problems.error(case.place, ("name",), message)
+            layer.cases.append(case)
 
 
 def _case_places(suite: Suite, layer: Layer, problems: Problems) -> Iterator[tuple[Place, _Above]]:

@@ -13,13 +13,6 @@ from heyllm_lint.problems import Place, Problems
 _SOURCES = (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".cts", ".jsx", ".tsx", ".sh")
 
 
-def check_files(case: SuiteCase, problems: Problems, may_be_built: bool) -> None:
-    for path, target in targets_in(case.spec):
-        if not os.path.isfile(case.place.file.parent / target.file):
-            message = f"no file '{target.file}'; paths start at the folder of this YAML file"
-            (problems.warn if may_be_built else problems.error)(case.place, path, message)
-
-
 def check_rows(case: SuiteCase, problems: Problems) -> None:
     """Whoever wrote a dataset must not be able to run any file of this machine."""
     if not case.row or not case.template:

@@ -147,18 +147,16 @@ def failed(suites: list[Suite]) -> list[str]:
 
 def resumed(
     selection: Selection, suites: list[Suite], shard: ShardNumber | None
-) -> Selection | None:
-    """That of the last unfinished run, unless flags give another. None if there is no such run."""
-    found = (runs.last_unfinished(store_at(root), runs.lane_of(shard)) for root in _roots(suites))
-    if (run := next(filter(None, found), None)) is None:
-        return None
-    return selection if selection.record() else selection.like(run.selection)
-
-
-def why_none(suites: list[Suite]) -> str:
-    if any(runs.start_of_last(store_at(root)) for root in _roots(suites)):
-        return "the last run finished, and nothing is left to resume"
-    return "there is no run to resume"
+) -> tuple[Selection, list[str]]:
+    """That of the last unfinished run, unless flags give another; and a note if there is none."""
+    stores = [store_at(root) for root in _roots(suites)]
+    for store in stores:
+        if run := runs.last_unfinished(store, runs.lane_of(shard)):
+            return selection if selection.record() else selection.like(run.selection), []
+    why = "there is no run to resume"
+    if any(map(runs.start_of_last, stores)):
+        why = "the last run finished, and nothing is left to resume"
+    return selection, [f"{why}, so every case runs afresh"]
 
 
 def _roots(suites: list[Suite]) -> list[Path]:
@@ -212,14 +210,11 @@ def choose(
 ) -> tuple[list[SuiteCase], Scope, list[str]]:
     """The cases, how they were chosen, and warnings."""
     selection, shard = Selection(*(options[key] for key in _KEYS)), shard_of(options["shard"])
-    notes = []
-    if options["failed"] or options["resume"]:
-        if options["failed"]:
-            selection = replace(selection, among=failed(suites))
-        elif rest := resumed(selection, suites, shard):
-            selection = rest
-        else:
-            notes.append(f"{why_none(suites)}, so every case runs afresh")
+    notes: list[str] = []
+    if options["failed"]:
+        selection = replace(selection, among=failed(suites))
+    elif options["resume"]:
+        selection, notes = resumed(selection, suites, shard)
     selected, warnings = selection.apply(suites)
     dealt_shard = None
     if shard:

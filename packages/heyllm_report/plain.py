@@ -5,22 +5,15 @@ import io
 from heyllm_core.model.records import Result
 from heyllm_core.model.triage import Triage
 from heyllm_core.model.values import JsonObject
-from heyllm_report import findings, summary
+from heyllm_report import summary
 from heyllm_report.details import Details, first_failure
-from heyllm_report.findings import Finding
-from heyllm_report.finished import Finished
 from heyllm_report.terminal import Style
 
-_MOST_FOLDED = 50
 STYLE = Style(io.TextIOWrapper(io.BytesIO(), "utf-8"), no_color=True)
 
 
 def explanation(result: Result) -> str:
     return "\n".join(Details(STYLE, verbose=False).lines(result))
-
-
-def beneath(finding: Finding) -> str:
-    return "\n".join(findings.beneath(finding, STYLE, _MOST_FOLDED))
 
 
 def verdict(triage: Triage) -> str:
@@ -36,7 +29,3 @@ def one_line(result: Result) -> str:
     if triage := result.get("triage"):
         return f"{triage['verdict'].upper()}: {line} (triage has {triage['confidence']} confidence)"
     return line
-
-
-def closing_lines(run: Finished) -> str:
-    return "\n".join(summary.lines(run, STYLE))

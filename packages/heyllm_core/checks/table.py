@@ -4,7 +4,6 @@ import functools
 import importlib
 import pkgutil
 from collections.abc import Collection, Iterator
-from typing import Any
 
 from heyllm_core.checks import keys
 from heyllm_core.checks.check import Aspect, Check, Expect
@@ -50,7 +49,7 @@ def role_within(path: KeyPath) -> Role:
         return Role.PATTERN
     if path[-1] in _TAKE_NUMBERS:
         return Role.NUMBER
-    check = _check_at(path)
+    check = all_checks().get(str(path[0]))
     return check.fill if check else Role.PROSE
 
 
@@ -58,9 +57,5 @@ def yields_within(path: KeyPath) -> Yields | None:
     """What a ref must yield at a path that starts with a check's key."""
     if path[-1] == "$schema" and path.count("$schema") == 1:
         return Yields.JSON
-    check = _check_at(path)
+    check = all_checks().get(str(path[0]))
     return check.ref if check and len(path) <= 2 else None
-
-
-def _check_at(path: tuple[Any, ...]) -> Check | None:
-    return all_checks().get(path[0])

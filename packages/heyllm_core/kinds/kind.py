@@ -203,7 +203,7 @@ class Kind:
 
     def split(self, spec: Spec) -> tuple[Spec, Spec]:
         """The inputs and the checks. A turn's checks go to `checks.turns`."""
-        inputs = {key: spec[key] for key in self._input_order if key in spec}
+        inputs = {key: spec[key] for key in self.inputs if key in spec}
         checks = {}
         for key, item in spec.items():
             if key in self._check_keys:
@@ -227,10 +227,6 @@ class Kind:
     def place_of_input(self, path: KeyPath) -> KeyPath:
         """Where a path within the inputs is written in the case."""
         return path
-
-    @cached_property
-    def _input_order(self) -> tuple[str, ...]:
-        return tuple(self.inputs)
 
     @cached_property
     def _check_keys(self) -> frozenset[str]:

@@ -47,27 +47,27 @@ def in_javascript(assertion: Assertion, function: str, own: JsonObject | None = 
         fields.append(f"transforms: [{', '.join(f'exports.{name}' for name in names)}]")
     given = f", {{ {', '.join(fields)} }}" if fields else ""
     after = f" = support.assertion({function}{given});"
-    return _added(assertion, scripts.JAVASCRIPT_CHECKS, "exports.", after)
+    return _added(assertion, scripts.JAVASCRIPT_CHECKS, after)
 
 
 def in_python(assertion: Assertion, body: str, own: JsonObject | None = None) -> Check:
     options = _options(assertion) | (own or {})
     if names := _transforms(assertion):
         options["transforms"] = names
-    before = f"@support.assertion({', '.join(f'{k}={v!r}' for k, v in options.items())})\ndef "
+    above = f"@support.assertion({', '.join(f'{k}={v!r}' for k, v in options.items())})\n"
     after = f"(output, context):\n{textwrap.indent(body.rstrip(), '    ')}"
     try:
         with warnings.catch_warnings(action="ignore"):
             # Unlike parsing alone, this finds all that would stop the whole file from loading.
-            compile(ast.parse(f"{before}_{after}"), "", "exec")
+            compile(ast.parse(f"{above}def _{after}"), "", "exec")
     except (SyntaxError, ValueError) as error:
         raise assertion.refusal("is not valid Python") from error
-    return _added(assertion, scripts.PYTHON_CHECKS, before, after)
+    return _added(assertion, scripts.PYTHON_CHECKS, after, above)
 
 
-def _added(assertion: Assertion, script: scripts.Script, before: str, after: str) -> Check:
+def _added(assertion: Assertion, script: scripts.Script, after: str, above: str = "") -> Check:
     stem = assertion.at.get("type").value.replace("-", "_")
-    name = assertion.setting.workspace.scripts.add(script, stem, before, after, assertion.at)
+    name = assertion.setting.workspace.scripts.add(script, stem, after, assertion.at, above)
     # A reply that only calls tools has no text to check.
     key = "toolCalls" if assertion.setting.subject.tools else "text"
     return Check({key: {"$check": f"{script.file}:{name}"}})
@@ -113,9 +113,7 @@ def _transforms(assertion: Assertion) -> list[str]:
     for at in assertion.transforms:
         _refuse_other_fields(assertion, at.text("a transform"), at)
         after = f" = {javascript.function_of(at.value, at, workspace)};"
-        names.append(
-            workspace.scripts.add(scripts.JAVASCRIPT_CHECKS, "transform", "exports.", after, at)
-        )
+        names.append(workspace.scripts.add(scripts.JAVASCRIPT_CHECKS, "transform", after, at))
     return names
 
 

@@ -1,6 +1,6 @@
 """Assertions on the form of a reply, its distance from a text, and what the call took."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jsonschema
@@ -14,6 +14,7 @@ from heyllm_import.source import parsed
 from heyllm_import.workspace import Topic
 
 _DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+_CHECKED_FORMATS = {"email", "date", "uuid", "ipv4", "ipv6", "regex"}
 _FINISHES = {"stop": "stop", "length": "length", "content_filter": "refused"}
 
 
@@ -45,9 +46,8 @@ def _schema(assertion: Assertion) -> Any:
         jsonschema.Draft7Validator.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise assertion.refusal(f"has a schema that is not valid: {error.message}") from error
-    for name in sorted(
-        set(_formats_in(schema)) - {"email", "date", "uuid", "ipv4", "ipv6", "regex"}
-    ):
+    formats = (each.get("format") for each in nodes(schema) if isinstance(each, dict))
+    for name in sorted({name for name in formats if isinstance(name, str)} - _CHECKED_FORMATS):
         raise assertion.refusal(f"has the format '{name}', which is not checked; use a `pattern`")
     # promptfoo goes by draft 7, and later drafts ignore these words.
     if isinstance(schema, dict) and mentions(schema, b'"dependencies":', b'"additionalItems":'):
@@ -66,12 +66,6 @@ def _with_null_as_a_type(schema: Any) -> Any:
         del schema["nullable"]
         schema["type"] = list(dict.fromkeys([schema["type"], "null"]))
     return schema
-
-
-def _formats_in(schema: Any) -> Iterator[str]:
-    for each in nodes(schema):
-        if isinstance(each, dict) and isinstance(each.get("format"), str):
-            yield each["format"]
 
 
 def _word_count(assertion: Assertion) -> Check:

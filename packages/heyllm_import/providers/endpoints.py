@@ -122,13 +122,8 @@ def _as_function(
     kept = {name: f"{{{{{name}}}}}" for name in written.variables}
     given = [code, json.dumps(sorted(kept))]
     given += [_code_of(validator, "status", workspace)] if validator else []
-    function = workspace.scripts.add(
-        scripts.JAVASCRIPT_PROVIDERS,
-        "endpoint",
-        "exports.",
-        f" = support.endpoint({', '.join(given)});",
-        at,
-    )
+    made = f" = support.endpoint({', '.join(given)});"
+    function = workspace.scripts.add(scripts.JAVASCRIPT_PROVIDERS, "endpoint", made, at)
 
     def adapt(values: JsonObject, text: str | None) -> JsonObject:
         if text is None:

@@ -47,9 +47,7 @@ def translate(written: Written) -> Provider:
             provider = _function(written, "python", call)
         else:
             made = f" = support.provider({', '.join(map(json.dumps, [file, name, config]))});"
-            function = workspace.scripts.add(
-                scripts.JAVASCRIPT_PROVIDERS, "provider", "exports.", made, at
-            )
+            function = workspace.scripts.add(scripts.JAVASCRIPT_PROVIDERS, "provider", made, at)
             provider = through_node(written, function)
     said = "your own code sees a variable of .env only if its layer lists that under `env`"
     workspace.remarks.add(Topic.TO_DO, said)
@@ -86,7 +84,7 @@ def through_node(written: Written, function: str) -> Provider:
 def _function(written: Written, stem: str, call: str) -> Provider:
     workspace = written.workspace
     body = f"(request):\n    return {call}"
-    name = workspace.scripts.add(scripts.PYTHON_PROVIDERS, stem, "def ", body, written.at)
+    name = workspace.scripts.add(scripts.PYTHON_PROVIDERS, stem, body, written.at)
     settings: dict[str, Any] = {"kind": "python", "function": f"{FOLDER}.providers:{name}"}
     if written.id == ECHO:
         return Provider(written.at, settings=settings)
@@ -127,14 +125,9 @@ def around(inner: Provider, steps: Steps, workspace: Workspace) -> Provider:
         "hasVars": json.dumps(inner.is_own_code),
     }
     given = ", ".join(f"{name}: {value}" for name, value in fields.items())
-    picker = workspace.scripts.add(
-        scripts.JAVASCRIPT_PROVIDERS,
-        "retrieval",
-        "exports.",
-        f" = support.retrieval({{ {given} }});",
-        steps.context,
-    )
+    made = f" = support.retrieval({{ {given} }});"
+    picker = workspace.scripts.add(scripts.JAVASCRIPT_PROVIDERS, "retrieval", made, steps.context)
     asked = inner.settings["function"].rpartition(":")[2]
     body = f"(request):\n    return support.with_context(request, {asked}(request), {picker!r})"
-    name = workspace.scripts.add(scripts.PYTHON_PROVIDERS, "retrieval", "def ", body, steps.context)
+    name = workspace.scripts.add(scripts.PYTHON_PROVIDERS, "retrieval", body, steps.context)
     return replace(inner, settings=inner.settings | {"function": f"{FOLDER}.providers:{name}"})

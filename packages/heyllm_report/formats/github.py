@@ -32,13 +32,8 @@ def announce(run: Finished, out: TextIO, *, strict: bool) -> None:
             continue
         where = _where(result, place_of(result))
         only_warns = result["status"] in RED and not strict and not layer_of(result)["gate"]
-        _command(
-            out,
-            "warning" if only_warns else "error",
-            plain.one_line(result),
-            **where,
-            title=result["id"],
-        )
+        level = "warning" if only_warns else "error"
+        _command(out, level, plain.one_line(result), **where, title=result["id"])
     for breach in run.evaluation.breaches:
         _command(out, "error", breach["message"], title=f"eval-gate: {breach['name']}")
     if run.verdict.exit_code == 2:

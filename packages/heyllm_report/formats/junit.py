@@ -35,22 +35,13 @@ def render(run: Finished) -> Iterator[str]:
         group = findings.group_of(result)
         source = dict(place_of(result) or {})
         seconds = result.get("durationMs", 0) / 1000
-        _fill(
-            case(
-                layer_of(result)["name"], result.get("name") or result["id"], time=seconds, **source
-            ),
-            result,
-            untold.pop(group["id"], "") if group else "",
-        )
+        name = result.get("name") or result["id"]
+        element = case(layer_of(result)["name"], name, time=seconds, **source)
+        _fill(element, result, untold.pop(group["id"], "") if group else "")
     for breach in run.evaluation.breaches:
         message = f"eval-gate: {breach['name']} {breach['message']}"
-        _add(
-            case("eval-gates", breach["name"]),
-            "failure",
-            message,
-            message=message,
-            type="eval-gate",
-        )
+        element = case("eval-gates", breach["name"])
+        _add(element, "failure", message, message=message, type="eval-gate")
     doubts = [
         *run.audit.faults,
         *run.audit.losses,
@@ -59,13 +50,8 @@ def render(run: Finished) -> Iterator[str]:
     ]
     if run.verdict.exit_code == 2 and (doubts or not root.findall("*/testcase/error")):
         message = "; ".join(run.verdict.reasons)
-        _add(
-            case("heyllm", "the run was verified"),
-            "error",
-            message,
-            message=message,
-            type="NOT VERIFIED",
-        )
+        element = case("heyllm", "the run was verified")
+        _add(element, "error", message, message=message, type="NOT VERIFIED")
     for layer, suite in suites.items():
         compared = [each for each in run.summary["comparisons"] if each["layer"] == layer]
         if compared:

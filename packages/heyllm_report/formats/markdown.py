@@ -15,6 +15,7 @@ from heyllm_report.tally import Tally
 
 _ROOM = 40_000  # GitHub takes 65,536 characters in a comment
 _MOST_LAYERS = 50
+_MOST_FOLDED = 50
 _MOST_DIFFERENCES = 20
 
 
@@ -25,7 +26,7 @@ def render(run: Finished) -> Iterator[str]:
     for finding in run.summary["findings"][: summary.MOST_DECIDING]:
         yield f"**{_code(finding['finding'], 400)}**\n\n"
     yield from _layers(run.tally)
-    closing = plain.closing_lines(run).rpartition("\n\n")[2]
+    closing = "\n".join(summary.lines(run, plain.STYLE)).rpartition("\n\n")[2]
     yield f"\n{_block(excerpt(closing, 6000, around=len(closing)))}"
     left_out = 0
     for text, cases in _explanations(run):
@@ -73,7 +74,8 @@ def _explanations(run: Finished) -> Iterator[tuple[str, int]]:
     for part in explanations.in_order(run.tally):
         if isinstance(part, Finding):
             title = f"### {_code(part.group['finding'])}\n\n"
-            evidence = _folded("The evidence, and the reds", excerpt(plain.beneath(part), 8000))
+            beneath = "\n".join(findings.beneath(part, plain.STYLE, _MOST_FOLDED))
+            evidence = _folded("The evidence, and the reds", excerpt(beneath, 8000))
             yield f"\n{title}{evidence}", part.reds
             continue
         alike = "\n".join(line.strip() for line in part.alike)

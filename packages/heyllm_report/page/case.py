@@ -1,10 +1,10 @@
 """One result as the page shows it: a row in the list, and the body that the row opens to."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from heyllm_core import kinds
-from heyllm_core.model.attempts import Attempt, JudgmentRecord
+from heyllm_core.model.attempts import JudgmentRecord
 from heyllm_core.model.chat import Content
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of, telling_attempt
@@ -26,7 +26,7 @@ _MISSHAPEN = (LookupError, TypeError, AttributeError)
 
 def row(result: Result) -> JsonObject:
     case, status = case_of(result), result["status"]
-    asked = user_messages(telling_attempt(result)) or _texts(questions(result))
+    asked = user_messages(telling_attempt(result)) or list(map(_words, questions(result)))
     notes = [
         plain.verdict(result["triage"]) if "triage" in result else "",
         "warn-only" if status in NEEDS_ATTENTION and not layer_of(result)["gate"] else "",
@@ -65,7 +65,7 @@ def body(result: Result) -> JsonObject:
             {
                 "title": f"Attempt {number}: {attempt.get('status')}" if len(attempts) > 1 else "",
                 "lines": list(timeline.of_attempt(attempt, asked)),
-                "judgments": judgments(attempt),
+                "judgments": [_judgment(each) for each in attempt.get("judgments", ())],
             }
             for number, attempt in enumerate(attempts, 1)
         ],
@@ -89,10 +89,6 @@ def cause(triage: Triage, facts: Iterable[str]) -> JsonObject:
         "diffs": list(details.diffs(triage)),
         "next": details.next_step(triage),
     }
-
-
-def judgments(attempt: Attempt) -> list[JsonObject]:
-    return [_judgment(judgment) for judgment in attempt.get("judgments", ())]
 
 
 def _judgment(judgment: JudgmentRecord) -> JsonObject:
@@ -126,12 +122,8 @@ def _before(result: Result) -> list[Line]:
     return lines
 
 
-def _texts(contents: list[Content]) -> list[str]:
-    return [" ".join(_words(content)) for content in contents]
-
-
-def _words(content: Content) -> Iterator[str]:
-    return (line["text"] for line in timeline.message("", content))
+def _words(content: Content) -> str:
+    return " ".join(line["text"] for line in timeline.message("", content))
 
 
 def _short(text: str) -> str:
