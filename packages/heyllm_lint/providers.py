@@ -11,6 +11,7 @@ from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, mentions, strings
 from heyllm_core.text import secrets
 from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE, looks_random
+from heyllm_core.text.trees import children
 from heyllm_lint import endpoint_rules, schema
 from heyllm_lint.model import Providers, Suite
 from heyllm_lint.problems import Place, Problems
@@ -146,12 +147,12 @@ def in_a_provider(settings: JsonObject) -> Iterator[str]:
         for before, name in _IN_THE_PATH.findall(str(settings.get(key, "")).partition("?")[0]):
             if not _NAMES_A_RESOURCE.search(f"{before} {name}"):
                 yield name
-    arguments = " ".join(map(str, settings.get("args", ())))
+    arguments = " ".join(str(each) for _, each in children(settings.get("args")))
     for flag, value in re.findall(r"--?([\w-]+)[ =](\{\{.*?\}\})", arguments):
         if secrets.looks_secret(flag):
             yield from PLACEHOLDER.findall(value)
-    for header, value in settings.get("headers", {}).items():
-        if not _HARMLESS.fullmatch(header):
+    for header, value in children(settings.get("headers")):
+        if not _HARMLESS.fullmatch(str(header)):
             yield from PLACEHOLDER.findall(str(value))
 
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from heyllm_core.errors import Unverified
-from heyllm_core.matchers import patterns
+from heyllm_core.matchers import patterns, schemas
 from heyllm_core.matchers.match import OPERATORS, match
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.matchers.validate import spec_problems
@@ -208,3 +208,15 @@ def test_a_pattern_in_a_schema_has_the_time_limit_too(monkeypatch):
     assert [f.path for f in match({"$schema": schema}, {"a": "b"}, "json")] == ["json.a"]
     with pytest.raises(Unverified, match="ran past"):
         match({"$schema": schema}, {"a": "a" * 99 + "b"}, "json")
+    with pytest.raises(Unverified, match="ran past"):
+        match({"$schema": {"patternProperties": {"^(a|aa)+$": False}}}, {"a" * 99 + "b": 1}, "json")
+
+
+def test_the_patterns_of_a_schemas_keys_are_javascripts():
+    by_key = {r"^\d$": {"type": "integer"}, r"^\p{Lu}$": True}
+    schema = {"properties": {"a": {}}, "patternProperties": by_key, "additionalProperties": False}
+    assert schemas.problem(schema) is None
+    assert "'regex'" in schemas.problem({"pattern": "("})
+    assert not match({"$schema": schema}, {"a": 1, "3": 1, "É": 1}, "json")
+    assert [f.path for f in match({"$schema": schema}, {"3": "x"}, "json")] == ["json.3"]
+    assert match({"$schema": schema}, {"\u0663": 1}, "json")

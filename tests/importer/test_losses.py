@@ -47,6 +47,8 @@ def written(project):
     [
         (a_test("t", HOLDS, {"type": "moderation"}), "moderation has no counterpart"),
         (a_test("t", HOLDS, {"$ref": "#/nowhere"}), "leads nowhere"),
+        (a_test("t", HOLDS, {"type": "not-word-count", "value": {"min": 0}}), "can never pass"),
+        (a_test("t", HOLDS, {"type": "not-contains-any", "value": ["", "a"]}), "can never pass"),
         (a_test("t", {"type": "regex", "value": "(hi"}), "pattern"),
         (a_test("t", {"type": "contains", "value": ""}), "needs a text"),
         (a_test("t", {"type": "javascript", "value": "output ==="}), "not valid JavaScript"),

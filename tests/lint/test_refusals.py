@@ -252,6 +252,8 @@ def test_the_column_points_at_the_key(linted):
         ("", "", "heyllm.yaml:1:1: a config must be a mapping"),
         ("layers: [{name: a, kind: exec, cases: []}]", "", "the suite has no cases"),
         ("layers: 5\nproviders: []\nprofiles: x\nsettings: [1]", "", "4 problems"),
+        ("providers: {p: {kind: command, command: x, args: 5}}", "", "1:44: providers.p.args"),
+        ("providers: {p: {kind: anthropic, model: m, headers: [a]}}", "", "providers.p.headers"),
         (None, "", "a.yaml:1:1: a case file must be a mapping"),
         (None, "kind: llm\ncases: []", "a.yaml:1:1: kind: is llm, but layer 'a' is exec"),
         (None, "cases: [1]", "a.yaml:1:9: a case must be a mapping"),

@@ -42,7 +42,20 @@ def _with_timed_patterns(dialect: Any) -> Any:
         if isinstance(value, str) and not compile_pattern(source).search(value):
             yield jsonschema.ValidationError(f"{value!r} does not match {source!r}")
 
-    return jsonschema.validators.extend(dialect, {"pattern": pattern})  # type: ignore[no-untyped-call]
+    def matching(validator: Any, patterns: Any, value: Any, _: Any) -> Iterator[Any]:
+        for source, inner in patterns.items() if isinstance(value, dict) else ():
+            for key in filter(compile_pattern(source).search, value):
+                yield from validator.descend(value[key], inner, path=key)
+
+    def others(validator: Any, allowed: Any, value: Any, schema: Any) -> Any:
+        known = dict(schema.get("properties", {}))
+        for source in schema.get("patternProperties", ()) if isinstance(value, dict) else ():
+            known |= dict.fromkeys(filter(compile_pattern(source).search, value))
+        check = dialect.VALIDATORS["additionalProperties"]
+        return check(validator, allowed, value, {"properties": known})
+
+    ours = {"pattern": pattern, "patternProperties": matching, "additionalProperties": others}
+    return jsonschema.validators.extend(dialect, ours)  # type: ignore[no-untyped-call]
 
 
 def problem(schema: Any) -> str | None:
@@ -51,9 +64,10 @@ def problem(schema: Any) -> str | None:
 
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         return "must be a JSON Schema, written as a mapping"
-    dialect = _dialect(schema)
+    dialect, formats = _dialect(schema), jsonschema.FormatChecker()
+    formats.checks("regex", BadPattern)(lambda source: bool(compile_pattern(str(source))))
     try:
-        dialect.check_schema(schema)
+        dialect.check_schema(schema, format_checker=formats)
     except jsonschema.SchemaError as error:
         return f"is not a valid JSON Schema at '{dotted(tuple(error.path))}': {error.message}"
     known = [*dialect.VALIDATORS, *_OTHER_KEYWORDS]

@@ -91,8 +91,6 @@ def _items(assertion: Assertion) -> list[str]:
         raise assertion.refusal("needs a list as its `value`")
     items = ["null" if item is None else nunjucks.as_javascript_prints(item) for item in value]
     if not any(items) or ("" in items and assertion.type.endswith("-any")):
-        if assertion.is_negated:
-            raise assertion.refusal("forbids the empty text, so it can never pass")
         raise CannotFail("every text contains the empty text")
     return [item for item in items if item]
 

@@ -54,7 +54,9 @@ class Verdict:
             assertion = Assertion(at, self._setting, least)
             return [_translated(assertion), *measured.of_transforms(assertion)]
         except CannotFail as why:
-            if at.get("transform").value:
+            if assertion.is_negated:
+                self.losses.append(assertion.refusal(f"can never pass, since {why}"))
+            elif at.get("transform").value:
                 self.losses.append(NotCarried(at, f"only its transform can fail, since {why}"))
             else:
                 self._leave_out([at], f"this assertion cannot fail, since {why}", at)
