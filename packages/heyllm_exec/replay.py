@@ -115,14 +115,16 @@ class Replay:
 
     def calls(self, attempts: int) -> list[list[Recording]] | None:
         """Those of each attempt, if the cache has enough."""
-        return self._enough(self._entry.calls if self._entry else None, attempts)
+        stored = self._enough(self._entry.calls if self._entry else None, attempts)
+        was_retried = any("retried" in call for calls in stored or () for call in calls)
+        return None if was_retried and self._needs_usage() else stored
 
     def turns(self, attempts: int) -> list[list[StoredTurn]] | None:
         """Those of each attempt, if a probe has brought them or an earlier release cached them."""
         context = self._context
         stored = self._enough(self._entry.turns if self._entry else None, attempts)
-        if stored and lacks_usage(stored) and mentions(context.resolved, b'"tokens":', b'"cost":'):
-            stored, context.reason = None, "the cache has no usage figures for it"
+        if stored and lacks_usage(stored) and self._needs_usage():
+            stored = None
         if "replies" in context.given:
             stored = [context.given["replies"]] * attempts
         if stored is None:
@@ -132,6 +134,12 @@ class Replay:
             [upgraded_turn(turn, has_think_tags=thinks) for turn in each]
             for each in context.environment.restore(stored)
         ]
+
+    def _needs_usage(self) -> bool:
+        """Whether the case must be asked again, given that the cache lacks some of its usage."""
+        if is_checked := mentions(self._context.resolved, b'"tokens":', b'"cost":'):
+            self._context.reason = "the cache has no usage figures for it"
+        return is_checked
 
     def _enough(self, stored: list[_Stored] | None, attempts: int) -> list[_Stored] | None:
         if stored is None or not self._policy.keeps_outputs:

@@ -39,9 +39,9 @@ class Inject:
 
     def __call__(self, exchange: Exchange) -> None:
         rule, is_stream = self.rule, is_stream_wanted(exchange.path, exchange.request)
-        way = next((key for key in ("cutAfter", "stallAfter", "errorAfter") if key in rule), None)
+        way = way_to_break(rule)
         # A whole reply has no place to break at, so all of it is lost.
-        if rule.get("disconnect") or (not is_stream and way in ("cutAfter", "stallAfter")):
+        if way == "disconnect" or (not is_stream and way in ("cutAfter", "stallAfter")):
             return
         error = error_of(rule.get("error", "a scripted error"))
         is_error = not is_stream if "errorAfter" in rule else "error" in rule
@@ -56,6 +56,13 @@ class Inject:
             if way == "errorAfter":
                 arrival = Arrival([*kept, *_chunks_of([exchange.spoken.write_error(error)])])
             exchange.answer = exchange.answer._replace(arrival=arrival)
+
+
+def way_to_break(rule: JsonObject) -> str | None:
+    """If a rule names several, the first of these counts."""
+    if rule.get("disconnect"):
+        return "disconnect"
+    return next((key for key in ("cutAfter", "stallAfter", "errorAfter") if key in rule), None)
 
 
 def error_of(message: str) -> JsonObject:

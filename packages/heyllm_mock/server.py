@@ -18,7 +18,7 @@ from heyllm_core.text import jsontext
 from heyllm_core.text.jsontext import as_text
 from heyllm_core.wire.contract import ServedReply
 from heyllm_core.wire.views import ATTACHMENT
-from heyllm_mock.handlers import Inject, Script, error_of, json_answer
+from heyllm_mock.handlers import Inject, Script, error_of, json_answer, way_to_break
 from heyllm_mock.script import Responder
 
 
@@ -121,5 +121,5 @@ def _send(out: Outgoing, answer: Answer | None, rule: JsonObject) -> None:
             out.write(chunk.data)
     if answer and not answer.arrival.broken:
         out.end()
-    elif "stallAfter" in rule:
+    elif way_to_break(rule) == "stallAfter":
         out.wait_until_gone()

@@ -15,7 +15,7 @@ RULES = [
     {"when": {"toolResults": "Friday"}, "reply": SAID},
     {"when": {"user": "order"}, "reply": SAID, "toolCalls": [CALL]},
     {"when": {"user": "cut"}, "reply": SAID, "cutAfter": 6},
-    {"when": {"user": "late"}, "reply": SAID, "cutAfter": 1000},
+    {"when": {"user": "late"}, "reply": SAID, "cutAfter": 1000, "stallAfter": 6},
     {"when": {"user": "stall"}, "reply": SAID, "stallAfter": 6},
     {"when": {"user": "error"}, "reply": SAID, "errorAfter": 6, "error": "overloaded"},
     {"when": {"user": "slow"}, "reply": SAID, "chunkMs": 30},

@@ -333,6 +333,10 @@ ANSWERS = {
         json.dumps(chat("reply é"), ensure_ascii=False).encode("latin-1"),
         headers={"content-type": "application/json; charset=latin-1"},
     ),
+    "UTF-8 that is called Latin-1": Response(
+        json.dumps(chat("reply é"), ensure_ascii=False).encode(),
+        headers={"content-type": "application/json; charset=latin-1"},
+    ),
     "a stream": sse(
         {"choices": [{"delta": {"content": "rep"}}]},
         {"choices": [{"delta": {"content": "ly"}, "finish_reason": "stop"}]},
@@ -362,12 +366,62 @@ def test_the_cache_holds_the_answer_and_not_what_was_read_from_it(project, serve
     assert (replayed["reasoning"], len(model.requests)) == ("secret plan", 1)
 
 
-def test_a_secret_that_logprobs_spell_out_is_not_cached(project, serve):
-    answer = chat("reply hunter2hunter2")
-    answer["choices"][0]["logprobs"] = {"content": [{"token": "hunter2"}, {"token": "hunter2"}]}
-    model = serve(lambda _: answer)
+def _with_logprobs():
+    answer = chat("reply hunter2&hunter2")
+    tokens = [{"token": each, "logprob": 0} for each in ("hunter2", "&hunter2")]
+    answer["choices"][0]["logprobs"] = {"content": tokens}
+    return answer
+
+
+def _with_escaped_arguments():
+    answer = chat("reply", calls=[("login", {})])
+    (call,) = answer["choices"][0]["message"]["tool_calls"]
+    call["function"]["arguments"] = r'{"password": "hunter2\u0026hunter2"}'
+    return answer
+
+
+HIDDEN = {
+    "in logprobs": _with_logprobs(),
+    "behind an escape": _with_escaped_arguments(),
+    "in two parts": chat([{"type": "text", "text": t} for t in ("reply hunter2", "&hunter2")]),
+    "in UTF-16": Response(
+        json.dumps(chat("reply hunter2&hunter2")).encode("utf-16"),
+        headers={"content-type": "application/json; charset=utf-16"},
+    ),
+}
+
+
+@pytest.mark.parametrize("flags", [["--changed-only"], ["--calls", "update"]])
+@pytest.mark.parametrize("name", HIDDEN)
+def test_a_reply_whose_secret_masking_would_miss_is_not_kept(project, serve, name, flags):
+    model = serve(lambda _: HIDDEN[name])
     project.suite(*llm({"a": ASKS}, env=["DB_PASSWORD"]), providers={"s": model.provider()})
     for _ in range(2):
-        ran = project.run("--changed-only", env={"DB_PASSWORD": "hunter2hunter2"})
+        ran = project.run(*flags, env={"DB_PASSWORD": "hunter2&hunter2"})
         assert outcomes(ran) == {"a": ("pass", False)}
     assert not [p for p in project.path.rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()]
+
+
+def test_no_replay_is_checked_with_a_key_overwritten(project, serve):
+    model = serve(lambda request: chat(request.json["messages"][0]["content"]))
+    leaks = {"text": {"$notPattern": "ghp_[A-Za-z]*[0-9]"}}
+    case = {"system": "file:system.md", "prompt": "hi", "expect": leaks}
+    layers = llm({"a": case}, fingerprintIgnore=["^Token: .*$"])
+    project.suite(*layers, providers={"s": model.provider()})
+    for token in ("ghp_a1B2c3D4e5F6g7H8i9J0k1L2", "ghp_z9Y8x7W6v5U4t3S2r1Q0p9O8ab"):
+        project.write("system.md", f"Token: {token}")
+        assert outcomes(project.run("--changed-only")) == {"a": ("fail", False)}
+
+
+def test_a_call_that_was_tried_twice_is_asked_again_for_a_check_on_tokens(project, serve):
+    whole = sse(
+        {"choices": [{"delta": {"content": "reply"}, "finish_reason": "stop"}]},
+        {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5}},
+        "[DONE]",
+    )
+    answers = iter([sse({"choices": [{"delta": {"content": "re"}}]}), whole, whole])
+    providers = {"s": serve(lambda _: next(answers)).provider(stream=True, retries=1)}
+    checks = [({"text": "reply"}, False), ({"text": "rep"}, True), ({"tokens": {"$lt": 20}}, False)]
+    for expect, is_cached in checks:
+        project.suite(*llm({"a": {**ASKS, "expect": expect}}), providers=providers)
+        assert outcomes(project.run("--changed-only")) == {"a": ("pass", is_cached)}

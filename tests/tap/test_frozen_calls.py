@@ -166,6 +166,16 @@ def test_a_secret_is_masked_in_a_frozen_call_or_keeps_a_stream_from_being_frozen
     assert b"The key is [secret:OPENAI_API_KEY]." in kept
 
 
+def test_a_calls_step_holds_no_secret_behind_an_escape(project, serve):
+    escaped = f'{{"note": "\\u{ord(KEY[0]):04x}{KEY[1:]}"}}'
+    answers = iter([chat(calls=[("remember", escaped)]), chat("A1 is shipped")])
+    write_agent(project)
+    suite(project, serve(lambda _: next(answers)))
+    ran = update(project)
+    assert "[secret:OPENAI_API_KEY]" in ran.stream
+    assert KEY[1:] not in ran.stream + str(files_of(project))
+
+
 def test_a_secret_in_a_query_is_masked_and_still_replays(project, serve):
     write_agent(
         project,

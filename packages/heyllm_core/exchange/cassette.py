@@ -51,11 +51,14 @@ class Cassette:
         return found and unmasked_answer(found, exchange.request, self._env_vars)
 
     def record(self, exchange: Exchange) -> None:
-        masked = masked_recording(recording_of(exchange))
+        masked = self._masked(exchange)
         with self._lock:
             self.withheld += masked is None
             if masked:
                 self._keep(masked)
+
+    def _masked(self, exchange: Exchange) -> Recording | None:
+        return masked_recording(recording_of(exchange))
 
     def _find(self, exchange: Exchange) -> Recording | None:
         raise NotImplementedError
@@ -214,11 +217,17 @@ class AttemptCassette(Cassette):
             return None
         return self.used[-1]
 
+    def _masked(self, exchange: Exchange) -> Recording | None:
+        # Under `fingerprintIgnore`, it may be played to a request with another secret.
+        masked = masked_recording(recording_of(exchange), refills=False)
+        if masked and len(exchange.usages) > 1:
+            masked["retried"] = True
+        return masked and masked | {"request": None}
+
     def _keep(self, masked: Recording) -> None:
-        kept: Recording = {**masked, "request": None}
         if self._journal:
-            self._journal.put(self._slot, self._fingerprint, jsontext.dumps(kept))
-        self.used.append(kept)
+            self._journal.put(self._slot, self._fingerprint, jsontext.dumps(masked))
+        self.used.append(masked)
 
     @property
     def _place(self) -> int:

@@ -18,8 +18,10 @@ from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.runtime.http import Answer, charset_in, text_of
 from heyllm_core.suite.templates import mentions, strings
 from heyllm_core.text import encoding, jsontext, secrets
+from heyllm_core.text.bodies import readable
 
 _DAMAGE = (ValueError, TypeError, AttributeError)
+_EVENT = re.compile(r"(?s).+?(?:\r?\n\r?\n|\Z)")
 
 
 def recording_of(exchange: Exchange) -> Recording:
@@ -41,14 +43,12 @@ def recording_of(exchange: Exchange) -> Recording:
         if reply.first_text_seconds is not None:
             recording["firstTokenMs"] = round(reply.first_text_seconds * 1000)
     body = b"".join(chunk.data for chunk in answer.arrival.chunks)
-    try:
-        if is_stream(answer):
-            recording["events"] = re.findall(r"(?s).+?(?:\r?\n\r?\n|\Z)", body.decode())
-        else:
-            recording["json"] = jsontext.loads(body)
-    except ValueError:
-        recording["base64"] = base64.b64encode(body).decode()
-    return recording
+    with contextlib.suppress(ValueError):
+        if text_of(body, None) == answer.text:  # Text is played as UTF-8, whatever its type says.
+            if is_stream(answer):
+                return {**recording, "events": _EVENT.findall(body.decode())}
+            return {**recording, "json": jsontext.loads(body)}
+    return {**recording, "base64": base64.b64encode(body).decode()}
 
 
 def own_reply_in(recording: Recording) -> tuple[Reply, Usage]:
@@ -65,8 +65,11 @@ def _said_in(reply: Reply) -> str:
     return " ".join(filter(None, [reply.reasoning, reply.text, *calls]))
 
 
-def masked_recording(recording: Recording) -> Recording | None:
-    """None if it could not be played as it was, without holding a secret."""
+def masked_recording(recording: Recording, *, refills: bool = True) -> Recording | None:
+    """None if it could not be played as it was, without holding a secret.
+
+    With `refills`, it will be played to its own request, which can give back what was overwritten.
+    """
     request = recording["request"]
     whole: Recording = secrets.mask(recording)
 
@@ -80,25 +83,42 @@ def masked_recording(recording: Recording) -> Recording | None:
         return recording
     if words_restored(secrets.mask([joined, request])[0]) != joined:
         return None
-    answer, plain = ({**each, "request": None} for each in (whole, recording))
-    if answer != plain and mentions(plain, b'"token":'):  # `logprobs` spell the secret out again.
+    if "json" in recording and escapes_masking(recording["json"], request):
         return None
-    if secrets.refilled(answer, request) != secrets.with_markers(plain):
+    answer, plain = ({**each, "request": None} for each in (whole, recording))
+    if secrets.refilled(answer, request if refills else None) != secrets.with_markers(plain):
         return None
     masked: Recording = words_restored(answer)
     return {**masked, "request": whole["request"]}
 
 
+def escapes_masking(body: Any, request: Any) -> bool:
+    """Whether a JSON answer holds a secret in pieces, or behind the escapes of JSON in a string."""
+    pieces = _pieces_in([body])
+    joined = [readable("".join(each)) for each in pieces]
+    masked_pieces, masked_joined, _ = secrets.mask([pieces, joined, request])
+    if masked_joined != joined and mentions(body, b'"logprob":', b'"logProbability":'):
+        return True  # Its tokens and their bytes spell the secret out again.
+    rejoined = [readable("".join(each)) for each in masked_pieces]
+    return bool(secrets.comparable(rejoined) != secrets.comparable(masked_joined))
+
+
 def _joined_texts(recording: Recording) -> list[str]:
-    if "base64" in recording:
-        return [base64.b64decode(recording["base64"]).decode(errors="replace")]
-    if "events" not in recording:
+    """All that can be read from a body that is no JSON value."""
+    if "json" in recording:
         return []
-    pieces: dict[object, list[str]] = defaultdict(list)  # by the key under which they stand
-    for data in re.findall(r"(?m)^data: ?(.*)", "".join(recording["events"])):
-        for path, text in strings(jsontext.loads_or(data, None)):
-            pieces[path[-1:]].append(text)
-    return [recording.get("said", ""), *map("".join, pieces.values())]
+    text = answer_of(recording).text
+    events = [jsontext.loads_or(data, None) for data in re.findall(r"(?m)^data: ?(.*)", text)]
+    joined = [recording.get("said", ""), *map("".join, _pieces_in(events))]
+    return [*joined, text] if "base64" in recording else joined
+
+
+def _pieces_in(values: list[Any]) -> list[list[str]]:
+    """Their strings, grouped by the key under which they stand."""
+    pieces: dict[object, list[str]] = defaultdict(list)
+    for path, text in strings(values):
+        pieces[path[-1]].append(text)
+    return list(pieces.values())
 
 
 def unmasked_answer(stored: Recording, request: Any, env_vars: EnvVars) -> Recording:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from heyllm_core.exchange.exchange import Exchange, is_stream
-from heyllm_core.exchange.recordings import masked_recording, recording_of
+from heyllm_core.exchange.recordings import escapes_masking, masked_recording, recording_of
 from heyllm_core.identity.requests import comparable_body
 from heyllm_core.matchers.subject import structure_of
 from heyllm_core.model.calls import SentMessage, since_last_reply
@@ -60,8 +60,9 @@ def _for_replay(exchange: Exchange) -> CallStep:
         fields["layout"] = editing.layout_of(spoken, exchange.path, exchange.request, names)
     if switches := [exchange.headers[name] for name in FEATURE_HEADERS if name in exchange.headers]:
         fields["features"] = jsontext.digest(switches)[:12]
-    if exchange.reply and exchange.reply_body is not None:
-        fields["reply"] = exchange.reply_body
+    body = exchange.reply_body
+    if exchange.reply and body is not None and not escapes_masking(body, exchange.request):
+        fields["reply"] = body
     if exchange.reply and exchange.pieces:
         fields["pieceLengths"] = [len(piece) for _, piece in exchange.pieces]
     if exchange.reply and exchange.answer and is_stream(exchange.answer):

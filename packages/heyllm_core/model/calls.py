@@ -46,6 +46,7 @@ class Recording(TypedDict):
     base64: NotRequired[str]
     latencyMs: NotRequired[Number]
     firstTokenMs: NotRequired[Number]
+    retried: NotRequired[bool]  # Earlier tries used tokens too; only the cache says so.
     at: NotRequired[float]  # when it was made; frozen files do not say
 
 
