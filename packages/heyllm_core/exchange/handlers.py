@@ -11,13 +11,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from heyllm_core.exchange import recordings
 from heyllm_core.exchange.budget import Meter
 from heyllm_core.exchange.exchange import Exchange
 from heyllm_core.model.calls import OWN_REPLY, named_parts
 from heyllm_core.runtime.http import Answer
 from heyllm_core.text.jsontext import as_text
 
-if TYPE_CHECKING:  # Most runs have neither, and never load them.
+if TYPE_CHECKING:  # The mock has neither, and never loads them.
     from heyllm_core.exchange.cassette import Cassette
     from heyllm_core.exchange.steering import Patches
 
@@ -47,8 +48,6 @@ class Replay:
     keeps_time: bool = False  # It takes as long as the call did, since a check times the app.
 
     def __call__(self, exchange: Exchange) -> None:
-        from heyllm_core.exchange import recordings
-
         if (recording := self.cassette.play(exchange)) is None:
             self.next(exchange)
             return
