@@ -32,12 +32,12 @@ class AppRed(Red):
         arms, e, comparison = self.arms, self.evidence, self.arms.replay.comparison
         # The tap sees past the app's own code, and its old replies stand in for a frozen output.
         e.is_app, e.subject_files, e.lacks_frozen_output = True, Files.SAME, False
-        e.has_crashed = self._attempt.get("crashed", False)
+        e.has_crashed = self._facts.attempt.get("crashed", False)
         e.has_new_files = not arms.has_same_files
-        is_edited = self._changes.to("inputs", "checks", *BEHIND_CHECKS)
+        is_edited = self._facts.changes.to("inputs", "checks", *BEHIND_CHECKS)
         e.has_changed_itself = bool(e.has_new_files or is_edited or not arms.is_started_the_same)
         e.cannot_send_old_case = arms.today.kind.calls_server and bool(
-            self._changes.to("inputs", "checks")
+            self._facts.changes.to("inputs", "checks")
         )
         e.other_model = next(iter(comparison.models), None)
         e.edited_parts = [each for each in comparison.distinct if each.is_edited]
@@ -57,7 +57,7 @@ class AppRed(Red):
             return
         if not may_probe(self.arms.environment.case):
             is_same = not (
-                replay.comparison.differences or replay.comparison.detours or self._judged
+                replay.comparison.differences or replay.comparison.detours or self._facts.is_judged
             )
             e.may_run_again, e.got_the_old_replies = False, is_same and self._got_the_old_replies()
             return
@@ -83,7 +83,7 @@ class AppRed(Red):
         """
         arms, todays = self.arms, self.arms.replay.result
         is_edited = (
-            self._changes.to("inputs", "checks", *BEHIND_CHECKS)
+            self._facts.changes.to("inputs", "checks", *BEHIND_CHECKS)
             or self.evidence.judge_fails_old_replies
         )
         if self.reason not in (Reason.APP_CODE, Reason.EDIT) or is_edited or not todays:
@@ -122,17 +122,19 @@ class AppRed(Red):
         arms, e = self.arms, self.evidence
         assert arms.reference
         old = arms.old(arms.reference)
-        is_edited = self._changes.to("checks") and not self._changes.to("inputs")
+        is_edited = self._facts.changes.to("checks") and not self._facts.changes.to("inputs")
         frozen = old.on_output_of(arms.frozen)
         # A server's case runs under today's rubric, which would be no test of the judge.
-        can_test_judge = self._judged and not (is_edited and old.kind.calls_server)
+        can_test_judge = self._facts.is_judged and not (is_edited and old.kind.calls_server)
         if can_test_judge and frozen and self._what_fails(frozen, "frozenUnderOldChecks"):
             e.old_checks = FailedBy.JUDGE
         if e.old_checks or e.obstacles:
             return
         as_it_was = arms.on_old_replies(old)
         as_it_is = arms.on_old_replies(arms.today).patched(arms.replay.comparison.patches())
-        e.judge_fails_old_replies = self._judged and bool(self._what_fails(as_it_was, "oldReplies"))
+        e.judge_fails_old_replies = self._facts.is_judged and bool(
+            self._what_fails(as_it_was, "oldReplies")
+        )
         if is_edited and not e.judge_fails_old_replies:
             e.fails_new_checks = bool(self._what_fails(as_it_is, "frozenUnderNewChecks"))
             self._mixes[Reason.NEW_CHECKS] = partial(Mixes, as_it_was, as_it_is, with_code=False)

@@ -26,26 +26,22 @@ from heyllm_core.experiments.sequential import (
     total,
 )
 from heyllm_core.identity.changes import without_ignored
-from heyllm_core.identity.setup import BEHIND_CHECKS, masked_settings_key
-from heyllm_core.matchers.functions import targets_in
-from heyllm_core.model.results import tally_of, telling_attempt
-from heyllm_core.model.status import Status
+from heyllm_core.model.results import tally_of
 from heyllm_core.model.steps import Step, retrieved
 from heyllm_core.model.triage import Culprit, EvidenceRecord, Group, Triage, TrialName
 from heyllm_core.model.turns import steps_of
 from heyllm_core.model.usage import Usage
-from heyllm_core.model.values import JsonObject
 from heyllm_core.statistics import Tally
 from heyllm_core.store import baselines
-from heyllm_core.suite.templates import without_literals
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
 from heyllm_triage import advice
 from heyllm_triage.arms import Arms
 from heyllm_triage.bisect.edits import Mixes
 from heyllm_triage.decision import Blame, Reason, Verdict, decide
-from heyllm_triage.evidence import Evidence, FailedBy, Files
-from heyllm_triage.references import Changes, Reference
+from heyllm_triage.evidence import Evidence, FailedBy
+from heyllm_triage.facts import Facts
+from heyllm_triage.references import Reference
 from heyllm_triage.study import ByArm
 from heyllm_triage.wording import reason_in_words
 
@@ -102,15 +98,7 @@ class Red:
         self._prior = ALONE
         self._ends = Ends((3, 0), (0, 3), self.limits)
         self._mixes: dict[Reason, Callable[..., Mixes]] = {}  # what to bisect, by the verdict
-        self._attempt = telling_attempt(arms.result)
-        self._judged = "judgments" in self._attempt
-        self._record = arms.record
-        self._reference, self._changes = arms.reference, arms.changes(judged=self._judged)
-        if self._reference and self._changes.diffs and arms.record.is_established(arms.setup):
-            # Today's version has passed for some time, so it is itself what last passed.
-            self._reference, self._changes = Reference("its last passes", arms.setup), Changes({})
-        if sum(usual := arms.usual.tally):
-            self.figures["usual"] = {"passes": usual[0], "attempts": sum(usual)}
+        self._facts = Facts(arms, self.evidence, self.figures)
         self._describe()
 
     @property
@@ -144,92 +132,28 @@ class Red:
             triage["culprit"] = self.culprit
         return triage
 
-    # What the case and its reference show by themselves.
-
     def _describe(self) -> None:
-        arms, e, kind = self.arms, self.evidence, self.arms.today.kind
-        e.why_no_reference, e.is_cached = arms.why_no_reference, arms.result.get("cached", False)
-        e.sees_the_model, e.is_only_judged = arms.sees_the_model, kind.is_written(arms.today.spec)
-        e.is_judge_untrusted = arms.result["status"] == Status.INCONCLUSIVE
-        e.is_own_code = arms.has_own_code or arms.asks_a_running_app
-        e.is_unwatched_endpoint = arms.asks_a_running_app and "subject" not in arms.setup["files"]
-        e.lacks_frozen_turns = bool(arms.said) and not arms.said_then and not e.is_shared
-        e.grader = arms.grader_at_fault
-        e.subject_files, e.grader_files = self._files_of("subject"), self._files_of(e.grader)
-        frozen = self._reference.setup if self._reference else arms.setup
-        e.lacks_frozen_output = self._judged and not e.is_only_judged and "output" not in frozen
-        if self._reference and arms.reference:
-            self._describe_changes(self._reference, self._changes)
-            self._describe_reference(self._reference, arms.reference.setup)
-
-    def _describe_changes(self, reference: Reference, changes: Changes) -> None:
-        arms, e = self.arms, self.evidence
-        self.figures |= {"against": reference.name, "changes": changes.diffs}
-        e.new_providers = [] if e.is_shared else changes.to("providers")
-        e.keeps_its_model = arms.keeps_its_model(changes)
-        e.edits = arms.edits(
-            replace(reference, probe=None) if e.new_providers else reference, changes
-        )
-        e.edited_checks = changes.to("checks", *BEHIND_CHECKS)
-        e.has_new_tooling = bool(changes.to("tooling"))
-        e.has_new_check_code = bool(changes.to(*BEHIND_CHECKS))
-        has_functions = any(targets_in(reference.setup.get("checks", {})))
-        e.has_unchanged_check_function = has_functions and not changes.to("reducer")
-        e.can_run_old_version = arms.has_old_code(reference, changes)
-        written = arms.environment.case["spec"]
-        e.has_new_judged_text = arms.today.kind.is_written(written) and any(
-            without_literals(written.get(key)) != arms.today.spec.get(key)
-            for key in set(changes.to("inputs")).intersection(arms.today.kind.openings)
-        )
-
-    def _describe_reference(self, reference: Reference, recorded: JsonObject) -> None:
-        arms, e, frozen = self.arms, self.evidence, reference.setup
-        e.reference, e.may_never_have_passed = reference.name, reference.presumed
-        e.is_checkout, e.has_frozen_answer = bool(reference.probe), "briefs" in frozen
-        is_npms = bool(frozen.get("npm"))
-        e.is_stale = not is_npms and arms.record.last_pass_was_neither(frozen, arms.setup)
-        e.lacks_old_checks = is_npms and not total(self._record.of(arms.setup))[0]
-        masked = masked_settings_key(arms.environment)
-        e.has_new_masked_setting = recorded.get("masked", masked) != masked
-        builds_prompt = '"exec:' in as_text(arms.environment.case["spec"])
-        has_passed = total(self._own_record())[0]
-        e.may_have_run_todays_code = e.is_checkout and builds_prompt and not has_passed
-        if "model" in frozen and "model" in self._attempt:
-            self.figures["servedModel"] = {"was": frozen["model"], "now": self._attempt["model"]}
-
-    def _files_of(self, role: str) -> Files:
-        todays, reference = self.arms.setup["files"].get(role), self.arms.reference
-        known = self._record.files_that_passed(role)
-        if reference and not reference.presumed and role in reference.setup.get("files", {}):
-            known.append(reference.setup["files"][role])
-        if todays is None or todays in known:
-            return Files.SAME
-        return Files.CHANGED if known else Files.UNKNOWN
-
-    def _own_record(self) -> list[Tally]:
-        todays = [] if self._changes.diffs else [self.arms.setup]
-        return self._record.of(
-            self._reference.setup if self._reference else self.arms.setup, *todays
-        )
+        self._facts.note()
 
     @property
     def has_long_record(self) -> bool:
-        return max(sum(total(self._own_record())), sum(self.arms.usual.tally)) >= LONG_RECORD
+        record = self._facts.own_record()
+        return max(sum(total(record)), sum(self.arms.usual.tally)) >= LONG_RECORD
 
     # Experiments that take no call to the subject.
 
     def try_without_the_subject(self) -> None:
         """The frozen output goes through its old checks, and through today's."""
-        reference, changes, e = self._reference, self._changes, self.evidence
+        reference, changes, e = self._facts.reference, self._facts.changes, self.evidence
         if reference is None or e.new_providers:
             return
         as_it_was = self.arms.old(reference).on_output_of(reference.setup)
-        as_it_is = self.arms.today.on_output_of(reference.setup, self._attempt.get("briefs"))
+        as_it_is = self.arms.today.on_output_of(reference.setup, self._facts.attempt.get("briefs"))
         if as_it_was is None or as_it_is is None:
             return
         is_edited = e.edited_checks and not changes.to("inputs")
         # New checks can be blamed at once, unless a judge that drifted would fail them too.
-        if self._judged or not is_edited:
+        if self._facts.is_judged or not is_edited:
             e.old_checks = self._what_fails(as_it_was, "frozenUnderOldChecks")
         if is_edited and not e.old_checks:
             e.fails_new_checks = bool(self._what_fails(as_it_is, "frozenUnderNewChecks"))
@@ -238,7 +162,7 @@ class Red:
                 self._mixes[Reason.NEW_CHECKS] = mixes
 
     def _what_fails(self, frozen: Probe, name: TrialName) -> FailedBy | None:
-        outcomes = self.engine.ask([frozen if self._judged else frozen.unjudged()])
+        outcomes = self.engine.ask([frozen if self._facts.is_judged else frozen.unjudged()])
         (passed,), result = checked(outcomes), outcomes[0].result
         self.figures[name] = {"passes": int(passed), "probes": 1}
         if passed:
@@ -255,10 +179,10 @@ class Red:
         spec, e = self.arms.today.spec, self.evidence
         source = context_source(spec)
         frozen = self.arms.reference.setup.get("output") if self.arms.reference else None
-        if not source or not frozen or source["from"] == "request" or not self._judged:
+        if not source or not frozen or source["from"] == "request" or not self._facts.is_judged:
             return  # A request is among the inputs, which have been compared.
         then = [step for turn in frozen for step in steps_of(turn)]
-        now = self._attempt.get("steps", [])
+        now = self._facts.attempt.get("steps", [])
         if not retrieved(source, then):
             return
         texts = ["\n".join(sorted(map(as_text, retrieved(source, steps)))) for steps in (then, now)]
@@ -266,7 +190,7 @@ class Red:
         e.has_new_context = before != after
         self.figures["context"] = "changed" if e.has_new_context else "same"
         if not e.has_new_context:
-            paths = [failure["path"] for failure in self._attempt.get("failures", ())]
+            paths = [failure["path"] for failure in self._facts.attempt.get("failures", ())]
             is_of_new_checks = "frozenUnderNewChecks" in self.figures
             e.left_its_context = "metrics.faithfulness" in paths and not is_of_new_checks
             return
@@ -275,7 +199,9 @@ class Red:
         e.has_new_tool_calls = _tool_calls(then) != _tool_calls(now)
         if self.reason in _BLIND_TO_CONTEXT and not e.has_new_tool_calls:
             # A score or a time in it may change on every run, and mean nothing.
-            briefs = [brief for brief in self._attempt.get("briefs", ()) if brief.get("graded")]
+            briefs = [
+                brief for brief in self._facts.attempt.get("briefs", ()) if brief.get("graded")
+            ]
             on_todays = [brief | {"response": frozen[-1]["text"]} for brief in briefs]
             probe = replace(self.arms.today, given={"briefs": on_todays})
             e.old_answer_holds = bool(self.engine.run(counted(probe, 2))[0])
@@ -289,8 +215,8 @@ class Red:
 
     def own_cause(self) -> Cause:
         """Asks today's version and the old one until the cause is known."""
-        arms, e, reference = self.arms, self.evidence, self._reference
-        record, old = self._own_record(), None
+        arms, e, reference = self.arms, self.evidence, self._facts.reference
+        record, old = self._facts.own_record(), None
         if reference and (e.has_known_pass or e.edits):
             if record:
                 self.figures["record"] = {
@@ -302,7 +228,7 @@ class Red:
             record = record if total(record)[0] else [(1, 0), *record]  # The reference passed.
             old = arms.old(reference) if e.edits and e.can_run_old_version else None
         if old:
-            self._mixes[Reason.EDIT] = partial(arms.mixes, old, arms.today, self._changes)
+            self._mixes[Reason.EDIT] = partial(arms.mixes, old, arms.today, self._facts.changes)
         return self._cause(record, tally_of(arms.result), arms.today, old)
 
     def probe_alone(self) -> None:
@@ -339,19 +265,17 @@ class Red:
         """Its pool has shown this cause, against the baseline and whatever the case did since."""
         arms, e = self.arms, self.evidence
         e.cause, e.is_shared = cause, True
-        self._reference, self._changes = arms.reference, arms.changes(judged=self._judged)
-        # After a partial fall today's files pass now and then, which says nothing in their favour.
-        self._record = self._record.until_first_pass()
+        self._facts.go_back_to_the_baseline()
         self._describe()
-        if self._reference and e.edits:
-            old = arms.old(self._reference)
-            self._mixes[Reason.EDIT] = partial(arms.mixes, old, arms.today, self._changes)
+        if self._facts.reference and e.edits:
+            old = arms.old(self._facts.reference)
+            self._mixes[Reason.EDIT] = partial(arms.mixes, old, arms.today, self._facts.changes)
 
     def advise(self) -> None:
         """For a flaky case in a group that shows no sign of a fall."""
         arms = self.arms
         # Today's version is no witness for itself, however long it has been in use.
-        is_edited = arms.changes(judged=self._judged).diffs
+        is_edited = arms.changes(judged=self._facts.is_judged).diffs
         record = arms.record.of(
             arms.reference.setup if arms.reference and is_edited else arms.setup
         )
