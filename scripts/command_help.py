@@ -9,6 +9,7 @@ from pathlib import Path
 COMMANDS = (
     "heyllm",
     "heyllm run",
+    "heyllm record",
     "heyllm mutate",
     "heyllm validate",
     "heyllm list",
@@ -25,6 +26,8 @@ COMMANDS = (
     "heyllm-exec",
     "heyllm-judge",
     "heyllm-judge calibrate",
+    "heyllm-gate",
+    "heyllm-gate record",
     "heyllm-triage",
     "heyllm-mutate",
     "heyllm-compare",

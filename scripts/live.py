@@ -102,7 +102,7 @@ def mutate_catches(line: int, project: Path, proxy: AliasProxy) -> bool:
 
 
 def partial_fall_is_blamed_on_the_edit(project: Path, url: str) -> bool:
-    heyllm(project, url, "run", "--update-baseline")
+    heyllm(project, url, "record")
     prompt = (project / "tutor.md").read_text().replace("geography tutor", "tutor of geography")
     (project / "tutor.md").write_text(prompt.replace("Be accurate.", SABOTAGE))
     results = results_of(project, url, "triage", "--bisect")
@@ -151,14 +151,41 @@ def edit_to_the_agent_is_blamed(project: Path, proxy: AliasProxy) -> bool:
     return is_blamed
 
 
+def summary_of(project: Path, url: str) -> dict:
+    """Of a run on committed files alone."""
+    shutil.rmtree(project / ".heyllm/local", ignore_errors=True)
+    heyllm(project, url, "run", "--report=json", "--report-file=../summary.json")
+    return json.loads((project.parent / "summary.json").read_text("utf-8"))["summary"]
+
+
+def the_gate_on_a_sampling_model(project: Path, url: str) -> dict[str, bool]:
+    source = (project / "tutor.py").read_text()
+    is_recorded = not heyllm(project, url, "record")
+    quiet = [summary_of(project, url) for _ in range(10)]
+    greens = sum(summary["exitCode"] == 0 for summary in quiet)
+    calls = sum(summary["usage"]["calls"] for summary in quiet) / len(quiet)
+    (project / "tutor.py").write_text(source.replace("Answer in one short sentence.", SABOTAGE))
+    harmed = summary_of(project, url)
+    (project / "tutor.py").write_text(source.replace("temperature=1.1", "temperature=0.2"))
+    helped = summary_of(project, url)
+    trends = [group["trend"] for layer in helped["gate"] for group in layer["groups"]]
+    return {
+        f"an unchanged app green in {greens} of 10 runs, of {calls:.0f} calls each": (
+            is_recorded and greens >= 9
+        ),
+        "a harmful edit red": harmed["exitCode"] == 1,
+        "a helpful edit called better": helped["exitCode"] == 0 and trends == ["better"],
+    }
+
+
 def main() -> int:
     saw = {}
     with tempfile.TemporaryDirectory() as scratch:
-        live, drift, formats, capitals, meaning, branches = (
+        live, drift, formats, capitals, meaning, branches, tutor = (
             shutil.copytree(REPOSITORY / "docs/examples" / name, Path(scratch, name))
-            for name in ("live", "drift", "formats", "capitals", "meaning", "branches")
+            for name in ("live", "drift", "formats", "capitals", "meaning", "branches", "tutor")
         )
-        for project in (meaning, branches):
+        for project in (meaning, branches, tutor):
             (project / ".venv").symlink_to(REPOSITORY / ".venv-live")
         log, proxy = Path(scratch, "server.log"), AliasProxy()
         saw["a paraphrase ranked above the unrelated"] = paraphrase_ranks_above_an_unrelated_answer(
@@ -166,6 +193,7 @@ def main() -> int:
         )
         with serve(LLAMA_CPP, log) as url:
             saw["three wire formats pass, whole and streamed"] = not heyllm(formats, url, "run")
+            saw |= the_gate_on_a_sampling_model(tutor, url)
         saw["a tapped agent replayed"] = agent_replays_without_its_model(branches, log)
         with serve([*TRANSFORMERS, MODEL], log) as url:
             saw["the suite pass"] = not heyllm(live, url, "run", "--only", "hygiene,replies")

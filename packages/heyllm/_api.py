@@ -61,6 +61,11 @@ class Result:
     triage: Triage | None
     record: dict[str, Any] = field(repr=False)  # all that the stream holds
 
+    @property
+    def excused(self) -> Literal["chance", "known"] | None:
+        """Why this red does not fail the run."""
+        return self.record.get("excused")
+
     def __bool__(self) -> bool:
         return self.status == "pass"
 
@@ -89,7 +94,7 @@ class Report:
     """True only if the exit code is 0, so that `assert heyllm.run()` verifies something."""
 
     exit_code: int
-    headline: Literal["PASS", "WARN", "FAIL", "NOT VERIFIED"]
+    headline: Literal["PASS", "NO REGRESSION", "WARN", "FAIL", "NOT VERIFIED"]
     reasons: tuple[str, ...]
     results: tuple[Result, ...] = field(repr=False)
     summary: dict[str, Any] = field(repr=False)  # as in --report json; {} if nothing could start

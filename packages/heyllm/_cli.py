@@ -84,9 +84,28 @@ def _hand_over(tool: str, options: dict[str, Any], *words: str) -> NoReturn:
 def run(**options: Any) -> int:
     """Run the suite, cheap layers first.
 
-    Exits 0 for PASS or WARN, 1 for FAIL, and 2 for NOT VERIFIED.
+    Exits 0 for PASS, NO REGRESSION or WARN, 1 for FAIL, and 2 for NOT VERIFIED.
     """
     return _run(options)
+
+
+@launcher.command(
+    params=[
+        option
+        for option in flags.options_for(flags.LINT, flags.GATE_RECORD, launcher=True)
+        if option.name != "resume"
+    ],
+    epilog=usage.example_text("heyllm record\nheyllm record --accept --only replies"),
+)
+@_targets
+@_print_pipeline
+def record(**options: Any) -> int:
+    """Record how the suite usually does, for `run` to weigh its reds against.
+
+    It asks only about what changed. If something got worse, it shows that, writes nothing and exits
+    1, unless you accept it. With TARGETS it takes test files, as `test` does.
+    """
+    return _start(_pipeline.RECORD_TOOLS, options | {"for_record": True, "no_ledger": True})
 
 
 @_command("heyllm triage --only replies --max-spend 50000", *_pipeline.RUN_TOOLS)
@@ -156,7 +175,8 @@ def _start(tools: Sequence[str], options: dict[str, Any]) -> int:
     if options["print_pipeline"]:
         click.echo(os.fsencode(plan.shell_line()))
         return 0
-    report_files.destinations(options)
+    if flags.REPORT in tools:
+        report_files.destinations(options)
     return _pipeline.Pipeline().through(plan)
 
 

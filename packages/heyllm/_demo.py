@@ -34,26 +34,8 @@ class _Stage:
         self, story: str, command: str, exit_code: int, expected: dict[str, str]
     ) -> list[Record]:
         """`expected` has the triage verdict, or else the status, of each case but the passes."""
-        click.secho(f"\n== {story}\n$ heyllm {command}", bold=True)
         saved = self.folder / ".heyllm" / "local" / "demo.jsonl"
-        child = subprocess.Popen(
-            [
-                programs.require("heyllm"),
-                *command.split(),
-                "--report=jsonl",
-                f"--report-file={saved}",
-            ],
-            cwd=self.folder,
-            env={
-                **os.environ,
-                "MOCK_URL": self.url,
-                "HEYLLM_PROFILE": "",
-                "GITHUB_ACTIONS": "",
-                "no_proxy": "127.0.0.1",
-            },
-        )
-        lifecycle.at_exit(child.terminate)
-        code = child.wait()
+        code = self.show(story, command, "--report=jsonl", f"--report-file={saved}")
         records = [line.record for line in reader.read_lines([str(saved)]) if line.record]
         seen = {
             record["name"]: record["triage"]["verdict"] if "triage" in record else record["status"]
@@ -64,8 +46,19 @@ class _Stage:
             raise Refusal(
                 f"the demo expected exit {exit_code} with {expected}, but got {code} with {seen}"
             )
-        click.secho(f"(exit {code})", dim=True)
         return records
+
+    def show(self, story: str, command: str, *unshown: str) -> int:
+        click.secho(f"\n== {story}\n$ heyllm {command}", bold=True)
+        own = {"MOCK_URL": self.url, "HEYLLM_PROFILE": "", "GITHUB_ACTIONS": ""}
+        child = subprocess.Popen(
+            [programs.require("heyllm"), *command.split(), *unshown],
+            cwd=self.folder,
+            env={**os.environ, **own, "no_proxy": "127.0.0.1"},
+        )
+        lifecycle.at_exit(child.terminate)
+        click.secho(f"(exit {child.wait()})", dim=True)
+        return child.returncode
 
     def switch_the_model_to(self, mode: str) -> None:
         httpx.post(f"{self.url}/_mock/mode", content=mode, trust_env=False).raise_for_status()
@@ -83,25 +76,29 @@ def run(keep: str | None) -> int:
     stage = _Stage(folder, mock.stdout.readline().strip() if mock.stdout else "")
     if not stage.url:
         raise Refusal("heyllm-mock did not start")
-    halted = {"apologises-for-a-delay": "halted"}
 
-    story = "A support app, which calls the model itself, passes every layer. We freeze that."
-    stage.scene(story, "run --update-baseline", 0, {})
+    story = "A support app calls the model itself. We record how its cases usually do."
+    if stage.show(story, "record"):
+        raise Refusal("the demo could not make its record")
+
+    stage.switch_the_model_to("unlucky")
+    story = "The model slips once, as models do. That should stop no merge."
+    stage.scene(story, "run", 0, {"remembers-the-customer": "fail"})
 
     stage.switch_the_model_to("forgetful")
     story = "We change nothing, but the provider's model silently loses earlier turns."
-    stage.scene(story, "triage", 1, {"remembers-the-customer": "model-drift", **halted})
+    stage.scene(story, "triage", 1, {"remembers-the-customer": "model-drift"})
     stage.switch_the_model_to("healthy")
 
     stage.edit("orders.json", '"1042"', '"#1042"')
     story = "The model is itself again. No prompt changes, but the orders get a new kind of key."
-    stage.scene(story, "triage", 1, {"looks-up-an-order": "your-change", **halted})
+    stage.scene(story, "triage", 1, {"looks-up-an-order": "your-change"})
     stage.edit("orders.json", '"#1042"', '"1042"')
 
     for old, new in _EDITS.items():
         stage.edit("prompts/support.md", old, new)
     story = "With the orders mended, we make four edits to the prompt. One of them is bad."
-    red = {"never-promises-late-refunds": "your-change", **halted}
+    red = {"never-promises-late-refunds": "your-change"}
     records = stage.scene(story, "triage --bisect", 1, red)
     causes = [r["triage"] for r in records if r["type"] == "result" and "triage" in r]
     guilty = [edit for cause in causes for edit in cause["culprit"]["edits"]]

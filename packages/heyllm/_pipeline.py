@@ -18,19 +18,27 @@ from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.runtime.guardian import Guardian
 from heyllm_core.text import jsontext
 
-RUN_TOOLS = (flags.LINT, flags.EXEC, flags.JUDGE, flags.TRIAGE, flags.RECORD, flags.REPORT)
-MUTATE_TOOLS = (flags.LINT, flags.EXEC, flags.JUDGE, flags.MUTATE, flags.REPORT)
+_CHECKING = (flags.LINT, flags.EXEC, flags.JUDGE)
+RUN_TOOLS = (*_CHECKING, flags.GATE, flags.TRIAGE, flags.RECORD, flags.REPORT)
+MUTATE_TOOLS = (*_CHECKING, flags.GATE, flags.MUTATE, flags.REPORT)
+RECORD_TOOLS = (*_CHECKING, flags.GATE_RECORD)
 
 
 class Plan:
     def __init__(self, tools: Sequence[str], options: Mapping[str, Any]) -> None:
         self._options = options = {**options, "writes": report_files.written_by(options)}
-        self.lint, *self.rest = (Stage(tool, flags.arguments_for(tool, options)) for tool in tools)
+        # `heyllm record` freezes in its last stage, once nothing is left to accept.
+        is_recording = options.get("for_record")
+        early = {**options, "calls": None, "judgments": None} if is_recording else options
+        self.lint, *self.rest = (
+            Stage(tool, flags.arguments_for(tool, options if tool == tools[-1] else early))
+            for tool in tools
+        )
         self.lint.arguments.extend(flags.operands(options.get("targets", ())))
 
     def earlier_pairs(self, first_line: bytes) -> list[Stage]:
         """The stages that go between lint and the rest."""
-        has_no_gates = self._options["keep_going"] or self._options.get("dry_run")
+        has_no_gates = any(map(self._options.get, ("keep_going", "dry_run", "for_record")))
         pairs = 1 if has_no_gates else jsontext.loads_or(first_line, {}).get("pairs", 1)
         once = {**self._options, "calibrate": None}
         return [Stage(t, flags.arguments_for(t, once)) for t in (flags.EXEC, flags.JUDGE)] * (

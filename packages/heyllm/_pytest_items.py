@@ -16,9 +16,12 @@ from heyllm._api import Report, Result
 from heyllm_core.cli import flags, programs
 from heyllm_core.errors import Refusal
 from heyllm_core.model.status import RED
+from heyllm_core.model.weighing import Ruling, ruling_of
 from heyllm_core.suite.finding import CONFIG_NAMES, find_config, is_test_file
 from heyllm_core.text import jsontext
-from heyllm_core.text.display import excerpt, printable
+from heyllm_core.text.display import excerpt, one_line, printable
+
+_MOST_CAUSES = 8
 
 
 class Plugin:
@@ -68,8 +71,7 @@ class Plugin:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for suite, report in self._reports():
-            lines = report.output.splitlines()
-            for line in [*(line for line in lines if line.startswith("eval-gate:")), *lines[-1:]]:
+            for line in _outline(report):
                 terminalreporter.write_line(f"heyllm {suite.nodeid}: {line}", red=not report)
 
     def _reports(self) -> Iterator[tuple["Suite", Report]]:
@@ -124,13 +126,16 @@ class Case(pytest.Item):
         if result is None:
             assert self.parent.report is not None
             pytest.fail("\n".join(["NOT VERIFIED", *self.parent.report.reasons]), pytrace=False)
-        if result.status in ("unverified", "pending"):
+        if result.status in ("unverified", "pending") or ruling_of(result.record) == Ruling.OPEN:
             pytest.fail(_explanation(result), pytrace=False)
         self._result = result
 
     def runtest(self) -> None:
         result = self._result
-        if result.status in RED and (self._layer["gate"] or self.parent.plugin.options["strict"]):
+        if result.excused:
+            pytest.xfail(f"excused as {result.excused}: {_explanation(result).splitlines()[0]}")
+        is_gated = self._layer["gate"] or "weighed" in result.record
+        if result.status in RED and (is_gated or self.parent.plugin.options["strict"]):
             pytest.fail(_explanation(result), pytrace=False)
         if result.status in RED:
             pytest.xfail(f"warn-only: {_explanation(result).splitlines()[0]}")
@@ -143,10 +148,21 @@ class Case(pytest.Item):
         return Path(self._layer["root"], place["file"]), place["line"] - 1, self.name
 
 
+def _outline(report: Report) -> Iterator[str]:
+    """The answer with its causes, and then the headline."""
+    if report.summary.get("exitCode") == report.exit_code:
+        yield f"Can I merge this? {report.summary['answer']}"
+        for cause in report.summary["causes"][:_MOST_CAUSES]:
+            yield one_line("; next: ".join(filter(None, [cause["cause"], cause["next"]])))
+        yield from map(one_line, report.summary["better"])
+    yield from report.output.splitlines()[-1:]
+
+
 def _explanation(result: Result) -> str:
     case = result.record["case"]
     place = case.get("row", case["source"])
     lines = [f"{failure.path}: {failure.message}".removeprefix(": ") for failure in result.failures]
     lines += [f"reply: {excerpt(result.text, 2000)}"] if result.text else []
+    lines += [f"gate: {result.record['weighed']['reason']}"] if "weighed" in result.record else []
     lines += [f"{result.triage.verdict.upper()}: {result.triage.reason}"] if result.triage else []
     return printable("\n".join([*lines, f"{place['file']}:{place['line']}: {result.status}"]))

@@ -8,13 +8,14 @@ from typing import NamedTuple, cast
 from heyllm_compare.sides import Sides
 from heyllm_core import kinds
 from heyllm_core.errors import Unverified
-from heyllm_core.experiments.engine import FORBIDDEN, Engine, may_probe
+from heyllm_core.experiments.engine import FORBIDDEN, Engine
 from heyllm_core.experiments.old_replies import OnOldReplies
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.code import code_hash, is_users_own
 from heyllm_core.identity.project_files import exact_files_hash, has_files
 from heyllm_core.identity.setup import setup_of
+from heyllm_core.kinds.repeating import may_probe
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.cases import GRADERS, Case, Given, is_tapped, subject_of, tap_roles
 from heyllm_core.model.records import Result

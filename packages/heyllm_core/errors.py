@@ -7,6 +7,7 @@ Interrupted   a signal asked the tool to stop
 """
 
 import contextlib
+import enum
 from collections.abc import Iterable, Iterator
 
 _MANY = 200
@@ -16,8 +17,19 @@ class Refusal(Exception):
     """The message names the cause and, where there is one, the fix."""
 
 
+class Obstacle(enum.StrEnum):
+    """Why a case could not be asked, where that decides what to do next."""
+
+    OUTAGE = "outage"
+    ACCESS = "access"  # a bad key or address, or no quota
+    BUDGET = "budget"
+    FORBIDDEN = "forbidden"  # by `probeApps: false`
+
+
 class CaseError(Exception):
     """Ends one case. `path` names the key of the case that it concerns."""
+
+    obstacle: Obstacle | None = None
 
     def __init__(self, message: str, path: str = "") -> None:
         super().__init__(message)

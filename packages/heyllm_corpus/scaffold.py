@@ -10,10 +10,12 @@ from heyllm_corpus.destination import SCHEMA_COPY
 
 _STARTERS = Path(__file__).with_name("starters")
 _NEXT = {
-    "model": "`heyllm run`. Then put your own model in heyllm.yaml.\n"
+    "model": "run `heyllm record` once, and `heyllm run` after each change.\n"
+    "Then put your own model in heyllm.yaml.\n"
     "If your app calls the model itself, start from `heyllm init --app` instead.",
-    "app": "start the toy model with `heyllm mock toy_model.yaml --port 8099 &`, and `heyllm run`."
-    "\nThen put your own app and model in heyllm.yaml.",
+    "app": "start the toy model with `heyllm mock toy_model.yaml --port 8099 &`.\n"
+    "Run `heyllm record` once, and `heyllm run` after each change.\n"
+    "Then put your own app and model in heyllm.yaml.",
 }
 
 

@@ -56,7 +56,7 @@ def make_attempt(
         log = AttemptLog()
         if context.is_tapped and error.is_a_crash:
             log.fields["crashed"] = True
-        return _outcome(Status.UNVERIFIED, [Failure(error.path, error.message)], log, error)
+        return _outcome(Status.UNVERIFIED, [Failure.of_error(error)], log, error)
     return tap.weigh(outcome, needs_a_call=needs_a_call) if tap else outcome
 
 
@@ -73,12 +73,12 @@ def _observe_and_check(observe: Observe, spec: Spec, context: Context) -> Outcom
             context.cassette.was_interrupted = True
         if context.tap and error.is_a_crash:
             log.fields["crashed"] = True
-        failure = Failure(error.path, error.message).under(log.label)
+        failure = Failure.of_error(error).under(log.label)
         return _outcome(Status.UNVERIFIED, [failure], log, error)
     except Failed as error:
         if not log.steps and not log.fields:
             raise
-        findings.failures.append(Failure(error.path, error.message).under(log.label))
+        findings.failures.append(Failure.of_error(error).under(log.label))
     if findings.failures:
         return _outcome(Status.FAIL, findings.failures, log)
     if findings.doubts:

@@ -37,7 +37,7 @@ def load(case_id: str, context: Context) -> CaseCassette:
     stored = _paid_for(case_id, context) if options.calls != "frozen" else []
     fix = f"run: {_command(context)}" if options.calls == "frozen" else ""
     files = FrozenCalls(context.root / ".heyllm")
-    if options.calls == "frozen" or (options.calls == "update" and not options.probe):
+    if options.calls == "frozen" or (options.calls == "update" and options.may_freeze):
         # Under --resume, some of the frozen calls were made by the run that this one completes.
         stored = [each for each in stored if _is_of_this_run(each, context)]
         resumed = list(map(_timeless, stored))
@@ -58,7 +58,7 @@ def save(cassette: CaseCassette, case_id: str, context: Context, *, is_complete:
     options, stored = context.session.options, set(map(id, cassette.stored))
     played = [each for each in cassette.used if id(each) in stored]
     context.replays_older_run |= not all(_is_of_this_run(each, context) for each in played)
-    if options.keeps_no_state or options.calls == "frozen":
+    if options.calls == "frozen" or not options.may_freeze:
         return
     kept = cassette.used if is_complete or cassette.was_interrupted else []
     if options.calls == "update":

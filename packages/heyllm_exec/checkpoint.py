@@ -90,4 +90,4 @@ class Outcome:
     @classmethod
     def of_error(cls, error: CaseError) -> Self:
         status = Status.FAIL if isinstance(error, Failed) else Status.UNVERIFIED
-        return cls(status, [Failure(error.path, error.message)])
+        return cls(status, [Failure.of_error(error)])

@@ -14,6 +14,7 @@ from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.exchange.budget import Budget, Meter
 from heyllm_core.identity.runs import commands_key
 from heyllm_core.kinds.kind import Kind
+from heyllm_core.kinds.repeating import is_left_to_probes
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.matchers.functions import Ruling
 from heyllm_core.model.cases import Case, Given, is_tapped, subject_of
@@ -44,10 +45,15 @@ if TYPE_CHECKING:
 class Options(FilterOptions):
     keep_going: bool = False
     dry_run: bool = False
+    for_record: bool = False
 
     @property
     def keeps_no_state(self) -> bool:
-        return self.probe or self.dry_run
+        return self.probe or self.dry_run or self.for_record
+
+    @property
+    def may_freeze(self) -> bool:
+        return self.freeze or not self.keeps_no_state
 
 
 class MustWait(Exception):
@@ -113,7 +119,7 @@ class Session:
             self._commands = commands_key(self._commands, case["spec"])
         # Only a probe may bring its own inputs or replies, or a saved case could skip its checks.
         given = cast(Given, case) if self.options.probe else Given()
-        if self.options.dry_run:
+        if self.options.dry_run or (self.options.for_record and is_left_to_probes(case)):
             given = {**given, "dryRun": True}
         meter = Meter(self.budget)
         return Context(case, kind, given, environment, self, meter, policy, self._earlier_commands)

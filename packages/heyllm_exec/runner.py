@@ -45,9 +45,9 @@ def run_case(context: Context) -> Result:
     if context.cassette:
         from heyllm_exec import cassettes
 
-        cassettes.save(
-            context.cassette, case["id"], context, is_complete=outcome.status != Status.UNVERIFIED
-        )
+        is_complete = outcome.status != Status.UNVERIFIED
+        case_id = case.get("probeOf", case["id"])
+        cassettes.save(context.cassette, case_id, context, is_complete=is_complete)
     is_replayed = bool(
         context.cassette and context.cassette.played and not context.meter.usage.calls
     )
@@ -57,6 +57,8 @@ def run_case(context: Context) -> Result:
     result = result_of(case, outcome, context.meter.usage)
     if "simulator" in case.get("providers", ()):
         result["simulatorUsage"] = context.simulator_meter.usage.record()
+    if context.left_running:
+        result["leftRunning"] = True
     if is_replayed:
         result["replayed"] = True
     is_taken_over = outcome.cached or any(attempt.get("cached") for attempt in outcome.attempts)

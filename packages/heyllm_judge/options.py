@@ -12,5 +12,5 @@ class Options(FilterOptions):
     update_baseline: bool = False
 
     def __post_init__(self) -> None:
-        if self.probe and self.judgments == "update":  # A probe keeps nothing.
+        if self.probe and self.judgments == "update" and not self.freeze:
             self.judgments = "frozen"

@@ -186,7 +186,7 @@ class Settlement:
         except Unverified as error:
             self._unsettled = True
             flag: Attempt = {"outOfBudget": True} if isinstance(error, OutOfBudget) else {}
-            failure = Failure(error.path or "judge", error.message).record()
+            failure = Failure.of_error(error, "judge").record()
             return {
                 "status": Status.UNVERIFIED,
                 "failures": [failure],
@@ -208,12 +208,12 @@ class Settlement:
             return
         limit = max_drop(spec, self.environment.case.get("settings", {}))
         if Scale.of(baseline["checks"]) != judgment.ballot.scale:
-            self.notices.append("its baseline is on another scale; renew it with --update-baseline")
+            self.notices.append("its baseline is on another scale; renew it with `heyllm record`")
         elif baseline["score"] - judgment.score > limit + EPSILON:
             yield Failure(
                 "baseline",
                 f"the score fell from {baseline['score']:g} to {judgment.score:g}, more than "
-                f"maxDrop ({limit:g}); if that is acceptable, run with --update-baseline",
+                f"maxDrop ({limit:g}); if that is acceptable, run `heyllm record --accept`",
             )
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
+from heyllm_core.model.cases import gate_in_words
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count
 from heyllm_lint import checks
@@ -17,7 +18,7 @@ def catalog(selected: list[SuiteCase]) -> JsonObject:
         {
             "name": (layer := cases[0].layer).name,
             "kind": layer.kind.name,
-            "gate": layer.gate,
+            **layer.gating,
             "root": str(layer.suite.root),
             "cases": [_entry(case) for case in cases],
         }
@@ -43,7 +44,7 @@ def _entry(case: SuiteCase) -> JsonObject:
 
 def lines(listed: JsonObject) -> Iterator[str]:
     for layer in listed["layers"]:
-        gate = "gated" if layer["gate"] else "warn-only"
+        gate = gate_in_words(layer)
         yield f"{layer['name']} ({layer['kind']}, {gate}, {count(len(layer['cases']), 'case')})"
         for case in layer["cases"]:
             tags = f"  [{', '.join(case['tags'])}]" if case["tags"] else ""
@@ -58,7 +59,7 @@ def summary_lines(total: int, selected: list[SuiteCase]) -> Iterator[str]:
     groups = [list(cases) for _, cases in groupby(selected, key=lambda case: case.layer.name)]
     for cases in groups:
         layer = cases[0].layer
-        gate = "gated" if layer.gate else "warn-only"
+        gate = gate_in_words(layer.gating)
         row = (
             f"{layer.name:<{width}}  {layer.kind.name:<12}  {gate:<9}  {count(len(cases), 'case')}"
         )

@@ -28,7 +28,13 @@ class Layer:
 
     @property
     def gate(self) -> bool:
-        return bool(self.keys.get("gate", self.kind.gate))
+        return self.keys.get("gate", self.kind.gate) is True
+
+    @property
+    def gating(self) -> dict[str, bool]:
+        """As records have it. `gate` stays a boolean, since programs read it as one."""
+        is_auto = self.keys.get("gate", self.kind.gate) == "auto"
+        return {"gate": self.gate, "auto": True} if is_auto else {"gate": self.gate}
 
     @property
     def tap(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.cases import Case, LayerRecord, OfSuite, SuiteRecord, SuiteSettings
 from heyllm_core.model.records import Record, Start, new_start, notice
 from heyllm_core.model.values import JsonObject
+from heyllm_core.store.baselines import has_record
 from heyllm_core.suite.endpoints import is_endpoint, is_relative
 from heyllm_core.text import jsontext
 from heyllm_lint import functions
@@ -18,6 +19,7 @@ from heyllm_lint.model import Layer, Suite, SuiteCase
 from heyllm_lint.selection import Scope
 
 _MOVED = ("name", "tags", "dataset")
+_OUTLINE = ("name", "kind", "position", "gate", "auto", "recorded")  # of a layer, in `start`
 _RENAMED = {"source": "provenance"}
 _relative = functools.cache(os.path.relpath)
 
@@ -31,7 +33,8 @@ def stream(
 ) -> Iterator[Record]:
     """`reports` are the paths of the files that this run writes."""
     counts = Counter(case.layer.name for case in selected)
-    layers = {layer.name: _layer(layer) for s in suites for layer in s.layers if counts[layer.name]}
+    chosen = [layer for suite in suites for layer in suite.layers if counts[layer.name]]
+    layers = {layer.name: _layer(layer) for layer in chosen}
     total = sum(len(suite.cases) for suite in suites)
     whole: SuiteRecord = {"hash": _hash(suites), "cases": total, "pairs": _pairs(selected)}
     start: Start = {**new_start(), "suite": whole["hash"]}
@@ -42,16 +45,13 @@ def stream(
     if scope.shard:
         start["shard"] = whole["shard"] = scope.shard
     start |= {"cases": len(selected), "total": total, "pairs": whole["pairs"], "layers": []}
-    for name, layer in layers.items():
-        start["layers"].append(
-            {
-                "name": name,
-                "kind": layer["kind"],
-                "position": layer["position"],
-                "gate": layer["gate"],
-                "cases": counts[name],
-            }
-        )
+    for layer in chosen:
+        record = layers[layer.name]
+        if "auto" in record:
+            record["recorded"] = has_record(layer.suite.root / ".heyllm", layer.name)
+        outline = {key: value for key, value in record.items() if key in _OUTLINE}
+        sizes = {"cases": counts[layer.name], "total": sum(not c.skipped for c in layer.cases)}
+        start["layers"].append(cast(LayerRecord, outline | sizes))
     yield start
     for warning in warnings:
         yield notice("warning", warning, tool="heyllm-lint")
@@ -135,6 +135,8 @@ def _layer(layer: Layer) -> LayerRecord:
         "gate": layer.gate,
         "concurrency": layer.keys.get("concurrency", layer.kind.concurrency),
     }
+    if "auto" in layer.gating:
+        record["auto"] = True
     for key in ("env", "vars", "inputs", "app", "serve"):
         if key in layer.keys:
             record[key] = layer.keys[key]

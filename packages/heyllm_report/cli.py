@@ -19,6 +19,7 @@ from heyllm_core.identity import contents
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of
+from heyllm_core.model.weighing import Ruling
 from heyllm_core.stream import reader
 from heyllm_core.stream.audit import Audit
 from heyllm_core.suite.finding import config_above
@@ -26,13 +27,16 @@ from heyllm_core.text import jsontext
 from heyllm_core.text.encoding import encode
 from heyllm_report import shards
 from heyllm_report.console import Console
-from heyllm_report.finished import Finished, decide
+from heyllm_report.finished import Finished
 from heyllm_report.gates import evaluate, outputs
 from heyllm_report.gates.evaluate import GateSettings
 from heyllm_report.ordering import InOrder
+from heyllm_report.standing import Weight, overruled, weight_of
 from heyllm_report.tally import Tally
+from heyllm_report.verdict import decide
 
 _GRACE_SECONDS = 4  # longer than any filter before us
+_LEFT_TO_THE_GATE = (Weight.EXCUSED, Weight.UNWEIGHED)
 _MODULES = {"json": "json_report"}
 
 
@@ -42,8 +46,8 @@ def report(files: tuple[str, ...], **options: Any) -> int:
     """Show the results in FILES or on stdin, apply the eval gates, and decide the exit code.
 
     \b
-    0  PASS, or WARN if only warn-only layers are red
-    1  FAIL: a gated layer is red, or an eval gate is breached
+    0  PASS; NO REGRESSION if every red is excused; WARN if only warn-only layers are red
+    1  FAIL: a red blocks, or an eval gate is breached
     2  NOT VERIFIED: something could not be checked, or the stream is incomplete
     """
     usage.require_input(files)
@@ -57,7 +61,7 @@ def report(files: tuple[str, ...], **options: Any) -> int:
         if on_github or any(form != "jsonl" for form, _ in outputs):
             spool = stack.enter_context(tempfile.TemporaryFile())
         copies = [output for form, output in outputs if form == "jsonl"]
-        run = _conclude(*_read(files, console, copies, spool, options["root"]), spool, options)
+        run = _conclude(*_read(files, console, copies, spool, options), spool, options)
         for form, output in (pair for pair in outputs if pair[0] != "jsonl"):
             module = importlib.import_module(f"heyllm_report.formats.{_MODULES.get(form, form)}")
             output.writelines(map(encode, module.render(run)))
@@ -79,7 +83,7 @@ def _read(
     console: Console,
     copies: list[IO[bytes]],
     spool: IO[bytes] | None,
-    root: str | None,
+    options: dict[str, Any],
 ) -> tuple[Tally, Audit]:
     tally, audit, in_order = Tally(), Audit(), InOrder()
 
@@ -101,8 +105,11 @@ def _read(
                     continue
                 console.count(record)
                 if record["type"] == "result":
-                    has_moved = _moved(case_of(record), root)
-                    take(in_order.add(record, jsontext.dumps(record) if has_moved else line.raw))
+                    is_changed = _moved(case_of(record), options["root"])
+                    if options["strict"] and weight_of(record) in _LEFT_TO_THE_GATE:
+                        record = overruled(record, Ruling.STRICT, "--strict excuses nothing")
+                        is_changed = True
+                    take(in_order.add(record, jsontext.dumps(record) if is_changed else line.raw))
                     continue
                 if record["type"] in ("start", "end"):
                     take(in_order.end_run())
@@ -111,6 +118,8 @@ def _read(
         audit.faults.append(str(error))
     take(in_order.end_run())
     audit.finish()
+    if not options["strict"]:
+        tally.close(is_one_shard=bool(options["shard"]))
     return tally, audit
 
 

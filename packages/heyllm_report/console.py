@@ -1,4 +1,4 @@
-"""The console report: a line for each result, then what needs attention."""
+"""The console report: a line for each result as it comes; then the answer, and the details."""
 
 import contextlib
 import os
@@ -13,6 +13,7 @@ from heyllm_core.model.records import Record, Result
 from heyllm_core.model.results import case_of, layer_of, telling_attempt
 from heyllm_core.model.status import RED, Status
 from heyllm_core.stream import calibration
+from heyllm_core.text.display import count
 from heyllm_core.text.jsontext import is_number
 from heyllm_report import findings, summary
 from heyllm_report.details import Details
@@ -97,13 +98,15 @@ class Console:
     def add(self, result: Result) -> None:
         if result["status"] != Status.HALTED or self._verbose:
             self._announce(result)
-        is_folded = findings.group_of(result) and not self._verbose
+        is_folded = (findings.group_of(result) or "excused" in result) and not self._verbose
         if result["status"] in (*RED, Status.UNVERIFIED) and not is_folded:
             self._explanations.add(result)
 
     def finish(self, run: Finished) -> None:
         if self._progress:
             self._progress.stop()
+        self._print([""] if self._layer is not None else [])
+        self._print(run.answer.lines(self._style))
         for part in self._explanations.in_order(run.tally):
             if isinstance(part, Finding):
                 self._print(["", *self._finding(part, run)])
@@ -111,13 +114,16 @@ class Console:
                 self._print(["", part.text, *part.alike])
         for record in run.tally.calibrations:
             self._print(["", *calibration.describe(record, None if self._verbose else MOST_ALIKE)])
-        self._print([""] if self._layer is not None else [])
+        self._print([""])
         # A terminal shows the end, so what decided is named there once more.
         self._print(summary.decided_by(run, self._style))
         self._print(summary.lines(run, self._style, verbose=self._verbose))
 
     def _finding(self, finding: Finding, run: Finished) -> Iterator[str]:
-        yield self._style(run.tally.findings.sentence(finding), "bold")
+        title = run.tally.findings.sentence(finding)
+        if run.answer.tells_of(finding.group["id"]):
+            title = f"The evidence on the {count(finding.reds, 'red')} with one cause:"
+        yield self._style(title, "bold")
         if not self._verbose:
             yield from findings.beneath(finding, self._style, MOST_ALIKE)
 
@@ -129,6 +135,7 @@ class Console:
         passes = sum(attempt.get("status") == Status.PASS for attempt in attempts)
         notes = [
             status if status not in (Status.PASS, Status.FAIL) else "",
+            f"excused: {result['excused']}" if "excused" in result else "",
             result.get("reason"),
             "frozen verdict"
             if any(

@@ -7,29 +7,22 @@ from dataclasses import dataclass
 
 from heyllm_core.model.attempts import Attempt, Turn
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import case_of, layer_of, telling_attempt
+from heyllm_core.model.results import case_of, telling_attempt
 from heyllm_core.model.status import FailureRecord
 from heyllm_core.model.steps import CallStep
 from heyllm_core.model.triage import Culprit, EvidenceRecord, Triage, TrialName
 from heyllm_core.model.turns import Told, turns_with_steps
 from heyllm_core.text.display import count, excerpt, show
+from heyllm_report import advice
+from heyllm_report.standing import note_on
 from heyllm_report.terminal import Style
 
 _MOST_DIFF_LINES = 20
-_NEXT = {
-    "flaky": "make the prompt firmer",
-    "your-change": "fix or revert the change; once it passes, run with --update-baseline",
-    "model-drift": "pin an earlier model version, or adapt the prompt to this one",
-    "judge-drift": "pin the judge's version, or give the item `rules`; the subject is not at fault",
-    "config-changed": "restore the old setting, or adapt the case and run with --update-baseline",
-    "no-snapshot": "run `heyllm run --update-baseline` while it passes, or point "
-    "settings.triage.gitRef at a commit where it did",
-    "inconclusive": "remove that obstacle, and triage again",
-}
 _ARMS: dict[TrialName, str] = {
     "oldReplies": "today's app, on the old replies",
     "frozenUnderOldChecks": "the frozen output, under its old checks",
     "frozenUnderNewChecks": "the frozen output, under today's checks",
+    "judgedAgain": "the reply that failed, judged again",
     "baseline": "the old version",
     "current": "today's version",
 }
@@ -39,8 +32,10 @@ _MOST_FAILURES = 20
 
 
 def lines(
-    triage: Triage, style: Style, *, verbose: bool, of_one_case: bool = True
+    result: Result, style: Style, *, verbose: bool, of_one_case: bool = True
 ) -> Iterator[str]:
+    """What triage found."""
+    triage = result["triage"]
     evidence, verdict = triage["evidence"], triage["verdict"]
     headline = style(verdict.upper(), "bold", "yellow")
     said = f"({triage['confidence']} confidence): {triage['reason']}"
@@ -56,7 +51,7 @@ def lines(
             yield f"        {style(line if verbose else excerpt(line, 400), color)}"
         if not verbose and len(diff) > _MOST_DIFF_LINES:
             yield f"        and {len(diff) - _MOST_DIFF_LINES:,} more lines; -v shows them"
-    yield f"      {style('next:', 'bold')} {style(next_step(triage))}"
+    yield f"      {style('next:', 'bold')} {style(advice.next_step(result))}"
 
 
 def finding(culprit: Culprit) -> str:
@@ -78,14 +73,6 @@ def diffs(triage: Triage) -> Iterator[tuple[str, list[str]]]:
         changed = [*(f"-{t}" for t in edit["removed"]), *(f"+{t}" for t in edit["added"])]
         title = f"{place} ({name})" if "line" in edit else f"{part} ({place})"
         yield title.removesuffix(" ()"), changed
-
-
-def next_step(triage: Triage) -> str:
-    advice, evidence = _NEXT.get(triage["verdict"], ""), triage["evidence"]
-    if "repeat" not in evidence:
-        return advice
-    setting = f"repeat: {evidence['repeat']}, passRate: {evidence.get('passRate')}"
-    return f"{advice}, or accept it with {setting}"
 
 
 def shared_facts(evidence: EvidenceRecord) -> Iterator[str]:
@@ -136,19 +123,19 @@ class Details:
     def lines(self, result: Result) -> Iterator[str]:
         yield from self.without_cause(result)
         if "triage" in result:
-            yield from lines(result["triage"], self.style, verbose=self.verbose)
+            yield from lines(result, self.style, verbose=self.verbose)
 
     def without_cause(self, result: Result) -> Iterator[str]:
         style, status = self.style, result["status"]
-        label = status + (
-            "" if layer_of(result)["gate"] or status == "unverified" else ", warn-only"
-        )
+        label = ", ".join(filter(None, [status, note_on(result)]))
         yield (
             f"{style.mark(status)} {style(result['id'], 'bold')}  "
             f"{style.status(f'[{label}]', status)}  {style(location(result))}"
         ).rstrip()
         if description := case_of(result).get("description"):
             yield f"    {style(description, 'dim')}"
+        if "weighed" in result:
+            yield f"    {style('gate:', 'dim')} {style(result['weighed']['reason'])}"
         if row := case_of(result).get("row"):
             cells = (f"{name}={self._value(value)}" for name, value in row["vars"].items())
             yield f"    {style('row:', 'dim')} {style(', '.join(cells))}"

@@ -71,6 +71,9 @@ class Findings:
             share = f"{finding.reds:,} of the {self._reds:,} reds {verb}"
         return f"{finding.group['finding']}; {share} from it."
 
+    def sentence_of(self, finding_id: str) -> str:
+        return self.sentence(self._findings[finding_id])
+
     def records(self) -> list[JsonObject]:
         return [
             {
@@ -88,7 +91,7 @@ def beneath(finding: Finding, style: Style, most: int) -> Iterator[str]:
     """The evidence, one red in full, and a line for each of the others up to `most`."""
     for bundle in finding.bundles.values():
         example = bundle.example
-        yield from details.lines(example["triage"], style, verbose=False, of_one_case=False)
+        yield from details.lines(example, style, verbose=False, of_one_case=False)
         yield from Details(style, verbose=False).without_cause(example)
         others = [red for red in bundle.reds if red.id != example["id"]]
         for red in others[:most]:

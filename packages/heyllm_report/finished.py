@@ -6,70 +6,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import IO
 
-from heyllm_core.cli.lifecycle import NOT_VERIFIED
 from heyllm_core.model.records import Result
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.stream.audit import Audit
 from heyllm_core.text import jsontext
-from heyllm_core.text.display import count, some
-from heyllm_report.attention import Group, Weight
+from heyllm_report.answer import Answer, answer
+from heyllm_report.attention import Group
 from heyllm_report.gates.evaluate import Evaluation
+from heyllm_report.standing import Weight
 from heyllm_report.tally import Tally
-
-_EXIT_CODES = {"NOT VERIFIED": 2, "FAIL": 1, "WARN": 0, "PASS": 0}
-
-
-@dataclass(frozen=True)
-class Verdict:
-    headline: str
-    reasons: list[str]
-    forgiven: list[str]  # what --partial let through
-
-    @property
-    def exit_code(self) -> int:
-        return _EXIT_CODES[self.headline]
-
-
-def unchecked(cases: int) -> str:
-    return f"{count(cases, 'case')} could not be checked"
-
-
-def decide(
-    tally: Tally, audit: Audit, gates: Evaluation, *, strict: bool, partial: bool, is_idle: bool
-) -> Verdict:
-    """The headline and the exit code.
-
-    2  NOT VERIFIED  a broken stream; any unverified result or mutant; no pass and no failure
-    1  FAIL          red in a gated layer, or anywhere under --strict; a breached eval gate
-    0  WARN          red only in warn-only layers; an empty shard
-    0  PASS          otherwise
-
-    `is_idle`: this is one shard, and all cases that run fell to others.
-    """
-    forgiven = audit.losses if partial else []
-    doubts = audit.faults + ([] if partial else audit.losses)
-    statuses = tally.statuses
-    red = [layer for layer in tally.layers.values() if layer.red]
-    if unverified := statuses[Status.UNVERIFIED]:
-        doubts.append(unchecked(unverified))
-    doubts += tally.coverage.doubts()
-    if is_idle and not doubts:
-        return Verdict("WARN", ["this shard has no case to run, and verified nothing"], forgiven)
-    if not doubts and not red and not statuses[Status.PASS]:
-        doubts.append("no case passed or failed, so nothing was verified")
-    if doubts := doubts or gates.doubts:
-        return Verdict("NOT VERIFIED", doubts, forgiven)
-    if gates.breaches or any(layer.gate for layer in red):
-        breached = [f"{count(len(gates.breaches), 'eval gate')} breached"] if gates.breaches else []
-        return Verdict("FAIL", breached, forgiven)
-    if red:
-        where = f"red in warn-only layers ({some(layer.name for layer in red)})"
-        if strict:
-            return Verdict("FAIL", [f"{where}, under --strict"], forgiven)
-        return Verdict("WARN", [f"{where}; --strict or `gate: true` would fail the run"], forgiven)
-    return Verdict("PASS", [], forgiven)
+from heyllm_report.verdict import Verdict
 
 
 @dataclass
@@ -86,7 +34,7 @@ class Finished:
     def results(self) -> Iterator[Result]:
         assert self.spool
         self.spool.seek(0)
-        return map(jsontext.loads, self.spool)
+        return map(self.tally.with_all_shards, map(jsontext.loads, self.spool))
 
     @property
     def headline(self) -> str:
@@ -94,23 +42,26 @@ class Finished:
         return self.verdict.headline + partial + (f" (shard {self.shard})" if self.shard else "")
 
     @property
-    def doubts(self) -> list[str]:
-        """Why it is NOT VERIFIED, besides the unverified cases that `deciding` names."""
-        if self.verdict.exit_code != NOT_VERIFIED:
-            return []
-        named = unchecked(self.tally.statuses[Status.UNVERIFIED])
-        return [reason for reason in self.verdict.reasons if reason != named]
+    def selected(self) -> tuple[int, int]:
+        """How many cases were run, and how many their suites have."""
+        runs = self.audit.runs
+        totals = {str(run.start.get("suite")): run.start.get("total", 0) for run in runs}
+        return sum(run.results for run in runs), sum(totals.values())
+
+    @cached_property
+    def answer(self) -> Answer:
+        is_a_part = bool(self.verdict.forgiven) or self.selected[0] < self.selected[1]
+        return answer(self.tally, self.verdict, self.evaluation, is_a_part=is_a_part)
 
     @cached_property
     def deciding(self) -> list[Group]:
         """The groups of results that gave the verdict. A breach or a broken stream has none."""
         groups = self.tally.attention.groups()
-        is_gated = any(group.rank.weight is Weight.GATED for group in groups)
-        if self.verdict.exit_code == NOT_VERIFIED:
-            weight = Weight.UNVERIFIED
-        else:
-            weight = Weight.GATED if is_gated or self.evaluation.breaches else Weight.WARN_ONLY
-        return [group for group in groups if group.rank.weight is weight]
+        weights = [Weight.UNVERIFIED, Weight.GATED, Weight.UNWEIGHED]
+        is_settled = self.verdict.doubts or self.evaluation.breaches
+        if not is_settled and not any(group.rank.weight in weights for group in groups):
+            weights = [Weight.WARN_ONLY, Weight.UNRECORDED]
+        return [group for group in groups if group.rank.weight in weights]
 
     @cached_property
     def summary(self) -> JsonObject:
@@ -125,14 +76,19 @@ class Finished:
             "partial": bool(self.verdict.forgiven),
             "shard": self.shard,
             "reasons": self.verdict.reasons,
+            "answer": self.answer.text,
+            "causes": [cause.record() for cause in self.answer.causes],
+            "better": self.answer.gains,
+            "gate": [layer.record() for layer in tally.weighings.values()],
             "findings": tally.findings.records(),
             "counts": {
                 **{status.value: statuses[status] for status in Status},
                 "cached": tally.cached,
                 "replayed": tally.replayed,
+                "excused": tally.attention.reds()[Weight.EXCUSED],
             },
             "layers": [
-                {"name": x.name, "kind": x.kind, "gate": x.gate, "counts": dict(x.statuses)}
+                {"name": x.name, "kind": x.kind, **x.gating, "counts": dict(x.statuses)}
                 for x in tally.layers.values()
             ],
             "metrics": tally.metrics,

@@ -26,6 +26,8 @@ def side_by_side(comparison: JsonObject) -> str:
 
 def one_line(result: Result) -> str:
     line = first_failure(result)
+    if "excused" in result:
+        return f"excused as {result['excused']}: {line}"
     if triage := result.get("triage"):
         return f"{triage['verdict'].upper()}: {line} (triage has {triage['confidence']} confidence)"
     return line

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from heyllm_core.model.cases import gate_in_words
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
-from heyllm_core.stream.audit import Audit
 from heyllm_core.text.display import count, in_columns
 from heyllm_report import model_comparison, notices
 from heyllm_report.figures import PASS_RATE, correction_lines, describe
@@ -17,7 +17,13 @@ from heyllm_report.terminal import Style
 MOST_DECIDING = 8
 _MOST_METRICS = _MOST_DIFFERENCES = 20
 _WORDS = {Status.PASS: "passed", Status.FAIL: "failed"}
-_COLORS = {"PASS": "green", "WARN": "yellow", "FAIL": "red", "NOT VERIFIED": "magenta"}
+_COLORS = {
+    "PASS": "green",
+    "NO REGRESSION": "green",
+    "WARN": "yellow",
+    "FAIL": "red",
+    "NOT VERIFIED": "magenta",
+}
 
 
 def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str]:
@@ -26,7 +32,7 @@ def lines(run: Finished, style: Style, *, verbose: bool = False) -> Iterator[str
     for layer in tally.layers.values():
         halted = f" ({layer.halted_by}; --keep-going runs them)" if layer.halted_by else ""
         yield (
-            f"{style(layer.name):<{width}}  {'gated' if layer.gate else 'warn-only':<9}  "
+            f"{style(layer.name):<{width}}  {gate_in_words(layer.gating):<9}  "
             f"{style(counts(layer) + halted)}"
         )
     if tally.layers:
@@ -89,7 +95,7 @@ def asides(run: Finished) -> Iterator[str]:
     yield from run.evaluation.notes
     if tally.causes:
         yield "Triage: " + ", ".join(f"{n:,} {c.upper()}" for c, n in tally.causes.most_common())
-    if note := selection(run.audit):
+    if note := selection(run):
         yield note
     if tally.usage.calls:
         yield tokens(tally.usage)
@@ -111,11 +117,10 @@ def counts(tally: Tally | LayerTally) -> str:
     return ", ".join(f"{n:,} {word}" for word, n in numbers.items() if n) or "no results"
 
 
-def selection(audit: Audit) -> str | None:
+def selection(run: Finished) -> str | None:
     """Says so if only part of a suite was run."""
-    totals = {str(run.start.get("suite")): run.start.get("total", 0) for run in audit.runs}
-    selected, total = sum(run.results for run in audit.runs), sum(totals.values())
-    if audit.complete and selected < total:
+    selected, total = run.selected
+    if run.audit.complete and selected < total:
         return f"Selected: {selected:,} of {count(total, 'case')}"
     return None
 

@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from heyllm_core.model.cases import Case, GateValues, LayerRecord
+from heyllm_core.model.cases import Case, GateValues, LayerRecord, gate_in_words
 from heyllm_core.model.records import Calibration, Record, Result, is_error
 from heyllm_core.model.results import case_of, layer_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
+from heyllm_core.model.weighing import Ruling, Trend
 from heyllm_report.attention import Attention
 from heyllm_report.correction.judged import Population
 from heyllm_report.corrector import Corrector
@@ -17,13 +18,18 @@ from heyllm_report.coverage import Coverage
 from heyllm_report.figures import Figures, Repeats
 from heyllm_report.findings import Findings
 from heyllm_report.model_comparison import ModelComparisons
+from heyllm_report.standing import Weight, overruled, weight_of
+from heyllm_report.weighings import WeighedLayer
+
+_NOT_BLOCKING = (Weight.EXCUSED, Weight.UNRECORDED)
+_NOT_ASKED_AGAIN = "no case of its layer passed, and the pipe has no heyllm-gate to ask again"
 
 
 @dataclass
 class LayerTally:
     name: str
     kind: str
-    gate: bool
+    gating: dict[str, bool]  # `gate`, and `auto` if it is
     statuses: Counter[str] = field(default_factory=Counter)
     # Passes that say nothing about today's model, and so are counted apart.
     cached: int = 0
@@ -48,12 +54,15 @@ class Tally:
     gate_settings: list[GateValues | None] = field(default_factory=list)  # each distinct one
     gated_case: Case | None = None  # the first whose settings have eval gates
     roots_with_apps: set[str] = field(default_factory=set)  # projects that run code of their own
-    layers: dict[tuple[str, bool], LayerTally] = field(default_factory=dict)
+    layers: dict[tuple[str, str], LayerTally] = field(default_factory=dict)
     causes: Counter[str] = field(default_factory=Counter)
     usage: Usage = field(default_factory=Usage)
     probe_usage: Usage = field(default_factory=Usage)  # its share of `usage`
     simulator_usage: Usage = field(default_factory=Usage)
     notices: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # the cases of each
+    weighings: dict[tuple[str, str], WeighedLayer] = field(default_factory=dict)  # by suite too
+    _suite: str = ""  # of the run that is being read
+    _overruled: dict[str, tuple[Ruling, str]] = field(default_factory=dict)  # by layer
 
     @cached_property
     def metrics(self) -> dict[str, JsonObject]:
@@ -90,15 +99,22 @@ class Tally:
 
     def layer(self, layer: LayerRecord) -> LayerTally:
         # Merged suites may use one name for a gated and a warn-only layer.
-        key = layer["name"], layer["gate"]
+        key = layer["name"], gate_in_words(layer)
         if key not in self.layers:
-            self.layers[key] = LayerTally(layer["name"], str(layer.get("kind", "")), layer["gate"])
+            gating = {"gate": layer["gate"]} | ({"auto": True} if layer.get("auto") else {})
+            self.layers[key] = LayerTally(layer["name"], str(layer.get("kind", "")), gating)
         return self.layers[key]
 
     def add(self, record: Record) -> None:
         if record["type"] == "start":
+            self._suite = record.get("suite", "")
             for layer in record.get("layers", ()):
                 self.layer(layer)
+        elif record["type"] == "weighing":
+            key = self._suite, record["layer"]
+            self.weighings.setdefault(key, WeighedLayer(record["layer"])).parts.append(record)
+            self.probe_usage += Usage.from_record(record.get("usage"))
+            self.usage += Usage.from_record(record.get("usage"))
         elif record["type"] == "notice" and not is_error(record):
             cases = self.notices.setdefault((record["level"], record["message"]), [])
             cases += [str(record["id"])] if "id" in record else []
@@ -112,6 +128,30 @@ class Tally:
             if record not in self.calibrations:  # Each shard may bring the same one.
                 self.calibrations.append(record)
             self.usage += Usage.from_record(record.get("usage"))
+
+    def close(self, *, is_one_shard: bool) -> None:
+        """Applies what only the whole of a layer shows. Call it once the stream has ended."""
+        weighed = {layer.name: layer for layer in self.weighings.values()}
+        for layer in (each for each in self.layers.values() if "auto" in each.gating):
+            found = weighed.get(layer.name)
+            is_all_red = layer.red == layer.statuses.total() - layer.statuses[Status.SKIPPED]
+            if is_all_red and found and found.none_passes and not is_one_shard:
+                self._overruled[layer.name] = Ruling.NONE_PASSES, "no case of its layer passes"
+            elif is_all_red and not found:
+                self._overruled[layer.name] = Ruling.OPEN, _NOT_ASKED_AGAIN
+            elif found and found.groups_that(Trend.FELL) and len(found.parts) > 1:
+                self._overruled[layer.name] = Ruling.LAYER_FELL, "its layer fell, over all shards"
+        self.attention.regroup(self.with_all_shards)
+
+    def with_all_shards(self, result: Result) -> Result:
+        """The result as it stands once the whole of its layer is known."""
+        layer, weight = layer_of(result), weight_of(result)
+        if layer["name"] not in self._overruled or weight not in _NOT_BLOCKING:
+            return result
+        ruling, reason = self._overruled[layer["name"]]
+        if ruling is Ruling.LAYER_FELL and result.get("excused") == Ruling.KNOWN:
+            return result
+        return overruled(result, ruling, reason)
 
     def _add_result(self, result: Result) -> None:
         layer = self.layer(layer_of(result))

@@ -1,55 +1,39 @@
 """Gathers new baselines during a run, and writes them once the stream has proved complete."""
 
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import cast
 
 from heyllm_core import kinds, statistics
-from heyllm_core.identity.project_files import files_by_role, files_hash
-from heyllm_core.identity.requests import in_step, outline_of, without_ids
-from heyllm_core.identity.setup import masked_settings_key, setup_hash, surroundings_key
+from heyllm_core.identity.requests import in_step, without_ids
+from heyllm_core.identity.setup import setup_hash
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.calls import named_parts
-from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import is_live, scores_of, tally_of, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import calls_in
-from heyllm_core.model.turns import frozen_turns
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.statistics import Tally
-from heyllm_core.store import baselines
-from heyllm_core.store.baselines import Baselines, Misses, usual_field, usual_of
-from heyllm_core.store.cache import keeps_outputs
-from heyllm_core.store.media import MediaStore
-from heyllm_core.suite.templates import mentions
+from heyllm_core.store.baselines import Misses, counts_of, usual_of
+from heyllm_core.store.record import ProjectRecord, baseline_of, miss_of
 from heyllm_core.text.display import count
-from heyllm_core.text.jsontext import digest
 
 _SURELY_LOWER = 0.01  # a p-value
 
 
-class _Store(NamedTuple):
-    baselines: Baselines
-    misses: Misses
-    media: MediaStore
-
-
 class Freezer:
     def __init__(self) -> None:
-        self._stores: dict[Path, _Store] = {}
-        self._new: list[tuple[_Store, JsonObject]] = []
-        self._new_misses: list[tuple[_Store, JsonObject]] = []
+        self._stores: dict[Path, ProjectRecord] = {}
+        self._new: list[tuple[ProjectRecord, JsonObject]] = []
+        self._new_misses: list[tuple[ProjectRecord, JsonObject]] = []
         self._unchanged = self._cached = 0
         self._then_and_now: list[tuple[Tally, Tally]] = []
 
     def read(self, result: Result, environment: CaseEnvironment) -> JsonObject | None:
         """The case's baseline. Every run reads it, so that damage is found before it matters."""
         if environment.root not in self._stores:
-            folder = environment.root / ".heyllm"
-            self._stores[environment.root] = _Store(
-                Baselines(folder), Misses(folder), MediaStore(environment.root)
-            )
+            self._stores[environment.root] = ProjectRecord(environment.root)
         return self._stores[environment.root].baselines.get(result["id"])
 
     def consider(self, result: Result, environment: CaseEnvironment, setup: JsonObject) -> None:
@@ -60,18 +44,17 @@ class Freezer:
         if result["status"] == Status.PASS:
             self._consider_pass(result, environment, setup, store, old)
         elif result["status"] == Status.FAIL and is_live(result) and any(tally_of(result)):
-            red = telling_attempt(result)
-            version = _version(setup | _served(red) | _app_of(red, result, environment), result)
-            if not _first_of(version, result, old, store.misses):
-                miss = {"id": result["id"], **version, "usual": usual_field(tally_of(result))}
-                self._new_misses.append((store, miss))
+            miss = miss_of(setup, telling_attempt(result), result, environment)
+            if not _first_of({"setup": miss["setup"], **_served(miss)}, result, old, store.misses):
+                miss |= _still_accepted(setup, result, environment, store)
+                self._new_misses.append((store, miss | {"usual": counts_of(tally_of(result))}))
 
     def _consider_pass(
         self,
         result: Result,
         environment: CaseEnvironment,
         setup: JsonObject,
-        store: _Store,
+        store: ProjectRecord,
         old: JsonObject | None,
     ) -> None:
         passed = [a for a in result.get("attempts", ()) if a.get("status") == Status.PASS]
@@ -80,21 +63,7 @@ class Freezer:
         elif result.get("cached") or not passed or passed[0].get("cached"):
             self._cached += 1
             return
-        new = setup | {key: value for key, value in passed[0].items() if key in ("score", "model")}
-        new |= _app_of(passed[0], result, environment)
-        if files := files_by_role(environment):
-            new["files"] = files
-        if keeps_outputs(environment.case) and result.get("attempts"):
-            is_checked = mentions(setup["checks"], b'"reasoning":')
-            new["output"] = frozen_turns(passed[0], with_reasoning=is_checked)
-            if is_tapped(environment.case):
-                new["calls"] = baselines.stored(passed[0])
-                new["startedWith"] = surroundings_key(environment)
-            # An app's answers can only be judged again.
-            if kinds.of(environment.case).calls_server or "calls" in new:
-                new["briefs"] = passed[0].get("briefs", [])
-        if masked := masked_settings_key(environment):
-            new["masked"] = masked
+        new = baseline_of(setup, passed[0], result, environment)
         is_same = old and _essence(old, result) == _essence(new, result)
         if old and is_same and _asks_the_same(old, passed[0], result):
             self._unchanged += 1
@@ -103,7 +72,8 @@ class Freezer:
         if first := _first_of(_version(new, result), result, old, store.misses):
             new |= {"usual": first["usual"]} if "usual" in first else {}
         elif sum(tally_of(result)):
-            new["usual"] = usual_field(tally_of(result))
+            new["usual"] = counts_of(tally_of(result))
+        new |= _still_accepted(setup, result, environment, store)
         self._new.append((store, store.baselines.shared.pack(new)))
 
     def warning(self) -> str | None:
@@ -123,9 +93,7 @@ class Freezer:
         for store, miss in self._new_misses if self._new else ():
             store.misses.put(miss)
         for store, packed in self._new:
-            store.media.freeze(packed)
-            store.baselines.put(packed)
-            store.misses.remove(packed["id"])
+            store.put_baseline(packed)
         said = f"{count(len(self._new), 'baseline')} written, {self._unchanged:,} unchanged"
         if self._new and self._new_misses:
             said += f"; {count(len(self._new_misses), 'miss', 'misses')} noted"
@@ -139,14 +107,13 @@ def _served(holder: Attempt | JsonObject) -> JsonObject:
     return {key: value for key, value in holder.items() if key in ("model", "app")}
 
 
-def _app_of(attempt: Attempt, result: Result, environment: CaseEnvironment) -> JsonObject:
-    """The version of a tapped app: its files, how it first asks, and the model that answers."""
-    if not is_tapped(environment.case):
-        return {}
-    calls = calls_in(attempt.get("steps", ()))[:1]
-    asked = [without_ids(outline_of(call), result["resolved"]) for call in calls]
-    served = [call.get("servedModel") for call in calls]
-    return {"app": {"files": files_hash(environment), "asks": digest([asked, served])[:16]}}
+def _still_accepted(
+    setup: JsonObject, result: Result, environment: CaseEnvironment, store: ProjectRecord
+) -> JsonObject:
+    """One run is too little to replace the counts that `heyllm record` took for the gate."""
+    entry = store.entry(setup, result["resolved"], environment)
+    accepted = entry.accepted if entry and entry.has_same_checks else None
+    return {"accepted": accepted} if accepted else {}
 
 
 def _asks_the_same(old: JsonObject, attempt: Attempt, result: Result) -> bool:

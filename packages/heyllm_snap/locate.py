@@ -99,7 +99,7 @@ def open_store(given: str | None) -> Store:
         if store := _store_in(place):
             return store
     raise Refusal(
-        f"no store at {os.path.relpath(places[0])}; make one with `heyllm run --update-baseline`, "
+        f"no store at {os.path.relpath(places[0])}; make one with `heyllm record`, "
         "`heyllm run --judgments update` or `heyllm-snap init`"
     )
 

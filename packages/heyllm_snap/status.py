@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
+from heyllm_core.model.cases import gate_in_words
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store.history import History, Visit
@@ -34,7 +35,7 @@ def _layer(layer: JsonObject) -> JsonObject:
     cases = [_case(case, history.of(case["id"])) for case in layer["cases"]]
     counts = Counter(case["status"] for case in cases)
     times = [case["at"] for case in cases if case["at"]]
-    return {key: layer[key] for key in ("name", "kind", "gate")} | {
+    return {key: layer[key] for key in ("name", "kind", "gate", "auto") if key in layer} | {
         "status": min(counts, key=_WORST_FIRST.index),
         "counts": dict(counts),
         "ageSeconds": round(time.time() - max(times)) if times else None,
@@ -73,7 +74,7 @@ def lines(found: JsonObject, *, verbose: bool) -> Iterator[str]:
         facts = [", ".join(f"{number:,} {name}" for name, number in layer["counts"].items())]
         facts += [_age(layer["ageSeconds"])] if layer["ageSeconds"] is not None else []
         facts += [count(layer["tokens"], "token")] if layer["tokens"] else []
-        gate = "gated" if layer["gate"] else "warn-only"
+        gate = gate_in_words(layer)
         name, worst = layer["name"].ljust(width), layer["status"].upper()
         yield f"{name}  {gate:<9}  {worst:<10}  {'; '.join(facts)}"
         if layer["failures"]:

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 from heyllm_core.errors import Unverified
-from heyllm_core.experiments.engine import may_probe
 from heyllm_core.experiments.old_replies import compare_on
 from heyllm_core.experiments.requests import Comparison, Difference
 from heyllm_core.experiments.sequential import Undecided
 from heyllm_core.identity.requests import in_step, said_in
 from heyllm_core.identity.setup import BEHIND_CHECKS
+from heyllm_core.kinds.repeating import may_probe
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import steps_in, telling_attempt
 from heyllm_core.model.steps import calls_in

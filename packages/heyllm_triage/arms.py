@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from heyllm_core.exchange import fresh_values
-from heyllm_core.experiments.engine import Engine, may_probe
+from heyllm_core.experiments.engine import Engine
 from heyllm_core.experiments.old_replies import OnOldReplies
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.experiments.requests import Comparison, Difference
@@ -16,10 +16,11 @@ from heyllm_core.identity.code import is_users_own
 from heyllm_core.identity.project_files import files_by_role, files_hash
 from heyllm_core.identity.requests import in_step
 from heyllm_core.identity.setup import BEHIND_CHECKS, setup_of, surroundings_key
+from heyllm_core.kinds.repeating import may_probe
 from heyllm_core.model.calls import TOOL_RESULT, named_parts
 from heyllm_core.model.cases import GRADERS, has_grader, is_tapped, side_of, subject_of, tap_roles
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import case_of, steps_in, telling_attempt
+from heyllm_core.model.results import case_of, fails_only_by_a_drop, steps_in, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import Step, calls_in
 from heyllm_core.model.turns import user_messages
@@ -66,11 +67,7 @@ def involves_a_model(result: Result) -> bool:
 
 def drops_in(result: Result) -> int:
     """How many attempts failed only because their score fell too far below the baseline."""
-    return sum(
-        attempt.get("status") == Status.FAIL
-        and {failure["path"] for failure in attempt.get("failures", ())} == {"baseline"}
-        for attempt in result.get("attempts", ())
-    )
+    return sum(map(fails_only_by_a_drop, result.get("attempts", ())))
 
 
 class Arms:

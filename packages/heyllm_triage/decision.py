@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from heyllm_core.experiments.sequential import SURE, Cause
+from heyllm_core.model.weighing import BLOCKING, Ruling
 from heyllm_triage.evidence import Evidence, FailedBy, Files, PoolFinding
 
 
@@ -23,6 +24,8 @@ class Blame(enum.StrEnum):
 class Reason(enum.Enum):
     """Which row decided. `wording` has a sentence for each."""
 
+    EXCUSED = enum.auto()
+    KNOWN = enum.auto()
     UNFINISHED = enum.auto()
     NEW_CONTEXT = enum.auto()
     NEW_PROVIDER = enum.auto()
@@ -44,6 +47,7 @@ class Reason(enum.Enum):
     EDIT_ON_TURNS = enum.auto()
     NEW_SIMULATOR = enum.auto()
     NEW_TURNS = enum.auto()
+    BLOCKED = enum.auto()
     CHANCE = enum.auto()
     NEW_JUDGED_TEXT = enum.auto()
     EDIT = enum.auto()
@@ -123,6 +127,8 @@ def _never_passed(e: Evidence) -> bool:
 R, B = Reason, Blame
 # fmt: off
 TABLE: list[tuple[Holds, Reason, Blame]] = [
+    (lambda e: e.ruling == Ruling.CHANCE,                   R.EXCUSED,         B.FLAKY),
+    (lambda e: e.ruling == Ruling.KNOWN,                    R.KNOWN,           B.NO_SNAPSHOT),
     (lambda e: e.problem,                                   R.UNFINISHED,      B.INCONCLUSIVE),
     (lambda e: e.old_answer_holds is False,                 R.NEW_CONTEXT,     B.YOUR_CHANGE),
 
@@ -155,6 +161,8 @@ TABLE: list[tuple[Holds, Reason, Blame]] = [
     (lambda e: e.cause_on_new_turns is Cause.DRIFT and e.has_new_simulator,
                                                             R.NEW_SIMULATOR,   B.CONFIG_CHANGED),
     (lambda e: e.cause_on_new_turns is Cause.DRIFT,         R.NEW_TURNS,       B.INCONCLUSIVE),
+    (lambda e: e.cause is Cause.CHANCE and e.ruling in BLOCKING,
+                                                            R.BLOCKED,         B.INCONCLUSIVE),
     (lambda e: e.cause is Cause.CHANCE,                     R.CHANCE,          B.FLAKY),
 
     # It has fallen, and the old version still passes.

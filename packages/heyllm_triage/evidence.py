@@ -38,6 +38,9 @@ class PoolFinding(enum.Enum):
 class Evidence:
     problem: str = ""  # why an experiment could not be finished
 
+    ruling: str = ""  # the gate's, in a layer that it weighs
+    gate_said: str = ""
+
     # The case, beside the version that last passed, which is called its reference.
     reference: str = ""  # its name; empty if there is none
     why_no_reference: str = ""

@@ -41,6 +41,8 @@ class Facts:
     def note(self) -> None:
         arms, e, kind = self.arms, self.evidence, self.arms.today.kind
         e.why_no_reference, e.is_cached = arms.why_no_reference, arms.result.get("cached", False)
+        if weighed := arms.result.get("weighed"):
+            e.ruling, e.gate_said = weighed["ruling"], weighed["reason"]
         e.sees_the_model, e.is_only_judged = arms.sees_the_model, kind.is_written(arms.today.spec)
         e.is_judge_untrusted = arms.result["status"] == Status.INCONCLUSIVE
         e.is_own_code = arms.has_own_code or arms.asks_a_running_app

@@ -20,6 +20,7 @@ from heyllm_core.stream.reader import PassThrough
 from heyllm_core.stream.writer import Writer
 from heyllm_core.text import jsontext
 from heyllm_triage.arms import involves_a_model
+from heyllm_triage.gate_findings import GateFindings
 from heyllm_triage.participants import Sample
 from heyllm_triage.run import Options, TriageRun
 
@@ -52,7 +53,7 @@ class Filter:
 
     def _begin(self, start: Start | None) -> None:
         self._start = start
-        self._sample = Sample()
+        self._sample, self._gate = Sample(), GateFindings()
         self._spent, self._results = Usage(), 0
         self._unseen = ""  # the first red of an app that is not tapped
 
@@ -64,6 +65,9 @@ class Filter:
             self._investigate(is_whole_run=self._results == record.get("cases"))
             if self._unseen:
                 self._out.write(notice("info", _NEEDS_A_TAP, TRIAGE, self._unseen))
+        elif record["type"] == "weighing":
+            self._gate.add(record)
+            self._spent += Usage.from_record(record.get("usage"))
         elif record["type"] == "result":
             self._results += 1
             self._spent += Usage.from_record(record.get("usage"))
@@ -87,7 +91,7 @@ class Filter:
             self._run = TriageRun(
                 self._options, self._start, engine, self._environments, self._workers
             )
-            self._run.run(reds, self._sample, is_whole_run=is_whole_run)
+            self._run.run(reds, self._sample, self._gate, is_whole_run=is_whole_run)
         self._release()
 
     def _release(self) -> None:

@@ -21,6 +21,7 @@ from heyllm_core.statistics import Tally
 from heyllm_core.text import encoding, jsontext
 from heyllm_triage.arms import Arms, drops_in
 from heyllm_triage.bisect.edits import Mixes
+from heyllm_triage.gate_findings import GateFindings, own_probes
 from heyllm_triage.red import Red
 from heyllm_triage.study import NOTHING, Edit, Member, Place
 
@@ -38,7 +39,7 @@ class Participant:
     weight: float  # how many cases it stands for; none if it is here only for being red
     member: Member = field(init=False)
 
-    def join(self, edit: Edit, *, is_whole_run: bool) -> None:
+    def join(self, edit: Edit, gate: GateFindings, *, is_whole_run: bool) -> None:
         """`is_whole_run` is false if results were filtered out, as greens may have been."""
         arms, reference = self.arms, self.arms.reference
         changes = arms.changes(judged=arms.has_judge)
@@ -63,6 +64,8 @@ class Participant:
             is_sampled=bool(self.weight),
             limits=Limits.of(arms.environment.case.get("settings", {}).get("triage", {})),
         )
+        if not arms.said and not arms.is_red_by_drop:
+            self.member.take_over(gate.spread(arms.result), own_probes(arms.result))
 
     @property
     def is_open(self) -> bool:

@@ -13,6 +13,7 @@ from heyllm_core.errors import Unverified
 from heyllm_core.experiments.engine import AT_ONCE, Engine, Rule, follow
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.experiments.sequential import (
+    ALONE,
     SURE,
     Arm,
     Cause,
@@ -31,6 +32,7 @@ from heyllm_triage.arms import AppArms
 from heyllm_triage.bisect.search import WaldTest
 from heyllm_triage.decision import Blame, Reason
 from heyllm_triage.evidence import PoolFinding
+from heyllm_triage.gate_findings import GateFindings
 from heyllm_triage.participants import NEW_PROVIDER, Participant
 from heyllm_triage.red import Red
 from heyllm_triage.study import (
@@ -89,7 +91,9 @@ def by_any_cause(members: Sequence[Member]) -> Rates | None:
 
 
 class Pool:
-    def __init__(self, participants: Sequence[Participant], engine: Engine, pools: int) -> None:
+    def __init__(
+        self, participants: Sequence[Participant], engine: Engine, pools: int, gate: GateFindings
+    ) -> None:
         """`participants` have joined, and come in an order that ignores their results."""
         self.participants = participants
         self.reds = [(each, each.red) for each in participants if each.red]
@@ -97,9 +101,12 @@ class Pool:
         self._engine = engine
         self._by_member = {participant.member: participant for participant in participants}
         self._open = [participant for participant in participants if participant.is_open]
-        self._study = Study(list(self._by_member), pools)
+        has_fallen = any(gate.has_fallen(each.arms.result) for each in self._open)
+        self._study = Study(list(self._by_member), pools, has_fallen=has_fallen)
         self._drifter: PoolFinding | None = None  # None is the model
         self._is_studied = sum(bool(p.weight) for p in participants) >= SMALLEST_POOL
+        if self._open and all(gate.has_held(each.arms.result) for each in self._open):
+            self._is_studied = False  # The gate has shown that each of them fell alone.
 
     def study(self) -> None:
         if not self._is_studied:
@@ -179,6 +186,7 @@ class Pool:
         if participant in self._open and self._is_studied:
             red.attempt(partial(self._as_one_of_many, participant, red))
         elif not red.verdict:
+            red.take_over(participant.member.probes, ALONE)
             red.attempt(red.probe_alone)
         e, reading = red.evidence, self._study.reading
         if red.blame is Blame.FLAKY:

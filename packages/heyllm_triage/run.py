@@ -1,5 +1,7 @@
 """Triages the reds of one run, in steps that each wait for the one before.
 
+The reds that the gate has excused keep that verdict, and take no part in these.
+
 1. For each red, the experiments that take no call to its model.
 2. A study of each pool that has a red: did it fall, and did its old versions fall with it?
 3. What is left to ask of each red.
@@ -7,35 +9,40 @@
 5. Behind a tap, the step that went wrong is named.
 """
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from heyllm_core.cli.filters import FilterOptions
+from heyllm_core.errors import Unverified
 from heyllm_core.experiments.engine import AT_ONCE, Engine
-from heyllm_core.experiments.memory import ProbeMemory
+from heyllm_core.experiments.memory import ProbeMemories
+from heyllm_core.experiments.probes import Probe
+from heyllm_core.experiments.sequential import counted
 from heyllm_core.model.cases import is_tapped
-from heyllm_core.model.records import Result, Start, new_start
+from heyllm_core.model.records import Result, Start
 from heyllm_core.model.results import telling_attempt
-from heyllm_core.model.triage import Culprit, Triage
+from heyllm_core.model.triage import Culprit, EvidenceRecord, Triage
 from heyllm_core.model.usage import Usage
+from heyllm_core.model.weighing import EXCUSES
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.store.cache import Journal
-from heyllm_core.store.local import store_at
-from heyllm_core.store.runs import RunLog
 from heyllm_triage import findings, group_bisect
 from heyllm_triage.app_red import AppRed
 from heyllm_triage.arms import AppArms, Arms
 from heyllm_triage.bisect.search import Culprits
-from heyllm_triage.decision import Reason
+from heyllm_triage.decision import Blame, Reason
 from heyllm_triage.evidence import Evidence
+from heyllm_triage.gate_findings import GateFindings, of_an_excused_red
 from heyllm_triage.participants import Participant, Sample, edits_of, pool_key, rank_of
 from heyllm_triage.pool import Pool
 from heyllm_triage.red import Red, problem_in, triage_of
 from heyllm_triage.references import References
 from heyllm_triage.study import SMALLEST_POOL
+
+_SECOND_LOOKS = 3
 
 
 @dataclass
@@ -58,32 +65,40 @@ class TriageRun:
         self._environments = environments
         self._workers = workers
         self._references = References(engine)
-        # Only heyllm-exec notes a new run.
-        resumed = start if start and options.resume else new_start()
-        self._run_log = RunLog(resumed, store_at, resume=options.resume, changed_only=False)
+        self._memories = ProbeMemories(start, resume=options.resume)
         # Both go by the identity of a result, since merged streams may repeat an id.
         self._reds: dict[int, Red] = {}
         self._problems: dict[int, str] = {}  # why a result could not be looked at
+        self._excused: dict[int, tuple[Evidence, EvidenceRecord]] = {}
 
     def triage_of(self, result: Result) -> Triage | None:
         """As far as it is known."""
         if red := self._reds.get(id(result)):
             return red.triage()
+        if excused := self._excused.get(id(result)):
+            triage = triage_of(*excused)
+            used = self._engine.accounts[result["id"]].usage
+            return triage and triage | {"usage": used.record()}
         return triage_of(Evidence(problem=self._problems.get(id(result), "")), {})
 
-    def run(self, results: Sequence[Result], sample: Sample, *, is_whole_run: bool) -> None:
+    def run(
+        self, results: Sequence[Result], sample: Sample, gate: GateFindings, *, is_whole_run: bool
+    ) -> None:
         """`results` are the reds."""
         by_pool: dict[str, list[Result]] = defaultdict(list)
         for result in results:
-            by_pool[pool_key(result)].append(result)
+            if result.get("excused") in EXCUSES:
+                self._excused[id(result)] = of_an_excused_red(result)
+            else:
+                by_pool[pool_key(result)].append(result)
         # Every pool could have raised a false alarm, whether it has a red or not.
         count = max(1, sum(size >= SMALLEST_POOL for size in sample.sizes().values()))
         pools = []
         for participants in self._participants(by_pool, sample):
             edits = edits_of([participant.arms for participant in participants])
             for participant, edit in zip(participants, edits, strict=True):
-                participant.join(edit, is_whole_run=is_whole_run)
-            pools.append(Pool(participants, self._engine, count))
+                participant.join(edit, gate, is_whole_run=is_whole_run)
+            pools.append(Pool(participants, self._engine, count, gate))
         for pool in pools:
             pool.study()
         reds = [red for pool in pools for _, red in pool.reds]
@@ -96,7 +111,20 @@ class TriageRun:
         for pool in pools:
             pool.name_the_calls(self._workers)
             self._charge_greens_to_a_red(pool)
+        self._all(partial(self._judge_again, result) for result in results)
         self._engine.close()
+
+    def _judge_again(self, result: Result) -> None:
+        """A flaky case whose very reply passes on a second look has a noisy judge."""
+        attempt, triage = telling_attempt(result), self.triage_of(result)
+        if not triage or triage["verdict"] != Blame.FLAKY or "judgments" not in attempt:
+            return
+        environment = self._environments.of(result["case"])
+        case = environment.case | {"root": str(environment.root)}
+        probe = Probe(case, result["resolved"], {"briefs": attempt.get("briefs", [])})
+        with contextlib.suppress(Unverified):  # The verdict stands without this.
+            passes, _ = self._engine.run(counted(probe, _SECOND_LOOKS))
+            triage["evidence"]["judgedAgain"] = {"passes": passes, "probes": _SECOND_LOOKS}
 
     def _participants(
         self, by_pool: Mapping[str, Sequence[Result]], sample: Sample
@@ -136,10 +164,8 @@ class TriageRun:
         self._problems[id(result)] = problem_in(enter)
 
     def _open_account(self, result: Result, environment: CaseEnvironment) -> None:
-        policy = self._run_log.policy(environment.case, environment.root, ())
-        journal = Journal(store_at(environment.root), environment.case["id"], policy)
         account = self._engine.accounts[result["id"]]
-        account.memory = ProbeMemory(journal, environment)
+        account.memory = self._memories.of(environment)
         account.counts_crashes = telling_attempt(result).get("crashed", False)
 
     def _arms_of(self, result: Result, environment: CaseEnvironment) -> Arms:
@@ -186,7 +212,8 @@ class TriageRun:
         used = {p: self._engine.accounts[p.arms.result["id"]].usage for p in pool.participants}
         if pool.reds:
             _, payer = max(pool.reds, key=lambda each: used[each[0]].calls)
-            payer.further_usage = sum((usage for p, usage in used.items() if not p.red), Usage())
+            greens = [p for p in used if not p.red and id(p.arms.result) not in self._excused]
+            payer.further_usage = sum(map(used.__getitem__, greens), Usage())
 
     def _all(self, jobs: Iterable[Callable[[], None]]) -> None:
         self._workers.run_all(jobs, AT_ONCE)

@@ -14,6 +14,7 @@ Broken cases are left out, or two of them could pass for a fall of the whole.
 """
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -40,6 +41,7 @@ _MOST_REMOVED = 1 / 3  # of a suite, for having failed
 _LONG_PAST = 3  # attempts a case
 SMALLEST_POOL = 3
 _PROBES_A_RED = 9
+_AFTER_A_FALL = 150  # probes, however few the reds
 _FAILURES_OF_A_BROKEN_CASE = 4
 _MOST_ROUNDS = 6
 _FIRST_ROUND = 80  # cases; each later round may take twice as many
@@ -97,6 +99,10 @@ class Member:
     @property
     def was_other(self) -> bool:
         return bool(self.edit) and not self.past_is_todays
+
+    def take_over(self, spread: Tally, own: Tally) -> None:
+        """The gate's probes of today's version."""
+        self.spread[Arm.TODAY], self.probes[Arm.TODAY] = spread, total([spread, own])
 
     def may_ask(self, arm: Arm) -> bool:
         exists = self.has_old or arm is Arm.TODAY
@@ -174,12 +180,18 @@ Asking = Rule[tuple[Member, Arm], None]
 
 
 class Study:
-    def __init__(self, members: Sequence[Member], pools: int = 1) -> None:
-        """`members` come in an order that has nothing to do with their results."""
+    def __init__(
+        self, members: Sequence[Member], pools: int = 1, *, has_fallen: bool = False
+    ) -> None:
+        """`members` come in an order that has nothing to do with their results.
+
+        `has_fallen` says that the gate has shown a fall, so that only its cause is left to find.
+        """
         self.members = members
         self._reds = [member for member in members if member.is_red]
         self._pools = pools
-        self._probes_left = _PROBES_A_RED * len(self._reds)
+        self._has_fallen = has_fallen
+        self._probes_left = max(_PROBES_A_RED * len(self._reds), _AFTER_A_FALL * has_fallen)
         self.reading = Reading(members, pools)
 
     def rule(self) -> Asking:
@@ -238,8 +250,9 @@ class Study:
             red.is_broken = not red.probes[Arm.TODAY][0] and not red.problem
 
     def _ask_until_it_passes(self, reds: Sequence[Member], arm: Arm) -> Asking:
-        for _ in range(_FAILURES_OF_A_BROKEN_CASE):
-            yield from self._send([(red, arm, None) for red in reds if not red.probes[arm][0]])
+        for _ in range(most := _FAILURES_OF_A_BROKEN_CASE):
+            unsettled = [r for r in reds if not r.probes[arm][0] and r.probes[arm][1] < most]
+            yield from self._send([(red, arm, None) for red in unsettled])
 
     def _next_round(self, room: int) -> list[Request]:
         reading = self.reading
@@ -282,6 +295,8 @@ class Study:
         """One probe each, for those that have had the fewest."""
         sample = [member for member in members if member.is_sampled]
         sample.sort(key=lambda member: member.turns + sum(member.spread[Arm.TODAY]))
+        if self._has_fallen and sample:  # One probe each says too little in a small pool.
+            sample *= math.ceil(_ENOUGH_FOR_A_RATE / len(sample))
         return [(member, arm_of(member), member.spread) for member in sample[: max(0, room)]]
 
     def _send(self, requests: Sequence[Request]) -> Asking:

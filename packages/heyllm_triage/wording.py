@@ -145,6 +145,8 @@ def _model_drift(e: Evidence) -> str:
 
 
 _REASONS: dict[Reason, str | Callable[[Evidence], str]] = {
+    Reason.EXCUSED: lambda e: e.gate_said,
+    Reason.KNOWN: lambda e: e.gate_said,
     Reason.UNFINISHED: lambda e: e.problem,
     Reason.NEW_CONTEXT: "the context changed, and the answer that passed fails on it",
     Reason.NEW_PROVIDER: _new_provider,
@@ -174,6 +176,9 @@ _REASONS: dict[Reason, str | Callable[[Evidence], str]] = {
     Reason.NEW_SIMULATOR: f"the simulated user changed, and {_FROZEN_TURNS}",
     Reason.NEW_TURNS: f"{_FROZEN_TURNS}, but the simulated user said something new, which it "
     "steadily fails; make that talk a case of its own",
+    Reason.BLOCKED: lambda e: (
+        f"{e.gate_said}; but it passes at times, so the probes did not show whose fault that is"
+    ),
     Reason.CHANCE: _chance,
     Reason.NEW_JUDGED_TEXT: "the judged text changed, and the judge still passes the old one; why "
     "the text changed cannot be told from here",
@@ -225,14 +230,14 @@ _DOUBTS = {
     Doubt.MAY_HAVE_FALLEN: "the cases around it pass less often than they did, which may be more "
     "than chance",
     Doubt.UNKNOWN_RATE: "its usual rate is unknown, so a partial fall is not ruled out; "
-    "--update-baseline records the rate of each new or changed case",
+    "`heyllm record` takes the rate of each new or changed case",
     Doubt.UNWATCHED_CODE: "the provider is your own code, whose packages and ignored files are not "
     "watched",
     Doubt.NO_OLD_CHECKS: "the npm tool's baseline has no checks, so an edit to them is not ruled "
     "out",
     Doubt.JUDGE_UNTESTED: "without a frozen output, the judge is not ruled out",
     Doubt.NO_OLD_LAYOUT: "its baseline lacks the roles and order of the old messages, so an edit "
-    "to those is not ruled out; --update-baseline records them",
+    "to those is not ruled out; `heyllm record --always LAYER` records them",
     Doubt.NO_BASELINE: "it has no baseline of its own",
     Doubt.FLATTERING_PAST: "hardly any of its cases failed when they were recorded, so if you "
     "removed or rewrote those that did, this may be their usual rate",

@@ -14,7 +14,7 @@ BIN = Path(sys.executable).parent
 
 
 class DiceProject:
-    def __init__(self, folder: Path, url: str, cases: int) -> None:
+    def __init__(self, folder: Path, url: str, cases: int, gate: bool | str) -> None:
         self.folder = folder
         self._url = url
         rows = "".join(f"{number}\n" for number in range(cases))
@@ -28,7 +28,9 @@ class DiceProject:
         }
         suite = {
             "providers": {"p": {"kind": "openai-compatible", "baseUrl": url, "model": "m"}},
-            "layers": [{"name": "bench", "kind": "llm", "provider": "p", "cases": [case]}],
+            "layers": [
+                {"name": "bench", "kind": "llm", "provider": "p", "gate": gate, "cases": [case]}
+            ],
         }
         (folder / "heyllm.yaml").write_text(json.dumps(suite))
         self.write_prompt("old")
@@ -55,13 +57,15 @@ def rule(rate: float, case: int | None = None, **when: str) -> dict:
 
 
 @contextlib.contextmanager
-def project(rules: list[dict], cases: int, seed: str) -> Iterator[DiceProject]:
+def project(
+    rules: list[dict], cases: int, seed: str, gate: bool | str = False
+) -> Iterator[DiceProject]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "mock.yaml").write_text(json.dumps({"rules": rules}))
         command = [BIN / "heyllm-mock", "mock.yaml", "--seed", str(zlib.crc32(seed.encode()))]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as mock:
             try:
-                yield DiceProject(folder, mock.stdout.readline().strip(), cases)
+                yield DiceProject(folder, mock.stdout.readline().strip(), cases, gate)
             finally:
                 mock.terminate()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from heyllm_core.experiments.engine import Outcome, follow
 from heyllm_core.experiments.sequential import (
+    ALONE,
     ENOUGH,
     Arm,
     Cause,
@@ -66,28 +67,31 @@ def draw(situation: Situation, dice: random.Random) -> list[Rates]:
     return cases
 
 
-class Simulation:
+class TriageOnDice:
     """Triage's own study and tests, with dice in place of a model. It follows `Pool`."""
 
-    def __init__(self, situation: Situation, seed: str) -> None:
-        self._dice = dice = random.Random(seed)
-        self._rates: dict[Member, Rates] = {}
-        self._frozen: set[Member] = set()
+    is_studied = True
+
+    def __init__(
+        self,
+        cases: dict[Member, tuple[Rates, bool]],
+        dice: random.Random,
+        *,
+        has_fallen: bool = False,
+    ) -> None:
+        """Each case has its rates, and whether it has a baseline."""
+        self._dice = dice
+        self._rates = {member: rates for member, (rates, _) in cases.items()}
+        self._frozen = {member for member, (_, is_frozen) in cases.items() if is_frozen}
         self._calls = 0
-        is_edited = situation.edit is not None
-        for case in draw(situation, dice):
-            recorded = [dice.random() < case.usual for _ in range(situation.recordings)]
-            passed = dice.random() < case.today
-            member = Member(not passed, tally_of_one(passed), tally_of_one(recorded[0]))
-            member.edit = (Place("prompt"),) * is_edited
-            member.has_old = is_edited and any(recorded)
-            self._rates[member] = case
-            if any(recorded):
-                self._frozen.add(member)
-        members = dice.sample(list(self._rates), len(self._rates))
-        self._study = Study(members)
+        for member in cases:
+            member.has_old = bool(member.edit) and member in self._frozen
+        self._study = Study(dice.sample(list(cases), len(cases)), has_fallen=has_fallen)
 
     def run(self) -> Run:
+        if not self.is_studied:
+            reds = (Red(n, self._alone(m), "case") for n, m in enumerate(self._rates) if m.is_red)
+            return Run(list(reds), self._calls)
         follow(self._study.rule(), self._ask)
         self.reading = self._study.reading
         reds = [Red(n, *self._verdict_of(m)) for n, m in enumerate(self._rates) if m.is_red]
@@ -119,7 +123,7 @@ class Simulation:
 
     def _alone(self, red: Member) -> str:
         record = [red.past] * (not red.past[0]) + [(1, 0)] * (red in self._frozen)
-        prior = self._study.prior_for(red)
+        prior = self._study.prior_for(red) if self.is_studied else ALONE
         test = SequentialTest.of_red(
             record, red.seen, edited=red.has_old, limits=Limits(), prior=prior
         )
@@ -129,3 +133,17 @@ class Simulation:
         if probability < ENOUGH:
             return "inconclusive"
         return VERDICTS[cause] if red in self._frozen or cause is Cause.CHANCE else "no-snapshot"
+
+
+class Simulation(TriageOnDice):
+    """A run after `--update-baseline`, without the gate."""
+
+    def __init__(self, situation: Situation, seed: str) -> None:
+        dice, cases = random.Random(seed), {}
+        for case in draw(situation, dice):
+            recorded = [dice.random() < case.usual for _ in range(situation.recordings)]
+            passed = dice.random() < case.today
+            member = Member(not passed, tally_of_one(passed), tally_of_one(recorded[0]))
+            member.edit = (Place("prompt"),) * (situation.edit is not None)
+            cases[member] = case, any(recorded)
+        super().__init__(cases, dice)

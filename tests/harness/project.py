@@ -19,6 +19,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
 _NUMBERED = re.compile(r'(?<=[A-Za-z])\d+|(?<="line": [1-9])\d+|(?<=Ms": )\d+')
 _valid = set()
+_AUTO_KINDS = ("llm", "judge", "scenario", "conversation")
 _UNWANTED = ("PROXY", "COLOR", "HEYLLM_", "_API_KEY", "GITHUB_")
 
 
@@ -144,6 +145,12 @@ def _checked(code, out, err):
 
 
 def layer(kind, cases, name=None, **keys):
-    """`cases` maps each name to the rest of its case."""
+    """`cases` maps each name to the rest of its case.
+
+    Unless it has `gate=None`, a layer whose default is `auto` only warns, so that a test of another
+    tool sees none of the gate's probes.
+    """
+    keys = {"gate": False} | keys if kind in _AUTO_KINDS else keys
+    keys = {key: value for key, value in keys.items() if key != "gate" or value is not None}
     listed = [{"name": case_name, **case} for case_name, case in cases.items()]
     return {"name": name or kind, "kind": kind, **keys, "cases": listed}

@@ -71,7 +71,7 @@ def test_pytest_selects_before_any_call(project, server):
 @pytest.mark.slow
 def test_pytest_is_red_when_only_the_run_is(project, server):
     ran = project.sh(f"{PYTEST} --heyllm -k soft --heyllm-args='--min-pass-rate 0.5'")
-    assert (ran.code, "eval-gate: pass_rate" in ran.out) == (1, True)
+    assert (ran.code, "An eval gate: pass_rate" in ran.out) == (1, True)
 
 
 @pytest.mark.slow

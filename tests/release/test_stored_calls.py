@@ -45,7 +45,8 @@ def test_its_frozen_calls_replay(project, server):
 
 def test_its_cached_calls_replay(project, release, server):
     restore_store(project, release / "tapped-store.sql")
-    assert project.run("--changed-only").statuses == STATUSES
+    # Without --strict, the gate would ask its red again.
+    assert project.run("--changed-only", "--strict").statuses == STATUSES
     assert server.call("/_mock/stats")["calls"] == 0
 
 

@@ -91,7 +91,7 @@ def test_its_cached_replies_meet_todays_checks(project, release, calls):
     restore_store(project, release / "store.sql")
     suite = project.path / "heyllm.yaml"
     suite.write_text(suite.read_text().replace("{ text: Paris }", "{ text: Rome }"))
-    ran = project.run("--changed-only", "--id", "capital")
+    ran = project.run("--changed-only", "--id", "capital", "--strict")  # The gate would ask again.
     assert (ran.statuses, cached(ran), calls()) == ({"capital": "fail"}, {"capital"}, 0)
 
 

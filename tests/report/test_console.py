@@ -70,7 +70,8 @@ def test_the_summary(saved):
         "",
         "Pass rate: 0.000 (95% interval 0.00 to 0.66; 2 of 16 scored)",
         "Tokens: 30 (20 in, 10 out) in 2 calls",
-        "NOT VERIFIED: 2 failed, 14 unverified, 1 halted; 14 cases could not be checked",
+        "NOT VERIFIED: 2 failed, 14 unverified, 1 halted; 14 cases could not be checked; "
+        "2 reds would fail it anyway",
     ]
 
 

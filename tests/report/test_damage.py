@@ -9,10 +9,11 @@ from heyllm_core.stream import reader
 from heyllm_core.stream.audit import Audit
 from heyllm_report import shards
 from heyllm_report.console import Console
-from heyllm_report.finished import Finished, decide
+from heyllm_report.finished import Finished
 from heyllm_report.formats import html, json_report, junit, markdown
 from heyllm_report.gates.evaluate import Evaluation
 from heyllm_report.tally import Tally
+from heyllm_report.verdict import decide
 
 SOUND = list(
     map(json.loads, Path(__file__).with_name("every_field.jsonl").read_text().splitlines())

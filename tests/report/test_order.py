@@ -25,7 +25,7 @@ def test_the_gated_red_is_explained_first_and_the_rest_is_folded(shared_project,
     assert out.index("[fail]") < out.index("[fail, warn-only]")
     assert (out.count("[fail, warn-only]"), out.count(" tries")) == (5, 1)
     assert "and 7 more like it" in out
-    assert "main/key" in out.partition("What decided the verdict")[2][:60]
+    assert "1 gated red: main/key" in out.partition("Can I merge this? No.")[2][:60]
 
 
 def test_verbose_folds_nothing(shared_project, stream):

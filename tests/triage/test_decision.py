@@ -16,6 +16,8 @@ NEW_MODEL = {"new_providers": ["subject"]}
 
 # In the order of the table: the evidence, the verdict, and words from its reason.
 ROWS = [
+    ({"ruling": "chance", "gate_said": "as usual", "problem": "down"}, "flaky", "as usual"),
+    (FELL | {"ruling": "known", "gate_said": "it failed then"}, "no-snapshot", "failed then"),
     (EDIT | {"problem": "the provider is down"}, "inconclusive", "is down"),
     (FELL | {"old_answer_holds": False}, "your-change", "the context changed"),
     (NEW_MODEL, "config-changed", "the model or its settings changed"),
@@ -41,6 +43,7 @@ ROWS = [
         "the simulated user changed",
     ),
     (CHANCE | {"cause_on_new_turns": Cause.DRIFT}, "inconclusive", "said something new"),
+    (CHANCE | {"ruling": "leak", "gate_said": "a leak"}, "inconclusive", "a leak; but it passes"),
     (CHANCE | {"rate": (0.5, 0.2, 0.8)}, "flaky", "passed 50%"),
     (EDIT | {"has_new_judged_text": True}, "inconclusive", "the judged text changed"),
     (EDIT | {"old_code_does_the_same": True}, "inconclusive", "now does the same"),

@@ -146,7 +146,7 @@ def test_triage_is_one_more_stage_and_closes_no_broken_stream(project, model):
     project.write("prompt.md", "Be rude.")
     line = project.call("heyllm run --triage --print-pipeline").out
     assert (
-        line == "heyllm-lint | heyllm-exec | heyllm-judge | heyllm-triage | "
+        line == "heyllm-lint | heyllm-exec | heyllm-judge | heyllm-gate | heyllm-triage | "
         "heyllm-snap record | heyllm-report\n"
     )
     ran = project.sh("heyllm-lint | heyllm-exec | head -n 2 | heyllm-triage")

@@ -22,7 +22,7 @@ layers:
     provider: app
     tap: bot # The app's own calls go through heyllm to this model.
     env: [MOCK_URL]
-    gate: true
+    gate: auto # A red fails the run if it is worse than the record.
     include: tests/replies.yaml
 
   - name: tone

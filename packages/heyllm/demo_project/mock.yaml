@@ -1,4 +1,4 @@
-# The models of the demo. Change `mode` to healthy or forgetful while it runs.
+# The models of the demo. Change `mode` to healthy, unlucky or forgetful while it runs.
 mode: healthy
 seed: 1
 latencyMs: 20
@@ -19,6 +19,10 @@ rules:
     reply: It is surely on its way.
   - when: { user: Which bicycle, mode: forgetful }
     reply: I don't know which bicycle you ride. Could you tell me?
+  - when: { user: Which bicycle, mode: unlucky }
+    sequence:
+      - reply: You ride a green bicycle.
+      - reply: You ride a green tandem.
   - when: { user: Which bicycle, history: tandem }
     reply: You ride a green tandem.
   - when: { user: Hello }

@@ -20,6 +20,7 @@ class FilterOptions:
     probe: bool = False
     changed_only: bool = False
     always: Sequence[str] = ()
+    freeze: bool = False  # probes too heed `update`, under `calls` and `judgments`
 
 
 def run_filter(files: Sequence[str], consume: Callable[[PassThrough], None]) -> int:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from heyllm_core.model.cases import ShardNumber
 
 LINT, EXEC, JUDGE, REPORT = "heyllm-lint", "heyllm-exec", "heyllm-judge", "heyllm-report"
+GATE, GATE_RECORD = "heyllm-gate", "heyllm-gate record"
 TRIAGE, MUTATE = "heyllm-triage", "heyllm-mutate"
 SNAP, RECORD, PRUNE = "heyllm-snap", "heyllm-snap record", "heyllm-snap prune"
 STATUS = "heyllm-snap status"

@@ -3,7 +3,7 @@
 import threading
 from pathlib import Path
 
-from heyllm_core.errors import Unverified
+from heyllm_core.errors import Obstacle, Unverified
 from heyllm_core.model.records import Start
 from heyllm_core.model.usage import Usage
 from heyllm_core.store.limits import SharedCounter
@@ -18,7 +18,7 @@ _adding = threading.Lock()
 
 
 class OutOfBudget(Unverified):
-    pass
+    obstacle = Obstacle.BUDGET
 
 
 class Budget:

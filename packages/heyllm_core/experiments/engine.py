@@ -14,7 +14,6 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
-from heyllm_core import kinds
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Unverified
@@ -22,8 +21,9 @@ from heyllm_core.exchange.budget import SPENT
 from heyllm_core.experiments.memory import ProbeMemory
 from heyllm_core.experiments.pipe import Box, ProbePipe
 from heyllm_core.experiments.probes import Probe
+from heyllm_core.kinds.repeating import may_probe
 from heyllm_core.kinds.unseen import is_an_app
-from heyllm_core.model.cases import Case, may_run_apps_again, subject_of
+from heyllm_core.model.cases import Case, subject_of
 from heyllm_core.model.records import Result, Start
 from heyllm_core.model.results import crash_as_failure, steps_in, telling_attempt
 from heyllm_core.model.status import Status
@@ -73,11 +73,6 @@ def checked(outcomes: Sequence[Outcome]) -> list[bool]:
     for outcome in (outcome for outcome in outcomes if outcome.passed is None):
         raise Unverified(outcome.problem)
     return [bool(outcome.passed) for outcome in outcomes]
-
-
-def may_probe(case: Case) -> bool:
-    runs_an_app = kinds.of(case).may_hide_a_model or is_an_app(subject_of(case) or {})
-    return may_run_apps_again(case) or not runs_an_app
 
 
 class Budget(NamedTuple):

@@ -21,6 +21,7 @@ from heyllm_core.model.records import (
     new_run_id,
     new_start,
 )
+from heyllm_core.model.values import JsonObject
 from heyllm_core.store.limits import SharedCounter
 from heyllm_core.store.local import StoreError
 from heyllm_core.stream import reader
@@ -79,9 +80,11 @@ class ProbePipe:
             pipe.flush()
 
     def _launch(self) -> None:
-        frozen = "frozen" if self._options.judgments == "frozen" else None
-        values = {"probe": True, "concurrency": self._options.concurrency, "judgments": frozen}
-        values["calls"] = self._options.calls
+        options = self._options
+        values: JsonObject = {"probe": True, "concurrency": options.concurrency}
+        values["freeze"] = options.freeze
+        for name, mode in (("calls", options.calls), ("judgments", options.judgments)):
+            values[name] = mode if mode == "frozen" or options.freeze else None
         for tool in (flags.EXEC, flags.JUDGE):
             source = self._children[-1].stdout if self._children else None
             command = [programs.require(tool), *flags.arguments_for(tool, values)]

@@ -15,6 +15,7 @@ from heyllm_core.text import jsontext, secrets
 SETUP = ("inputs", "checks", "providers", "reducer", "code", "tooling")
 # The parts that have a say in a check, but that a baseline cannot run as they were.
 BEHIND_CHECKS = ("reducer", "tooling")
+_NOT_OF_AN_ATTEMPT = ("repeat", "passRate", "maxDrop", "baseline")
 
 
 def steady_spec(result: Result) -> Spec:
@@ -24,17 +25,17 @@ def steady_spec(result: Result) -> Spec:
 
 
 def setup_of(result: Result, environment: CaseEnvironment) -> JsonObject:
-    """For a case that involves a model. Secrets stay masked."""
+    """Secrets stay masked."""
     case = result["case"]
     kind, spec = kinds.of(case), steady_spec(result)
     inputs, checks = kind.split(spec)
     if "rubric" in checks:
         checks["maxDrop"] = grading.max_drop(checks, case.get("settings", {}))
-    behind: JsonObject = {}
+    behind: JsonObject = {"providers": {}}
     for role in case["providers"]:
         settings = environment.provider(role)
         identity = provider_identity(settings)
-        behind.setdefault("providers", {})[side_of(role)] = identity
+        behind["providers"][side_of(role)] = identity
         if side_of(role) == "subject" and code.is_users_own(settings):
             if environment.variables:  # Its code can read them.
                 identity["variables"] = environment.variables
@@ -67,6 +68,12 @@ def setup_hash(setup: JsonObject, spec: Spec) -> str:
     # `tooling` counts only where a case has any. Stored hashes depend on that.
     parts = [setup.get(part) for part in SETUP if part != "tooling" or part in setup]
     return jsontext.digest(without_ignored(parts, spec))[:16]
+
+
+def checks_hash(setup: JsonObject, spec: Spec) -> str:
+    """What decides whether one attempt passes, apart from the providers."""
+    checks = {key: value for key, value in setup["checks"].items() if key not in _NOT_OF_AN_ATTEMPT}
+    return jsontext.digest(without_ignored([checks, setup.get("tooling")], spec))[:16]
 
 
 def files_key(environment: CaseEnvironment) -> str | None:

@@ -43,7 +43,7 @@ class Block(NamedTuple):
 
 class Kind:
     order = 0  # `heyllm test` runs the cheap kinds first
-    gate = True
+    gate: bool | str = True  # or "auto"
     concurrency = 1
 
     # What a case sends, what it checks, and what changes neither. Any other key is an input.

@@ -39,6 +39,7 @@ _ORDER = {
     "$lt": (operator.lt, "below"),
     "$lte": (operator.le, "of at most"),
 }
+_FORBIDDING = ("$notContains", "$notPattern", "$not", "$none", "$ne", "$unique")
 _LENGTH = {
     "$length": (operator.eq, ""),
     "$minLength": (operator.ge, "at least "),
@@ -90,7 +91,9 @@ def _match(spec: Any, subject: Subject) -> Iterator[Mismatch]:
         subject = replace(subject, flags=spec.get("$flags", ""))
         for name, operand in spec.items():
             if name in OPERATORS:
-                yield from OPERATORS[name](name, operand, subject)
+                for mismatch in OPERATORS[name](name, operand, subject):
+                    is_found = mismatch.applies and _names_what_is_forbidden(name, operand)
+                    yield replace(mismatch, forbidden=True) if is_found else mismatch
             elif name != "$flags":
                 raise Unverified(f"this heyllm does not know the matcher {name}", path)
     elif isinstance(spec, dict):
@@ -106,6 +109,13 @@ def _match(spec: Any, subject: Subject) -> Iterator[Mismatch]:
     elif not equal(spec, value):
         mismatch = subject.differs(describe(spec), describe(name_if_named(value)))
         yield replace(mismatch, applies=_can_be_compared(spec, name_if_named(value)))
+
+
+def _names_what_is_forbidden(name: str, operand: Any) -> bool:
+    """A bound on a length or a number does not: a reply may miss that by chance."""
+    if name in ("$exists", "$length", "$maxLength"):
+        return not operand
+    return name in _FORBIDDING or (name == "$pattern" and "(?!" in operand)
 
 
 def _is_searched(subject: Subject) -> bool:
@@ -155,7 +165,8 @@ def _list(specs: list[Any], subject: Subject) -> Iterator[Mismatch]:
     if len(subject.value) < len(specs):
         yield replace(subject.differs(expected), gap=(agreed, show(specs[agreed])))
     else:
-        yield replace(subject.differs(expected), marks=((agreed, "not expected"),))
+        marks = ((agreed, "not expected"),)
+        yield replace(subject.differs(expected), marks=marks, forbidden=None if specs else True)
 
 
 def _pattern(name: str, source: str, subject: Subject) -> Iterator[Mismatch]:

@@ -1,5 +1,6 @@
 """The case record, which holds all that is needed to run the case alone."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NotRequired, TypedDict
 
 from heyllm_core.model.attempts import Brief, StoredTurn
@@ -33,7 +34,10 @@ class Variant(TypedDict):
 class LayerRecord(TypedDict):
     name: str
     position: int
-    gate: bool
+    gate: bool  # any red fails the run, and halts later layers
+    auto: NotRequired[bool]  # `gate: auto`
+    recorded: NotRequired[bool]  # it is `auto`, and has a record to weigh its reds against
+    total: NotRequired[int]  # in `start`: its cases that are not skipped, whatever is selected
     kind: NotRequired[str]
     cases: NotRequired[int]
     concurrency: NotRequired[int]
@@ -164,6 +168,14 @@ def subject_of(case: Case) -> JsonObject | None:
     """The settings of the model under test, as they are written."""
     providers = case.get("providers", {}).items()
     return next((each for role, each in providers if side_of(role) == "subject"), None)
+
+
+def is_auto(case: Case) -> bool:
+    return "layer" in case and case["layer"].get("auto", False)
+
+
+def gate_in_words(layer: Mapping[str, Any]) -> str:
+    return "gated" if layer["gate"] else "auto" if layer.get("auto") else "warn-only"
 
 
 def may_run_apps_again(case: Case) -> bool:

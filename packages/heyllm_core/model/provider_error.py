@@ -2,7 +2,7 @@
 
 import re
 
-from heyllm_core.errors import Unverified
+from heyllm_core.errors import Obstacle, Unverified
 from heyllm_core.model.steps import Step
 
 
@@ -24,6 +24,10 @@ class ProviderError(Unverified):
         self.was_crowded = False  # a 429 that our own other calls may have caused
         self.step: Step | None = None  # what did come: part of a stream, or an error page
         self.is_a_failure = False  # the user's own app answered with it
+        if retry:
+            self.obstacle = Obstacle.OUTAGE
+        elif self.is_barred or status == 403:
+            self.obstacle = Obstacle.ACCESS
 
     @property
     def is_about_format(self) -> bool:

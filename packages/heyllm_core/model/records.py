@@ -15,6 +15,7 @@ from heyllm_core.model.status import FailureRecord, Status
 from heyllm_core.model.triage import Triage
 from heyllm_core.model.usage import UsageRecord
 from heyllm_core.model.values import JsonObject, Number, Spec
+from heyllm_core.model.weighing import Weighed, Weighing
 
 PROTOCOL = 1
 DRY_RUN = "a dry run"  # the reason of a result that was only resolved
@@ -59,6 +60,9 @@ class Result(Scores):
     case: NotRequired[Case]
     resolved: NotRequired[Spec]
     durationMs: NotRequired[Number]
+    leftRunning: NotRequired[bool]  # its command started a server, which ends with heyllm-exec
+    excused: NotRequired[str]  # chance or known
+    weighed: NotRequired[Weighed]
     triage: NotRequired[Triage]
     cacheKey: NotRequired[str]  # under which the judge stores its verdict, if no reply is kept
 
@@ -152,12 +156,13 @@ class End(TypedDict):
 
 
 # A record of another type is passed on. Code that tests `type` never meets one.
-Record = Start | Case | Result | Calibration | Mutant | PromptRecord | Notice | End
+Record = Start | Case | Result | Weighing | Calibration | Mutant | PromptRecord | Notice | End
 
 RECORD_TYPES: dict[str, type] = {
     "start": Start,
     "case": Case,
     "result": Result,
+    "weighing": Weighing,
     "calibration": Calibration,
     "mutant": Mutant,
     "prompt": PromptRecord,

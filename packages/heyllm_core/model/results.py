@@ -130,3 +130,14 @@ def unchecked_note(attempts: list[Attempt]) -> str | None:
         return None
     cause = unchecked[0]["failures"][0]["message"]
     return f"passed, but {len(unchecked)} of {len(attempts)} attempts went unchecked: {cause}"
+
+
+def fails_only_by_a_drop(attempt: Attempt) -> bool:
+    """Whether it failed only because its score fell too far below the baseline's."""
+    paths = {failure["path"] for failure in attempt.get("failures", ())}
+    return attempt.get("status") == Status.FAIL and paths == {"baseline"}
+
+
+def obstacle_to(result: Result) -> str:
+    """What kept it from being asked, if that is known."""
+    return next((each["obstacle"] for each in result.get("failures", ()) if "obstacle" in each), "")

@@ -4,6 +4,8 @@ import enum
 from dataclasses import dataclass, replace
 from typing import NotRequired, Self, TypedDict, cast
 
+from heyllm_core.errors import CaseError
+
 
 class Status(enum.StrEnum):
     PASS = "pass"
@@ -30,6 +32,8 @@ class FailureRecord(TypedDict):
     expected: NotRequired[str]
     actual: NotRequired[str]
     detail: NotRequired[str]
+    forbidden: NotRequired[bool]
+    obstacle: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,12 @@ class Failure:
     expected: str | None = None
     actual: str | None = None
     detail: str | None = None  # further lines for a person to read
+    forbidden: bool | None = None  # a check for absence found what it forbids
+    obstacle: str | None = None
+
+    @classmethod
+    def of_error(cls, error: CaseError, path: str = "") -> Self:
+        return cls(error.path or path, error.message, obstacle=error.obstacle)
 
     @classmethod
     def between(cls, path: str, expected: str, actual: str) -> Self:

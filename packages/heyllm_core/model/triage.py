@@ -27,7 +27,12 @@ class GuiltyStep(TypedDict):
 
 
 TrialName = Literal[
-    "current", "baseline", "oldReplies", "frozenUnderOldChecks", "frozenUnderNewChecks"
+    "current",
+    "baseline",
+    "oldReplies",
+    "frozenUnderOldChecks",
+    "frozenUnderNewChecks",
+    "judgedAgain",
 ]
 
 
@@ -44,6 +49,7 @@ class EvidenceRecord(TypedDict, total=False):
     oldReplies: ProbeCount
     frozenUnderOldChecks: ProbeCount
     frozenUnderNewChecks: ProbeCount
+    judgedAgain: ProbeCount  # the very reply that failed
     probability: Number
     rate: Number
     interval: list[Number]

@@ -28,6 +28,7 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
         raise ProviderError(f"{error}{hint}") from error
     if finished.code or finished.timed_out_after:
         failure = ProviderError(f"the command {finished.complaint()}", retry="retries" in settings)
+        failure.obstacle = None  # It is the user's own code that failed.
         raise failure if finished.timed_out_after else crash(failure)
     text = encoding.decode(finished.stdout, strict=False).strip()
     text = _pick(text, settings["outputPath"]) if "outputPath" in settings else text

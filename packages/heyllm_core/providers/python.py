@@ -76,6 +76,7 @@ def call(settings: Settings, argument: Any, child: ChildSettings) -> tuple[Any, 
         function.show_output()
         message = f"{target}: {error}\n{error.trace}".rstrip()
         failure = ProviderError(message, retry="retries" in settings)
+        failure.obstacle = None  # It is the user's own code that failed.
         failure.raised, failure.is_a_crash = True, not isinstance(error, TimedOut)
         raise failure from error
     except Unverified as error:

@@ -102,7 +102,9 @@ class Throttle:
                     if streak and now < streak.dead_until and streak.refusals_left > 0:
                         streak.refusals_left -= 1
                         message = f"{streak.error.said} (not asked, since every call ends so)"
-                        raise ProviderError(message, status=streak.error.status)
+                        refusal = ProviderError(message, status=streak.error.status)
+                        refusal.obstacle = streak.error.obstacle
+                        raise refusal
                     is_scout = bool(streak and streak.is_suspicious)
                     if now < self._paused_until:
                         self._changed.wait(self._paused_until - now)

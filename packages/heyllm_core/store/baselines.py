@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Annotated, Any, NotRequired, TypedDict, cast
 
 import msgspec
 
@@ -22,6 +22,22 @@ _DIFFERS_BETWEEN_RUNS = ("latencyMs", "firstTokenMs", "replayed")
 _FIELDS: dict[str, type] = {"id": str, "inputs": dict, "checks": dict, "providers": dict}
 
 
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Counts(TypedDict):
+    passes: _Count
+    attempts: _Count
+
+
+class Accepted(Counts):
+    """What the gate holds a case to."""
+
+    further: NotRequired[Counts]  # the attempts that it got for having failed
+    leaks: NotRequired[list[str]]  # the checks for absence that failed
+    frozenRed: NotRequired[bool]  # no run of it passed when its calls were frozen
+
+
 class Misses(files.CaseFiles):
     """The cases that failed when their neighbours were given baselines.
 
@@ -38,31 +54,51 @@ class Misses(files.CaseFiles):
 
     def load(self, path: Path) -> JsonObject:
         miss = files.read(path, id=str, setup=str, usual=dict)
-        check_usual(miss, path)
+        _check_counts(miss, path)
         return miss
 
     def put(self, miss: JsonObject) -> None:
         files.write(self.path_of(miss["id"]), miss)
 
 
-def usual_field(tally: Tally) -> JsonObject:
+def counts_of(tally: Tally) -> Counts:
     return {"passes": tally[0], "attempts": sum(tally)}
+
+
+def tally_in(counts: Counts | None) -> Tally:
+    return (counts["passes"], counts["attempts"] - counts["passes"]) if counts else (0, 0)
 
 
 def usual_of(holder: JsonObject) -> Tally | None:
     """From a baseline or a miss."""
-    usual = holder.get("usual")
-    return (usual["passes"], usual["attempts"] - usual["passes"]) if usual else None
+    return tally_in(holder["usual"]) if "usual" in holder else None
 
 
-def check_usual(holder: JsonObject, path: Path) -> None:
-    if "usual" not in holder:
-        return
-    usual = holder["usual"] if isinstance(holder["usual"], dict) else {}
-    passes, attempts = usual.get("passes"), usual.get("attempts")
-    if not (isinstance(passes, int) and isinstance(attempts, int) and 0 <= passes <= attempts):
-        cause = "its `usual` is not a count of passes and attempts; restore it from git"
-        raise files.Unreadable(path, cause)
+def _check_counts(holder: JsonObject, path: Path) -> None:
+    for name, kind in (("usual", Counts), ("accepted", Accepted)):
+        if name not in holder:
+            continue
+        try:
+            counts = msgspec.convert(holder[name], kind)
+            is_sound = min(*tally_in(counts), *tally_in(holder[name].get("further"))) >= 0
+        except msgspec.ValidationError:
+            is_sound = False
+        if not is_sound:
+            cause = f"its `{name}` is not a count of passes and attempts; restore it from git"
+            raise files.Unreadable(path, cause)
+
+
+def has_record(store: Path, layer: str) -> bool:
+    """Whether any case of the layer has a baseline or a miss, even one that is gone since."""
+    for kept in (Baselines(store), Misses(store)):
+        # Layers whose names look alike share a folder.
+        for path in kept.path_of(f"{layer}/").parent.glob("*.json"):
+            try:
+                if files.read(path, id=str)["id"].startswith(f"{layer}/"):
+                    return True
+            except files.Unreadable:
+                return True  # The tool that needs the file will say what is wrong with it.
+    return False
 
 
 def stored(attempt: Attempt) -> list[JsonObject]:
@@ -114,7 +150,7 @@ class Baselines(files.CaseFiles):
         del baseline["version"]
         if "score" in baseline and not jsontext.is_number(baseline["score"]):
             raise files.Unreadable(path, "its score is not a number")
-        check_usual(baseline, path)
+        _check_counts(baseline, path)
         if "calls" in baseline:
             baseline["calls"] = loaded(baseline["calls"], path)
         return baseline

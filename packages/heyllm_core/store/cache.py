@@ -91,6 +91,11 @@ class Cache:
         query = "INSERT OR REPLACE INTO replies VALUES (?, ?, 'null', ?, ?, ?, ?)"
         self._store.write_evidence(query, row)
 
+    def forget(self) -> None:
+        """The case's replies, calls and votes, so that the next run asks again."""
+        for table in ("replies", "votes", "verdicts"):
+            self._store.write_evidence(f"DELETE FROM {table} WHERE case_id = ?", (self._id,))
+
     def get_verdict(self, key: str) -> Scores | None:
         """The scores, if the judge passed the replies of an entry that does not hold them."""
         query = "SELECT passed FROM verdicts WHERE case_id = ? AND key = ?"

@@ -11,6 +11,7 @@ from heyllm_core.model.cases import Case, ShardNumber
 from heyllm_core.model.records import End, Record, Result, Start, is_error, shard_label
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.values import JsonObject
+from heyllm_core.model.weighing import Ruling, ruling_of
 from heyllm_core.store.cache import Policy
 from heyllm_core.store.local import LocalStore, StoreError, Stores, store_at
 from heyllm_core.text import jsontext
@@ -125,7 +126,7 @@ class RunEnds:
     def _add_result(self, result: Result) -> None:
         with self._lock:
             self._results += 1
-        if result["status"] not in self._done:
+        if result["status"] not in self._done or ruling_of(result) == Ruling.OPEN:
             self.give_up()
         elif "case" in result:
             self._roots.add(self._root or result["case"].get("root", ""))

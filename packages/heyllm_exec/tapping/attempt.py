@@ -118,7 +118,9 @@ class TappedAttempt:
             if call.error and not _was_retried(call, self._taken[number + 1 :]):
                 of = f" to {call.provider['name']}" if call.provider else ""
                 kind = OutOfBudget if isinstance(call.error, OutOfBudget) else Unverified
-                raise kind(f"call {number + 1}{of}: {call.error.message}", "tap")
+                error = kind(f"call {number + 1}{of}: {call.error.message}", "tap")
+                error.obstacle = call.error.obstacle
+                raise error
 
     def watching(self, observe: Observe) -> Observe:
         """The same observer, with the calls among its steps."""

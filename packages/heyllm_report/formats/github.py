@@ -7,20 +7,20 @@ from typing import Any, TextIO
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import case_of, layer_of, place_of
-from heyllm_core.model.status import RED
+from heyllm_core.model.results import case_of, place_of
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import printable
 from heyllm_report import findings, plain
 from heyllm_report.attention import NEEDS_ATTENTION
 from heyllm_report.finished import Finished
 from heyllm_report.formats import markdown
+from heyllm_report.standing import Weight, weight_of
 
 
 def announce(run: Finished, out: TextIO, *, strict: bool) -> None:
     for finding in run.tally.findings:
         example = next(iter(finding.bundles.values())).example
-        level = "error" if strict or layer_of(example)["gate"] else "warning"
+        level = _level(example, strict=strict)
         guilty = example["triage"]["culprit"]["edits"][:1] if "culprit" in example["triage"] else []
         where = _where(example, next((edit for edit in guilty if "line" in edit), None))
         sentence = run.tally.findings.sentence(finding)
@@ -31,8 +31,7 @@ def announce(run: Finished, out: TextIO, *, strict: bool) -> None:
         if result["status"] not in NEEDS_ATTENTION:
             continue
         where = _where(result, place_of(result))
-        only_warns = result["status"] in RED and not strict and not layer_of(result)["gate"]
-        level = "warning" if only_warns else "error"
+        level = _level(result, strict=strict)
         _command(out, level, plain.one_line(result), **where, title=result["id"])
     for breach in run.evaluation.breaches:
         _command(out, "error", breach["message"], title=f"eval-gate: {breach['name']}")
@@ -44,6 +43,13 @@ def announce(run: Finished, out: TextIO, *, strict: bool) -> None:
                 page.writelines(markdown.render(run))
         except OSError as error:
             lifecycle.say(f"heyllm-report: cannot write the job summary: {error.strerror}")
+
+
+def _level(result: Result, *, strict: bool) -> str:
+    weight = weight_of(result)
+    if strict or weight <= Weight.UNWEIGHED:
+        return "error"
+    return "notice" if weight is Weight.EXCUSED else "warning"
 
 
 def _folded(run: Finished) -> Iterator[Result]:

@@ -6,12 +6,14 @@ from xml.etree.ElementTree import Element, SubElement
 
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import layer_of, place_of
-from heyllm_core.model.status import RED, Status
+from heyllm_core.model.status import Status
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import printable
 from heyllm_report import findings, plain
+from heyllm_report.answer import leaks_in_probes
 from heyllm_report.attention import NEEDS_ATTENTION
 from heyllm_report.finished import Finished
+from heyllm_report.standing import Weight, weight_of
 
 _COUNTED = {
     "tests": "testcase",
@@ -42,6 +44,9 @@ def render(run: Finished) -> Iterator[str]:
         message = f"eval-gate: {breach['name']} {breach['message']}"
         element = case("eval-gates", breach["name"])
         _add(element, "failure", message, message=message, type="eval-gate")
+    for cause in leaks_in_probes(run.tally):
+        element = case("heyllm", "no probe met a leak")
+        _add(element, "failure", cause.text, message=cause.text, type="leak")
     doubts = [
         *run.audit.faults,
         *run.audit.losses,
@@ -56,6 +61,10 @@ def render(run: Finished) -> Iterator[str]:
         compared = [each for each in run.summary["comparisons"] if each["layer"] == layer]
         if compared:
             _add(suite, "system-out", "\n\n".join(map(plain.side_by_side, compared)))
+    if len(root):  # A viewer shows a suite's properties above its cases.
+        root[0].insert(0, properties := Element("properties"))
+        _add(properties, "property", name="headline", value=run.headline)
+        _add(properties, "property", name="answer", value="\n".join(run.answer.lines(plain.STYLE)))
     for name, path in _COUNTED.items():
         root.set(name, str(len(root.findall(f"*/{path}"))))
         for suite in root:
@@ -73,7 +82,9 @@ def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: ob
 def _fill(case: Element, result: Result, finding: str) -> None:
     status = result["status"]
     facts: JsonObject = {
-        key: value for key in ("score", "cached", "replayed") if (value := result.get(key))
+        key: value
+        for key in ("score", "cached", "replayed", "excused")
+        if (value := result.get(key))
     }
     if "triage" in result:
         facts |= {
@@ -82,14 +93,17 @@ def _fill(case: Element, result: Result, finding: str) -> None:
         }
     if group := findings.group_of(result):
         facts["group"] = group["id"]
-    if status in RED and not layer_of(result)["gate"]:
+    weight = weight_of(result)
+    if weight in (Weight.WARN_ONLY, Weight.UNRECORDED):
         facts["warn-only"] = True
     if facts:
         properties = _add(case, "properties")
         for name, value in facts.items():
             _add(properties, "property", name=name, value=value)
-    if status in NEEDS_ATTENTION:
-        tag = "failure" if status in RED else "error"
+    if weight is Weight.EXCUSED:
+        _add(case, "skipped", plain.explanation(result), message=plain.one_line(result))
+    elif status in NEEDS_ATTENTION:
+        tag = "error" if weight in (Weight.UNVERIFIED, Weight.UNWEIGHED) else "failure"
         text = f"{finding}\n\n{plain.explanation(result)}".lstrip("\n")
         _add(case, tag, text, message=plain.one_line(result), type=status)
     elif status != Status.PASS:

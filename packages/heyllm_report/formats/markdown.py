@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from heyllm_core.model.cases import gate_in_words
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count, excerpt, one_line
 from heyllm_report import findings, model_comparison, plain, summary
+from heyllm_report.answer import MOST_CAUSES, QUESTION, Answer
 from heyllm_report.attention import NEEDS_ATTENTION
 from heyllm_report.explanations import Explanations
 from heyllm_report.findings import Finding
@@ -20,11 +22,10 @@ _MOST_DIFFERENCES = 20
 
 
 def render(run: Finished) -> Iterator[str]:
-    yield f"## heyllm: {run.headline}\n\n{summary.counts(run.tally)}\n\n"
-    yield from _decided_by(run)
+    yield f"## heyllm: {run.headline}\n\n**{QUESTION} {run.answer.text}**\n\n"
+    yield from _causes(run.answer)
+    yield f"{summary.counts(run.tally)}\n\n"
     room = _ROOM
-    for finding in run.summary["findings"][: summary.MOST_DECIDING]:
-        yield f"**{_code(finding['finding'], 400)}**\n\n"
     yield from _layers(run.tally)
     closing = "\n".join(summary.lines(run, plain.STYLE)).rpartition("\n\n")[2]
     yield f"\n{_block(excerpt(closing, 6000, around=len(closing)))}"
@@ -42,16 +43,14 @@ def render(run: Finished) -> Iterator[str]:
         yield text if room >= 0 else "\nA comparison of models did not fit here.\n"
 
 
-def _decided_by(run: Finished) -> Iterator[str]:
-    lines = [_code(doubt, 300) for doubt in run.doubts]
-    lines += [f"{_words(group.title)}: {_code(group.named, 300)}" for group in run.deciding]
-    for breach in run.evaluation.breaches:
-        lines.append(_code(f"eval-gate: {breach['name']} {breach['message']}", 300))
-    if lines:
-        yield "What decided the verdict:\n\n"
-        yield from (f"- {line}\n" for line in lines[: summary.MOST_DECIDING])
-        hidden = len(lines) - summary.MOST_DECIDING
-        yield f"- and {hidden:,} more\n\n" if hidden > 0 else "\n"
+def _causes(answer: Answer) -> Iterator[str]:
+    for cause in answer.causes[:MOST_CAUSES]:
+        yield f"- {_code(cause.text, 600)}\n"
+        yield f"  - Next: {_code(cause.next, 600)}\n" if cause.next else ""
+    if len(answer.causes) > MOST_CAUSES:
+        yield f"- and {len(answer.causes) - MOST_CAUSES:,} more\n"
+    yield from (f"- {_code(gain, 300)}\n" for gain in answer.gains[:MOST_CAUSES])
+    yield "\n" if answer.causes or answer.gains else ""
 
 
 def _layers(tally: Tally) -> Iterator[str]:
@@ -61,7 +60,7 @@ def _layers(tally: Tally) -> Iterator[str]:
     if layers:
         yield "| Layer | Gate | Results |\n|---|---|---|\n"
     for layer in layers:
-        gate = "gated" if layer.gate else "warn-only"
+        gate = gate_in_words(layer.gating)
         yield f"| {_cell(layer.name)} | {gate} | {summary.counts(layer)} |\n"
 
 
@@ -69,7 +68,8 @@ def _explanations(run: Finished) -> Iterator[tuple[str, int]]:
     """Each with the number of cases that it stands for."""
     explanations = Explanations(_explanation, plain.STYLE, verbose=False)
     for result in run.results():
-        if result["status"] in NEEDS_ATTENTION and not findings.group_of(result):
+        is_folded = findings.group_of(result) or "excused" in result
+        if result["status"] in NEEDS_ATTENTION and not is_folded:
             explanations.add(result)
     for part in explanations.in_order(run.tally):
         if isinstance(part, Finding):
@@ -91,11 +91,6 @@ def _explanation(result: Result) -> str:
 
 def _folded(title: str, text: str) -> str:
     return f"<details><summary>{title}</summary>\n\n{_block(text)}\n</details>\n"
-
-
-def _words(text: str) -> str:
-    """Our own words stand plain. A cause may come from a user's filter."""
-    return text if re.fullmatch(r"[A-Za-z0-9 ,-]*", text) else _code(text)
 
 
 def _side_by_side(comparison: JsonObject) -> Iterator[str]:

@@ -11,7 +11,7 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime import http
 from heyllm_core.text import jsontext
 
-_PER_CASE = ("changes", "comparisons")
+_PER_CASE = ("causes", "gate", "changes", "comparisons")
 _TREND_RUNS = 100
 _SECONDS = 5
 

@@ -9,16 +9,16 @@ from heyllm_core.model.chat import Content
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, layer_of, telling_attempt
 from heyllm_core.model.status import FailureRecord, Status
-from heyllm_core.model.triage import Triage
 from heyllm_core.model.turns import role_and_content, user_messages
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import excerpt
 from heyllm_core.text.jsontext import as_text, is_number
-from heyllm_report import details, plain
-from heyllm_report.attention import NEEDS_ATTENTION, cause_of
+from heyllm_report import advice, details, plain
+from heyllm_report.attention import cause_of
 from heyllm_report.details import first_failure, location
 from heyllm_report.page import timeline
 from heyllm_report.page.timeline import Line
+from heyllm_report.standing import note_on
 
 # A filter may have left anything in a case's free-form parts.
 _MISSHAPEN = (LookupError, TypeError, AttributeError)
@@ -29,7 +29,7 @@ def row(result: Result) -> JsonObject:
     asked = user_messages(telling_attempt(result)) or list(map(_words, questions(result)))
     notes = [
         plain.verdict(result["triage"]) if "triage" in result else "",
-        "warn-only" if status in NEEDS_ATTENTION and not layer_of(result)["gate"] else "",
+        note_on(result),
         f"score {result['score']:g}" if is_number(result.get("score")) else "",
         "replayed" if result.get("replayed") else "cached" if result.get("cached") else "",
     ]
@@ -53,11 +53,12 @@ def body(result: Result) -> JsonObject:
         attempts = [{"status": Status.UNVERIFIED, "failures": result.get("failures", [])}]
     took = f"{result['durationMs']:,} ms in all" if "durationMs" in result else ""
     facts = " · ".join(filter(None, [location(result), took, result.get("reason")]))
-    about = [case_of(result).get("description"), facts]
+    ruled = f"The gate: {result['weighed']['reason']}" if "weighed" in result else ""
+    about = [case_of(result).get("description"), facts, ruled]
     return {
         "about": [text for text in about if text],
         "failures": [_failure(failure) for failure in result.get("failures", ())],
-        "cause": cause(result["triage"], details.facts(result["triage"]["evidence"]))
+        "cause": cause(result, details.facts(result["triage"]["evidence"]))
         if "triage" in result
         else None,
         "before": _before(result),
@@ -80,14 +81,15 @@ def questions(result: Result) -> list[Content]:
     return []
 
 
-def cause(triage: Triage, facts: Iterable[str]) -> JsonObject:
+def cause(result: Result, facts: Iterable[str]) -> JsonObject:
+    triage = result["triage"]
     return {
         "verdict": plain.verdict(triage),
         "reason": triage["reason"],
         "facts": list(facts),
         "culprit": details.finding(triage["culprit"]) if "culprit" in triage else None,
         "diffs": list(details.diffs(triage)),
-        "next": details.next_step(triage),
+        "next": advice.next_step(result),
     }
 
 

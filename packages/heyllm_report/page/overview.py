@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 from heyllm_core.model.values import JsonObject
 from heyllm_report import coverage, details, figures, model_comparison, notices, summary
+from heyllm_report.answer import QUESTION, leaks_in_probes, why_of
 from heyllm_report.attention import Group
 from heyllm_report.finished import Finished
 from heyllm_report.gates import comparison
 from heyllm_report.page import case
+from heyllm_report.standing import Weight
 
 
 def of(run: Finished) -> JsonObject:
@@ -16,8 +18,8 @@ def of(run: Finished) -> JsonObject:
         finding.group["id"]: {
             "sentence": tally.findings.sentence(finding),
             "causes": [
-                case.cause(triage, details.shared_facts(triage["evidence"]))
-                for triage in (bundle.example["triage"] for bundle in finding.bundles.values())
+                case.cause(example, details.shared_facts(example["triage"]["evidence"]))
+                for example in (bundle.example for bundle in finding.bundles.values())
             ],
         }
         for finding in tally.findings
@@ -26,7 +28,8 @@ def of(run: Finished) -> JsonObject:
     def group(each: Group) -> JsonObject:
         # A finding may span gated and warn-only layers, and is told with the first of them.
         finding = findings.pop(each.finding, None) if each.finding else None
-        return {"set": sets.add(each.title, each.ids), "finding": finding}
+        shown = {"set": sets.add(each.title, each.ids), "finding": finding}
+        return shown | {"why": why_of(each, tally), "next": "; ".join(each.steps)}
 
     deciding = {id(each) for each in run.deciding}
     shown = {
@@ -34,7 +37,9 @@ def of(run: Finished) -> JsonObject:
         "verdict": run.verdict.headline,
         "about": " · ".join(filter(None, ["heyllm", run.label, run.summary["at"]])),
         "totals": summary.counts(tally),
-        "reasons": run.doubts if run.verdict.exit_code == 2 else _reasons(run),
+        "answer": f"{QUESTION} {run.answer.text}",
+        "gains": run.answer.gains,
+        "reasons": _reasons(run),
         "deciding": [group(each) for each in run.deciding],
         "others": [group(each) for each in tally.attention.groups() if id(each) not in deciding],
         "breaches": [
@@ -75,8 +80,11 @@ class _Sets:
 
 
 def _reasons(run: Finished) -> list[str]:
-    """The breaches are listed one by one, so their count is left out."""
-    return [] if run.evaluation.breaches else run.verdict.reasons
+    """Results and breaches are listed one by one, so their count is left out."""
+    is_strict = any(group.rank.weight > Weight.UNWEIGHED for group in run.deciding)
+    if run.verdict.exit_code == 0 or is_strict:
+        return run.verdict.reasons
+    return [*run.verdict.doubts, *(cause.text for cause in leaks_in_probes(run.tally))]
 
 
 def _metrics(run: Finished, sets: _Sets) -> list[JsonObject]:

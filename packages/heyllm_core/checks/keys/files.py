@@ -41,7 +41,7 @@ def _forbid(rules: Any, seen: Observation) -> Iterator[Failure]:
             if found := _pattern(rule).search_for_absence(text):
                 # The match is not quoted: forbidden text is often a credential.
                 line = text.count("\n", 0, found.start()) + 1
-                yield Failure("forbid", f"{name}:{line} matches {_shown(rule)}")
+                yield Failure("forbid", f"{name}:{line} matches {_shown(rule)}", forbidden=True)
 
 
 def _require(rules: Any, seen: Observation) -> Iterator[Failure]:

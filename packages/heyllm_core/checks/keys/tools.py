@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from heyllm_core.checks.check import NAMES, SPECS, Aspect, Check, Expect, Remark, always
@@ -39,7 +40,8 @@ def _called(names: Any, seen: Observation) -> Iterator[Failure]:
 def _not_called(names: Any, seen: Observation) -> Iterator[Failure]:
     for name in as_list(names):
         if name in _names(seen):
-            yield Failure.between("notToolCalled", f"no call to {name}", _actual(seen))
+            failure = Failure.between("notToolCalled", f"no call to {name}", _actual(seen))
+            yield replace(failure, forbidden=True)
 
 
 def _any_called(wanted: Any, seen: Observation) -> list[Failure]:

@@ -22,7 +22,7 @@ _OF_WRITTEN_TEXT = frozenset([Aspect.TEXT, Aspect.JSON, *SETTLED_LATER])
 
 class Judge(Kind):
     order = 90
-    gate = False
+    gate = "auto"
     concurrency = 8
     is_graded = True
     model_role = "subject"

@@ -26,7 +26,7 @@ _PASS_RATE = {
 
 class Llm(Kind):
     order = 70
-    gate = False
+    gate = "auto"
     concurrency = 8
     model_role = "provider"
     inherits = ("provider", "repeat", "passRate")

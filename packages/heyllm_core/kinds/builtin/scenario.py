@@ -18,7 +18,7 @@ _TURN = mapping({"user": SAID._replace(refs={}), **server_fields.OF_AN_ANSWER}, 
 
 class Scenario(Kind):
     order = 60
-    gate = False
+    gate = "auto"
     calls_server = True
     required = ("request",)
     turns_key = "turns"

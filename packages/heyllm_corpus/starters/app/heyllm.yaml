@@ -21,5 +21,5 @@ layers:
     kind: llm
     provider: app
     tap: model # heyllm stands between the app and this provider, and sees each call
-    gate: true # a red case here fails the run
+    gate: auto # a red fails the run if it is worse than what `heyllm record` saw
     include: [tests/orders.yaml, tests/captured.yaml]

@@ -16,7 +16,7 @@ settings:
     file: tests/captured.yaml
     defaults: { system: "file:../prompts/support.md" }
 
-# Cheapest first. Red in a gated layer halts the layers after it.
+# Cheapest first. Red in a static layer halts the layers after it.
 layers:
   - name: hygiene
     kind: static
@@ -28,5 +28,5 @@ layers:
   - name: replies
     kind: llm
     provider: bot
-    gate: true
+    gate: auto # a red fails the run if it is worse than what `heyllm record` saw
     include: [tests/replies.yaml, tests/captured.yaml]

@@ -100,6 +100,8 @@ interface Row {
 interface Group {
   set: number;
   finding: { sentence: string; causes: Cause[] } | null;
+  why: string;
+  next: string;
 }
 
 interface Metric {
@@ -150,6 +152,8 @@ interface Run {
   verdict: string;
   about: string;
   totals: string;
+  answer: string;
+  gains: string[];
   reasons: string[];
   deciding: Group[];
   others: Group[];
@@ -158,7 +162,7 @@ interface Run {
   notices: Notice[][];
   notes: string[];
   limits: string[];
-  layers: { name: string; gate: boolean; counts: Record<string, number> }[];
+  layers: { name: string; gate: boolean; auto?: boolean; counts: Record<string, number> }[];
   metrics: Metric[];
   repeats: string[];
   comparisons: Comparison[];

@@ -11,12 +11,12 @@ const DIFFERENCES = 20;
 
 export function pyramid() {
   const halt = run.layers.findIndex((layer) => layer.counts.halted);
-  const tiers = run.layers.map(({ name, gate, counts }, index) => {
+  const tiers = run.layers.map(({ name, gate, auto, counts }, index) => {
     const seen = STATUSES.filter((status) => counts[status]);
     const tier = link(
       `a.tier.${toneOf(seen[0])}`,
       { layer: name },
-      el("span", el("b", name), !gate && " warn-only"),
+      el("span", el("b", name), !gate && (auto ? " auto" : " warn-only")),
       el("span", seen.map((status) => `${counts[status]} ${status}`).join(", ") || "no results"),
     );
     tier.style.width = `${100 - (25 * index) / Math.max(1, run.layers.length - 1)}%`;

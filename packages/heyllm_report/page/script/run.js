@@ -12,6 +12,7 @@ export const NEEDS_ATTENTION = STATUSES.slice(0, 4);
 /** @type {Record<string, string>} */
 export const VERDICT_TONES = {
   PASS: "pass",
+  "NO REGRESSION": "pass",
   WARN: "inconclusive",
   FAIL: "fail",
   "NOT VERIFIED": "unverified",

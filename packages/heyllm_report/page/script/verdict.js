@@ -20,17 +20,18 @@ export function firstRowsOf(set, most) {
 }
 
 /** @type {(group: Group) => HTMLElement} */
-function groupView({ set, finding }) {
+function groupView({ set, finding, why, next }) {
   const { title, ids } = run.sets[set];
   const named = firstRowsOf(set, MOST_NAMED).map((row) =>
     el("li", link("a", { case: row.key }, row.id), " ", el("span.soft", row.failure)),
   );
   const rest = ids.length - named.length;
+  const sentence = finding?.sentence ?? why;
   return el(
     "div.group",
-    el("p", link("a.strong", { set: String(set) }, title), finding && `: ${finding.sentence}`),
+    el("p", link("a.strong", { set: String(set) }, title), sentence && `: ${sentence}`),
     el("ul", named, rest > 0 && el("li", link("a", { set: String(set) }, `and ${rest} more`))),
-    finding?.causes.slice(0, MOST_NAMED).map(causeView),
+    finding ? finding.causes.slice(0, MOST_NAMED).map(causeView) : el("p", el("b", "Next: "), next),
   );
 }
 
@@ -78,7 +79,8 @@ export function verdictView() {
   return [
     soft(run.about),
     el(`h1.${tone}`, run.headline),
-    el("p", run.totals),
+    el("p", el("b", run.answer), " ", run.totals),
+    run.gains.map((gain) => el("p.toned.pass", gain)),
     hasReason && el(`section.decided.${tone}`, el("h2", "What decided the verdict"), decided),
     el(
       "div.asides",

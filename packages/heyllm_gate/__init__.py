@@ -1,0 +1,1 @@
+"""heyllm-gate: weighs reds against the record, and makes that record."""

@@ -1,0 +1,60 @@
+"""What a weighing leaves in the local store. It is a convenience, so it may fail to be kept."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from heyllm_core.model.weighing import BLOCKING, Ruling, Trend
+from heyllm_core.store.cache import Cache
+from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.text import jsontext
+from heyllm_gate.cases import WeighedCase
+from heyllm_gate.members import Layer, Member
+
+_SLOT = "outdated record"
+
+
+def outdated(layer: Layer, cases: Sequence[WeighedCase]) -> Iterator[WeighedCase]:
+    """The cases that were shown to do otherwise than the record says, for worse or for better."""
+    moved = {m for g in layer.groups if g.trend in (Trend.FELL, Trend.BETTER) for m in g.members}
+    for case in cases:
+        member = case.member
+        is_mended = member.is_known and not member.is_red
+        if member in moved or member.ruling in BLOCKING or is_mended or case.new_leak:
+            yield case
+
+
+def keep(layer: Layer, cases: Sequence[WeighedCase]) -> None:
+    with contextlib.suppress(StoreError):
+        for case in cases:
+            if _was_unlucky(case.member) and case.root.is_dir():
+                _cache(case).forget()  # Otherwise --changed-only would replay its bad luck.
+        for case in outdated(layer, cases):
+            if case.root.is_dir():
+                _cache(case).put_votes(_SLOT, _fingerprint(case), True)
+
+
+def _was_unlucky(member: Member) -> bool:
+    return member.ruling in (Ruling.CHANCE, Ruling.UNRECORDED) and bool(member.own[0])
+
+
+def is_outdated(case: WeighedCase) -> bool:
+    """After a drift nothing in the project has changed, so only this tells `heyllm record`."""
+    with contextlib.suppress(StoreError):
+        if store_at(case.root).exists():
+            found = _cache(case).get_votes(_SLOT, _fingerprint(case))
+            return bool(found and found[0])
+    return False
+
+
+def forget(case: WeighedCase) -> None:
+    if is_outdated(case):
+        with contextlib.suppress(StoreError):
+            _cache(case).put_votes(_SLOT, "", False)
+
+
+def _cache(case: WeighedCase) -> Cache:
+    return Cache(store_at(case.root), case.id)
+
+
+def _fingerprint(case: WeighedCase) -> str:
+    return jsontext.digest(case.member.recorded)[:16]

@@ -1,0 +1,1 @@
+"""`heyllm record`: chooses the cases, measures them, shows what got worse, and writes."""

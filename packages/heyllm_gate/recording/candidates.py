@@ -1,0 +1,214 @@
+"""The cases that may be recorded: whether each needs asking, and what is written of it."""
+
+import contextlib
+import enum
+import time
+
+from heyllm_core.errors import Unverified
+from heyllm_core.experiments import falls
+from heyllm_core.experiments.engine import Engine, Outcome
+from heyllm_core.experiments.old_replies import compare_on
+from heyllm_core.experiments.sequential import total
+from heyllm_core.identity.project_files import files_by_role, files_hash, has_files
+from heyllm_core.identity.setup import (
+    files_key,
+    masked_settings_key,
+    setup_hash,
+    setup_of,
+    surroundings_key,
+)
+from heyllm_core.kinds.repeating import is_sampled
+from heyllm_core.kinds.unseen import is_an_app
+from heyllm_core.model.attempts import Attempt
+from heyllm_core.model.cases import is_tapped, subject_of
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import fails_only_by_a_drop, steps_in, telling_attempt
+from heyllm_core.model.status import Status
+from heyllm_core.model.weighing import Ruling
+from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.statistics import Tally
+from heyllm_core.store.baselines import Accepted, counts_of, tally_in
+from heyllm_core.store.history import Visit
+from heyllm_core.store.record import ProjectRecord, app_of, baseline_of, miss_of
+from heyllm_gate import notes
+from heyllm_gate.cases import WeighedCase, note_changes, tally_of_attempts
+from heyllm_gate.members import fails_steadily
+
+_CLEARLY_BETTER = 0.1  # the alpha at which one case's rise replaces its accepted counts
+
+
+class Need(enum.Enum):
+    NOTHING = enum.auto()
+    A_LOOK = enum.auto()  # Nothing tells whether what it tests has changed.
+    A_SAMPLE = enum.auto()
+
+
+class Candidate:
+    def __init__(self, result: Result, environment: CaseEnvironment, record: ProjectRecord) -> None:
+        """`result` is resolved, and has attempts only if the case had to run."""
+        self.result, self.environment, self.record = result, environment, record
+        self.setup = setup_of(result, environment)
+        self.entry = record.entry(self.setup, result["resolved"], environment)
+        self.is_sampled = is_sampled(environment.case)
+        self.begin()
+
+    def begin(self) -> None:
+        """Forgets what was asked so far."""
+        self.case = WeighedCase(self.result, self.environment)
+        self.case.member.is_red = False
+        self.case.hold_to(self.entry)
+        self.passed: list[Attempt] = []
+        self.failed: Attempt | None = None
+        self._drops = 0
+        if not self.is_sampled:
+            self.case.probe, self.case.is_certain = None, True
+            attempts = self.result.get("attempts", [])
+            self.case.note_leaks(attempts)
+            self.case.member.spread = tally_of_attempts(attempts)
+            for attempt in attempts:
+                self._note(attempt)
+
+    def need(self, attempts: int, engine: Engine) -> Need:
+        """`attempts` is how many the gate wants of it."""
+        entry, case = self.entry, self.environment.case
+        if not entry or not self._has_same_setup() or not self._has_enough(attempts):
+            return Need.A_SAMPLE
+        if notes.is_outdated(self.case):
+            return Need.A_SAMPLE
+        masked = masked_settings_key(self.environment)
+        if not entry.is_a_miss and entry.held.get("masked") != masked:
+            return Need.A_SAMPLE
+        if not self.is_sampled:
+            return Need.A_SAMPLE if entry.is_a_miss and self.passed else Need.A_LOOK
+        if is_tapped(case):
+            return Need.NOTHING if self._is_the_same_app(engine) else Need.A_SAMPLE
+        if entry.held.get("files", {}) != files_by_role(self.environment):
+            return Need.A_SAMPLE
+        subject = subject_of(case) or {}
+        is_unseen = is_an_app(subject) and not has_files(subject)
+        assert self.case.probe
+        return Need.A_LOOK if is_unseen or self.case.probe.kind.may_hide_a_model else Need.NOTHING
+
+    def _has_same_setup(self) -> bool:
+        """Behind a tap, the app's own code counts only by what it does."""
+        assert self.entry
+        if self.entry.is_a_miss or not is_tapped(self.environment.case) or not self.is_sampled:
+            return self.entry.has_same_setup
+        old, spec = self.entry.held | {"code": self.setup.get("code")}, self.result["resolved"]
+        return setup_hash(old, spec) == setup_hash(self.setup, spec)
+
+    def _has_enough(self, attempts: int) -> bool:
+        accepted = self.entry and self.entry.accepted
+        return bool(accepted and (2 * accepted["attempts"] >= attempts or not self.is_sampled))
+
+    def _is_the_same_app(self, engine: Engine) -> bool:
+        """After an edit to any file: does it ask the same, and pass, on the recorded replies?"""
+        assert self.entry and self.case.probe
+        held, started_with = self.entry.held, surroundings_key(self.environment)
+        has_same_files = held.get("app", {}).get("files") == files_hash(self.environment)
+        has_same_files &= self.entry.has_same_setup
+        if has_same_files and held.get("startedWith", started_with) == started_with:
+            return True
+        if not (old := held.get("calls")):
+            return False
+        with contextlib.suppress(Unverified):
+            found, result, others = compare_on(old, old, self.case.probe, [], engine)
+            is_edited = any(each.is_edited for each in found.differences)
+            if not (is_edited or found.detours or found.leftovers or found.models or found.unmade):
+                has_new_layout = found.compare_layouts(old, steps_in(result), others)
+                return result["status"] == Status.PASS and not has_new_layout
+        return False
+
+    def note(self, outcome: Outcome) -> None:
+        if outcome.result and outcome.passed is not None:
+            self._note(telling_attempt(outcome.result))
+
+    def _note(self, attempt: Attempt) -> None:
+        passes, failures = tally_of_attempts([attempt])
+        self._drops += fails_only_by_a_drop(attempt)
+        if passes and ("score" in attempt or not self.passed):
+            self.passed.append(attempt)
+        elif failures:
+            self.failed = self.failed or attempt
+
+    def close_the_sample(self) -> None:
+        """From here on it is weighed as if those attempts were a run."""
+        case, member = self.case, self.case.member
+        member.seen, member.spread = member.spread, (0, 0)
+        passes, attempts = member.seen[0], sum(member.seen)
+        if 2 * self._drops > attempts:
+            member.is_red, case.is_red_by_drop, member.if_steady = True, True, Ruling.FELL
+        elif not self.is_sampled:
+            member.is_red = self.result["status"] != Status.PASS
+        elif member.if_steady:
+            member.is_red = passes * member.repeat <= (member.need - 1) * attempts
+        else:
+            member.is_red = not passes if member.is_known else passes < attempts
+        if member.is_known and member.is_red:
+            member.ruling = Ruling.KNOWN
+        if self.entry and (attempt := self.typical or self.failed):
+            app = app_of(attempt, self.result, self.environment)
+            note_changes(case, self.entry, app, self.environment)
+
+    @property
+    def typical(self) -> Attempt | None:
+        """The pass with the middle score, so that `maxDrop` is not measured from a lucky one."""
+        ranked = sorted(self.passed, key=lambda attempt: attempt.get("score", 0))
+        return ranked[(len(ranked) - 1) // 2] if ranked else None
+
+    @property
+    def measured(self) -> Tally:
+        """All its attempts."""
+        return total([self.case.member.today, self.case.member.own])
+
+    @property
+    def usual_before(self) -> Tally:
+        has_same_checks = self.entry and self.entry.has_same_checks
+        return tally_in(self.entry.held.get("usual") if self.entry and has_same_checks else None)
+
+    def accepted(self, attempts: int, *, is_replaced: bool) -> Accepted:
+        """Keeping the higher of two counts would raise them by luck, so the old ones just stay."""
+        member, old = self.case.member, self.entry and self.entry.accepted
+        rise = falls.of_a_rise([(member.recorded, self.measured)])
+        is_replaced |= falls.is_shown(rise, _CLEARLY_BETTER) or not sum(member.usual)
+        was_red = member.is_known or self.case.is_a_miss
+        is_replaced |= was_red and bool(self.passed) and not fails_steadily(self.measured)
+        if old and not is_replaced and self._has_enough(attempts):
+            fair, further = tally_in(old), tally_in(old.get("further"))
+        else:
+            fair, further = member.seen, total([member.spread, member.own])
+        accepted: Accepted = {"passes": fair[0], "attempts": sum(fair)}
+        if sum(further):
+            accepted["further"] = counts_of(further)
+        if self.case.leaks:
+            accepted["leaks"] = sorted(self.case.leaks)
+        return accepted
+
+    def visit(self, run: str) -> Visit:
+        """For the local history, from which triage learns which version passed last."""
+        passes, failures = self.case.member.seen
+        attempt = self.typical or self.failed or {}
+        return Visit(
+            self.case.id,
+            run,
+            time.time(),
+            Status.PASS if self.passed else Status.FAIL,
+            False,
+            passes,
+            passes + failures,
+            0,
+            attempt.get("model"),
+            attempt.get("score"),
+            setup_hash(self.setup, self.result["resolved"]),
+            files_key(self.environment),
+        )
+
+    def write(self, accepted: Accepted) -> None:
+        counts = {"usual": counts_of(self.case.member.seen), "accepted": accepted}
+        if typical := self.typical:
+            baseline = baseline_of(self.setup, typical, self.result, self.environment)
+            self.record.put_baseline(self.record.baselines.shared.pack(baseline | counts))
+        else:
+            miss = miss_of(self.setup, self.failed or {}, self.result, self.environment)
+            self.record.misses.put(miss | counts)
+        notes.forget(self.case)

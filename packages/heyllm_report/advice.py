@@ -1,0 +1,126 @@
+"""What to do next about a result that needs attention."""
+
+import shlex
+
+from heyllm_core.errors import Obstacle
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import case_of, layer_of, obstacle_to
+from heyllm_core.model.status import RED, Status
+from heyllm_core.model.triage import Triage
+from heyllm_core.model.weighing import Ruling, ruling_of
+from heyllm_core.text.display import some
+
+ABOUT_A_LEAK = "see to it that this cannot happen, since a leak is never chance"
+_NOISY_JUDGE = (
+    "the judge is noisy here, so leave the prompt alone: give the item `rules`, or raise `votes`; "
+    "`heyllm doctor` shows which items waver"
+)
+
+
+def command(result: Result, name: str, *flags: str) -> str:
+    """A command of the launcher, for the suite that the result is from."""
+    case = case_of(result)
+    suite, words = case.get("suite", {}), [name, *flags]
+    if suite.get("discovered") and "source" in case:
+        words = ["test", f"--{name}", *flags] if name == "triage" else words
+        words = ["test", *flags] if name == "run" else words
+        words.append(case["source"]["file"])
+    elif (config := suite.get("config")) and config not in ("heyllm.yaml", "heyllm.yml"):
+        words += ["--config", config]
+    if "profile" in suite:
+        words += ["--profile", suite["profile"]]
+    return f"`{shlex.join(['heyllm', *words])}`"
+
+
+def next_step(result: Result) -> str:
+    ruling, layer = ruling_of(result), layer_of(result)
+    if result["status"] not in RED and "triage" not in result:
+        return _about_an_obstacle(result, obstacle_to(result))
+    if ruling == Ruling.OPEN:
+        return _about_an_obstacle(result, result["weighed"].get("obstacle"))
+    if ruling == Ruling.KNOWN:
+        return f"nothing now; once you have mended it, run {command(result, 'record')}"
+    if ruling == Ruling.LEAK and _blame(result) in ("", "inconclusive", "no-snapshot"):
+        return ABOUT_A_LEAK
+    if _is_the_judges_noise(result):
+        return _NOISY_JUDGE
+    if ruling == Ruling.CHANCE:
+        return "nothing to do"
+    if ruling in (Ruling.NEW, Ruling.NONE_PASSES) and _blame(result) in ("", "no-snapshot"):
+        other = f"record it as a known red with {command(result, 'record', '--accept')}"
+        other = other if ruling == Ruling.NEW else "give the layer `gate: false` until one does"
+        return f"make {'it' if ruling == Ruling.NEW else 'a case'} pass, or {other}"
+    if "triage" in result:
+        return _after_triage(result, result["triage"])
+    if layer.get("auto") and not ruling:
+        if layer.get("recorded"):
+            return "put heyllm-gate after heyllm-judge in the pipe"
+        return f"run {command(result, 'record')} and commit .heyllm/, so that a regression blocks"
+    if not case_of(result).get("providers"):
+        return "mend it" + _or_accept(result, is_a_drift=True)
+    finding = f"{command(result, 'triage', '--bisect')} finds whose fault it is"
+    return f"{finding}. Mend that{_or_accept(result, is_a_drift=True)}"
+
+
+def _about_an_obstacle(result: Result, obstacle: str | None) -> str:
+    again = command(result, "run", "--resume")
+    steps: dict[str | None, str] = {
+        Obstacle.OUTAGE: f"the provider is down; run again with {again}",
+        Obstacle.ACCESS: f"check the provider's key, quota, address and model; then run {again}",
+        Obstacle.BUDGET: f"give a higher --max-spend to {again}",
+        Obstacle.FORBIDDEN: "allow settings.triage.probeApps, or give the layer `gate: true` or "
+        "`gate: false`",
+    }
+    return steps.get(obstacle, "remove what kept it from being checked, and run again")
+
+
+def _after_triage(result: Result, triage: Triage) -> str:
+    by_edit, by_drift = _or_accept(result, is_a_drift=False), _or_accept(result, is_a_drift=True)
+    evidence = triage["evidence"]
+    if triage["verdict"] == "flaky":
+        setting = f"repeat: {evidence.get('repeat')}, passRate: {evidence.get('passRate')}"
+        allowing = f"; or allow for it with {setting}" * ("repeat" in evidence)
+        weighing = f"run {command(result, 'record')}"
+        if not layer_of(result).get("auto"):
+            weighing = f"give the layer `gate: auto` and {weighing}"
+        return f"{weighing}, so that only a real fall blocks{allowing}"
+    steps = {
+        "your-change": f"{_revert(result, triage)}{by_edit}",
+        "model-drift": f"pin an earlier model version, or adapt the prompt to this one{by_drift}",
+        "judge-drift": "the subject is not at fault: pin the judge's version, or give the item "
+        f"`rules`{by_drift}",
+        "config-changed": f"restore the old setting, or adapt the case{by_edit}",
+        "no-snapshot": f"make it pass and run {command(result, 'record')}, or point "
+        "settings.triage.gitRef at a commit where it passed",
+    }
+    return steps.get(triage["verdict"], f"remove that obstacle, and triage again{by_drift}")
+
+
+def _revert(result: Result, triage: Triage) -> str:
+    if "culprit" not in triage:
+        return f"fix or revert the change ({command(result, 'triage', '--bisect')} finds the line)"
+    edits = triage["culprit"]["edits"]
+    lines = [f"{edit['file']}:{edit['line']}" for edit in edits if "line" in edit]
+    if not lines or triage["culprit"]["status"] not in ("confirmed", "further-cause"):
+        return "fix or revert the change"
+    return f"revert {some(dict.fromkeys(lines), 3)}"
+
+
+def _or_accept(result: Result, *, is_a_drift: bool) -> str:
+    """After a drift nothing in the project has changed, so `record` must be told what to ask."""
+    layer = layer_of(result)
+    if not layer.get("recorded"):
+        return ""
+    flags = ["--accept", *(["--always", layer["name"]] if is_a_drift else [])]
+    return f"; or accept it with {command(result, 'record', *flags)}"
+
+
+def _blame(result: Result) -> str:
+    return result["triage"]["verdict"] if "triage" in result else ""
+
+
+def _is_the_judges_noise(result: Result) -> bool:
+    if result["status"] == Status.INCONCLUSIVE:
+        return _blame(result) != "judge-drift"
+    again = result["triage"]["evidence"].get("judgedAgain") if "triage" in result else None
+    return bool(again and again["passes"])

@@ -1,0 +1,153 @@
+"""`heyllm record`: what it asks, what it shows, and when it writes."""
+
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from harness.gated import DOWN, World, rulings
+from harness.judges import by_word
+from harness.project import layer
+
+pytestmark = pytest.mark.slow
+ALL = range(12)
+
+
+@pytest.fixture
+def world(project, serve):
+    made = World(project, serve)
+    first = made.record()
+    assert (first.code, first.calls) == (0, 12 * 13)
+    made.clone()
+    return made
+
+
+def counts(world, name, field):
+    (file,) = (world.project.path / ".heyllm").glob(f"baselines/llm/{name}-*")
+    return tuple(json.loads(file.read_text())[field][key] for key in ("passes", "attempts"))
+
+
+def test_it_asks_only_about_what_changed(world):
+    before = world.committed()
+    assert (world.record().calls, world.committed()) == (0, before)
+    world.cases["q3"]["prompt"] += " Please."
+    world.write()
+    assert world.record("--id", "q4").calls == 0
+    assert world.record().calls == 13
+    assert sum(before[file] != content for file, content in world.committed().items()) == 1
+
+
+def test_what_got_worse_comes_first_and_needs_accepting(world, project):
+    project.write("prompt.md", "Be rude.\n")
+    world.script([5], "wrong")
+    before, refused = world.committed(), world.record("--calls", "update")
+    assert (refused.code, world.committed()) == (1, before)
+    assert refused.out.startswith("Worse than the record:\n  llm/q5: it fell from its usual rate")
+    assert world.record("--accept").code == 0
+    assert rulings(world.run()) == {"q5": "known"}
+
+    world.script([5], "right")
+    assert world.run().headline == "PASS"
+    assert world.record().calls == 13
+    world.script([5], "wrong")
+    assert world.run().code == 1
+
+
+@pytest.mark.parametrize(("answer", "code"), [(b"y\n", 0), (b"\n", 1)])
+def test_at_a_terminal_it_asks(world, project, answer, code):
+    project.write("prompt.md", "Be rude.\n")
+    world.script([5], "wrong")
+    before, (ours, its) = world.committed(), pty.openpty()
+    os.write(ours, answer)
+    with project.start("heyllm record", {"CI": ""}, stdin=subprocess.DEVNULL, stdout=its) as child:
+        assert child.wait(60) == code
+    assert b"Accept this as the new record?" in os.read(ours, 1 << 16)
+    assert (world.committed() == before) == bool(code)
+    os.close(ours)
+    os.close(its)
+
+
+def test_small_falls_are_shown_and_add_up(world, project):
+    codes = []
+    for step in (1, 2, 3, 4):
+        project.write("prompt.md", f"Be kind. ({step})\n")
+        world.script(range(3 * step), "right", "wrong", then="right")
+        ran = world.record()
+        codes.append(ran.code)
+        assert f"lower: llm/q{3 * step - 1}, from 13 of 13 to 12 of 13" in ran.out
+        if step == 1:
+            assert (counts(world, "q0", "usual"), counts(world, "q0", "accepted")) == (
+                (12, 13),
+                (13, 13),
+            )
+    assert (codes[0], codes[-1]) == (0, 1)
+
+
+def test_a_drift_is_recorded_once_a_run_has_shown_it_or_under_always(world):
+    world.script(range(6), "wrong", "right")
+    world.script(range(6, 12), "right", "wrong")
+    assert world.record("--accept").calls == 0
+    assert world.record("--always", "llm").code == 1
+    assert "`heyllm record --accept --always llm`" in world.run().out
+    assert [world.record().code, world.record("--accept").code, world.run().code] == [1, 0, 0]
+
+
+def test_update_baseline_does_not_thin_the_record_out(world, project):
+    project.write("prompt.md", "Be very kind.\n")
+    world.run("--update-baseline")
+    assert (counts(world, "q0", "usual"), counts(world, "q0", "accepted")) == ((1, 1), (13, 13))
+
+
+def test_an_outage_writes_nothing_and_one_lost_call_does_no_harm(project, serve):
+    world = World(project, serve)
+    world.script([3], DOWN)
+    ran = world.record()
+    assert (ran.code, "llm/q3: " in ran.out, world.committed()) == (2, True, {})
+    world.script([3], DOWN, then="right")
+    assert (world.record().code, counts(world, "q3", "usual")) == (0, (13, 13))
+
+
+def test_frozen_calls_and_judgments_follow_an_edit_where_the_layer_keeps_them(project, serve):
+    world = World(project, serve, cases=3, judge="j")
+    world.config = {"providers": {"j": serve(by_word).provider(model="j")}}
+    for case in world.cases.values():
+        case |= {"expect": {"satisfies": "It says sorry."}, "repeat": 2}
+    world.write()
+    world.script(range(3), "sorry")
+    first = world.record("--calls", "update", "--judgments", "update")
+    assert first.code == 0, first.out + first.err
+    project.write("prompt.md", "Be very kind.\n")
+    world.script([1], *["sorry"] * 16, "no", then="sorry")  # The first try at freezing fails.
+    assert "3 frozen" in world.record().out
+    world.clone()
+    frozen = world.run("--calls", "frozen", "--judgments", "frozen")
+    assert (frozen.headline, frozen.calls, world.record().calls) == ("PASS", 0, 0)
+
+
+def test_a_request_that_has_not_opted_in_is_sent_once(project, serve):
+    app, judge = serve(lambda _: "sorry"), serve(by_word)
+    case = {"request": {"url": app.url}, "expect": {"satisfies": "It says sorry."}}
+    project.suite(layer("http", {"a": case}, judge="j"), providers={"j": judge.provider()})
+    assert (project.call("heyllm record").code, len(app.requests)) == (0, 1)
+    assert len(list(project.path.glob(".heyllm/baselines/*/*"))) == 1
+
+
+def test_test_files_are_recorded_too(project, serve):
+    world = World(project, serve, cases=3)
+    file = {"kind": "llm", "provider": "p", "gate": "auto"}
+    cases = [{"name": name, **case} for name, case in world.cases.items()]
+    project.write("a_test.yaml", json.dumps(file | {"cases": cases}))
+    world.script([0], "wrong")
+    assert world.record("a_test.yaml").code == 0
+    ran = world.run(command="test")
+    assert (ran.headline, "`heyllm record a_test.yaml`" in ran.out) == ("NO REGRESSION", True)
+
+
+@pytest.mark.parametrize("accepted", [{"passes": 4, "attempts": 3}, {"passes": "1"}, []])
+def test_damaged_counts_are_named(world, accepted):
+    file = next(iter(world.committed()))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"accepted": accepted}))
+    for ran in (world.run(), world.record()):
+        assert (ran.code, f"{file.name}:1: its `accepted`" in ran.err) == (2, True)
