@@ -24,6 +24,7 @@ class Obstacle(enum.StrEnum):
     ACCESS = "access"  # a bad key or address, or no quota
     BUDGET = "budget"
     FORBIDDEN = "forbidden"  # by `probeApps: false`
+    FROZEN = "frozen"  # its frozen calls or judgments fail, and may have when they were frozen
 
 
 class CaseError(Exception):

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from heyllm_core.cli.filters import FilterOptions
+from heyllm_core.errors import Obstacle
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.experiments.sequential import total
 from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import setup_of
 from heyllm_core.kinds.repeating import may_vary
 from heyllm_core.model.attempts import Attempt
+from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import (
     fails_only_by_a_drop,
@@ -28,6 +30,8 @@ from heyllm_core.store.baselines import tally_in
 from heyllm_core.store.record import Entry, ProjectRecord, app_of
 from heyllm_gate.members import NOTHING, Member
 
+_FROZEN_FAILING = "nothing has changed since its record, so what is frozen of it may be bad luck"
+
 
 class WeighedCase:
     """It keeps little of a result, since a run may have very many."""
@@ -42,7 +46,8 @@ class WeighedCase:
             self.probe = Probe(environment.case | {"root": str(environment.root)}, spec)
         self.is_recorded = self.has_counts = self.is_a_miss = self.is_frozen_red = False
         self.is_edited = self.has_changed = False
-        self.is_certain = self.is_frozen = self.is_red_by_drop = False
+        self.is_frozen = self.is_red_by_drop = False
+        self.was_frozen_failing = False
         self.obstacle = ""
         self.leaks: dict[str, FailureRecord] = {}  # today's, by what is forbidden
         self.known_leaks: Sequence[str] | None = ()  # None if the record does not tell which failed
@@ -82,10 +87,13 @@ class WeighedCase:
             return
         if self.new_leak:
             member.ruling = Ruling.LEAK
-        elif self.is_certain and not member.ruling:
+        elif self.member.is_certain and not member.ruling:
             has_failed_before = self.is_a_miss or member.if_steady is Ruling.KNOWN
             is_known = has_failed_before or (self.is_frozen and self.is_frozen_red)
             member.ruling = Ruling.KNOWN if is_known else Ruling.CERTAIN
+            if self.was_frozen_failing and not is_known:
+                member.ruling, member.problem = Ruling.OPEN, _FROZEN_FAILING
+                self.obstacle = Obstacle.FROZEN
 
 
 def tally_of_attempts(attempts: Iterable[Attempt]) -> Tally:
@@ -109,7 +117,7 @@ def of_a_run(
     case, attempts = WeighedCase(result, environment), result.get("attempts", [])
     member, tally = case.member, tally_of_attempts(attempts)
     if case.probe is None:  # It failed before it could be asked.
-        case.is_certain = True
+        case.member.is_certain = True
         return case
     setup = setup_of(result, environment)
     entry = record.entry(setup, result["resolved"], environment)
@@ -122,10 +130,13 @@ def of_a_run(
     is_fair &= not (member.is_red and provider_error_in(result))
     member.seen, member.hint = (tally, NOTHING) if is_fair else (NOTHING, tally)
     has_a_red_attempt = any(attempt.get("status") in RED for attempt in attempts)
-    case.is_certain = not has_a_red_attempt or not may_vary(environment.case)
+    case.member.is_certain = not has_a_red_attempt or not may_vary(environment.case)
     if member.is_red and has_a_red_attempt and not tally[1]:
         case.is_red_by_drop, member.if_steady = True, Ruling.FELL
     _note_what_was_frozen(case, result, options)
+    if case.is_frozen and entry and not case.has_changed:
+        # Only `heyllm record` sees to it that a pass is frozen, and an app may rest on services.
+        case.was_frozen_failing = not (entry.accepted and is_tapped(environment.case))
     if case.is_frozen or not may_vary(environment.case):
         member.is_known |= case.is_a_miss and not case.is_frozen
         member.usual = NOTHING  # It is no sample of today's model.
@@ -151,7 +162,7 @@ def _note_what_was_frozen(case: WeighedCase, result: Result, options: FilterOpti
     else:
         case.is_frozen = options.calls in ("frozen", "update") and result.get("replayed", False)
     if case.is_frozen and origins <= {"frozen"}:
-        case.is_certain = True
+        case.member.is_certain = True
     elif case.is_frozen:  # Only the judge is left to chance.
         case.probe = replace(case.probe, given={"briefs": attempt["briefs"]})
         case.member.if_steady = Ruling.KNOWN if case.is_frozen_red else Ruling.FELL

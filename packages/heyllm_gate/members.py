@@ -20,6 +20,7 @@ class Member:
     usual: Tally = NOTHING  # as recorded, over a number of attempts that was fixed beforehand
     recorded: Tally = NOTHING  # those, and the further ones that it got for failing
     is_known: bool = False  # it failed steadily when it was recorded
+    is_certain: bool = False  # asking again could not change its result
     if_steady: Ruling | None = None  # without a rate to be held to: what steady failure means
     repeat: int = 1
     need: int = 1  # passes among those attempts

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
+from heyllm_core.errors import Obstacle
 from heyllm_core.model.weighing import BLOCKING, Ruling, Trend
 from heyllm_core.store.cache import Cache
 from heyllm_core.store.local import StoreError, store_at
@@ -19,7 +20,8 @@ def outdated(layer: Layer, cases: Sequence[WeighedCase]) -> Iterator[WeighedCase
     for case in cases:
         member = case.member
         is_mended = member.is_known and not member.is_red
-        if member in moved or member.ruling in BLOCKING or is_mended or case.new_leak:
+        is_worse = member.ruling in BLOCKING or case.new_leak or case.obstacle == Obstacle.FROZEN
+        if member in moved or is_worse or is_mended:
             yield case
 
 

@@ -100,7 +100,7 @@ def _look_for_a_pass(layer: Layer) -> Asking:
     members = layer.members
     if layer.has_a_pass:
         return
-    uncertain = [member for member in members if member.ruling is not Ruling.CERTAIN]
+    uncertain = [member for member in members if not member.is_certain]
     # Those that passed best are the likeliest to pass now.
     sample = sorted(uncertain, key=lambda member: -mean_rate([member.recorded]))[:_MOST_FOR_A_PASS]
     while sample and sum(sum(member.own) for member in sample) < _STEADY:

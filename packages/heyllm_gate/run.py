@@ -50,7 +50,7 @@ class GateRun:
             case = WeighedCase(result, environment)
             case.member.problem = error.message
             case.member.ruling = Ruling.OPEN if case.member.is_red else None
-        if not layer_of(result).get("recorded") and not case.is_certain:
+        if not layer_of(result).get("recorded") and not case.member.is_certain:
             case.member.ruling = Ruling.UNRECORDED
         if not may_probe(environment.case):
             self._unrepeatable.add(case.layer)

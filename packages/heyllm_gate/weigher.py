@@ -42,7 +42,8 @@ class Weigher:
             is_settled = member.ruling in (*BLOCKING, Ruling.UNRECORDED)
             if member.is_red and not is_settled and case.new_leak:  # A probe has met it.
                 member.ruling = Ruling.LEAK
-            case.obstacle = self._obstacle if member.ruling is Ruling.OPEN else ""
+            if member.ruling is Ruling.OPEN:
+                case.obstacle = case.obstacle or self._obstacle
 
     def _ask(self, members: Sequence[Member]) -> list[Outcome]:
         cases = [self._cases[member] for member in members]

@@ -30,7 +30,7 @@ def weighed(case: WeighedCase) -> Weighed:
         record["usual"] = counts_of(member.recorded)
     if sum(member.own):
         record["again"] = _probes(member.own)
-    if case.obstacle:
+    if case.obstacle and member.ruling is Ruling.OPEN:
         record["obstacle"] = case.obstacle
     return record
 

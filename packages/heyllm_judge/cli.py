@@ -12,7 +12,9 @@ from heyllm_judge.filter import Filter
 from heyllm_judge.options import Options
 
 
-@usage.command(flags.JUDGE, "heyllm-lint | heyllm-exec | heyllm-judge | heyllm-report")
+@usage.command(
+    flags.JUDGE, "heyllm-lint | heyllm-exec | heyllm-judge | heyllm-gate | heyllm-report"
+)
 @click.argument("files", nargs=-1)
 def judge(files: tuple[str, ...], **options: Any) -> int:
     """Settle the pending results in FILES or on stdin, and pass all else on.

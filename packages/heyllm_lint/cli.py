@@ -24,7 +24,7 @@ from heyllm_lint.schema import whole_schema
 _MOST_EXPLAINED = 20
 
 
-@usage.command(flags.LINT, "heyllm-lint --tags smoke | heyllm-exec | heyllm-report")
+@usage.command(flags.LINT, "heyllm-lint --tags smoke | heyllm-exec | heyllm-gate | heyllm-report")
 @click.argument("targets", nargs=-1)
 def lint(targets: tuple[str, ...], **options: Any) -> None:
     """Validate a suite and write its cases as JSON Lines.

@@ -64,7 +64,9 @@ def next_step(result: Result) -> str:
 
 def _about_an_obstacle(result: Result, obstacle: str | None) -> str:
     again = command(result, "run", "--resume")
+    renewal = command(result, "record", "--always", layer_of(result)["name"])
     steps: dict[str | None, str] = {
+        Obstacle.FROZEN: f"freeze a run that passes, with {renewal}",
         Obstacle.OUTAGE: f"the provider is down; run again with {again}",
         Obstacle.ACCESS: f"check the provider's key, quota, address and model; then run {again}",
         Obstacle.BUDGET: f"give a higher --max-spend to {again}",

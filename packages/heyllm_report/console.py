@@ -121,8 +121,9 @@ class Console:
 
     def _finding(self, finding: Finding, run: Finished) -> Iterator[str]:
         title = run.tally.findings.sentence(finding)
-        if run.answer.tells_of(finding.group["id"]):
-            title = f"The evidence on the {count(finding.reds, 'red')} with one cause:"
+        if run.answer.tells_of(finding.group["id"]):  # Its figures stand just above.
+            title = f"The evidence for {finding.triage['verdict'].upper()}"
+            title += f", on {count(finding.reds, 'red')}"
         yield self._style(title, "bold")
         if not self._verbose:
             yield from findings.beneath(finding, self._style, MOST_ALIKE)

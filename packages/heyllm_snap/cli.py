@@ -11,7 +11,7 @@ from heyllm_core.stream import writer
 from heyllm_snap.record import Recorder
 
 
-@usage.command(flags.RECORD, "heyllm-lint | heyllm-exec | heyllm-snap record | heyllm-report")
+@usage.command(flags.RECORD, "heyllm-snap record results.jsonl | heyllm-report")
 @click.argument("files", nargs=-1)
 def record(files: tuple[str, ...], **options: Any) -> int:
     """Pass the stream on, keeping its history and, if asked, its baselines."""

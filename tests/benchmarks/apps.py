@@ -1,6 +1,6 @@
 """Measures triage inside three tapped apps, with one planted fault at a time. It needs Node.
 
-A run records the baselines, drops all local state as a fresh clone would, plants the fault, and
+A run makes the record, drops all local state as a fresh clone would, plants the fault, and
 runs `heyllm triage`.
 
 Usage: scripts/bench apps [--seed N] [--cases N] [--rows PATTERN] [--verbose]
@@ -21,7 +21,7 @@ from benchmarks.app_model import Model
 
 HEYLLM = Path(sys.executable).with_name("heyllm")
 SOURCES = Path(__file__).with_name("sample_apps")
-RECORDINGS = 3  # A case that slips has no baseline, so users record again.
+
 NOISE_RUNS = 5  # Noise makes only one red in twenty cases.
 SEVERE, PARTIAL = 0.05, 0.5
 BLAMING = ("your-change", "config-changed", "model-drift", "judge-drift")
@@ -122,35 +122,35 @@ def plant(fault: Fault, folder: Path, model: Model, cases: int) -> None:
             file.write_text(file.read_text().replace(old, new))
 
 
-def results_of(folder: Path, *arguments: str) -> list[dict]:
-    done = subprocess.run([HEYLLM, *arguments, "--report=jsonl"], cwd=folder, capture_output=True)
-    results = [r for r in map(json.loads, done.stdout.splitlines()) if r["type"] == "result"]
+def triaged(folder: Path) -> tuple[list[dict], int]:
+    """The results, and the calls of the gate."""
+    done = subprocess.run([HEYLLM, "triage", "--report=jsonl"], cwd=folder, capture_output=True)
+    records = list(map(json.loads, done.stdout.splitlines()))
+    results = [record for record in records if record["type"] == "result"]
     if not results or any(result["status"] not in ("pass", "fail") for result in results):
         sys.exit(f"The run did not check every case:\n{(done.stdout + done.stderr)[-3000:]!r}")
-    return results
+    return results, sum(r["usage"]["calls"] for r in records if r["type"] == "weighing")
 
 
 def run(app: App, fault: Fault, seed: str, options: argparse.Namespace) -> list[Red]:
     with tempfile.TemporaryDirectory() as scratch, Model(seed, fault.harm) as model:
-        folder, lacking = Path(scratch), {str(n) for n in range(options.cases)}
+        folder = Path(scratch)
         write_project(folder, app, model.url, options.cases)
-        for _ in range(RECORDINGS):
-            if lacking:
-                recorded = results_of(folder, "run", "--update-baseline")
-                lacking -= {result["name"] for result in recorded if result["status"] == "pass"}
+        subprocess.run([HEYLLM, "record"], cwd=folder, capture_output=True, check=True)
         shutil.rmtree(folder / ".heyllm/local")
         plant(fault, folder, model, options.cases)
         before = model.calls
-        results = results_of(folder, "triage")
+        results, of_the_gate = triaged(folder)
         served = model.calls - before
         model.shutdown()
     reds = [score(result, fault, options) for result in results if "triage" in result]
     if not reds and fault.verdict != "flaky":
         sys.exit(f"{seed}: '{fault.name}' made no red, so it measured nothing")
     claimed = sum(red.calls for red in reds) + sum(result["usage"]["calls"] for result in results)
+    claimed += of_the_gate
     if claimed != served:
         sys.exit(f"{seed}: heyllm counted {claimed} calls, but the model served {served}")
-    return reds
+    return [red._replace(calls=red.calls + of_the_gate / len(reds)) for red in reds]
 
 
 def score(result: dict, fault: Fault, options: argparse.Namespace) -> Red:

@@ -24,7 +24,7 @@ class Bench:
 
     def stream(self, cases: list[dict], *arguments: str) -> list[dict]:
         provider = {"kind": "openai-compatible", "baseUrl": self.url, "model": "m"}
-        layer = {"name": "bench", "kind": "llm", "provider": "p", "cases": cases}
+        layer = {"name": "bench", "kind": "llm", "provider": "p", "gate": False, "cases": cases}
         suite = {"providers": {"p": provider}, "layers": [layer]}
         (self.folder / "heyllm.yaml").write_text(json.dumps(suite))
         command = [BIN / "heyllm", *arguments, "--report", "jsonl"]

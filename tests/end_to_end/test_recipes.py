@@ -43,7 +43,7 @@ def ask(project, serve):
     def write(prompt):
         case = {"prompt": prompt, "expect": {"text": "good"}}
         project.suite(
-            layer("llm", {"a": case}, provider="p", gate=True), providers={"p": server.provider()}
+            layer("llm", {"a": case}, provider="p", gate=None), providers={"p": server.provider()}
         )
 
     return write
@@ -51,6 +51,8 @@ def ask(project, serve):
 
 @pytest.mark.parametrize("text", blocks("yaml"), ids=["github", "matrix", "gitlab", "nightly"])
 def test_ci_jobs(project, ask, text):
+    ask("good")
+    assert project.call("heyllm record").code == 0
     for prompt, code in (("good", 0), ("bad", 1)):
         ask(prompt)
         assert project.sh(heyllm_commands(text)).code == code

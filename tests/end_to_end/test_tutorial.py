@@ -49,4 +49,4 @@ def test_the_tutorial(project):
 
     readme = (REPOSITORY / "README.md").read_text("utf-8")
     shown = re.search(r"(?ms)^\$ heyllm triage --bisect\n(.*?)^```", readme)[1]
-    assert set(shown.splitlines()) <= set(everything.splitlines())
+    assert set(shown.splitlines()) - {"..."} <= set(everything.splitlines())

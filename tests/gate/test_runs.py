@@ -367,3 +367,11 @@ except OSError:
     ran = app.run(command="triage")
     assert (ran.code, rulings(ran), "the provider is down" in ran.out) == (2, {"q2": "open"}, True)
     assert ran.results["q2"]["triage"]["verdict"] == "inconclusive"
+
+
+def test_a_failure_that_a_run_froze_is_no_regression_and_record_replaces_it(world):
+    world.script([2], "wrong", then="right")
+    assert world.run("--calls", "update").results["q2"]["excused"] == "chance"
+    frozen = world.run("--calls", "frozen")
+    assert (frozen.code, "freeze a run that passes" in frozen.out) == (2, True)
+    assert [world.record().code, world.run("--calls", "frozen").code] == [0, 0]

@@ -203,7 +203,7 @@ def test_free_evidence_costs_no_call_and_equal_inputs_no_second_arm(triaged):
 
 def test_the_console_has_evidence_and_what_to_do_next(triaged):
     blocks = {block.split("  [")[0][2:]: block for block in triaged[1].split("\n\n")}
-    blocks |= {block.partition(" broke ")[0]: block for block in triaged[1].split("\n\n")}
+    blocks |= {block.partition(", on ")[0]: block for block in triaged[1].split("\n\n")}
     for case, phrases in {
         "llm/prompt": [
             "YOUR-CHANGE (high confidence)",
@@ -212,9 +212,13 @@ def test_the_console_has_evidence_and_what_to_do_next(triaged):
             "next: fix or revert",
         ],
         "llm/reducer": ["-def reduce(state, call): return 1", "+def reduce(state, call): return 2"],
-        "A drift of the model m": ["MODEL-DRIFT", "moved from v1 to v2", "likewise llm/drift"],
+        "The evidence for MODEL-DRIFT": [
+            "MODEL-DRIFT",
+            "moved from v1 to v2",
+            "likewise llm/drift",
+        ],
         "llm/half the time": ["FLAKY", "95% interval", "may be more than chance"],
-        "llm/new and broken": ["NO-SNAPSHOT", "--update-baseline"],
+        "llm/new and broken": ["NO-SNAPSHOT", "`heyllm record`"],
         "llm/outage": ["INCONCLUSIVE", "HTTP 429"],
     }.items():
         assert not [phrase for phrase in phrases if phrase not in blocks[case]], blocks[case]

@@ -15,7 +15,7 @@ layers:
     tap: smol
     env: [LIVE_URL]
     gate: auto
-    concurrency: 1
+    concurrency: 4
     cases:
       - name: knows
         dataset: ../capitals/capitals.csv

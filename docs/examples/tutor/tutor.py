@@ -9,6 +9,6 @@ client = OpenAI()
 def answer(request):
     messages = [{"role": "system", "content": SYSTEM}, *request["messages"]]
     done = client.chat.completions.create(
-        model="smol", messages=messages, max_tokens=24, temperature=1.1
+        model="smol", messages=messages, max_tokens=16, temperature=1.1
     )
     return done.choices[0].message.content

@@ -91,8 +91,10 @@ def _check_counts(holder: JsonObject, path: Path) -> None:
 def has_record(store: Path, layer: str) -> bool:
     """Whether any case of the layer has a baseline or a miss, even one that is gone since."""
     for kept in (Baselines(store), Misses(store)):
-        # Layers whose names look alike share a folder.
-        for path in kept.path_of(f"{layer}/").parent.glob("*.json"):
+        # Layers whose names look alike share a folder, as do the test files of one folder.
+        like = kept.path_of(f"{layer}/")
+        start = like.name.rpartition("-")[0] if "/" in layer else ""
+        for path in like.parent.glob(f"{start.removesuffix('case')}*.json"):
             try:
                 if files.read(path, id=str)["id"].startswith(f"{layer}/"):
                     return True

@@ -61,7 +61,7 @@ class Candidate:
         self.failed: Attempt | None = None
         self._drops = 0
         if not self.is_sampled:
-            self.case.probe, self.case.is_certain = None, True
+            self.case.probe, self.case.member.is_certain = None, True
             attempts = self.result.get("attempts", [])
             self.case.note_leaks(attempts)
             self.case.member.spread = tally_of_attempts(attempts)
@@ -163,8 +163,7 @@ class Candidate:
 
     @property
     def usual_before(self) -> Tally:
-        has_same_checks = self.entry and self.entry.has_same_checks
-        return tally_in(self.entry.held.get("usual") if self.entry and has_same_checks else None)
+        return tally_in(self.entry.held.get("usual") if self.entry else None)
 
     def accepted(self, attempts: int, *, is_replaced: bool) -> Accepted:
         """Keeping the higher of two counts would raise them by luck, so the old ones just stay."""
