@@ -24,7 +24,7 @@ class Obstacle(enum.StrEnum):
     ACCESS = "access"  # a bad key or address, or no quota
     BUDGET = "budget"
     FORBIDDEN = "forbidden"  # by `probeApps: false`
-    FROZEN = "frozen"  # its frozen calls or judgments fail, and may have when they were frozen
+    FROZEN = "frozen"  # nothing that passes is frozen of it
 
 
 class CaseError(Exception):
@@ -50,6 +50,13 @@ def concerning(path: str) -> Iterator[None]:
 
 class Unverified(CaseError):
     is_a_crash = False  # The user's own app raised, exited with an error, or would not start.
+
+
+def restated(error: CaseError, message: str, path: str = "") -> Unverified:
+    """In other words, but with the same obstacle."""
+    new = Unverified(message, path)
+    new.obstacle = error.obstacle
+    return new
 
 
 def crash(error: Unverified) -> Unverified:

@@ -14,6 +14,7 @@ from heyllm_core.identity.project_files import file_dates
 from heyllm_core.identity.runs import result_key
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result
+from heyllm_core.model.results import outage_status_in
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.stream import writer
@@ -35,7 +36,7 @@ def keep(context: Context, result: Result, fingerprint: str | None) -> None:
     """
     if writer.stdout.is_sealed:  # we are stopping, and may have killed its command ourselves
         return
-    if result["status"] == Status.UNVERIFIED or context.left_running or _met_an_outage(result):
+    if result["status"] == Status.UNVERIFIED or context.left_running or outage_status_in(result):
         context.journal.forget(_SLOT)
         return
     if not context.policy.keeps_outputs:
@@ -47,12 +48,6 @@ def keep(context: Context, result: Result, fingerprint: str | None) -> None:
         kept = result.copy()
         del kept["case"]
         context.journal.put(_SLOT, fingerprint, writer.encode(kept))
-
-
-def _met_an_outage(result: Result) -> bool:
-    last = (attempt.get("turns") or [attempt] for attempt in result["attempts"])
-    is_out = any(turns[-1].get("httpStatus") in (429, 502, 503, 504) for turns in last)
-    return is_out and result["status"] == Status.FAIL
 
 
 def finished(contexts: Sequence[Context]) -> dict[str, Result]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from heyllm_core.errors import Unverified
+from heyllm_core.errors import Unverified, restated
 from heyllm_core.kinds.model_inputs import MAX_TURNS
 from heyllm_core.model.attempts import Turn
 from heyllm_core.model.chat import Message, Request
@@ -73,7 +73,7 @@ def _ask(model: Model, request: Request, context: Context) -> str:
     try:
         reply = model.ask(request, context.simulator_meter)
     except ProviderError as error:
-        raise Unverified(f"the simulated user failed: {error.message}", "simulate") from error
+        raise restated(error, f"the simulated user failed: {error.message}", "simulate") from error
     if reply.finish is not Finish.STOP:
         how = "cut off; raise its maxTokens" if reply.finish is Finish.LENGTH else "refused"
         raise Unverified(f"the simulated user's message was {how}", "simulate")

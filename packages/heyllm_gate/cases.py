@@ -17,6 +17,7 @@ from heyllm_core.model.results import (
     fails_only_by_a_drop,
     is_live,
     layer_of,
+    outage_status_in,
     passes_needed,
     steps_in,
     telling_attempt,
@@ -48,6 +49,8 @@ class WeighedCase:
         self.is_edited = self.has_changed = False
         self.is_frozen = self.is_red_by_drop = False
         self.was_frozen_failing = False
+        self.counts_drops = False  # its record tells how often its score falls by over `maxDrop`
+        self.has_met_a_drop = False
         self.obstacle = ""
         self.leaks: dict[str, FailureRecord] = {}  # today's, by what is forbidden
         self.known_leaks: Sequence[str] | None = ()  # None if the record does not tell which failed
@@ -59,6 +62,7 @@ class WeighedCase:
         if not entry or not entry.has_same_checks:
             member.if_steady = Ruling.NEW
             return
+        self.counts_drops = bool(accepted and accepted.get("countsDrops"))
         member.usual = tally_in(accepted or entry.held.get("usual"))
         further = tally_in(accepted.get("further") if accepted else None)
         # The first release kept no counts, but its baseline stands for one pass.
@@ -67,6 +71,11 @@ class WeighedCase:
         self.is_frozen_red = bool(accepted and accepted.get("frozenRed"))
         if not accepted and member.recorded[1]:
             self.known_leaks = None
+
+    @property
+    def is_mended(self) -> bool:
+        """A frozen pass says nothing of today's model."""
+        return self.member.is_known and not self.member.is_red and not self.is_frozen
 
     def note_leaks(self, attempts: Iterable[Attempt]) -> None:
         for failure in (each for attempt in attempts for each in attempt.get("failures", ())):
@@ -96,17 +105,20 @@ class WeighedCase:
                 self.obstacle = Obstacle.FROZEN
 
 
-def tally_of_attempts(attempts: Iterable[Attempt]) -> Tally:
-    """A usual rate knows nothing of `maxDrop`, and an untrusted judgment is a red."""
+def tally_of_attempts(attempts: Iterable[Attempt], *, counts_drops: bool) -> Tally:
+    """An untrusted judgment is a red, and so counts as a failure."""
     passes = failures = 0
     for attempt in attempts:
-        passed = attempt.get("status") == Status.PASS or fails_only_by_a_drop(attempt)
+        is_forgiven = fails_only_by_a_drop(attempt) and not counts_drops
+        passed = attempt.get("status") == Status.PASS or is_forgiven
         passes, failures = passes + passed, failures + (not passed and attempt.get("status") in RED)
     return passes, failures
 
 
 def provider_error_in(result: Result) -> str:
     """An app may answer otherwise after one, so such a failure says nothing of its usual rate."""
+    if status := outage_status_in(result):
+        return f"HTTP {status}"
     return next((str(step.get("error")) for step in steps_in(result) if "error" in step), "")
 
 
@@ -115,13 +127,14 @@ def of_a_run(
 ) -> WeighedCase:
     """`result` passed or is red. May raise Unverified."""
     case, attempts = WeighedCase(result, environment), result.get("attempts", [])
-    member, tally = case.member, tally_of_attempts(attempts)
+    member = case.member
     if case.probe is None:  # It failed before it could be asked.
         case.member.is_certain = True
         return case
     setup = setup_of(result, environment)
     entry = record.entry(setup, result["resolved"], environment)
     case.hold_to(entry)
+    tally = tally_of_attempts(attempts, counts_drops=case.counts_drops)
     case.note_leaks(attempts if member.is_red else ())
     if entry:
         note_changes(case, entry, app_of(telling_attempt(result), result, environment), environment)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.filters import FilterOptions
+from heyllm_core.kinds.repeating import saves_values
 from heyllm_core.model.cases import Case, is_auto
 from heyllm_core.model.records import Record, Result, Start, new_start
 from heyllm_core.model.results import case_of, layer_of
@@ -54,6 +55,7 @@ class Filter:
         self._held: dict[str, list[Result]] = defaultdict(list)  # by layer
         self._with_a_pass: set[str] = set()  # layers, also those with an unverified case
         self._servers: list[Case] = []  # the cases that left one running
+        self._savers: dict[str, Case] = {}
         self._spent, self._results, self._is_whole = Usage(), 0, False
 
     def _handle(self, record: Record, raw: bytes) -> None:
@@ -70,17 +72,19 @@ class Filter:
             return
         elif record["type"] == "weighing" and not self._options.strict:
             return  # The stream is weighed anew.
-        elif record["type"] == "result" and self._takes(record):
+        elif record["type"] == "result" and self._takes(record, raw):
             return
         self._out.hold(raw)
 
-    def _takes(self, result: Result) -> bool:
+    def _takes(self, result: Result, raw: bytes) -> bool:
         """Notes the result, and says whether it is held back."""
         self._results += 1
         self._spent += Usage.from_record(result.get("usage"))
         case, status = case_of(result), result["status"]
         if result.get("leftRunning") and "case" in result:
             self._servers.append(case)
+        if b'"save"' in raw and saves_values(case):
+            self._savers[result["id"]] = case
         if self._options.strict or not is_auto(case) or not {"root", "spec"} <= case.keys():
             return False
         name, is_recorded = case["layer"]["name"], case["layer"].get("recorded")
@@ -113,12 +117,14 @@ class Filter:
         if self._run and not self._is_interrupted:
             if not self._is_whole:
                 self._run.distrust_the_results()
+            self._run.give_savers(self._savers)
             start = self._start or new_start()
             weighings = self._run.weigh(start, self._spent, self._with_a_pass, self._servers)
             for red in reds:
                 self._run.mark(red)
             self._release()
-            self._out.write_all(weighings)
+            for weighing in weighings:  # What it quotes was masked as the probes were written.
+                self._out.forward(jsontext.dumps(weighing))
         self._release()
         if self._end:
             self._out.forward(self._end)

@@ -88,6 +88,7 @@ class Layer:
     groups: Sequence[Group] = field(default_factory=list)
     has_a_pass: bool = True
     is_whole: bool = True  # false if other shards have cases of it
+    is_a_selection: bool = False
     none_passes: bool = False
 
 

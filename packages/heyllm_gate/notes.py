@@ -1,11 +1,13 @@
-"""What a weighing leaves in the local store. It is a convenience, so it may fail to be kept."""
+"""What a weighing changes in the stores, so that the next run or recording is not misled."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
 
+from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Obstacle
 from heyllm_core.model.weighing import BLOCKING, Ruling, Trend
 from heyllm_core.store.cache import Cache
+from heyllm_core.store.frozen import FrozenCalls, Judgments
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.text import jsontext
 from heyllm_gate.cases import WeighedCase
@@ -19,9 +21,8 @@ def outdated(layer: Layer, cases: Sequence[WeighedCase]) -> Iterator[WeighedCase
     moved = {m for g in layer.groups if g.trend in (Trend.FELL, Trend.BETTER) for m in g.members}
     for case in cases:
         member = case.member
-        is_mended = member.is_known and not member.is_red
         is_worse = member.ruling in BLOCKING or case.new_leak or case.obstacle == Obstacle.FROZEN
-        if member in moved or is_worse or is_mended:
+        if member in moved or is_worse or case.is_mended:
             yield case
 
 
@@ -33,6 +34,15 @@ def keep(layer: Layer, cases: Sequence[WeighedCase]) -> None:
         for case in outdated(layer, cases):
             if case.root.is_dir():
                 _cache(case).put_votes(_SLOT, _fingerprint(case), True)
+
+
+def unfreeze_bad_luck(cases: Sequence[WeighedCase], options: FilterOptions) -> None:
+    """A run under `update` has just frozen those failures, which every replay would repeat."""
+    for case in (case for case in cases if case.member.ruling is Ruling.CHANCE):
+        if options.calls == "update" and not case.is_frozen:
+            FrozenCalls(case.root / ".heyllm").remove(case.id)
+        if options.judgments == "update":
+            Judgments(case.root / ".heyllm").remove(case.id)
 
 
 def _was_unlucky(member: Member) -> bool:

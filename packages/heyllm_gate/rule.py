@@ -30,7 +30,8 @@ _ABOUT_AS_OFTEN = 0.75  # of a case's usual rate
 _RISE = 0.6  # the share of its failures
 RULED_OUT = 0.15  # the odds of that fall against none
 _WORTH_ASKING = {True: 0.5, False: 3}  # the odds of that rise, by whether anything was changed
-_ROOM_TO_RISE = 0.88  # Above this rate, a rise would take too many probes to show.
+# Above this rate, or with fewer failures in the record, a rise would take too many probes to show.
+_ROOM_TO_RISE, _FAILURES_TO_LOSE = 0.88, 8
 _SMALLEST_ROUND, _ROUNDS_FOR_ALL = 10, 4
 
 _SCREEN, _LEAD = 4, 2  # A red is cleared if, within so many probes, its passes lead by so many.
@@ -98,7 +99,9 @@ def is_out_of_reach(member: Member) -> bool:
 
 def _look_for_a_pass(layer: Layer) -> Asking:
     members = layer.members
-    if layer.has_a_pass:
+    # `--failed` selects the known reds, which says nothing of the rest of their layer.
+    are_all_known = all(member.ruling is Ruling.KNOWN for member in members)
+    if layer.has_a_pass or (layer.is_a_selection and are_all_known):
         return
     uncertain = [member for member in members if not member.is_certain]
     # Those that passed best are the likeliest to pass now.
@@ -249,7 +252,8 @@ def _may_have_risen(members: Sequence[Member], has_changed: bool) -> bool:
     now, _, usual = _beside_the_record(members)
     risen = usual + (1 - usual) * _RISE
     is_likely = _odds(now, risen, usual) >= math.log(_WORTH_ASKING[has_changed])
-    return usual < _ROOM_TO_RISE and is_likely
+    has_room = sum(member.usual[1] for member in members) >= _FAILURES_TO_LOSE
+    return usual < _ROOM_TO_RISE and has_room and is_likely
 
 
 def _beside_the_record(members: Sequence[Member]) -> tuple[Tally, float, float]:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 from heyllm_core.cli.filters import FilterOptions
@@ -48,7 +48,7 @@ class GateRun:
             )
         except Unverified as error:  # Its provider needs a variable that is not set here.
             case = WeighedCase(result, environment)
-            case.member.problem = error.message
+            case.member.problem = secrets.mask(error.message)
             case.member.ruling = Ruling.OPEN if case.member.is_red else None
         if not layer_of(result).get("recorded") and not case.member.is_certain:
             case.member.ruling = Ruling.UNRECORDED
@@ -66,6 +66,10 @@ class GateRun:
         for member in (case.member for own in self._layers.values() for case in own):
             member.seen, member.hint = NOTHING, member.shown
 
+    def give_savers(self, savers: Mapping[str, Case]) -> None:
+        for case in (case for own in self._layers.values() for case in own):
+            case.probe = case.probe.after(savers) if case.probe and savers else case.probe
+
     def weigh(
         self, start: Start, spent: Usage, with_a_pass: Collection[str], servers: Sequence[Case]
     ) -> list[Weighing]:
@@ -78,6 +82,8 @@ class GateRun:
             )
             for name, own in self._layers.items()
         }
+        for layer in layers.values():
+            layer.is_a_selection = "selection" in start
         budget = Budget.by_default(spent, _RUNS, self._options, start)
         engine = Engine(self._options, start, spent.tokens, every[0].root, budget)
         memories = ProbeMemories(start, resume=self._options.resume)
@@ -96,6 +102,7 @@ class GateRun:
         found = []
         for name, own in self._layers.items():
             notes.keep(layers[name], own)
+            notes.unfreeze_bad_luck(own, self._options)
             record = wording.weighing(
                 name, layers[name], own, can_ask=name not in self._unrepeatable
             )
@@ -108,7 +115,7 @@ class GateRun:
         case = self._reds[id(red)]
         is_recorded, ruling = layer_of(red).get("recorded"), case.member.ruling
         if is_recorded or ruling in (Ruling.NONE_PASSES, Ruling.OPEN):
-            red["weighed"] = secrets.mask(wording.weighed(case))
+            red["weighed"] = wording.weighed(case)
         if is_recorded and ruling in EXCUSES:
             red["excused"] = ruling
 

@@ -60,11 +60,12 @@ class Weigher:
         case.note_leaks(result.get("attempts", ()))
         if outcome.passed is False and (error := provider_error_in(result)):
             self._obstacle = Obstacle.OUTAGE
-            outcome = Outcome(None, f"the app failed after an error of its provider: {error}")
+            outcome = Outcome(None, f"it failed amid an outage: {error}")
         elif result["status"] == Status.INCONCLUSIVE:
             outcome = outcome._replace(passed=False)
         elif fails_only_by_a_drop(telling_attempt(result)):
-            outcome = outcome._replace(passed=not case.is_red_by_drop)
+            case.has_met_a_drop = True
+            outcome = outcome._replace(passed=not (case.is_red_by_drop or case.counts_drops))
         self._after(case, outcome)
         return outcome
 

@@ -12,7 +12,7 @@ from heyllm_gate.cases import WeighedCase
 from heyllm_gate.members import Group, Layer
 
 _REASONS = {
-    Ruling.NONE_PASSES: "no case of its layer passes",
+    Ruling.NONE_PASSES: "none of the cases of its layer that were run passes",
     Ruling.KNOWN: "it failed when it was recorded too",
     Ruling.NEW: "it is new or its checks changed, and it fails steadily",
     Ruling.FELL: "it fell from its usual rate",
@@ -60,7 +60,10 @@ def _sentence(case: WeighedCase) -> str:
     if ruling is Ruling.KNOWN and not case.is_recorded:
         return "it fails steadily, and the record, which holds only passes, has none of it"
     if ruling is Ruling.CHANCE and (member.if_steady or not sum(member.recorded)):
-        return "it does not fail steadily"
+        is_new = member.if_steady is Ruling.NEW
+        return (
+            "it has no usual rate for today's checks, and " * is_new + "it does not fail steadily"
+        )
     if ruling is Ruling.CHANCE and 2 * member.own[0] * sum(member.recorded) < (
         member.recorded[0] * sum(member.own)
     ):
@@ -77,11 +80,13 @@ def weighing(name: str, layer: Layer, cases: Sequence[WeighedCase], *, can_ask: 
     if uncompared := sum(not sum(c.member.usual) and not c.is_frozen for c in cases):
         record["uncompared"] = uncompared
     greens = [case for case in cases if not case.member.is_red]
-    if mended := [case.id for case in greens if case.member.is_known]:
+    if mended := [case.id for case in greens if case.is_mended]:
         record["mended"] = mended
     if leaks := [(case.id, leak) for case in greens if (leak := case.new_leak)]:
         record["leaks"] = [{"id": case_id, **leak} for case_id, leak in leaks]
-    if asked := {case.id: _probes(case.member.spread) for case in cases if sum(case.member.spread)}:
+    # Triage's own probes know nothing of `maxDrop`, and could not be set beside those.
+    usable = (case for case in cases if sum(case.member.spread) and not case.has_met_a_drop)
+    if asked := {case.id: _probes(case.member.spread) for case in usable}:
         record["asked"] = asked
     return record
 

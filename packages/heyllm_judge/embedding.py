@@ -52,7 +52,9 @@ class Batches:
                     del self._waiting[:CASES_AT_ONCE]
                 self._grant(batch, model, meter)
         if wish.error:
-            raise type(wish.error)(wish.error.message)
+            error = type(wish.error)(wish.error.message)
+            error.obstacle = wish.error.obstacle
+            raise error
         return wish.vectors
 
     def _grant(self, batch: list[_Wish], model: Model, meter: Meter) -> None:

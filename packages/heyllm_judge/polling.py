@@ -1,11 +1,12 @@
 """Collects the votes on a ballot from a live judge."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from heyllm_core.errors import Unverified
+from heyllm_core.errors import Unverified, restated
 from heyllm_core.exchange.budget import Meter
 from heyllm_core.model.chat import Attachment, Message, Reply, Request
 from heyllm_core.model.provider_error import ProviderError
@@ -65,7 +66,7 @@ class Judge:
         """Raises Unverified once half of the votes are discarded."""
         wanted = self.spec.get("votes", 1)
         votes, discarded, served = [], [], None
-        cause: type[Unverified] = Unverified
+        cause: Callable[[str, str], Unverified] = Unverified
         for _ in range(wanted):
             try:
                 vote, served = self._vote(ballot)
@@ -76,7 +77,7 @@ class Judge:
                 cause = UnreadableVotes
             except ProviderError as error:
                 discarded.append(error.message)
-                cause = Unverified
+                cause = partial(restated, error)
             if 2 * len(discarded) >= wanted:
                 share = f"{len(discarded)} of {wanted} votes were discarded: " if wanted > 1 else ""
                 raise cause(share + discarded[-1], "judge")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from heyllm_core.errors import Unverified
+from heyllm_core.errors import Obstacle, Unverified
 from heyllm_core.exchange.budget import Meter, OutOfBudget
 from heyllm_core.exchange.cassette import AttemptCassette
 from heyllm_core.identity.changes import without_ignored
@@ -97,9 +97,11 @@ class Frozen:
         profile = self._environment.case.get("suite", {}).get("profile")
         words = ["heyllm", "run", "--judgments", "update", "--id", self._id]
         command = shlex.join(words + (["--profile", profile] if profile else []))
-        return Unverified(
+        miss = Unverified(
             f"no frozen verdict on {item.id} for this output; run: {command}", "judge"
         )
+        miss.obstacle = Obstacle.FROZEN
+        return miss
 
     def add(self, judgment: Judgment) -> None:
         for ruling in judgment.rulings:

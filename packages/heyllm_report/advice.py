@@ -3,7 +3,7 @@
 import shlex
 
 from heyllm_core.errors import Obstacle
-from heyllm_core.model.records import Result
+from heyllm_core.model.records import Result, shard_label
 from heyllm_core.model.results import case_of, layer_of, obstacle_to
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.triage import Triage
@@ -27,6 +27,8 @@ def command(result: Result, name: str, *flags: str) -> str:
         words.append(case["source"]["file"])
     elif (config := suite.get("config")) and config not in ("heyllm.yaml", "heyllm.yml"):
         words += ["--config", config]
+    if "--resume" in flags and "shard" in suite:
+        words += ["--shard", shard_label(suite["shard"])]
     if "profile" in suite:
         words += ["--profile", suite["profile"]]
     return f"`{shlex.join(['heyllm', *words])}`"
@@ -45,7 +47,10 @@ def next_step(result: Result) -> str:
     if _is_the_judges_noise(result):
         return _NOISY_JUDGE
     if ruling == Ruling.CHANCE:
-        return "nothing to do"
+        is_compared = "usual" in result["weighed"]
+        return (
+            "nothing to do" if is_compared else f"{command(result, 'record')} gives it a usual rate"
+        )
     if ruling in (Ruling.NEW, Ruling.NONE_PASSES) and _blame(result) in ("", "no-snapshot"):
         other = f"record it as a known red with {command(result, 'record', '--accept')}"
         other = other if ruling == Ruling.NEW else "give the layer `gate: false` until one does"
@@ -54,7 +59,8 @@ def next_step(result: Result) -> str:
         return _after_triage(result, result["triage"])
     if layer.get("auto") and not ruling:
         if layer.get("recorded"):
-            return "put heyllm-gate after heyllm-judge in the pipe"
+            again = command(result, "run", "--resume")
+            return f"if the run was cut short, {again}; else put heyllm-gate after heyllm-judge"
         return f"run {command(result, 'record')} and commit .heyllm/, so that a regression blocks"
     if not case_of(result).get("providers"):
         return "mend it" + _or_accept(result, is_a_drift=True)
@@ -62,11 +68,16 @@ def next_step(result: Result) -> str:
     return f"{finding}. Mend that{_or_accept(result, is_a_drift=True)}"
 
 
+def about_a_fall(example: Result) -> str:
+    """For a layer whose cases all reach their `passRate`, but less surely than they did."""
+    return f"undo what lowered it{_or_accept(example | {'status': Status.FAIL}, is_a_drift=True)}"
+
+
 def _about_an_obstacle(result: Result, obstacle: str | None) -> str:
     again = command(result, "run", "--resume")
     renewal = command(result, "record", "--always", layer_of(result)["name"])
     steps: dict[str | None, str] = {
-        Obstacle.FROZEN: f"freeze a run that passes, with {renewal}",
+        Obstacle.FROZEN: f"where there is a key, freeze a run that passes, with {renewal}",
         Obstacle.OUTAGE: f"the provider is down; run again with {again}",
         Obstacle.ACCESS: f"check the provider's key, quota, address and model; then run {again}",
         Obstacle.BUDGET: f"give a higher --max-spend to {again}",
@@ -95,7 +106,8 @@ def _after_triage(result: Result, triage: Triage) -> str:
         "no-snapshot": f"make it pass and run {command(result, 'record')}, or point "
         "settings.triage.gitRef at a commit where it passed",
     }
-    return steps.get(triage["verdict"], f"remove that obstacle, and triage again{by_drift}")
+    unknown = "triage cannot name the cause: look where its reason points, and at your last changes"
+    return steps.get(triage["verdict"], unknown + by_drift)
 
 
 def _revert(result: Result, triage: Triage) -> str:
@@ -111,7 +123,7 @@ def _revert(result: Result, triage: Triage) -> str:
 def _or_accept(result: Result, *, is_a_drift: bool) -> str:
     """After a drift nothing in the project has changed, so `record` must be told what to ask."""
     layer = layer_of(result)
-    if not layer.get("recorded"):
+    if not layer.get("recorded") or result["status"] not in RED:  # A crash cannot be recorded.
         return ""
     flags = ["--accept", *(["--always", layer["name"]] if is_a_drift else [])]
     return f"; or accept it with {command(result, 'record', *flags)}"

@@ -64,13 +64,15 @@ def answer(tally: Tally, verdict: Verdict, evaluation: Evaluation, *, is_a_part:
     text = _ANSWERS[verdict.headline]
     if verdict.headline == "NOT VERIFIED" and blocks:
         text = "No, and something could not be checked either."
-    elif is_a_part and verdict.exit_code == 0:
+    elif verdict.headline == "NO REGRESSION" and any(map(_is_uncompared, groups)):
+        text = "Nothing blocks it, but some reds have no record to be compared with."
+    if is_a_part and verdict.exit_code == 0:
         text += " That holds for the part of the suite that was run."
     causes = [Cause(doubt) for doubt in verdict.doubts]
     for breach in evaluation.breaches:
         fix = "raise that figure, or change its limit"
         causes.append(Cause(f"An eval gate: {breach['name']} {breach['message']}", fix))
-    causes += leaks_in_probes(tally)
+    causes += without_a_red(tally)
     causes += [_of_a_group(group, tally) for group in groups]
     gains = [
         f"{gain}; `heyllm record` makes that the standard"
@@ -80,7 +82,20 @@ def answer(tally: Tally, verdict: Verdict, evaluation: Evaluation, *, is_a_part:
     return Answer(text, causes, gains)
 
 
-def leaks_in_probes(tally: Tally) -> Iterator[Cause]:
+def _is_uncompared(group: Group) -> bool:
+    return group.ruling == Ruling.CHANCE and "usual" not in group.example["weighed"]
+
+
+def without_a_red(tally: Tally) -> Iterator[Cause]:
+    """What the gate blocks although no red tells of it."""
+    told = {
+        name for g in tally.attention.groups() if g.rank.weight is Weight.GATED for name in g.layers
+    }
+    examples = {layer.name: layer.example for layer in tally.layers.values()}
+    for layer in (layer for layer in tally.weighings.values() if layer.name not in told):
+        example = examples.get(layer.name)
+        for fall in layer.falls():
+            yield Cause(f"The rate of {fall}", advice.about_a_fall(example) if example else "")
     for leak in (leak for layer in tally.weighings.values() for leak in layer.leaks):
         found = excerpt(f"{leak['path']}: {leak['message']}")
         said = f"{leak['id']} passed, but failed a check for absence when asked again: {found}"

@@ -37,7 +37,7 @@ _NOUNS = {
 }
 # For several reds. One alone has a reason of its own, with its counts.
 _WHY: dict[str, str] = {
-    Ruling.NONE_PASSES: "no case of their layer passes",
+    Ruling.NONE_PASSES: "none of the cases of their layer that were run passes",
     Ruling.LEAK: "each failed a check for absence, which it never did when recorded",
     Ruling.KNOWN: "they failed when they were recorded too",
     Ruling.CERTAIN: "chance has no part in them",
@@ -96,6 +96,8 @@ class Group:
             return self.example["triage"]["reason"]
         if self.ruling and (len(self.ids) == 1 or self.ruling not in _WHY):
             return self.example["weighed"]["reason"]
+        if self.ruling == Ruling.CHANCE and "usual" not in self.example["weighed"]:
+            return "they have no usual rate for today's checks, and none fails steadily"
         return _WHY.get(self.ruling, "")
 
 
@@ -113,6 +115,8 @@ class Attention:
         ruling, layer = ruling_of(result), layer_of(result)
         # The gate's reds stay apart by layer, since what all shards show may overrule them.
         apart = layer["name"] if layer.get("auto") else ""
+        if ruling == Ruling.CHANCE and "usual" not in result["weighed"]:
+            apart += ", without a usual rate"
         if rank.weight is Weight.UNVERIFIED:
             apart = obstacle_to(result) or outline(excerpt(first_failure(result)))
         group = self._groups.setdefault(

@@ -35,6 +35,7 @@ class LayerTally:
     cached: int = 0
     replayed: int = 0  # These ran, on recorded calls.
     halted_by: str = ""
+    example: Result | None = None  # its first result
 
     @property
     def red(self) -> int:
@@ -156,6 +157,7 @@ class Tally:
     def _add_result(self, result: Result) -> None:
         layer = self.layer(layer_of(result))
         layer.statuses[result["status"]] += 1
+        layer.example = layer.example or result
         if result["status"] == Status.PASS:
             layer.replayed += result.get("replayed", False)
             layer.cached += result.get("cached", False) and not result.get("replayed")

@@ -9,7 +9,7 @@ from heyllm_core.identity.setup import setup_hash
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.calls import named_parts
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import is_live, scores_of, tally_of, telling_attempt
+from heyllm_core.model.results import is_live, layer_of, scores_of, tally_of, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import calls_in
 from heyllm_core.model.values import JsonObject
@@ -112,8 +112,15 @@ def _still_accepted(
 ) -> JsonObject:
     """One run is too little to replace the counts that `heyllm record` took for the gate."""
     entry = store.entry(setup, result["resolved"], environment)
-    accepted = entry.accepted if entry and entry.has_same_checks else None
-    return {"accepted": accepted} if accepted else {}
+    same = entry if entry and entry.has_same_checks else None
+    if same and same.accepted:
+        return {"accepted": same.accepted}
+    if "weighed" not in result or "excused" in result or not layer_of(result).get("recorded"):
+        return {}
+    # A red that blocks must not become a known one unless it is accepted.
+    if same:
+        return {"accepted": same.held.get("usual", counts_of((1, 0)))}
+    return {"checks": "not accepted"}
 
 
 def _asks_the_same(old: JsonObject, attempt: Attempt, result: Result) -> bool:

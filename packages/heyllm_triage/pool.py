@@ -302,7 +302,7 @@ class Pool:
         now = [tally for member in members for tally in (member.today, member.spread[Arm.OLD])]
         test = WaldTest(total([member.past for member in members]), total(now))
         probes = (_playing(red, first) for red in turns)
-        return self._engine.run(test.is_bad(probes, _BATCH, surely=False))[0]
+        return self._engine.run(test.is_bad(probes, _BATCH, surely=True))[0]
 
 
 def _sampled(members: Iterable[Member]) -> list[Member]:

@@ -151,3 +151,28 @@ def test_damaged_counts_are_named(world, accepted):
     file.write_text(json.dumps(json.loads(file.read_text()) | {"accepted": accepted}))
     for ran in (world.run(), world.record()):
         assert (ran.code, f"{file.name}:1: its `accepted`" in ran.err) == (2, True)
+
+
+def test_an_accepted_break_that_was_undone_excuses_no_later_one(world, project):
+    for prompt, answer, flags in (("Be rude.", "wrong", ["--accept"]), ("Be kind.\n", "right", [])):
+        project.write("prompt.md", prompt)
+        world.script([5], answer)
+        assert world.record(*flags).code == 0
+    project.write("prompt.md", "Be curt.")
+    world.script([5], "wrong")
+    assert rulings(world.run()) == {"q5": "fell"}
+
+
+def test_accepting_a_drift_renews_what_is_frozen(world):
+    world.record("--calls", "update")
+    world.script([5], "wrong")
+    assert world.record("--accept", "--always", "llm").code == 0
+    assert rulings(world.run("--calls", "frozen")) == {"q5": "known"}
+
+
+def test_what_was_frozen_stays_if_it_cannot_be_renewed(world):
+    world.record("--calls", "update")
+    (file,) = (path for path in world.committed() if path.match("calls/llm/q5-*"))
+    before = file.read_bytes()
+    world.script([5], *["right"] * 13, then=DOWN)
+    assert (world.record("--always", "llm").code, file.read_bytes()) == (2, before)

@@ -1,5 +1,6 @@
 """`heyllm run` against a record, row by row of the gate's table."""
 
+import itertools
 import json
 import sys
 
@@ -10,6 +11,7 @@ import heyllm
 from harness.gated import DOWN, World, rulings
 from harness.judges import as_reply, judged_text
 from harness.project import environment, jsonl, layer
+from harness.servers import Response
 from harness.tapped import PROVIDERS, function
 
 pytestmark = pytest.mark.slow
@@ -78,7 +80,7 @@ def test_a_leak_that_only_a_probe_meets_blocks_too(world):
     ran = world.run("--report", "junit", "--report-file", "out.xml")
     assert (ran.code, ran.statuses["q1"]) == (1, "pass")
     assert "llm/q1 passed, but failed a check for absence when asked again" in ran.out
-    assert 'type="leak"' in (world.project.path / "out.xml").read_text()
+    assert 'type="gate"' in (world.project.path / "out.xml").read_text()
 
 
 def test_a_leak_that_the_record_holds_is_weighed_like_any_red(world):
@@ -266,18 +268,45 @@ def test_a_noisy_judge_is_named_as_such(project, serve):
     assert (ran.headline, "the judge is noisy" in ran.out) == ("NO REGRESSION", True)
 
 
-def test_a_score_that_stays_down_blocks_and_one_dip_does_not(project, serve):
-    judge = serve(lambda request: as_reply(10 if "right" in judged_text(request) else 8, request))
-    world = World(project, serve)
+@pytest.fixture
+def scored(project, serve):
+    """Its judge gives the score that the reply names."""
+    judge = serve(lambda request: as_reply(int(judged_text(request)), request))
+    made = World(project, serve)
     rubric = {"rubric": [{"id": "good", "question": "Is it good?"}], "threshold": 5}
-    cases = {f"q{n}": {"input": {"prompt": f"question {n}."}, **rubric} for n in range(3)}
-    providers = {"p": world.server.provider(), "j": judge.provider(model="j")}
+    asked = {n: {"system": "file:prompt.md", "prompt": f"question {n}."} for n in range(6)}
+    cases = {f"q{n}": {"input": each, **rubric} for n, each in asked.items()}
+    providers = {"p": made.server.provider(), "j": judge.provider(model="j")}
     project.suite(layer("judge", cases, subject="p", judge="j", gate=None), providers=providers)
-    assert world.record().code == 0
-    world.script([0], "meh", then="right")
-    world.script([1], "meh")
-    assert rulings(world.run()) == {"q0": "chance", "q1": "fell"}
-    assert [world.record().code, world.record("--accept").code, world.run().code] == [1, 0, 0]
+    made.script(range(6), "10")
+    return made
+
+
+@pytest.mark.parametrize("command", ["record", "run --update-baseline"])
+def test_a_score_that_stays_down_blocks_and_one_dip_does_not(scored, project, command):
+    assert project.call(f"heyllm {command}").code == 0
+    scored.script([0], "8", then="10")
+    scored.script([1], "8")
+    assert rulings(scored.run()) == {"q0": "chance", "q1": "fell"}
+    assert [scored.record().code, scored.record("--accept").code, scored.run().code] == [1, 0, 0]
+
+
+def test_scores_that_often_dip_are_a_fall_unless_they_did_when_recorded(scored):
+    scored.record()
+    scored.script(range(3), "7", "10", "10")
+    scored.script(range(3, 6), "10", "7", "10")
+    assert [scored.run().code, scored.record("--accept").code] == [1, 0]
+    assert [scored.run().code for _ in range(3)] == [0, 0, 0]
+
+
+def test_small_falls_of_a_score_add_up(scored, project):
+    scored.record()
+    codes = []
+    for score in ("9", "8"):
+        project.write("prompt.md", f"Be kind. ({score})\n")
+        scored.script(range(6), score)
+        codes.append(scored.record().code)
+    assert codes == [0, 1]
 
 
 @pytest.fixture
@@ -373,5 +402,104 @@ def test_a_failure_that_a_run_froze_is_no_regression_and_record_replaces_it(worl
     world.script([2], "wrong", then="right")
     assert world.run("--calls", "update").results["q2"]["excused"] == "chance"
     frozen = world.run("--calls", "frozen")
+    assert (frozen.code, frozen.statuses["q2"]) == (2, "unverified")
+    world.script([2], "wrong", then="right")
+    world.run("--calls", "update", "--strict")
+    frozen = world.run("--calls", "frozen")
     assert (frozen.code, "freeze a run that passes" in frozen.out) == (2, True)
     assert [world.record().code, world.run("--calls", "frozen").code] == [0, 0]
+
+
+def test_new_checks_are_not_said_to_have_held_and_need_accepting(world):
+    for case in world.cases.values():
+        case["expect"] = case["expect"] | {"latencyMs": {"$lt": 60_000}}
+    world.write()
+    world.script(range(2, 12), "wrong", "right")
+    world.script([0], "right")
+    ran = world.run()
+    assert (ran.code, "usual rate for today's checks" in ran.out) == (0, True)
+    assert "none fell" not in ran.out
+    assert "some reds have no record to be compared with" in ran.out
+    assert world.record().code == 1
+
+
+def test_rerunning_only_the_known_reds_does_not_fail(world):
+    world.run()
+    assert world.run("--failed").headline == "NO REGRESSION"
+
+
+def test_a_fall_without_a_red_has_a_cause_in_every_report(project, serve):
+    world = World(project, serve, cases=6)
+    for case in world.cases.values():
+        case |= {"repeat": 5, "passRate": 0.6}
+    world.write()
+    world.record()
+    world.script(range(6), "right", "wrong", "right", "wrong", "right")
+    ran = world.run("--report", "junit", "--report-file", "out.xml")
+    assert (ran.code, "- The rate of llm fell from 100% to 60%\n    next: " in ran.out) == (1, True)
+    assert junitparser.JUnitXml.fromfile(str(project.path / "out.xml")).failures == 1
+
+
+@pytest.mark.parametrize("name", ["q2", "q12"], ids=["recorded", "new"])
+def test_update_baseline_makes_no_known_red_of_one_that_blocks(project, serve, name):
+    world = World(project, serve)
+    world.run("--update-baseline")
+    world.cases["q12"] = world.cases["q3"] | {"prompt": "question 12."}
+    world.write()
+    project.write("prompt.md", "Be rude.\n")
+    world.script([int(name[1:])], "wrong")
+    assert [world.run("--update-baseline").code, world.run().code] == [1, 1]
+
+
+@pytest.mark.parametrize("role", ["judge", "simulator"])
+def test_any_provider_that_is_down_is_called_so(project, serve, role):
+    world = World(project, serve, cases=1, judge="other")
+    world.config = {"providers": {"other": serve(lambda _: DOWN).provider(model="other")}}
+    simulated = {"simulate": {"provider": "other", "goal": "Ask."}, "expect": {"text": "right"}}
+    judged = {"prompt": "question 0.", "expect": {"satisfies": "It is right."}}
+    world.cases = {"a": judged if role == "judge" else simulated}
+    world.layer_keys = {"judge": "other"} if role == "judge" else {}
+    world.write()
+    ran = world.run()
+    assert (ran.code, "the provider is down" in ran.out) == (2, True), ran.out + ran.err
+
+
+class Tickets:
+    """An app whose tickets can each be closed once."""
+
+    def __init__(self):
+        self.open, self.numbers, self.answers = set(), itertools.count(), iter(())
+
+    def __call__(self, request):
+        if request.path == "/open":
+            self.open.add(token := f"ticket-token-{next(self.numbers):012}")
+            return {"token": token}
+        token = request.headers["authorization"].split()[1]
+        is_open = token in self.open
+        self.open.discard(token)
+        return next(self.answers, "closed") if is_open else Response("no such ticket", 404)
+
+
+def test_a_case_that_needs_a_saved_value_gets_a_new_one_for_each_probe(project, serve):
+    app = serve(tickets := Tickets())
+    closing = {"url": f"{app.url}/close", "headers": {"Authorization": "Bearer {{token}}"}}
+    cases = {
+        "open": {"request": {"url": f"{app.url}/open"}, "save": {"token": "json.token"}},
+        "close": {"request": closing, "expect": {"text": "closed"}},
+    }
+    project.suite(layer("http", cases, gate="auto"))
+    recorded = project.call("heyllm record")
+    assert "100% pass" in recorded.out, recorded.out + recorded.err
+    tickets.answers = iter(["later"])
+    assert rulings(project.run()) == {"close": "chance"}
+    tickets.answers = itertools.repeat("later")
+    assert rulings(project.run()) == {"close": "fell"}
+    tickets.answers = itertools.repeat(DOWN)
+    assert (project.run().code, project.call("heyllm record --accept").code) == (2, 2)
+
+
+def test_a_case_that_passes_only_in_its_place_is_not_recorded_as_a_known_red(project):
+    cases = {"make": {"command": "true"}, "use": {"command": "mkdir once"}}
+    project.suite(layer("exec", cases, gate="auto"))
+    ran = project.call("heyllm record")
+    assert (ran.code, "exec/use: it passed after the cases before it" in ran.out) == (2, True)

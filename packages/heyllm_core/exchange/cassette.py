@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 from heyllm_core import wire
-from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.errors import Obstacle, Refusal, Unverified
 from heyllm_core.exchange import fresh_values
 from heyllm_core.exchange.exchange import Exchange
 from heyllm_core.exchange.recordings import masked_recording, recording_of, unmasked_answer
@@ -33,6 +33,8 @@ from heyllm_core.text import jsontext, secrets
 
 class Miss(Unverified):
     """Only replays are allowed, and this request has none."""
+
+    obstacle = Obstacle.FROZEN
 
 
 class Cassette:

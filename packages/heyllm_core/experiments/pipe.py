@@ -5,13 +5,15 @@ import itertools
 import queue
 import subprocess
 import threading
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import cast
 
 from heyllm_core.cli import flags, lifecycle, programs
 from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Unverified
-from heyllm_core.model.cases import Case
+from heyllm_core.model.cases import Case, Given
 from heyllm_core.model.records import (
     BudgetRecord,
     Record,
@@ -21,6 +23,7 @@ from heyllm_core.model.records import (
     new_run_id,
     new_start,
 )
+from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store.limits import SharedCounter
 from heyllm_core.store.local import StoreError
@@ -40,6 +43,8 @@ class ProbePipe:
             self._start["budget"] = budget
         self._children: list[subprocess.Popen[bytes]] = []
         self._waiting: dict[str, Box] = {}
+        self._served: dict[str, str] = {}  # by the id of a saver, that of the probe that needs it
+        self._of_savers: dict[str, Usage] = defaultdict(Usage)
         self._numbers = itertools.count(1)
         self._sending = threading.Lock()
         self._death: str | None = None
@@ -49,7 +54,13 @@ class ProbePipe:
         with self._sending:
             probe_id = case["id"] if keeps_its_id else f"{case['id']}#{next(self._numbers)}"
             box = self._waiting.setdefault(probe_id, queue.SimpleQueue())
-            self._send({**case, "id": probe_id, "probeOf": case["id"]})
+            renamed: dict[str, str] = {}
+            for saver in cast(Given, case).get("savers", ()):
+                saver_id = f"{saver['id']}#{next(self._numbers)}"
+                self._served[saver_id] = probe_id
+                self._send(_as_probe(cast(Case, {**saver, "skipJudge": True}), saver_id, renamed))
+                renamed[saver["id"]] = saver_id
+            self._send(_as_probe(case, probe_id, renamed))
         return box
 
     def wait_for(self, box: Box, meanwhile: Callable[[], None]) -> Result:
@@ -108,13 +119,28 @@ class ProbePipe:
             if line.record["type"] == "notice" and is_error(line.record):
                 cause = line.record["message"]
                 break
-            if line.record["type"] == "result" and line.record["id"] in self._waiting:
-                self._waiting.pop(line.record["id"]).put(line.record)
+            if line.record["type"] == "result":
+                self._deliver(line.record)
         self._death = cause
         for box in self._waiting.copy().values():
             box.put(None)
         for child in self._children:
             child.terminate()
+
+    def _deliver(self, result: Result) -> None:
+        usage = Usage.from_record(result.get("usage"))
+        if probe_id := self._served.pop(result["id"], None):
+            self._of_savers[probe_id] += usage
+        elif box := self._waiting.pop(result["id"], None):
+            usage += self._of_savers.pop(result["id"], Usage())
+            box.put(result | {"usage": usage.record()})
+
+
+def _as_probe(case: Case, probe_id: str, renamed: Mapping[str, str]) -> Case:
+    probe = cast(Case, {key: value for key, value in case.items() if key != "savers"})
+    if renamed and "needs" in case:
+        probe["needs"] = {name: renamed[saver] for name, saver in case["needs"].items()}
+    return probe | {"id": probe_id, "probeOf": case["id"]}
 
 
 def _budget(

@@ -1,6 +1,6 @@
 """A probe is one attempt at one version of a case. Each method here is an intervention."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
@@ -19,6 +19,7 @@ class Probe:
     spec: Spec  # resolved
     given: Given = field(default_factory=Given)  # what stands in for the subject
     is_a_mix: bool = False  # of two versions
+    savers: Sequence[Case] = ()  # to run before it each time, since a saved value may be used up
 
     @property
     def steering(self) -> Steering:
@@ -38,9 +39,22 @@ class Probe:
         # Old inputs need not meet today's contract, and saved values are filled in already.
         case, layer = self.case.copy(), self.case["layer"].copy()
         layer.pop("inputs", None)
+        if self.savers and "briefs" not in self.given:
+            own = {"spec": _once(case["spec"]), "savers": self.savers}
+            return cast(Case, {**case, "layer": layer, **own, **self.given})
         case.pop("needs", None)
-        resolved = {k: v for k, v in self.spec.items() if k not in ("repeat", "passRate")}
-        return cast(Case, {**case, "layer": layer, "resolved": resolved, **self.given})
+        return cast(Case, {**case, "layer": layer, "resolved": _once(self.spec), **self.given})
+
+    def after(self, savers: Mapping[str, Case]) -> Self:
+        """With the cases whose values it needs, if `savers` has them all."""
+        needed: dict[str, Case] = {}
+        waiting = list(self.case.get("needs", {}).values())
+        while waiting:
+            if (name := waiting.pop()) not in savers:
+                return self
+            needed[name] = savers[name] | {"root": self.case["root"]}
+            waiting += savers[name].get("needs", {}).values()
+        return replace(self, savers=sorted(needed.values(), key=lambda case: case.get("number", 0)))
 
     def saying(self, messages: list[str]) -> Self:
         """With these messages in place of a simulated user's, if the case has one."""
@@ -99,6 +113,10 @@ class Probe:
         return (
             replace(self, given={"replies": baseline["output"]}) if "output" in baseline else None
         )
+
+
+def _once(spec: Spec) -> Spec:
+    return {key: value for key, value in spec.items() if key not in ("repeat", "passRate")}
 
 
 def _asked_of(brief: Brief | None) -> JsonObject:

@@ -26,7 +26,11 @@ def is_sampled(case: Case) -> bool:
 
 
 def is_left_to_probes(case: Case) -> bool:
-    """Whether `heyllm record` can do without its run. Others may need what it builds or saves."""
+    """Whether `heyllm record` can do without its run, which other cases may be tied to."""
     kind = kinds.of(case)
-    is_needed = (kind.runs_commands and not is_tapped(case)) or kind.saved_names(case["spec"])
-    return is_sampled(case) and not is_needed
+    is_tied = "needs" in case or kind.saved_names(case["spec"])
+    return is_sampled(case) and not is_tied and (is_tapped(case) or not kind.may_hide_a_model)
+
+
+def saves_values(case: Case) -> bool:
+    return "spec" in case and bool(kinds.of(case).saved_names(case["spec"]))

@@ -142,6 +142,7 @@ class Given(TypedDict, total=False):
     skipJudge: bool
     userTurns: list[str]  # say these in place of a simulated user
     steering: Steering
+    savers: list[Case]  # run these first, for the values that they save
     checksIn: list[str]  # the root and the folder of the `$check` files, if they are not the case's
 
 

@@ -141,3 +141,10 @@ def fails_only_by_a_drop(attempt: Attempt) -> bool:
 def obstacle_to(result: Result) -> str:
     """What kept it from being asked, if that is known."""
     return next((each["obstacle"] for each in result.get("failures", ()) if "obstacle" in each), "")
+
+
+def outage_status_in(result: Result) -> int | None:
+    """That of a server which failed the case by being overloaded or out of reach."""
+    last = ((attempt.get("turns") or [attempt])[-1] for attempt in result.get("attempts", ()))
+    statuses = (turn.get("httpStatus") for turn in last if result["status"] == Status.FAIL)
+    return next((status for status in statuses if status in (429, 502, 503, 504)), None)

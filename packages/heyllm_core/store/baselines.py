@@ -35,6 +35,7 @@ class Accepted(Counts):
 
     further: NotRequired[Counts]  # the attempts that it got for having failed
     leaks: NotRequired[list[str]]  # the checks for absence that failed
+    countsDrops: NotRequired[bool]  # a score more than `maxDrop` down counts as a failure in these
     frozenRed: NotRequired[bool]  # no run of it passed when its calls were frozen
 
 

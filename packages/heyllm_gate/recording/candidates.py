@@ -3,7 +3,10 @@
 import contextlib
 import enum
 import time
+from collections.abc import Mapping, Sequence
+from statistics import median_high
 
+from heyllm_core.checks.grading import max_drop
 from heyllm_core.errors import Unverified
 from heyllm_core.experiments import falls
 from heyllm_core.experiments.engine import Engine, Outcome
@@ -20,7 +23,7 @@ from heyllm_core.identity.setup import (
 from heyllm_core.kinds.repeating import is_sampled
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.attempts import Attempt
-from heyllm_core.model.cases import is_tapped, subject_of
+from heyllm_core.model.cases import Case, is_tapped, subject_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import fails_only_by_a_drop, steps_in, telling_attempt
 from heyllm_core.model.status import Status
@@ -44,27 +47,39 @@ class Need(enum.Enum):
 
 
 class Candidate:
-    def __init__(self, result: Result, environment: CaseEnvironment, record: ProjectRecord) -> None:
+    def __init__(
+        self,
+        result: Result,
+        environment: CaseEnvironment,
+        record: ProjectRecord,
+        savers: Mapping[str, Case],
+    ) -> None:
         """`result` is resolved, and has attempts only if the case had to run."""
         self.result, self.environment, self.record = result, environment, record
         self.setup = setup_of(result, environment)
         self.entry = record.entry(self.setup, result["resolved"], environment)
         self.is_sampled = is_sampled(environment.case)
+        self._savers = savers
         self.begin()
 
     def begin(self) -> None:
         """Forgets what was asked so far."""
         self.case = WeighedCase(self.result, self.environment)
         self.case.member.is_red = False
-        self.case.hold_to(self.entry)
+        self.case.probe = self.case.probe and self.case.probe.after(self._savers)
+        # New checks must not be a way to lower a rate without accepting that.
+        self.case.hold_to(self.entry and self.entry._replace(has_same_checks=True))
         self.passed: list[Attempt] = []
         self.failed: Attempt | None = None
-        self._drops = 0
+        self._scores: list[
+            float | None
+        ] = []  # of each attempt: None if it failed, whatever its score
+        self._fair = self._drops = 0  # attempts
         if not self.is_sampled:
             self.case.probe, self.case.member.is_certain = None, True
             attempts = self.result.get("attempts", [])
             self.case.note_leaks(attempts)
-            self.case.member.spread = tally_of_attempts(attempts)
+            self.case.member.spread = tally_of_attempts(attempts, counts_drops=True)
             for attempt in attempts:
                 self._note(attempt)
 
@@ -73,7 +88,9 @@ class Candidate:
         entry, case = self.entry, self.environment.case
         if not entry or not self._has_same_setup() or not self._has_enough(attempts):
             return Need.A_SAMPLE
-        if notes.is_outdated(self.case):
+        # A miss beside a baseline that holds is of an edit that was undone.
+        has_a_stale_miss = not entry.is_a_miss and self.record.misses.get(self.case.id)
+        if has_a_stale_miss or notes.is_outdated(self.case):
             return Need.A_SAMPLE
         masked = masked_settings_key(self.environment)
         if not entry.is_a_miss and entry.held.get("masked") != masked:
@@ -119,12 +136,20 @@ class Candidate:
                 return result["status"] == Status.PASS and not has_new_layout
         return False
 
+    @property
+    def cannot_be_repeated(self) -> bool:
+        """It passed in its place in the suite, and never by itself."""
+        has_passed_here = self.is_sampled and self.result["status"] == Status.PASS
+        return has_passed_here and not self.passed and fails_steadily(self.measured)
+
     def note(self, outcome: Outcome) -> None:
         if outcome.result and outcome.passed is not None:
             self._note(telling_attempt(outcome.result))
 
     def _note(self, attempt: Attempt) -> None:
-        passes, failures = tally_of_attempts([attempt])
+        passes, failures = tally_of_attempts([attempt], counts_drops=False)
+        if passes or failures:
+            self._scores.append(attempt.get("score", 0) if passes else None)
         self._drops += fails_only_by_a_drop(attempt)
         if passes and ("score" in attempt or not self.passed):
             self.passed.append(attempt)
@@ -136,7 +161,8 @@ class Candidate:
         case, member = self.case, self.case.member
         member.seen, member.spread = member.spread, (0, 0)
         passes, attempts = member.seen[0], sum(member.seen)
-        if 2 * self._drops > attempts:
+        self._fair = len(self._scores)
+        if 2 * self._drops > attempts and not case.counts_drops:
             member.is_red, case.is_red_by_drop, member.if_steady = True, True, Ruling.FELL
         elif not self.is_sampled:
             member.is_red = self.result["status"] != Status.PASS
@@ -157,35 +183,51 @@ class Candidate:
         return ranked[(len(ranked) - 1) // 2] if ranked else None
 
     @property
+    def usual(self) -> Tally:
+        """The attempts whose number was fixed beforehand."""
+        return _tally_of(self._scores[: self._fair])
+
+    @property
     def measured(self) -> Tally:
-        """All its attempts."""
-        return total([self.case.member.today, self.case.member.own])
+        return _tally_of(self._scores)
 
     @property
     def usual_before(self) -> Tally:
         return tally_in(self.entry.held.get("usual") if self.entry else None)
 
-    def accepted(self, attempts: int, *, is_replaced: bool) -> Accepted:
+    def keeps_its_standard(self, attempts: int) -> bool:
         """Keeping the higher of two counts would raise them by luck, so the old ones just stay."""
-        member, old = self.case.member, self.entry and self.entry.accepted
-        rise = falls.of_a_rise([(member.recorded, self.measured)])
-        is_replaced |= falls.is_shown(rise, _CLEARLY_BETTER) or not sum(member.usual)
+        member = self.case.member
+        if not self.entry or not self.entry.has_same_checks or not self._has_enough(attempts):
+            return False
         was_red = member.is_known or self.case.is_a_miss
-        is_replaced |= was_red and bool(self.passed) and not fails_steadily(self.measured)
-        if old and not is_replaced and self._has_enough(attempts):
-            fair, further = tally_in(old), tally_in(old.get("further"))
-        else:
-            fair, further = member.seen, total([member.spread, member.own])
+        if was_red and self.passed and not fails_steadily(self.measured):
+            return False
+        if (self.typical or {}).get("score", 0) > self.entry.held.get("score", 0) + self._max_drop:
+            return False
+        now = total([member.today, member.own])
+        return not falls.is_shown(falls.of_a_rise([(member.recorded, now)]), _CLEARLY_BETTER)
+
+    @property
+    def _max_drop(self) -> float:
+        return max_drop(self.result["resolved"], self.environment.case.get("settings", {}))
+
+    def _accepted(self) -> Accepted:
+        scores, spec = self._scores, self.result["resolved"]
+        has_a_limit = "score" in (self.typical or {}) and spec.get("baseline", True)
+        if has_a_limit:
+            scores = _without_drops(scores, self._max_drop)
+        fair, further = _tally_of(scores[: self._fair]), _tally_of(scores[self._fair :])
         accepted: Accepted = {"passes": fair[0], "attempts": sum(fair)}
         if sum(further):
             accepted["further"] = counts_of(further)
-        if self.case.leaks:
-            accepted["leaks"] = sorted(self.case.leaks)
+        if has_a_limit and self.is_sampled:
+            accepted["countsDrops"] = True
         return accepted
 
     def visit(self, run: str) -> Visit:
         """For the local history, from which triage learns which version passed last."""
-        passes, failures = self.case.member.seen
+        passes, failures = self.usual
         attempt = self.typical or self.failed or {}
         return Visit(
             self.case.id,
@@ -202,12 +244,34 @@ class Candidate:
             files_key(self.environment),
         )
 
-    def write(self, accepted: Accepted) -> None:
-        counts = {"usual": counts_of(self.case.member.seen), "accepted": accepted}
+    def write(self, *, keeps_its_standard: bool) -> None:
+        held = self.entry.held if self.entry and keeps_its_standard else {}
+        accepted = dict(held.get("accepted") or self._accepted())
+        accepted.pop("frozenRed", None)
+        accepted.pop("leaks", None)
+        accepted |= {"leaks": sorted(self.case.leaks)} if self.case.leaks else {}
+        counts = {"usual": counts_of(self.usual), "accepted": accepted}
         if typical := self.typical:
             baseline = baseline_of(self.setup, typical, self.result, self.environment)
+            if "score" in held and "score" in baseline:  # Small falls of a score add up too.
+                baseline["score"] = held["score"]
             self.record.put_baseline(self.record.baselines.shared.pack(baseline | counts))
         else:
             miss = miss_of(self.setup, self.failed or {}, self.result, self.environment)
             self.record.misses.put(miss | counts)
         notes.forget(self.case)
+
+
+def _tally_of(scores: Sequence[float | None]) -> Tally:
+    failures = sum(score is None for score in scores)
+    return len(scores) - failures, failures
+
+
+def _without_drops(scores: Sequence[float | None], limit: float) -> list[float | None]:
+    """Each is held to the middle one of the others, as a later attempt is to that of them all."""
+    kept: list[float | None] = []
+    for number, score in enumerate(scores):
+        others = [each for n, each in enumerate(scores) if n != number and each is not None]
+        is_a_drop = score is not None and others and median_high(others) - score > limit + 1e-9
+        kept.append(None if is_a_drop else score)
+    return kept

@@ -11,7 +11,7 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.experiments.engine import AT_ONCE, Budget, Engine
-from heyllm_core.kinds.repeating import is_recordable, is_sampled
+from heyllm_core.kinds.repeating import is_recordable, is_sampled, saves_values
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import DRY_RUN, Result
 from heyllm_core.model.results import layer_of
@@ -28,12 +28,17 @@ from heyllm_core.store.record import ProjectRecord
 from heyllm_core.stream import reader
 from heyllm_core.stream.audit import Audit
 from heyllm_core.text.display import count, excerpt, one_line, some
+from heyllm_gate.members import mean_rate
 from heyllm_gate.recording import freezing, review, sampling
 from heyllm_gate.recording.candidates import Candidate, Need
 from heyllm_gate.recording.measuring import Measurement
 from heyllm_gate.run import start_servers
 
 _UNWRITTEN = "Nothing was written"
+_TIED = (
+    "it passed after the cases before it, and never when asked again. Have it set up what it "
+    "needs, or give its layer `gate: true`"
+)
 
 
 @dataclass
@@ -69,6 +74,7 @@ class Recording:
         self._problems: dict[str, str] = {}  # by id
         self._other_reds: list[str] = []
         self._servers: list[Case] = [r["case"] for r in results if r.get("leftRunning")]
+        self._savers = {r["id"]: r["case"] for r in results if saves_values(r["case"])}
         self._spent = sum((Usage.from_record(r.get("usage")) for r in results), Usage())
         for result in results:
             self._take(result)
@@ -100,7 +106,7 @@ class Recording:
         environment = self._environments.of(case)
         record = self._records.setdefault(environment.root, ProjectRecord(environment.root))
         try:
-            self._candidates.append(Candidate(result, environment, record))
+            self._candidates.append(Candidate(result, environment, record, self._savers))
         except Unverified as error:
             self._problems[result["id"]] = error.message
 
@@ -112,10 +118,11 @@ class Recording:
         engine = self._engine(self._options)
         found = self._measure(engine)
         self._close(engine)
-        if found.unchecked:
-            problems = {each.case.id: each.case.member.problem for each in found.unchecked}
+        problems = {each.case.id: each.case.member.problem for each in found.unchecked}
+        problems |= {each.case.id: _TIED for each in found.candidates if each.cannot_be_repeated}
+        if problems:
             return _not_verified(problems, _UNWRITTEN)
-        worse = list(review.worse(found))
+        worse = list(review.worse(found, Counter(each.case.layer for each in self._candidates)))
         if worse:
             lifecycle.tell("\n".join(["Worse than the record:", *review.listed(worse), ""]))
         _tell(review.rates(found))
@@ -169,11 +176,10 @@ class Recording:
         kept = 0
         # The misses go first, so that a kill cannot leave the passes looking like the whole.
         for each in sorted(found.candidates, key=lambda each: bool(each.passed)):
-            is_replaced = is_accepted or each.case.member in risen
-            accepted = each.accepted(self._attempts[each], is_replaced=is_replaced)
-            seen = each.case.member.seen
-            kept += accepted["passes"] * sum(seen) > seen[0] * accepted["attempts"]
-            each.write(accepted)
+            stays = each.keeps_its_standard(self._attempts[each])
+            stays &= not is_accepted and each.case.member not in risen
+            kept += stays and mean_rate([each.usual]) < mean_rate([each.case.member.usual])
+            each.write(keeps_its_standard=stays)
         with contextlib.suppress(StoreError):  # The record is whole without the history.
             for root in self._records:
                 own = (each for each in found.candidates if each.case.root == root)
@@ -188,14 +194,15 @@ class Recording:
 
     def _freeze(self, found: Measurement) -> int:
         frozen = 0
-        plan = freezing.plan(self._candidates, set(found.candidates), self._options)
+        measured = set(found.candidates)
+        plan = freezing.plan(self._candidates, measured, self._options)
         for wanted, candidates in plan.items():
             if once := [each.case.id for each in candidates if not each.is_sampled]:
                 fix = "use `heyllm run` with --calls update or --judgments update"
                 _tell([f"Not frozen, since that would run them again: {some(once)}; {fix}"])
             able = [each for each in candidates if each.is_sampled]
             engine = self._engine(wanted.options(self._options))
-            self._problems |= freezing.freeze(able, wanted, engine)
+            self._problems |= freezing.freeze(able, measured, wanted, engine)
             self._close(engine)
             frozen += len(able)
         return frozen

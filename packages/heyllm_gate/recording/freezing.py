@@ -1,8 +1,10 @@
 """Freezes calls and judgments for the record: those of a run that passes, if the case can pass."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
+from pathlib import Path
 from typing import NamedTuple
 
 from heyllm_core.cli.filters import FilterOptions
@@ -10,6 +12,7 @@ from heyllm_core.experiments.engine import Engine
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.cases import Case, has_grader, is_tapped, subject_of
 from heyllm_core.model.status import RED, Status
+from heyllm_core.store import files
 from heyllm_core.store.files import CaseFiles
 from heyllm_core.store.frozen import FrozenCalls, Judgments
 from heyllm_core.store.record import ProjectRecord
@@ -62,9 +65,34 @@ def _files_of(each: Candidate) -> tuple[FrozenCalls, Judgments]:
     return FrozenCalls(store), Judgments(store)
 
 
-def freeze(candidates: Sequence[Candidate], wanted: Wanted, engine: Engine) -> dict[str, str]:
-    """Returns why some could not be frozen, by id."""
-    problems = {}
+def freeze(
+    candidates: Sequence[Candidate], measured: Collection[Candidate], wanted: Wanted, engine: Engine
+) -> dict[str, str]:
+    """Returns why some could not be frozen, by id. Those keep what they had."""
+    paths = {
+        each: [kept.path_of(each.case.id) for kept in compress(_files_of(each), wanted)]
+        for each in candidates
+    }
+    before = {path: path.read_bytes() for own in paths.values() for path in own if path.exists()}
+    try:
+        for path in (path for each in candidates if each in measured for path in paths[each]):
+            path.unlink(missing_ok=True)  # After a drift, the old answers would only be replayed.
+        problems = _until_they_pass(paths, engine)
+    except BaseException:
+        problems = {each.case.id: "" for each in candidates}
+        raise
+    finally:
+        for path in (
+            path for each in candidates if each.case.id in problems for path in paths[each]
+        ):
+            path.unlink(missing_ok=True)
+            if path in before:
+                files.replace(path, before[path])
+    return problems
+
+
+def _until_they_pass(paths: Mapping[Candidate, Sequence[Path]], engine: Engine) -> dict[str, str]:
+    candidates, problems = list(paths), {}
     for number in range(1, _MOST_TRIES + 1):
         results = engine.results_of([_whole_run(each) for each in candidates])
         again = []
@@ -77,10 +105,8 @@ def freeze(candidates: Sequence[Candidate], wanted: Wanted, engine: Engine) -> d
                 again.append(each)
             else:
                 _note_that_it_is_red(each)
-        for each in again:
-            for kept, is_wanted in zip(_files_of(each), wanted, strict=True):
-                if is_wanted:
-                    kept.remove(each.case.id)
+        for path in (path for each in again for path in paths[each]):
+            path.unlink(missing_ok=True)
         candidates = again
     return problems
 
@@ -88,7 +114,10 @@ def freeze(candidates: Sequence[Candidate], wanted: Wanted, engine: Engine) -> d
 def _whole_run(each: Candidate) -> Case:
     """With its `repeat`, since a frozen run makes that many attempts."""
     assert each.case.probe
-    return each.case.probe.record() | {"resolved": each.result["resolved"]}
+    record = each.case.probe.record()
+    if "resolved" in record:
+        return record | {"resolved": each.result["resolved"]}
+    return record | {"spec": each.environment.case["spec"]}
 
 
 def _is_a_known_red(each: Candidate) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from heyllm_core.model.weighing import BLOCKING, Ruling, Trend, name_of_group
 from heyllm_core.statistics import Tally
@@ -15,12 +15,15 @@ from heyllm_gate.recording.measuring import Measurement
 _MOST_SHOWN = 20
 
 
-def worse(found: Measurement) -> Iterator[str]:
-    """What a run would block, and so needs a yes."""
+def worse(found: Measurement, sizes: Mapping[str, int]) -> Iterator[str]:
+    """What a run would block, and so needs a yes. `sizes` are those of the layers."""
     for name, layer in found.layers.items():
         for group in (group for group in layer.groups if group.trend is Trend.FELL):
             was, now = group.rates
             title = name_of_group(name, group.model, is_edited_part=group.is_edited_part)
+            if len(layer.members) < sizes[name]:  # Only those that changed were asked.
+                members = set(group.members)
+                title = some(c.case.id for c in found.by_layer[name] if c.case.member in members)
             yield f"{title} fell from {was:.0%} to {now:.0%}"
         for case in (each.case for each in found.by_layer[name]):
             if case.new_leak:
@@ -34,13 +37,13 @@ def worse(found: Measurement) -> Iterator[str]:
 def rates(found: Measurement) -> Iterator[str]:
     """Each layer's rate, and every usual rate or score that would be lower than it is."""
     for name, own in found.by_layer.items():
-        rate = mean_rate(each.case.member.seen for each in own)
+        rate = mean_rate(each.usual for each in own)
         attempts = count(sum(sum(each.measured) for each in own), "attempt")
         line = f"{name}: {count(len(own), 'case')} asked, in {attempts}; {rate:.0%} pass"
         if known := [each for each in own if sum(each.usual_before)]:
             was = mean_rate(each.usual_before for each in known)
-            now = mean_rate(each.case.member.seen for each in known)
-            which = "the usual rate" if known == own else f"that of the {len(known):,} recorded"
+            now = mean_rate(each.usual for each in known)
+            which = "their usual rate" if known == own else f"that of the {len(known):,} recorded"
             moves = "falls" if now < was else "rises" if now > was else ""
             line += f", and {which} {moves} from {was:.1%} to {now:.1%}" if moves else ", as before"
         layer = found.layers.get(name)
@@ -54,7 +57,7 @@ def rates(found: Measurement) -> Iterator[str]:
 
 
 def _lowered(each: Candidate) -> Iterator[str]:
-    was, now = each.usual_before, each.case.member.seen
+    was, now = each.usual_before, each.usual
     if mean_rate([now]) < mean_rate([was]):
         yield f"lower: {each.case.id}, from {_of(was)} to {_of(now)}"
     before = each.entry.held.get("score") if each.entry else None

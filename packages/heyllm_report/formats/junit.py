@@ -10,7 +10,7 @@ from heyllm_core.model.status import Status
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import printable
 from heyllm_report import findings, plain
-from heyllm_report.answer import leaks_in_probes
+from heyllm_report.answer import without_a_red
 from heyllm_report.attention import NEEDS_ATTENTION
 from heyllm_report.finished import Finished
 from heyllm_report.standing import Weight, weight_of
@@ -44,9 +44,9 @@ def render(run: Finished) -> Iterator[str]:
         message = f"eval-gate: {breach['name']} {breach['message']}"
         element = case("eval-gates", breach["name"])
         _add(element, "failure", message, message=message, type="eval-gate")
-    for cause in leaks_in_probes(run.tally):
-        element = case("heyllm", "no probe met a leak")
-        _add(element, "failure", cause.text, message=cause.text, type="leak")
+    for cause in without_a_red(run.tally):
+        element = case("heyllm", "no layer is worse than its record")
+        _add(element, "failure", cause.text, message=cause.text, type="gate")
     doubts = [
         *run.audit.faults,
         *run.audit.losses,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from heyllm_core.model.values import JsonObject
 from heyllm_report import coverage, details, figures, model_comparison, notices, summary
-from heyllm_report.answer import QUESTION, leaks_in_probes, why_of
+from heyllm_report.answer import QUESTION, why_of, without_a_red
 from heyllm_report.attention import Group
 from heyllm_report.finished import Finished
 from heyllm_report.gates import comparison
@@ -84,7 +84,7 @@ def _reasons(run: Finished) -> list[str]:
     is_strict = any(group.rank.weight > Weight.UNWEIGHED for group in run.deciding)
     if run.verdict.exit_code == 0 or is_strict:
         return run.verdict.reasons
-    return [*run.verdict.doubts, *(cause.text for cause in leaks_in_probes(run.tally))]
+    return [*run.verdict.doubts, *(cause.text for cause in without_a_red(run.tally))]
 
 
 def _metrics(run: Finished, sets: _Sets) -> list[JsonObject]:
