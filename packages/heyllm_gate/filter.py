@@ -4,6 +4,7 @@ Those reds wait for the run's `end`, since a layer is weighed as a whole, and si
 could use up a budget or a rate limit that a case still needs.
 """
 
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,7 +14,7 @@ from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.kinds.repeating import saves_values
 from heyllm_core.model.cases import Case, is_auto
 from heyllm_core.model.records import Record, Result, Start, new_start
-from heyllm_core.model.results import case_of, layer_of
+from heyllm_core.model.results import case_of, is_live, layer_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.stream.reader import PassThrough
@@ -55,6 +56,7 @@ class Filter:
         self._held: dict[str, list[Result]] = defaultdict(list)  # by layer
         self._with_a_pass: set[str] = set()  # layers, also those with an unverified case
         self._servers: list[Case] = []  # the cases that left one running
+        self._cached: list[bytes] = []  # passes, which count only beside a red
         self._savers: dict[str, Case] = {}
         self._spent, self._results, self._is_whole = Usage(), 0, False
 
@@ -98,7 +100,9 @@ class Filter:
             result.pop("excused", None)
             result.pop("weighed", None)
             self._held[name].append(result)
-        if is_recorded and status in (Status.PASS, *RED):
+        if is_recorded and status == Status.PASS and not is_live(result):
+            self._cached.append(zlib.compress(raw, 1))
+        elif is_recorded and status in (Status.PASS, *RED):
             self._active().add(result)
         return status in RED
 
@@ -112,6 +116,8 @@ class Filter:
 
     def _finish(self) -> None:
         reds = [red for held in self._held.values() for red in held]
+        for packed in self._cached if reds else ():
+            self._active().add(jsontext.loads(zlib.decompress(packed)))
         for red in (red for red in reds if not layer_of(red).get("recorded")):
             self._active().add(red)
         if self._run and not self._is_interrupted:
@@ -128,7 +134,7 @@ class Filter:
         self._release()
         if self._end:
             self._out.forward(self._end)
-        self._end, self._run = None, None
+        self._end, self._run, self._cached = None, None, []
 
     def _release(self) -> None:
         for name in list(self._held):

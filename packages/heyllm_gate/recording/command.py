@@ -219,7 +219,8 @@ class Recording:
         said += [f"{unchanged:,} unchanged"] if unchanged else []
         said += [f"{frozen:,} frozen"] if frozen else []
         cost = f"{count(self._spent.calls, 'call')} and {count(self._spent.tokens, 'token')}"
-        return f"{', '.join(said)}, for {cost}. Commit .heyllm/."
+        said += [f"for {cost}"] if self._spent.calls else []
+        return f"{', '.join(said)}. Commit .heyllm/."
 
 
 def _not_verified(problems: Mapping[str, str], outcome: str) -> int:

@@ -10,6 +10,7 @@ from heyllm_gate.rule import ask, is_out_of_reach
 
 _FEWEST, _MOST = 3, 15  # attempts of a case
 _OF_A_LAYER = 150
+_AT_ONCE = 1000  # probes, whose results are all in memory together
 
 
 def attempts_for(cases: int) -> int:
@@ -25,7 +26,7 @@ def fair_sample(wanted: Mapping[Member, int]) -> Rule[Member, None]:
         if not is_out_of_reach(member)
         for _ in range(attempts - sum(member.today))
     ]:
-        yield from ask(asked, spread=True)
+        yield from ask(asked[:_AT_ONCE], spread=True)
 
 
 def further_sample(members: Sequence[Member]) -> Rule[Member, None]:
@@ -36,4 +37,4 @@ def further_sample(members: Sequence[Member]) -> Rule[Member, None]:
         if member.today[1] and not is_out_of_reach(member)
         for _ in range(ENOUGH_TO_KNOW - sum(total([member.today, member.own])))
     ]:
-        yield from ask(asked)
+        yield from ask(asked[:_AT_ONCE])
