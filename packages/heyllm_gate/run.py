@@ -82,8 +82,8 @@ class GateRun:
             )
             for name, own in self._layers.items()
         }
-        for layer in layers.values():
-            layer.is_a_selection = "selection" in start
+        for name, layer in layers.items():
+            layer.is_a_selection = "selection" in start and name not in whole
         budget = Budget.by_default(spent, _RUNS, self._options, start)
         engine = Engine(self._options, start, spent.tokens, every[0].root, budget)
         memories = ProbeMemories(start, resume=self._options.resume)

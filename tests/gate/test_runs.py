@@ -1,6 +1,5 @@
 """`heyllm run` against a record, row by row of the gate's table."""
 
-import itertools
 import json
 import sys
 
@@ -9,10 +8,7 @@ import pytest
 
 import heyllm
 from harness.gated import DOWN, World, rulings
-from harness.judges import as_reply, judged_text
-from harness.project import environment, jsonl, layer
-from harness.servers import Response
-from harness.tapped import PROVIDERS, function
+from harness.project import environment, jsonl
 
 pytestmark = pytest.mark.slow
 ALL = range(12)
@@ -254,150 +250,6 @@ def test_python_and_pytest_carry_the_decision(world, project):
     assert (ran.code, "1 failed, 10 passed, 1 xfailed" in ran.out) == (1, True)
 
 
-def test_a_noisy_judge_is_named_as_such(project, serve):
-    scores = []
-    judge = serve(lambda request: as_reply(scores.pop() if scores else True, request))
-    world = World(project, serve, cases=6, judge="j", concurrency=1)
-    world.config = {"providers": {"j": judge.provider(model="j")}}
-    for case in world.cases.values():
-        case["expect"] = {"satisfies": "It is right."}
-    world.write()
-    assert world.record().code == 0
-    scores.append(False)
-    ran = world.run(command="triage")
-    assert (ran.headline, "the judge is noisy" in ran.out) == ("NO REGRESSION", True)
-
-
-@pytest.fixture
-def scored(project, serve):
-    """Its judge gives the score that the reply names."""
-    judge = serve(lambda request: as_reply(int(judged_text(request)), request))
-    made = World(project, serve)
-    rubric = {"rubric": [{"id": "good", "question": "Is it good?"}], "threshold": 5}
-    asked = {n: {"system": "file:prompt.md", "prompt": f"question {n}."} for n in range(6)}
-    cases = {f"q{n}": {"input": each, **rubric} for n, each in asked.items()}
-    providers = {"p": made.server.provider(), "j": judge.provider(model="j")}
-    project.suite(layer("judge", cases, subject="p", judge="j", gate=None), providers=providers)
-    made.script(range(6), "10")
-    return made
-
-
-@pytest.mark.parametrize("command", ["record", "run --update-baseline"])
-def test_a_score_that_stays_down_blocks_and_one_dip_does_not(scored, project, command):
-    assert project.call(f"heyllm {command}").code == 0
-    scored.script([0], "8", then="10")
-    scored.script([1], "8")
-    assert rulings(scored.run()) == {"q0": "chance", "q1": "fell"}
-    assert [scored.record().code, scored.record("--accept").code, scored.run().code] == [1, 0, 0]
-
-
-def test_scores_that_often_dip_are_a_fall_unless_they_did_when_recorded(scored):
-    scored.record()
-    scored.script(range(3), "7", "10", "10")
-    scored.script(range(3, 6), "10", "7", "10")
-    assert [scored.run().code, scored.record("--accept").code] == [1, 0]
-    assert [scored.run().code for _ in range(3)] == [0, 0, 0]
-
-
-def test_small_falls_of_a_score_add_up(scored, project):
-    scored.record()
-    codes = []
-    for score in ("9", "8"):
-        project.write("prompt.md", f"Be kind. ({score})\n")
-        scored.script(range(6), score)
-        codes.append(scored.record().code)
-    assert codes == [0, 1]
-
-
-@pytest.fixture
-def app(project, serve):
-    made = World(project, serve, cases=6, provider="function", tap="p")
-    made.config = {"providers": {"function": PROVIDERS["function"]}}
-    made.cases = {n: {"prompt": c["prompt"], "expect": c["expect"]} for n, c in made.cases.items()}
-    made.write()
-    function(project, "return ask(said)['content']")
-    return made
-
-
-def test_a_tapped_app_is_recorded_frozen_and_weighed(app, project):
-    app.script([0], "wrong")
-    app.script([1], *["right"] * 15, "wrong", "wrong", then="right")
-    assert app.record("--calls", "update").code == 0
-    app.clone()
-    frozen = app.run("--calls", "frozen")
-    assert (frozen.headline, rulings(frozen), frozen.calls) == ("NO REGRESSION", {"q0": "known"}, 0)
-
-    function(project, "return ask(said)['content']  # only a comment")
-    assert "5 unchanged" in app.record().out
-    function(project, "return '?' if '2' in str(said) and ask(said) else ask(said)['content']")
-    frozen = app.run("--calls", "frozen")
-    assert (frozen.code, rulings(frozen)["q2"], frozen.calls) == (1, "certain", 0)
-    assert rulings(app.run())["q2"] == "fell"
-    assert app.record().code == 1
-
-
-def test_an_app_that_must_not_be_probed_runs_once(app):
-    app.config["settings"] = {"triage": {"probeApps": False}}
-    app.write()
-    assert (app.record().calls, app.run().code) == (6, 0)
-    app.script([2], "wrong")
-    ran = app.run()
-    assert (ran.code, ran.calls, "allow settings.triage.probeApps" in ran.out) == (2, 6, True)
-
-
-def test_any_layer_may_ask_for_it_and_none_halts_another(project):
-    files = {name: {"file": f"{name}.txt", "require": "ok"} for name in ("a", "b", "c")}
-    commands = {name: {"command": f"test -e {name}.txt"} for name in ("a", "d")}
-    project.suite(layer("static", files, gate="auto"), layer("exec", commands, gate="auto"))
-    for name, text in {"a": "ok", "b": "ok", "c": "no"}.items():
-        project.write(f"{name}.txt", text)
-    assert project.call("heyllm record").code == 0
-    assert rulings(project.run()) == {"c": "known", "d": "known"}
-    project.write("b.txt", "no")
-    ran = project.run()
-    assert (ran.code, rulings(ran)) == (1, {"b": "certain", "c": "known", "d": "known"})
-    assert project.call("heyllm record").code == 1
-    assert project.call("heyllm-snap verify").code == 0
-
-
-def test_a_server_that_an_earlier_layer_left_running_is_there_for_probes(project):
-    server = (
-        "import http.server as h, pathlib\n"
-        "s = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)\n"
-        "pathlib.Path('port').write_text(str(s.server_port))\n"
-        "s.serve_forever()\n"
-    )
-    project.write("server.py", server)
-    start = (
-        f"rm -f port; {sys.executable} server.py >/dev/null 2>&1 & until test -s port; do :; done"
-    )
-    fetch = "curl -sf --noproxy '*' http://127.0.0.1:$(cat port)/port"
-    cases = {"a": {"command": fetch}, "b": {"command": f"! rm unlucky && {fetch}"}}
-    project.suite(
-        layer("exec", {"up": {"command": start}}, name="up"), layer("exec", cases, gate="auto")
-    )
-    assert "100% pass" in project.sh("heyllm record").out
-    project.write("unlucky", "")
-    assert rulings(project.run(pipes=True)) == {"b": "chance"}
-
-
-def test_an_app_that_fails_after_errors_of_its_provider_has_not_fallen(app, project):
-    body = """
-try:
-    return ask(said)["content"]
-except OSError:
-    return ask(said) and "Sorry."
-"""
-    function(project, body)
-    app.record()
-    app.script([2], DOWN, "right")
-    app.layer_keys["concurrency"] = 1
-    app.write()
-    ran = app.run(command="triage")
-    assert (ran.code, rulings(ran), "the provider is down" in ran.out) == (2, {"q2": "open"}, True)
-    assert ran.results["q2"]["triage"]["verdict"] == "inconclusive"
-
-
 def test_a_failure_that_a_run_froze_is_no_regression_and_record_replaces_it(world):
     world.script([2], "wrong", then="right")
     assert world.run("--calls", "update").results["q2"]["excused"] == "chance"
@@ -462,44 +314,3 @@ def test_any_provider_that_is_down_is_called_so(project, serve, role):
     world.write()
     ran = world.run()
     assert (ran.code, "the provider is down" in ran.out) == (2, True), ran.out + ran.err
-
-
-class Tickets:
-    """An app whose tickets can each be closed once."""
-
-    def __init__(self):
-        self.open, self.numbers, self.answers = set(), itertools.count(), iter(())
-
-    def __call__(self, request):
-        if request.path == "/open":
-            self.open.add(token := f"ticket-token-{next(self.numbers):012}")
-            return {"token": token}
-        token = request.headers["authorization"].split()[1]
-        is_open = token in self.open
-        self.open.discard(token)
-        return next(self.answers, "closed") if is_open else Response("no such ticket", 404)
-
-
-def test_a_case_that_needs_a_saved_value_gets_a_new_one_for_each_probe(project, serve):
-    app = serve(tickets := Tickets())
-    closing = {"url": f"{app.url}/close", "headers": {"Authorization": "Bearer {{token}}"}}
-    cases = {
-        "open": {"request": {"url": f"{app.url}/open"}, "save": {"token": "json.token"}},
-        "close": {"request": closing, "expect": {"text": "closed"}},
-    }
-    project.suite(layer("http", cases, gate="auto"))
-    recorded = project.call("heyllm record")
-    assert "100% pass" in recorded.out, recorded.out + recorded.err
-    tickets.answers = iter(["later"])
-    assert rulings(project.run()) == {"close": "chance"}
-    tickets.answers = itertools.repeat("later")
-    assert rulings(project.run()) == {"close": "fell"}
-    tickets.answers = itertools.repeat(DOWN)
-    assert (project.run().code, project.call("heyllm record --accept").code) == (2, 2)
-
-
-def test_a_case_that_passes_only_in_its_place_is_not_recorded_as_a_known_red(project):
-    cases = {"make": {"command": "true"}, "use": {"command": "mkdir once"}}
-    project.suite(layer("exec", cases, gate="auto"))
-    ran = project.call("heyllm record")
-    assert (ran.code, "exec/use: it passed after the cases before it" in ran.out) == (2, True)

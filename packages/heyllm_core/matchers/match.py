@@ -295,8 +295,11 @@ def _any(_: str, specs: list[Any], subject: Subject) -> Iterator[Mismatch]:
         found.append(list(_match(spec, subject)))
         if not found[-1]:
             return
+    are_all_forbidden = all(any(each.forbidden for each in branch) for branch in found)
     yield replace(
-        subject.differs(f"any of {show(specs, 300)}"), applies=all(map(is_refuted, found))
+        subject.differs(f"any of {show(specs, 300)}"),
+        applies=all(map(is_refuted, found)),
+        forbidden=are_all_forbidden or None,
     )
 
 

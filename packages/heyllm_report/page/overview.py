@@ -31,7 +31,9 @@ def of(run: Finished) -> JsonObject:
         shown = {"set": sets.add(each.title, each.ids), "finding": finding}
         return shown | {"why": why_of(each, tally), "next": "; ".join(each.steps)}
 
-    deciding = {id(each) for each in run.deciding}
+    is_excused = run.verdict.headline == "NO REGRESSION"
+    first = tally.attention.groups() if is_excused else run.deciding
+    deciding = {id(each) for each in first}
     shown = {
         "headline": run.headline,
         "verdict": run.verdict.headline,
@@ -40,7 +42,7 @@ def of(run: Finished) -> JsonObject:
         "answer": f"{QUESTION} {run.answer.text}",
         "gains": run.answer.gains,
         "reasons": _reasons(run),
-        "deciding": [group(each) for each in run.deciding],
+        "deciding": [group(each) for each in first],
         "others": [group(each) for each in tally.attention.groups() if id(each) not in deciding],
         "breaches": [
             {"name": breach["name"], "text": f"eval-gate: {breach['name']} {breach['message']}"}
