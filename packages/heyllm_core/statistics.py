@@ -92,3 +92,10 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
     below = math.hypot(first.value - first.low, second.high - second.value)
     above = math.hypot(first.high - first.value, second.value - second.low)
     return Estimate(gap, gap - below, gap + above)
+
+
+def at_least(need: int, tries: int, rate: float) -> float:
+    """The chance of so many passes or more."""
+    return sum(
+        math.comb(tries, k) * rate**k * (1 - rate) ** (tries - k) for k in range(need, tries + 1)
+    )

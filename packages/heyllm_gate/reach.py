@@ -8,6 +8,7 @@ import math
 from statistics import NormalDist
 
 from heyllm_core.experiments import falls
+from heyllm_core.statistics import at_least
 from heyllm_gate.members import Group, mean_rate, smoothed
 from heyllm_gate.rule import RULED_OUT, most_probes, sought_rate
 
@@ -31,7 +32,7 @@ def could_miss(group: Group, *, can_ask_again: bool) -> float | None:
         missed = _unshown(usual, fallen, recorded, in_the_run, bar)
         if can_ask_again and fallen <= sought:
             # The run has no red, or the asking ends too soon, or all its probes show too little.
-            no_red = math.prod(_passes(m.repeat, m.need, fallen) for m in able)
+            no_red = math.prod(at_least(m.need, m.repeat, fallen) for m in able)
             too_soon = RULED_OUT ** (2 * (usual - fallen) / (usual - sought) - 1)
             attempts = in_the_run + most_probes(len(live))
             late = no_red + too_soon + _unshown(usual, fallen, recorded, attempts, bar)
@@ -48,9 +49,3 @@ def _unshown(usual: float, fallen: float, then: int, now: int, bar: float) -> fl
     spread = math.sqrt(usual * (1 - usual) / then + fallen * (1 - fallen) / now)
     # One more failure is needed than the normal curve says, since counts are whole and skewed.
     return NormalDist(usual - fallen, spread).cdf(bar * by_chance + 1 / min(then, now))
-
-
-def _passes(repeat: int, need: int, rate: float) -> float:
-    return sum(
-        math.comb(repeat, k) * rate**k * (1 - rate) ** (repeat - k) for k in range(need, repeat + 1)
-    )

@@ -220,8 +220,9 @@ def _weigh_groups(groups: Sequence[Group]) -> Asking:
 
 def _without_a_broken_few(group: Group) -> list[tuple[Tally, Tally]]:
     """Where a run makes several attempts, one case could seem a fall of all before it is tested."""
-    rest = [(then, now) for then, now in group.pairs if now[0] or now[1] < _LEAD or not then[0]]
-    return rest if len(rest) >= (1 - _A_FEW) * len(group.pairs) else group.pairs
+    pairs = group.pairs
+    rest = [(then, now) for then, now in pairs if now[0] or now[1] < _LEAD or not then[0]]
+    return rest if len(rest) >= (1 - _A_FEW) * len(pairs) else pairs
 
 
 def _trend_so_far(group: Group) -> Trend | None:

@@ -9,6 +9,7 @@ from heyllm_core.model.status import RED, Status
 from heyllm_core.model.triage import Triage
 from heyllm_core.model.weighing import Ruling, ruling_of
 from heyllm_core.text.display import some
+from heyllm_report.standing import cause_of, is_uncompared
 
 ABOUT_A_LEAK = "see to it that this cannot happen, since a leak is never chance"
 _NOISY_JUDGE = (
@@ -42,16 +43,15 @@ def next_step(result: Result) -> str:
         return _about_an_obstacle(result, result["weighed"].get("obstacle"))
     if ruling == Ruling.KNOWN:
         return f"nothing now; once you have mended it, run {command(result, 'record')}"
-    if ruling == Ruling.LEAK and _blame(result) in ("", "inconclusive", "no-snapshot"):
+    if ruling == Ruling.LEAK and cause_of(result) in ("", "inconclusive", "no-snapshot"):
         return ABOUT_A_LEAK
     if _is_the_judges_noise(result):
         return _NOISY_JUDGE
+    if is_uncompared(result):
+        return f"{command(result, 'record')} gives it a usual rate"
     if ruling == Ruling.CHANCE:
-        is_compared = "usual" in result["weighed"]
-        return (
-            "nothing to do" if is_compared else f"{command(result, 'record')} gives it a usual rate"
-        )
-    if ruling in (Ruling.NEW, Ruling.NONE_PASSES) and _blame(result) in ("", "no-snapshot"):
+        return "nothing to do"
+    if ruling in (Ruling.NEW, Ruling.NONE_PASSES) and cause_of(result) in ("", "no-snapshot"):
         other = f"record it as a known red with {command(result, 'record', '--accept')}"
         other = other if ruling == Ruling.NEW else "give the layer `gate: false` until one does"
         return f"make {'it' if ruling == Ruling.NEW else 'a case'} pass, or {other}"
@@ -129,12 +129,8 @@ def _or_accept(result: Result, *, is_a_drift: bool) -> str:
     return f"; or accept it with {command(result, 'record', *flags)}"
 
 
-def _blame(result: Result) -> str:
-    return result["triage"]["verdict"] if "triage" in result else ""
-
-
 def _is_the_judges_noise(result: Result) -> bool:
     if result["status"] == Status.INCONCLUSIVE:
-        return _blame(result) != "judge-drift"
+        return cause_of(result) != "judge-drift"
     again = result["triage"]["evidence"].get("judgedAgain") if "triage" in result else None
     return bool(again and again["passes"])

@@ -9,7 +9,7 @@ from heyllm_core.text.display import excerpt
 from heyllm_report import advice
 from heyllm_report.attention import Group
 from heyllm_report.gates.evaluate import Evaluation
-from heyllm_report.standing import Weight
+from heyllm_report.standing import Weight, is_uncompared
 from heyllm_report.tally import Tally
 from heyllm_report.terminal import Style
 from heyllm_report.verdict import Verdict
@@ -64,7 +64,7 @@ def answer(tally: Tally, verdict: Verdict, evaluation: Evaluation, *, is_a_part:
     text = _ANSWERS[verdict.headline]
     if verdict.headline == "NOT VERIFIED" and blocks:
         text = "No, and something could not be checked either."
-    elif verdict.headline == "NO REGRESSION" and any(map(_is_uncompared, groups)):
+    elif verdict.headline == "NO REGRESSION" and any(is_uncompared(g.example) for g in groups):
         text = "Nothing blocks it, but some reds have no record to be compared with."
     if is_a_part and verdict.exit_code == 0:
         text += " That holds for the part of the suite that was run."
@@ -80,10 +80,6 @@ def answer(tally: Tally, verdict: Verdict, evaluation: Evaluation, *, is_a_part:
         for gain in layer.gains()
     ]
     return Answer(text, causes, gains)
-
-
-def _is_uncompared(group: Group) -> bool:
-    return group.ruling == Ruling.CHANCE and "usual" not in group.example["weighed"]
 
 
 def without_a_red(tally: Tally) -> Iterator[Cause]:

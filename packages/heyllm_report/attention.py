@@ -14,7 +14,7 @@ from heyllm_report import advice
 from heyllm_report.details import first_failure
 from heyllm_report.findings import group_of
 from heyllm_report.notices import natural, outline
-from heyllm_report.standing import Weight, weight_of
+from heyllm_report.standing import Weight, cause_of, is_uncompared, weight_of
 
 NEEDS_ATTENTION = (*RED, Status.UNVERIFIED, Status.PENDING)
 # What a user can mend comes first, and chance last. "" is a red that was not triaged.
@@ -52,10 +52,6 @@ _MOST_STEPS = 2
 class Rank(NamedTuple):
     weight: Weight
     cause: int = 0
-
-
-def cause_of(result: Result) -> str:
-    return result["triage"]["verdict"] if "triage" in result else ""
 
 
 def rank_of(result: Result) -> Rank:
@@ -96,7 +92,7 @@ class Group:
             return self.example["triage"]["reason"]
         if self.ruling and (len(self.ids) == 1 or self.ruling not in _WHY):
             return self.example["weighed"]["reason"]
-        if self.ruling == Ruling.CHANCE and "usual" not in self.example["weighed"]:
+        if is_uncompared(self.example):
             return "they have no usual rate for today's checks, and none fails steadily"
         return _WHY.get(self.ruling, "")
 
@@ -115,7 +111,7 @@ class Attention:
         ruling, layer = ruling_of(result), layer_of(result)
         # The gate's reds stay apart by layer, since what all shards show may overrule them.
         apart = layer["name"] if layer.get("auto") else ""
-        if ruling == Ruling.CHANCE and "usual" not in result["weighed"]:
+        if is_uncompared(result):
             apart += ", without a usual rate"
         if rank.weight is Weight.UNVERIFIED:
             apart = obstacle_to(result) or outline(excerpt(first_failure(result)))

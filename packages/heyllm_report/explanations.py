@@ -13,9 +13,10 @@ from heyllm_core.model.status import Status
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import excerpt
 from heyllm_core.text.jsontext import digest
-from heyllm_report.attention import Rank, cause_of, rank_of
+from heyllm_report.attention import Rank, rank_of
 from heyllm_report.details import first_failure, location
 from heyllm_report.findings import Finding, culprit_key
+from heyllm_report.standing import cause_of
 from heyllm_report.tally import Tally
 from heyllm_report.terminal import Style
 

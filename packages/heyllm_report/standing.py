@@ -34,6 +34,15 @@ def weight_of(result: Result) -> Weight:
     return Weight.UNWEIGHED if ruling == Ruling.OPEN else Weight.GATED
 
 
+def cause_of(result: Result) -> str:
+    return result["triage"]["verdict"] if "triage" in result else ""
+
+
+def is_uncompared(result: Result) -> bool:
+    """Whether it was excused only for not failing steadily, since it has no usual rate."""
+    return ruling_of(result) == Ruling.CHANCE and "usual" not in result["weighed"]
+
+
 def note_on(result: Result) -> str:
     """What stands beside the status of a red that does not simply fail the run."""
     weight = weight_of(result)

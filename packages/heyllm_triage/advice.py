@@ -30,14 +30,8 @@ def setting_for(old: Tally, today: Tally) -> EvidenceRecord:
     for repeat in range(2, _MOST_REPEATS + 1):
         for need in range(repeat, math.ceil(repeat / 2) - 1, -1):
             if (
-                _at_least(need, repeat, cautious) >= _HOLDS
-                and _at_least(need, repeat, _BROKEN_RATE) <= _FOOLED
+                statistics.at_least(need, repeat, cautious) >= _HOLDS
+                and statistics.at_least(need, repeat, _BROKEN_RATE) <= _FOOLED
             ):
                 return {"repeat": repeat, "passRate": math.floor(100 * need / repeat) / 100}
     return {}
-
-
-def _at_least(need: int, tries: int, rate: float) -> float:
-    return sum(
-        math.comb(tries, k) * rate**k * (1 - rate) ** (tries - k) for k in range(need, tries + 1)
-    )

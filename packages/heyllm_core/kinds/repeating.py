@@ -28,7 +28,7 @@ def is_sampled(case: Case) -> bool:
 def is_left_to_probes(case: Case) -> bool:
     """Whether `heyllm record` can do without its run, which other cases may be tied to."""
     kind = kinds.of(case)
-    is_tied = "needs" in case or kind.saved_names(case["spec"])
+    is_tied = "needs" in case or saves_values(case)
     return is_sampled(case) and not is_tied and (is_tapped(case) or not kind.may_hide_a_model)
 
 

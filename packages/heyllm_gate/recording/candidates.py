@@ -71,9 +71,7 @@ class Candidate:
         self.case.hold_to(self.entry and self.entry._replace(has_same_checks=True))
         self.passed: list[Attempt] = []
         self.failed: Attempt | None = None
-        self._scores: list[
-            float | None
-        ] = []  # of each attempt: None if it failed, whatever its score
+        self._scores: list[float | None] = []  # of each attempt; None if it failed
         self._fair = self._drops = 0  # attempts
         if not self.is_sampled:
             self.case.probe, self.case.member.is_certain = None, True

@@ -14,11 +14,10 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import excerpt
 from heyllm_core.text.jsontext import as_text, is_number
 from heyllm_report import advice, details, plain
-from heyllm_report.attention import cause_of
 from heyllm_report.details import first_failure, location
 from heyllm_report.page import timeline
 from heyllm_report.page.timeline import Line
-from heyllm_report.standing import note_on
+from heyllm_report.standing import cause_of, note_on
 
 # A filter may have left anything in a case's free-form parts.
 _MISSHAPEN = (LookupError, TypeError, AttributeError)
