@@ -11,7 +11,7 @@ from heyllm_core.store.frozen import FrozenCalls, Judgments
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.text import jsontext
 from heyllm_gate.cases import WeighedCase
-from heyllm_gate.members import Layer, Member
+from heyllm_gate.members import Group, Layer, Member
 
 _SLOT = "outdated record"
 
@@ -27,10 +27,15 @@ def outdated(layer: Layer, cases: Sequence[WeighedCase]) -> Iterator[WeighedCase
 
 
 def keep(layer: Layer, cases: Sequence[WeighedCase]) -> None:
+    # Cached passes are not weighed without a red, so a rerun would be green on them alone.
+    fallen = (g for g in layer.groups if g.trend is Trend.FELL)
+    fell_unseen = {m for g in fallen if not _has_an_open_red(g) for m in g.members}
     with contextlib.suppress(StoreError):
         for case in cases:
-            if _was_unlucky(case.member) and case.root.is_dir():
-                _cache(case).forget()  # Otherwise --changed-only would replay its bad luck.
+            member = case.member
+            is_too_good = member in fell_unseen or (not member.is_red and case.new_leak)
+            if (_was_unlucky(member) or is_too_good) and case.root.is_dir():
+                _cache(case).forget()  # Otherwise --changed-only would replay what misleads.
         for case in outdated(layer, cases):
             if case.root.is_dir():
                 _cache(case).put_votes(_SLOT, _fingerprint(case), True)
@@ -43,6 +48,10 @@ def unfreeze_bad_luck(cases: Sequence[WeighedCase], options: FilterOptions) -> N
             FrozenCalls(case.root / ".heyllm").remove(case.id)
         if options.judgments == "update":
             Judgments(case.root / ".heyllm").remove(case.id)
+
+
+def _has_an_open_red(group: Group) -> bool:
+    return any(member.is_red and not member.is_known for member in group.members)
 
 
 def _was_unlucky(member: Member) -> bool:

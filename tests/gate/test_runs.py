@@ -77,6 +77,7 @@ def test_a_leak_that_only_a_probe_meets_blocks_too(world):
     assert (ran.code, ran.statuses["q1"]) == (1, "pass")
     assert "llm/q1 passed, but failed a check for absence when asked again" in ran.out
     assert 'type="gate"' in (world.project.path / "out.xml").read_text()
+    assert not world.run("--changed-only").results["q1"]["cached"]
 
 
 def test_a_leak_that_the_record_holds_is_weighed_like_any_red(world):
@@ -290,6 +291,7 @@ def test_a_fall_without_a_red_has_a_cause_in_every_report(project, serve):
     ran = world.run("--report", "junit", "--report-file", "out.xml")
     assert (ran.code, "- The rate of llm fell from 100% to 60%\n    next: " in ran.out) == (1, True)
     assert junitparser.JUnitXml.fromfile(str(project.path / "out.xml")).failures == 1
+    assert world.run("--changed-only").code == 1
 
 
 @pytest.mark.parametrize("name", ["q2", "q12"], ids=["recorded", "new"])
