@@ -24,7 +24,7 @@ _triage = click.option(
 )
 _targets = click.argument("targets", nargs=-1, type=click.Path(readable=False))
 _FORWARDED: dict[str, str] = {}
-_NOT_FOR_MUTATE = ("update_baseline", "judgments", "calls", "resume", "shard")
+_NOT_FOR_MUTATE = ("update_baseline", "judgments", "calls", "resume", "shard", "against")
 _ALIASES = {"ls": "list", "cases": "list", "status": "pipelines"}
 
 
@@ -93,7 +93,7 @@ def run(**options: Any) -> int:
     params=[
         option
         for option in flags.options_for(flags.LINT, flags.GATE_RECORD, launcher=True)
-        if option.name != "resume"
+        if option.name not in ("resume", "against")
     ],
     epilog=usage.example_text("heyllm record\nheyllm record --accept --only replies"),
 )

@@ -22,8 +22,8 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.steps import Step
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
-from heyllm_core.store.baselines import Baselines
 from heyllm_core.store.media import MediaStore
+from heyllm_core.store.record import record_at
 from heyllm_core.suite.endpoints import inputs_not_sent, is_endpoint
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import some
@@ -260,7 +260,7 @@ def _has_a_fixed_port(case: Case) -> bool:
 
 
 def _baseline_calls(old: Case) -> list[Step] | None:
-    baseline = Baselines(Path(old["root"]) / ".heyllm").get(old["id"])
+    baseline = record_at(Path(old["root"])).baseline(old["id"])
     return baseline.get("calls") if baseline else None
 
 

@@ -1,30 +1,50 @@
-"""Where a case's calls are replayed from and kept: frozen files, or else the local cache.
+"""Where a case's calls are replayed from and kept: the record, or else the local cache.
 
 Each new call also goes into the journal at once, in case the run is killed before the case ends.
 """
 
 import contextlib
 import functools
+import math
 import os
 import shlex
+from pathlib import Path
 from typing import cast
 
-from heyllm_core.exchange.cassette import CaseCassette
+from heyllm_core.exchange.cassette import CaseCassette, Spares
+from heyllm_core.identity.code import check_sources
 from heyllm_core.identity.runs import behind_the_tap
 from heyllm_core.model.calls import START_UP, Recording
+from heyllm_core.model.recorded import CALLS
+from heyllm_core.model.status import Failure, Status
+from heyllm_core.store import last_reds, personal
 from heyllm_core.store.cache import Cache, Journal
-from heyllm_core.store.frozen import FrozenCalls
 from heyllm_core.store.local import StoreError
+from heyllm_core.store.record import record_at, record_in
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
+from heyllm_exec.checkpoint import Outcome
 from heyllm_exec.context import Context
 
 _SLOT = "calls"
 _JOURNAL_SLOTS = "call "
+_STAND_IN = (
+    "its frozen reply names personal data that no request holds, which was replayed as a stand-in, "
+    "and its checks or its outcome are not those of the run that was frozen. If the value is "
+    "public, write it in a file that git tracks. Then run `heyllm record --always LAYER`"
+)
 _WITHHELD = (
     "went unfrozen, for holding a secret that could not be masked and put back. If it is a made-up "
     "one, write it in the case or in its layer's `vars`"
 )
+
+
+def id_of(context: Context) -> str:
+    return context.case.get("probeOf", context.case["id"])
+
+
+def start_up_id(context: Context) -> str:
+    return f"{context.case['layer']['name']}/{START_UP}"
 
 
 def load(case_id: str, context: Context) -> CaseCassette:
@@ -36,33 +56,79 @@ def load(case_id: str, context: Context) -> CaseCassette:
         )
     stored = _paid_for(case_id, context) if options.calls != "frozen" else []
     fix = f"run: {_command(context)}" if options.calls == "frozen" else ""
-    files = FrozenCalls(context.root / ".heyllm")
     if options.calls == "frozen" or (options.calls == "update" and options.may_freeze):
         # Under --resume, some of the frozen calls were made by the run that this one completes.
         stored = [each for each in stored if _is_of_this_run(each, context)]
         resumed = list(map(_timeless, stored))
-        stored += [each for each in files.get(case_id) if each not in resumed]
-    cassette = CaseCassette(stored, context.resolved, env_vars, fix)
-    cassette.spare = functools.partial(files.of_layer, case_id)
+        if is_for_a_start or not _freezes_anew(context):
+            frozen = record_at(context.root).calls(case_id)
+            if options.calls == "update" and _were_frozen_for_other_checks(frozen, context):
+                frozen = []
+            stored += [each for each in frozen if _timeless(each) not in resumed]
+    patterns = personal.patterns_of(context.case)
+    cassette = CaseCassette(stored, context.resolved, env_vars, fix, patterns)
+    cassette.spares = _spares(case_id, context) if fix else None
     if context.policy.keeps_outputs:
         cassette.on_new = functools.partial(_note, case_id, context)
     return cassette
 
 
-def start_up_id(context: Context) -> str:
-    return f"{context.case['layer']['name']}/{START_UP}"
+def _freezes_anew(context: Context) -> bool:
+    """The replies of a red may have been bad luck, and those of a new version tell nothing."""
+    if context.session.options.calls != "update":
+        return False
+    red_at = last_reds.noted_at(last_reds.FROZEN_CALLS, context.store, context.environment)
+    return context.given.get("freezesAnew", False) or 0 < red_at < (
+        context.policy.since or math.inf
+    )
 
 
-def save(cassette: CaseCassette, case_id: str, context: Context, *, is_complete: bool) -> None:
+def _spares(case_id: str, context: Context) -> Spares:
+    alike = [context.case["layer"]["name"], context.resolved.get("fingerprintIgnore")]
+    new = Spares(record_at(context.root).calls_beside(case_id))
+    return context.session.spares.setdefault(jsontext.digest(alike), new)
+
+
+def doubt_stand_ins(cassette: CaseCassette, outcome: Outcome, context: Context) -> None:
+    """A check cannot see a value that was masked, so only the frozen run's own outcome is sure."""
+    if not cassette.has_played_a_stand_in or outcome.status == Status.SKIPPED:
+        return
+    if any(
+        each.get("outcome") == _outcome_key(outcome.status, context) for each in cassette.stored
+    ):
+        return
+    outcome.failures = [Failure("calls", _STAND_IN), *outcome.failures]
+    outcome.status = Status.UNVERIFIED
+    for attempt in outcome.attempts:
+        attempt["status"] = Status.UNVERIFIED
+        attempt.pop("briefs", None)
+
+
+def _were_frozen_for_other_checks(frozen: list[Recording], context: Context) -> bool:
+    keys = {each["outcome"] for each in frozen if "outcome" in each}
+    return bool(keys) and keys.isdisjoint(
+        _outcome_key(s, context) for s in (Status.PASS, Status.FAIL)
+    )
+
+
+def _outcome_key(status: Status, context: Context) -> str:
+    """Without the judge's part, whose frozen verdicts have a key of their own."""
+    checks = context.kind.split(context.case["spec"])[1]
+    behind = check_sources(context.resolved, context.folder)
+    return jsontext.digest([checks, behind, status in (Status.PASS, Status.PENDING)])[:16]
+
+
+def save(cassette: CaseCassette, case_id: str, context: Context, status: Status) -> None:
     """Replies that came to nothing are not kept, unless it was something later that went wrong."""
     options, stored = context.session.options, set(map(id, cassette.stored))
     played = [each for each in cassette.used if id(each) in stored]
     context.replays_older_run |= not all(_is_of_this_run(each, context) for each in played)
-    if options.calls == "frozen" or not options.may_freeze:
+    if options.calls == "frozen" or not (options.may_freeze or options.for_record):
         return
+    is_complete = status != Status.UNVERIFIED
     kept = cassette.used if is_complete or cassette.was_interrupted else []
     if options.calls == "update":
-        _freeze(cassette, kept, case_id, context, is_complete=is_complete)
+        _freeze(cassette, kept, case_id, context, status)
         if paid := [each for each in cassette.used if "at" in each]:
             _cache(paid if kept else [], case_id, context)
     elif cassette.was_interrupted and not is_complete:
@@ -71,7 +137,16 @@ def save(cassette: CaseCassette, case_id: str, context: Context, *, is_complete:
     else:
         _cache(kept, case_id, context)
     if any("at" in each for each in (*cassette.stored, *cassette.used)):
-        Journal(context.store, case_id, context.policy).forget(_JOURNAL_SLOTS)
+        _journal(case_id, context).forget(_JOURNAL_SLOTS)
+
+
+def _local_id(case_id: str, context: Context) -> str:
+    """Each probe of `heyllm record` keeps its own calls."""
+    return context.case["id"] if case_id == id_of(context) else case_id
+
+
+def _journal(case_id: str, context: Context) -> Journal:
+    return Journal(context.store, _local_id(case_id, context), context.policy)
 
 
 def _command(context: Context) -> str:
@@ -87,9 +162,9 @@ def _paid_for(case_id: str, context: Context) -> list[Recording]:
         return []
     providers = behind_the_tap(context.environment)
     with contextlib.suppress(StoreError):  # Storing the live ones will say so.
-        found = Cache(context.store, case_id).get_votes(_SLOT, providers)
+        found = Cache(context.store, _local_id(case_id, context)).get_votes(_SLOT, providers)
     cached = [each for each in (found[0] if found else ()) if not policy.objection(each["at"])]
-    noted = Journal(context.store, case_id, policy).all_under(_JOURNAL_SLOTS, providers)
+    noted = _journal(case_id, context).all_under(_JOURNAL_SLOTS, providers)
     return cast(list[Recording], [*cached, *(each for each in noted if each not in cached)])
 
 
@@ -99,35 +174,58 @@ def _is_of_this_run(recording: Recording, context: Context) -> bool:
 
 
 def _timeless(recording: Recording) -> Recording:
-    return cast(Recording, {key: value for key, value in recording.items() if key != "at"})
+    return cast(
+        Recording, {key: value for key, value in recording.items() if key not in ("at", "outcome")}
+    )
 
 
 def _note(case_id: str, context: Context, recording: Recording) -> None:
     slot, providers = _JOURNAL_SLOTS + os.urandom(8).hex(), behind_the_tap(context.environment)
-    Journal(context.store, case_id, context.policy).put(slot, providers, jsontext.dumps(recording))
+    _journal(case_id, context).put(slot, providers, jsontext.dumps(recording))
 
 
 def _freeze(
-    cassette: CaseCassette,
-    kept: list[Recording],
-    case_id: str,
-    context: Context,
-    *,
-    is_complete: bool,
+    cassette: CaseCassette, kept: list[Recording], case_id: str, context: Context, status: Status
 ) -> None:
-    frozen = FrozenCalls(context.root / ".heyllm")
-    before, calls = frozen.get(case_id), list(map(_timeless, kept))
-    if not is_complete:
-        calls = before + [each for each in calls if each not in before]
-    if len(calls) != len(before) or any(each not in before for each in calls):
-        frozen.put(case_id, calls)
+    record, folder = record_at(context.root), context.session.options.freeze
+    calls = list(map(_timeless, kept))
+    if status == Status.UNVERIFIED:
+        before = [each for each in cassette.stored if "at" not in each] or record.calls(case_id)
+        new = [each for each in calls if each not in map(_timeless, before)]
+        calls = before + new if new else record.calls(case_id)
+    elif _names_a_value_first(calls, context):
+        calls[0]["outcome"] = _outcome_key(status, context)
+    if folder:
+        record_in(Path(folder)).put(CALLS, case_id, calls)
+    elif not _are_the_same(calls, record.calls(case_id)):
+        record.put(CALLS, case_id, calls, context.case)
+    if status != Status.UNVERIFIED and case_id == id_of(context) and _freezes_anew(context):
+        last_reds.forget(last_reds.FROZEN_CALLS, context.store, context.environment)
     if cassette.withheld:
         context.notice(f"{count(cassette.withheld, 'reply', 'replies')} {_WITHHELD}")
+
+
+def _names_a_value_first(calls: list[Recording], context: Context) -> bool:
+    """Whether a reply holds personal data that its request lacks, and so cannot bind again."""
+    patterns = personal.patterns_of(context.case)
+    for call in calls:
+        if said := personal.found_in(call | {"request": None}, patterns):
+            sent = {each.identity for each in personal.found_in(call["request"], patterns)}
+            if any(each.is_a_stand_in or each.identity not in sent for each in said):
+                return True
+    return False
+
+
+def _are_the_same(calls: list[Recording], frozen: list[Recording]) -> bool:
+    """Parallel calls may come in any order."""
+    return len(calls) == len(frozen) and all(each in frozen for each in calls)
 
 
 def _cache(calls: list[Recording], case_id: str, context: Context) -> None:
     kept = calls if context.policy.keeps_outputs else []
     try:
-        Cache(context.store, case_id).put_votes(_SLOT, behind_the_tap(context.environment), kept)
+        Cache(context.store, _local_id(case_id, context)).put_votes(
+            _SLOT, behind_the_tap(context.environment), kept
+        )
     except StoreError as error:
         context.notice(f"the cache is off: {error}")

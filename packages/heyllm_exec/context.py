@@ -27,7 +27,8 @@ from heyllm_core.runtime import processes
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.store.cache import Journal, Policy
-from heyllm_core.store.local import LocalStore, null_store_at, store_at
+from heyllm_core.store.local import LocalStore, stores_for
+from heyllm_core.store.record import record_at
 from heyllm_core.store.runs import RunLog
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
@@ -36,7 +37,7 @@ from heyllm_exec.earlier_cases import Saved, SentPrompts
 from heyllm_exec.filling import Refs, Scope
 
 if TYPE_CHECKING:
-    from heyllm_core.exchange.cassette import AttemptCassette, CaseCassette
+    from heyllm_core.exchange.cassette import AttemptCassette, CaseCassette, Spares
     from heyllm_core.hosts.services import Service
     from heyllm_exec.serving import Server
 
@@ -45,7 +46,6 @@ if TYPE_CHECKING:
 class Options(FilterOptions):
     keep_going: bool = False
     dry_run: bool = False
-    for_record: bool = False
 
     @property
     def keeps_no_state(self) -> bool:
@@ -53,7 +53,7 @@ class Options(FilterOptions):
 
     @property
     def may_freeze(self) -> bool:
-        return self.freeze or not self.keeps_no_state
+        return bool(self.freeze) or not self.keeps_no_state
 
 
 class MustWait(Exception):
@@ -82,9 +82,15 @@ class Session:
     """What the cases of one run share."""
 
     def __init__(self, start: Start, environments: Environments, options: Options) -> None:
-        self.stores = null_store_at if options.keeps_no_state else store_at
+        self.stores = stores_for(
+            keeps_no_state=options.keeps_no_state, for_record=options.for_record
+        )
         self._run_log = RunLog(
-            start, self.stores, resume=options.resume, changed_only=options.changed_only
+            start,
+            self.stores,
+            resume=options.resume,
+            changed_only=options.changed_only,
+            for_record=options.for_record,
         )
         self.options = options
         self.started_at = start.get("startedAt", 0)
@@ -93,6 +99,7 @@ class Session:
         self.refs = Refs()
         self.saved = Saved()
         self.check_hosts: dict[tuple[object, ...], Service] = {}  # whose function has loaded
+        self.spares: dict[str, Spares] = {}
         self.sent_prompts = SentPrompts()
         self._environments = environments
         self._surroundings: Closable | None = None
@@ -119,10 +126,16 @@ class Session:
             self._commands = commands_key(self._commands, case["spec"])
         # Only a probe may bring its own inputs or replies, or a saved case could skip its checks.
         given = cast(Given, case) if self.options.probe else Given()
-        if self.options.dry_run or (self.options.for_record and is_left_to_probes(case)):
+        if self.options.dry_run or self._is_left_to_record(case, environment.root):
             given = {**given, "dryRun": True}
         meter = Meter(self.budget)
         return Context(case, kind, given, environment, self, meter, policy, self._earlier_commands)
+
+    def _is_left_to_record(self, case: Case, root: Path) -> bool:
+        """`heyllm record` asks it by itself, or only migrates the record this time."""
+        if not self.options.for_record or self.options.probe:
+            return False
+        return is_left_to_probes(case) or record_at(root).needs_migration
 
     def admit(self, context: "Context") -> None:
         """Call in stream order, before the case starts."""

@@ -25,7 +25,7 @@ from heyllm_core.model.results import scores_over
 from heyllm_core.model.status import Status
 from heyllm_core.model.values import Spec
 from heyllm_core.providers.model import Model
-from heyllm_core.store.baselines import Baselines
+from heyllm_core.store.against import standard_for
 from heyllm_core.store.cache import Cache, CacheEntry, Passed
 from heyllm_core.store.local import StoreError
 from heyllm_core.suite.endpoints import has_think_tags, is_endpoint
@@ -45,7 +45,7 @@ def _all_checks(context: Context, checks: Spec) -> object:
         return checks
     if context.session.options.judgments in ("frozen", "update"):
         return None
-    baseline = Baselines(context.root / ".heyllm").get(context.case["id"]) or {}
+    baseline = standard_for(context.case, context.root).baseline(context.case["id"]) or {}
     return judged_checks(checks, context.environment, baseline.get("score"))
 
 
@@ -151,7 +151,7 @@ class Replay:
 
     def bare_pass(self) -> Outcome | None:
         """For a case whose outputs are not kept: its last result, if that passed these checks."""
-        entry = self._entry
+        entry = None if self._context.session.options.for_record else self._entry
         has_outputs = entry and (entry.calls is not None or entry.turns is not None)
         if entry is None or (has_outputs and self._policy.keeps_outputs):
             return None

@@ -12,7 +12,7 @@ from heyllm_core.errors import CaseError
 from heyllm_core.identity.machine import last_ignored_change
 from heyllm_core.identity.project_files import file_dates
 from heyllm_core.identity.runs import result_key
-from heyllm_core.model.cases import Case
+from heyllm_core.kinds.repeating import saves_values
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import outage_status_in
 from heyllm_core.model.status import Status
@@ -25,8 +25,14 @@ from heyllm_exec.filling import read_file
 _SLOT = "result"
 
 
-def applies_to(case: Case) -> bool:
-    return kinds.of(case).keeps_whole_result(case["spec"])
+def applies_to(context: Context) -> bool:
+    case, options = context.case, context.session.options
+    if not context.kind.keeps_whole_result(case["spec"]):
+        return False
+    if options.for_record and not (options.freeze or context.given.keys() & {"dryRun", "steering"}):
+        # A probe cannot wait to see whether a later case needs the values that it saves.
+        return context.policy.since is not None and not ("needs" in case or saves_values(case))
+    return not options.keeps_no_state
 
 
 def keep(context: Context, result: Result, fingerprint: str | None) -> None:

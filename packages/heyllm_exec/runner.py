@@ -13,6 +13,7 @@ from heyllm_core.model.results import scores_over
 from heyllm_core.model.status import Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import Spec
+from heyllm_core.store import last_reds
 from heyllm_core.suite.templates import dotted
 from heyllm_exec.checkpoint import Outcome, Skipped
 from heyllm_exec.context import Context, MustWait
@@ -45,9 +46,10 @@ def run_case(context: Context) -> Result:
     if context.cassette:
         from heyllm_exec import cassettes
 
-        is_complete = outcome.status != Status.UNVERIFIED
-        case_id = case.get("probeOf", case["id"])
-        cassettes.save(context.cassette, case_id, context, is_complete=is_complete)
+        cassettes.doubt_stand_ins(context.cassette, outcome, context)
+        cassettes.save(context.cassette, cassettes.id_of(context), context, outcome.status)
+    if outcome.status == Status.FAIL and not context.session.options.keeps_no_state:
+        _note_the_red(context)
     is_replayed = bool(
         context.cassette and context.cassette.played and not context.meter.usage.calls
     )
@@ -70,6 +72,15 @@ def run_case(context: Context) -> Result:
     return result
 
 
+def _note_the_red(context: Context) -> None:
+    is_frozen = context.session.options.calls == "frozen"
+    slots = [last_reds.CACHED] * (not is_frozen)
+    slots += [last_reds.FROZEN_CALLS] * (context.session.options.calls == "update")
+    for slot in slots:
+        was_asked = bool(context.meter.usage.calls)
+        last_reds.note(slot, context.store, context.environment, was_asked=was_asked)
+
+
 def _run(spec: Spec, context: Context) -> Outcome:
     kind, given = context.kind, context.given
     if given.get("dryRun"):
@@ -80,6 +91,10 @@ def _run(spec: Spec, context: Context) -> Outcome:
         return Outcome(status, attempts=[{"status": status, "briefs": briefs}])
     if context.policy.replay and (earlier := earlier_pass(context, key_of_plain_case(context))):
         return earlier
+    if context.policy.changed_only:
+        context.policy.red_at = last_reds.noted_at(
+            last_reds.CACHED, context.store, context.environment
+        )
     # Lint has seen to both, but a stream may have been edited, or come from a later release.
     for block in kind.blocks(spec):
         require_known(block.expect, block.aspects, block.path)
@@ -92,7 +107,7 @@ def _run(spec: Spec, context: Context) -> Outcome:
         from heyllm_exec import cassettes
 
         context.before_waiting()
-        context.cassette = cassettes.load(context.case.get("probeOf", context.case["id"]), context)
+        context.cassette = cassettes.load(cassettes.id_of(context), context)
     if context.session.options.calls == "frozen" and not context.is_tapped:
         if is_an_app(subject):
             context.notice(f"the provider '{subject['name']}' {_NOT_FROZEN}")

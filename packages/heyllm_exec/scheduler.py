@@ -30,6 +30,7 @@ from heyllm_core.model.results import layer_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
+from heyllm_core.store.record import save_all
 from heyllm_core.store.runs import RunEnds
 from heyllm_core.stream.reader import Line
 from heyllm_core.stream.writer import Writer, encode
@@ -156,6 +157,7 @@ class Scheduler:
         self._finish_layer(run)
         if services := sys.modules.get("heyllm_core.hosts.services"):  # most runs never load it
             services.close_all()
+        save_all()
         if not run.ours and record["run"] != run.id:
             raise Refusal(f"run {run.id} is followed by the `end` of another run")
         if run.session.budget.has_blind_spots:
@@ -203,7 +205,7 @@ class Scheduler:
             self._begin(run, run.session.context_of(case))
 
     def _begin(self, run: _OpenRun, context: Context) -> None:
-        if context.policy.since is None or not resuming.applies_to(context.case):
+        if context.policy.since is None or not resuming.applies_to(context):
             self._submit(run, context)
             return
         # Whether a case that saves must run again depends on those after it.
@@ -255,7 +257,7 @@ class Scheduler:
         self._out.write(result)
 
     def _execute(self, run: _OpenRun, context: Context) -> None:
-        is_kept = resuming.applies_to(context.case) and not self._options.keeps_no_state
+        is_kept = resuming.applies_to(context)
         fingerprint = resuming.fingerprint_of(context) if is_kept else None
         result = runner.run_case(context)
         if is_kept:

@@ -7,11 +7,11 @@ from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Obstacle
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.experiments.sequential import total
-from heyllm_core.identity.project_files import files_by_role
 from heyllm_core.identity.setup import setup_of
 from heyllm_core.kinds.repeating import may_vary
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.cases import is_tapped
+from heyllm_core.model.recorded import tally_in
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import (
     fails_only_by_a_drop,
@@ -27,8 +27,8 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.model.weighing import Ruling
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.statistics import Tally
-from heyllm_core.store.baselines import tally_in
-from heyllm_core.store.record import Entry, ProjectRecord, app_of
+from heyllm_core.store import recorded_code
+from heyllm_core.store.entries import Entry, asks_in, entry_of
 from heyllm_gate.members import NOTHING, Member
 
 _FROZEN_FAILING = "nothing has changed since its record, so what is frozen of it may be bad luck"
@@ -45,7 +45,7 @@ class WeighedCase:
         if spec := result.get("resolved"):
             self.member.repeat, self.member.need = spec.get("repeat", 1), passes_needed(spec)
             self.probe = Probe(environment.case | {"root": str(environment.root)}, spec)
-        self.is_recorded = self.has_counts = self.is_a_miss = self.is_frozen_red = False
+        self.is_recorded = self.has_counts = self.never_passed = self.is_frozen_red = False
         self.is_edited = self.has_changed = False
         self.is_frozen = self.is_red_by_drop = False
         self.was_frozen_failing = False
@@ -67,7 +67,7 @@ class WeighedCase:
         further = tally_in(accepted.get("further") if accepted else None)
         # The first release kept no counts, but its baseline stands for one pass.
         member.hold_to(total([member.usual, further]) if self.has_counts else (1, 0))
-        self.is_a_miss = entry.is_a_miss and not member.recorded[0]
+        self.never_passed = entry.is_red and not member.recorded[0]
         self.is_frozen_red = bool(accepted and accepted.get("frozenRed"))
         if not accepted and member.recorded[1]:
             self.known_leaks = None
@@ -97,7 +97,7 @@ class WeighedCase:
         if self.new_leak:
             member.ruling = Ruling.LEAK
         elif self.member.is_certain and not member.ruling:
-            has_failed_before = self.is_a_miss or member.if_steady is Ruling.KNOWN
+            has_failed_before = self.never_passed or member.if_steady is Ruling.KNOWN
             is_known = has_failed_before or (self.is_frozen and self.is_frozen_red)
             member.ruling = Ruling.KNOWN if is_known else Ruling.CERTAIN
             if self.was_frozen_failing and not is_known:
@@ -122,9 +122,7 @@ def provider_error_in(result: Result) -> str:
     return next((str(step.get("error")) for step in steps_in(result) if "error" in step), "")
 
 
-def of_a_run(
-    result: Result, environment: CaseEnvironment, record: ProjectRecord, options: FilterOptions
-) -> WeighedCase:
+def of_a_run(result: Result, environment: CaseEnvironment, options: FilterOptions) -> WeighedCase:
     """`result` passed or is red. May raise Unverified."""
     case, attempts = WeighedCase(result, environment), result.get("attempts", [])
     member = case.member
@@ -132,12 +130,13 @@ def of_a_run(
         case.member.is_certain = True
         return case
     setup = setup_of(result, environment)
-    entry = record.entry(setup, result["resolved"], environment)
+    asks = asks_in(telling_attempt(result), result)
+    entry = entry_of(setup, result["resolved"], environment, asks=asks)
     case.hold_to(entry)
     tally = tally_of_attempts(attempts, counts_drops=case.counts_drops)
     case.note_leaks(attempts if member.is_red else ())
     if entry:
-        note_changes(case, entry, app_of(telling_attempt(result), result, environment), environment)
+        note_changes(case, entry, asks, recorded_code.todays(environment, setup))
     # The ledger, which probes and the record do without, may be why a judgment is not trusted.
     is_fair = is_live(result) and result["status"] != Status.INCONCLUSIVE
     is_fair &= not (member.is_red and provider_error_in(result))
@@ -151,19 +150,15 @@ def of_a_run(
         # Only `heyllm record` sees to it that a pass is frozen, and an app may rest on services.
         case.was_frozen_failing = not (entry.accepted and is_tapped(environment.case))
     if case.is_frozen or not may_vary(environment.case):
-        member.is_known |= case.is_a_miss and not case.is_frozen
+        member.is_known |= case.never_passed and not case.is_frozen
         member.usual = NOTHING  # It is no sample of today's model.
     return case
 
 
-def note_changes(
-    case: WeighedCase, entry: Entry, app: JsonObject, environment: CaseEnvironment
-) -> None:
-    """`app` is today's version of a tapped app."""
-    then, now = entry.held.get("app", {}), app.get("app", {})
-    case.is_edited = not entry.has_same_setup or then.get("asks") != now.get("asks")
-    has_new_files = entry.held.get("files", {}) != files_by_role(environment)
-    case.has_changed = case.is_edited or then != now or has_new_files
+def note_changes(case: WeighedCase, entry: Entry, asks: str | None, code: JsonObject) -> None:
+    """`asks` and `code` are today's hashes."""
+    case.is_edited = not entry.has_same_setup or entry.held.get("asks") != asks
+    case.has_changed = case.is_edited or not entry.has_code(code)
 
 
 def _note_what_was_frozen(case: WeighedCase, result: Result, options: FilterOptions) -> None:

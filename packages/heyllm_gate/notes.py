@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Obstacle
+from heyllm_core.model.recorded import CALLS, JUDGMENTS
 from heyllm_core.model.weighing import BLOCKING, Ruling, Trend
 from heyllm_core.store.cache import Cache
-from heyllm_core.store.frozen import FrozenCalls, Judgments
 from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.store.record import record_at
 from heyllm_core.text import jsontext
 from heyllm_gate.cases import WeighedCase
 from heyllm_gate.members import Group, Layer, Member
@@ -45,9 +46,9 @@ def unfreeze_bad_luck(cases: Sequence[WeighedCase], options: FilterOptions) -> N
     """A run under `update` has just frozen those failures, which every replay would repeat."""
     for case in (case for case in cases if case.member.ruling is Ruling.CHANCE):
         if options.calls == "update" and not case.is_frozen:
-            FrozenCalls(case.root / ".heyllm").remove(case.id)
+            record_at(case.root).put(CALLS, case.id, None)
         if options.judgments == "update":
-            Judgments(case.root / ".heyllm").remove(case.id)
+            record_at(case.root).put(JUDGMENTS, case.id, None)
 
 
 def _has_an_open_red(group: Group) -> bool:

@@ -3,7 +3,6 @@
 import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
 
 from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Interrupted, Unverified
@@ -16,7 +15,7 @@ from heyllm_core.model.results import layer_of
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.weighing import EXCUSES, Ruling, Weighing
 from heyllm_core.runtime.environment import Environments
-from heyllm_core.store.record import ProjectRecord
+from heyllm_core.store.record import save_all
 from heyllm_core.text import secrets
 from heyllm_gate import cases, notes, wording
 from heyllm_gate.cases import WeighedCase
@@ -31,7 +30,6 @@ class GateRun:
     def __init__(self, options: FilterOptions, is_interrupted: Callable[[], bool]) -> None:
         self._options, self._is_interrupted = options, is_interrupted
         self._environments = Environments(options.root, options.concurrency)
-        self._records: dict[Path, ProjectRecord] = {}
         self._layers: dict[str, list[WeighedCase]] = defaultdict(list)
         self._reds: dict[int, WeighedCase] = {}  # by identity, since a stream may repeat an id
         self._askable: Counter[tuple[str, str, bool]] = Counter()
@@ -40,12 +38,8 @@ class GateRun:
     def add(self, result: Result) -> None:
         """One that passed or is red."""
         environment = self._environments.of(result["case"])
-        if environment.root not in self._records:
-            self._records[environment.root] = ProjectRecord(environment.root)
         try:
-            case = cases.of_a_run(
-                result, environment, self._records[environment.root], self._options
-            )
+            case = cases.of_a_run(result, environment, self._options)
         except Unverified as error:  # Its provider needs a variable that is not set here.
             case = WeighedCase(result, environment)
             case.member.problem = secrets.mask(error.message)
@@ -109,6 +103,7 @@ class GateRun:
             asked = (engine.accounts[case.id] for case in own if case.id in engine.accounts)
             record["usage"] = sum((account.usage for account in asked), Usage()).record()
             found.append(record)
+        save_all()
         return found
 
     def mark(self, red: Result) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from heyllm_core.experiments import falls
+from heyllm_core.model.recorded import counts_of
 from heyllm_core.model.triage import ProbeCount
 from heyllm_core.model.weighing import GroupRecord, Ruling, Trend, Weighed, Weighing
 from heyllm_core.statistics import Tally
-from heyllm_core.store.baselines import counts_of
 from heyllm_gate import reach
 from heyllm_gate.cases import WeighedCase
 from heyllm_gate.members import Group, Layer

@@ -12,6 +12,7 @@ from heyllm_core.model.results import case_of
 from heyllm_core.model.status import Failure, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.workers import Workers
+from heyllm_core.store.record import save_all
 from heyllm_core.store.runs import RunEnds
 from heyllm_core.stream.reader import PassThrough
 from heyllm_core.stream.writer import Writer
@@ -41,6 +42,7 @@ class Filter:
                     self._workers.drain()  # calls that are paid for still get their results
         finally:
             self._abandon()
+        save_all()
         if self._workers.cancelled and not incoming.upstream_failed:
             raise Interrupted("interrupted")
 
@@ -66,6 +68,8 @@ class Filter:
             # The next heyllm-exec must know every verdict before it meets a later layer's case.
             self._workers.drain()
             self._abandon()
+        if record["type"] == "end":
+            save_all()
         if record["type"] in ("case", "calibration") and not self._options.calibrate:
             self._labels, self._is_last = None, False
         if record["type"] == "start":

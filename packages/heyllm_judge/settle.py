@@ -4,8 +4,9 @@ import contextlib
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from heyllm_core import kinds
 from heyllm_core.checks.grading import Scale, max_drop
@@ -16,16 +17,18 @@ from heyllm_core.exchange.budget import UNCOUNTED, Budget, Meter, OutOfBudget
 from heyllm_core.identity.judging import ledger_case
 from heyllm_core.model import results
 from heyllm_core.model.attempts import Attempt, JudgmentRecord
-from heyllm_core.model.cases import Case
+from heyllm_core.model.cases import Case, Given
 from heyllm_core.model.records import Record, Result, Start, new_run_id, new_start, notice
 from heyllm_core.model.results import mean_of_each, scores_over
 from heyllm_core.model.status import Failure, Status
 from heyllm_core.model.usage import Usage
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
-from heyllm_core.store.baselines import Baselines
+from heyllm_core.store import last_reds
+from heyllm_core.store.against import standard_for
 from heyllm_core.store.cache import Cache
 from heyllm_core.store.ledger import Ledger
-from heyllm_core.store.local import LocalStore, StoreError, null_store_at, store_at
+from heyllm_core.store.local import LocalStore, StoreError, stores_for
 from heyllm_core.store.runs import RunLog
 from heyllm_core.text import secrets
 from heyllm_core.text.key_shapes import lifelike
@@ -54,7 +57,6 @@ class ProjectState:
     run: str
     options: Options
     store: LocalStore
-    baselines: Baselines | None
     run_log: RunLog
 
 
@@ -97,11 +99,15 @@ class Settlement:
         policy = self.project.run_log.policy(
             self.environment.case, self.environment.root, self.project.options.always
         )
+        if policy.changed_only:
+            policy.red_at = last_reds.noted_at(
+                last_reds.CACHED, self.project.store, self.environment
+            )
         sources = Sources(
             self.environment,
             graders,
             self.project.store,
-            self.project.options.judgments,
+            self.project.options,
             policy,
             self.notices,
         )
@@ -124,6 +130,8 @@ class Settlement:
         status, failures = results.fold_attempts(made, resolved)
         if status == Status.PASS and (note := results.unchecked_note(made)):
             self.notices.append(note)
+        if status == Status.FAIL:
+            self._note_the_red(has_asked_the_subject=has_asked)
         figures = scores_over(made)
         if key := self.result.get("cacheKey"):
             with contextlib.suppress(StoreError):
@@ -134,6 +142,16 @@ class Settlement:
         if settled["cached"] and policy.since is not None and not policy.changed_only:
             settled["resumed"] = True
         return {**settled, **figures}
+
+    def _note_the_red(self, *, has_asked_the_subject: bool) -> None:
+        options, has_asked = self.project.options, Origin.LIVE in self._origins
+        if options.probe or options.for_record:
+            return
+        note = partial(last_reds.note, store=self.project.store, environment=self.environment)
+        if "frozen" not in (options.calls, options.judgments):
+            note(last_reds.CACHED, was_asked=has_asked or has_asked_the_subject)
+        if options.calls == "update":
+            note(last_reds.FROZEN_CALLS, was_asked=has_asked_the_subject)
 
     def _mark_cached(self, settled: Result) -> None:
         """A result is cached if nothing about it was asked afresh."""
@@ -197,13 +215,19 @@ class Settlement:
         found = [failure.record() for failure in failures + doubts]
         return {**figures, "status": status, "failures": found, "judgments": judgments}
 
+    def _baseline(self) -> JsonObject | None:
+        case, options = self.environment.case, self.project.options
+        if options.probe and "baseline" in case:
+            return cast(Given, case)["baseline"]
+        if options.update_baseline:
+            return None
+        record = standard_for(case, self.environment.root)
+        return record.baseline(case.get("probeOf") or self.result["id"])
+
     def _drop(self, judgment: Judgment, spec: Any) -> Iterator[Failure]:
-        baselines = None if self.project.options.update_baseline else self.project.baselines
         if judgment.ballot.purpose is not Purpose.RUBRIC or not spec.get("baseline", True):
             return
-        baseline = baselines and baselines.get(
-            self.environment.case.get("probeOf") or self.result["id"]
-        )
+        baseline = self._baseline()
         if not baseline or "score" not in baseline:
             return
         limit = max_drop(spec, self.environment.case.get("settings", {}))
@@ -223,12 +247,13 @@ class Session:
         self._environments = Environments(options.root, options.concurrency)
         self._budget = Budget(options.max_spend, start)
         self._run = new_run_id()  # not the stream's: judging a saved stream again is another run
-        self._stores = null_store_at if options.probe else store_at
+        self._stores = stores_for(keeps_no_state=options.probe, for_record=options.for_record)
         self._run_log = RunLog(
             start if options.resume else new_start(),  # Only heyllm-exec notes a new run.
             self._stores,
             resume=options.resume,
             changed_only=options.changed_only,
+            for_record=options.for_record,
         )
         self._projects: dict[Path, ProjectState] = {}
         self._judges: dict[str, Case] = {}  # a case that uses each
@@ -246,11 +271,7 @@ class Session:
         environment = self._environments.of(case)
         self._budget.attach(environment.root)
         if environment.root not in self._projects:
-            state = (
-                self._stores(environment.root),
-                Baselines(environment.root / ".heyllm"),
-                self._run_log,
-            )
+            state = self._stores(environment.root), self._run_log
             self._projects[environment.root] = ProjectState(self._run, self._options, *state)
         self._run_log.policy(case, environment.root, ())  # so that no thread is the first
         return environment

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from heyllm_core.errors import Obstacle, Unverified
@@ -13,17 +14,20 @@ from heyllm_core.exchange.cassette import AttemptCassette
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.judging import frozen_key, judge_identity, judge_name, votes_key
 from heyllm_core.model.cases import GRADERS
+from heyllm_core.model.recorded import JUDGMENTS
 from heyllm_core.model.values import JsonObject
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.store import personal
 from heyllm_core.store.cache import Cache, Journal, Policy, keeps_outputs
-from heyllm_core.store.frozen import Judgments
 from heyllm_core.store.local import LocalStore, StoreError
+from heyllm_core.store.record import record_at, record_in
 from heyllm_core.text import secrets
 from heyllm_core.text.display import excerpt
 from heyllm_judge import prompt
 from heyllm_judge.ballots import Ballot, Item, Purpose
 from heyllm_judge.embedding import Embedder
+from heyllm_judge.options import Options
 from heyllm_judge.polling import Judge, UnreadableVotes
 from heyllm_judge.scoring import Judgment, Ruling, rulings_of
 from heyllm_judge.votes import Unreadable, read_answer
@@ -61,17 +65,21 @@ class Graders:
 
 
 class Frozen:
-    def __init__(self, environment: CaseEnvironment, graders: Graders) -> None:
+    def __init__(self, environment: CaseEnvironment, graders: Graders, folder: str | None) -> None:
+        """With a `folder`, its verdicts go there in place of the record."""
+        self._folder = folder
+        self._patterns = personal.patterns_of(environment.case)
         self._environment = environment
         self._graders = graders
         self._spec = graders.spec
-        self._files = Judgments(environment.root / ".heyllm")
         self._id: str = environment.case.get("probeOf") or environment.case["id"]
-        self._stored = {v["fingerprint"]: v for v in self._files.get(self._id)}
+        is_anew = folder and environment.case.get("freezesAnew")
+        stored = [] if is_anew else record_at(environment.root).verdicts(self._id)
+        self._stored = {verdict["fingerprint"]: verdict for verdict in stored}
         self._current: dict[str, JsonObject] = {}
 
     def ruling(self, ballot: Ballot, item: Item) -> Ruling | None:
-        keys = [self._fingerprint(each, item) for each in ballot.stored_forms()]
+        keys = self._keys(ballot, item)
         key = next((key for key in keys if key in self._stored), keys[0])
         verdict = self._current.get(key) or self._stored.get(key)
         if verdict is None or verdict.get("asked", 1) < self._votes(ballot):
@@ -115,20 +123,48 @@ class Frozen:
             }
             if keeps_outputs(self._environment.case):
                 verdict["reasoning"] = ruling.reasoning
-                verdict["excerpt"] = excerpt(judgment.ballot.response, _EXCERPT)
+                verdict["excerpt"] = self._excerpt(judgment.ballot.response)
                 verdict |= {"span": ruling.span} if ruling.span else {}
             elif item.claim:
                 verdict["criterion"] = item.question
-            keys = [self._fingerprint(each, item) for each in judgment.ballot.stored_forms()]
+            keys = self._keys(judgment.ballot, item)
             if self._current.keys().isdisjoint(keys):
                 own = {"fingerprint": keys[0], "model": self._model(judgment.ballot)}
+                if shape := self._shape(judgment.ballot, item):
+                    own["shape"] = shape
                 self._current[keys[0]] = secrets.mask(verdict) | own
 
     def save(self, *, complete: bool) -> None:
         """Stale verdicts go only once every ballot has been settled."""
         verdicts = self._current if complete else self._stored | self._current
-        if verdicts != self._stored:
-            self._files.put(self._id, list(verdicts.values()))
+        ordered = sorted(verdicts.values(), key=lambda each: (each["item"], each["fingerprint"]))
+        if self._folder:
+            record_in(Path(self._folder)).put(JUDGMENTS, self._id, ordered)
+        elif verdicts != self._stored:
+            case = self._environment.case
+            record_at(self._environment.root).put(JUDGMENTS, self._id, ordered, case)
+
+    def _excerpt(self, response: str) -> str:
+        """Masked first, since half of an address would not be found."""
+        if len(response) <= _EXCERPT:
+            return excerpt(response, _EXCERPT)
+        stand_ins = personal.stand_ins_for(personal.found_in(response, self._patterns))
+        return excerpt(personal.replaced(response, stand_ins, self._patterns), _EXCERPT)
+
+    def _keys(self, ballot: Ballot, item: Item) -> list[str]:
+        """A frozen reply may have a stand-in where the judge saw personal data."""
+        keys = [self._key(each, self._judged(each, item)) for each in ballot.stored_forms()]
+        if personal.may_have_stand_ins(self._judged(ballot, item)):
+            shape = self._shape(ballot, item)
+            keys += [key for key, verdict in self._stored.items() if verdict.get("shape") == shape]
+        return keys
+
+    def _shape(self, ballot: Ballot, item: Item) -> str:
+        """Its key with all personal data numbered. Empty if it has none."""
+        judged = self._judged(ballot, item)
+        numbered = personal.stand_ins_for(personal.found_in(judged, self._patterns))
+        shape = personal.replaced(judged, numbered, self._patterns)
+        return self._key(ballot, shape) if numbered else ""
 
     def _votes(self, ballot: Ballot) -> int:
         return int(self._graders.of(ballot).spec.get("votes", 1))
@@ -136,12 +172,13 @@ class Frozen:
     def _model(self, ballot: Ballot) -> str:
         return self._graders.name_of(ballot)
 
-    def _fingerprint(self, ballot: Ballot, item: Item) -> str:
+    def _judged(self, ballot: Ballot, item: Item) -> list[Any]:
         context = without_ignored(dict(ballot.background), self._spec)
         asked = [item.id, item.question, item.ask, list(item.rules), item.cite, item.claim]
-        return frozen_key(
-            prompt.VERSION, self._model(ballot), ballot.scale, [ballot.response, context, asked]
-        )
+        return [ballot.response, context, asked]
+
+    def _key(self, ballot: Ballot, judged: list[Any]) -> str:
+        return frozen_key(prompt.VERSION, self._model(ballot), ballot.scale, judged)
 
 
 class Origin(enum.StrEnum):
@@ -163,7 +200,7 @@ class Sources:
         environment: CaseEnvironment,
         graders: Graders,
         store: LocalStore,
-        judgments: str | None,
+        options: Options,
         policy: Policy,
         notices: list[str],
     ) -> None:
@@ -173,8 +210,9 @@ class Sources:
         self._policy = policy
         self._cache = Cache(store, environment.case["id"])
         self._store = store
-        self.updating = judgments == "update"
-        self.frozen = Frozen(environment, graders) if judgments in ("frozen", "update") else None
+        self.updating = options.judgments == "update"
+        is_frozen = options.judgments in ("frozen", "update")
+        self.frozen = Frozen(environment, graders, options.freeze) if is_frozen else None
 
     def votes_on(self, ballot: Ballot, attempt: int) -> Sourced:
         # By attempt: two attempts with the same text were still judged apart.

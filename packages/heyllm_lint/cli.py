@@ -69,7 +69,7 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
     warnings += map(str, sorted(problems.warnings))
     if running:
         writer.stdout.write_all(
-            records.stream(suites, selected, warnings, scope, options["writes"])
+            records.stream(suites, selected, warnings, scope, options["writes"], options["against"])
         )
     elif options["json"]:
         click.echo(jsontext.dumps(secrets.mask(listing.catalog(selected))))
@@ -91,6 +91,7 @@ def _print_providers(file: Path, profile: str | None, problems: Problems) -> Non
         "root": str(suite.root),
         "envFile": suite.env_files,
         "secrets": sorted(used | suite.providers.secrets),
+        "redact": suite.settings.get("redact", []),
         "providers": suite.providers.active,
     }
     click.echo(jsontext.dumps(found))

@@ -12,7 +12,10 @@ from typing import Any, NamedTuple
 
 from heyllm_core import kinds
 from heyllm_core.errors import suggest
+from heyllm_core.kinds.shapes import bad_pattern
 from heyllm_core.matchers.match import as_list
+from heyllm_core.matchers.patterns import compile_pattern
+from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.values import Spec
 from heyllm_core.suite.finding import DEFAULT_CAPTURE_FILE, find_files
 from heyllm_core.suite.overlay import merged
@@ -75,10 +78,20 @@ def load_settings(
     if re.match(r"https://[^{]+$", suite.settings.get("gates", {}).get("alertWebhook", "")):
         message = "would appear in the stream, and is often a secret; write it as {{NAME}}"
         problems.warn(config, ("settings", "gates", "alertWebhook"), message)
+    for number, source in enumerate(suite.settings.get("redact", ())):
+        for path, message in _flaws_of_a_mask(source, ("settings", "redact", number)):
+            problems.error(config, path, message)
     triage = suite.settings.get("triage", {})
     if triage.get("maxProbes", math.inf) < triage.get("repeat", 1):
         problems.error(config, ("settings", "triage", "maxProbes"), "must be at least `repeat`")
     return broken
+
+
+def _flaws_of_a_mask(source: str, path: KeyPath) -> list[Problem]:
+    found = list(bad_pattern(source, path))
+    if not found and compile_pattern(source).matches_anything:
+        found.append((path, f"/{source}/ matches the empty text; have it match the value itself"))
+    return found
 
 
 def _mapping(value: Any) -> dict[str, Any]:

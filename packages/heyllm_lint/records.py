@@ -9,9 +9,10 @@ from typing import cast
 
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.cases import Case, LayerRecord, OfSuite, SuiteRecord, SuiteSettings
+from heyllm_core.model.recorded import CASE
 from heyllm_core.model.records import Record, Start, new_start, notice
 from heyllm_core.model.values import JsonObject
-from heyllm_core.store.baselines import has_record
+from heyllm_core.store.record import record_at
 from heyllm_core.suite.endpoints import is_endpoint, is_relative
 from heyllm_core.text import jsontext
 from heyllm_lint import functions
@@ -30,8 +31,9 @@ def stream(
     warnings: list[str],
     scope: Scope,
     reports: Sequence[str],
+    ref: str | None,
 ) -> Iterator[Record]:
-    """`reports` are the paths of the files that this run writes."""
+    """`reports` are the paths of the files that this run writes, and `ref` is `--against`."""
     counts = Counter(case.layer.name for case in selected)
     chosen = [layer for suite in suites for layer in suite.layers if counts[layer.name]]
     layers = {layer.name: _layer(layer) for layer in chosen}
@@ -45,10 +47,18 @@ def stream(
     if scope.shard:
         start["shard"] = whole["shard"] = scope.shard
     start |= {"cases": len(selected), "total": total, "pairs": whole["pairs"], "layers": []}
+    if ref is not None:
+        from heyllm_lint import against
+
+        start["against"], commits = against.of(ref, suites, chosen)
+        for name, commit in commits.items():
+            layers[name]["against"] = commit
     for layer in chosen:
         record = layers[layer.name]
         if "auto" in record:
-            record["recorded"] = has_record(layer.suite.root / ".heyllm", layer.name)
+            record["recorded"] = "against" in record or record_at(layer.suite.root).has_any(
+                CASE, layer.name
+            )
         outline = {key: value for key, value in record.items() if key in _OUTLINE}
         sizes = {"cases": counts[layer.name], "total": sum(not c.skipped for c in layer.cases)}
         start["layers"].append(cast(LayerRecord, outline | sizes))

@@ -10,7 +10,7 @@ from heyllm_core.model.records import DRY_RUN, Result
 from heyllm_core.model.results import case_of, steps_in
 from heyllm_core.model.steps import CallStep, calls_in
 from heyllm_core.runtime.environment import Environments
-from heyllm_core.store.baselines import Baselines
+from heyllm_core.store.record import record_at
 from heyllm_core.stream.reader import PassThrough
 from heyllm_core.text.display import count
 from heyllm_mutate.filter import NO_PROMPT
@@ -58,7 +58,7 @@ def tell(incoming: PassThrough, options: Options) -> None:
 def _calls_of_an_app(result: Result, environments: Environments, *, is_dry: bool) -> list[CallStep]:
     if not is_dry or not is_tapped(case_of(result)):
         return calls_in(steps_in(result))
-    baseline = Baselines(environments.of(result["case"]).root / ".heyllm").get(result["id"])
+    baseline = record_at(environments.of(result["case"]).root).baseline(result["id"])
     return calls_in((baseline or {}).get("calls", ()))
 
 

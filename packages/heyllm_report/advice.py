@@ -11,6 +11,10 @@ from heyllm_core.model.weighing import Ruling, ruling_of
 from heyllm_core.text.display import some
 from heyllm_report.standing import cause_of, is_uncompared
 
+ABOUT_AN_ACCEPTED_FALL = (
+    "mend it and run `heyllm record`; or have a reviewer agree, and merge on a run without "
+    "--against"
+)
 ABOUT_A_LEAK = "see to it that this cannot happen, since a leak is never chance"
 _NOISY_JUDGE = (
     "the judge is noisy here, so leave the prompt alone: give the item `rules`, or raise `votes`; "

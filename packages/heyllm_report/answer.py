@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from heyllm_core.model.values import JsonObject
 from heyllm_core.model.weighing import Ruling
-from heyllm_core.text.display import excerpt
+from heyllm_core.text.display import excerpt, some
 from heyllm_report import advice
 from heyllm_report.attention import Group
 from heyllm_report.gates.evaluate import Evaluation
@@ -16,6 +16,7 @@ from heyllm_report.verdict import Verdict
 
 QUESTION = "Can I merge this?"
 MOST_CAUSES = 8
+_MOST_ACCEPTED = 15
 _ANSWERS = {
     "PASS": "Yes.",
     "NO REGRESSION": "Yes: no red is worse than the record.",
@@ -39,6 +40,7 @@ class Answer(NamedTuple):
     text: str
     causes: list[Cause]  # those that decided come first
     gains: list[str]
+    accepted: list[str]  # under --against: a heading, and what the branch changed in the record
 
     def tells_of(self, finding: str) -> bool:
         return any(
@@ -55,6 +57,8 @@ class Answer(NamedTuple):
             yield f"  - and {len(self.causes) - MOST_CAUSES:,} more"
         for gain in self.gains:
             yield f"  + {style(gain, 'green')}"
+        for number, line in enumerate(self.accepted):
+            yield f"  - {style(line)}" if number else style(line, "bold")
 
 
 def answer(tally: Tally, verdict: Verdict, evaluation: Evaluation, *, is_a_part: bool) -> Answer:
@@ -62,7 +66,7 @@ def answer(tally: Tally, verdict: Verdict, evaluation: Evaluation, *, is_a_part:
     groups = tally.attention.groups()
     blocks = evaluation.breaches or any(group.rank.weight is Weight.GATED for group in groups)
     text = _ANSWERS[verdict.headline]
-    if verdict.headline == "NOT VERIFIED" and blocks:
+    if verdict.headline == "NOT VERIFIED" and (blocks or tally.accepted_falls):
         text = "No, and something could not be checked either."
     elif verdict.headline == "NO REGRESSION" and any(is_uncompared(g.example) for g in groups):
         text = "Nothing blocks it, but some reds have no record to be compared with."
@@ -79,7 +83,18 @@ def answer(tally: Tally, verdict: Verdict, evaluation: Evaluation, *, is_a_part:
         for layer in tally.weighings.values()
         for gain in layer.gains()
     ]
-    return Answer(text, causes, gains)
+    return Answer(text, causes, gains, list(_accepted(tally)))
+
+
+def _accepted(tally: Tally) -> Iterator[str]:
+    if tally.accepted:
+        yield f"Since {tally.against}, this branch has accepted or changed:"
+    ids = sorted(tally.accepted, key=lambda case_id: case_id not in tally.accepted_falls)
+    yield from (
+        f"{case_id}: {excerpt(tally.accepted[case_id])}" for case_id in ids[:_MOST_ACCEPTED]
+    )
+    if len(ids) > _MOST_ACCEPTED:
+        yield f"and {len(ids) - _MOST_ACCEPTED:,} more, which the JSON report has"
 
 
 def without_a_red(tally: Tally) -> Iterator[Cause]:
@@ -92,6 +107,9 @@ def without_a_red(tally: Tally) -> Iterator[Cause]:
         example = examples.get(layer.name)
         for fall in layer.falls():
             yield Cause(f"The rate of {fall}", advice.about_a_fall(example) if example else "")
+    if tally.accepted_falls:
+        said = f"This branch has accepted a fall of {some(tally.accepted_falls, 3)}"
+        yield Cause(said, advice.ABOUT_AN_ACCEPTED_FALL)
     for leak in (leak for layer in tally.weighings.values() for leak in layer.leaks):
         found = excerpt(f"{leak['path']}: {leak['message']}")
         said = f"{leak['id']} passed, but failed a check for absence when asked again: {found}"

@@ -79,6 +79,7 @@ class Finished:
             "answer": self.answer.text,
             "causes": [cause.record() for cause in self.answer.causes],
             "better": self.answer.gains,
+            "accepted": [{"id": k, "change": v} for k, v in self.tally.accepted.items()],
             "gate": [layer.record() for layer in tally.weighings.values()],
             "findings": tally.findings.records(),
             "counts": {

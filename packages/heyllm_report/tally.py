@@ -62,6 +62,9 @@ class Tally:
     simulator_usage: Usage = field(default_factory=Usage)
     notices: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # the cases of each
     weighings: dict[tuple[str, str], WeighedLayer] = field(default_factory=dict)  # by suite too
+    against: str = ""  # the git ref
+    accepted: dict[str, str] = field(default_factory=dict)  # by id: what the branch changed
+    accepted_falls: dict[str, None] = field(default_factory=dict)  # of cases and of layers
     _suite: str = ""  # of the run that is being read
     _overruled: dict[str, tuple[Ruling, str]] = field(default_factory=dict)  # by layer
 
@@ -109,6 +112,10 @@ class Tally:
     def add(self, record: Record) -> None:
         if record["type"] == "start":
             self._suite = record.get("suite", "")
+            if against := record.get("against"):
+                self.against = against["ref"]
+                self.accepted |= {each["id"]: each["change"] for each in against["accepted"]}
+                self.accepted_falls |= dict.fromkeys(against["falls"])
             for layer in record.get("layers", ()):
                 self.layer(layer)
         elif record["type"] == "weighing":

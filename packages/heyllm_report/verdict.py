@@ -62,6 +62,10 @@ def _decide(
     worse = [fall for layer in layers for fall in layer.falls()]
     if leaks := sum(len(layer.leaks) for layer in layers):
         worse.append(f"{count(leaks, 'case')} failed a check for absence when asked again")
+    if tally.accepted_falls:
+        worse.append(
+            f"the record of {some(tally.accepted_falls, 3)} is worse than in {tally.against}"
+        )
     if gates.breaches or worse or Weight.GATED in reds:
         breached = [f"{count(len(gates.breaches), 'eval gate')} breached"] * bool(gates.breaches)
         return Verdict("FAIL", [*worse, *breached])

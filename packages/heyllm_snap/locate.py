@@ -1,5 +1,6 @@
 """Finds a store and opens it as ours or fakellm-assert's, or makes a new one."""
 
+import contextlib
 import json
 import os
 import tempfile
@@ -8,12 +9,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from heyllm_core.errors import Refusal
-from heyllm_core.store import files, git
+from heyllm_core.store import files, git, index, writing
 from heyllm_core.suite.finding import find_config
 from heyllm_snap.entries import Entry, Findings, Store
 from heyllm_snap.own_store import OwnStore
 
 FOLDER = Path(".fakellm/judgments")
+_OURS = Path(".heyllm", index.FOLDER, ".gitattributes")
 _FIELDS = "criterion fingerprint judge_model judged_at reasoning response_excerpt verdict".split()
 _CONFTEST = '''\
 """Gives fakellm-assert its judge. Only `pytest --fakellm-update` ever calls it."""
@@ -81,8 +83,7 @@ def _problems(key: str, record: Any) -> Iterator[str]:
 
 class Side(NamedTuple):
     name: str
-    entries: list[Entry]
-    exists: bool = True
+    store: Store | None
 
 
 def project_root() -> Path:
@@ -104,11 +105,13 @@ def open_store(given: str | None) -> Store:
     )
 
 
-def open_side(name: str, within: str | None) -> Side:
+@contextlib.contextmanager
+def open_side(name: str, within: str | None) -> Iterator[Side]:
     """One side of a diff: a path, or else the project's store as of a git ref."""
     if os.path.exists(name):
         here = open_store(within if name == "." else name)
-        return Side(str(here.path), list(here.entries()))
+        yield Side(str(here.path), here)
+        return
     root = project_root()
     parts = [os.path.relpath(within, root)] if within else [".heyllm", str(FOLDER)]
     with tempfile.TemporaryDirectory() as scratch:
@@ -118,8 +121,7 @@ def open_side(name: str, within: str | None) -> Side:
             git.export(name, top, Path(scratch), [os.path.join(inner, part) for part in parts])
         except Refusal as error:
             raise Refusal(f"'{name}' is no file or folder, and {error}") from error
-        store = _store_in(Path(scratch, inner, parts[0] if within else ""))
-        return Side(name, list(store.entries()) if store else [], exists=store is not None)
+        yield Side(name, _store_in(Path(scratch, inner, parts[0] if within else "")))
 
 
 def _store_in(place: Path) -> Store | None:
@@ -129,7 +131,7 @@ def _store_in(place: Path) -> Store | None:
         return OwnStore(place.parent) if place.name == "baseline.json" else FakellmStore(place)
     folders = (folder for folder in (place / ".heyllm", place) if ".fakellm" not in folder.parts)
     ours = next((OwnStore(folder) for folder in folders if OwnStore.is_at(folder)), None)
-    if ours and any(ours.path.rglob("*.json")):  # an empty one must not hide a fakellm store
+    if ours and not ours.is_empty:  # an empty one must not hide a fakellm store
         return ours
     for folder in (place, place / "judgments", place / FOLDER):
         if (folder / "judgments.json").is_file():
@@ -138,12 +140,11 @@ def _store_in(place: Path) -> Store | None:
 
 
 def create(root: Path, *, fakellm: bool, conftest: bool, force: bool) -> Iterator[str]:
-    folders = [FOLDER] if fakellm else [".heyllm/baselines", ".heyllm/judgments"]
-    wanted = {root / folder / ".gitkeep": "" for folder in folders}
+    wanted = {root / FOLDER / ".gitkeep": ""} if fakellm else {root / _OURS: writing.ATTRIBUTES}
     if fakellm and conftest:
         wanted[root / "conftest.py"] = _CONFTEST
     for path, content in wanted.items():
-        if path.exists() and not (force and content):
+        if path.exists() and not (force and content == _CONFTEST):
             yield f"kept     {path}"
             continue
         done = "replaced" if path.exists() else "created"

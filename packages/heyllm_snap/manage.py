@@ -15,13 +15,12 @@ from heyllm_core.errors import Refusal
 from heyllm_core.identity.setup import SETUP
 from heyllm_core.model.calls import START_UP
 from heyllm_core.model.cases import Case, has_grader, tap_roles
-from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.finding import test_files
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count, excerpt, one_line
 from heyllm_core.text.jsontext import as_text
 from heyllm_core.text.words import lines_of
-from heyllm_snap import diff, locate, status
+from heyllm_snap import diff, locate, review, status
 from heyllm_snap.entries import Entry, Store, parts_of_call
 from heyllm_snap.own_store import OwnStore
 
@@ -74,28 +73,6 @@ def detail(entry: Entry) -> Iterator[str]:
         else:
             yield f"  {name}:"
             yield from (f"    | {line}" for line in lines_of(value))
-
-
-def changes(found: JsonObject) -> Iterator[str]:
-    for label, key in (("FLIPPED", "flipped"), ("added", "added"), ("removed", "removed")):
-        for change in found[key]:
-            about = "  ".join(change[part] for part in ("case", "criterion") if part in change)
-            flip = f": {change['from']} -> {change['to']}" if key == "flipped" else ""
-            yield f"{label:<8}  {about}  ({change['model']}){flip}"
-    for baseline in found.get("baselines", ()):
-        yield from _change(baseline, "baseline")
-    for call in found.get("calls", ()):
-        yield from _change(call, f"call {call['number']}")
-    summary = ", ".join(f"{len(found[key]):,} {key}" for key in ("flipped", "added", "removed"))
-    others = (count(len(found[f"{n}s"]), n) for n in ("baseline", "call") if found.get(f"{n}s"))
-    yield summary + "".join(f"; {each} differ" for each in others)
-
-
-def _change(change: JsonObject, of: str) -> Iterator[str]:
-    yield f"{change['change']:<8}  {of} of {change['case']}"
-    for name, lines in change["parts"].items():
-        yield f"  {name}"
-        yield from (f"    {line}" for line in lines)
 
 
 @dataclass(frozen=True)
@@ -209,10 +186,13 @@ def verify(store: str | None, json: bool) -> int:
 @_model
 @click.option("--criterion", metavar="TEXT", help="Only those whose criterion holds this.")
 @click.option("--fingerprint", metavar="PREFIX", help="Only those whose fingerprint starts so.")
-@click.option("--stale", is_flag=True, help="Only those of cases that the suite no longer has.")
+@click.option("--stale", is_flag=True, help="Only what no case needs any more, and stale files.")
 @click.option("--yes", is_flag=True, help="Really remove them.")
 def prune(store: str | None, stale: bool, yes: bool, **options: Any) -> None:
-    """Remove what matches every filter. Without --yes, only show it."""
+    """Remove what matches every filter. Without --yes, only show it.
+
+    Use --stale on the main branch, in a commit of its own, since two prunings may conflict.
+    """
     config, profile = options.pop("config"), options.pop("profile")
     if not stale and not any(options.values()):
         raise Refusal("prune needs a filter, such as --stale or --verdict fail")
@@ -220,17 +200,19 @@ def prune(store: str | None, stale: bool, yes: bool, **options: Any) -> None:
     live = cases_of_suite(opened, config, profile) if stale else None
     matches = Filters(**options, live_cases=live).apply(opened)
     doomed = [entry for entry in matches if not entry.record.get("npm")]  # never ours to change
-    unused = opened.unused_shared_files(doomed) if stale and isinstance(opened, OwnStore) else []
-    is_only_stale = live is not None and not any(options.values())
-    misses = (
-        opened.stale_misses(live or ()) if is_only_stale and isinstance(opened, OwnStore) else []
-    )
+    reds: list[str] = []
+    unused: list[Path] = []
+    if live is not None and isinstance(opened, OwnStore):
+        reds = [] if any(options.values()) else opened.reds_without_a_case(live)
+        unused = opened.stale_files({*reds, *(e.case or "" for e in doomed if e.is_baseline)})
+    if yes and isinstance(opened, OwnStore):
+        opened.record.migrate(live or {})  # The files of an earlier release are never edited.
     if yes and doomed:
         opened.remove(doomed)
-    for path in [*unused, *misses] if yes else ():
-        path.unlink(missing_ok=True)
-    total = totals(doomed) + (f", {count(len(unused), 'shared text')}" if unused else "")
-    total += f", {count(len(misses), 'miss', 'misses')}" if misses else ""
+    if yes and stale and isinstance(opened, OwnStore):
+        opened.prune(reds)
+    total = totals(doomed) + (f", {count(len(reds), 'red')}" if reds else "")
+    total += f", {count(len(unused), 'stale file')}" if unused else ""
     say([*map(row, doomed), f"Removed {total}" if yes else f"Would remove {total}; add --yes"])
 
 
@@ -238,13 +220,23 @@ def prune(store: str | None, stale: bool, yes: bool, **options: Any) -> None:
 @click.argument("a")
 @click.argument("b")
 @click.option("--store", metavar="PATH", help="Where the store is within a git ref.")
-def diff_(a: str, b: str, store: str | None, json: bool) -> int:
-    """Compare two stores, each a path or a git ref. Exits 1 if a verdict flipped."""
-    found = diff.compare(locate.open_side(a, store), locate.open_side(b, store))
+@click.option("--replies", is_flag=True, help="Show how each reply changed, word by word.")
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+def diff_(a: str, b: str, store: str | None, json: bool, replies: bool, markdown: bool) -> int:
+    """Review how the record B differs from A. Each is a path or a git ref.
+
+    It gives each edit once, then the cases that got worse, and those that got better. Exits 1 if a
+    judge's verdict flipped.
+    """
+    if json and markdown:
+        raise Refusal("give --json or --markdown, and not both")
+    with locate.open_side(a, store) as old, locate.open_side(b, store) as new:
+        found = diff.compare(old, new)
     if json:
         click.echo(jsontext.dumps(found))
     else:
-        say(changes(found))
+        sections = review.sections(found, with_replies=replies)
+        say(review.as_markdown(sections) if markdown else review.as_text(sections))
     return 1 if found["flipped"] else 0
 
 

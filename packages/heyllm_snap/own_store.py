@@ -1,19 +1,20 @@
-"""A .heyllm folder: baselines, misses, and frozen judgments and calls."""
+"""A .heyllm folder: baselines, reds, and frozen judgments and calls."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from heyllm_core.exchange.recordings import as_played, unplayable
 from heyllm_core.identity.requests import readable_parts
 from heyllm_core.model.calls import Recording
 from heyllm_core.model.chat import media_in
+from heyllm_core.model.recorded import CALLS, CASE, JUDGMENTS, KINDS
 from heyllm_core.model.values import JsonObject
-from heyllm_core.store import files
-from heyllm_core.store.baselines import Baselines, Misses
-from heyllm_core.store.files import shared_names
-from heyllm_core.store.frozen import FrozenCalls, Judgments
+from heyllm_core.store import files, version1, writing
+from heyllm_core.store.index import FOLDER
 from heyllm_core.store.media import MediaStore, name_of
+from heyllm_core.store.packs import FIRST_PARTS, SUFFIX
+from heyllm_core.store.record import Record
 from heyllm_core.text import jsontext
 from heyllm_snap.entries import Entry, Findings
 
@@ -23,73 +24,83 @@ class OwnStore:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._baselines = Baselines(path)
-        self._judgments = Judgments(path)
-        self._misses = Misses(path)
-        self._calls = FrozenCalls(path)
+        self.record = Record(path)
 
     @staticmethod
     def is_at(path: Path) -> bool:
         if (path / "judgments" / "judgments.json").exists():  # that is a .fakellm folder
             return False
-        return any(
-            (path / name).exists() for name in ("baselines", "judgments", "calls", "baseline.json")
+        old = (name for names in version1.FOLDERS.values() for name in names)
+        return any((path / name).exists() for name in (FOLDER, "baseline.json", *old))
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(self.path.glob(f"{FOLDER}/{FIRST_PARTS}")) and not any(
+            self.path.rglob("*.json")
         )
 
     def entries(self) -> Iterator[Entry]:
-        loaded = map(self._baselines.load, self._baselines.paths())
-        for baseline in (self._baselines.from_npm | {b["id"]: b for b in loaded}).values():
-            yield _baseline_entry(baseline)
-        for path in self._judgments.paths():
-            case_id, verdicts = self._judgments.load(path)
-            yield from (_verdict_entry(case_id, verdict) for verdict in verdicts)
-        for path in self._calls.paths():
-            case_id, calls = self._calls.load(path)
-            yield from _call_entries(case_id, [as_played(call) for call in calls])
+        yield from self.baselines({*self.record.ids(CASE), *self.record.from_npm})
+        yield from self.verdicts(self.record.ids(JUDGMENTS))
+        yield from self.calls(self.record.ids(CALLS))
+
+    def baselines(self, ids: Iterable[str]) -> Iterator[Entry]:
+        return map(_baseline_entry, filter(None, map(self.record.baseline, ids)))
+
+    def verdicts(self, ids: Iterable[str]) -> Iterator[Entry]:
+        return (_verdict_entry(each, v) for each in ids for v in self.record.verdicts(each))
+
+    def calls(self, ids: Iterable[str]) -> Iterator[Entry]:
+        for case_id in ids:
+            yield from _call_entries(case_id, list(map(as_played, self.record.calls(case_id))))
 
     def verify(self) -> Findings:
-        checks = [(path, self._check_baseline) for path in self._baselines.paths()]
-        checks += [(path, self._check_judgments) for path in self._judgments.paths()]
-        checks += [(path, self._check_miss) for path in self._misses.paths()]
-        checks += [(path, self._check_calls) for path in self._calls.paths()]
-        total, problems, unreadable = 0, [], False
-        for path, check in [(self._baselines.npm_file, self._check_npm), *checks]:
+        checks = {CASE: self._check_case, CALLS: self._check_calls, JUDGMENTS: self._check_verdicts}
+        total, problems, damage = 0, [], []
+        try:
+            for pack in self.record.look(lambda index: index.packs):
+                pack.verify()
+            problems += self.record.look(lambda index: list(index.old_files.misplaced()))
+            problems += self._strays()
+            keys = [(kind, each) for kind in KINDS for each in self.record.ids(kind)]
+            total = len(self.record.from_npm)
+        except files.Unreadable as error:
+            return Findings(0, [str(error)], unreadable=True)
+        for kind, case_id in keys:
             try:
-                number, found = check(path)
+                number, found = checks[kind](case_id)
             except files.Unreadable as error:
-                problems.append(str(error))
-                unreadable = True
+                damage.append(str(error))
             else:
                 total += number
-                problems += [f"{path.relative_to(self.path)}: {problem}" for problem in found]
-        return Findings(total, list(dict.fromkeys(problems)), unreadable)
+                problems += [f"{case_id}: {problem}" for problem in found]
+        return Findings(total, list(dict.fromkeys([*damage, *problems])), bool(damage))
 
-    def _check_npm(self, _: Path) -> tuple[int, list[str]]:
-        return len(self._baselines.from_npm), []
+    def _strays(self) -> Iterator[str]:
+        read = self.record.look(lambda index: {p for pack in index.packs for p in pack.paths})
+        for path in sorted({*(self.path / FOLDER).glob(f"*{SUFFIX}")} - read):
+            yield f"{FOLDER}/{path.name}: no run will read it; restore its name, or delete it"
 
-    def _check_baseline(self, path: Path) -> tuple[int, list[str]]:
-        baseline = self._baselines.load(path)
+    def _check_case(self, case_id: str) -> tuple[int, list[str]]:
         folder = MediaStore(self.path.parent).committed
-        names = dict.fromkeys(name_of(media) for media in media_in(baseline))
+        values = [each.value for each in self.record.versions(CASE, case_id)]
+        names = dict.fromkeys(name_of(media) for media in media_in(values))
         lost = [f"media/{n} is missing; commit it too" for n in names if not (folder / n).exists()]
-        return 1, _misplaced(path, baseline["id"]) + lost
+        return any("baseline" in each for each in values), lost
 
-    def _check_miss(self, path: Path) -> tuple[int, list[str]]:
-        return 0, _misplaced(path, self._misses.load(path)["id"])
-
-    def _check_calls(self, path: Path) -> tuple[int, list[str]]:
-        case_id, calls = self._calls.load(path)
-        problems = _misplaced(path, case_id)
+    def _check_calls(self, case_id: str) -> tuple[int, list[str]]:
+        calls, problems = self.record.calls(case_id), []
         for number, call in enumerate(calls, 1):
             if why := unplayable(call):
                 problems.append(f"call {number} cannot be played: {why}")
             elif as_played(call) != call:
-                problems.append(f"call {number} plays something else than its `said`; edit both")
+                problems.append(
+                    f"call {number} plays something else than its `said`; record it again"
+                )
         return len(calls), problems
 
-    def _check_judgments(self, path: Path) -> tuple[int, list[str]]:
-        case_id, verdicts = self._judgments.load(path)
-        problems = _misplaced(path, case_id)
+    def _check_verdicts(self, case_id: str) -> tuple[int, list[str]]:
+        verdicts, problems = self.record.verdicts(case_id), []
         for verdict in verdicts:
             votes, name = verdict["votes"], verdict["item"]
             if verdict["verdict"] not in ("pass", "fail"):
@@ -100,8 +111,6 @@ class OwnStore:
                 problems.append(
                     f"the verdict on {name} contradicts its votes, which are what counts"
                 )
-        if len({verdict["fingerprint"] for verdict in verdicts}) < len(verdicts):
-            problems.append("two verdicts have one fingerprint")
         return len(verdicts), problems
 
     def remove(self, doomed: list[Entry]) -> None:
@@ -110,40 +119,42 @@ class OwnStore:
             if entry.is_call:
                 calls_by_case[entry.case or ""].add(entry.record["number"])
             elif entry.is_baseline:
-                self._baselines.remove(entry.case or "")
+                (version, *_) = self.record.versions(CASE, entry.case or "")
+                red = {key: value for key, value in version.value.items() if key == "red"}
+                self.record.put(CASE, entry.case or "", red)
             else:
                 by_case[entry.case or ""].add(entry.fingerprint)
         for case_id, gone in by_case.items():
-            kept = [v for v in self._judgments.get(case_id) if v["fingerprint"] not in gone]
-            self._judgments.put(case_id, kept)
+            kept = [v for v in self.record.verdicts(case_id) if v["fingerprint"] not in gone]
+            self.record.put(JUDGMENTS, case_id, kept)
         for case_id, numbers in calls_by_case.items():
-            calls = enumerate(self._calls.get(case_id), 1)
-            self._calls.put(case_id, [call for number, call in calls if number not in numbers])
+            calls = enumerate(self.record.calls(case_id), 1)
+            self.record.put(CALLS, case_id, [call for n, call in calls if n not in numbers])
+        self.record.save()
 
-    def stale_misses(self, live: Collection[str]) -> list[Path]:
-        return [path for path in self._misses.paths() if self._misses.load(path)["id"] not in live]
+    def reds_without_a_case(self, live: Collection[str]) -> list[str]:
+        gone = (each for each in self.record.ids(CASE) if each not in live)
+        return [e for e in gone if any("red" in v.value for v in self.record.versions(CASE, e))]
 
-    def unused_shared_files(self, doomed: list[Entry]) -> list[Path]:
-        """Those that no baseline or call will refer to once the `doomed` are gone."""
-        gone = {entry.case for entry in doomed if entry.is_baseline}
-        used: set[str] = set()
-        for path in self._baselines.paths():
-            if (packed := files.read(path, id=str))["id"] not in gone:
-                used.update(shared_names(packed), (media["sha256"] for media in media_in(packed)))
-        gone_calls = {(entry.case, entry.record["number"]) for entry in doomed if entry.is_call}
-        for path in self._calls.paths():
-            packed = files.read(path, id=str, calls=list)
-            for number, call in enumerate(packed["calls"], 1):
-                if (packed["id"], number) not in gone_calls:
-                    used.update(shared_names(call["request"]))
-        texts = self._baselines.shared.folder.glob("*.json")
-        media = MediaStore(self.path.parent).committed.glob("[0-9a-f]*.*")
-        return [path for path in sorted([*texts, *media]) if path.stem not in used]
+    def stale_files(self, gone: Collection[str]) -> list[Path]:
+        """Those that hold what has been replaced, and media that only these cases may name."""
+        kept = (each for each in self.record.ids(CASE) if each not in gone)
+        values = (version.value for each in kept for version in self.record.versions(CASE, each))
+        used = {media["sha256"] for value in values for media in media_in(value)}
+        media = sorted(MediaStore(self.path.parent).committed.glob("[0-9a-f]*.*"))
+        packs = [pack.path for pack in self.record.look(writing.stale_packs)]
+        return [*packs, *(path for path in media if path.stem not in used)]
 
-
-def _misplaced(path: Path, case_id: str) -> list[str]:
-    right = files.case_file(path.parent.parent, case_id)
-    return [] if path == right else [f"no run will find it; {case_id} belongs in {right.name}"]
+    def prune(self, reds: Iterable[str]) -> None:
+        for case_id in reds:
+            self.record.put(CASE, case_id, None)
+        self.record.save()
+        with writing.locked(self.path) as index:
+            writing.prune(self.path, index)
+        self.record = Record(self.path)
+        for path in self.stale_files(()):
+            if path.suffix != SUFFIX:
+                path.unlink()
 
 
 def _baseline_entry(baseline: JsonObject) -> Entry:

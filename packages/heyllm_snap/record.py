@@ -101,9 +101,10 @@ class Recorder:
         self._audit.finish()
         if not self._audit.complete:
             raise Refusal("no baseline was updated, since the stream is incomplete")
-        self._out.write(notice("info", self._freezer.commit(), tool=SNAP))
-        if warning := self._freezer.warning():
-            self._out.write(notice("warning", warning, tool=SNAP))
+        if objection := self._freezer.objection():
+            self._out.write(notice("warning", objection, tool=SNAP))
+        else:
+            self._out.write(notice("info", self._freezer.commit(), tool=SNAP))
 
 
 def _input_is_idle() -> bool:

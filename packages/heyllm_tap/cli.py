@@ -11,9 +11,9 @@ import click
 from heyllm_core.cli import flags, lifecycle, programs, usage
 from heyllm_core.errors import Refusal, Unverified, suggest
 from heyllm_core.exchange.budget import Budget, Meter
-from heyllm_core.exchange.cassette import FolderCassette
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.records import new_start
+from heyllm_core.model.values import JsonObject
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
@@ -24,6 +24,7 @@ from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
 from heyllm_core.text.trees import map_strings
 from heyllm_tap.child import run_command
+from heyllm_tap.folder import FolderCassette
 from heyllm_tap.printer import Printer
 
 
@@ -48,11 +49,14 @@ def tap(command: tuple[str, ...], record: str | None, replay: str | None, **opti
             Path(record).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise Refusal(f"--record {record}: {error.strerror}; name a folder") from error
-    providers = providers_of(options | {"replay": replay})
+    config = config_of(options)
+    providers = providers_of(config, options | {"replay": replay})
     upstreams = Upstreams(providers, adds_keys=not options["port"])
     folder = record or replay
     cassette = (
-        FolderCassette(Path(folder), providers[0].env_vars, is_frozen=bool(replay))
+        FolderCassette(
+            Path(folder), providers[0].env_vars, config["redact"], is_frozen=bool(replay)
+        )
         if folder
         else None
     )
@@ -78,11 +82,14 @@ def main() -> None:
     lifecycle.serve(tap)
 
 
-def providers_of(options: Mapping[str, Any]) -> list[Model]:
+def config_of(options: Mapping[str, Any]) -> JsonObject:
     printed = programs.lint({key: options[key] for key in ("config", "profile")}, "--providers")
     if printed is None:
         raise Refusal("the tap needs a valid config, which names its provider")
-    config = jsontext.loads(printed)
+    return dict(jsontext.loads(printed))
+
+
+def providers_of(config: JsonObject, options: Mapping[str, Any]) -> list[Model]:
     models = {name: each for name, each in config["providers"].items() if not is_an_app(each)}
     names = options["provider"] or list(models)
     if not options["provider"] and len(names) != 1:

@@ -36,6 +36,7 @@ class AppRed(Red):
         e.has_new_files = not arms.has_same_files
         is_edited = self._facts.changes.to("inputs", "checks", *BEHIND_CHECKS)
         e.has_changed_itself = bool(e.has_new_files or is_edited or not arms.is_started_the_same)
+        e.lacks_old_files = "appFiles" not in arms.frozen and not is_edited
         e.cannot_send_old_case = arms.today.kind.calls_server and bool(
             self._facts.changes.to("inputs", "checks")
         )

@@ -19,6 +19,7 @@ from heyllm_core.identity.setup import BEHIND_CHECKS, setup_of, surroundings_key
 from heyllm_core.kinds.repeating import may_probe
 from heyllm_core.model.calls import TOOL_RESULT, named_parts
 from heyllm_core.model.cases import GRADERS, has_grader, is_tapped, side_of, subject_of, tap_roles
+from heyllm_core.model.recorded import usual_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, fails_only_by_a_drop, steps_in, telling_attempt
 from heyllm_core.model.status import Status
@@ -26,7 +27,8 @@ from heyllm_core.model.steps import Step, calls_in
 from heyllm_core.model.turns import user_messages
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.store.baselines import Misses, usual_of
+from heyllm_core.store import recorded_code
+from heyllm_core.store.entries import Entry, asks_in, entry_of, with_values_of
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.text import jsontext
 from heyllm_core.text.words import changed_lines
@@ -38,6 +40,7 @@ from heyllm_triage.references import (
     References,
     TrackRecord,
     Usual,
+    baseline_in,
     usual_as_recorded,
     usual_from_history,
 )
@@ -70,6 +73,11 @@ def drops_in(result: Result) -> int:
     return sum(map(fails_only_by_a_drop, result.get("attempts", ())))
 
 
+def recorded_entry(result: Result, environment: CaseEnvironment) -> Entry | None:
+    asks = asks_in(telling_attempt(result), result)
+    return entry_of(setup_of(result, environment), result["resolved"], environment, asks=asks)
+
+
 class Arms:
     """A case, red or green, beside the version of it that last passed."""
 
@@ -82,6 +90,7 @@ class Arms:
         self.setup: JsonObject = setup_of(result, environment) | {
             "files": files_by_role(environment)
         }
+        self.entry = recorded_entry(result, environment)
         # A probe's score is held to the baseline only if that is what made the case red.
         self.is_red_by_drop = drops_in(result) > 0
         self.today = Probe(
@@ -99,7 +108,7 @@ class Arms:
         self.said: list[str] = []
         self.said_then: list[str] = []
         if self.today.kind.simulation(self.today.spec) is None:
-            self.usual = self._usual(references.baseline(environment))
+            self.usual = self._usual()
         else:  # Its usual rate depends on the simulator too, and so can show no fall.
             self._fix_what_the_user_says()
 
@@ -108,7 +117,7 @@ class Arms:
         # Without old calls, nothing can tell the code of such a program from its model.
         if is_tapped(self.environment.case) and kind.may_hide_a_model and not self.has_judge:
             raise NoReference("only a baseline holds the calls of a tapped program")
-        return references.find(self.environment, self.setup, self.record)
+        return references.find(self.environment, self.setup, self.record, self.entry)
 
     def _fix_what_the_user_says(self) -> None:
         self.said = user_messages(telling_attempt(self.result))
@@ -116,20 +125,22 @@ class Arms:
             self.said_then = user_messages({"turns": self.reference.setup.get("output", [])})
         self.today = self.today.saying(self.said_then or self.said)
 
-    def _usual(self, baseline: Reference | None) -> Usual:
+    def _usual(self) -> Usual:
         # After many runs on a new provider, the rate that was recorded on the old one is no guide.
         if self.changes(judged=self.has_judge).to("providers"):
             own = usual_from_history(self.record, self.setup, None)
             if own.is_todays and own.is_firm:
                 return own
-        miss = Misses(self.environment.root / ".heyllm").get(self.result["id"])
-        frozen = baseline.setup if baseline else None
         old = self.reference.setup if self.reference else None
-        recorded = usual_as_recorded(frozen, miss, self.setup, self.today.spec)
-        if recorded and miss and is_tapped(self.environment.case):
+        recorded = usual_as_recorded(self.entry, self.setup)
+        if recorded and self._recorded_red and is_tapped(self.environment.case):
             # Left out, the cases that failed then would make the usual rate seem too high.
             return recorded._replace(is_todays=True)
         return recorded or usual_from_history(self.record, self.setup, old)
+
+    @property
+    def _recorded_red(self) -> JsonObject | None:
+        return self.entry.stored.value.get("red") if self.entry else None
 
     def changes(self, *, judged: bool) -> Changes:
         if self.reference is None:
@@ -233,15 +244,16 @@ class AppArms(Arms):
         self.record = self.record.emptied()
 
     def _find_reference(self, references: References) -> Reference:
-        baseline = references.baseline(self.environment)
+        baseline = baseline_in(self.entry, self.setup, self.environment)
         assert baseline
-        self.frozen: JsonObject = baseline.setup
-        self.old_calls: list[Step] = baseline.setup["calls"]
-        return baseline
+        steps, old = steps_in(self.result), baseline.setup
+        self.frozen: JsonObject = with_values_of(steps, old, old["calls"], self.environment.case)
+        self.old_calls: list[Step] = self.frozen["calls"]
+        return replace(baseline, setup=self.frozen)
 
-    def _usual(self, baseline: Reference | None) -> Usual:
-        if miss := Misses(self.environment.root / ".heyllm").get(self.result["id"]):
-            return Usual(usual_of(miss) or (0, 0), is_todays=True, is_firm=True)
+    def _usual(self) -> Usual:
+        if red := self._recorded_red:
+            return Usual(usual_of(red) or (0, 0), is_todays=True, is_firm=True)
         tally = usual_of(self.frozen)
         is_todays = not self.changes(judged=self.has_judge).diffs
         return Usual(tally, is_todays, is_firm=True) if tally else Usual()
@@ -271,7 +283,7 @@ class AppArms(Arms):
 
     @property
     def has_same_files(self) -> bool:
-        return bool(self.frozen.get("app", {}).get("files") == files_hash(self.environment))
+        return bool(self.frozen.get("appFiles") == files_hash(self.environment))
 
     @property
     def is_started_the_same(self) -> bool:
@@ -317,7 +329,8 @@ class AppArms(Arms):
     def mixes(
         self, old: Probe, today: Probe, changes: Changes, *, by_line: bool = True
     ) -> AppMixes:
-        commit = self._references.commit_of_baseline(self.environment)
+        assert self.entry
+        commit = recorded_code.commit_of(self.entry.stored.write, self.environment)
         return AppMixes(old, today, self.replay.comparison, commit, by_line=by_line)
 
     def on_old_replies(self, probe: Probe, first: int | None = None) -> Probe:
@@ -336,9 +349,9 @@ class AppArms(Arms):
 
     def old_code(self) -> Probe | None:
         """The app as it was recorded, if git has it and it can run beside today's."""
-        if "port" in self.environment.case["layer"]["tap"] or "app" not in self.frozen:
+        if "port" in self.environment.case["layer"]["tap"] or not self.entry:
             return None
-        return self._references.code_behind(self.frozen, self.environment)
+        return self._references.code_behind(self.entry, self.environment)
 
     def playing_own_replies(self) -> Probe:
         steps = steps_in(self.result)

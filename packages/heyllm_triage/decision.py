@@ -87,6 +87,8 @@ class Doubt(enum.Enum):
     NO_OLD_LAYOUT = enum.auto()
     NO_BASELINE = enum.auto()
     FLATTERING_PAST = enum.auto()
+    UNKNOWN_CODE = enum.auto()
+    STAND_INS = enum.auto()
     OTHER_CONTEXT = enum.auto()
 
 
@@ -196,6 +198,7 @@ TABLE: list[tuple[Holds, Reason, Blame]] = [
 ]
 
 _DRIFTS = (R.MODEL_DRIFT, R.JUDGE_DRIFT)
+_ON_OLD_OUTPUT = (R.APP_CODE, R.NEW_TOOLING, R.NEW_REDUCER, R.NEW_CHECKS, R.JUDGE_DRIFT)
 DOUBTS: list[tuple[Doubt, Collection[Reason], Holds]] = [
     (Doubt.STALE,            [R.NEW_PROVIDER],   lambda e: e.is_stale),
     (Doubt.STALE,            _DRIFTS,            lambda e: _fell(e) and e.is_stale),
@@ -216,6 +219,10 @@ DOUBTS: list[tuple[Doubt, Collection[Reason], Holds]] = [
     (Doubt.NO_BASELINE,      [*_DRIFTS, R.WITH_THE_OTHERS],
                                                  lambda e: _fell(e) and not e.has_known_pass),
     (Doubt.FLATTERING_PAST,  [R.MODEL_DRIFT],    lambda e: e.is_shared and e.past_may_flatter),
+    (Doubt.UNKNOWN_CODE,     [R.APP_CODE, R.EDIT],
+                                                 lambda e: e.lacks_old_files and e.edited_parts
+                                                 and e.only_tool_results_differ),
+    (Doubt.STAND_INS,        _ON_OLD_OUTPUT,     lambda e: e.has_stand_ins),
     (Doubt.OTHER_CONTEXT,    list(Reason),       lambda e: e.old_answer_holds),
 ]
 # fmt: on

@@ -49,6 +49,7 @@ class Evidence:
     is_stale: bool = False  # yet another version has passed since
     lacks_old_checks: bool = False  # the npm tool kept none
     lacks_frozen_output: bool = False  # for its judge
+    has_stand_ins: bool = False  # for personal data, in its frozen output
     has_frozen_answer: bool = False  # of a server
     new_providers: Sequence[str] = ()
     keeps_its_model: bool = False  # only other settings of those providers are new
@@ -75,6 +76,7 @@ class Evidence:
     may_run_again: bool = True
     has_crashed: bool = False
     has_new_files: bool = False
+    lacks_old_files: bool = False  # nothing tells whether they are new, and its case is the same
     has_changed_itself: bool = True  # its files, its case, or how it is started
     old_code_does_the_same: bool = False
     other_model: Difference | None = None  # that it asks for

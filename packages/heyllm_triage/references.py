@@ -10,7 +10,6 @@ import itertools
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple, Self, cast
 
 from heyllm_core.errors import Refusal
@@ -21,13 +20,15 @@ from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.project_files import files_by_role, files_hash
 from heyllm_core.identity.setup import setup_hash, setup_of
 from heyllm_core.model.cases import GRADERS, Case, Given
+from heyllm_core.model.recorded import usual_of
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.statistics import Tally
-from heyllm_core.store import baselines, git
-from heyllm_core.store.baselines import Baselines, usual_of
+from heyllm_core.store import git, recorded_code, version1
+from heyllm_core.store.against import standard_for
 from heyllm_core.store.checkout import Checkout
+from heyllm_core.store.entries import Entry, differences
 from heyllm_core.store.history import History, Visit
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.store.media import MediaStore
@@ -111,16 +112,11 @@ class Usual(NamedTuple):
     is_firm: bool = False  # false for a short history, which may have begun after a fall
 
 
-def usual_as_recorded(
-    baseline: JsonObject | None, miss: JsonObject | None, today: JsonObject, spec: Spec
-) -> Usual | None:
-    """From committed files. A miss is newer than the baseline, unless its edit was undone."""
-    todays = setup_hash(today, spec)
-    is_unedited = baseline is not None and setup_hash(baseline, spec) == todays
-    if miss and (miss["setup"] == todays or not is_unedited):
-        return Usual(usual_of(miss) or (0, 0), miss["setup"] == todays, is_firm=True)
-    tally = baseline and usual_of(baseline)
-    return Usual(tally, is_unedited, is_firm=True) if tally else None
+def usual_as_recorded(entry: Entry | None, today: JsonObject) -> Usual | None:
+    if entry is None or (tally := usual_of(entry.held)) is None:
+        return None
+    has_same_code = entry.held.get("code", today.get("code")) == today.get("code")
+    return Usual(tally, entry.has_same_setup and has_same_code, is_firm=True)
 
 
 def usual_from_history(record: TrackRecord, today: JsonObject, old: JsonObject | None) -> Usual:
@@ -153,8 +149,8 @@ class Changes:
         """`judged` says whether the judge had a part in the red; if not, it cannot be the cause."""
         if old.get("npm"):
             old, new = _as_far_as_npm_knows(old, new)
-        found = baselines.differences(old, new)
-        meant = baselines.differences(without_ignored(old, spec), without_ignored(new, spec))
+        found = differences(old, new)
+        meant = differences(without_ignored(old, spec), without_ignored(new, spec))
         both = old["providers"].keys() & new["providers"].keys()
         roles = both & ({"subject", *GRADERS} if judged else {"subject"})
         return cls(
@@ -191,20 +187,36 @@ class NoReference(Exception):
     pass
 
 
+def baseline_in(
+    entry: Entry | None, today: JsonObject, environment: CaseEnvironment
+) -> Reference | None:
+    """Ours, or else the npm tool's."""
+    from_npm = standard_for(environment.case, environment.root).from_npm
+    baseline = (entry and entry.baseline) or from_npm.get(today["id"])
+    if not baseline or not baseline["inputs"]:  # The npm tool may have kept only a score.
+        return None
+    # Where nothing tells which code it had, that is no change that could be named.
+    code = {"code": today["code"]} if "code" in today and "files" not in baseline else {}
+    return Reference("the baseline", code | baseline)
+
+
 class References:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._lock = threading.Lock()
-        self._baselines: dict[Path, Baselines] = {}
         self._suites: dict[tuple[object, ...], dict[str, Case] | str] = {}
 
     def find(
-        self, environment: CaseEnvironment, today: JsonObject, record: TrackRecord
+        self,
+        environment: CaseEnvironment,
+        today: JsonObject,
+        record: TrackRecord,
+        entry: Entry | None,
     ) -> Reference:
         """`today` is the case's setup, with its `files`."""
         settings = environment.case.get("settings", {}).get("triage", {})
         wants_git = settings.get("source") == "git"
-        baseline = self.baseline(environment)
+        baseline = baseline_in(entry, today, environment)
         if baseline and not wants_git:
             return baseline
         first = self._at(settings.get("gitRef", "HEAD"), environment)
@@ -219,6 +231,8 @@ class References:
             seen.append(each)
         if baseline and today["files"] == baseline.setup.get("files", today["files"]):
             return baseline
+        if entry and (recorded := self._at_the_commit_of(entry, environment)):
+            return recorded  # Probes must still show that it passes.
         # Probes can still show that an older version passes, though never that the model drifted.
         others = [each for each in seen if not record.same(each.setup, today)]
         if baseline:  # It cannot run old code, but it tells which commit's code has passed.
@@ -226,27 +240,24 @@ class References:
             return next((each for each in others if each.setup.get("code") == code), baseline)
         return others[0] if others else first
 
-    def baseline(self, environment: CaseEnvironment) -> Reference | None:
-        store = self._baselines.setdefault(
-            environment.root, Baselines(environment.root / ".heyllm")
-        )
-        baseline = store.get(environment.case["id"])
-        if not baseline or not baseline["inputs"]:  # The npm tool may have kept only a score.
+    def code_behind(self, entry: Entry, environment: CaseEnvironment) -> Probe | None:
+        """A tapped app as it was recorded, if git has that and it is not today's."""
+        old = self._at_the_commit_of(entry, environment)
+        if not old or not old.probe:
             return None
-        # That a value is masked here and was not then, or the reverse, is no change.
-        return Reference("the baseline", secrets.as_masked_here(baseline, environment.env_vars.get))
+        its_files = files_hash(Environments().of(old.probe.case))
+        if entry.stored.write == version1.WRITE:
+            return (
+                old.probe if its_files == entry.stored.value["baseline"].get("appFiles") else None
+            )
+        return old.probe if its_files != files_hash(environment) else None
 
-    def commit_of_baseline(self, environment: CaseEnvironment) -> str | None:
-        baselines = Baselines(environment.root / ".heyllm")
-        return git.last_commit_of(baselines.path_of(environment.case["id"]))
-
-    def code_behind(self, baseline: JsonObject, environment: CaseEnvironment) -> Probe | None:
-        """A tapped app as it was recorded, if the commit of its baseline has those files."""
+    def _at_the_commit_of(self, entry: Entry, environment: CaseEnvironment) -> Reference | None:
         with contextlib.suppress(NoReference):
-            commit = self.commit_of_baseline(environment)
-            old = self._at(commit, environment).probe if commit else None
-            if old and files_hash(Environments().of(old.case)) == baseline["app"]["files"]:
-                return old
+            if "red" not in entry.stored.value and (
+                commit := recorded_code.commit_of(entry.stored.write, environment)
+            ):
+                return self._at(commit, environment)
         return None
 
     def _earlier(self, environment: CaseEnvironment) -> Iterator[Reference]:

@@ -31,7 +31,7 @@ from heyllm_core.runtime.environment import CaseEnvironment, Environments
 from heyllm_core.runtime.workers import Workers
 from heyllm_triage import findings, group_bisect
 from heyllm_triage.app_red import AppRed
-from heyllm_triage.arms import AppArms, Arms
+from heyllm_triage.arms import AppArms, Arms, recorded_entry
 from heyllm_triage.bisect.search import Culprits
 from heyllm_triage.decision import Blame, Reason
 from heyllm_triage.evidence import Evidence
@@ -169,8 +169,8 @@ class TriageRun:
         account.counts_crashes = telling_attempt(result).get("crashed", False)
 
     def _arms_of(self, result: Result, environment: CaseEnvironment) -> Arms:
-        baseline = self._references.baseline(environment) if is_tapped(environment.case) else None
-        if not baseline or "calls" not in baseline.setup:
+        entry = recorded_entry(result, environment) if is_tapped(environment.case) else None
+        if not (entry and entry.baseline and "calls" in entry.baseline):
             return Arms(result, environment, self._run, self._references)
         arms = AppArms(result, environment, self._run, self._references, self._engine)
         arms.changes(judged=False)  # This runs the app, which may fail, so it is done now.

@@ -241,6 +241,9 @@ _DOUBTS = {
     Doubt.NO_BASELINE: "it has no baseline of its own",
     Doubt.FLATTERING_PAST: "hardly any of its cases failed when they were recorded, so if you "
     "removed or rewrote those that did, this may be their usual rate",
+    Doubt.UNKNOWN_CODE: "git does not tell which code was recorded, so a service may have changed "
+    "and not your tool; fetch the whole history, and commit a record by itself",
+    Doubt.STAND_INS: "the old output has stand-ins for personal data, which may be why it fails",
     Doubt.OTHER_CONTEXT: "the context differs too, but the answer that passed still holds on it, "
     "so today's answer left its context",
 }

@@ -26,6 +26,7 @@ NOISE_RUNS = 5  # Noise makes only one red in twenty cases.
 SEVERE, PARTIAL = 0.05, 0.5
 BLAMING = ("your-change", "config-changed", "model-drift", "judge-drift")
 STREAM = {"text": "delta", "done": {"$event": "done"}}
+GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
 
 
 class App(NamedTuple):
@@ -137,6 +138,8 @@ def run(app: App, fault: Fault, seed: str, options: argparse.Namespace) -> list[
         folder = Path(scratch)
         write_project(folder, app, model.url, options.cases)
         subprocess.run([HEYLLM, "record"], cwd=folder, capture_output=True, check=True)
+        for words in ("init", "add -A", "commit -m recorded"):  # The commit stands for the code.
+            subprocess.run([*GIT, *words.split()], cwd=folder, capture_output=True, check=True)
         shutil.rmtree(folder / ".heyllm/local")
         plant(fault, folder, model, options.cases)
         before = model.calls

@@ -7,6 +7,7 @@ import pytest
 
 from harness.judges import by_word, last_message
 from harness.project import Project, layer
+from harness.recorded import entries, put
 from harness.servers import Response, chat, echo
 from harness.streams import sse
 from harness.tapped import PROVIDERS, function, suite, tapped
@@ -171,8 +172,9 @@ def test_a_dummy_fills_the_place_of_a_secret_and_a_call_that_was_frozen_in_clear
     )
     project.run("--calls", "update", env={"SHOP_KEY": RANDOM})
     assert project.run("--calls", "frozen", env={"SHOP_KEY": "dummy"}).headline == "PASS"
-    (file,) = project.path.glob(".heyllm/calls/*/*.json")
-    file.write_text(file.read_text().replace("[secret:SHOP_KEY]", RANDOM))
+    calls = json.dumps(entries(project, "calls")["llm/a"])
+    assert "[secret:SHOP_KEY]" in calls
+    put(project, "calls", "llm/a", json.loads(calls.replace("[secret:SHOP_KEY]", RANDOM)))
     assert project.run("--calls", "frozen", env={"SHOP_KEY": RANDOM}).headline == "PASS"
 
 
@@ -219,7 +221,7 @@ def test_a_secret_in_bytes_or_in_pieces_is_not_frozen(project, serve, body):
     server = serve(lambda _: Response(body))
     suite(project, server, tapped({"a": {"prompt": "Hi", "expect": {"text": "a"}}}))
     assert "unfrozen" in project.run("--calls", "update", env={"SHOP_KEY": RANDOM}).says("a")
-    assert not list(project.path.glob(".heyllm/calls/*/*"))
+    assert not entries(project, "calls")
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from harness.project import jsonl, layer
+from harness.recorded import record_text
 from harness.servers import Reset, Response, chat
 from heyllm_core.model.status import Finish, Status
 from heyllm_core.model.steps import STEP_TYPES
@@ -168,8 +169,8 @@ def test_a_value_is_secret_by_its_place(project, serve, address, value):
     server.answer = lambda request: Reset
     bad = project.run(env=env)
     assert (good.headline, bad.headline) == ("PASS", "NOT VERIFIED")
-    (baseline,) = project.path.glob(".heyllm/baselines/*/*.json")
-    assert "g4teway-value" not in baseline.read_text() + good.stream + bad.stream + bad.out
+    assert "baseUrl" in record_text(project)
+    assert "g4teway-value" not in record_text(project) + good.stream + bad.stream + bad.out
 
 
 def test_a_saved_value_in_a_credentials_place_is_masked_even_in_a_form(project, serve):

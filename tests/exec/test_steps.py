@@ -42,9 +42,8 @@ def run(project, serve):
 
 
 def test_text_before_a_call_and_its_result_are_kept_replayed_and_shown(run):
-    case = {"prompt": "where is 7?", "expect": {"text": "delivered"}}
-    for flags, cached in (([], False), (["--changed-only"], True)):
-        ran = run(case, *flags)
+    for word, flags, cached in (("delivered", [], False), ("lost", ["--changed-only"], True)):
+        ran = run({"prompt": "where is 7?", "expect": {"text": word}}, *flags)
         assert ran.results["a"]["cached"] == cached
         assert outline(ran.results["a"]["attempts"][0]) == [LOOK, CALL, ANSWER]
         shown = ["Let me look.", "called: find_order", 'result: {"status":"shipped"}', "│ It has"]

@@ -32,7 +32,8 @@ def test_a_tapped_app_is_recorded_frozen_and_weighed(app, project):
     assert (frozen.headline, rulings(frozen), frozen.calls) == ("NO REGRESSION", {"q0": "known"}, 0)
 
     function(project, "return ask(said)['content']  # only a comment")
-    assert "5 unchanged" in app.record().out
+    before, again = app.committed(), app.record()
+    assert (again.code, again.calls, app.committed()) == (0, 0, before)
     function(project, "return '?' if '2' in str(said) and ask(said) else ask(said)['content']")
     frozen = app.run("--calls", "frozen")
     assert (frozen.code, rulings(frozen)["q2"], frozen.calls) == (1, "certain", 0)

@@ -10,6 +10,7 @@ import pytest
 from harness.gated import DOWN, World, rulings
 from harness.judges import by_word
 from harness.project import layer
+from harness.recorded import entries
 
 pytestmark = pytest.mark.slow
 ALL = range(12)
@@ -25,18 +26,20 @@ def world(project, serve):
 
 
 def counts(world, name, field):
-    (file,) = (world.project.path / ".heyllm").glob(f"baselines/llm/{name}-*")
-    return tuple(json.loads(file.read_text())[field][key] for key in ("passes", "attempts"))
+    held = entries(world.project, "case")[f"llm/{name}"]["baseline"]
+    return held[field]["passes"], held[field]["attempts"]
 
 
 def test_it_asks_only_about_what_changed(world):
-    before = world.committed()
+    before, cases = world.committed(), entries(world.project, "case")
     assert (world.record().calls, world.committed()) == (0, before)
     world.cases["q3"]["prompt"] += " Please."
     world.write()
     assert world.record("--id", "q4").calls == 0
     assert world.record().calls == 13
-    assert sum(before[file] != content for file, content in world.committed().items()) == 1
+    assert [name for name, now in entries(world.project, "case").items() if now != cases[name]] == [
+        "llm/q3"
+    ]
 
 
 def test_what_got_worse_comes_first_and_needs_accepting(world, project):
@@ -45,7 +48,8 @@ def test_what_got_worse_comes_first_and_needs_accepting(world, project):
     before, refused = world.committed(), world.record("--calls", "update")
     assert (refused.code, world.committed()) == (1, before)
     assert refused.out.startswith("Worse than the record:\n  llm/q5: it fell from its usual rate")
-    assert world.record("--accept").code == 0
+    accepted = world.record("--accept")
+    assert (accepted.code, accepted.calls) == (0, 0), "it goes on from what was refused"
     assert rulings(world.run()) == {"q5": "known"}
 
     world.script([5], "right")
@@ -55,16 +59,28 @@ def test_what_got_worse_comes_first_and_needs_accepting(world, project):
     assert world.run().code == 1
 
 
-@pytest.mark.parametrize(("answer", "code"), [(b"y\n", 0), (b"\n", 1)])
-def test_at_a_terminal_it_asks(world, project, answer, code):
+@pytest.mark.parametrize(
+    ("answers", "code", "reds"),
+    [
+        (b"y\ny\n", 0, ["llm/q5", "llm/q7"]),
+        (b"a\n", 0, ["llm/q5", "llm/q7"]),
+        (b"what?\nn\ny\n", 1, ["llm/q7"]),
+        (b"y\nq\n", 1, ["llm/q5"]),
+        (b"\n\n", 1, []),
+    ],
+)
+def test_at_a_terminal_it_steps_through_what_got_worse(world, project, answers, code, reds):
     project.write("prompt.md", "Be rude.\n")
-    world.script([5], "wrong")
+    world.script([5, 7], "wrong")
     before, (ours, its) = world.committed(), pty.openpty()
-    os.write(ours, answer)
+    os.write(ours, answers)
     with project.start("heyllm record", {"CI": ""}, stdin=subprocess.DEVNULL, stdout=its) as child:
         assert child.wait(60) == code
-    assert b"Accept this as the new record?" in os.read(ours, 1 << 16)
-    assert (world.committed() == before) == bool(code)
+    shown = os.read(ours, 1 << 16).decode()
+    for words in ("(1 of 2) llm/q5", "Be [-kind-]{+rude+}.", "was: right", "now: wrong"):
+        assert words in shown
+    assert [name for name, entry in entries(project, "case").items() if "red" in entry] == reds
+    assert (world.committed() == before) == (not reds)
     os.close(ours)
     os.close(its)
 
@@ -131,7 +147,7 @@ def test_a_request_that_has_not_opted_in_is_sent_once(project, serve):
     case = {"request": {"url": app.url}, "expect": {"satisfies": "It says sorry."}}
     project.suite(layer("http", {"a": case}, judge="j"), providers={"j": judge.provider()})
     assert (project.call("heyllm record").code, len(app.requests)) == (0, 1)
-    assert len(list(project.path.glob(".heyllm/baselines/*/*"))) == 1
+    assert list(entries(project, "case")) == ["http/a"]
 
 
 def test_test_files_are_recorded_too(project, serve):
@@ -143,14 +159,6 @@ def test_test_files_are_recorded_too(project, serve):
     assert world.record("a_test.yaml").code == 0
     ran = world.run(command="test")
     assert (ran.headline, "`heyllm record a_test.yaml`" in ran.out) == ("NO REGRESSION", True)
-
-
-@pytest.mark.parametrize("accepted", [{"passes": 4, "attempts": 3}, {"passes": "1"}, []])
-def test_damaged_counts_are_named(world, accepted):
-    file = next(iter(world.committed()))
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"accepted": accepted}))
-    for ran in (world.run(), world.record()):
-        assert (ran.code, f"{file.name}:1: its `accepted`" in ran.err) == (2, True)
 
 
 def test_an_accepted_break_that_was_undone_excuses_no_later_one(world, project):
@@ -172,7 +180,7 @@ def test_accepting_a_drift_renews_what_is_frozen(world):
 
 def test_what_was_frozen_stays_if_it_cannot_be_renewed(world):
     world.record("--calls", "update")
-    (file,) = (path for path in world.committed() if path.match("calls/llm/q5-*"))
-    before = file.read_bytes()
+    before = entries(world.project, "calls")["llm/q5"]
     world.script([5], *["right"] * 13, then=DOWN)
-    assert (world.record("--always", "llm").code, file.read_bytes()) == (2, before)
+    assert world.record("--always", "llm").code == 2
+    assert entries(world.project, "calls")["llm/q5"] == before

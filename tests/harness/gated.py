@@ -8,6 +8,7 @@ from collections import defaultdict
 
 from harness.dice import questions
 from harness.project import layer
+from harness.recorded import record_files
 from harness.servers import Response, chat
 
 DOWN = Response("overloaded", 503)
@@ -61,8 +62,7 @@ class World:
         shutil.rmtree(self.project.path / ".heyllm/local", ignore_errors=True)
 
     def committed(self):
-        files = (self.project.path / ".heyllm").rglob("*.json")
-        return {file: file.read_bytes() for file in files}
+        return record_files(self.project)
 
 
 def rulings(ran):

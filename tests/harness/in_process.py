@@ -25,7 +25,7 @@ from heyllm_core.identity import machine, project_files, sources
 from heyllm_core.providers import model
 from heyllm_core.runtime import http, processes
 from heyllm_core.runtime.guardian import Guardian
-from heyllm_core.store import local, media
+from heyllm_core.store import local, media, record, recorded_code
 from heyllm_core.stream import writer
 from heyllm_core.text import secrets
 from heyllm_judge import embedding, polling
@@ -35,6 +35,11 @@ from heyllm_report import cli as report_cli
 _CACHES = (
     local.store_at,
     local.null_store_at,
+    local.unrecorded_store_at,
+    recorded_code._commit_that_wrote,
+    recorded_code._changed_since,
+    recorded_code._changed_by,
+    project_files._among,
     own_code.python_hash,
     own_code._names_in_code,
     project_files._hash,
@@ -48,7 +53,13 @@ _CACHES = (
     http._ssl_context,
     http._proxy_for,
 )
-_TABLES = (model._limits, polling._known_features, embedding._batches, services._services)
+_TABLES = (
+    model._limits,
+    polling._known_features,
+    embedding._batches,
+    services._services,
+    record._records,
+)
 
 
 class _Exit(BaseException):

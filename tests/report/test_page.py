@@ -1,13 +1,12 @@
 """The HTML report as a person uses it, on a red run of 625 cases."""
 
-import json
-
 import pytest
 
 from harness import shop, tapped
 from harness.apps import order_model, write_agent
 from harness.browser import LOW_CONTRAST, follow, is_on_screen, listed
 from harness.project import jsonl, layer, parse_stream
+from harness.recorded import entries, put, record_files
 from harness.servers import Response, chat
 
 pytestmark = pytest.mark.slow
@@ -200,10 +199,11 @@ def test_a_damaged_baseline_is_named_in_its_place(project, serve, page, damage):
     project.run("--update-baseline")
     server.answer = lambda _: chat("bad")
     stream = project.run().stream
-    (file,) = project.path.glob(".heyllm/baselines/*/*.json")
-    file.write_text(
-        damage if isinstance(damage, str) else json.dumps(json.loads(file.read_text()) | damage)
-    )
+    if isinstance(damage, str):
+        next(iter(record_files(project))).write_text(damage)
+    else:
+        baseline = entries(project, "case")["llm/a"]["baseline"]
+        put(project, "case", "llm/a", {"baseline": baseline | damage})
     project.call("heyllm-report --report html --report-file out.html", stream)
     page.goto(f"{(project.path / 'out.html').as_uri()}#case=llm/a")
     assert any(words in page.inner_text(".baseline") for words in ("merge-conflict", "is damaged"))

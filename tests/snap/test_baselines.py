@@ -7,6 +7,7 @@ import pytest
 
 from harness.judges import as_reply
 from harness.project import jsonl, layer
+from harness.recorded import entries, record_files
 from harness.repos import commit, git
 from harness.servers import chat
 from harness.system import wait_until
@@ -19,11 +20,6 @@ RUBRIC = [{"id": "kind", "question": "Is it kind?"}]
 def providers(serve):
     numbers = itertools.count()
     return {"s": serve(lambda _: chat(f"reply {next(numbers)}")).provider()}
-
-
-def stored(project):
-    paths = [p for p in (project.path / ".heyllm").rglob("*.json") if "local" not in p.parts]
-    return {p.name: p.read_bytes() for p in paths}
 
 
 def ids(project):
@@ -50,13 +46,15 @@ def test_only_live_passes_are_frozen_and_a_filter_leaves_the_others(project, pro
     assert second["providers"]["subject"]["model"] == "m"
     assert second["output"][0]["text"].startswith("reply")
 
-    before = stored(project)
+    before = entries(project, "case")
     project.suite(
         layer("llm", {n: c | {"prompt": "new"} for n, c in cases.items()}, provider="s"),
         providers=providers,
     )
     project.run("--update-baseline", "--id", "a")
-    assert sum(stored(project)[name] != data for name, data in before.items()) == 1
+    assert [name for name, now in entries(project, "case").items() if now != before[name]] == [
+        "llm/a"
+    ]
 
 
 def test_nothing_is_frozen_from_an_incomplete_stream(project, providers):
@@ -64,7 +62,7 @@ def test_nothing_is_frozen_from_an_incomplete_stream(project, providers):
     start, a, b, end = project.call("heyllm-lint | heyllm-exec").records
     for records in ([start, a, b], [start, a, end], [a, b]):
         ran = project.call("heyllm-snap record --update-baseline | heyllm-report", jsonl(records))
-        assert (ran.code, stored(project)) == (2, {})
+        assert (ran.code, record_files(project)) == (2, {})
     whole = jsonl([start, a, b, end])
     assert project.call("heyllm-snap record", whole).out == whole
 
@@ -86,9 +84,9 @@ def test_branches_merge_and_recording_again_changes_no_byte(project, providers):
     project.run("--update-baseline")
     diff = project.call("heyllm-snap diff HEAD .")
     assert diff.code == 0
-    assert "    -A long line.\n    +Be rude.\n" in diff.out
+    assert "  inputs.system, in llm/a, llm/b\n    [-A long line-]{+Be rude+}.\n" in diff.out
     assert "    | Be rude." in project.call("heyllm-snap show llm/a").out
-    assert "1 shared text" in project.call("heyllm-snap prune --stale --yes").out
+    assert "2 stale files" in project.call("heyllm-snap prune --stale --yes").out
     assert project.call("heyllm-snap verify").code == 0
 
 
@@ -100,7 +98,10 @@ def thousand(project, providers):
     )
     project.write("prompt.md", "A rule.\n" * 6400)
     start, result, end = project.call("heyllm-lint | heyllm-exec").records
-    results = [result | {"id": f"llm/{n}"} for n in range(1000)]
+    results = [
+        result | {"id": f"llm/{n}", "case": result["case"] | {"id": f"llm/{n}"}}
+        for n in range(1000)
+    ]
     project.write("stream", jsonl([start, *results, end | {"results": 1000}]))
 
 
@@ -108,29 +109,29 @@ def thousand(project, providers):
 def test_a_kill_leaves_a_readable_store_and_two_runs_at_once_lose_nothing(project, thousand):
     command = ["heyllm-snap", "record", "--update-baseline", "stream"]
     with project.start(command, stdout=subprocess.DEVNULL) as killed:
-        wait_until(lambda: any(project.path.glob(".heyllm/baselines/*/*.json")))
+        wait_until(lambda: any(project.path.glob(".heyllm/record")))
         killed.send_signal(signal.SIGKILL)
     assert project.call("heyllm-snap verify").code == 0
 
     runs = [project.start(command, stdout=subprocess.DEVNULL) for _ in range(2)]
     assert [(run.communicate()[1], run.returncode) for run in runs] == [(b"", 0)] * 2
     assert "1,000 entries checked, 0 problems" in project.call("heyllm-snap verify").out
-    assert sum(b"A rule." in data for data in stored(project).values()) == 1
+    assert sum(b"A rule." in data for data in record_files(project).values()) == 1
 
 
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
         (lambda text: text.replace("\n", "\n<<<<<<< HEAD\n", 1), ":2: a merge-conflict marker"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "upgrade heyllm"),
-        (lambda text: text.replace('"inputs"', '"in"'), "no valid 'inputs'"),
+        (lambda text: text.replace('"version":2', '"version":3'), "upgrade heyllm"),
+        (lambda text: text.replace('"inputs"', '"in"'), "has been edited"),
     ],
     ids=["conflict", "newer", "shape"],
 )
 def test_an_unreadable_baseline_is_exit_2_and_left_as_it_is(project, providers, damage, words):
     project.suite(layer("llm", {"a": ASKS}, provider="s"), providers=providers)
     project.run("--update-baseline")
-    (file,) = project.path.glob(".heyllm/baselines/*/*.json")
+    (file,) = record_files(project)
     file.write_text(damaged := damage(file.read_text()))
     for command in ("heyllm run --update-baseline", "heyllm-snap verify"):
         ran = project.sh(command)

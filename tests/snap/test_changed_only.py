@@ -1,12 +1,12 @@
 import copy
 import json
-import shutil
 import sqlite3
 
 import pytest
 
 from harness.judges import as_reply, last_message
 from harness.project import layer
+from harness.recorded import put
 from harness.servers import Response, chat
 from harness.streams import sse
 from heyllm_core.identity import runs
@@ -212,7 +212,7 @@ def test_without_cache_outputs_no_reply_is_stored_anywhere(project, world):
     assert outcomes(ran)["a"] == ("pass", False)
     again = world.run(layers, "--changed-only", settings=settings).results["j"]
     assert (again["cached"], again["score"]) == (True, 9)
-    shutil.rmtree(project.path / ".heyllm/judgments")
+    put(project, "judgments", again["id"], None)
     assert world.run(layers, "--changed-only", "--judgments", "frozen", settings=settings).code == 2
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from harness.judges import as_reply, by_word, item_ids
 from harness.project import layer
+from harness.recorded import entries as recorded
+from harness.recorded import put
 from harness.repos import commit
 
 SORRY = {"id": "sorry", "question": "Does it apologise?", "ask": "binary"}
@@ -86,7 +88,7 @@ def test_update_asks_only_what_is_missing_and_drops_what_is_stale(project, judge
 def test_split_votes_are_not_frozen(project, judge, run):
     judge.answer = lambda request: as_reply(len(judge.requests) == 1, request)
     assert run("update", {"a": "x"}, votes=2).statuses == {"a": "inconclusive"}
-    assert not list(project.path.glob(".heyllm/judgments/*/*"))
+    assert not recorded(project, "judgments")
 
 
 def test_list_show_verify_and_prune(project, run):
@@ -113,8 +115,8 @@ def test_list_show_verify_and_prune(project, run):
         ("tone/no", "sorry")
     ]
 
-    (file,) = project.path.glob(".heyllm/judgments/tone/no-*.json")
-    file.write_text(file.read_text().replace('"fail"', '"pass"'))
+    (verdict,) = recorded(project, "judgments")["tone/no"]
+    put(project, "judgments", "tone/no", [verdict | {"verdict": "pass"}])
     code, report = snap(project, "verify")
     assert (code, report["count"], "contradicts its votes" in report["problems"][0]) == (1, 3, True)
 

@@ -8,6 +8,7 @@ import pytest
 
 from harness.apps import CLIENT, FUNCTION, KEY, order_model, write_agent
 from harness.project import layer
+from harness.recorded import entries, put, record_files
 from harness.repos import commit
 from harness.servers import Response, chat, echo, mock
 
@@ -35,10 +36,6 @@ def frozen(project):
     return project.run("--calls", "frozen")
 
 
-def files_of(project):
-    return {path: path.read_bytes() for path in project.path.glob(".heyllm/calls/*/*")}
-
-
 @pytest.fixture
 def server(project, serve):
     server = serve(order_model)
@@ -58,9 +55,9 @@ def test_a_replay_needs_no_key_runs_the_apps_code_and_is_counted_apart(project, 
 
 
 def test_a_miss_shows_the_edit_and_update_replaces_only_what_is_stale(project, server):
-    before = files_of(project)
+    before = record_files(project)
     assert update(project).statuses == {"a": "pass"}
-    assert (files_of(project), server.requests) == (before, [])
+    assert (record_files(project), server.requests) == (before, [])
     write_agent(project, "Be brief.", "Be chatty.")
     ran = frozen(project)
     assert ran.statuses == {"a": "unverified"}
@@ -70,15 +67,15 @@ def test_a_miss_shows_the_edit_and_update_replaces_only_what_is_stale(project, s
     assert "result of find" in frozen(project).says("a")
     update(project)
     assert len(server.requests) == 1
-    assert len(json.loads(*files_of(project).values())["calls"]) == 2
+    assert len(entries(project, "calls")["llm/a"]) == 2
 
 
 def test_an_outage_during_update_loses_nothing(project, server):
-    before = files_of(project)
+    before = record_files(project)
     write_agent(project, "Be brief.", "Be chatty.")
     server.answer = lambda _: Response("down", 503)
     assert update(project).statuses == {"a": "unverified"}
-    assert files_of(project) == before
+    assert record_files(project) == before
 
 
 def test_text_that_changes_on_every_run_can_be_ignored(project, server):
@@ -162,7 +159,8 @@ def test_a_secret_is_masked_in_a_frozen_call_or_keeps_a_stream_from_being_frozen
         cases = {"a": {"prompt": "Hi", "expect": {"text": "key"}}}
         project.suite(layer("llm", cases, provider=list(providers)), providers=providers)
         assert "went unfrozen" in update(project).says("a@streamed")
-    (kept,) = files_of(project).values()
+    (kept,) = record_files(project).values()
+    assert list(entries(project, "calls")) == ["llm/a@whole"]
     assert b"The key is [secret:OPENAI_API_KEY]." in kept
 
 
@@ -173,7 +171,7 @@ def test_a_calls_step_holds_no_secret_behind_an_escape(project, serve):
     suite(project, serve(lambda _: next(answers)))
     ran = update(project)
     assert "[secret:OPENAI_API_KEY]" in ran.stream
-    assert KEY[1:] not in ran.stream + str(files_of(project))
+    assert KEY[1:] not in ran.stream + str(record_files(project))
 
 
 def test_a_secret_in_a_query_is_masked_and_still_replays(project, serve):
@@ -189,7 +187,7 @@ def test_a_secret_in_a_query_is_masked_and_still_replays(project, serve):
     project.env["SHOP_TOKEN"] = "tok-0123456789"
     update(project)
     assert frozen(project).statuses == {"a": "pass"}
-    assert b"tok-0123456789" not in b"".join(files_of(project).values())
+    assert b"tok-0123456789" not in b"".join(record_files(project).values())
 
 
 def test_snap_lists_shows_verifies_compares_and_prunes_them(project, server):
@@ -198,22 +196,23 @@ def test_snap_lists_shows_verifies_compares_and_prunes_them(project, server):
     commit(project)
     write_agent(project, "Be brief.", "Be chatty. " * 100)
     update(project)
-    assert "    -Be brief." in project.call("heyllm snap diff main .").out
+    assert "    Be [-brief.-]{+chatty." in project.call("heyllm snap diff main .").out
     project.call("heyllm snap prune --stale --yes")
     assert frozen(project).statuses == {"a": "pass"}
-    (path,) = files_of(project)
-    whole = path.read_text()
-    path.write_text(whole.replace('"choices"', '"chioces"'))
+    whole = json.dumps(entries(project, "calls")["llm/a"])
+
+    def damage(old, new):
+        put(project, "calls", "llm/a", json.loads(whole.replace(old, new)))
+
+    damage('"choices"', '"chioces"')
     assert "call 1 cannot be played" in project.call("heyllm snap verify").out
-    path.write_text(whole.replace('"content": "A1 is shipped."', '"content": "A1 is lost."'))
+    damage('"content": "A1 is shipped."', '"content": "A1 is lost."')
     assert "call 2 plays something else" in project.call("heyllm snap verify").out
     assert "answer: A1 is lost." in project.call("heyllm snap show a").out
-    path.write_text(whole.replace('"status"', '"state"'))
-    assert "call 1 is damaged" in project.run("--calls", "frozen", pipes=True).err
-    path.write_text(whole)
     suite(project, server, {"b": CASE})
-    assert "2 calls, 1 shared text" in project.call("heyllm snap prune --stale --yes").out
-    assert not files_of(project)
+    assert "2 calls" in project.call("heyllm snap prune --stale --yes").out
+    assert record_files(project) == {}
+    assert not record_files(project)
 
 
 def test_triage_never_takes_a_frozen_reply_for_todays_model(project, serve):

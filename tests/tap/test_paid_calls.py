@@ -8,6 +8,7 @@ import pytest
 
 from harness.judges import last_message
 from harness.project import layer
+from harness.recorded import entries, record_text
 from harness.servers import echo
 from harness.system import wait_until
 from harness.tapped import function, suite, tapped
@@ -51,12 +52,10 @@ def test_after_a_kill_only_the_call_in_flight_is_repeated(project, serve, calls)
     suite(project, server, tapped(CASES, concurrency=1))
     kill_at("b3", project, server, *flags)
     assert (project.run(*flags, "--resume").code, asked(server)) == (0, ["b3"])
-    assert len(list(project.path.glob(".heyllm/baselines/*/*.json"))) == 2
+    assert len(entries(project, "case")) == 2
     if calls == "update":
         assert project.run("--calls", "frozen").statuses == {"a": "pass", "b": "pass"}
-        assert not any(
-            '"at"' in file.read_text() for file in project.path.glob(".heyllm/calls/*/*")
-        )
+        assert '"at"' not in record_text(project)
 
 
 def test_only_what_the_resumed_run_froze_makes_a_baseline(project, serve):

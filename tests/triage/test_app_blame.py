@@ -9,6 +9,7 @@ from harness.apps import order_model, write_agent
 from harness.dice import Dice
 from harness.judges import as_reply, in_turn
 from harness.project import layer
+from harness.repos import commit
 from harness.servers import chat
 from harness.streams import as_response, sse
 from harness.tapped import LAYERS, PROVIDERS, function, suite, tapped
@@ -90,6 +91,7 @@ def test_a_tool_that_returns_nothing_is_named_with_the_difference(project, serve
 
     server.answer = answer
     record(project, server)
+    commit(project)
     write_agent(project, '{"order": order, "status": "shipped"}', "{}")
     ran = project.run(command="triage")
     triage = ran.results["a"]["triage"]
@@ -152,6 +154,7 @@ def test_another_model_is_a_change_of_configuration(project, server):
 @pytest.mark.parametrize(("edit", "confidence"), [((), "high"), (HARMLESS, "medium")])
 def test_a_drift_names_the_call_that_goes_wrong(project, server, role, call, edit, confidence):
     record(project, server)
+    commit(project)
     write_agent(project, *edit)
     server.answer = wrong_at(role)
     assert summary(blame(project)) == ("model-drift", confidence, step(call, "reply"))

@@ -15,6 +15,7 @@ FAILS_OLD_CHECKS = {"old_checks": FailedBy.CHECKS}
 NEW_MODEL = {"new_providers": ["subject"]}
 
 # In the order of the table: the evidence, the verdict, and words from its reason.
+RESULT = Difference(2, "tool result: find", "shipped", "lost")
 ROWS = [
     ({"ruling": "chance", "gate_said": "as usual", "problem": "down"}, "flaky", "as usual"),
     (FELL | {"ruling": "known", "gate_said": "it failed then"}, "no-snapshot", "failed then"),
@@ -87,6 +88,9 @@ DOUBTFUL = {
     Doubt.NO_OLD_LAYOUT: FELL | {"lacks_old_layout": True, "has_new_files": True},
     Doubt.NO_BASELINE: EDIT | {"is_shared": True},
     Doubt.FLATTERING_PAST: FELL | {"is_shared": True, "past_may_flatter": True},
+    Doubt.UNKNOWN_CODE: EDIT
+    | {"lacks_old_files": True, "edits": ["call 2"], "edited_parts": [RESULT]},
+    Doubt.STAND_INS: {"fails_new_checks": True, "edited_checks": ["expect"], "has_stand_ins": True},
     Doubt.OTHER_CONTEXT: FELL | {"old_answer_holds": True},
 }
 

@@ -12,6 +12,7 @@ from harness import dice
 from harness.dice import HARMFUL, HARMLESS, Dice, hurt_by_rudeness
 from harness.judges import as_reply, judged_text, last_message
 from harness.project import jsonl, layer
+from harness.recorded import entries
 from harness.servers import Server
 from heyllm_triage.advice import setting_for
 
@@ -113,7 +114,7 @@ def test_a_partial_drift_is_blamed_on_the_model(project, serve, prompt):
 
 def test_noise_is_no_drift_where_recording_went_on_until_every_case_had_a_baseline(project, serve):
     frozen(project, serve(Dice(lambda *_: 0.7)), count=30, times=5)
-    assert len(list(project.path.glob(".heyllm/baselines/*/*.json"))) == 30
+    assert sum("baseline" in each for each in entries(project, "case").values()) == 30
     assert set(kinds_of(project.run(command="triage"))) == {("flaky", "case")}
 
 
@@ -191,18 +192,18 @@ def test_without_a_usual_rate_flaky_is_said_with_low_confidence(project, serve):
         assert "passRate" not in cause["evidence"]
 
 
-def test_recording_again_changes_no_file_that_it_wrote_for_a_pass(project, serve):
-    def stored(folder):
-        return {file: file.read_bytes() for file in project.path.glob(f".heyllm/{folder}/*/*")}
+def test_recording_again_changes_no_entry_that_it_wrote_for_a_pass(project, serve):
+    def stored(name):
+        return {key: each[name] for key, each in entries(project, "case").items() if name in each}
 
     frozen(project, serve(Dice(lambda *_: 0.6)), count=12)
-    baselines, misses = stored("baselines"), stored("misses")
-    assert len(baselines) + len(misses) == 12
+    baselines, reds = stored("baseline"), stored("red")
+    assert len(baselines) + len(reds) == 12
     assert baselines
-    assert misses
+    assert reds
     project.run("--update-baseline")
-    assert baselines.items() <= stored("baselines").items()
-    assert stored("misses").items() <= misses.items()
+    assert baselines.items() <= stored("baseline").items()
+    assert stored("red").items() <= reds.items()
 
 
 def test_advice_needs_an_old_version_that_is_as_flaky_and_keeps_half_of_the_attempts():
@@ -225,9 +226,13 @@ def test_new_settings_beside_an_edit_are_not_blamed_with_confidence(project, ser
     assert "or an edit that came with them, lowered 30 cases" in ran.out
 
 
-def test_recording_a_fall_warns_and_its_reds_are_not_surely_flaky(project, serve):
+def test_a_fall_replaces_no_baseline_and_so_can_still_be_blamed(project, serve):
     frozen(project, serve(hurt_by_rudeness(harmed=0.4)), count=40)
     project.write("prompt.md", HARMFUL)
-    assert "the new baselines hold a fall from" in project.run("--update-baseline").out
+    before = entries(project, "case")
+    assert (
+        "no baseline was written, since the pass rate fell" in project.run("--update-baseline").out
+    )
+    assert entries(project, "case") == before
     found = causes(project.run(command="triage")).values()
-    assert {cause["confidence"] for cause in found if cause["verdict"] == "flaky"} == {"low"}
+    assert {cause["verdict"] for cause in found} == {"your-change"}

@@ -9,6 +9,7 @@ import pytest
 
 from harness.judges import as_reply, judged_text, last_message
 from harness.project import layer
+from harness.recorded import record_files
 from harness.servers import Response, Server, chat
 
 OUTAGE = Response("busy", 429)
@@ -150,7 +151,7 @@ def write_suite(project, server, edited):
 
 
 def state(project):
-    files = {path: path.read_bytes() for path in (project.path / ".heyllm").rglob("*.json")}
+    files = record_files(project)
     with sqlite3.connect(project.path / ".heyllm/local/store.sqlite") as db:
         return files, list(db.iterdump())
 

@@ -20,7 +20,8 @@ class FilterOptions:
     probe: bool = False
     changed_only: bool = False
     always: Sequence[str] = ()
-    freeze: bool = False  # probes too heed `update`, under `calls` and `judgments`
+    for_record: bool = False
+    freeze: str | None = None  # a folder, into which probes too freeze under `update`
 
 
 def run_filter(files: Sequence[str], consume: Callable[[PassThrough], None]) -> int:

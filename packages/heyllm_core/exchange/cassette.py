@@ -1,7 +1,7 @@
 """Recorded exchanges, to be played in place of a provider's answers.
 
 cassette         is kept in                       finds a recording by      a miss
-CaseCassette     frozen files, cache or journal   the request               is asked, or an error
+CaseCassette     the record, cache or journal     the request               is asked, or an error
 FolderCassette   the folder of heyllm-tap         the request               is asked, or an error
 AttemptCassette  the cache or the journal         its place in an attempt   is asked
 OldReplies       a baseline; see `steering`       the likest request        is asked, or an error
@@ -10,25 +10,27 @@ OldReplies       a baseline; see `steering`       the likest request        is a
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 from heyllm_core import wire
-from heyllm_core.errors import Obstacle, Refusal, Unverified
+from heyllm_core.errors import Obstacle, Unverified
 from heyllm_core.exchange import fresh_values
 from heyllm_core.exchange.exchange import Exchange
 from heyllm_core.exchange.recordings import masked_recording, recording_of, unmasked_answer
-from heyllm_core.identity.requests import call_key, nearest_difference, stored_call_key
+from heyllm_core.identity.requests import call_key, nearest_difference, steady_form, stored_call_key
 from heyllm_core.identity.runs import journal_key
 from heyllm_core.model.calls import Recording
 from heyllm_core.model.earlier_releases import upgraded_journal_entry
 from heyllm_core.model.values import Spec
 from heyllm_core.runtime.env_vars import EnvVars
-from heyllm_core.store import files
+from heyllm_core.store import personal
 from heyllm_core.store.cache import Journal
-from heyllm_core.store.frozen import checked
 from heyllm_core.text import jsontext, secrets
+
+_LONGEST_PAUSE_MS, _SHORTEST_PAUSE_MS = 100, 10
+_SLACK_SECONDS = 0.25
 
 
 class Miss(Unverified):
@@ -57,7 +59,7 @@ class Cassette:
         with self._lock:
             self.withheld += masked is None
             if masked:
-                self._keep(masked)
+                self._keep(masked, exchange)
 
     def _masked(self, exchange: Exchange) -> Recording | None:
         return masked_recording(recording_of(exchange))
@@ -65,11 +67,19 @@ class Cassette:
     def _find(self, exchange: Exchange) -> Recording | None:
         raise NotImplementedError
 
-    def _keep(self, masked: Recording) -> None:
+    def _keep(self, masked: Recording, exchange: Exchange) -> None:
         raise NotImplementedError
 
 
-class _ByRequest(Cassette):
+class Asked(NamedTuple):
+    """A request whose secrets are masked."""
+
+    key: str
+    path: str
+    request: Any
+
+
+class ByRequest(Cassette):
     """A request that is made several times gets its recordings in their order."""
 
     def __init__(self, spec: Spec, env_vars: EnvVars, fix: str) -> None:
@@ -81,7 +91,7 @@ class _ByRequest(Cassette):
     def _find(self, exchange: Exchange) -> Recording | None:
         path, request = secrets.mask(exchange.path), secrets.mask(exchange.request)
         key = call_key(exchange.method, path, request, self._spec)
-        held, times = self._under(key, path), self._asked[hash(key)]
+        held, times = self._under(Asked(key, path, request)), self._asked[hash(key)]
         self._asked[hash(key)] += 1
         if times < len(held):
             return self._taken(held[times], request)
@@ -89,7 +99,7 @@ class _ByRequest(Cassette):
             return None
         if held:
             raise Miss(f"this request is made more often than it was frozen; {self._fix}", "calls")
-        lines = nearest_difference(path, request, self._candidates(), self._spec)
+        lines = nearest_difference(path, request, self._candidates(path, request), self._spec)
         how = "\n".join(["", "against the nearest frozen one:", *lines]) if lines else ""
         raise Miss(f"no frozen call has this request; {self._fix}{how}", "calls")
 
@@ -99,91 +109,143 @@ class _ByRequest(Cassette):
     def _taken(self, recording: Recording, request: object) -> Recording:
         return recording
 
-    def _under(self, key: str, path: str) -> Sequence[Recording]:
+    def _under(self, asked: Asked) -> Sequence[Recording]:
         raise NotImplementedError
 
-    def _candidates(self) -> Iterable[Recording]:
+    def _candidates(self, path: str, request: Any) -> Iterable[Recording]:
         """Those that a request which has none is shown beside."""
         raise NotImplementedError
 
 
-class CaseCassette(_ByRequest):
+class Spares:
+    """Answers that an app may have kept from another case, such as the embeddings of its index.
+
+    They are read only as far as it takes to find one. Cassettes of one `spec` may share this.
+    """
+
+    def __init__(self, recordings: Iterator[Recording]) -> None:
+        self._unread = (each for each in recordings if not wire.kind_at(each["path"]))
+        self._by_key: dict[str, Recording] = {}
+        self._with_stand_ins: list[Recording] = []
+        self._lock = threading.Lock()
+
+    def find(
+        self, key: str, key_of: Callable[[Recording], str], fit: Callable[[Recording], bool]
+    ) -> Recording | None:
+        with self._lock:
+            if found := self._by_key.get(key) or next(filter(fit, self._with_stand_ins), None):
+                return found.copy()
+            for each in self._unread:
+                self._by_key.setdefault(key_of(each), each)
+                is_masked = personal.may_have_stand_ins([each["path"], each["request"]])
+                self._with_stand_ins += [each] * is_masked
+                if key in self._by_key or (is_masked and fit(each)):
+                    return each.copy()
+        return None
+
+
+class CaseCassette(ByRequest):
     def __init__(
-        self, stored: Sequence[Recording], spec: Spec, env_vars: EnvVars, fix: str = ""
+        self,
+        stored: Sequence[Recording],
+        spec: Spec,
+        env_vars: EnvVars,
+        fix: str = "",
+        patterns: Sequence[str] = (),
     ) -> None:
+        """`patterns` are those by which personal data was masked in what is stored."""
         super().__init__(spec, env_vars, fix)
         self.stored = stored
-        self.used: list[Recording] = []
+        self.used: list[Recording] = []  # in the order in which they were answered
         self.was_interrupted = False  # a call got no answer, or the app broke off
-        # Answers that the app may have kept from another case, such as the embeddings of its index.
-        self.spare: Callable[[], Iterable[Recording]] = list
+        self.has_played_a_stand_in = False
+        self.spares: Spares | None = None
         self.on_new: Callable[[Recording], None] = lambda _: None
+        self._patterns = patterns
+        self._bindings: personal.Bindings = {}
+        self._answered = threading.Condition(self._lock)
+        self._began: dict[Exchange, int] = {}  # how many had been answered then
         self._by_key: dict[str, list[Recording]] = defaultdict(list)
+        self._with_stand_ins: list[Recording] = []
         for recording in stored:
             self._by_key[self._key_of(recording)].append(recording)
+            if personal.may_have_stand_ins([recording["path"], recording["request"]]):
+                self._with_stand_ins.append(recording)
 
     def unplayed(self) -> list[Recording]:
         used = set(map(id, self.used))
         return [each for each in self.stored if id(each) not in used]
 
     def _find(self, exchange: Exchange) -> Recording | None:
-        return super()._find(exchange) if self.stored or self._fix else None
+        found = super()._find(exchange) if self.stored or self._fix else None
+        if found is None:
+            self._began[exchange] = len(self.used)
+        return found
 
-    def _under(self, key: str, path: str) -> Sequence[Recording]:
-        held = self._by_key.get(key, [])
-        if self._fix and not wire.kind_at(path) and self._asked[hash(key)] >= len(held):
-            spare = next((each for each in self.spare() if self._key_of(each) == key), None)
-            held = self._by_key[key] = [*held, spare] if spare else held
+    def _under(self, asked: Asked) -> Sequence[Recording]:
+        held = self._by_key[asked.key]
+        if self._asked[hash(asked.key)] < len(held):
+            return held
+        fit = partial(self._fits, asked)
+        found = next(filter(fit, self._with_stand_ins), None)
+        if not found and self._fix and self.spares and not wire.kind_at(asked.path):
+            found = self.spares.find(asked.key, self._key_of, fit)
+        if found:
+            bindings = self._bindings_for(found, asked.path, asked.request)
+            # The stand-ins of another case's entry mean nothing in this one.
+            self._bindings |= bindings if any(each is found for each in self.stored) else {}
+            found.update(personal.replaced(found, self._bindings | bindings))
+            self._with_stand_ins = [each for each in self._with_stand_ins if each is not found]
+            held.append(found)
         return held
 
+    def _fits(self, asked: Asked, recording: Recording) -> bool:
+        """Whether it is of this request, once today's values stand in place of its stand-ins."""
+        return self._key_of(self._as_asked(recording, asked.path, asked.request)) == asked.key
+
+    def _as_asked(self, recording: Recording, path: str, request: Any) -> Recording:
+        sent = {"path": recording["path"], "request": recording["request"]}
+        bindings = self._bindings_for(recording, path, request)
+        return cast(Recording, recording | personal.replaced(sent, bindings))
+
+    def _bindings_for(self, recording: Recording, path: str, request: Any) -> personal.Bindings:
+        then = [recording["path"], steady_form(recording["path"], recording["request"])]
+        return personal.between(then, [path, steady_form(path, request)], self._patterns)
+
     def _taken(self, recording: Recording, request: object) -> Recording:
+        self._with_stand_ins = [each for each in self._with_stand_ins if each is not recording]
+        self._wait_for_its_turn(recording)
         self.used.append(recording)
+        self._answered.notify_all()
+        # Where the provider keeps the history, a reply may quote what an earlier request held.
+        recording.update(personal.replaced(recording, self._bindings))
+        self.has_played_a_stand_in |= bool(personal.stand_ins_in(recording | {"request": None}))
         if not self._spec.get("fingerprintIgnore"):
             return recording
         return fresh_values.bound(recording, fresh_values.between(recording["request"], request))
 
-    def _candidates(self) -> Iterable[Recording]:
-        return self.unplayed() or self.stored
+    def _wait_for_its_turn(self, recording: Recording) -> None:
+        """An app may use the answers to parallel calls in the order in which they came."""
+        if "follows" not in recording:
+            return
+        number, pause_ms = recording["follows"]
+        place = next(n for n, each in enumerate(self.stored) if each is recording)
+        earlier = set(map(id, self.stored[max(0, place - number) : place]))
+        longest = recording.get("latencyMs", 0) / 1000 + _SLACK_SECONDS
+        if self._answered.wait_for(lambda: earlier <= set(map(id, self.used)), longest):
+            self._answered.wait_for(lambda: False, pause_ms / 1000)
 
-    def _keep(self, masked: Recording) -> None:
-        self.used.append(masked | {"at": time.time()})
-        self.on_new(self.used[-1])
+    def _candidates(self, path: str, request: Any) -> Iterable[Recording]:
+        return (self._as_asked(each, path, request) for each in self.unplayed() or self.stored)
 
-
-class FolderCassette(_ByRequest):
-    """It has a file for each distinct request, so that memory stays flat."""
-
-    def __init__(self, folder: Path, env_vars: EnvVars, *, is_frozen: bool) -> None:
-        super().__init__({}, env_vars, f"record it with --record {folder}" if is_frozen else "")
-        self._folder = folder
-
-    def _under(self, key: str, path: str) -> Sequence[Recording]:
-        return _read(self._file(key))
-
-    def _candidates(self) -> Iterable[Recording]:
-        return (each for file in sorted(self._folder.glob("*.json")) for each in _read(file))
-
-    def _keep(self, masked: Recording) -> None:
-        file = self._file(call_key(masked["method"], masked["path"], masked["request"], {}))
-        files.write(file, {"calls": [*_read(file), masked]}, sort=False)
-
-    def _file(self, key: str) -> Path:
-        file = self._folder / f"{key[:20]}.json"
-        return file if file.exists() else self._under_other_names.get(key, file)
-
-    @cached_property
-    def _under_other_names(self) -> dict[str, Path]:
-        """The files that were named on a machine with other secrets, by their key here."""
-        firsts = ((each, file) for file in self._folder.glob("*.json") for each in _read(file)[:1])
-        keys = ((self._key_of(each), file) for each, file in firsts)
-        return {key: file for key, file in keys if key[:20] != file.stem}
-
-
-def _read(file: Path) -> list[Recording]:
-    try:
-        return checked(files.read(file, calls=list)["calls"], file) if file.exists() else []
-    except Refusal as error:
-        raise Unverified(str(error)) from error
+    def _keep(self, masked: Recording, exchange: Exchange) -> None:
+        new = masked | {"at": time.time()}
+        overlaps = len(self.used) - self._began.pop(exchange, len(self.used))
+        if overlaps and exchange.kind:
+            gap = round(1000 * (new["at"] - self.used[-1].get("at", 0)))
+            new["follows"] = [overlaps, max(_SHORTEST_PAUSE_MS, min(gap, _LONGEST_PAUSE_MS))]
+        self.used.append(new)
+        self.on_new(new)
 
 
 class AttemptCassette(Cassette):
@@ -226,7 +288,7 @@ class AttemptCassette(Cassette):
             masked["retried"] = True
         return masked and masked | {"request": None}
 
-    def _keep(self, masked: Recording) -> None:
+    def _keep(self, masked: Recording, exchange: Exchange) -> None:
         if self._journal:
             self._journal.put(self._slot, self._fingerprint, jsontext.dumps(masked))
         self.used.append(masked)

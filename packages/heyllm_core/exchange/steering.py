@@ -1,6 +1,7 @@
 """What a probe does to an app's calls: it changes requests in flight, and plays old replies."""
 
 import contextlib
+from collections.abc import Sequence
 from typing import Any, cast
 
 from heyllm_core.exchange import fresh_values
@@ -12,6 +13,7 @@ from heyllm_core.model.steps import CallStep, Step, calls_in
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.env_vars import EnvVars
+from heyllm_core.store import personal
 from heyllm_core.text.words import merge
 from heyllm_core.wire import editing, streams, views
 from heyllm_core.wire.contract import ServedReply
@@ -83,8 +85,11 @@ def _same(one: Parts, other: Parts) -> bool:
 class OldReplies(Cassette):
     """The replies in a baseline's steps, each for the new request that is most like its own."""
 
-    def __init__(self, steering: Steering, env_vars: EnvVars) -> None:
+    def __init__(self, steering: Steering, env_vars: EnvVars, patterns: Sequence[str]) -> None:
+        """`patterns` are those by which personal data was masked in the steps."""
         super().__init__(env_vars)
+        self._patterns = patterns
+        self._personal: personal.Bindings = {}
         self._steps = cast(list[Step], steering["play"])
         self._first = steering.get("first")
         self._calls = calls_in(self._steps)
@@ -101,16 +106,23 @@ class OldReplies(Cassette):
         if taken is None or (self._first is not None and taken >= self._first):
             return None
         old = self._calls[taken]
+        self._personal |= personal.between(
+            named_parts(old), named_parts(exchange.view), self._patterns
+        )
+        old = personal.replaced(old, self._personal)
         if self._fresh:
             values = fresh_values.between(named_parts(old), named_parts(exchange.view))
             self._bindings |= {was: now for was, now in values.items() if was in self._fresh}
         return fresh_values.bound(_answer_to(exchange, old), self._bindings)
 
     def _old_relay(self, exchange: Exchange) -> Recording | None:
-        asked = exchange.path, comparable_body(exchange.request)
-        for step in (step for step in self._steps if step["type"] == "relay"):
-            if "reply" in step and (step["path"], step["request"]) == asked:
-                return _recording(exchange, step["reply"]) | {"status": step.get("status", 200)}
+        asked = [exchange.path, comparable_body(exchange.request)]
+        for step in (step for step in self._steps if step["type"] == "relay" and "reply" in step):
+            sent = [step["path"], step["request"]]
+            bindings = personal.between(sent, asked, self._patterns)
+            if personal.replaced(sent, bindings) == asked:
+                reply = personal.replaced(step["reply"], bindings)
+                return _recording(exchange, reply) | {"status": step.get("status", 200)}
         return None
 
 

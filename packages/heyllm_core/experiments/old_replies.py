@@ -14,6 +14,7 @@ from heyllm_core.model.results import steps_in, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import Step, calls_in
 from heyllm_core.statistics import Tally
+from heyllm_core.store.entries import with_values_of
 from heyllm_core.text.jsontext import as_text
 
 _MOST_ROUNDS = 3  # of binding, since a fresh value may lead to another
@@ -30,6 +31,7 @@ class OnOldReplies:
     def of(cls, probe: Probe, old: Sequence[Step], live: Sequence[Step], engine: Engine) -> Self:
         """`live` are the steps of a real run. Raises Unverified if the app cannot be run."""
         comparison, first, others = compare_on(old, old, probe, [live], engine)
+        old = with_values_of(steps_in(first), old, old, probe.case)
         if comparison.detours or comparison.models:
             return cls(comparison)
 
@@ -79,6 +81,7 @@ def compare_on(
     for _ in range(_MOST_ROUNDS):
         playing, others = probe.playing(played, fresh).unjudged(), runs
         result = engine.result_of(playing)
+        old = with_values_of(steps_in(result), old, old, probe.case)
         comparison = Comparison.of_a_replay(old, steps_in(result), [], probe.spec)
         if comparison.differences:
             others = [steps_in(engine.result_of(playing)), *runs]

@@ -1,11 +1,10 @@
 """Gets probes from one `heyllm-exec --probe | heyllm-judge --probe`, which all cases share."""
 
 import contextlib
-import itertools
 import queue
 import subprocess
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import cast
@@ -45,23 +44,29 @@ class ProbePipe:
         self._waiting: dict[str, Box] = {}
         self._served: dict[str, str] = {}  # by the id of a saver, that of the probe that needs it
         self._of_savers: dict[str, Usage] = defaultdict(Usage)
-        self._numbers = itertools.count(1)
+        self._sent: Counter[str] = Counter()
         self._sending = threading.Lock()
         self._death: str | None = None
 
     def send(self, case: Case, *, keeps_its_id: bool = False) -> Box:
         """One that has `resolved` runs as it stands. Only under its own id can it save."""
         with self._sending:
-            probe_id = case["id"] if keeps_its_id else f"{case['id']}#{next(self._numbers)}"
+            probe_id = case["id"] if keeps_its_id else self._next_id(case)
             box = self._waiting.setdefault(probe_id, queue.SimpleQueue())
             renamed: dict[str, str] = {}
             for saver in cast(Given, case).get("savers", ()):
-                saver_id = f"{saver['id']}#{next(self._numbers)}"
+                saver_id = self._next_id(saver)
                 self._served[saver_id] = probe_id
                 self._send(_as_probe(cast(Case, {**saver, "skipJudge": True}), saver_id, renamed))
                 renamed[saver["id"]] = saver_id
             self._send(_as_probe(case, probe_id, renamed))
         return box
+
+    def _next_id(self, case: Case) -> str:
+        """The same on each run, so that `heyllm record` finds what it paid for before."""
+        stem = f"{case['id']}#{'played ' if 'steering' in case else ''}"
+        self._sent[stem] += 1
+        return f"{stem}{self._sent[stem]}"
 
     def wait_for(self, box: Box, meanwhile: Callable[[], None]) -> Result:
         """Raises Unverified if the pipe has broken."""
@@ -93,7 +98,7 @@ class ProbePipe:
     def _launch(self) -> None:
         options = self._options
         values: JsonObject = {"probe": True, "concurrency": options.concurrency}
-        values["freeze"] = options.freeze
+        values |= {"freeze": options.freeze, "for_record": options.for_record}
         for name, mode in (("calls", options.calls), ("judgments", options.judgments)):
             values[name] = mode if mode == "frozen" or options.freeze else None
         for tool in (flags.EXEC, flags.JUDGE):
@@ -140,7 +145,7 @@ def _as_probe(case: Case, probe_id: str, renamed: Mapping[str, str]) -> Case:
     probe = cast(Case, {key: value for key, value in case.items() if key != "savers"})
     if renamed and "needs" in case:
         probe["needs"] = {name: renamed[saver] for name, saver in case["needs"].items()}
-    return probe | {"id": probe_id, "probeOf": case["id"]}
+    return probe | {"id": probe_id, "probeOf": case.get("probeOf", case["id"])}
 
 
 def _budget(

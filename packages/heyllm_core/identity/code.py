@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,16 @@ def code_hash(provider: Mapping[str, Any], root: Path, suite: Sequence[str] = ()
         return python_hash(root, tuple(suite))
     scripts = source_files(provider, root) if provider["kind"] == "command" else None
     return jsontext.digest(scripts)[:16] if scripts else None
+
+
+def is_among(names: Collection[str], provider: Mapping[str, Any], root: Path) -> bool:
+    """Whether `code_hash` covers any of these paths from the root."""
+    if provider["kind"] == "python" or "app" in provider:
+        return any(name.endswith(".py") and not name.startswith("..") for name in names)
+    scripts = (
+        os.path.join(provider.get("cwd", "."), name) for name in source_files(provider, root)
+    )
+    return any(os.path.normpath(script) in names for script in scripts)
 
 
 @functools.cache

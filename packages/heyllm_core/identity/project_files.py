@@ -19,7 +19,7 @@ from heyllm_core.identity.contents import content_hash, unchanged_reports
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.cases import side_of
 from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.runtime.project_tree import own_files, walk
+from heyllm_core.runtime.project_tree import NEVER_OWN, own_files, walk
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.finding import find_files, is_test_file
 from heyllm_core.text import jsontext
@@ -29,7 +29,7 @@ _lock = threading.Lock()
 
 
 class _Hashes(NamedTuple):
-    contents: str  # Baselines hold this one.
+    contents: str
     exact: str  # It also covers empty files, and which files may be run.
 
 
@@ -71,6 +71,40 @@ def exact_files_hash(
     return _hashes(environment, provider).exact
 
 
+def files_among(
+    names: frozenset[str], environment: CaseEnvironment, provider: Mapping[str, Any] | None = None
+) -> frozenset[str]:
+    """Of these paths from the root, those that the hash of the same provider would cover."""
+    watch = tuple(as_list(provider.get("watch", []))) if provider else ()
+    has_test_files = environment.case.get("suite", {}).get("discovered", False)
+    named, left_out = _named_by(provider) if provider else (), not_the_apps(environment)
+    return _among(names, environment.root, watch, named, left_out, has_test_files)
+
+
+@functools.lru_cache(maxsize=256)
+def _among(
+    names: frozenset[str],
+    root: Path,
+    watch: tuple[str, ...],
+    named: tuple[str, ...],
+    left_out: tuple[str, ...],
+    has_test_files: bool,
+) -> frozenset[str]:
+    # Nothing tells whether a file that is gone was covered.
+    own = (name for name in names if NEVER_OWN.isdisjoint(name.split("/")))
+    gone = {name for name in own if not os.path.lexists(root / name)}.difference(left_out)
+    return names & (_names(root, watch, left_out, has_test_files).union(named)) | gone
+
+
+def _names(
+    root: Path, watch: tuple[str, ...], left_out: tuple[str, ...], has_test_files: bool
+) -> set[str]:
+    if not watch:
+        return _names_of_all(root, left_out, has_test_files)
+    found = (path for pattern in watch for path in watched_by(root, pattern))
+    return {os.path.relpath(path, root) for path in found} - unchanged_reports(root)
+
+
 def not_the_apps(environment: CaseEnvironment) -> tuple[str, ...]:
     """The suite's own files, and those that this run writes its reports to."""
     suite = environment.case.get("suite", {})
@@ -98,11 +132,7 @@ def _hash(
     has_test_files: bool,
     _layer: str,
 ) -> _Hashes:
-    if watch:
-        found = (path for pattern in watch for path in watched_by(root, pattern))
-        names = {os.path.relpath(path, root) for path in found} - unchanged_reports(root)
-    else:
-        names = _names_of_all(root, left_out, has_test_files)
+    names = _names(root, watch, left_out, has_test_files)
     contents = {
         name: each for name in sorted(names.union(named)) if (each := content_hash(root / name))
     }

@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from heyllm_core import wire
@@ -11,7 +12,7 @@ from heyllm_core.identity.changes import without_ignored
 from heyllm_core.model.calls import Parts, Recording, Sent, named_parts
 from heyllm_core.model.chat import Reply
 from heyllm_core.model.steps import CallStep
-from heyllm_core.model.values import Spec
+from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import excerpt
@@ -32,8 +33,13 @@ _ID = re.compile(r"(?=[\w.:-]*\d)[\w.:-]{8,}", re.ASCII)
 
 def call_key(method: str, path: str, request: Any, spec: Mapping[str, Any]) -> str:
     """Of a request whose secrets are masked."""
-    request = _with_numbered_calls(path, _without_boundary(request))
-    return jsontext.digest(secrets.comparable([method, path, without_ignored(request, spec)]))
+    request = without_ignored(steady_form(path, request), spec)
+    return jsontext.digest(secrets.comparable([method, path, request]))
+
+
+def steady_form(path: str, request: Any) -> Any:
+    """Without what an app may do otherwise on each run, and mean the same."""
+    return _with_numbered_calls(path, _without_boundary(request))
 
 
 def comparable_body(request: Any) -> Any:
@@ -52,20 +58,45 @@ def _without_boundary(request: Any) -> Any:
 
 def _with_numbered_calls(path: str, request: Any) -> Any:
     """The id of a tool call only ties a result to it, and the app may have made it up."""
-    ids: list[str] = []
+    made: list[JsonObject] = []
+    has_calls = False
     with contextlib.suppress(*views.MISFITS):
         if spoken := wire.at_path(path):
-            made = (c for each in spoken.read_messages(request) for c in each.get("toolCalls", ()))
-            ids = [call["id"] for call in made if "id" in call]
+            messages = spoken.read_messages(request)
+            made = [call for each in messages for call in each.get("toolCalls", ())]
+            has_calls = bool(made) or any(each["role"] == "tool" for each in messages)
+    ids = [call["id"] for call in made if "id" in call]
 
     def numbered(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
             return {name: numbered(item, name) for name, item in value.items()}
         if isinstance(value, list):
-            return [numbered(item) for item in value]
+            return _with_results_in_order([numbered(item) for item in value])
         return ids.index(value) if key in editing.ID_KEYS and value in ids else value
 
-    return numbered(request) if ids else request
+    return numbered(request) if has_calls else request
+
+
+def _with_results_in_order(items: list[Any]) -> list[Any]:
+    """Tools that run side by side may finish in any order."""
+    ordered = []
+    for is_a_result, run in groupby(items, key=lambda item: _call_answered_by(item) is not None):
+        own = list(run)
+        ordered += (
+            sorted(own, key=lambda each: str(_call_answered_by(each))) if is_a_result else own
+        )
+    return ordered
+
+
+def _call_answered_by(item: Any) -> object:
+    """Its number or, where calls have no ids, its tool. None if the item is no tool's result."""
+    if not isinstance(item, dict):
+        return None
+    if isinstance(result := item.get("functionResponse", item.get("function_response")), dict):
+        return result.get("id", result.get("name"))
+    if item.get("type") == "function_call_output":
+        return item.get("call_id")
+    return item.get("tool_call_id", item.get("tool_use_id"))
 
 
 def stored_call_key(stored: Recording, spec: Mapping[str, Any], env_vars: EnvVars) -> str:

@@ -46,6 +46,9 @@ class Recording(TypedDict):
     base64: NotRequired[str]
     latencyMs: NotRequired[Number]
     firstTokenMs: NotRequired[Number]
+    # It ended so many milliseconds after the last of so many calls that were under way with it.
+    follows: NotRequired[list[int]]
+    outcome: NotRequired[str]  # a hash of its case's checks and status, if a stand-in may be played
     retried: NotRequired[bool]  # Earlier tries used tokens too; only the cache says so.
     at: NotRequired[float]  # when it was made; frozen files do not say
 

@@ -37,6 +37,7 @@ class LayerRecord(TypedDict):
     gate: bool  # any red fails the run, and halts later layers
     auto: NotRequired[bool]  # `gate: auto`
     recorded: NotRequired[bool]  # it is `auto`, and has a record to weigh its reds against
+    against: NotRequired[str]  # under --against: the commit whose record counts for it
     total: NotRequired[int]  # in `start`: its cases that are not skipped, whatever is selected
     kind: NotRequired[str]
     cases: NotRequired[int]
@@ -95,6 +96,7 @@ class SuiteSettings(TypedDict, total=False):
     triage: JsonObject
     changedOnly: JsonObject
     capture: JsonObject
+    redact: list[str]
 
 
 class OfSuite(TypedDict, total=False):
@@ -143,6 +145,8 @@ class Given(TypedDict, total=False):
     userTurns: list[str]  # say these in place of a simulated user
     steering: Steering
     savers: list[Case]  # run these first, for the values that they save
+    baseline: JsonObject  # hold its score to this one, which is not yet in the record
+    freezesAnew: bool  # replay nothing that is frozen
     checksIn: list[str]  # the root and the folder of the `$check` files, if they are not the case's
 
 

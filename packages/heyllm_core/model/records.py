@@ -26,6 +26,20 @@ class BudgetRecord(TypedDict):
     limit: int
 
 
+class Acceptance(TypedDict):
+    id: str
+    change: str
+
+
+class Against(TypedDict):
+    """What a branch's record says, beside that at its merge base."""
+
+    ref: str
+    commit: NotRequired[str]
+    accepted: list[Acceptance]
+    falls: list[str]  # the cases and layers that it shows to be worse, which fail the run
+
+
 class Start(TypedDict):
     type: Literal["start"]
     protocol: int
@@ -40,6 +54,7 @@ class Start(TypedDict):
     shard: NotRequired[Shard]
     startedAt: NotRequired[Number]
     budget: NotRequired[BudgetRecord]
+    against: NotRequired[Against]
 
 
 class Result(Scores):

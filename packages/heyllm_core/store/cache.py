@@ -1,8 +1,9 @@
 """What `--changed-only` and `--resume` replay: replies, votes and mutants, with secrets masked."""
 
 import contextlib
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -24,6 +25,7 @@ class Policy:
     max_age_days: float
     keeps_outputs: bool
     always: bool
+    red_at: float = 0  # when the case, as it is, last ended red
 
     @classmethod
     def of(
@@ -36,6 +38,11 @@ class Policy:
         layers = [name.strip() for value in always for name in (value, *value.split(","))]
         return cls(changed_only, since, days, keeps_outputs(case), case["layer"]["name"] in layers)
 
+    @classmethod
+    def for_record(cls, case: Case) -> "Policy":
+        """All in its store was paid for by a `heyllm record` that did not get to write it."""
+        return cls(False, 1 if keeps_outputs(case) else None, 1, keeps_outputs(case), False)
+
     @property
     def replay(self) -> bool:
         return self.changed_only or self.since is not None
@@ -46,6 +53,8 @@ class Policy:
             return "--always"
         if not self.changed_only and at < (self.since or 0):
             return "the last run did not finish it"
+        if self.changed_only and at <= self.red_at and at < (self.since or math.inf):
+            return "it was red last time"
         if not 0 <= time.time() - at < self.max_age_days * 86400:
             return f"the cache is older than {self.max_age_days:g} days"
         return None
@@ -114,6 +123,19 @@ class Cache:
     def put_votes(self, slot: str, fingerprint: str, votes: Any) -> None:
         row = self._id, slot, fingerprint, jsontext.dumps(votes), time.time()
         self._store.write_evidence("INSERT OR REPLACE INTO votes VALUES (?, ?, ?, ?, ?)", row)
+
+
+def forget_with_probes(
+    store: LocalStore, case_ids: Iterable[str], *, but_probes: bool = False
+) -> None:
+    """All that is kept of these cases. A probe has the id of its case, a # and a suffix."""
+    rows = [
+        (each, f"{each}#", each if but_probes else f"{each}$") for each in map(storable, case_ids)
+    ]
+    with store.transaction() as db:
+        for table in ("replies", "votes", "verdicts", "journal"):
+            query = f"DELETE FROM {table} WHERE case_id = ? OR (case_id >= ? AND case_id < ?)"
+            db.executemany(query, rows)
 
 
 class Journal:

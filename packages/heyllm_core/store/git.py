@@ -5,10 +5,11 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from heyllm_core.errors import Refusal
+from heyllm_core.runtime.project_tree import top_of
 
 _SUBMODULE = "160000"
 _OF_A_HOOK = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|PREFIX|COMMON_DIR|LFS_SKIP_SMUDGE)")
@@ -76,13 +77,61 @@ def changed_since(ref: str, top: Path) -> list[str]:
     return list(filter(None, os.fsdecode(listed).split("\0")))
 
 
-def last_commit_of(file: Path) -> str | None:
-    """None unless git holds the file as it is."""
+def changed_around(folder: Path, commit: str, until: str | None = None) -> list[str]:
+    """The same for the whole repository, by paths from the folder; or up to another commit."""
+    top = top_folder(commit, folder)
+    if until:
+        listed = _git(top, commit, "diff", "--name-only", "--no-renames", "-z", commit, until, "--")
+        names = list(filter(None, os.fsdecode(listed).split("\0")))
+    else:
+        names = changed_since(commit, top)
+    return [os.path.relpath(top / name, folder.resolve()) for name in names]
+
+
+def commit_that_wrote(path: Path, head: str, folder: Path) -> str | None:
+    """The last one before `head`. None where a shallow clone ends, since that seems to add all."""
+    which = "-n1", "--full-history", "--no-renames", "--diff-filter=AM", "--format=%H %P"
+    listed = _git(folder, head, "log", *which, "--end-of-options", head, "--", str(path))
+    commit, *parents = listed.decode().split() or [""]
+    return None if not commit or (not parents and _is_shallow(folder)) else commit[:12]
+
+
+def merge_base(ref: str, folder: Path) -> str:
+    fix = "fetch the history, as `fetch-depth: 0` or `git fetch --unshallow` does"
+    try:
+        commit = commit_of(ref, folder)
+    except Refusal as error:
+        raise Refusal(f"{error}; in CI, name the remote's branch, and {fix}") from error
+    try:
+        return _git(folder, ref, "merge-base", "HEAD", commit).decode().strip()
+    except Refusal as error:
+        how = f"; {fix}" if _is_shallow(folder) else ""
+        raise Refusal(f"HEAD and '{ref}' have no commit in common here{how}") from error
+
+
+def _is_shallow(folder: Path) -> bool:
+    return _git(folder, "HEAD", "rev-parse", "--is-shallow-repository").strip() == b"true"
+
+
+def untracked_in(folder: Path) -> set[str]:
+    """The names of its files that git does not hold. Outside a repository, that is all."""
+    if not os.path.exists(top_of(folder.resolve()) / ".git"):
+        return set(os.listdir(folder))
     with contextlib.suppress(Refusal):
-        if not _git(file.parent, "HEAD", "status", "--porcelain", "--", file.name):
-            listed = _git(file.parent, "HEAD", "rev-list", "-n1", "HEAD", "--", file.name)
-            return listed.decode().strip()[:12] or None
-    return None
+        listed = _git(folder, "HEAD", "ls-files", "-z", "--others", env=_plain_env())
+        return set(os.fsdecode(listed).split("\0"))
+    return set()
+
+
+def tracked_lines_holding(texts: Iterable[str], folder: Path) -> list[str]:
+    """From the whole repository but heyllm's own files."""
+    wanted = "\n".join(texts).encode()
+    where = ":/", ":(top,exclude,glob)**/.heyllm/**"
+    with contextlib.suppress(Refusal):  # git grep fails if it finds nothing.
+        how = "grep", "-hIF", "--no-color", "--no-line-number", "--no-column", "-f", "-", "--"
+        found = _git(folder, "HEAD", *how, *where, stdin=wanted, env=_plain_env())
+        return found.decode(errors="replace").splitlines()
+    return []
 
 
 def files_holding(text: str, ref: str, top: Path) -> list[str]:

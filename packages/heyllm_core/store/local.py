@@ -51,7 +51,8 @@ ALTER TABLE runs ADD COLUMN finished INTEGER NOT NULL DEFAULT 0;
 UPDATE runs SET finished = 1 WHERE at < (SELECT max(at) FROM runs AS r WHERE r.lane = runs.lane);
 """
 _FORMAT_3 = "ALTER TABLE replies ADD COLUMN calls BLOB"
-_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
+_FORMAT_4 = "CREATE TABLE code (entry TEXT PRIMARY KEY, hashes BLOB, at REAL)"
+_MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)
 VERSION = len(_MIGRATIONS)
 _DAYS_KEPT = 180
 _MAX_BYTES = 512 * 1024 * 1024
@@ -111,6 +112,18 @@ def forget_what_may_be_replayed(connection: sqlite3.Connection) -> None:
             connection.execute(f"DELETE FROM {table}")
 
 
+def local_folder(root: Path) -> Path:
+    """Makes it if need be."""
+    return _ignored(root / ".heyllm" / "local")
+
+
+def _ignored(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (ignore := folder / ".gitignore").exists() or not ignore.stat().st_size:
+        ignore.write_text("*\n")
+    return folder
+
+
 class StoreError(Refusal):
     """The store cannot be used. Callers that can do without it say so, and go on."""
 
@@ -123,8 +136,8 @@ class _Batch:
 
 
 class LocalStore:
-    def __init__(self, root: Path) -> None:
-        self.path = root / ".heyllm" / "local" / "store.sqlite"
+    def __init__(self, root: Path, folder: str = "") -> None:
+        self.path = root / ".heyllm" / "local" / folder / "store.sqlite"
         self._lock, self._writing = threading.Lock(), threading.Lock()
         self._joining, self._batch = threading.Lock(), _Batch()
         self._batches: deque[tuple[float, int]] = deque(maxlen=_BATCHES_WATCHED)
@@ -210,9 +223,7 @@ class LocalStore:
         self._is_busy = is_fast and threading.active_count() > _MANY_THREADS
 
     def _connect(self) -> sqlite3.Connection:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        if not (ignore := self.path.with_name(".gitignore")).exists() or not ignore.stat().st_size:
-            ignore.write_text("*\n")
+        ignore = _ignored(self.path.parent) / ".gitignore"
         connection = sqlite3.connect(
             self.path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
@@ -285,8 +296,20 @@ def store_at(root: Path) -> LocalStore:
 
 
 @functools.cache
+def unrecorded_store_at(root: Path) -> LocalStore:
+    """What `heyllm record` has paid for and not yet written, apart from the cache of the runs."""
+    return LocalStore(root, "unrecorded")
+
+
+@functools.cache
 def null_store_at(root: Path) -> LocalStore:
     return NullStore(root)
+
+
+def stores_for(*, keeps_no_state: bool, for_record: bool) -> Stores:
+    if for_record:
+        return unrecorded_store_at
+    return null_store_at if keeps_no_state else store_at
 
 
 def storable(text: str) -> str:

@@ -18,6 +18,7 @@ from typing import Any
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.model.chat import Attachment, Media, media_in
 from heyllm_core.store import files
+from heyllm_core.store.local import local_folder
 
 _LARGEST = 20 * 1024 * 1024
 _DAYS_KEPT = 30
@@ -105,9 +106,8 @@ class MediaStore:
                 (self._local / path.name).unlink(missing_ok=True)
 
     def _make_room(self) -> None:
-        self._local.mkdir(parents=True, exist_ok=True)
-        if not (ignore := self._local.with_name(".gitignore")).exists():
-            ignore.write_text("*\n")
+        local_folder(self._root)
+        self._local.mkdir(exist_ok=True)
         for old in self._local.iterdir():
             if old.stat().st_mtime < time.time() - _DAYS_KEPT * 86400:
                 old.unlink(missing_ok=True)

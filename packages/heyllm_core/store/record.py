@@ -1,120 +1,198 @@
-"""The record: a baseline for each case that passed when it was recorded, and else a miss.
+"""The record: all that heyllm commits of a project's cases, as its tools read and change it."""
 
-Both hold `usual`, the counts of the version that they describe. `heyllm record` adds `accepted`,
-the counts that the gate holds the case to. Those stay through an edit that is not shown to matter,
-so that small falls add up against them.
-"""
-
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from heyllm_core import kinds
-from heyllm_core.identity.project_files import files_by_role, files_hash
-from heyllm_core.identity.requests import outline_of, without_ids
-from heyllm_core.identity.setup import (
-    checks_hash,
-    masked_settings_key,
-    setup_hash,
-    surroundings_key,
-)
-from heyllm_core.model.attempts import Attempt
-from heyllm_core.model.cases import is_tapped
-from heyllm_core.model.records import Result
-from heyllm_core.model.steps import calls_in
-from heyllm_core.model.turns import frozen_turns
-from heyllm_core.model.values import JsonObject, Spec
-from heyllm_core.runtime.environment import CaseEnvironment
-from heyllm_core.store import baselines, files
-from heyllm_core.store.baselines import Accepted, Baselines, Misses
-from heyllm_core.store.cache import keeps_outputs
+from heyllm_core.cli import lifecycle
+from heyllm_core.errors import Refusal, Unverified
+from heyllm_core.model.calls import Recording
+from heyllm_core.model.cases import Case
+from heyllm_core.model.recorded import CALLS, CASE, JUDGMENTS, accepted_rate, newest_in
+from heyllm_core.model.values import JsonObject
+from heyllm_core.store import files
+from heyllm_core.store.index import Index, Version
 from heyllm_core.store.media import MediaStore
-from heyllm_core.suite.templates import mentions
-from heyllm_core.text import secrets
-from heyllm_core.text.jsontext import digest
+from heyllm_core.store.packs import Key
+from heyllm_core.text import jsontext
+
+_Found = TypeVar("_Found")
+_MOST_TRIES = 5
 
 
-class Entry(NamedTuple):
-    """What the record has of one case."""
+class _Unsaved(NamedTuple):
+    value: bytes  # as JSON, which takes far less memory
+    case: Case | None
 
-    held: JsonObject  # its baseline or its miss
-    is_a_miss: bool
-    has_same_setup: bool
-    has_same_checks: bool
+
+class Record:
+    """Threads may share it. What is put is read back at once, and stored by `save`."""
+
+    def __init__(self, store: Path) -> None:
+        """`store` is a .heyllm folder."""
+        self.store = store
+        self._index: Index | None = None
+        self._unsaved: dict[Key, _Unsaved] = {}
+        self._lock = threading.RLock()
+
+    def look(self, into: Callable[[Index], _Found]) -> _Found:
+        """Another tool of the pipe may replace a file while we read, and then we begin again."""
+        for _ in range(_MOST_TRIES):
+            try:
+                with self._lock:
+                    index = self._index = self._index or Index(self.store)
+                return into(index)
+            except FileNotFoundError as error:
+                self._index, gone = None, error
+        raise files.Unreadable(Path(gone.filename), f"cannot read it: {gone.strerror}")
+
+    def versions(self, kind: str, case_id: str) -> list[Version]:
+        """There are several only after a merge. Then the one to go by is the first."""
+        key = kind, case_id
+        if unsaved := self._unsaved.get(key):
+            return [Version("", value)] if (value := jsontext.loads(unsaved.value)) else []
+        found = self.look(lambda index: index.versions(key))
+        if len(found) < 2:
+            return found
+        if kind == CASE:
+            return _by_weight(found, self.look(lambda index: index.before_the_branches(key)))
+        firsts = [each.write for each in self.versions(CASE, case_id)[:1]]
+        return sorted(found, key=lambda each: each.write not in firsts)
+
+    def ids(self, kind: str) -> list[str]:
+        return self.look(lambda index: sorted(index.ids(kind)))
+
+    def has_any(self, kind: str, layer: str = "") -> bool:
+        return self.look(lambda index: any(True for _ in index.ids(kind, layer)))
+
+    def baseline(self, case_id: str) -> JsonObject | None:
+        """Ours, or else the npm tool's."""
+        for version in self.versions(CASE, case_id):
+            if "baseline" in version.value:
+                return {"id": case_id, **version.value["baseline"]}
+        return self.from_npm.get(case_id)
 
     @property
-    def accepted(self) -> Accepted | None:
-        return self.held.get("accepted")
+    def from_npm(self) -> dict[str, JsonObject]:
+        return self.look(lambda index: index.old_files.from_npm)
 
+    def calls(self, case_id: str) -> list[Recording]:
+        """After a merge, those of both branches, since either may hold today's requests."""
+        return [call for each in self.versions(CALLS, case_id) for call in each.value]
 
-class ProjectRecord:
-    def __init__(self, root: Path) -> None:
-        self.baselines, self.misses = Baselines(root / ".heyllm"), Misses(root / ".heyllm")
-        self._media = MediaStore(root)
+    def calls_beside(self, case_id: str) -> Iterator[Recording]:
+        """Those of the cases in its layer that made calls such as embeddings, the busiest first."""
+        layer = case_id.partition("/")[0]
 
-    def entry(self, setup: JsonObject, spec: Spec, environment: CaseEnvironment) -> Entry | None:
-        """A miss is newer than the baseline, unless its edit was undone."""
-        miss, baseline = self.misses.get(setup["id"]), self.baselines.get(setup["id"])
-        todays, checks = setup_hash(setup, spec), checks_hash(setup, spec)
-        entry = None
-        if baseline and not baseline.get("npm"):
-            # That a value is masked here and was not then, or the reverse, is no change.
-            old = secrets.as_masked_here(baseline, environment.env_vars.get)
-            entry = Entry(
-                old, False, setup_hash(old, spec) == todays, checks_hash(old, spec) == checks
+        def busiest(index: Index) -> list[str]:
+            listed = (
+                pair for each in index.sources for pair in each.listed.get("relays", {}).items()
             )
-        if miss and (miss["setup"] == todays or not (entry and entry.has_same_setup)):
-            return Entry(miss, True, miss["setup"] == todays, miss.get("checks", checks) == checks)
-        return entry
+            ids = [each for each, _ in sorted(listed, key=lambda pair: -pair[1])]
+            return [*dict.fromkeys([*ids, *index.old_files.ids(CALLS, layer)])]
 
-    def put_baseline(self, packed: JsonObject) -> None:
-        self._media.freeze(packed)
-        self.baselines.put(packed)
-        self.misses.remove(packed["id"])
+        own = (each for each in self.look(busiest) if each.startswith(f"{layer}/"))
+        return chain.from_iterable(map(self.calls, own))
 
-    def put_accepted(self, case_id: str, accepted: Accepted, *, is_a_miss: bool) -> None:
-        path = (self.misses if is_a_miss else self.baselines).path_of(case_id)
-        files.write(path, files.read(path) | {"accepted": accepted})
+    def verdicts(self, case_id: str) -> list[JsonObject]:
+        """Where two branches got different verdicts on one output, a failure counts."""
+        found: dict[str, JsonObject] = {}
+        for verdict in (v for each in self.versions(JUDGMENTS, case_id) for v in each.value):
+            if verdict["fingerprint"] not in found or verdict["verdict"] == "fail":
+                found[verdict["fingerprint"]] = verdict
+        return list(found.values())
+
+    def put(self, kind: str, case_id: str, value: Any, case: Case | None = None) -> None:
+        """An empty value removes the entry. `case` tells what is to be masked in it."""
+        unsaved = _Unsaved(jsontext.dumps(value or None), case)
+        with self._lock:
+            self._unsaved[kind, case_id] = unsaved
+
+    def save(self) -> list[Key]:
+        """Stores all that was put as one file, and returns the entries that it changed."""
+        with self._lock:
+            if not self._unsaved:
+                return []
+            from heyllm_core.store import masking, writing  # Most runs write nothing.
+
+            values = {key: jsontext.loads(each.value) for key, each in self._unsaved.items()}
+            cases = {key: each.case for key, each in self._unsaved.items() if each.case}
+            values = masking.masked(values, cases, self.store.parent)
+            media = MediaStore(self.store.parent)
+            for key in (key for key in cases if key[0] == CASE):
+                media.freeze(values[key])
+            with writing.locked(self.store) as index:
+                changed = writing.add(self.store, values, index)
+            self._unsaved, self._index = {}, None
+            return changed
+
+    @property
+    def needs_migration(self) -> bool:
+        return self.look(lambda index: index.old_files.are_there)
+
+    def migrate(self, cases: Mapping[str, Case]) -> int:
+        """Moves the files of version 1 into one of today's, and says how many there were."""
+        if not (number := self.look(lambda index: len(index.old_files.paths()))):
+            return 0
+        from heyllm_core.store import masking, writing
+
+        with self._lock, writing.locked(self.store) as index:
+            for problem in index.old_files.misplaced():
+                raise Refusal(problem)
+            values = {key: index.old_files.get(*key) for key in index.only_in_old_files()}
+            any_case = next(iter(cases.values()), None)  # Its settings are the whole project's.
+            own = {key: case for key in values if (case := cases.get(key[1], any_case))}
+            values = masking.masked(values, own, self.store.parent, only_if_sent=True)
+            writing.migrate(self.store, values, index)
+            self._index = None
+        return number
 
 
-def baseline_of(
-    setup: JsonObject, passed: Attempt, result: Result, environment: CaseEnvironment
-) -> JsonObject:
-    """Without its counts. Of `result`, only the case is read."""
-    new = setup | {key: value for key, value in passed.items() if key in ("score", "model")}
-    new |= app_of(passed, result, environment)
-    if hashes := files_by_role(environment):
-        new["files"] = hashes
-    if keeps_outputs(environment.case) and "status" in passed and setup["providers"]:
-        is_checked = mentions(setup["checks"], b'"reasoning":')
-        new["output"] = frozen_turns(passed, with_reasoning=is_checked)
-        if is_tapped(environment.case):
-            new["calls"] = baselines.stored(passed)
-            new["startedWith"] = surroundings_key(environment)
-        # An app's answers can only be judged again.
-        if kinds.of(environment.case).calls_server or "calls" in new:
-            new["briefs"] = passed.get("briefs", [])
-    if masked := masked_settings_key(environment):
-        new["masked"] = masked
-    return new
+def _by_weight(versions: Iterable[Version], base: Any) -> list[Version]:
+    """As in a merge of text, the branch that changed more counts. Failing that, the stricter."""
+    before = newest_in(base) if base else None
+
+    def weight(version: Version) -> tuple[float, ...]:
+        held = newest_in(version.value)
+        rate, score = accepted_rate(held), held.get("score", 0)
+        leaks = len(held.get("accepted", {}).get("leaks", ()))
+        if before is None:
+            return -leaks, rate, score
+        has_new_leaks = leaks != len(before.get("accepted", {}).get("leaks", ()))
+        moves = abs(rate - accepted_rate(before)), abs(score - before.get("score", 0))
+        return has_new_leaks, *moves, -leaks, rate, score
+
+    return sorted(versions, key=weight, reverse=True)
 
 
-def miss_of(
-    setup: JsonObject, failed: Attempt, result: Result, environment: CaseEnvironment
-) -> JsonObject:
-    """Without its counts."""
-    served: JsonObject = {"model": failed["model"]} if "model" in failed else {}
-    spec = result["resolved"]
-    hashes = {"setup": setup_hash(setup, spec), "checks": checks_hash(setup, spec)}
-    if own_files := files_by_role(environment):
-        served["files"] = own_files
-    return {"id": setup["id"], **hashes, **served, **app_of(failed, result, environment)}
+_records: dict[Path, Record] = {}
 
 
-def app_of(attempt: Attempt, result: Result, environment: CaseEnvironment) -> JsonObject:
-    """The version of a tapped app: its files, how it first asks, and the model that answers."""
-    if not is_tapped(environment.case):
-        return {}
-    calls = calls_in(attempt.get("steps", ()))[:1]
-    asked = [without_ids(outline_of(call), result["resolved"]) for call in calls]
-    served = [call.get("servedModel") for call in calls]
-    return {"app": {"files": files_hash(environment), "asks": digest([asked, served])[:16]}}
+def record_in(store: Path) -> Record:
+    """The one that all of this process shares."""
+    if store not in _records:
+        if not _records:
+            lifecycle.at_exit(_save_what_is_paid_for)
+        _records.setdefault(store, Record(store))
+    return _records[store]
+
+
+def record_at(root: Path) -> Record:
+    return record_in(root / ".heyllm")
+
+
+def save_all() -> None:
+    """A tool calls this before it passes a run's `end` on, so that the next finds its entries."""
+    for record in list(_records.values()):
+        try:
+            record.save()
+        except Unverified as error:  # A pattern ran out of time.
+            raise Refusal(f"nothing was stored: {error.message}") from error
+
+
+def _save_what_is_paid_for() -> None:
+    with contextlib.suppress(Refusal):
+        save_all()

@@ -67,7 +67,16 @@ def start_of_last(store: LocalStore) -> float | None:
 class RunLog:
     """A run's place in that record, for each project that it touches."""
 
-    def __init__(self, start: Start, stores: Stores, *, resume: bool, changed_only: bool) -> None:
+    def __init__(
+        self,
+        start: Start,
+        stores: Stores,
+        *,
+        resume: bool,
+        changed_only: bool,
+        for_record: bool = False,
+    ) -> None:
+        self._for_record = for_record
         self._stores = stores
         self._start = start
         self._resume = resume
@@ -76,6 +85,8 @@ class RunLog:
 
     def policy(self, case: Case, root: Path, always: Sequence[str]) -> Policy:
         """What the case may take from the store. The first call also notes this run."""
+        if self._for_record:
+            return Policy.for_record(case)
         if root not in self._resumed:
             self._resumed[root] = None
             with contextlib.suppress(StoreError):  # storing the first reply will say so

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from heyllm_core.text.display import excerpt
+
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm]\b)?(?:Z|[+-]\d\d:?\d\d)?"
@@ -20,6 +22,10 @@ DATE = re.compile(
 _WORD = re.compile(rf"(?:{DATE.pattern}|\w(?:[\w.:+-]*\w)?|[^ ]) *| +", re.ASCII)
 _DIGIT = re.compile(r"[0-9]")
 _ALIKE = 0.5
+_TOKEN = re.compile(rf"{DATE.pattern}|\w(?:[\w.:+'-]*\w)?| +|(?s:.)")  # a word, or what parts two
+_NEAR = 2  # words
+_AROUND = 12  # tokens
+_LONGEST_CHANGE = 300
 
 
 class Hunk(NamedTuple):
@@ -99,6 +105,45 @@ def _place_of(span: range, own: Sequence[Hunk]) -> slice | None:
         elif hunk.old.start < span.stop:
             stop += growth
     return slice(start, stop)
+
+
+class WordChange(NamedTuple):
+    before: str  # a few words on either side
+    removed: str
+    added: str
+    after: str
+
+    def __str__(self) -> str:
+        """As `git diff --word-diff` marks it."""
+        removed, added = (excerpt(each, _LONGEST_CHANGE) for each in (self.removed, self.added))
+        marked = f"[-{removed}-]" * bool(removed) + f"{{+{added}+}}" * bool(added)
+        return f"{self.before}{marked}{self.after}"
+
+
+def word_changes(old: str, new: str) -> list[WordChange]:
+    """Changes that are only a word or two apart count as one."""
+    before, after = ([found[0] for found in _TOKEN.finditer(text)] for text in (old, new))
+    joined: list[Hunk] = []
+    for hunk in hunks(before, after):
+        between = "".join(before[joined[-1].old.stop : hunk.old.start]) if joined else "\n"
+        if "\n" not in between and len(between.split()) <= _NEAR:
+            first = joined.pop()
+            hunk = Hunk(
+                range(first.old.start, hunk.old.stop), range(first.new.start, hunk.new.stop)
+            )
+        joined.append(hunk)
+    changes = []
+    for gone, come in joined:
+        start, stop = max(0, gone.start - _AROUND), gone.stop + _AROUND
+        lead, trail = "".join(before[start : gone.start]), "".join(before[gone.stop : stop])
+        lead = lead.rpartition("\n")[2] if "\n" in lead or not start else f"...{lead}"
+        trail = trail.partition("\n")[0] if "\n" in trail or stop >= len(before) else f"{trail}..."
+        removed, added = (
+            "".join(before[gone.start : gone.stop]),
+            "".join(after[come.start : come.stop]),
+        )
+        changes.append(WordChange(lead, removed, added, trail))
+    return changes
 
 
 def lines_of(value: Any) -> list[str]:

@@ -21,9 +21,11 @@ from heyllm_core.hosts.services import Service
 from heyllm_core.model.cases import subject_of, tap_roles
 from heyllm_core.model.chat import text_in
 from heyllm_core.model.records import Notice, notice
+from heyllm_core.model.status import Status
 from heyllm_core.model.values import Spec
 from heyllm_core.providers import python
 from heyllm_core.providers.model import Model
+from heyllm_core.store.personal import patterns_of
 from heyllm_core.suite.templates import mentions, strings
 from heyllm_core.tap.line import Call, Carrier, Line
 from heyllm_core.tap.upstreams import Upstreams
@@ -140,7 +142,9 @@ class Lanes:
             steering = context.environment.restore(context.given["steering"])
             carrier.patches = Patches(steering)
             if "play" in steering:
-                carrier.old_replies = OldReplies(steering, context.environment.env_vars)
+                carrier.old_replies = OldReplies(
+                    steering, context.environment.env_vars, patterns_of(context.case)
+                )
         attempt = context.tap = TappedAttempt(
             context, carrier, variables, partial(lane.disowns, marks)
         )
@@ -193,7 +197,7 @@ class Lanes:
                 starting.take()
                 starting.require_answers()
             with self._saving:
-                cassettes.save(cassette, cassettes.start_up_id(context), context, is_complete=True)
+                cassettes.save(cassette, cassettes.start_up_id(context), context, Status.PASS)
         context.server = lane.server
         return host
 

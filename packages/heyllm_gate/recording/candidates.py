@@ -1,6 +1,7 @@
 """The cases that may be recorded: whether each needs asking, and what is written of it."""
 
 import contextlib
+import copy
 import enum
 import time
 from collections.abc import Mapping, Sequence
@@ -12,7 +13,8 @@ from heyllm_core.experiments import falls
 from heyllm_core.experiments.engine import Engine, Outcome
 from heyllm_core.experiments.old_replies import compare_on
 from heyllm_core.experiments.sequential import total
-from heyllm_core.identity.project_files import files_by_role, files_hash, has_files
+from heyllm_core.identity.project_files import has_files
+from heyllm_core.identity.requests import without_ids
 from heyllm_core.identity.setup import (
     files_key,
     masked_settings_key,
@@ -23,16 +25,28 @@ from heyllm_core.identity.setup import (
 from heyllm_core.kinds.repeating import is_sampled
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.attempts import Attempt
-from heyllm_core.model.cases import Case, is_tapped, subject_of
+from heyllm_core.model.cases import Case, has_grader, is_tapped, subject_of
+from heyllm_core.model.recorded import Accepted, CaseEntry, counts_of, newest_in, tally_in
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import fails_only_by_a_drop, steps_in, telling_attempt
 from heyllm_core.model.status import Status
+from heyllm_core.model.turns import frozen_turns
+from heyllm_core.model.values import JsonObject
 from heyllm_core.model.weighing import Ruling
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.statistics import Tally
-from heyllm_core.store.baselines import Accepted, counts_of, tally_in
+from heyllm_core.store import recorded_code
+from heyllm_core.store.entries import (
+    Entry,
+    asks_in,
+    baseline_of,
+    entries_of,
+    red_of,
+    with_red,
+    with_values_of,
+)
 from heyllm_core.store.history import Visit
-from heyllm_core.store.record import ProjectRecord, app_of, baseline_of, miss_of
+from heyllm_core.store.record import Record
 from heyllm_gate import notes
 from heyllm_gate.cases import WeighedCase, note_changes, tally_of_attempts
 from heyllm_gate.members import fails_steadily
@@ -43,6 +57,7 @@ _CLEARLY_BETTER = 0.1  # the alpha at which one case's rise replaces its accepte
 class Need(enum.Enum):
     NOTHING = enum.auto()
     A_LOOK = enum.auto()  # Nothing tells whether what it tests has changed.
+    A_CHECK = enum.auto()  # Only its code has changed, and perhaps only by a comment.
     A_SAMPLE = enum.auto()
 
 
@@ -51,13 +66,17 @@ class Candidate:
         self,
         result: Result,
         environment: CaseEnvironment,
-        record: ProjectRecord,
+        record: Record,
         savers: Mapping[str, Case],
     ) -> None:
         """`result` is resolved, and has attempts only if the case had to run."""
         self.result, self.environment, self.record = result, environment, record
         self.setup = setup_of(result, environment)
-        self.entry = record.entry(self.setup, result["resolved"], environment)
+        self.code = recorded_code.todays(environment, self.setup)
+        self.entries = entries_of(self.setup, result["resolved"], environment, record)
+        self.entry = self.entries[0] if self.entries else None
+        self.new_entry: CaseEntry | None = None  # what is to be written of it
+        self._frozen_red: bool | None = None
         self.is_sampled = is_sampled(environment.case)
         self._savers = savers
         self.begin()
@@ -71,6 +90,7 @@ class Candidate:
         self.case.hold_to(self.entry and self.entry._replace(has_same_checks=True))
         self.passed: list[Attempt] = []
         self.failed: Attempt | None = None
+        self._probes: dict[int, str] = {}  # the id of each, by the identity of its attempt
         self._scores: list[float | None] = []  # of each attempt; None if it failed
         self._fair = self._drops = 0  # attempts
         if not self.is_sampled:
@@ -82,57 +102,77 @@ class Candidate:
                 self._note(attempt)
 
     def need(self, attempts: int, engine: Engine) -> Need:
-        """`attempts` is how many the gate wants of it."""
-        entry, case = self.entry, self.environment.case
-        if not entry or not self._has_same_setup() or not self._has_enough(attempts):
+        """`attempts` is how many the gate wants of it. After a merge, either branch's may do."""
+        needs = []
+        for entry in self.entries:
+            self._go_by(entry)
+            needs.append(self._need_of(entry, attempts, engine))
+            if needs[-1] is Need.NOTHING:
+                return Need.NOTHING
+        if len(needs) > 1:
+            self._go_by(self.entries[0])
+        return needs[0] if needs else Need.A_SAMPLE
+
+    def _go_by(self, entry: Entry) -> None:
+        if entry is not self.entry:
+            self.entry = entry
+            self.begin()
+
+    def _need_of(self, entry: Entry, attempts: int, engine: Engine) -> Need:
+        case = self.environment.case
+        if not entry.has_same_setup or not self._has_enough(attempts):
             return Need.A_SAMPLE
-        # A miss beside a baseline that holds is of an edit that was undone.
-        has_a_stale_miss = not entry.is_a_miss and self.record.misses.get(self.case.id)
-        if has_a_stale_miss or notes.is_outdated(self.case):
+        # A red beside a baseline that holds is of an edit that was undone.
+        if (not entry.is_red and "red" in entry.stored.value) or notes.is_outdated(self.case):
             return Need.A_SAMPLE
-        masked = masked_settings_key(self.environment)
-        if not entry.is_a_miss and entry.held.get("masked") != masked:
+        if not entry.is_red and entry.held.get("masked") != masked_settings_key(self.environment):
             return Need.A_SAMPLE
         if not self.is_sampled:
-            return Need.A_SAMPLE if entry.is_a_miss and self.passed else Need.A_LOOK
+            return Need.A_SAMPLE if entry.is_red and self.passed else Need.A_LOOK
         if is_tapped(case):
-            return Need.NOTHING if self._is_the_same_app(engine) else Need.A_SAMPLE
-        if entry.held.get("files", {}) != files_by_role(self.environment):
-            return Need.A_SAMPLE
+            return self._need_of_an_app(entry, engine)
+        if not entry.has_code(self.code):
+            return Need.A_CHECK if "files" in entry.held else Need.A_LOOK
         subject = subject_of(case) or {}
         is_unseen = is_an_app(subject) and not has_files(subject)
         assert self.case.probe
         return Need.A_LOOK if is_unseen or self.case.probe.kind.may_hide_a_model else Need.NOTHING
 
-    def _has_same_setup(self) -> bool:
-        """Behind a tap, the app's own code counts only by what it does."""
-        assert self.entry
-        if self.entry.is_a_miss or not is_tapped(self.environment.case) or not self.is_sampled:
-            return self.entry.has_same_setup
-        old, spec = self.entry.held | {"code": self.setup.get("code")}, self.result["resolved"]
-        return setup_hash(old, spec) == setup_hash(self.setup, spec)
-
     def _has_enough(self, attempts: int) -> bool:
         accepted = self.entry and self.entry.accepted
         return bool(accepted and (2 * accepted["attempts"] >= attempts or not self.is_sampled))
 
-    def _is_the_same_app(self, engine: Engine) -> bool:
-        """After an edit to any file: does it ask the same, and pass, on the recorded replies?"""
-        assert self.entry and self.case.probe
-        held, started_with = self.entry.held, surroundings_key(self.environment)
-        has_same_files = held.get("app", {}).get("files") == files_hash(self.environment)
-        has_same_files &= self.entry.has_same_setup
-        if has_same_files and held.get("startedWith", started_with) == started_with:
-            return True
+    def _need_of_an_app(self, entry: Entry, engine: Engine) -> Need:
+        """After an edit to any file: does it do the same on the recorded replies? That is free."""
+        assert self.case.probe
+        held, started_with = entry.held, surroundings_key(self.environment)
+        if entry.has_code(self.code) and held.get("startedWith", started_with) == started_with:
+            return Need.NOTHING
         if not (old := held.get("calls")):
-            return False
+            return Need.A_CHECK
         with contextlib.suppress(Unverified):
             found, result, others = compare_on(old, old, self.case.probe, [], engine)
             is_edited = any(each.is_edited for each in found.differences)
             if not (is_edited or found.detours or found.leftovers or found.models or found.unmade):
-                has_new_layout = found.compare_layouts(old, steps_in(result), others)
-                return result["status"] == Status.PASS and not has_new_layout
-        return False
+                held = with_values_of(steps_in(result), held, old, self.environment.case)
+                has_new_layout = found.compare_layouts(held["calls"], steps_in(result), others)
+                if not has_new_layout and self._ends_alike(result, held, is_red=entry.is_red):
+                    return Need.NOTHING
+        return Need.A_SAMPLE
+
+    def _ends_alike(self, result: Result, held: JsonObject, *, is_red: bool) -> bool:
+        """No judge has seen this run, so what it would be shown must be as it was."""
+        if not has_grader(self.environment.case):
+            return result["status"] == (Status.FAIL if is_red else Status.PASS)
+        then, now = (
+            without_ids([turn.get("text") for turn in turns], self.result["resolved"])
+            for turns in (
+                held["output"],
+                frozen_turns(telling_attempt(result), with_reasoning=False),
+            )
+        )
+        could_end_so = (Status.PASS, Status.FAIL) if is_red else (Status.PASS,)
+        return then == now and result["status"] in could_end_so
 
     @property
     def cannot_be_repeated(self) -> bool:
@@ -142,7 +182,9 @@ class Candidate:
 
     def note(self, outcome: Outcome) -> None:
         if outcome.result and outcome.passed is not None:
-            self._note(telling_attempt(outcome.result))
+            self._note(attempt := telling_attempt(outcome.result))
+            if any(each is attempt for each in (*self.passed[-1:], self.failed)):
+                self._probes[id(attempt)] = outcome.result["id"]
 
     def _note(self, attempt: Attempt) -> None:
         passes, failures = tally_of_attempts([attempt], counts_drops=False)
@@ -171,14 +213,18 @@ class Candidate:
         if member.is_known and member.is_red:
             member.ruling = Ruling.KNOWN
         if self.entry and (attempt := self.typical or self.failed):
-            app = app_of(attempt, self.result, self.environment)
-            note_changes(case, self.entry, app, self.environment)
+            note_changes(case, self.entry, asks_in(attempt, self.result), self.code)
 
     @property
     def typical(self) -> Attempt | None:
         """The pass with the middle score, so that `maxDrop` is not measured from a lucky one."""
         ranked = sorted(self.passed, key=lambda attempt: attempt.get("score", 0))
         return ranked[(len(ranked) - 1) // 2] if ranked else None
+
+    @property
+    def recorded_probe(self) -> str | None:
+        """The id of the one whose attempt goes into the record."""
+        return self._probes.get(id(self.typical or self.failed))
 
     @property
     def usual(self) -> Tally:
@@ -198,7 +244,7 @@ class Candidate:
         member = self.case.member
         if not self.entry or not self.entry.has_same_checks or not self._has_enough(attempts):
             return False
-        was_red = member.is_known or self.case.is_a_miss
+        was_red = member.is_known or self.case.never_passed
         if was_red and self.passed and not fails_steadily(self.measured):
             return False
         if (self.typical or {}).get("score", 0) > self.entry.held.get("score", 0) + self._max_drop:
@@ -242,22 +288,50 @@ class Candidate:
             files_key(self.environment),
         )
 
-    def write(self, *, keeps_its_standard: bool) -> None:
+    def make_its_entry(self, *, keeps_its_standard: bool, has_fallen: bool) -> CaseEntry:
+        before = self.entry.held.get("accepted", {}) if self.entry else {}
         held = self.entry.held if self.entry and keeps_its_standard else {}
         accepted = dict(held.get("accepted") or self._accepted())
         accepted.pop("frozenRed", None)
         accepted.pop("leaks", None)
         accepted |= {"leaks": sorted(self.case.leaks)} if self.case.leaks else {}
+        if falls := before.get("falls", 0) + has_fallen:
+            accepted["falls"] = falls
         counts = {"usual": counts_of(self.usual), "accepted": accepted}
-        if typical := self.typical:
-            baseline = baseline_of(self.setup, typical, self.result, self.environment)
-            if "score" in held and "score" in baseline:  # Small falls of a score add up too.
-                baseline["score"] = held["score"]
-            self.record.put_baseline(self.record.baselines.shared.pack(baseline | counts))
-        else:
-            miss = miss_of(self.setup, self.failed or {}, self.result, self.environment)
-            self.record.misses.put(miss | counts)
-        notes.forget(self.case)
+        if not (typical := self.typical):
+            red = red_of(self.setup, self.failed or {}, self.result, self.environment)
+            return with_red(red | counts, self.entry)
+        baseline = baseline_of(self.setup, typical, self.result, self.environment)
+        if "score" in held and "score" in baseline:  # Small falls of a score add up too.
+            baseline["score"] = held["score"]
+        return {"baseline": baseline | counts}
+
+    def says_the_same(self, new: CaseEntry) -> bool:
+        """As its entry, but for the words of its reply and the luck of its sample."""
+        assert self.entry
+
+        def essence(held: JsonObject) -> list[object]:
+            accepted = {k: v for k, v in held["accepted"].items() if k != "frozenRed"}
+            return [accepted, *map(held.get, ("score", "model", "asks", "startedWith"))]
+
+        return self.entry.is_red == ("red" in new) and essence(self.entry.held) == essence(
+            newest_in(new)
+        )
+
+    def note_frozen(self, *, is_red: bool) -> None:
+        self._frozen_red = is_red
+
+    def entry_to_write(self) -> CaseEntry | None:
+        """None if the record has it so. Of two branches' entries, only the one that fits stays."""
+        entry = self.new_entry or copy.deepcopy(self.entry.stored.value if self.entry else None)
+        if not entry:
+            return None
+        accepted = newest_in(entry).get("accepted", {})
+        is_news = self._frozen_red not in (None, accepted.get("frozenRed", False))
+        if is_news:
+            accepted.pop("frozenRed", None)
+            accepted |= {"frozenRed": True} if self._frozen_red else {}
+        return entry if self.new_entry or is_news or len(self.entries) > 1 else None
 
 
 def _tally_of(scores: Sequence[float | None]) -> Tally:

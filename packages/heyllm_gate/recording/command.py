@@ -1,7 +1,7 @@
-"""The steps of `heyllm record`. Nothing is written until all is measured and accepted."""
+"""The steps of `heyllm record`. Nothing is written until all is measured, accepted and frozen."""
 
 import contextlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +12,9 @@ from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.experiments.engine import AT_ONCE, Budget, Engine
 from heyllm_core.kinds.repeating import is_recordable, is_sampled, saves_values
+from heyllm_core.model.calls import START_UP
 from heyllm_core.model.cases import Case
+from heyllm_core.model.recorded import CASE
 from heyllm_core.model.records import DRY_RUN, Result
 from heyllm_core.model.results import layer_of
 from heyllm_core.model.status import RED, Status
@@ -20,21 +22,24 @@ from heyllm_core.model.usage import Usage
 from heyllm_core.model.weighing import Trend
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
-from heyllm_core.store.baselines import has_record
 from heyllm_core.store.cache import Policy
+from heyllm_core.store.entries import Update
 from heyllm_core.store.history import History
 from heyllm_core.store.local import StoreError, store_at
-from heyllm_core.store.record import ProjectRecord
+from heyllm_core.store.record import record_at
 from heyllm_core.stream import reader
 from heyllm_core.stream.audit import Audit
 from heyllm_core.text.display import count, excerpt, one_line, some
+from heyllm_gate import notes
 from heyllm_gate.members import mean_rate
-from heyllm_gate.recording import freezing, review, sampling
+from heyllm_gate.recording import freezing, review, sampling, unwritten
 from heyllm_gate.recording.candidates import Candidate, Need
 from heyllm_gate.recording.measuring import Measurement
 from heyllm_gate.run import start_servers
 
 _UNWRITTEN = "Nothing was written"
+_AFTER_MIGRATION = "Commit that by itself. Then `heyllm record` measures what the record lacks."
+_MEND_OR_ACCEPT = "Mend it, or accept it: run this command again with --accept."
 _TIED = (
     "it passed after the cases before it, and never when asked again. Have it set up what it "
     "needs, or give its layer `gate: true`"
@@ -44,6 +49,7 @@ _TIED = (
 @dataclass
 class Options(FilterOptions):
     accept: bool = False
+    for_record: bool = True
 
 
 def run(files: Sequence[str], options: Options) -> int:
@@ -62,14 +68,27 @@ def run(files: Sequence[str], options: Options) -> int:
         return lifecycle.NOT_VERIFIED
     if len(audit.runs) > 1:
         raise Refusal("the stream holds several runs; record them one at a time")
+    if migrated := _migrate(results, options):
+        moved = f"Moved {count(migrated, 'file')} of an earlier release into .heyllm/record/"
+        _tell([f"{moved}, and asked no model.", _AFTER_MIGRATION])
+        return 0
     return Recording(results, audit, options).make()
+
+
+def _migrate(results: Sequence[Result], options: Options) -> int:
+    environments = Environments(options.root)
+    cases: dict[Path, dict[str, Case]] = defaultdict(dict)
+    for case in (result["case"] for result in results):
+        cases[environments.of(case).root][case["id"]] = case
+    return sum(record_at(root).migrate(own) for root, own in cases.items())
 
 
 class Recording:
     def __init__(self, results: Sequence[Result], audit: Audit, options: Options) -> None:
         self._options, self._start = options, audit.runs[0].start
         self._environments = Environments(options.root, options.concurrency)
-        self._records: dict[Path, ProjectRecord] = {}
+        self._update = Update()
+        self._needs: dict[Candidate, Need] = {}
         self._candidates: list[Candidate] = []
         self._problems: dict[str, str] = {}  # by id
         self._other_reds: list[str] = []
@@ -81,7 +100,7 @@ class Recording:
         self._recorded = [
             name
             for name, root in {c.case.layer: c.case.root for c in self._candidates}.items()
-            if has_record(root / ".heyllm", name)
+            if self._update.record_at(root).has_any(CASE, name)
         ]
         sizes = {each["name"]: each.get("total", 0) for each in self._start.get("layers", ())}
         selected = Counter(each.case.layer for each in self._candidates)
@@ -104,7 +123,7 @@ class Recording:
             self._problems[result["id"]] = failures[0]["message"]
             return
         environment = self._environments.of(case)
-        record = self._records.setdefault(environment.root, ProjectRecord(environment.root))
+        record = self._update.record_at(environment.root)
         try:
             self._candidates.append(Candidate(result, environment, record, self._savers))
         except Unverified as error:
@@ -115,28 +134,55 @@ class Recording:
             return _not_verified(self._problems, _UNWRITTEN)
         if not self._candidates:
             raise Refusal("no case involves a model or has `gate: auto`, so none needs a record")
+        cases = [each.case for each in self._candidates]
+        if not self._options.accept:
+            unwritten.forget_the_refused(cases)
         engine = self._engine(self._options)
         found = self._measure(engine)
         self._close(engine)
         problems = {each.case.id: each.case.member.problem for each in found.unchecked}
         problems |= {each.case.id: _TIED for each in found.candidates if each.cannot_be_repeated}
         if problems:
+            unwritten.forget(each.case for each in found.candidates if each.cannot_be_repeated)
             return _not_verified(problems, _UNWRITTEN)
         worse = list(review.worse(found, Counter(each.case.layer for each in self._candidates)))
         if worse:
-            lifecycle.tell("\n".join(["Worse than the record:", *review.listed(worse), ""]))
+            listed = review.listed([each.text for each in worse])
+            lifecycle.tell("\n".join(["Worse than the record:", *listed, ""]))
         _tell(review.rates(found))
         if self._other_reds:
             _tell([f"These did not pass, and have no place in a record: {some(self._other_reds)}"])
-        if worse and not self._options.accept and not review.is_confirmed():
-            _tell([f"{_UNWRITTEN}. Mend it, or accept it: run this command again with --accept."])
+        accepted = (
+            worse if self._options.accept or not worse else review.accepted_at_a_terminal(worse)
+        )
+        refused = {each for item in worse if item not in accepted for each in item.cases}
+        if refused and not accepted:
+            unwritten.note_a_refusal(cases)
+            _tell([f"{_UNWRITTEN}. {_MEND_OR_ACCEPT}"])
             return 1
-        self._write(found, is_accepted=bool(worse) or self._options.accept)
-        frozen = self._freeze(found)
+        return self._finish(found, {each for item in accepted for each in item.cases}, refused)
+
+    def _finish(self, found: Measurement, fallen: set[Candidate], refused: set[Candidate]) -> int:
+        """The `fallen` were accepted. The `refused` keep the record that they have."""
+        taken = [each for each in self._candidates if each not in refused]
+        measured = [each for each in found.candidates if each not in refused]
+        self._make_entries(found, measured, fallen)
+        self._freeze(taken, set(measured))
+        for each in taken:
+            if entry := each.entry_to_write():
+                self._update.put(entry, each.environment)
+            self._update.vouch_for(each.setup, each.environment)
+        changed = self._update.save()
+        self._remember(measured)
+        unwritten.forget(each.case for each in taken)
+        unwritten.note_a_refusal([each.case for each in refused])
         if self._problems:
             return _not_verified(self._problems, "The rest of the record was written")
-        _tell([self._outcome(len(found.candidates), frozen)])
-        return 0
+        _tell([self._outcome(changed, len(taken))])
+        if refused:
+            left = some(sorted(each.case.id for each in refused))
+            _tell([f"Left as it was: {left}. {_MEND_OR_ACCEPT}"])
+        return 1 if refused else 0
 
     def _engine(self, options: FilterOptions) -> Engine:
         """It needs no budget of its own, since the number of attempts is bounded."""
@@ -150,7 +196,7 @@ class Recording:
         self._spent += engine.usage
 
     def _measure(self, engine: Engine) -> Measurement:
-        needs = dict.fromkeys(self._candidates, Need.A_SAMPLE)
+        needs = self._needs = dict.fromkeys(self._candidates, Need.A_SAMPLE)
 
         def choose(each: Candidate) -> None:
             if not Policy.of(each.environment.case, False, None, self._options.always).always:
@@ -165,25 +211,26 @@ class Recording:
             needs[each] = Need.A_SAMPLE
         for each in looks:
             each.begin()
-        wanted = {c: n for c, n in self._attempts.items() if needs[c] is Need.A_SAMPLE}
+        wanted = {
+            c: n for c, n in self._attempts.items() if needs[c] in (Need.A_CHECK, Need.A_SAMPLE)
+        }
         found = Measurement(wanted, self._recorded, engine)
         found.ask_further()
         return found
 
-    def _write(self, found: Measurement, *, is_accepted: bool) -> None:
+    def _make_entries(
+        self, found: Measurement, measured: Sequence[Candidate], fallen: set[Candidate]
+    ) -> None:
         groups = (group for layer in found.layers.values() for group in layer.groups)
         risen = {m for group in groups if group.trend is Trend.BETTER for m in group.members}
         kept = 0
-        # The misses go first, so that a kill cannot leave the passes looking like the whole.
-        for each in sorted(found.candidates, key=lambda each: bool(each.passed)):
+        for each in measured:
             stays = each.keeps_its_standard(self._attempts[each])
-            stays &= not is_accepted and each.case.member not in risen
+            stays &= not (self._options.accept or each in fallen or each.case.member in risen)
             kept += stays and mean_rate([each.usual]) < mean_rate([each.case.member.usual])
-            each.write(keeps_its_standard=stays)
-        with contextlib.suppress(StoreError):  # The record is whole without the history.
-            for root in self._records:
-                own = (each for each in found.candidates if each.case.root == root)
-                History(store_at(root)).add([each.visit(self._start["run"]) for each in own])
+            new = each.make_its_entry(keeps_its_standard=stays, has_fallen=each in fallen)
+            if self._needs[each] is not Need.A_CHECK or not each.says_the_same(new):
+                each.new_entry = new
         if kept:
             _tell(
                 [
@@ -192,31 +239,37 @@ class Recording:
                 ]
             )
 
-    def _freeze(self, found: Measurement) -> int:
-        frozen = 0
-        measured = set(found.candidates)
-        plan = freezing.plan(self._candidates, measured, self._options)
-        for wanted, candidates in plan.items():
+    def _freeze(self, taken: Sequence[Candidate], measured: set[Candidate]) -> None:
+        for wanted, candidates in freezing.plan(taken, measured, self._options).items():
             if once := [each.case.id for each in candidates if not each.is_sampled]:
                 fix = "use `heyllm run` with --calls update or --judgments update"
                 _tell([f"Not frozen, since that would run them again: {some(once)}; {fix}"])
-            able = [each for each in candidates if each.is_sampled]
-            engine = self._engine(wanted.options(self._options))
-            self._problems |= freezing.freeze(able, measured, wanted, engine)
-            self._close(engine)
-            frozen += len(able)
-        return frozen
+            if able := [each for each in candidates if each.is_sampled]:
+                self._problems |= freezing.freeze(
+                    able, wanted, self._options, self._engine, self._close
+                )
 
-    def _outcome(self, written: int, frozen: int) -> str:
-        unchanged = len(self._candidates) - written
-        if not written and not frozen:
+    def _remember(self, measured: Sequence[Candidate]) -> None:
+        for each in measured:
+            notes.forget(each.case)
+        with contextlib.suppress(StoreError):  # The record is whole without the history.
+            for root in {each.case.root for each in measured}:
+                own = (each for each in measured if each.case.root == root)
+                History(store_at(root)).add([each.visit(self._start["run"]) for each in own])
+
+    def _outcome(self, changed: Sequence[tuple[str, str]], cases: int) -> str:
+        written = sum(kind == CASE for kind, _ in changed)
+        frozen = len(
+            {case_id for kind, case_id in changed if kind != CASE and START_UP not in case_id}
+        )
+        if not changed:
             layer = layer_of(self._candidates[0].result)["name"]
             return (
-                f"The record of {count(unchanged, 'case')} is up to date. If a model has changed, "
+                f"The record of {count(cases, 'case')} is up to date. If a model has changed, "
                 f"name its layer with --always, as in --always {layer}."
             )
         said = [f"Recorded {count(written, 'case')}"]
-        said += [f"{unchanged:,} unchanged"] if unchanged else []
+        said += [f"{cases - written:,} unchanged"] if cases > written else []
         said += [f"{frozen:,} frozen"] if frozen else []
         cost = f"{count(self._spent.calls, 'call')} and {count(self._spent.tokens, 'token')}"
         said += [f"for {cost}"] if self._spent.calls else []

@@ -1,11 +1,16 @@
-"""What `heyllm record` shows before it writes, and the question that it may ask."""
+"""What `heyllm record` shows before it writes, and the questions that it may ask."""
 
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from heyllm_core.cli import lifecycle
+from heyllm_core.model.values import JsonObject
 from heyllm_core.model.weighing import BLOCKING, Ruling, Trend, name_of_group
 from heyllm_core.statistics import Tally
+from heyllm_core.store import changes
+from heyllm_core.store.entries import baseline_of, with_values_of
 from heyllm_core.text.display import count, excerpt, one_line, some
 from heyllm_gate import wording
 from heyllm_gate.members import mean_rate
@@ -13,25 +18,38 @@ from heyllm_gate.recording.candidates import Candidate
 from heyllm_gate.recording.measuring import Measurement
 
 _MOST_SHOWN = 20
+_QUESTION = "Accept it? [y]es, [N]o, [a]ll that are left, [q]uit: "
+_ANSWERS = {"": "no"} | {
+    key: word for word in ("yes", "no", "all", "quit") for key in (word, word[0])
+}
 
 
-def worse(found: Measurement, sizes: Mapping[str, int]) -> Iterator[str]:
-    """What a run would block, and so needs a yes. `sizes` are those of the layers."""
+class Worse(NamedTuple):
+    """What a run would block, and so needs a yes."""
+
+    text: str
+    cases: Sequence[Candidate]
+
+
+def worse(found: Measurement, sizes: Mapping[str, int]) -> Iterator[Worse]:
+    """`sizes` are those of the layers."""
     for name, layer in found.layers.items():
         for group in (group for group in layer.groups if group.trend is Trend.FELL):
             was, now = group.rates
             title = name_of_group(name, group.model, is_edited_part=group.is_edited_part)
+            members = set(group.members)
+            own = [each for each in found.by_layer[name] if each.case.member in members]
             if len(layer.members) < sizes[name]:  # Only those that changed were asked.
-                members = set(group.members)
-                title = some(c.case.id for c in found.by_layer[name] if c.case.member in members)
-            yield f"{title} fell from {was:.0%} to {now:.0%}"
-        for case in (each.case for each in found.by_layer[name]):
+                title = some(each.case.id for each in own)
+            yield Worse(f"{title} fell from {was:.0%} to {now:.0%}", own)
+        for each in found.by_layer[name]:
+            case = each.case
             if case.new_leak:
                 case.member.ruling = Ruling.LEAK
             if case.member.ruling is Ruling.CERTAIN:
-                yield f"{case.id}: it fails, and is run only once"
+                yield Worse(f"{case.id}: it fails, and is run only once", [each])
             elif case.member.ruling in BLOCKING - {Ruling.LAYER_FELL}:
-                yield f"{case.id}: {excerpt(wording.reason(case), 300)}"
+                yield Worse(f"{case.id}: {excerpt(wording.reason(case), 300)}", [each])
 
 
 def rates(found: Measurement) -> Iterator[str]:
@@ -75,11 +93,51 @@ def listed(lines: Sequence[str]) -> Iterator[str]:
         yield f"  and {len(lines) - _MOST_SHOWN:,} more"
 
 
-def is_confirmed() -> bool:
-    """Stdin is the stream, so the answer comes from the terminal that shows the question."""
+def accepted_at_a_terminal(items: Sequence[Worse]) -> list[Worse]:
+    """Steps through them. Stdin is the stream, so answers come from the terminal itself."""
     if not sys.stdout.isatty() or os.environ.get("CI"):
-        return False
-    print("Accept this as the new record? [y/N] ", end="", flush=True)
+        return []
+    accepted: list[Worse] = []
     terminal = os.open(os.ttyname(sys.stdout.fileno()), os.O_RDONLY | os.O_NOCTTY)
     with open(terminal, errors="replace") as answers:
-        return answers.readline().strip().lower() in ("y", "yes")
+        for number, item in enumerate(items):
+            lines = [f"({number + 1} of {len(items)}) {item.text}", *_details(item)]
+            lifecycle.tell("\n".join(["", *map(one_line, lines)]))
+            answer = None
+            while answer not in _ANSWERS:
+                print(_QUESTION, end="", flush=True)
+                line = answers.readline()
+                answer = line.strip().lower() if line else "q"
+            if _ANSWERS[answer] == "all":
+                return [*accepted, *items[number:]]
+            if _ANSWERS[answer] == "quit":
+                break
+            accepted += [item] * (_ANSWERS[answer] == "yes")
+    return accepted
+
+
+def _details(item: Worse) -> Iterator[str]:
+    """Its edits, and the case that fell furthest."""
+    versions = {each: _then_and_now(each) for each in item.cases if each.entry}
+    for edit in changes.edits_in((each.case.id, *pair) for each, pair in versions.items())[:3]:
+        yield f"  edit of {edit.part}: {edit.change}"
+    worst = min(
+        item.cases, key=lambda each: mean_rate([each.usual]) - mean_rate([each.usual_before])
+    )
+    if len(item.cases) > 1:
+        yield f"  for example {worst.case.id}"
+    then, now = versions.get(worst) or _then_and_now(worst)
+    for label, version in (("was", then), ("now", now)):
+        if reply := changes.reply_in(version):
+            yield f"  {label}: {excerpt(reply, 300)}"
+    for failure in (worst.failed or {}).get("failures", ())[:3]:
+        yield f"  fails {failure['path']}: {excerpt(failure['message'], 300)}"
+
+
+def _then_and_now(each: Candidate) -> tuple[JsonObject, JsonObject]:
+    attempt = each.failed or each.typical or {}
+    now = baseline_of(each.setup, attempt, each.result, each.environment)
+    then = (each.entry and each.entry.baseline) or {}
+    return with_values_of(
+        now.get("calls", ()), then, then.get("calls", ()), each.environment.case
+    ), now

@@ -1,12 +1,12 @@
 """Markdown for a pull-request comment. Foreign text stands only in code, where it stays text."""
 
-import re
 from collections.abc import Iterator
 
 from heyllm_core.model.cases import gate_in_words
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject
-from heyllm_core.text.display import count, excerpt, one_line
+from heyllm_core.text.display import count, excerpt
+from heyllm_core.text.markdown import block, code
 from heyllm_report import findings, model_comparison, plain, summary
 from heyllm_report.answer import MOST_CAUSES, QUESTION, Answer
 from heyllm_report.attention import NEEDS_ATTENTION
@@ -28,7 +28,7 @@ def render(run: Finished) -> Iterator[str]:
     room = _ROOM
     yield from _layers(run.tally)
     closing = "\n".join(summary.lines(run, plain.STYLE)).rpartition("\n\n")[2]
-    yield f"\n{_block(excerpt(closing, 6000, around=len(closing)))}"
+    yield f"\n{block(excerpt(closing, 6000, around=len(closing)))}"
     left_out = 0
     for text, cases in _explanations(run):
         room -= len(text)
@@ -45,12 +45,15 @@ def render(run: Finished) -> Iterator[str]:
 
 def _causes(answer: Answer) -> Iterator[str]:
     for cause in answer.causes[:MOST_CAUSES]:
-        yield f"- {_code(cause.text, 600)}\n"
-        yield f"  - Next: {_code(cause.next, 600)}\n" if cause.next else ""
+        yield f"- {code(cause.text, 600)}\n"
+        yield f"  - Next: {code(cause.next, 600)}\n" if cause.next else ""
     if len(answer.causes) > MOST_CAUSES:
         yield f"- and {len(answer.causes) - MOST_CAUSES:,} more\n"
-    yield from (f"- {_code(gain, 300)}\n" for gain in answer.gains[:MOST_CAUSES])
+    yield from (f"- {code(gain, 300)}\n" for gain in answer.gains[:MOST_CAUSES])
     yield "\n" if answer.causes or answer.gains else ""
+    for number, line in enumerate(answer.accepted):
+        yield f"- {code(line, 400)}\n" if number else f"{code(line, 400)}\n\n"
+    yield "\n" if answer.accepted else ""
 
 
 def _layers(tally: Tally) -> Iterator[str]:
@@ -73,7 +76,7 @@ def _explanations(run: Finished) -> Iterator[tuple[str, int]]:
             explanations.add(result)
     for part in explanations.in_order(run.tally):
         if isinstance(part, Finding):
-            title = f"### {_code(part.group['finding'])}\n\n"
+            title = f"### {code(part.group['finding'])}\n\n"
             beneath = "\n".join(findings.beneath(part, plain.STYLE, _MOST_FOLDED))
             evidence = _folded("The evidence, and the reds", excerpt(beneath, 8000))
             yield f"\n{title}{evidence}", part.reds
@@ -84,19 +87,19 @@ def _explanations(run: Finished) -> Iterator[tuple[str, int]]:
 
 
 def _explanation(result: Result) -> str:
-    cause = f", {_code(plain.verdict(result['triage']))}" if "triage" in result else ""
-    title = f"\n### {_code(result['id'])}: {result['status']}{cause}\n\n"
-    return title + _block(excerpt(plain.explanation(result), 4000))
+    cause = f", {code(plain.verdict(result['triage']))}" if "triage" in result else ""
+    title = f"\n### {code(result['id'])}: {result['status']}{cause}\n\n"
+    return title + block(excerpt(plain.explanation(result), 4000))
 
 
 def _folded(title: str, text: str) -> str:
-    return f"<details><summary>{title}</summary>\n\n{_block(text)}\n</details>\n"
+    return f"<details><summary>{title}</summary>\n\n{block(text)}\n</details>\n"
 
 
 def _side_by_side(comparison: JsonObject) -> Iterator[str]:
     head, *rows = model_comparison.table(comparison)
     hidden = max(0, len(comparison["differences"]) - _MOST_DIFFERENCES)
-    yield f"\n{_code(model_comparison.headline(comparison), 400)}\n\n"
+    yield f"\n{code(model_comparison.headline(comparison), 400)}\n\n"
     yield f"| {' | '.join(map(_cell, head))} |\n{'|---' * len(head)}|\n"
     for row in rows[: len(rows) - hidden]:
         yield f"| {' | '.join(map(_cell, row))} |\n"
@@ -105,17 +108,4 @@ def _side_by_side(comparison: JsonObject) -> Iterator[str]:
 
 
 def _cell(text: str) -> str:
-    return _code(text).replace("|", "\\|") if text else ""
-
-
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _code(text: str, most: int = 120) -> str:
-    text = excerpt(one_line(text), most)
-    return f"{_fence(text, 1)} {text} {_fence(text, 1)}" if "`" in text else f"`{text}`"
-
-
-def _block(text: str) -> str:
-    return f"{_fence(text, 3)}text\n{text}\n{_fence(text, 3)}\n"
+    return code(text).replace("|", "\\|") if text else ""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from heyllm_core.checks.grading import Scale, pass_marks, threshold
-from heyllm_core.errors import Unverified
+from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.model import results
 from heyllm_core.model.attempts import Brief, StoredTurn
 from heyllm_core.model.chat import Media, media_in
@@ -15,8 +15,7 @@ from heyllm_core.model.results import case_of, layer_of
 from heyllm_core.model.status import RED
 from heyllm_core.model.turns import content_of, steps_of
 from heyllm_core.model.values import JsonObject, Spec
-from heyllm_core.store.baselines import Baselines
-from heyllm_core.store.files import Unreadable
+from heyllm_core.store.against import standard_for
 from heyllm_core.store.media import MediaStore
 from heyllm_core.text.display import count
 from heyllm_core.text.jsontext import as_text, digest
@@ -99,22 +98,17 @@ def _as_judged(brief: Brief, spec: Spec) -> list[Line]:
     return [*lines, timeline.line("reply", brief["response"], tone="judged")]
 
 
-class BaselineLines:
-    def __init__(self) -> None:
-        self._stores: dict[str, Baselines] = {}
-
-    def of(self, result: Result) -> list[Line]:
-        """Empty if it has no baseline. One that is damaged costs the page only this view."""
-        root = case_of(result).get("root", ".")
-        if root not in self._stores:
-            self._stores[root] = Baselines(Path(root) / ".heyllm")
-        try:
-            return list(_lines(self._stores[root].get(result["id"]) or {}))
-        except Unreadable as error:
-            return [timeline.line("error", str(error), tone="unverified")]
-        except (LookupError, TypeError, AttributeError, ValueError, OSError):
-            said = "its baseline is damaged; restore it from git, or record it again"
-            return [timeline.line("error", said, tone="unverified")]
+def baseline_lines(result: Result) -> list[Line]:
+    """Empty if it has no baseline. One that is damaged costs the page only this view."""
+    case = case_of(result)
+    try:
+        record = standard_for(case, Path(case.get("root", ".")))
+        return list(_lines(record.baseline(result["id"]) or {}))
+    except Refusal as error:
+        return [timeline.line("error", str(error), tone="unverified")]
+    except (LookupError, TypeError, AttributeError, ValueError, OSError):
+        said = "its baseline is damaged; restore it from git, or record it again"
+        return [timeline.line("error", said, tone="unverified")]
 
 
 def _lines(baseline: JsonObject) -> Iterator[Line]:
@@ -212,7 +206,7 @@ class Cases:
         self._drawn_first = set(tally.population.order[:_LIKELY_LABELLED])
         favoured = sum(tally.statuses[status] for status in NEEDS_ATTENTION)
         self._trimmer = Trimmer(tally.statuses.total(), favoured + len(self._drawn_first))
-        self._gallery, self._baselines = Gallery(), BaselineLines()
+        self._gallery = Gallery()
         self._rows: list[tuple[Any, JsonObject]] = []
         self._shared: dict[str, int] = {}  # Thousands of cases may have one system prompt.
         self._texts: list[str] = []
@@ -221,7 +215,7 @@ class Cases:
     def body_of(self, result: Result) -> JsonObject:
         body, judged = case.body(result), judged_in(result)
         if result["status"] in RED:
-            body["baseline"] = self._baselines.of(result)
+            body["baseline"] = baseline_lines(result)
         if judged:
             body["card"] = card(result)
         is_favoured = result["status"] in NEEDS_ATTENTION or result["id"] in self._drawn_first

@@ -41,6 +41,7 @@ def of(run: Finished) -> JsonObject:
         "totals": summary.counts(tally),
         "answer": f"{QUESTION} {run.answer.text}",
         "gains": run.answer.gains,
+        "accepted": run.answer.accepted,
         "reasons": _reasons(run),
         "deciding": [group(each) for each in first],
         "others": [group(each) for each in tally.attention.groups() if id(each) not in deciding],

@@ -154,6 +154,7 @@ interface Run {
   totals: string;
   answer: string;
   gains: string[];
+  accepted: string[];
   reasons: string[];
   deciding: Group[];
   others: Group[];

@@ -81,6 +81,7 @@ export function verdictView() {
     el(`h1.${tone}`, run.headline),
     el("p", el("b", run.answer), " ", run.totals),
     run.gains.map((gain) => el("p.toned.pass", gain)),
+    run.accepted.map((line, number) => el("p", number ? line : el("b", line))),
     hasReason && el(`section.decided.${tone}`, el("h2", "What decided the verdict"), decided),
     el(
       "div.asides",

@@ -1,0 +1,245 @@
+"""A case beside what the record has of it, and the baselines and reds that are made of a run."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+from heyllm_core import kinds
+from heyllm_core.identity.requests import OldCalls, outline_of, without_ids
+from heyllm_core.identity.setup import (
+    SETUP,
+    checks_hash,
+    masked_settings_key,
+    setup_hash,
+    surroundings_key,
+)
+from heyllm_core.model.attempts import Attempt
+from heyllm_core.model.calls import named_parts
+from heyllm_core.model.cases import Case, is_tapped
+from heyllm_core.model.recorded import CASE, Accepted, CaseEntry, newest_in
+from heyllm_core.model.records import Result
+from heyllm_core.model.steps import Step, calls_in
+from heyllm_core.model.turns import frozen_turns
+from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.runtime.environment import CaseEnvironment
+from heyllm_core.store import personal, recorded_code
+from heyllm_core.store.against import standard_for
+from heyllm_core.store.cache import keeps_outputs
+from heyllm_core.store.index import Version
+from heyllm_core.store.record import Record
+from heyllm_core.suite.templates import mentions
+from heyllm_core.text import jsontext, secrets
+from heyllm_core.text.words import changed_lines
+
+_DIFFERS_BETWEEN_RUNS = ("latencyMs", "firstTokenMs", "replayed")
+
+
+class Entry(NamedTuple):
+    """What the record has of one case, with today's values in place of stand-ins."""
+
+    held: JsonObject  # its baseline, or its red if that tells more of today's version
+    baseline: JsonObject | None
+    stored: Version
+    is_red: bool  # it never passed when it was recorded
+    has_same_setup: bool
+    has_same_checks: bool
+
+    @property
+    def accepted(self) -> Accepted | None:
+        return self.held.get("accepted")
+
+    def has_code(self, hashes: JsonObject) -> bool:
+        """False too if nothing tells which code stood behind it."""
+        return all(self.held.get(name) == value for name, value in hashes.items())
+
+
+def entries_of(
+    setup: JsonObject, spec: Spec, environment: CaseEnvironment, record: Record | None = None
+) -> list[Entry]:
+    """After a merge it may have several, and the one that is most like today's comes first."""
+    record = record or standard_for(environment.case, environment.root)
+    versions = record.versions(CASE, setup["id"])
+    found = [_entry(each, setup, spec, environment) for each in versions]
+    return sorted(found, key=lambda each: (not each.has_same_checks, not each.has_same_setup))
+
+
+def entry_of(
+    setup: JsonObject,
+    spec: Spec,
+    environment: CaseEnvironment,
+    record: Record | None = None,
+    asks: str | None = None,
+) -> Entry | None:
+    """`asks` is that of today's tapped app."""
+    found = entries_of(setup, spec, environment, record)
+    same = (
+        each for each in found if asks and each.has_same_setup and each.held.get("asks") == asks
+    )
+    return next(same, found[0] if found else None)
+
+
+def _entry(version: Version, setup: JsonObject, spec: Spec, environment: CaseEnvironment) -> Entry:
+    """A red is newer than the baseline, unless its edit was undone."""
+    now = recorded_code.todays(environment, setup)
+
+    def with_its_code(held: JsonObject | None, write: str) -> JsonObject | None:
+        return held and {
+            "id": setup["id"],
+            **held,
+            **recorded_code.behind(held, write, now, environment),
+        }
+
+    red = with_its_code(version.value.get("red"), version.write)
+    # The commit of a red does not stand for the older baseline beside it.
+    baseline = with_its_code(version.value.get("baseline"), "" if red else version.write)
+    checks, entry = checks_hash(setup, spec), None
+    if baseline:
+        old = _as_of_today(baseline, setup, environment)
+        has_same_setup = version_hash(old, spec) == version_hash(setup, spec)
+        entry = Entry(old, old, version, False, has_same_setup, checks_hash(old, spec) == checks)
+    if red:
+        is_todays = red["setup"] in (version_hash(setup, spec), setup_hash(setup, spec))
+        if is_todays or not (entry and entry.has_same_setup):
+            has_same_checks = red.get("checks", checks) == checks
+            return Entry(red, entry and entry.baseline, version, True, is_todays, has_same_checks)
+    assert entry
+    return entry
+
+
+def _as_of_today(baseline: JsonObject, setup: JsonObject, environment: CaseEnvironment) -> Any:
+    """That a value is masked here and was not then, or the reverse, is no change."""
+    old = secrets.as_masked_here(baseline, environment.env_vars.get)
+    then, now = ({part: each[part] for part in SETUP if part in each} for each in (old, setup))
+    return personal.replaced(
+        old, personal.between(then, now, personal.patterns_of(environment.case))
+    )
+
+
+def with_values_of(steps: Sequence[Step], old: Any, calls: Sequence[Step], case: Case) -> Any:
+    """`old`, with the personal data of today's `steps` where its own `calls` have stand-ins."""
+    if not personal.may_have_stand_ins(calls):
+        return old
+    then, bindings = calls_in(calls), personal.Bindings()
+    unmatched, patterns = OldCalls(then), personal.patterns_of(case)
+    for call in (step for step in steps if step["type"] == "call"):
+        if (taken := unmatched.take(call["path"], call)) is not None:
+            found = personal.between(named_parts(then[taken]), named_parts(call), patterns)
+            bindings = found | bindings
+    return personal.replaced(old, bindings)
+
+
+def version_hash(setup: JsonObject, spec: Spec) -> str:
+    """Without the provider's code, of which the record holds nothing."""
+    return setup_hash(recorded_code.without_hashes(setup), spec)
+
+
+def baseline_of(
+    setup: JsonObject, passed: Attempt, result: Result, environment: CaseEnvironment
+) -> JsonObject:
+    """Without its counts. Of `result`, only the case is read."""
+    new = {key: value for key, value in recorded_code.without_hashes(setup).items() if key != "id"}
+    new |= {key: value for key, value in passed.items() if key == "score"}
+    new |= _seen_in(passed, setup, result, environment)
+    # An app's answers can only be judged again.
+    if "output" in new and (kinds.of(environment.case).calls_server or "calls" in new):
+        new["briefs"] = passed.get("briefs", [])
+    if masked := masked_settings_key(environment):
+        new["masked"] = masked
+    return new
+
+
+def red_of(
+    setup: JsonObject, failed: Attempt, result: Result, environment: CaseEnvironment
+) -> JsonObject:
+    """Without its counts."""
+    spec = result["resolved"]
+    new: JsonObject = {"setup": version_hash(setup, spec), "checks": checks_hash(setup, spec)}
+    new["case"] = {part: setup[part] for part in SETUP if part in setup and part != "code"}
+    # A failure's message quotes parts of the reply, and half an address would escape masking.
+    new["failed"] = list(dict.fromkeys(each["path"] for each in failed.get("failures", ())))
+    return new | _seen_in(failed, setup, result, environment)
+
+
+def _seen_in(
+    attempt: Attempt, setup: JsonObject, result: Result, environment: CaseEnvironment
+) -> JsonObject:
+    seen: JsonObject = {"model": attempt["model"]} if "model" in attempt else {}
+    if asks := asks_in(attempt, result):
+        seen |= {"asks": asks, "startedWith": surroundings_key(environment)}
+    if keeps_outputs(environment.case) and "status" in attempt and setup["providers"]:
+        is_checked = mentions(setup["checks"], b'"reasoning":')
+        seen["output"] = frozen_turns(attempt, with_reasoning=is_checked)
+        if asks:
+            seen["calls"] = _calls_of(attempt)
+    return seen
+
+
+def _calls_of(attempt: Attempt) -> list[Step]:
+    return [
+        cast(Step, {key: value for key, value in step.items() if key not in _DIFFERS_BETWEEN_RUNS})
+        for step in attempt.get("steps", ())
+        if step["type"] in ("call", "relay") and "error" not in step
+    ]
+
+
+def asks_in(attempt: Attempt, result: Result) -> str | None:
+    """For a tapped app: a hash of how it first asks, and of the model that answers."""
+    if not is_tapped(result["case"]):
+        return None
+    calls = calls_in(attempt.get("steps", ()))[:1]
+    asked = [without_ids(outline_of(call), result["resolved"]) for call in calls]
+    return jsontext.digest([asked, [call.get("servedModel") for call in calls]])[:16]
+
+
+def with_red(red: JsonObject, old: Entry | None) -> CaseEntry:
+    """Its last baseline stays, for triage."""
+    kept = old and old.stored.value.get("baseline")
+    return {"baseline": kept, "red": red} if kept else {"red": red}
+
+
+class Update:
+    """New entries of cases, which are stored together."""
+
+    def __init__(self) -> None:
+        self._records: dict[Path, Record] = {}
+        self._checked: list[tuple[JsonObject, CaseEnvironment]] = []
+
+    def record_at(self, root: Path) -> Record:
+        """Nothing that is put there is stored but by `save`, not even when a signal ends us."""
+        if root not in self._records:
+            self._records[root] = Record(root / ".heyllm")
+        return self._records[root]
+
+    def put(self, entry: CaseEntry, environment: CaseEnvironment) -> None:
+        self.record_at(environment.root).put(CASE, environment.case["id"], entry, environment.case)
+
+    def vouch_for(self, setup: JsonObject, environment: CaseEnvironment) -> None:
+        """Today's code does what the case's entry says, once that is saved."""
+        if hashes := recorded_code.todays(environment, setup):
+            self._checked.append((hashes, environment))
+
+    def save(self) -> Sequence[tuple[str, str]]:
+        changed = [key for record in self._records.values() for key in record.save()]
+        for hashes, environment in self._checked:
+            versions = self.record_at(environment.root).versions(CASE, environment.case["id"])
+            for version in versions[:1]:
+                recorded_code.note(newest_in(version.value), hashes, environment)
+        return changed
+
+
+def differences(
+    old: JsonObject, new: JsonObject, parts: tuple[str, ...] = SETUP
+) -> dict[str, list[str]]:
+    """The changed lines of each part that differs, by a name such as `inputs.system`."""
+    return {name: changed_lines(*pair) for name, *pair in differing_parts(old, new, parts)}
+
+
+def differing_parts(
+    old: JsonObject, new: JsonObject, parts: tuple[str, ...] = SETUP
+) -> Iterator[tuple[str, Any, Any]]:
+    for part in parts:
+        pairs = [(part, old.get(part), new.get(part))]
+        if part in SETUP:
+            then, now = old.get(part, {}), new.get(part, {})
+            pairs = [(f"{part}.{k}", then.get(k), now.get(k)) for k in sorted({*then, *now})]
+        yield from (pair for pair in pairs if jsontext.digest(pair[1]) != jsontext.digest(pair[2]))
