@@ -81,7 +81,7 @@ class Facts:
         arms, e, frozen = self.arms, self.evidence, reference.setup
         e.reference, e.may_never_have_passed = reference.name, reference.presumed
         e.is_checkout, e.has_frozen_answer = bool(reference.probe), "briefs" in frozen
-        e.has_stand_ins = personal.may_have_stand_ins([frozen.get("output"), frozen.get("briefs")])
+        e.has_stand_ins = bool(personal.stand_ins_in([frozen.get("output"), frozen.get("briefs")]))
         is_npms = bool(frozen.get("npm"))
         e.is_stale = not is_npms and arms.record.last_pass_was_neither(frozen, arms.setup)
         e.lacks_old_checks = is_npms and not total(self.record.of(arms.setup))[0]

@@ -9,10 +9,10 @@ from typing import Any
 
 from heyllm_core import wire
 from heyllm_core.identity.changes import without_ignored
-from heyllm_core.model.calls import Parts, Recording, Sent, named_parts
+from heyllm_core.model.calls import Parts, Recording, Sent, SentMessage, named_parts
 from heyllm_core.model.chat import Reply
 from heyllm_core.model.steps import CallStep
-from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.model.values import Spec
 from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import excerpt
@@ -58,14 +58,11 @@ def _without_boundary(request: Any) -> Any:
 
 def _with_numbered_calls(path: str, request: Any) -> Any:
     """The id of a tool call only ties a result to it, and the app may have made it up."""
-    made: list[JsonObject] = []
-    has_calls = False
+    messages: list[SentMessage] = []
     with contextlib.suppress(*views.MISFITS):
         if spoken := wire.at_path(path):
-            messages = spoken.read_messages(request)
-            made = [call for each in messages for call in each.get("toolCalls", ())]
-            has_calls = bool(made) or any(each["role"] == "tool" for each in messages)
-    ids = [call["id"] for call in made if "id" in call]
+            messages = list(spoken.read_messages(request))
+    ids = [call["id"] for each in messages for call in each.get("toolCalls", ()) if "id" in call]
 
     def numbered(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
@@ -74,7 +71,7 @@ def _with_numbered_calls(path: str, request: Any) -> Any:
             return _with_results_in_order([numbered(item) for item in value])
         return ids.index(value) if key in editing.ID_KEYS and value in ids else value
 
-    return numbered(request) if has_calls else request
+    return numbered(request) if ids or any(each["role"] == "tool" for each in messages) else request
 
 
 def _with_results_in_order(items: list[Any]) -> list[Any]:

@@ -74,7 +74,8 @@ class History:
 
 def times_quoted(said: str, text: str) -> int:
     """As whole words, since a short text is part of many others."""
-    pattern = rf"(?<![A-Za-z0-9]){re.escape(text)}(?![A-Za-z0-9])"
+    # A pattern that starts with the text itself is searched for many times faster.
+    pattern = rf"{re.escape(text)}(?<![A-Za-z0-9](?s:.){{{len(text)}}})(?![A-Za-z0-9])"
     return len(re.findall(pattern, said)) if text in said else 0
 
 
@@ -89,10 +90,12 @@ def _goes_on_from(
     )
     if is_asked_twice and len(calls[0]["messages"]) > len(past.first_call["messages"]):
         return True
-    own = list(asked.texts)
+    own = set(asked.texts)
 
     def is_foreign(text: str, request: str, usual: int) -> bool:
-        return times_quoted(request, text) > usual and not any(text in each for each in own)
+        if text in own or times_quoted(request, text) <= usual:
+            return False
+        return not any(text in each for each in own)
 
     for call, request in zip(calls, requests, strict=True):
         replies = [text for text, times in past.replies.items() if is_foreign(text, request, times)]
@@ -101,7 +104,7 @@ def _goes_on_from(
         is_telling = is_same_case and any(len(text) >= _TELLING_LENGTH for text in replies)
         if replies and (has_question or is_asked_twice or is_telling):
             return True
-        own.append(call["text"])
+        own.add(call["text"])
     return False
 
 
