@@ -22,6 +22,7 @@ from heyllm_core.suite import endpoints
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.templates import (
     PLACEHOLDER,
+    SCHEMES,
     Yields,
     is_literal,
     mentions,
@@ -29,6 +30,7 @@ from heyllm_core.suite.templates import (
     strings,
     without_literals,
 )
+from heyllm_core.text import jsontext
 from heyllm_core.text.display import some
 from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_lint import endpoint_rules, functions, placeholders
@@ -76,11 +78,30 @@ def check_suite(suite: Suite, problems: Problems) -> None:
     for layer in suite.layers:
         _check_layer(layer, problems)
         placeholders.check_layer(layer, suite.providers, problems)
+        sound: set[bytes | None] = set()
         for case in (case for case in layer.cases if not case.is_repeat):
+            if (outline := _outline_of(case)) and outline in sound:
+                continue
+            before = problems.met
             _check_case(case, problems)
             _check_providers(case, suite, problems)
             endpoint_rules.check_case(case, problems)
             functions.check_rows(case, problems)
+            if problems.met == before:
+                sound.add(outline)
+
+
+def _outline_of(case: SuiteCase) -> bytes | None:
+    """All that those checks read of a case that is written out with a plain question."""
+    question = case.spec.get("prompt")
+    is_plain = (
+        isinstance(question, str) and "{{" not in question and not question.startswith(SCHEMES)
+    )
+    if not is_plain or case.template or not case.whole:
+        return None
+    return jsontext.dumps(
+        [{**case.spec, "prompt": ""}, list(case.place.value), case.metadata.get("skip")]
+    )
 
 
 def check_runnable(selected: list[SuiteCase], problems: Problems, *, running: bool) -> None:

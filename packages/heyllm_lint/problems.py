@@ -56,11 +56,14 @@ class Problems:
 
     errors: dict[Problem, None] = field(default_factory=dict)
     warnings: dict[Problem, None] = field(default_factory=dict)
+    met: int = 0  # with those that were met again
 
     def error(self, place: Place, path: KeyPath, message: str) -> None:
+        self.met += 1
         self.errors[place.problem(path, message)] = None
 
     def warn(self, place: Place, path: KeyPath, message: str) -> None:
+        self.met += 1
         self.warnings[place.problem(path, message)] = None
 
 

@@ -156,7 +156,7 @@ def _conclude(
     )
     verified = verdict.exit_code != lifecycle.NOT_VERIFIED and audit.complete
     if not shard:
-        evaluate.keep_baseline(settings, tally.figures, found, verified=verified)
+        evaluate.save_summary(settings, tally.figures, found, verified=verified)
     run = Finished(tally, audit, found, verdict, settings.eval_label, spool, options["shard"])
     if settings.eval_log:
         outputs.append_to_log(settings.eval_log, run.summary)

@@ -86,7 +86,7 @@ def _figures(run: Finished) -> Iterator[str]:
         yield f"and {count(len(figures) - _MOST_METRICS, 'more metric')}; --report json has them"
     yield from run.tally.repeats.lines()
     for name, change in run.evaluation.changes.items():
-        yield f"Against the baseline, {name}: {comparison.describe(name, change)}"
+        yield f"Against the saved summary, {name}: {comparison.describe(name, change)}"
 
 
 def asides(run: Finished) -> Iterator[str]:

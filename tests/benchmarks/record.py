@@ -103,17 +103,29 @@ def one_among_many(in_a_dataset: bool) -> Iterator[tuple[str, str]]:
             commit(team.project)
             heyllm(team, "run --calls update --update-baseline")
             commit(team.project)
-        for flags in ("", "--calls frozen"):
-            times: list[list[float]] = [[], []]
-            for _ in range(TIMED_RUNS):
-                for own, team in zip(times, (few, many), strict=True):
-                    began = time.monotonic()
-                    heyllm(team, f"run --id '{'c[c7]' if in_a_dataset else 'c7'}' {flags}")
-                    own.append(time.monotonic() - began)
-            low, high = map(statistics.median, times)
-            where = "dataset rows" if in_a_dataset else "cases in the config"
-            title = f"One {'frozen' if flags else 'live'} case among 10 and 10,000 {where}"
-            yield title, f"{low:.2f} s and {high:.2f} s: {high / low:.2f} times"
+        if in_a_dataset:
+            yield from timed(few, many, "c[c7]", "rows of a dataset")
+            return
+        yield from timed(few, many, "c7", "written cases with the same checks")
+        for team in (few, many):
+            for number, case in enumerate(team.cases.values()):
+                case["expect"] = {"text": f"order {number} is shipped"}
+            team.write()
+        yield from timed(few, many, "c7", "written cases, each with its own check")
+
+
+def timed(few: Team, many: Team, case: str, among: str) -> Iterator[tuple[str, str]]:
+    figures = []
+    for name, flags in (("live", ""), ("frozen", "--calls frozen")):
+        times: list[list[float]] = [[], []]
+        for _ in range(TIMED_RUNS):
+            for own, team in zip(times, (few, many), strict=True):
+                began = time.monotonic()
+                heyllm(team, f"run --id '{case}' {flags}")
+                own.append(time.monotonic() - began)
+        low, high = map(statistics.median, times)
+        figures.append(f"{name} {low:.2f} s and {high:.2f} s ({high / low:.2f} times)")
+    yield f"One case among 10 and 10,000 {among}", "; ".join(figures)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from harness.project import REPOSITORY, layer
+from harness.repos import commit, git
 from harness.servers import chat
 from harness.system import need
 
@@ -28,7 +29,9 @@ def heyllm_commands(text):
         for step in job.get("script") or [s.get("run", "") for s in job["steps"]]
     ]
     first, *rest = (step for step in steps if step.startswith("heyllm"))
-    return f"for SHARD in 1 2 3 4; do {first} & done; wait; {rest[0]}" if rest else first
+    if "--shard" in first:
+        return f"for SHARD in 1 2 3 4; do {first} & done; wait; {rest[0]}"
+    return "; ".join([first, "code=$?", *rest, "exit $code"])
 
 
 @pytest.fixture
@@ -53,9 +56,18 @@ def ask(project, serve):
 def test_ci_jobs(project, ask, text):
     ask("good")
     assert project.call("heyllm record").code == 0
+    commit(project)
+    git(project, "update-ref refs/remotes/origin/main HEAD", "checkout -b branch")
+    project.env |= {"BASE": "origin/main", "GITHUB_STEP_SUMMARY": "summary.md"}
     for prompt, code in (("good", 0), ("bad", 1)):
         ask(prompt)
         assert project.sh(heyllm_commands(text)).code == code
+    if "--against" in text:
+        assert project.call("heyllm record --accept").code == 0
+        ran = project.sh(heyllm_commands(text))
+        assert (ran.code, "This branch has accepted a fall" in ran.out) == (1, True)
+    if "--markdown" in text:
+        assert "### Worse: 1" in (project.path / "summary.md").read_text()
 
 
 def test_the_makefile_leaves_no_target_after_a_red_run(project, ask):

@@ -67,6 +67,13 @@ def test_numbers_keys_streams_tokens_and_text_bodies_are_masked_and_hashes_are_n
     assert stored[2] == {"masked1@redacted.invalid": 9999000000000001, "sha256": "123456"}
 
 
+def test_a_public_address_that_a_stream_has_split_stays_as_it_is():
+    events = [f"data: {json.dumps({'text': each})}\n\n" for each in ("sup", "port@shop.test")]
+    for call in ({"said": "support@shop.test"}, {}):
+        found = personal.found_in({"path": "/x", "events": events, **call})
+        assert [each.text for each in found] == ["support@shop.test"]
+
+
 @pytest.fixture
 def team(project, serve):
     made = Team(project, serve, cases=1)

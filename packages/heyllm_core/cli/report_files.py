@@ -38,11 +38,11 @@ def written_by(options: Mapping[str, Any]) -> list[str]:
     return [path for path in paths if path and path != STDOUT]
 
 
-def check_kept_files(baseline: str | None, log: str | None) -> None:
-    if baseline and log and os.path.realpath(baseline) == os.path.realpath(log):
-        raise Refusal(f"the baseline and the eval log are both {log}; give each its own file")
-    if baseline is not None and not os.path.isfile(baseline):  # one that exists may be read-only
-        _check_writable(Path(baseline), "the baseline")
+def check_kept_files(summary: str | None, log: str | None) -> None:
+    if summary and log and os.path.realpath(summary) == os.path.realpath(log):
+        raise Refusal(f"the saved summary and the eval log are both {log}; give each its own file")
+    if summary is not None and not os.path.isfile(summary):  # one that exists may be read-only
+        _check_writable(Path(summary), "the saved summary")
     if log is not None:
         _check_writable(Path(log), "the eval log")
 

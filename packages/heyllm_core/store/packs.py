@@ -19,7 +19,7 @@ from heyllm_core.text import jsontext
 VERSION = 2
 SUFFIX = ".jsonl"
 FIRST_PARTS = "?" * 16 + SUFFIX  # as a glob
-_PART_BYTES = 8 << 20  # Hosts refuse files of 100 MB, and one case should not have to read that.
+_PART_BYTES = 4 << 20  # Hosts refuse files of 100 MB, and one case should not have to read that.
 
 Key = tuple[str, str]  # the kind of an entry, and the id of its case
 
@@ -100,14 +100,14 @@ def write(folder: Path, writes: Sequence[Write]) -> Path:
     """All or nothing: the further parts count only once the first is there."""
     packer = Packer()
     for each in writes:
-        for _, value in sorted(each.entries.items()):
+        for _, value in _by_case(each):
             if value is not None:
                 packer.add(value)
     numbers = iter(packer.finish())
     listed = []
     for each in writes:
         own: Listed = {"after": sorted(each.after), "lines": {}}
-        for (kind, case_id), value in sorted(each.entries.items()):
+        for (kind, case_id), value in _by_case(each):
             own["lines"].setdefault(kind, {})[case_id] = None if value is None else next(numbers)
         if each.relays:
             own["relays"] = dict(sorted(each.relays.items()))
@@ -120,6 +120,11 @@ def write(folder: Path, writes: Sequence[Write]) -> Path:
     for number, part in reversed(list(enumerate(parts))):
         files.replace(_part_path(path, number), b"\n".join(part) + b"\n")
     return path
+
+
+def _by_case(each: Write) -> list[tuple[Key, Any]]:
+    """A case's entries share values, and so should share a part."""
+    return sorted(each.entries.items(), key=lambda entry: entry[0][::-1])
 
 
 def _in_parts(lines: Sequence[bytes]) -> list[list[bytes]]:

@@ -11,8 +11,7 @@ bound again to whatever stands in its place in today's request.
 import base64
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from heyllm_core.matchers.patterns import compile_pattern
@@ -79,13 +78,16 @@ def patterns_of(case: Case) -> tuple[str, ...]:
 
 def found_in(value: Any, patterns: Sequence[str] = ()) -> list[Found]:
     """In the order in which they first stand in it, with the stand-ins that it has already."""
-    found: dict[Found, None] = {}
-    seen: set[str] = set()  # An agent's every call repeats its history.
-    for text in _texts_in(value):
-        if text not in seen:
-            seen.add(text)
-            found |= {each: None for _, each in _spans(text, patterns)}
-    return list(found)
+    streams: list[Any] = []
+    found = _found_among(_texts_in(value, streams), patterns)
+    # A piece of a stream may hold a part of a value, which looks like one of its own.
+    in_pieces = _found_among(_texts_in(streams, []), patterns)
+    return found + [part for part in in_pieces if not any(part.text in f.text for f in found)]
+
+
+def _found_among(texts: Iterable[str], patterns: Sequence[str]) -> list[Found]:
+    distinct = dict.fromkeys(texts)  # An agent's every call repeats its history.
+    return list(dict.fromkeys(each for text in distinct for _, each in _spans(text, patterns)))
 
 
 def stand_ins_for(found: Sequence[Found], public: Collection[str] = ()) -> Bindings:
@@ -204,24 +206,27 @@ def _body_as_text(key: str, holder: Mapping[str, Any]) -> str | None:
     return base64.b64decode(holder[key]).decode("latin-1") if is_text else ""
 
 
-def _texts_in(value: Any) -> Iterator[str]:
+def _texts_in(value: Any, streams: list[Any]) -> Iterator[str]:
+    """What the events of its streams hold is added to `streams` instead."""
     if isinstance(value, str):
         yield value
     elif type(value) is int and value > 10**12:
         yield str(value)
     elif isinstance(value, list):
-        yield from chain.from_iterable(map(_texts_in, value))
+        for item in value:
+            yield from _texts_in(item, streams)
     elif isinstance(value, dict):
         for key, item in value.items():
-            if "@" in key or not key.isalpha():
+            if not key.isalpha():
                 yield key
             if _is_a_stream(key, value):
-                # A value that is split over events stands whole in the reply that they add up to.
-                yield from _texts_in(pieces.data_of(item))
+                streams.append(data := pieces.data_of(item))
+                if value.keys().isdisjoint(("said", "reply")):  # Those hold its pieces joined.
+                    yield from pieces.joined_texts(data)
             elif (body := _body_as_text(key, value)) is not None:
                 yield body
             elif not _is_ours(key, item):
-                yield from _texts_in(item)
+                yield from _texts_in(item, streams)
 
 
 def _mapped(value: Any, change: Callable[[str], str], spellings: Mapping[str, str]) -> Any:

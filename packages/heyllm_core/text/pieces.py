@@ -30,6 +30,19 @@ def data_of(events: Sequence[str]) -> list[Any]:
     return [jsontext.loads_or(data, data) for event in events for data in _DATA.findall(event)]
 
 
+def joined_texts(values: list[Any]) -> list[str]:
+    """The texts that stand under one key, joined."""
+    return ["".join(holder[key] for holder, key in own) for own in _texts_by_key(values)]
+
+
+def _texts_by_key(values: list[Any]) -> list[list[_Place]]:
+    by_key: dict[Any, list[_Place]] = defaultdict(list)
+    for holder, key in (place for each in values for place in _leaves(each)):
+        if isinstance(holder[key], str):
+            by_key[key].append((holder, key))
+    return list(by_key.values())
+
+
 def without_keys(events: Sequence[str], keys: Sequence[str]) -> list[str]:
     """With null under these keys, at any depth."""
 
@@ -49,14 +62,11 @@ def _replaced(lines: list[str], values: Mapping[str, str]) -> list[str]:
     for number, line in enumerate(lines):
         with contextlib.suppress(ValueError):
             documents[number] = jsontext.loads(line)
-    by_key: dict[Any, list[_Place]] = defaultdict(list)
     for holder, key in (place for each in documents.values() for place in _leaves(each)):
-        if isinstance(holder[key], str):
-            by_key[key].append((holder, key))
-        elif (new := values.get(str(holder[key]), "")).isdecimal():
+        if type(holder[key]) is int and (new := values.get(str(holder[key]), "")).isdecimal():
             holder[key] = int(new)
     pattern = re.compile("|".join(map(_as_a_whole, sorted(values, key=len, reverse=True))))
-    for places in by_key.values():
+    for places in _texts_by_key(list(documents.values())):
         _replace_across(places, pattern, values)
     return [
         f" {jsontext.dumps(documents[number]).decode()}"

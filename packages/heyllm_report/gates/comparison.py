@@ -1,4 +1,4 @@
-"""The summary baseline, and how a run compares with it, case by case."""
+"""The saved summary, and how a run compares with it, case by case."""
 
 import math
 from collections.abc import Collection, Mapping

@@ -27,7 +27,7 @@ class GateSettings:
     min_metric: dict[str, float]
     min_kappa: float | None
     min_coverage: float | None
-    baseline: str | None
+    summary: str | None  # the path of the saved one
     max_regression: float | None
     update_baseline: bool
     eval_log: str | None
@@ -91,12 +91,12 @@ def evaluate(settings: GateSettings, tally: Tally) -> Evaluation:
         _kappa(settings.min_kappa, tally.calibrations, found)
     if settings.min_coverage is not None:
         _coverage(settings.min_coverage, tally.coverage.record(), found)
-    if settings.baseline is None:
+    if settings.summary is None:
         if settings.max_regression is not None:
             found.doubts.append("--max-regression has nothing to compare with; add --baseline PATH")
-    elif os.path.exists(settings.baseline) and not settings.update_baseline:
+    elif os.path.exists(settings.summary) and not settings.update_baseline:
         try:
-            found.changes = comparison.compare(comparison.read(settings.baseline), figures)
+            found.changes = comparison.compare(comparison.read(settings.summary), figures)
         except Refusal as error:
             found.doubts.append(str(error))
         if settings.max_regression is not None:
@@ -172,16 +172,16 @@ def _regressions(limit: float, figures: Figures, found: Evaluation) -> None:
             found.breach(name, message, change["now"], limit)
 
 
-def keep_baseline(
+def save_summary(
     settings: GateSettings, figures: Figures, found: Evaluation, *, verified: bool
 ) -> None:
-    path = settings.baseline
+    path = settings.summary
     if path is None or (os.path.exists(path) and not settings.update_baseline):
         return
     if not verified or figures.series[PASS_RATE].halted:
         why = "cases were halted" if verified else "this run is not verified"
-        found.notes.append(f"The summary baseline {path} was not written, since {why}.")
+        found.notes.append(f"The saved summary {path} was not written, since {why}.")
         return
     comparison.write(path, figures)
     held = count(len(figures.series[PASS_RATE].values), "case")
-    found.notes.append(f"The summary baseline {path} now holds {held}; nothing was compared.")
+    found.notes.append(f"The saved summary {path} now holds {held}; nothing was compared.")
