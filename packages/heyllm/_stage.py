@@ -14,7 +14,13 @@ from typing import NamedTuple
 
 from heyllm_core.cli import entry, lifecycle, programs
 
-_SHARED = ("stream.reader", "kinds.model_inputs", "runtime.environment", "store.runs")
+_SHARED = (
+    "stream.reader",
+    "kinds.model_inputs",
+    "runtime.environment",
+    "store.runs",
+    "store.record",
+)
 
 
 class Stage(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from heyllm_core.experiments import falls
+from heyllm_core.identity.setup import differing_parts
 from heyllm_core.model.recorded import CASE, newest_in, tally_in
 from heyllm_core.model.records import Acceptance, Against
 from heyllm_core.model.values import JsonObject
@@ -11,7 +12,6 @@ from heyllm_core.statistics import Tally
 from heyllm_core.store import changes, git
 from heyllm_core.store.against import record_as_of
 from heyllm_core.store.changes import Pair
-from heyllm_core.store.entries import differing_parts
 from heyllm_core.store.record import record_at
 from heyllm_core.suite.finding import test_files
 from heyllm_lint.model import Layer, Suite

@@ -15,12 +15,11 @@ from heyllm_core.errors import Refusal
 from heyllm_core.exchange.exchange import Exchange
 from heyllm_core.exchange.recordings import as_played
 from heyllm_core.exchange.steps import step_of
-from heyllm_core.identity.setup import SETUP
+from heyllm_core.identity.setup import SETUP, differences
 from heyllm_core.model.calls import Recording
 from heyllm_core.model.recorded import CALLS, CASE, JUDGMENTS, KINDS
 from heyllm_core.model.values import JsonObject
 from heyllm_core.store import changes
-from heyllm_core.store.entries import differences
 from heyllm_core.store.record import Record
 from heyllm_core.text.words import word_changes
 from heyllm_snap.entries import Entry, parts_of_call
@@ -38,6 +37,7 @@ def compare(a: Side, b: Side) -> JsonObject:
     found: JsonObject = {"a": a.name, "b": b.name}
     if not all(isinstance(side.store, OwnStore | None) for side in (a, b)):
         return found | _of_verdicts(*(list(s.store.entries()) if s.store else [] for s in (a, b)))
+    # A commit from before the first record has an empty one.
     old, new = (cast(OwnStore, side.store or OwnStore(Path(os.devnull))) for side in (a, b))
     ids = {kind: changes.differing_ids(old.record, new.record, kind) for kind in KINDS}
     ids[CASE] += [*old.record.from_npm, *new.record.from_npm]

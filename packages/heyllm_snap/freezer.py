@@ -15,16 +15,8 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.statistics import Tally
 from heyllm_core.store import recorded_code
-from heyllm_core.store.entries import (
-    Entry,
-    Update,
-    baseline_of,
-    entry_of,
-    red_of,
-    version_hash,
-    with_red,
-    with_values_of,
-)
+from heyllm_core.store.entries import Entry, entry_of, version_hash, with_values_of
+from heyllm_core.store.new_entries import Update, baseline_of, red_of, with_red
 from heyllm_core.text.display import count
 
 _SURELY_LOWER = 0.01  # a p-value
@@ -75,13 +67,12 @@ class Freezer:
         if old:
             steps, calls = passed[0].get("steps", ()), old.get("calls", ())
             old = with_values_of(steps, old, calls, case.environment.case)
-        if (
-            old
-            and _essence(old, result) == _essence(new, result)
-            and _asks_the_same(old, passed[0], result)
-        ):
+        is_same = old and _essence(old, result) == _essence(new, result)
+        is_mended = entry and entry.is_red and not case.was_recorded_as(new)
+        if old and is_same and not is_mended and _asks_the_same(old, passed[0], result):
             self._unchanged += 1
-            self._update.vouch_for(case.setup, case.environment)
+            if entry and "red" not in entry.stored.value:
+                self._update.vouch_for(case.setup, case.environment)
             return
         # Only a version's first recording is a fair sample: a later one was made because it passed.
         if entry and case.was_recorded_as(new):

@@ -25,6 +25,7 @@ from heyllm_core.experiments.sequential import (
     settle,
     total,
 )
+from heyllm_core.identity import setup
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.model.results import tally_of
 from heyllm_core.model.steps import Step, retrieved
@@ -32,7 +33,6 @@ from heyllm_core.model.triage import Culprit, EvidenceRecord, Group, Triage, Tri
 from heyllm_core.model.turns import steps_of
 from heyllm_core.model.usage import Usage
 from heyllm_core.statistics import Tally
-from heyllm_core.store import entries
 from heyllm_core.text import secrets
 from heyllm_core.text.jsontext import as_text
 from heyllm_triage import advice
@@ -194,7 +194,7 @@ class Red:
             is_of_new_checks = "frozenUnderNewChecks" in self.figures
             e.left_its_context = "metrics.faithfulness" in paths and not is_of_new_checks
             return
-        diff = entries.differences({"context": texts[0]}, {"context": texts[1]}, ("context",))
+        diff = setup.differences({"context": texts[0]}, {"context": texts[1]}, ("context",))
         self.figures["changes"] = self.figures.get("changes", {}) | diff
         e.has_new_tool_calls = _tool_calls(then) != _tool_calls(now)
         if self.reason in _BLIND_TO_CONTEXT and not e.has_new_tool_calls:
@@ -255,7 +255,7 @@ class Red:
         e.cause_on_new_turns = self._cause([(1, 0)], (0, 1), today, old)
         if old:
             self._mixes[Reason.EDIT_ON_TURNS] = partial(arms.mixes, old, today, changes)
-        differences = entries.differences(reference.setup, arms.setup)
+        differences = setup.differences(reference.setup, arms.setup)
         own = {name: lines for name, lines in differences.items() if name in _OF_THE_SIMULATOR}
         e.has_new_simulator = bool(own and (old or not e.edits))
         if self.reason is Reason.NEW_SIMULATOR:

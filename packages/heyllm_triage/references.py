@@ -18,7 +18,7 @@ from heyllm_core.experiments.probes import Probe
 from heyllm_core.experiments.sequential import total
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.project_files import files_by_role, files_hash
-from heyllm_core.identity.setup import setup_hash, setup_of
+from heyllm_core.identity.setup import differences, setup_hash, setup_of
 from heyllm_core.model.cases import GRADERS, Case, Given
 from heyllm_core.model.recorded import usual_of
 from heyllm_core.model.records import Result
@@ -28,7 +28,7 @@ from heyllm_core.statistics import Tally
 from heyllm_core.store import git, recorded_code, version1
 from heyllm_core.store.against import standard_for
 from heyllm_core.store.checkout import Checkout
-from heyllm_core.store.entries import Entry, differences
+from heyllm_core.store.entries import Entry
 from heyllm_core.store.history import History, Visit
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.store.media import MediaStore

@@ -14,7 +14,30 @@ from harness.servers import Response, chat
 DOWN = Response("overloaded", 503)
 
 
-class World:
+class Commands:
+    """For a class with a `project` and a `server`. Each result has the `calls` that it took."""
+
+    def record(self, *flags):
+        return self._counted(lambda: self.project.call(["heyllm", "record", *flags]))
+
+    def run(self, *flags, **options):
+        return self._counted(lambda: self.project.run(*flags, **options))
+
+    def _counted(self, command):
+        before = len(self.server.requests)
+        ran = command()
+        ran.calls = len(self.server.requests) - before
+        return ran
+
+    def clone(self):
+        """Leaves what git would."""
+        shutil.rmtree(self.project.path / ".heyllm/local", ignore_errors=True)
+
+    def committed(self):
+        return record_files(self.project)
+
+
+class World(Commands):
     """Each question is answered "right", unless `script` has other answers for it."""
 
     def __init__(self, project, serve, cases=12, **layer_keys):
@@ -44,25 +67,6 @@ class World:
             answer = next(self._turns[int(re.search(r"question (\d+)", request.text)[1])])
         answer = answer(request) if callable(answer) else answer
         return chat(answer) if isinstance(answer, str) else answer
-
-    def record(self, *flags):
-        return self._counted(lambda: self.project.call(["heyllm", "record", *flags]))
-
-    def run(self, *flags, **options):
-        return self._counted(lambda: self.project.run(*flags, **options))
-
-    def _counted(self, command):
-        before = len(self.server.requests)
-        ran = command()
-        ran.calls = len(self.server.requests) - before
-        return ran
-
-    def clone(self):
-        """Leaves what git would."""
-        shutil.rmtree(self.project.path / ".heyllm/local", ignore_errors=True)
-
-    def committed(self):
-        return record_files(self.project)
 
 
 def rulings(ran):

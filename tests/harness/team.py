@@ -2,11 +2,11 @@
 
 import itertools
 import json
-import shutil
 import threading
 import time
 
 from harness.apps import CLIENT, FUNCTION
+from harness.gated import Commands
 from harness.project import layer
 from harness.repos import commit, git
 from harness.servers import chat
@@ -33,7 +33,7 @@ PROMPT = f"Be kind.\n\n{RULES}Be brief.\n"
 _OPENINGS = ("Good news:", "I looked it up:", "Thank you for asking:", "Here it is:", "Well,")
 
 
-class Team:
+class Team(Commands):
     """The model words each reply anew. It fails an order N if the prompt says "Forget N."."""
 
     def __init__(self, project, serve, cases=6, **layer_keys):
@@ -75,18 +75,6 @@ class Team:
         assert old in text
         self.project.write(name, text.replace(old, new))
 
-    def record(self, *flags):
-        return self._counted(lambda: self.project.call(["heyllm", "record", *flags]))
-
-    def run(self, *flags, **options):
-        return self._counted(lambda: self.project.run(*flags, **options))
-
-    def _counted(self, command):
-        before = len(self.server.requests)
-        ran = command()
-        ran.calls = len(self.server.requests) - before
-        return ran
-
     def start(self):
         """Commits the project, and then its first record, with frozen calls."""
         commit(self.project)
@@ -103,10 +91,6 @@ class Team:
         assert ran.code == 0, ran.out + ran.err
         commit(self.project)
         return ran
-
-    def clone(self):
-        """Leaves what git would."""
-        shutil.rmtree(self.project.path / ".heyllm/local", ignore_errors=True)
 
     def changed(self, since="main"):
         """The files of the record, each with git's letter for what became of it."""

@@ -1,5 +1,8 @@
 """A case's setup: all that the user controls about it. Baselines and the history go by this."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from heyllm_core import kinds
 from heyllm_core.checks import grading
 from heyllm_core.identity import code
@@ -11,6 +14,7 @@ from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.suite.templates import PLACEHOLDER, KeyPath, mentions
 from heyllm_core.text import jsontext, secrets
+from heyllm_core.text.words import changed_lines
 
 SETUP = ("inputs", "checks", "providers", "reducer", "code", "tooling")
 # The parts that have a say in a check, but that a baseline cannot run as they were.
@@ -110,3 +114,21 @@ def probe_key(probe: Case, is_todays: bool, environment: CaseEnvironment) -> str
 def mutant_key(case_id: str, prompt_at: KeyPath, hashed_setup: str, removed: object) -> str:
     """A case with one part of its prompt removed."""
     return jsontext.digest([[case_id, prompt_at, hashed_setup], removed])[:32]
+
+
+def differences(
+    old: JsonObject, new: JsonObject, parts: tuple[str, ...] = SETUP
+) -> dict[str, list[str]]:
+    """The changed lines of each part that differs, by a name such as `inputs.system`."""
+    return {name: changed_lines(*pair) for name, *pair in differing_parts(old, new, parts)}
+
+
+def differing_parts(
+    old: JsonObject, new: JsonObject, parts: tuple[str, ...] = SETUP
+) -> Iterator[tuple[str, Any, Any]]:
+    for part in parts:
+        pairs = [(part, old.get(part), new.get(part))]
+        if part in SETUP:
+            then, now = old.get(part, {}), new.get(part, {})
+            pairs = [(f"{part}.{k}", then.get(k), now.get(k)) for k in sorted({*then, *now})]
+        yield from (pair for pair in pairs if jsontext.digest(pair[1]) != jsontext.digest(pair[2]))

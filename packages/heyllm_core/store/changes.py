@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from heyllm_core.identity.requests import OldCalls, in_step, outline_of
+from heyllm_core.identity.setup import differing_parts
 from heyllm_core.model.calls import named_parts
 from heyllm_core.model.recorded import CASE, CaseEntry, accepted_rate, accepted_tally, newest_in
 from heyllm_core.model.steps import calls_in
 from heyllm_core.model.values import JsonObject
 from heyllm_core.statistics import Tally
 from heyllm_core.store import version1
-from heyllm_core.store.entries import differing_parts
 from heyllm_core.store.record import Record
 from heyllm_core.text.display import some
 from heyllm_core.text.jsontext import as_text

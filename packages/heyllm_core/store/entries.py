@@ -1,37 +1,23 @@
-"""A case beside what the record has of it, and the baselines and reds that are made of a run."""
+"""A case beside what the record has of it."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple, cast
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from heyllm_core import kinds
 from heyllm_core.identity.requests import OldCalls, outline_of, without_ids
-from heyllm_core.identity.setup import (
-    SETUP,
-    checks_hash,
-    masked_settings_key,
-    setup_hash,
-    surroundings_key,
-)
+from heyllm_core.identity.setup import SETUP, checks_hash, setup_hash
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.calls import named_parts
 from heyllm_core.model.cases import Case, is_tapped
-from heyllm_core.model.recorded import CASE, Accepted, CaseEntry, newest_in
+from heyllm_core.model.recorded import CASE, Accepted
 from heyllm_core.model.records import Result
 from heyllm_core.model.steps import Step, calls_in
-from heyllm_core.model.turns import frozen_turns
 from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store import personal, recorded_code
 from heyllm_core.store.against import standard_for
-from heyllm_core.store.cache import keeps_outputs
 from heyllm_core.store.index import Version
 from heyllm_core.store.record import Record
-from heyllm_core.suite.templates import mentions
 from heyllm_core.text import jsontext, secrets
-from heyllm_core.text.words import changed_lines
-
-_DIFFERS_BETWEEN_RUNS = ("latencyMs", "firstTokenMs", "replayed")
 
 
 class Entry(NamedTuple):
@@ -133,55 +119,6 @@ def version_hash(setup: JsonObject, spec: Spec) -> str:
     return setup_hash(recorded_code.without_hashes(setup), spec)
 
 
-def baseline_of(
-    setup: JsonObject, passed: Attempt, result: Result, environment: CaseEnvironment
-) -> JsonObject:
-    """Without its counts. Of `result`, only the case is read."""
-    new = {key: value for key, value in recorded_code.without_hashes(setup).items() if key != "id"}
-    new |= {key: value for key, value in passed.items() if key == "score"}
-    new |= _seen_in(passed, setup, result, environment)
-    # An app's answers can only be judged again.
-    if "output" in new and (kinds.of(environment.case).calls_server or "calls" in new):
-        new["briefs"] = passed.get("briefs", [])
-    if masked := masked_settings_key(environment):
-        new["masked"] = masked
-    return new
-
-
-def red_of(
-    setup: JsonObject, failed: Attempt, result: Result, environment: CaseEnvironment
-) -> JsonObject:
-    """Without its counts."""
-    spec = result["resolved"]
-    new: JsonObject = {"setup": version_hash(setup, spec), "checks": checks_hash(setup, spec)}
-    new["case"] = {part: setup[part] for part in SETUP if part in setup and part != "code"}
-    # A failure's message quotes parts of the reply, and half an address would escape masking.
-    new["failed"] = list(dict.fromkeys(each["path"] for each in failed.get("failures", ())))
-    return new | _seen_in(failed, setup, result, environment)
-
-
-def _seen_in(
-    attempt: Attempt, setup: JsonObject, result: Result, environment: CaseEnvironment
-) -> JsonObject:
-    seen: JsonObject = {"model": attempt["model"]} if "model" in attempt else {}
-    if asks := asks_in(attempt, result):
-        seen |= {"asks": asks, "startedWith": surroundings_key(environment)}
-    if keeps_outputs(environment.case) and "status" in attempt and setup["providers"]:
-        is_checked = mentions(setup["checks"], b'"reasoning":')
-        seen["output"] = frozen_turns(attempt, with_reasoning=is_checked)
-        if asks:
-            seen["calls"] = _calls_of(attempt)
-    return seen
-
-
-def _calls_of(attempt: Attempt) -> list[Step]:
-    return [
-        cast(Step, {key: value for key, value in step.items() if key not in _DIFFERS_BETWEEN_RUNS})
-        for step in attempt.get("steps", ())
-        if step["type"] in ("call", "relay") and "error" not in step
-    ]
-
-
 def asks_in(attempt: Attempt, result: Result) -> str | None:
     """For a tapped app: a hash of how it first asks, and of the model that answers."""
     if not is_tapped(result["case"]):
@@ -189,57 +126,3 @@ def asks_in(attempt: Attempt, result: Result) -> str | None:
     calls = calls_in(attempt.get("steps", ()))[:1]
     asked = [without_ids(outline_of(call), result["resolved"]) for call in calls]
     return jsontext.digest([asked, [call.get("servedModel") for call in calls]])[:16]
-
-
-def with_red(red: JsonObject, old: Entry | None) -> CaseEntry:
-    """Its last baseline stays, for triage."""
-    kept = old and old.stored.value.get("baseline")
-    return {"baseline": kept, "red": red} if kept else {"red": red}
-
-
-class Update:
-    """New entries of cases, which are stored together."""
-
-    def __init__(self) -> None:
-        self._records: dict[Path, Record] = {}
-        self._checked: list[tuple[JsonObject, CaseEnvironment]] = []
-
-    def record_at(self, root: Path) -> Record:
-        """Nothing that is put there is stored but by `save`, not even when a signal ends us."""
-        if root not in self._records:
-            self._records[root] = Record(root / ".heyllm")
-        return self._records[root]
-
-    def put(self, entry: CaseEntry, environment: CaseEnvironment) -> None:
-        self.record_at(environment.root).put(CASE, environment.case["id"], entry, environment.case)
-
-    def vouch_for(self, setup: JsonObject, environment: CaseEnvironment) -> None:
-        """Today's code does what the case's entry says, once that is saved."""
-        if hashes := recorded_code.todays(environment, setup):
-            self._checked.append((hashes, environment))
-
-    def save(self) -> Sequence[tuple[str, str]]:
-        changed = [key for record in self._records.values() for key in record.save()]
-        for hashes, environment in self._checked:
-            versions = self.record_at(environment.root).versions(CASE, environment.case["id"])
-            for version in versions[:1]:
-                recorded_code.note(newest_in(version.value), hashes, environment)
-        return changed
-
-
-def differences(
-    old: JsonObject, new: JsonObject, parts: tuple[str, ...] = SETUP
-) -> dict[str, list[str]]:
-    """The changed lines of each part that differs, by a name such as `inputs.system`."""
-    return {name: changed_lines(*pair) for name, *pair in differing_parts(old, new, parts)}
-
-
-def differing_parts(
-    old: JsonObject, new: JsonObject, parts: tuple[str, ...] = SETUP
-) -> Iterator[tuple[str, Any, Any]]:
-    for part in parts:
-        pairs = [(part, old.get(part), new.get(part))]
-        if part in SETUP:
-            then, now = old.get(part, {}), new.get(part, {})
-            pairs = [(f"{part}.{k}", then.get(k), now.get(k)) for k in sorted({*then, *now})]
-        yield from (pair for pair in pairs if jsontext.digest(pair[1]) != jsontext.digest(pair[2]))

@@ -54,7 +54,7 @@ class Pack:
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, path.name.removesuffix(SUFFIX)
         with path.open("rb") as file:
-            first = b"".join(_lines_in(file.readline()))
+            first = b"".join(_lines_in(file.readline())[:1])
         self._head = self._checked(first)
         self.writes = self._head["writes"]
         self._starts = [0, *accumulate(lines for lines, _ in self._head["parts"])]

@@ -143,8 +143,8 @@ class Record:
             for problem in index.old_files.misplaced():
                 raise Refusal(problem)
             values = {key: index.old_files.get(*key) for key in index.only_in_old_files()}
-            any_case = next(iter(cases.values()), None)  # Its settings are the whole project's.
-            own = {key: case for key in values if (case := cases.get(key[1], any_case))}
+            any_case = next(iter(cases.values()), Case(id="", name=""))  # for its settings
+            own = {key: cases.get(key[1], any_case) for key in values}
             values = masking.masked(values, own, self.store.parent, only_if_sent=True)
             writing.migrate(self.store, values, index)
             self._index = None

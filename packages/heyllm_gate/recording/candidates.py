@@ -36,16 +36,9 @@ from heyllm_core.model.weighing import Ruling
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.statistics import Tally
 from heyllm_core.store import recorded_code
-from heyllm_core.store.entries import (
-    Entry,
-    asks_in,
-    baseline_of,
-    entries_of,
-    red_of,
-    with_red,
-    with_values_of,
-)
+from heyllm_core.store.entries import Entry, asks_in, entries_of, with_values_of
 from heyllm_core.store.history import Visit
+from heyllm_core.store.new_entries import baseline_of, red_of, with_red
 from heyllm_core.store.record import Record
 from heyllm_gate import notes
 from heyllm_gate.cases import WeighedCase, note_changes, tally_of_attempts

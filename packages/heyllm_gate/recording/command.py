@@ -23,9 +23,9 @@ from heyllm_core.model.weighing import Trend
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.store.cache import Policy
-from heyllm_core.store.entries import Update
 from heyllm_core.store.history import History
 from heyllm_core.store.local import StoreError, store_at
+from heyllm_core.store.new_entries import Update
 from heyllm_core.store.record import record_at
 from heyllm_core.stream import reader
 from heyllm_core.stream.audit import Audit
@@ -156,11 +156,12 @@ class Recording:
             worse if self._options.accept or not worse else review.accepted_at_a_terminal(worse)
         )
         refused = {each for item in worse if item not in accepted for each in item.cases}
-        if refused and not accepted:
+        fallen = {each for item in accepted for each in item.cases} - refused
+        if refused and not fallen:
             unwritten.note_a_refusal(cases)
             _tell([f"{_UNWRITTEN}. {_MEND_OR_ACCEPT}"])
             return 1
-        return self._finish(found, {each for item in accepted for each in item.cases}, refused)
+        return self._finish(found, fallen, refused)
 
     def _finish(self, found: Measurement, fallen: set[Candidate], refused: set[Candidate]) -> int:
         """The `fallen` were accepted. The `refused` keep the record that they have."""

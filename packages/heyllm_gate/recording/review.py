@@ -10,7 +10,8 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.model.weighing import BLOCKING, Ruling, Trend, name_of_group
 from heyllm_core.statistics import Tally
 from heyllm_core.store import changes
-from heyllm_core.store.entries import baseline_of, with_values_of
+from heyllm_core.store.entries import with_values_of
+from heyllm_core.store.new_entries import baseline_of
 from heyllm_core.text.display import count, excerpt, one_line, some
 from heyllm_gate import wording
 from heyllm_gate.members import mean_rate
