@@ -155,6 +155,8 @@ def _outline(report: Report) -> Iterator[str]:
         for cause in report.summary["causes"][:_MOST_CAUSES]:
             yield one_line("; next: ".join(filter(None, [cause["cause"], cause["next"]])))
         yield from map(one_line, report.summary["better"])
+        for each in report.summary["accepted"][:_MOST_CAUSES]:
+            yield one_line(f"On this branch, {each['id']}: {each['change']}")
     yield from report.output.splitlines()[-1:]
 
 

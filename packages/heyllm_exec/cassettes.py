@@ -200,14 +200,14 @@ def _freeze(
     elif not _are_the_same(calls, record.calls(case_id)):
         record.put(CALLS, case_id, calls, context.case)
     if status != Status.UNVERIFIED and case_id == id_of(context) and _freezes_anew(context):
-        last_reds.forget(last_reds.FROZEN_CALLS, context.store, context.environment)
+        last_reds.forget(last_reds.FROZEN_CALLS, context.store, context.case["id"])
     if cassette.withheld:
         context.notice(f"{count(cassette.withheld, 'reply', 'replies')} {_WITHHELD}")
 
 
 def _names_a_value_first(calls: list[Recording], context: Context) -> bool:
     """Whether a reply holds personal data that its request lacks, and so cannot bind again."""
-    patterns = personal.patterns_of(context.case)
+    patterns = personal.with_matches(personal.patterns_of(context.case), calls)
     for call in calls:
         if said := personal.found_in(call | {"request": None}, patterns):
             sent = {each.identity for each in personal.found_in(call["request"], patterns)}

@@ -63,6 +63,8 @@ class Filter:
     def _handle(self, record: Record, raw: bytes) -> None:
         if self._end:
             self._finish()
+        if record["type"] == "result" and "against" in layer_of(record) and "resolved" in record:
+            raw = jsontext.dumps(record) if self._active().marks_new_checks(record) else raw
         if record["type"] == "start":
             self._release()
             self._begin(record)
@@ -120,7 +122,7 @@ class Filter:
             self._active().add(jsontext.loads(zlib.decompress(packed)))
         for red in (red for red in reds if not layer_of(red).get("recorded")):
             self._active().add(red)
-        if self._run and not self._is_interrupted:
+        if self._run and self._run.has_cases and not self._is_interrupted:
             if not self._is_whole:
                 self._run.distrust_the_results()
             self._run.give_savers(self._savers)

@@ -7,6 +7,7 @@ from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Obstacle
 from heyllm_core.model.recorded import CALLS, JUDGMENTS
 from heyllm_core.model.weighing import BLOCKING, Ruling, Trend
+from heyllm_core.store import last_reds
 from heyllm_core.store.cache import Cache
 from heyllm_core.store.local import StoreError, store_at
 from heyllm_core.store.record import record_at
@@ -44,6 +45,9 @@ def keep(layer: Layer, cases: Sequence[WeighedCase]) -> None:
 
 def unfreeze_bad_luck(cases: Sequence[WeighedCase], options: FilterOptions) -> None:
     """A run under `update` has just frozen those failures, which every replay would repeat."""
+    for case in (case for case in cases if case.member.ruling is Ruling.KNOWN):
+        if options.calls == "update":
+            last_reds.forget(last_reds.FROZEN_CALLS, store_at(case.root), case.id)
     for case in (case for case in cases if case.member.ruling is Ruling.CHANCE):
         if options.calls == "update" and not case.is_frozen:
             record_at(case.root).put(CALLS, case.id, None)

@@ -8,6 +8,7 @@ from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Interrupted, Unverified
 from heyllm_core.experiments.engine import Budget, Engine
 from heyllm_core.experiments.memory import ProbeMemories
+from heyllm_core.identity.setup import differing_parts, setup_of
 from heyllm_core.kinds.repeating import may_probe
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result, Start
@@ -15,6 +16,7 @@ from heyllm_core.model.results import layer_of
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.weighing import EXCUSES, Ruling, Weighing
 from heyllm_core.runtime.environment import Environments
+from heyllm_core.store.entries import entry_of
 from heyllm_core.store.record import save_all
 from heyllm_core.text import secrets
 from heyllm_gate import cases, notes, wording
@@ -54,6 +56,22 @@ class GateRun:
             self._reds[id(result)] = case
         elif self._askable[key] > _MOST_ASKABLE:
             case.probe = None
+
+    @property
+    def has_cases(self) -> bool:
+        return bool(self._layers)
+
+    def marks_new_checks(self, result: Result) -> bool:
+        """Under --against, a branch could pass by checking less, and never record that."""
+        environment = self._environments.of(result["case"])
+        with contextlib.suppress(Unverified):  # The case is unverified too.
+            setup = setup_of(result, environment)
+            if entry := entry_of(setup, result["resolved"], environment):
+                then = entry.held.get("case", {}) if entry.is_red else entry.held
+                is_new = then and any(differing_parts(then, setup, ("checks", "tooling")))
+                if is_new or not entry.has_same_checks:
+                    result["checksChanged"] = True
+        return "checksChanged" in result
 
     def distrust_the_results(self) -> None:
         """A filter has dropped some, and it may have kept the reds and dropped the greens."""

@@ -110,6 +110,7 @@ class Settlement:
             self.project.options,
             policy,
             self.notices,
+            [self.result["resolved"], self.result["attempts"]],
         )
         reliability = Reliability(
             self.result["id"],

@@ -65,10 +65,15 @@ class Graders:
 
 
 class Frozen:
-    def __init__(self, environment: CaseEnvironment, graders: Graders, folder: str | None) -> None:
-        """With a `folder`, its verdicts go there in place of the record."""
+    def __init__(
+        self, environment: CaseEnvironment, graders: Graders, folder: str | None, seen: object
+    ) -> None:
+        """With a `folder`, its verdicts go there in place of the record.
+
+        `seen` is all that happened in the case, whose personal data a judge may quote.
+        """
         self._folder = folder
-        self._patterns = personal.patterns_of(environment.case)
+        self._patterns = personal.with_matches(personal.patterns_of(environment.case), seen)
         self._environment = environment
         self._graders = graders
         self._spec = graders.spec
@@ -138,6 +143,10 @@ class Frozen:
         """Stale verdicts go only once every ballot has been settled."""
         verdicts = self._current if complete else self._stored | self._current
         ordered = sorted(verdicts.values(), key=lambda each: (each["item"], each["fingerprint"]))
+        if self._patterns:  # The record could not find them by what a verdict holds.
+            found = personal.found_in(ordered, self._patterns)
+            stand_ins = personal.stand_ins_for([f for f in found if f.sort == personal.PATTERN])
+            ordered = personal.replaced(ordered, stand_ins, self._patterns)
         if self._folder:
             record_in(Path(self._folder)).put(JUDGMENTS, self._id, ordered)
         elif verdicts != self._stored:
@@ -203,6 +212,7 @@ class Sources:
         options: Options,
         policy: Policy,
         notices: list[str],
+        seen: object,
     ) -> None:
         self._environment = environment
         self.graders = graders
@@ -212,7 +222,7 @@ class Sources:
         self._store = store
         self.updating = options.judgments == "update"
         is_frozen = options.judgments in ("frozen", "update")
-        self.frozen = Frozen(environment, graders, options.freeze) if is_frozen else None
+        self.frozen = Frozen(environment, graders, options.freeze, seen) if is_frozen else None
 
     def votes_on(self, ballot: Ballot, attempt: int) -> Sourced:
         # By attempt: two attempts with the same text were still judged apart.

@@ -1,22 +1,26 @@
 """`--against`: holds the suite to the record at a merge base, and lists what was accepted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from heyllm_core.errors import Refusal
 from heyllm_core.experiments import falls
 from heyllm_core.identity.setup import differing_parts
-from heyllm_core.model.recorded import CASE, newest_in, tally_in
+from heyllm_core.model.recorded import CASE, CaseEntry, accepted_rate, newest_in, tally_in
 from heyllm_core.model.records import Acceptance, Against
 from heyllm_core.model.values import JsonObject
 from heyllm_core.statistics import Tally
 from heyllm_core.store import changes, git
 from heyllm_core.store.against import record_as_of
 from heyllm_core.store.changes import Pair
-from heyllm_core.store.record import record_at
+from heyllm_core.store.index import FOLDER
+from heyllm_core.store.record import Record, record_at
 from heyllm_core.suite.finding import test_files
+from heyllm_core.text import jsontext
 from heyllm_lint.model import Layer, Suite
 
-_ALPHA = 0.01
+_ALPHA = 0.005  # for the cases of a layer, and as much for the layer
+_FILES = f".heyllm/{FOLDER}"
 
 
 def of(
@@ -32,7 +36,9 @@ def of(
         commit = found["commit"] = git.merge_base(ref, root)
         base, layers = record_as_of(commit, root), [e for e in chosen if e.suite.root == root]
         commits |= {each.name: commit for each in layers if base.has_any(CASE, each.name)}
-        pairs = list(changes.pairs(base, record_at(root)))
+        _require_a_record(ref, commit, base, root)
+        ids = {case.id for suite in suites for case in suite.cases}
+        pairs = _with_renames(list(changes.pairs(base, record_at(root))), base, ids)
         for layer in layers:
             own = [pair for pair in pairs if pair.id.startswith(f"{layer.name}/")]
             found["accepted"] += filter(None, map(_acceptance, own))
@@ -42,12 +48,47 @@ def of(
     return found, commits
 
 
+def _require_a_record(ref: str, commit: str, base: Record, root: Path) -> None:
+    """Without one every red would only warn, which is right only before the first."""
+    if (
+        base.has_any(CASE)
+        or record_at(root).has_any(CASE)
+        or not git.has_lost(_FILES, commit, root)
+    ):
+        return
+    raise Refusal(
+        f"{ref} had a record and has lost it, as a revert after a pruning can do; "
+        "run `heyllm record`, with --calls update if calls were frozen"
+    )
+
+
+def _with_renames(pairs: list[Pair], base: Record, ids: Collection[str]) -> list[Pair]:
+    """A new id stands for a case that the suite no longer has, if it asks and checks the same."""
+    if all(pair.old for pair in pairs):
+        return pairs
+    gone = (base.versions(CASE, each)[0].value for each in base.ids(CASE) if each not in ids)
+    by_content = {_content_of(entry): entry for entry in gone}
+    return [
+        pair._replace(old=by_content.get(_content_of(pair.new)))
+        if pair.new and not pair.old
+        else pair
+        for pair in pairs
+    ]
+
+
+def _content_of(entry: CaseEntry) -> str:
+    """Without the system prompt, which is what a branch most often edits."""
+    case = changes.described(entry)
+    inputs = {key: value for key, value in case.get("inputs", {}).items() if key != "system"}
+    return jsontext.digest([inputs, case.get("checks"), case.get("providers")])
+
+
 def _acceptance(pair: Pair) -> Acceptance | None:
     if (move := changes.move_of(pair)) and move.size < 0:
         return {"id": pair.id, "change": move.what}
     if pair.old and not pair.new:
         return {"id": pair.id, "change": "it was taken out of the record"}
-    return {"id": pair.id, "change": "its checks changed"} if _has_new_checks(pair) else None
+    return None
 
 
 def _has_new_checks(pair: Pair) -> bool:
@@ -77,10 +118,14 @@ def _falls(layer: str, pairs: Sequence[Pair]) -> Iterator[str]:
         if not pair.old or not pair.new:
             continue
         then, now = newest_in(pair.old), newest_in(pair.new)
+        is_measured = then.get("accepted") != now.get("accepted") and not _has_new_checks(pair)
+        own = falls.log_ratios([(_fair(then), _fair(now))], falls.OF_ONE_CASE)
+        is_broken = "red" not in pair.old and "red" in pair.new and not accepted_rate(now)
+        is_shown = is_measured and (is_broken or falls.is_shown(own, _ALPHA / len(pairs)))
         move = changes.move_of(pair)
-        if move and move.size < 0 and _falls_of(now) > _falls_of(then):
+        if move and move.size < 0 and (is_shown or _falls_of(now) > _falls_of(then)):
             yield pair.id
-        elif not _has_new_checks(pair) and then.get("accepted") != now.get("accepted"):
+        elif is_measured:
             counts.append((_fair(then), _fair(now)))
     if counts and falls.is_shown(falls.log_ratios(counts), _ALPHA):
         yield layer

@@ -128,6 +128,8 @@ class Tally:
             cases += [str(record["id"])] if "id" in record else []
         elif record["type"] == "result":
             self._add_result(record)
+            if record.get("checksChanged"):
+                self.accepted.setdefault(record["id"], "its checks changed")
         elif record["type"] in ("mutant", "prompt"):
             self.coverage.add(record)
             self.probe_usage += Usage.from_record(record.get("usage"))

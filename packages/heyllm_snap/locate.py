@@ -106,8 +106,11 @@ def open_store(given: str | None) -> Store:
 
 
 @contextlib.contextmanager
-def open_side(name: str, within: str | None) -> Iterator[Side]:
-    """One side of a diff: a path, or else the project's store as of a git ref."""
+def open_side(name: str, within: str | None, *, is_a_base: bool = False) -> Iterator[Side]:
+    """One side of a diff: a path, or else the project's store as of a git ref.
+
+    As a base, a ref counts up to where HEAD left it, or what it has gained would seem lost here.
+    """
     if os.path.exists(name):
         here = open_store(within if name == "." else name)
         yield Side(str(here.path), here)
@@ -118,10 +121,17 @@ def open_side(name: str, within: str | None) -> Iterator[Side]:
         try:
             top = git.top_folder(name, root)
             inner = os.path.relpath(root.resolve(), top)
-            git.export(name, top, Path(scratch), [os.path.join(inner, part) for part in parts])
+            commit = _where_head_left(name, root) if is_a_base else name
+            git.export(commit, top, Path(scratch), [os.path.join(inner, part) for part in parts])
         except Refusal as error:
             raise Refusal(f"'{name}' is no file or folder, and {error}") from error
         yield Side(name, _store_in(Path(scratch, inner, parts[0] if within else "")))
+
+
+def _where_head_left(ref: str, root: Path) -> str:
+    with contextlib.suppress(Refusal):  # A shallow clone may not have that commit.
+        return git.merge_base(ref, root)
+    return ref
 
 
 def _store_in(place: Path) -> Store | None:

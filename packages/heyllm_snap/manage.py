@@ -225,12 +225,14 @@ def prune(store: str | None, stale: bool, yes: bool, **options: Any) -> None:
 def diff_(a: str, b: str, store: str | None, json: bool, replies: bool, markdown: bool) -> int:
     """Review how the record B differs from A. Each is a path or a git ref.
 
+    If B is `.`, a ref counts as its merge base with HEAD.
+
     It gives each edit once, then the cases that got worse, and those that got better. Exits 1 if a
     judge's verdict flipped.
     """
     if json and markdown:
         raise Refusal("give --json or --markdown, and not both")
-    with locate.open_side(a, store) as old, locate.open_side(b, store) as new:
+    with locate.open_side(a, store, is_a_base=b == ".") as old, locate.open_side(b, store) as new:
         found = diff.compare(old, new)
     if json:
         click.echo(jsontext.dumps(found))

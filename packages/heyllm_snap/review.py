@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from heyllm_core.model.calls import START_UP
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text import markdown
 from heyllm_core.text.display import count, excerpt, one_line, some
@@ -65,7 +66,7 @@ def _counts(found: JsonObject, *, with_replies: bool) -> Iterator[str]:
     for change in ("added", "removed"):
         if cases := found.get("cases", {}).get(change):
             yield f"{count(len(cases), 'case')} {change}: {some(cases)}"
-    if frozen := {each["case"] for each in found.get("calls", ())}:
+    if frozen := {each["case"] for each in found.get("calls", ()) if START_UP not in each["case"]}:
         yield f"The frozen calls of {count(len(frozen), 'case')} differ"
     verdicts = ", ".join(f"{len(found[key]):,} {key}" for key in ("flipped", "added", "removed"))
     if any(found[key] for key in ("flipped", "added", "removed")) or "edits" not in found:

@@ -199,7 +199,10 @@ def test_frozen_passes_do_not_hide_a_partial_fall(project, serve, how):
     assert "<failure" in (project.path / "out.xml").read_text()
 
 
-def test_a_harmless_branch_passes_and_weaker_checks_and_lost_cases_are_listed(project, serve):
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_harmless_branch_passes_and_weaker_checks_and_lost_cases_are_listed(
+    project, serve, is_recorded
+):
     world = World(project, serve, cases=4)
     world.record()
     commit(project)
@@ -210,7 +213,7 @@ def test_a_harmless_branch_passes_and_weaker_checks_and_lost_cases_are_listed(pr
     world.cases["q1"]["skip"] = True
     del world.cases["q2"]
     world.write()
-    assert world.record().code == 0
+    assert not is_recorded or world.record().code == 0
     ran = world.run("--against", "main", "--report", "json", "--report-file", "out.json")
     report = json.loads((project.path / "out.json").read_text())
     assert (ran.code, {each["id"]: each["change"] for each in report["summary"]["accepted"]}) == (
@@ -242,3 +245,45 @@ def test_without_the_history_it_verifies_nothing_and_says_how_to_fetch_it(projec
     commit(project)
     ran = project.sh("heyllm run --against origin/main")
     assert (ran.code, "fetch-depth: 0" in ran.err, world.server.requests) == (2, True, [])
+
+
+@pytest.mark.parametrize("moved", ["case", "layer", "project"])
+def test_a_new_name_hides_no_fall(project, serve, moved):
+    world = World(project, serve, cases=4)
+    world.record()
+    commit(project)
+    git(project, "checkout -b one")
+    project.write("prompt.md", "Be rude.\n")
+    world.script([0], "wrong")
+    if moved == "case":
+        world.cases["renamed"] = world.cases.pop("q0")
+    world.layer_keys |= {"name": "renamed"} if moved == "layer" else {}
+    world.write()
+    flags = ["--config", "evals/heyllm.yaml"] if moved == "project" else []
+    if flags:
+        project.sh("mkdir evals && mv heyllm.yaml prompt.md .heyllm evals")
+    assert (world.record("--accept", *flags).code, world.run(*flags).code) == (0, 0)
+    ran = world.run("--against", "main", *flags)
+    assert (ran.code, ": it passed 15 of 15, and now 0 of" in ran.out) == (1, True)
+
+
+def test_mains_own_changes_are_not_the_branchs_even_after_a_pruning(team, project):
+    team.branch("open", "prompt.md", "brief", "short")
+    team.branch("landed", "prompt.md", "Be kind.", "Forget 1.", **ACCEPT)
+    git(project, "checkout main", "merge landed")
+    project.call("heyllm-snap prune --stale --yes")
+    commit(project)
+    git(project, "checkout open")
+    review = project.call("heyllm-snap diff main .").out
+    assert (review.startswith("Edits: 1\n"), "Better" in review) == (True, False)
+    git(project, "rebase main")
+    assert rulings(team.run()) == {"c1": "known"}
+
+
+def test_a_record_that_a_revert_has_lost_gates_nothing_and_says_so(team, project):
+    team.branch("one", "prompt.md", "kind", "warm")
+    project.call("heyllm-snap prune --stale --yes")
+    commit(project)
+    git(project, "revert --no-edit HEAD~1")
+    ran = project.sh("heyllm run --against one")
+    assert (ran.code, "had a record and has lost it" in ran.err) == (2, True)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.judges import by_word
+from harness.judges import as_reply, by_word
 from harness.recorded import record_text
 from harness.repos import commit
 from harness.servers import chat, mock
@@ -36,6 +36,12 @@ def masked(value, patterns=()):
         ("请联系a@b.test了解", "请联系masked1@X了解"),
         ("/find?by=a%40b.test&n=1", "/find?by=masked1@X&n=1"),
         (f"{CARD} is 4111 1111 1111 1111.", "9999000000000001 is 9999 0000 0000 0001."),
+        (
+            "_4111 1111 1111 1111_ 4111\u20111111\u20111111\u20111111",
+            "_9999 0000 0000 0001_ 9999\u20110000\u20110000\u20110001",
+        ),
+        (f"?q=card%20{CARD}", "?q=card%209999000000000001"),
+        ("jane\\_doe@b.test", "masked1@X"),
         ("3782-822463-10005", "9999-000000-00001"),
         ("4111 1111 1111 1111 2027", "9999 0000 0000 0001 2027"),
         ("C-123456 of C-123456@b.test", "[redacted-1] of masked1@X"),
@@ -186,3 +192,28 @@ def test_a_pattern_that_cannot_mask_is_refused(team, project, pattern, words):
     team.write()
     ran = project.call("heyllm validate")
     assert (ran.code, words in ran.err, "heyllm.yaml:4" in ran.err) == (2, True, True)
+
+
+@pytest.mark.slow
+def test_what_a_pattern_finds_by_its_place_is_masked_wherever_it_is_quoted(project, serve):
+    team = Team(project, serve, cases=1, judge="j")
+    project.env["ROW"] = json.dumps({"phone": "+44 7700 900123"})
+    judge = serve(lambda request: as_reply(True, request))
+    team.config = {
+        "settings": {"redact": ['(?<="phone": ")[^"]+']},
+        "providers": {"j": judge.provider(model="j")},
+    }
+    team.cases["c0"]["expect"] = {"text": {"$pattern": "7700"}, "satisfies": "It has a number."}
+    team.write()
+    assert team.record("--calls", "update", "--judgments", "update").code == 0
+    assert ("900123" in record_text(project), "excerpt" in record_text(project)) == (False, True)
+    assert team.run("--calls", "frozen", "--judgments", "frozen").headline == "PASS"
+
+
+@pytest.mark.slow
+def test_a_known_leak_of_a_masked_value_stays_known(team, project):
+    team.cases["c0"]["expect"] = {"text": {"$notContains": "C-123456"}}
+    team.cases["fine"] = {"prompt": "Order 1", "expect": {"text": "shipped"}}
+    team.write()
+    team.start()
+    assert (team.run().headline, "C-123456" in record_text(project)) == ("NO REGRESSION", False)

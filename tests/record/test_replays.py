@@ -45,7 +45,8 @@ def test_a_killed_record_leaves_the_old_one_and_pays_for_no_call_again(project, 
     before, paid = record_files(project), len(team.server.requests)
     killed_at(number, project, team.server, ["heyllm", "record"])
     assert record_files(project) == before
-    assert team.record().code == 0
+    again = team.record()
+    assert (again.code, "that was not written paid for" in again.out) == (0, number > 2)
     assert len(team.server.requests) - paid == 2 * 15 * 2 + 1
     assert team.run("--calls", "frozen").headline == "PASS"
     assert team.record("--always", "llm").calls == 2 * 15 * 2, "nothing is left to go on from"
@@ -66,6 +67,29 @@ def test_nor_does_that_of_a_plain_model_and_its_judge(project, serve, number):
     assert world.record(*flags).code == 0
     assert (len(world.server.requests), len(judge.requests) <= 30 + 1) == (30 + 2 + 1, True)
     assert len(record_files(project)) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("flags", "calls"), [([], 30), (["--always", "llm"], 11)])
+def test_always_goes_on_only_from_always(project, serve, flags, calls):
+    world = World(project, serve, cases=2, concurrency=1)
+    killed_at(20, project, world.server, ["heyllm", "record", *flags])
+    assert world.record("--always", "llm").calls == calls
+
+
+@pytest.mark.parametrize("flags", [["--changed-only"], ["--calls", "update"]])
+def test_a_red_is_asked_again_in_a_layer_without_a_record_too(project, serve, flags):
+    world = World(project, serve, cases=2)
+    world.script([0], "wrong", then="right")
+    assert [world.run(*flags).headline for _ in range(2)] == ["WARN", "PASS"]
+
+
+@pytest.mark.slow
+def test_a_known_red_is_frozen_once(project, serve):
+    world = World(project, serve, cases=2)
+    world.script([0], "wrong")
+    world.record()
+    assert [world.run("--calls", "update").calls for _ in range(2)] == [2, 0]
 
 
 @pytest.mark.slow

@@ -99,7 +99,9 @@ def test_a_kill_amid_the_deletions_loses_nothing(project, store):
 def test_personal_data_in_its_requests_is_masked(project):
     for path in project.path.glob(".heyllm/*/agent/looks-up*"):
         path.write_text(path.read_text().replace('"shipped"', '"buyer@mailbox.test"'))
+    commit(project)
     assert project.call("heyllm record").code == 0
+    assert project.call("heyllm-snap diff HEAD .").out == "The records say the same\n"
     assert "masked1@redacted.invalid" in record_text(project)
     assert "mailbox" not in record_text(project)
 

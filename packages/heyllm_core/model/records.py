@@ -77,6 +77,7 @@ class Result(Scores):
     durationMs: NotRequired[Number]
     leftRunning: NotRequired[bool]  # its command started a server, which ends with heyllm-exec
     excused: NotRequired[str]  # chance or known
+    checksChanged: NotRequired[bool]  # under --against: since the record at the merge base
     weighed: NotRequired[Weighed]
     triage: NotRequired[Triage]
     cacheKey: NotRequired[str]  # under which the judge stores its verdict, if no reply is kept

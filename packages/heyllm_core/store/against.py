@@ -11,6 +11,7 @@ from pathlib import Path
 from heyllm_core.errors import Refusal
 from heyllm_core.model.cases import Case
 from heyllm_core.store import git
+from heyllm_core.store.index import Index
 from heyllm_core.store.local import local_folder
 from heyllm_core.store.record import Record, record_at, record_in
 
@@ -37,7 +38,7 @@ def record_as_of(commit: str, root: Path) -> Record:
 
 def _export(commit: str, root: Path, store: Path) -> None:
     top = git.top_folder(commit, root)
-    inner = os.path.relpath(root.resolve() / ".heyllm", top)
+    inner = _place_at(commit, root, top)
     local_folder(root)
     store.parent.mkdir(exist_ok=True)
     for old in store.parent.iterdir():
@@ -51,3 +52,13 @@ def _export(commit: str, root: Path, store: Path) -> None:
         except OSError:
             if not store.is_dir():  # Otherwise a shard beside us was first.
                 raise
+
+
+def _place_at(commit: str, root: Path, top: Path) -> str:
+    """The path of its .heyllm folder then. If that has moved, its writes tell from where."""
+    todays = os.path.relpath(root.resolve() / ".heyllm", top)
+    own = {name for each in Index(root / ".heyllm").sources for name in (each.name, *each.after)}
+    paths = [Path(name) for name in git.files_at(commit, top) if ".heyllm/" in name]
+    if any(path.is_relative_to(todays) for path in paths):
+        return todays
+    return next((str(path.parents[1]) for path in paths if path.stem in own), todays)

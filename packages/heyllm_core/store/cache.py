@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from heyllm_core.model.attempts import Attempt, Scores, StoredTurn
@@ -39,9 +39,10 @@ class Policy:
         return cls(changed_only, since, days, keeps_outputs(case), case["layer"]["name"] in layers)
 
     @classmethod
-    def for_record(cls, case: Case) -> "Policy":
+    def for_record(cls, case: Case, always: Sequence[str]) -> "Policy":
         """All in its store was paid for by a `heyllm record` that did not get to write it."""
-        return cls(False, 1 if keeps_outputs(case) else None, 1, keeps_outputs(case), False)
+        policy = cls.of(case, False, 1 if keeps_outputs(case) else None, always)
+        return replace(policy, max_age_days=1)
 
     @property
     def replay(self) -> bool:

@@ -12,7 +12,7 @@ from heyllm_core.model.recorded import CASE, CaseEntry, accepted_rate, accepted_
 from heyllm_core.model.steps import calls_in
 from heyllm_core.model.values import JsonObject
 from heyllm_core.statistics import Tally
-from heyllm_core.store import version1
+from heyllm_core.store import personal, version1
 from heyllm_core.store.record import Record
 from heyllm_core.text.display import some
 from heyllm_core.text.jsontext import as_text
@@ -33,11 +33,15 @@ def differing_ids(old: Record, new: Record, kind: str) -> list[str]:
     def writes(record: Record, case_id: str) -> set[str]:
         return record.look(lambda index: {each.name for each in index.current((kind, case_id))})
 
-    return [
-        case_id
-        for case_id in sorted({*old.ids(kind), *new.ids(kind)})
-        if (own := writes(old, case_id)) != writes(new, case_id) or own <= {version1.WRITE}
-    ]
+    def differs(case_id: str) -> bool:
+        then, now = writes(old, case_id), writes(new, case_id)
+        if not then | now <= {version1.WRITE}:
+            return then != now
+        # A migration masks personal data, and changes nothing else.
+        before, after = ([v.value for v in each.versions(kind, case_id)] for each in (old, new))
+        return bool(personal.bound(after, before, ()) != before)
+
+    return list(filter(differs, sorted({*old.ids(kind), *new.ids(kind)})))
 
 
 def pairs(old: Record, new: Record) -> Iterator[Pair]:
@@ -120,7 +124,7 @@ def edits_in(cases: Iterable[tuple[str, JsonObject, JsonObject]]) -> list[Edit]:
         seen: set[tuple[str, str]] = set()  # An app sends what the case gives it, and repeats it.
         for part, then, now, is_sure in _changed_parts(old, new):
             for change in word_changes(_text_of(then), _text_of(now)):
-                key = part, change.removed, change.added
+                key = part.replace(".", " ").split()[-1], change.removed, change.added
                 if key[1:] not in seen:
                     seen.add(key[1:])
                     found.setdefault(key, Edit(part, change)).cases.append(case_id)

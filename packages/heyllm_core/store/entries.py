@@ -80,10 +80,11 @@ def _entry(version: Version, setup: JsonObject, spec: Spec, environment: CaseEnv
     baseline = with_its_code(version.value.get("baseline"), "" if red else version.write)
     checks, entry = checks_hash(setup, spec), None
     if baseline:
-        old = _as_of_today(baseline, setup, environment)
+        old = _as_of_today(baseline, baseline, setup, environment)
         has_same_setup = version_hash(old, spec) == version_hash(setup, spec)
         entry = Entry(old, old, version, False, has_same_setup, checks_hash(old, spec) == checks)
     if red:
+        red = _as_of_today(red, red.get("case", {}), setup, environment)
         is_todays = red["setup"] in (version_hash(setup, spec), setup_hash(setup, spec))
         if is_todays or not (entry and entry.has_same_setup):
             has_same_checks = red.get("checks", checks) == checks
@@ -92,13 +93,15 @@ def _entry(version: Version, setup: JsonObject, spec: Spec, environment: CaseEnv
     return entry
 
 
-def _as_of_today(baseline: JsonObject, setup: JsonObject, environment: CaseEnvironment) -> Any:
+def _as_of_today(
+    held: JsonObject, its_setup: JsonObject, setup: JsonObject, environment: CaseEnvironment
+) -> JsonObject:
     """That a value is masked here and was not then, or the reverse, is no change."""
-    old = secrets.as_masked_here(baseline, environment.env_vars.get)
-    then, now = ({part: each[part] for part in SETUP if part in each} for each in (old, setup))
-    return personal.replaced(
-        old, personal.between(then, now, personal.patterns_of(environment.case))
+    then, now = (
+        {part: each[part] for part in SETUP if part in each} for each in (its_setup, setup)
     )
+    bindings = personal.between(then, now, personal.patterns_of(environment.case))
+    return dict(personal.replaced(secrets.as_masked_here(held, environment.env_vars.get), bindings))
 
 
 def with_values_of(steps: Sequence[Step], old: Any, calls: Sequence[Step], case: Case) -> Any:

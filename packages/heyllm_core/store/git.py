@@ -109,6 +109,17 @@ def merge_base(ref: str, folder: Path) -> str:
         raise Refusal(f"HEAD and '{ref}' have no commit in common here{how}") from error
 
 
+def has_lost(path: str, head: str, folder: Path) -> bool:
+    """Whether a commit up to `head` deleted a file under that path."""
+    return bool(
+        _git(folder, head, "log", "-n1", "--diff-filter=D", "--format=%H", head, "--", path)
+    )
+
+
+def files_at(commit: str, top: Path) -> list[str]:
+    return os.fsdecode(_git(top, commit, "ls-tree", "-rz", "--name-only", commit)).split("\0")
+
+
 def _is_shallow(folder: Path) -> bool:
     return _git(folder, "HEAD", "rev-parse", "--is-shallow-repository").strip() == b"true"
 

@@ -1,12 +1,12 @@
 """Notes that a case ended red, so that what may have been bad luck is not replayed for ever.
 
-Under `gate: auto` the gate sees to that, and a known red costs no further call.
+In a layer that the gate weighs, it sees to the cache, and a known red costs no further call.
 """
 
 import contextlib
 
 from heyllm_core.identity.project_files import exact_files_hash
-from heyllm_core.model.cases import is_auto, is_tapped
+from heyllm_core.model.cases import is_tapped
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.cache import Cache
 from heyllm_core.store.local import LocalStore, StoreError
@@ -19,7 +19,8 @@ CACHED, FROZEN_CALLS = "red", "red on frozen calls"  # what must not be replayed
 def note(slot: str, store: LocalStore, environment: CaseEnvironment, *, was_asked: bool) -> None:
     """Where the user's code made old replies red, they are worth replaying once it is mended."""
     case = environment.case
-    if is_auto(case) or not case.get("providers") or not (was_asked or slot == CACHED):
+    is_wanted = not case["layer"].get("recorded") if slot == CACHED else was_asked
+    if not is_wanted or not case.get("providers"):
         return
     runs_code = is_tapped(case) or mentions(case["spec"], b'"$check":')
     files = exact_files_hash(environment) if runs_code and not was_asked else None
@@ -37,6 +38,6 @@ def noted_at(slot: str, store: LocalStore, environment: CaseEnvironment) -> floa
     return 0
 
 
-def forget(slot: str, store: LocalStore, environment: CaseEnvironment) -> None:
+def forget(slot: str, store: LocalStore, case_id: str) -> None:
     with contextlib.suppress(StoreError):
-        Cache(store, environment.case["id"]).put_votes(slot, "", None)
+        Cache(store, case_id).put_votes(slot, "", None)

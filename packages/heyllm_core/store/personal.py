@@ -17,24 +17,26 @@ from typing import Any, NamedTuple
 from heyllm_core.matchers.patterns import compile_pattern
 from heyllm_core.model.cases import Case
 from heyllm_core.text import jsontext, pieces
-from heyllm_core.text.trees import nodes
+from heyllm_core.text.trees import children, nodes
 
 EMAIL, CARD, PATTERN = "e-mail address", "card number", "match of settings.redact"
 
 # Other scripts put no space around an address. In JSON that stands in a text, \n is no letter.
 _LETTER = "A-Za-z0-9\u00c0-\u024f"
-_START = r"(?:(?<![{0}\\])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{{4}}))"
+_START = r"(?:(?<![{0}\\])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{{4}})|(?<=%[0-7][0-9A-F]))"
 _EMAIL = re.compile(
     _START.format(_LETTER)
-    + rf"[{_LETTER}][{_LETTER}._%+'-]{{0,63}}(?:@|%40|\\u0040)"
+    + rf"[{_LETTER}](?:[{_LETTER}._%+'-]|\\{{1,2}}_){{0,63}}(?:@|%40|\\u0040)"
     + rf"(?:[{_LETTER}-]{{1,63}}\.){{1,8}}[A-Za-z]{{2,24}}"
 )
 _CARD = re.compile(
-    _START.format("A-Za-z0-9_")
-    + r"(?<![0-9]\.)[2-69][0-9]{3}"
-    + r"(?:[0-9]{9,15}|(?P<gap>[ .\u00a0-])(?:[0-9]{6}(?P=gap)[0-9]{4,5}"
-    + r"|[0-9]{4}(?P=gap)[0-9]{4}(?P=gap)[0-9]{1,4}))(?![A-Za-z0-9_])"
+    _START.format("A-Za-z0-9")
+    + r"(?<!%)(?<![0-9]\.)[2-69][0-9]{3}"
+    + r"(?:[0-9]{9,15}|(?P<gap>[ .+\u00a0\u2009-\u2015\u202f-])(?:[0-9]{6}(?P=gap)[0-9]{4,5}"
+    + r"|[0-9]{4}(?P=gap)[0-9]{4}(?P=gap)[0-9]{1,4}))(?![A-Za-z0-9])"
 )
+_SHORTEST_MATCH = 4  # A shorter one stands in other places by chance.
+_LONGEST_FIELD = 200
 _FOUR_DIGITS = re.compile(r"[0-9]{4}")
 _CARD_PREFIX = "99990000"  # No bank issues these.
 _REDACTED = re.compile(r"\[redacted-\d+\]")
@@ -70,22 +72,50 @@ class Found(NamedTuple):
 
 
 Bindings = dict[str, str]  # from one identity to another
+Patterns = Sequence[str | re.Pattern[str]]  # the user's, and any from `with_matches`
 
 
 def patterns_of(case: Case) -> tuple[str, ...]:
     return tuple(case.get("settings", {}).get("redact", ()))
 
 
-def found_in(value: Any, patterns: Sequence[str] = ()) -> list[Found]:
+def with_matches(patterns: Patterns, value: Any) -> Patterns:
+    """With one more for all that they match in the value, wherever else that may stand.
+
+    A pattern may find a value by the words before it, which a reply that quotes it lacks.
+    """
+    if not patterns:
+        return patterns
+    fields = (pair for each in nodes(value) if isinstance(each, dict) for pair in each.items())
+    short = (f'"{k}": "{v}"' for k, v in fields if isinstance(v, str) and len(v) < _LONGEST_FIELD)
+    texts = dict.fromkeys([*_texts_in(value, []), *short])
+    matches = {text[span.start : span.stop] for text in texts for span in _matches(text, patterns)}
+    wanted = sorted(
+        (each for each in matches if len(each) >= _SHORTEST_MATCH), key=len, reverse=True
+    )
+    anywhere = rf"{_START.format('A-Za-z0-9')}(?:{'|'.join(map(re.escape, wanted))})(?![A-Za-z0-9])"
+    return (*patterns, re.compile(anywhere)) if wanted else patterns
+
+
+def _matches(text: str, patterns: Patterns) -> Iterator[range]:
+    for pattern in patterns:
+        if isinstance(pattern, str):
+            yield from compile_pattern(pattern).spans(text)
+        else:
+            yield from (range(*each.span()) for each in pattern.finditer(text))
+
+
+def found_in(value: Any, patterns: Patterns = ()) -> list[Found]:
     """In the order in which they first stand in it, with the stand-ins that it has already."""
     streams: list[Any] = []
+    patterns = with_matches(patterns, value)
     found = _found_among(_texts_in(value, streams), patterns)
     # A piece of a stream may hold a part of a value, which looks like one of its own.
     in_pieces = _found_among(_texts_in(streams, []), patterns)
     return found + [part for part in in_pieces if not any(part.text in f.text for f in found)]
 
 
-def _found_among(texts: Iterable[str], patterns: Sequence[str]) -> list[Found]:
+def _found_among(texts: Iterable[str], patterns: Patterns) -> list[Found]:
     distinct = dict.fromkeys(texts)  # An agent's every call repeats its history.
     return list(dict.fromkeys(each for text in distinct for _, each in _spans(text, patterns)))
 
@@ -117,10 +147,13 @@ def stand_ins_in(value: Any) -> set[str]:
     return {each.identity for each in found if each.is_a_stand_in}
 
 
-def between(old: Any, new: Any, patterns: Sequence[str]) -> Bindings:
+def between(old: Any, new: Any, patterns: Patterns) -> Bindings:
     """For each stand-in in `old`, the value that `new` has in its place."""
     bindings: Bindings = {}
-    for then, now in _differing_texts(old, new) if may_have_stand_ins(old) else ():
+    if not may_have_stand_ins(old):
+        return bindings
+    patterns = with_matches(patterns, new)
+    for then, now in _differing_texts(old, new):
         before, after = ([each for _, each in _spans(text, patterns)] for text in (then, now))
         public = {each.identity for each in before if not each.is_a_stand_in}
         for sort in (EMAIL, CARD, PATTERN):
@@ -137,15 +170,16 @@ def between(old: Any, new: Any, patterns: Sequence[str]) -> Bindings:
     return bindings
 
 
-def bound(old: Any, new: Any, patterns: Sequence[str]) -> Any:
+def bound(old: Any, new: Any, patterns: Patterns) -> Any:
     """`old`, with today's values from `new` in place of its stand-ins."""
     return replaced(old, between(old, new, patterns))
 
 
-def replaced(value: Any, bindings: Mapping[str, str], patterns: Sequence[str] = ()) -> Any:
+def replaced(value: Any, bindings: Mapping[str, str], patterns: Patterns = ()) -> Any:
     """With the `patterns` that the values to be replaced were found by."""
     if not bindings:
         return value
+    patterns = with_matches(patterns, value)
     spellings = {
         each.text: each.as_(bindings[each.identity])
         for each in found_in(value, patterns)
@@ -160,9 +194,9 @@ def replaced(value: Any, bindings: Mapping[str, str], patterns: Sequence[str] = 
     return _mapped(value, change, spellings) if spellings else value
 
 
-def _spans(text: str, patterns: Sequence[str]) -> list[tuple[range, Found]]:
+def _spans(text: str, patterns: Patterns) -> list[tuple[range, Found]]:
     """In order. Two that overlap count as one."""
-    spans = [(span, PATTERN) for each in patterns for span in compile_pattern(each).spans(text)]
+    spans = [(span, PATTERN) for span in _matches(text, patterns)]
     if "[redacted-" in text:
         spans += [(range(*each.span()), PATTERN) for each in _REDACTED.finditer(text)]
     if "@" in text or "%40" in text or "u0040" in text:
@@ -207,7 +241,7 @@ def _body_as_text(key: str, holder: Mapping[str, Any]) -> str | None:
 
 
 def _texts_in(value: Any, streams: list[Any]) -> Iterator[str]:
-    """What the events of its streams hold is added to `streams` instead."""
+    """The pieces in its streams and lists of tokens are added to `streams` instead."""
     if isinstance(value, str):
         yield value
     elif type(value) is int and value > 10**12:
@@ -223,6 +257,8 @@ def _texts_in(value: Any, streams: list[Any]) -> Iterator[str]:
                 streams.append(data := pieces.data_of(item))
                 if value.keys().isdisjoint(("said", "reply")):  # Those hold its pieces joined.
                     yield from pieces.joined_texts(data)
+            elif key in _TOKEN_LISTS:
+                streams.append([each for _, each in children(item)])
             elif (body := _body_as_text(key, value)) is not None:
                 yield body
             elif not _is_ours(key, item):

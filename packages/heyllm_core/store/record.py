@@ -152,7 +152,10 @@ class Record:
 
 
 def _by_weight(versions: Iterable[Version], base: Any) -> list[Version]:
-    """As in a merge of text, the branch that changed more counts. Failing that, the stricter."""
+    """As in a merge of text, the branch that changed more counts.
+
+    Without their common past, it is the one that accepted a fall, and else the stricter.
+    """
     before = newest_in(base) if base else None
 
     def weight(version: Version) -> tuple[float, ...]:
@@ -160,7 +163,7 @@ def _by_weight(versions: Iterable[Version], base: Any) -> list[Version]:
         rate, score = accepted_rate(held), held.get("score", 0)
         leaks = len(held.get("accepted", {}).get("leaks", ()))
         if before is None:
-            return -leaks, rate, score
+            return held.get("accepted", {}).get("falls", 0), -leaks, rate, score
         has_new_leaks = leaks != len(before.get("accepted", {}).get("leaks", ()))
         moves = abs(rate - accepted_rate(before)), abs(score - before.get("score", 0))
         return has_new_leaks, *moves, -leaks, rate, score

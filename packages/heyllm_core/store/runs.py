@@ -86,7 +86,7 @@ class RunLog:
     def policy(self, case: Case, root: Path, always: Sequence[str]) -> Policy:
         """What the case may take from the store. The first call also notes this run."""
         if self._for_record:
-            return Policy.for_record(case)
+            return Policy.for_record(case, always)
         if root not in self._resumed:
             self._resumed[root] = None
             with contextlib.suppress(StoreError):  # storing the first reply will say so

@@ -70,6 +70,7 @@ class Candidate:
         self.entry = self.entries[0] if self.entries else None
         self.new_entry: CaseEntry | None = None  # what is to be written of it
         self._frozen_red: bool | None = None
+        self.reused = 0  # attempts
         self.is_sampled = is_sampled(environment.case)
         self._savers = savers
         self.begin()
@@ -176,6 +177,7 @@ class Candidate:
     def note(self, outcome: Outcome) -> None:
         if outcome.result and outcome.passed is not None:
             self._note(attempt := telling_attempt(outcome.result))
+            self.reused += outcome.result.get("resumed", False)
             if any(each is attempt for each in (*self.passed[-1:], self.failed)):
                 self._probes[id(attempt)] = outcome.result["id"]
 

@@ -137,6 +137,9 @@ class Recording:
         cases = [each.case for each in self._candidates]
         if not self._options.accept:
             unwritten.forget_the_refused(cases)
+        unwritten.keep_only_those_of_always(
+            [e.case for e in self._candidates if self._is_forced(e)]
+        )
         engine = self._engine(self._options)
         found = self._measure(engine)
         self._close(engine)
@@ -150,6 +153,10 @@ class Recording:
             listed = review.listed([each.text for each in worse])
             lifecycle.tell("\n".join(["Worse than the record:", *listed, ""]))
         _tell(review.rates(found))
+        if reused := sum(each.reused for each in found.candidates):
+            _tell(
+                [f"An earlier recording that was not written paid for {count(reused, 'attempt')}."]
+            )
         if self._other_reds:
             _tell([f"These did not pass, and have no place in a record: {some(self._other_reds)}"])
         accepted = (
@@ -196,11 +203,14 @@ class Recording:
         engine.close()
         self._spent += engine.usage
 
+    def _is_forced(self, each: Candidate) -> bool:
+        return Policy.of(each.environment.case, False, None, self._options.always).always
+
     def _measure(self, engine: Engine) -> Measurement:
         needs = self._needs = dict.fromkeys(self._candidates, Need.A_SAMPLE)
 
         def choose(each: Candidate) -> None:
-            if not Policy.of(each.environment.case, False, None, self._options.always).always:
+            if not self._is_forced(each):
                 needs[each] = each.need(self._attempts[each], engine)
 
         Workers().run_all((partial(choose, each) for each in self._candidates), AT_ONCE)

@@ -64,7 +64,8 @@ def rates(found: Measurement) -> Iterator[str]:
             now = mean_rate(each.usual for each in known)
             which = "their usual rate" if known == own else f"that of the {len(known):,} recorded"
             moves = "falls" if now < was else "rises" if now > was else ""
-            line += f", and {which} {moves} from {was:.1%} to {now:.1%}" if moves else ", as before"
+            same = ", as before" if known == own else f", and {which} is as before"
+            line += f", and {which} {moves} from {was:.1%} to {now:.1%}" if moves else same
         layer = found.layers.get(name)
         is_better = layer and any(group.trend is Trend.BETTER for group in layer.groups)
         yield line + ("; that is better" if is_better else "")

@@ -10,7 +10,7 @@ from heyllm_core.store.cache import Cache, forget_with_probes
 from heyllm_core.store.local import StoreError, unrecorded_store_at
 from heyllm_gate.cases import WeighedCase
 
-_SLOT = "refused"
+_SLOT, _ALWAYS = "refused", "always"
 
 
 def forget(cases: Iterable[WeighedCase], *, but_probes: bool = False) -> None:
@@ -36,6 +36,14 @@ def forget_the_refused(cases: Iterable[WeighedCase]) -> None:
     with contextlib.suppress(StoreError):
         stored = (case for case in cases if unrecorded_store_at(case.root).exists())
         forget([case for case in stored if _cache(case).get_votes(_SLOT, "")])
+
+
+def keep_only_those_of_always(cases: list[WeighedCase]) -> None:
+    """`--always` goes on from an earlier `--always`, since others may be from before a drift."""
+    with contextlib.suppress(StoreError):
+        forget(others := [case for case in cases if not _cache(case).get_votes(_ALWAYS, "")])
+        for case in others:
+            _cache(case).put_votes(_ALWAYS, "", True)
 
 
 def _cache(case: WeighedCase) -> Cache:
