@@ -137,9 +137,8 @@ class Recording:
         cases = [each.case for each in self._candidates]
         if not self._options.accept:
             unwritten.forget_the_refused(cases)
-        unwritten.keep_only_those_of_always(
-            [e.case for e in self._candidates if self._is_forced(e)]
-        )
+        suspects = (e for e in self._candidates if self._is_forced(e) or notes.is_outdated(e.case))
+        unwritten.start_afresh_once([each.case for each in suspects])
         engine = self._engine(self._options)
         found = self._measure(engine)
         self._close(engine)

@@ -10,7 +10,7 @@ from heyllm_core.store.cache import Cache, forget_with_probes
 from heyllm_core.store.local import StoreError, unrecorded_store_at
 from heyllm_gate.cases import WeighedCase
 
-_SLOT, _ALWAYS = "refused", "always"
+_REFUSED, _AFRESH = "refused", "afresh"  # slots
 
 
 def forget(cases: Iterable[WeighedCase], *, but_probes: bool = False) -> None:
@@ -28,22 +28,22 @@ def note_a_refusal(cases: list[WeighedCase]) -> None:
     forget(cases, but_probes=True)
     with contextlib.suppress(StoreError):
         for case in cases:
-            _cache(case).put_votes(_SLOT, "", True)
+            _cache(case).put_votes(_REFUSED, "", True)
 
 
 def forget_the_refused(cases: Iterable[WeighedCase]) -> None:
     """Without `--accept`, the user may have mended something that we cannot see."""
     with contextlib.suppress(StoreError):
         stored = (case for case in cases if unrecorded_store_at(case.root).exists())
-        forget([case for case in stored if _cache(case).get_votes(_SLOT, "")])
+        forget([case for case in stored if _cache(case).get_votes(_REFUSED, "")])
 
 
-def keep_only_those_of_always(cases: list[WeighedCase]) -> None:
-    """`--always` goes on from an earlier `--always`, since others may be from before a drift."""
+def start_afresh_once(cases: list[WeighedCase]) -> None:
+    """For cases whose model may have drifted: answers from before that was suspected must go."""
     with contextlib.suppress(StoreError):
-        forget(others := [case for case in cases if not _cache(case).get_votes(_ALWAYS, "")])
+        forget(others := [case for case in cases if not _cache(case).get_votes(_AFRESH, "")])
         for case in others:
-            _cache(case).put_votes(_ALWAYS, "", True)
+            _cache(case).put_votes(_AFRESH, "", True)
 
 
 def _cache(case: WeighedCase) -> Cache:
