@@ -92,16 +92,21 @@ def check_suite(suite: Suite, problems: Problems) -> None:
 
 
 def _outline_of(case: SuiteCase) -> bytes | None:
-    """All that those checks read of a case that is written out with a plain question."""
-    question = case.spec.get("prompt")
-    is_plain = (
-        isinstance(question, str) and "{{" not in question and not question.startswith(SCHEMES)
-    )
-    if not is_plain or case.template or not case.whole:
+    """All that those checks read of a written case. To them, one plain text is like another."""
+    if case.template or not case.whole:
         return None
-    return jsontext.dumps(
-        [{**case.spec, "prompt": ""}, list(case.place.value), case.metadata.get("skip")]
-    )
+    spec = dict(case.spec)
+    if _is_plain(spec.get("prompt")):
+        spec["prompt"] = "plain"
+    if isinstance(expect := spec.get("expect"), dict) and _is_plain(expect.get("text")):
+        spec["expect"] = {**expect, "text": "plain"}
+    return jsontext.dumps([spec, list(case.place.value), case.metadata.get("skip")])
+
+
+def _is_plain(text: object) -> bool:
+    if not isinstance(text, str) or "{{" in text or text.startswith((*SCHEMES, "TODO")):
+        return False
+    return text[:1].isalnum()
 
 
 def check_runnable(selected: list[SuiteCase], problems: Problems, *, running: bool) -> None:

@@ -106,12 +106,15 @@ def one_among_many(in_a_dataset: bool) -> Iterator[tuple[str, str]]:
         if in_a_dataset:
             yield from timed(few, many, "c[c7]", "rows of a dataset")
             return
-        yield from timed(few, many, "c7", "written cases with the same checks")
-        for team in (few, many):
-            for number, case in enumerate(team.cases.values()):
-                case["expect"] = {"text": f"order {number} is shipped"}
-            team.write()
-        yield from timed(few, many, "c7", "written cases, each with its own check")
+        for among, check in (
+            ("a plain text", str),
+            ("a matcher", lambda text: {"$contains": text}),
+        ):
+            for team in (few, many):
+                for number, case in enumerate(team.cases.values()):
+                    case["expect"] = {"text": check(f"order {number} is shipped")}
+                team.write()
+            yield from timed(few, many, "c7", f"written cases, each expecting {among} of its own")
 
 
 def timed(few: Team, many: Team, case: str, among: str) -> Iterator[tuple[str, str]]:

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from harness.project import layer
+
 CASES = {
     "llm": [
         ("prompt: hi", "checks nothing; add `expect`"),
@@ -268,3 +270,19 @@ def test_files_of_the_wrong_shape(project, config, included, words):
     ran = project.call(["heyllm-lint"])
     assert ran.code == 2
     assert words in ran.err
+
+
+@pytest.mark.parametrize("text", ["", "TODO: write it", "{{nowhere}} x"])
+def test_a_flawed_text_is_found_after_a_sound_case_of_the_same_outline(project, text):
+    expected = {"a": "fine", "b": text, "c": text}
+    cases = {name: {"prompt": name, "expect": {"text": each}} for name, each in expected.items()}
+    provider = {"kind": "openai-compatible", "model": "m", "baseUrl": "http://127.0.0.1:1"}
+    said = []
+    for chosen in (
+        cases,
+        {"a": cases["a"] | {"system": "Another outline."}} | {k: cases[k] for k in "bc"},
+    ):
+        project.suite(layer("llm", chosen, provider="p"), providers={"p": provider})
+        ran = project.call("heyllm validate")
+        said.append((ran.code, re.sub(r":\d+:", ":", ran.err)))
+    assert said[0] == said[1] != (0, "")
