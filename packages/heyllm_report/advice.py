@@ -129,6 +129,8 @@ def _or_accept(result: Result, *, is_a_drift: bool) -> str:
     layer = layer_of(result)
     if not layer.get("recorded") or result["status"] not in RED:  # A crash cannot be recorded.
         return ""
+    if "against" in layer:  # The branch's own record does not count.
+        return "; or have a reviewer agree to it"
     flags = ["--accept", *(["--always", layer["name"]] if is_a_drift else [])]
     return f"; or accept it with {command(result, 'record', *flags)}"
 

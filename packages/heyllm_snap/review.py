@@ -10,6 +10,7 @@ from heyllm_core.text.display import count, excerpt, one_line, some
 
 _MOST = 15  # of each sort; --json has all
 _LONGEST = 400
+_THE_SAME = "The records say the same"
 
 
 class Item(NamedTuple):
@@ -21,6 +22,7 @@ class Section(NamedTuple):
     title: str
     items: Sequence[Item] = ()
     left_out: int = 0
+    names: str = ""  # of cases, after the title
 
 
 def sections(found: JsonObject, *, with_replies: bool) -> list[Section]:
@@ -35,7 +37,7 @@ def sections(found: JsonObject, *, with_replies: bool) -> list[Section]:
         Section(f"Replies that only changed: {len(replies):,}", replies) if with_replies else None,
     ]
     shown = [each for each in listed if each and each.items]
-    return [*shown, *map(Section, _counts(found, with_replies=with_replies))]
+    return [*shown, *_counts(found, with_replies=with_replies)]
 
 
 def _section(title: str, items: Sequence[Item]) -> Section:
@@ -59,44 +61,47 @@ def _flip(flip: JsonObject) -> tuple[Item, bool]:
     return Item(text), flip["to"] == "pass"
 
 
-def _counts(found: JsonObject, *, with_replies: bool) -> Iterator[str]:
+def _counts(found: JsonObject, *, with_replies: bool) -> Iterator[Section]:
     if (replies := found.get("replies")) and not with_replies:
         changed = count(len(replies), "reply", "replies")
-        yield f"{changed} only changed; --replies shows how"
+        yield Section(f"{changed} only changed; --replies shows how")
     for change in ("added", "removed"):
         if cases := found.get("cases", {}).get(change):
-            yield f"{count(len(cases), 'case')} {change}: {some(cases)}"
+            yield Section(f"{count(len(cases), 'case')} {change}:", names=some(cases))
     if frozen := {each["case"] for each in found.get("calls", ()) if START_UP not in each["case"]}:
-        yield f"The frozen calls of {count(len(frozen), 'case')} differ"
+        yield Section(f"The frozen calls of {count(len(frozen), 'case')} differ")
     verdicts = ", ".join(f"{len(found[key]):,} {key}" for key in ("flipped", "added", "removed"))
     if any(found[key] for key in ("flipped", "added", "removed")) or "edits" not in found:
-        yield f"Verdicts: {verdicts}"
+        yield Section(f"Verdicts: {verdicts}")
 
 
 def as_text(listed: Sequence[Section]) -> Iterator[str]:
+    if not listed:
+        yield _THE_SAME
     for section in listed:
-        yield section.title
+        yield f"{section.title} {section.names}".rstrip()
         for item in section.items:
             yield f"  {excerpt(item.text, _LONGEST)}"
-            yield from [f"    {item.quoted}"] * bool(item.quoted)
-        yield from [f"  and {section.left_out:,} more; --json has all"] * bool(section.left_out)
-        yield from [""] * bool(section.items)
-    yield from ["The records say the same"] * (not listed)
+            if item.quoted:
+                yield f"    {item.quoted}"
+        if section.left_out:
+            yield f"  and {section.left_out:,} more; --json has all"
+        if section.items:
+            yield ""
 
 
 def as_markdown(listed: Sequence[Section]) -> Iterator[str]:
     yield "## heyllm: what the record says"
-    for section in listed:
-        # Only a title without items holds a user's text.
-        yield from [
-            "",
-            f"### {section.title}" if section.items else markdown.code(section.title, _LONGEST),
-        ]
-        yield from [""] * bool(section.items)
+    for section in listed or [Section(_THE_SAME)]:
+        yield ""
+        if not section.items:
+            names = markdown.code(section.names, _LONGEST) if section.names else ""
+            yield f"{section.title} {names}".rstrip()
+            continue
+        yield from (f"### {section.title}", "")
         for item in section.items:
             yield f"- {markdown.code(item.text, _LONGEST)}"
-            yield from [f"  - {markdown.code(item.quoted, len(one_line(item.quoted)))}"] * bool(
-                item.quoted
-            )
-        yield from [f"- and {section.left_out:,} more"] * bool(section.left_out)
-    yield from ["", "The records say the same."] * (not listed)
+            if item.quoted:
+                yield f"  - {markdown.code(item.quoted, len(one_line(item.quoted)))}"
+        if section.left_out:
+            yield f"- and {section.left_out:,} more"
