@@ -57,6 +57,7 @@ def next_step(result: Result) -> str:
         return "nothing to do"
     if ruling in (Ruling.NEW, Ruling.NONE_PASSES) and cause_of(result) in ("", "no-snapshot"):
         other = f"record it as a known red with {command(result, 'record', '--accept')}"
+        other = "have a reviewer agree to it" if "against" in layer else other
         other = other if ruling == Ruling.NEW else "give the layer `gate: false` until one does"
         return f"make {'it' if ruling == Ruling.NEW else 'a case'} pass, or {other}"
     if "triage" in result:

@@ -77,7 +77,7 @@ def branches() -> Iterator[tuple[str, str]]:
         git(project, "merge --no-edit one")
         yield "Two such branches merge", heyllm(team, "run").splitlines()[-1]
         heyllm(team, "record")
-        yield "and, recorded again", heyllm(team, "run --calls frozen").splitlines()[-1]
+        yield "Recorded again, on frozen calls", heyllm(team, "run --calls frozen").splitlines()[-1]
 
 
 def long_agent() -> Iterator[tuple[str, str]]:
