@@ -6,7 +6,7 @@ from pathlib import Path
 from heyllm_core.errors import Refusal
 from heyllm_core.experiments import falls
 from heyllm_core.identity.setup import differing_parts
-from heyllm_core.model.recorded import CASE, CaseEntry, accepted_rate, newest_in, tally_in
+from heyllm_core.model.recorded import CASE, KINDS, CaseEntry, accepted_rate, newest_in, tally_in
 from heyllm_core.model.records import Acceptance, Against
 from heyllm_core.model.values import JsonObject
 from heyllm_core.statistics import Tally
@@ -43,18 +43,15 @@ def of(
             own = [pair for pair in pairs if pair.id.startswith(f"{layer.name}/")]
             found["accepted"] += filter(None, map(_acceptance, own))
             if layer.gate or "auto" in layer.gating:
-                found["falls"] += _falls(layer.name, own)
+                found["falls"] += _falls(layer.name, [pair for pair in own if pair.id in ids])
         found["accepted"] += _left_out(base.ids(CASE), suites, root)
     return found, commits
 
 
 def _require_a_record(ref: str, commit: str, base: Record, root: Path) -> None:
     """Without one every red would only warn, which is right only before the first."""
-    if (
-        base.has_any(CASE)
-        or record_at(root).has_any(CASE)
-        or not git.has_lost(_FILES, commit, root)
-    ):
+    has_some = any(each.has_any(kind) for each in (base, record_at(root)) for kind in KINDS)
+    if has_some or not git.has_lost(_FILES, commit, root):
         return
     raise Refusal(
         f"{ref} had a record and has lost it, as a revert after a pruning can do; "

@@ -1,6 +1,7 @@
 """`heyllm run` against a record, row by row of the gate's table."""
 
 import json
+import shutil
 import sys
 
 import junitparser
@@ -9,6 +10,8 @@ import pytest
 import heyllm
 from harness.gated import DOWN, World, rulings
 from harness.project import environment, jsonl
+from harness.recorded import entries
+from heyllm_core.store import files, version1
 
 pytestmark = pytest.mark.slow
 ALL = range(12)
@@ -226,14 +229,15 @@ def test_a_record_of_an_earlier_release_arms_it(project, serve, has_counts):
     world = World(project, serve)
     world.script([0], "wrong")
     world.run("--update-baseline")
-    for file in world.committed():
-        content = json.loads(file.read_text())
-        content.pop("checks" if "misses" in file.parts else "", None)
-        file.write_text(
-            json.dumps({k: v for k, v in content.items() if has_counts or k != "usual"})
-        )
-        if "misses" in file.parts and not has_counts:
-            file.unlink()
+    for case_id, entry in entries(project, "case").items():
+        held = entry.get("baseline") or {
+            key: entry["red"][key] for key in ("setup", "usual", "model")
+        }
+        if has_counts or "baseline" in entry:
+            folder = project.path / ".heyllm" / ("baselines" if "baseline" in entry else "misses")
+            kept = {key: value for key, value in held.items() if has_counts or key != "usual"}
+            files.write(version1.path_of(folder, case_id), {"id": case_id, **kept})
+    shutil.rmtree(project.path / ".heyllm/record")
     world.script([2], "wrong", then="right")
     assert rulings(world.run()) == {"q0": "known", "q2": "chance"}
     world.script([2], "wrong")

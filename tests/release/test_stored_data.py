@@ -44,7 +44,7 @@ def project(project, release, server):
 
 
 def committed_files(project):
-    paths = [*project.path.glob(".heyllm/**/*.json"), project.path / "summary.json"]
+    paths = [*project.path.glob(".heyllm/**/*.json*"), project.path / "summary.json"]
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths}
 
 
