@@ -93,9 +93,8 @@ def doubt_stand_ins(cassette: CaseCassette, outcome: Outcome, context: Context) 
     """A check cannot see a value that was masked, so only the frozen run's own outcome is sure."""
     if not cassette.has_played_a_stand_in or outcome.status == Status.SKIPPED:
         return
-    if any(
-        each.get("outcome") == _outcome_key(outcome.status, context) for each in cassette.stored
-    ):
+    todays = _outcome_key(outcome.status, context)
+    if any(each.get("outcome") == todays for each in cassette.stored):
         return
     outcome.failures = [Failure("calls", _STAND_IN), *outcome.failures]
     outcome.status = Status.UNVERIFIED

@@ -3,7 +3,6 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -94,8 +93,10 @@ class Record:
             ids = [each for each, _ in sorted(listed, key=lambda pair: -pair[1])]
             return [*dict.fromkeys([*ids, *index.old_files.ids(CALLS, layer)])]
 
-        own = (each for each in self.look(busiest) if each.startswith(f"{layer}/"))
-        return chain.from_iterable(map(self.calls, own))
+        # Every frozen case asks for these, and few take any, so nothing is read until one does.
+        for each in self.look(busiest):
+            if each.startswith(f"{layer}/"):
+                yield from self.calls(each)
 
     def verdicts(self, case_id: str) -> list[JsonObject]:
         """Where two branches got different verdicts on one output, a failure counts."""
