@@ -21,7 +21,7 @@ from heyllm_core.store import last_reds, personal
 from heyllm_core.store.cache import Cache, Journal
 from heyllm_core.store.local import StoreError
 from heyllm_core.store.record import record_at, record_in
-from heyllm_core.text import jsontext
+from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count
 from heyllm_exec.checkpoint import Outcome
 from heyllm_exec.context import Context
@@ -112,7 +112,8 @@ def _were_frozen_for_other_checks(frozen: list[Recording], context: Context) -> 
 
 def _outcome_key(status: Status, context: Context) -> str:
     """Without the judge's part, whose frozen verdicts have a key of their own."""
-    checks = context.kind.split(context.case["spec"])[1]
+    # As they were filled in, since a row or a file may change them. Secrets differ by machine.
+    checks = secrets.comparable(secrets.mask(context.kind.split(context.resolved)[1]))
     behind = check_sources(context.resolved, context.folder)
     return jsontext.digest([checks, behind, status in (Status.PASS, Status.PENDING)])[:16]
 

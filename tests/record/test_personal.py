@@ -217,3 +217,15 @@ def test_a_known_leak_of_a_masked_value_stays_known(team, project):
     team.write()
     team.start()
     assert (team.run().headline, "C-123456" in record_text(project)) == ("NO REGRESSION", False)
+
+
+def test_nor_does_it_under_a_check_that_a_dataset_has_changed(project, serve):
+    team = Team(project, serve, cases=1, gate=True)
+    team.server.answer = lambda _: chat(f"Write to {EMAIL}")
+    expect = {"text": {"$notContains": "{{banned}}"}}
+    team.cases["c0"] |= {"dataset": "rows.csv", "expect": expect}
+    team.write()
+    project.write("rows.csv", "id,banned\nfirst,@rival\n")
+    assert team.run("--calls", "update").code == team.run("--calls", "frozen").code == 0
+    project.write("rows.csv", "id,banned\nfirst,@mailbox\n")
+    assert team.run("--calls", "frozen").statuses == {"c0[first]": "unverified"}
