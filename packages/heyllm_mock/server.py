@@ -30,7 +30,7 @@ class Server:
         self._calls = self._at_once = self._most_at_once = 0
 
     def handle(self, incoming: Incoming, out: Outgoing) -> None:
-        exchange = Exchange.from_client(*incoming)
+        exchange = Exchange.from_client(*incoming[:4])
         path = incoming.target.partition("?")[0]
         with self._lock:
             self._responder.refresh()

@@ -25,6 +25,7 @@ class Incoming(NamedTuple):
     target: str
     headers: dict[str, str]  # names in lower case
     body: bytes
+    origin: str = ""  # the server that the client meant, if it came to us as to a proxy
 
 
 class Outgoing:

@@ -176,7 +176,7 @@ class Line:
         self._listener.close()
 
     def _handle(self, incoming: Incoming, out: Outgoing) -> None:
-        holder, call = self.holder, Call.from_client(*incoming)
+        holder, call = self.holder, Call.from_client(*incoming[:4])
         if holder is None:
             out.refuse(410, self._on_stray())
             return

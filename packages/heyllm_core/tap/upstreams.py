@@ -17,6 +17,7 @@ from heyllm_core.runtime.env_secrets import names_a_credential
 from heyllm_core.runtime.listener import HOST, NOT_PASSED_ON, Incoming
 from heyllm_core.text import encoding, jsontext, secrets
 from heyllm_core.text.key_shapes import looks_random
+from heyllm_core.text.origins import are_the_same, origin_of
 from heyllm_core.wire.contract import Vendor, WireFormat, endpoint
 
 _TIMEOUT_MS = 600_000  # The app and its case have limits of their own.
@@ -42,6 +43,11 @@ class Upstreams:
         self._adds_keys = adds_keys
         self._stand_in = f"heyllm-{os.urandom(16).hex()}"
 
+    @property
+    def origins(self) -> list[str]:
+        """Those of its providers, which an app may have written in."""
+        return list(filter(None, map(_origin, self._providers)))
+
     def variables(self, url: str, own: Callable[[str], str | None]) -> dict[str, str]:
         """What points an app at the tap. `own` looks up what it would otherwise be given."""
         found = {"HEYLLM_TAP_URL": url}
@@ -57,8 +63,6 @@ class Upstreams:
             if is_for_azure and not asks_openai_too:
                 # Azure's SDKs refuse to start with both an endpoint and a base URL.
                 found = {n: v for n, v in found.items() if n not in _RIVALS_OF_AZURE or own(n)}
-        exempt = ",".join(filter(None, [own("no_proxy") or own("NO_PROXY"), HOST]))
-        found |= {"no_proxy": exempt, "NO_PROXY": exempt}
         named = [p.settings["apiKeyEnv"] for p in self._providers if self._guards(p)]
         # An SDK will not start without some key, even for a server that needs none.
         usual = [f.VENDOR.key_variable for f in _FORMATS if named or not own(f.VENDOR.key_variable)]
@@ -68,12 +72,14 @@ class Upstreams:
     def provider_for(self, incoming: Incoming, model: Any) -> Model:
         """By the request's format, and then by the `model` that it names. May raise Refused."""
         path = unquote(incoming.target.partition("?")[0])
-        if not _LOOPBACK.fullmatch(incoming.headers.get("host", HOST)):
+        if not incoming.origin and not _LOOPBACK.fullmatch(incoming.headers.get("host", HOST)):
             raise Refused(403, "the tap serves only 127.0.0.1 and localhost")
         if not path.startswith("/") or ".." in re.split(r"[/\\]", path):
             raise Refused(400, "the tap forwards only to its provider's own address")
         vendor = _format_of(incoming).VENDOR
-        fitting = [p for p in self._providers if _vendor(p.settings) is vendor] or self._providers
+        there = [p for p in self._providers if are_the_same(_origin(p), incoming.origin)]
+        there = there if incoming.origin else list(self._providers)
+        fitting = [p for p in there if _vendor(p.settings) is vendor] or there
         provider = next((p for p in fitting if p.settings["model"] == model), fitting[0])
         self._check_key(incoming, provider)
         return provider
@@ -90,7 +96,9 @@ class Upstreams:
         for name, value in provider.settings.get("headers", {}).items():
             own = headers.get(name.lower(), "") if name.lower() in FEATURE_HEADERS else ""
             headers[name.lower()] = ",".join(filter(None, [own, jsontext.as_text(value)]))
-        url = _address(provider.settings, _format_of(incoming), target)
+        url = incoming.origin + target  # A signature covers the address as the app wrote it.
+        if not incoming.origin:
+            url = _address(provider.settings, _format_of(incoming), target)
         timeout = provider.settings.get("timeoutMs", _TIMEOUT_MS) / 1000
         return http.Call(incoming.method, url, headers, body or None, timeout, is_stream=True)
 
@@ -114,7 +122,7 @@ class Upstreams:
             if header not in _KEY_HEADERS and names_a_credential(header):
                 for token in filter(looks_random, re.split(r"[\s;,=]+", value)):
                     secrets.add_unnamed(token)
-        if not self._guards(provider):
+        if incoming.origin or not self._guards(provider):  # The proxy has a password of its own.
             return
         name = provider.settings["apiKeyEnv"]
         good = map(encoding.encode, filter(None, [self._stand_in, provider.env_vars.get(name)]))
@@ -124,6 +132,14 @@ class Upstreams:
 
 def _vendor(settings: Settings) -> Vendor:
     return wire.of_provider(settings["kind"]).VENDOR
+
+
+def _origin(provider: Model) -> str:
+    """Empty if its address is no URL, which the first call to it will say."""
+    try:
+        return origin_of(provider.settings.get("baseUrl", _vendor(provider.settings).base_url))
+    except ValueError:
+        return ""
 
 
 def _format_of(incoming: Incoming) -> WireFormat:
