@@ -34,7 +34,7 @@ def shared_project(tmp_path_factory):
 @pytest.fixture
 def serve():
     with contextlib.ExitStack() as stack:
-        yield lambda answer: stack.enter_context(Server(answer))
+        yield lambda *arguments: stack.enter_context(Server(*arguments))
 
 
 @pytest.fixture(scope="module")

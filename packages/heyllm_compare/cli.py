@@ -70,7 +70,7 @@ def _compare(both: Sides, options: dict[str, Any]) -> JsonObject:
     except Unverified as error:
         raise Refusal(error.message) from error
     engine.close()
-    return conclusion.record(both, pairing, trial, verdict, engine.usage, options["margin"])
+    return conclusion.record(both, pairing, trial, verdict, engine, options["margin"])
 
 
 def _trial_of(pairing: Pairing, margin: float, dice: random.Random) -> PairedTrial:

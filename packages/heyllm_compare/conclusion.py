@@ -10,6 +10,7 @@ from heyllm_compare.series import PASS_RATE, Alarm, Answer
 from heyllm_compare.sides import Sides
 from heyllm_core import kinds
 from heyllm_core.cli import lifecycle
+from heyllm_core.experiments.engine import Engine
 from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
@@ -31,7 +32,7 @@ def record(
     pairing: Pairing,
     trial: PairedTrial | None,
     found: Verdict,
-    usage: Usage,
+    engine: Engine,
     margin: float,
 ) -> JsonObject:
     answer, code, reason = found
@@ -61,7 +62,8 @@ def record(
         "problems": pairing.problems | (trial.problems if trial else {}),
         "pairs": trial.pairs if trial else 0,
         "uncheckedPairs": trial.unchecked if trial else 0,
-        "usage": usage.record(),
+        "usage": engine.usage.record(),
+        "appRuns": engine.app_runs.runs,
     }
 
 
@@ -199,6 +201,8 @@ def lines(found: JsonObject) -> Iterator[str]:
         tokens = f"{'at least ' if usage.unmetered else ''}{count(usage.tokens, 'token')}"
         calls = count(usage.calls, "call")
         yield f"Asked {count(found['pairs'], 'pair')}{unchecked}: {calls}, {tokens}"
+    if found["appRuns"]:
+        yield f"Your app was run {count(found['appRuns'], 'time')}"
     yield f"{_HEADLINES.get(found['answer'], found['answer'].upper())}: {found['reason']}"
 
 

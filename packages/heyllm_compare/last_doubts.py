@@ -13,10 +13,10 @@ from typing import Any
 from heyllm_compare.pairing import Pairing
 from heyllm_compare.sides import Sides
 from heyllm_core import kinds
-from heyllm_core.experiments.engine import FORBIDDEN, Engine
+from heyllm_core.experiments.engine import Engine
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.identity.code import is_users_own
-from heyllm_core.kinds.repeating import may_probe
+from heyllm_core.kinds.repeating import FORBIDDEN, may_probe
 from heyllm_core.model.cases import Case, is_tapped, subject_of
 from heyllm_core.model.status import Status
 from heyllm_core.store.checkout import Checkout

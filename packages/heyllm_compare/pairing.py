@@ -8,14 +8,14 @@ from typing import NamedTuple, cast
 from heyllm_compare.sides import Sides
 from heyllm_core import kinds
 from heyllm_core.errors import Unverified
-from heyllm_core.experiments.engine import FORBIDDEN, Engine
+from heyllm_core.experiments.engine import Engine
 from heyllm_core.experiments.old_replies import OnOldReplies
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.code import code_hash, is_users_own
 from heyllm_core.identity.project_files import exact_files_hash, has_files
 from heyllm_core.identity.setup import setup_of
-from heyllm_core.kinds.repeating import may_probe
+from heyllm_core.kinds.repeating import FORBIDDEN, as_it_ran, may_probe
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.cases import GRADERS, Case, Given, is_tapped, subject_of, tap_roles
 from heyllm_core.model.records import Result
@@ -70,7 +70,11 @@ class _Version(NamedTuple):
         if not is_tapped(case):
             return None
         providers = [self.environment.provider(role) for role in tap_roles(case)]
-        return providers, subject_of(case) or exact_files_hash(self.environment)
+        return (
+            providers,
+            case.get("services"),
+            subject_of(case) or exact_files_hash(self.environment),
+        )
 
     @property
     def has_reducer(self) -> bool:
@@ -228,6 +232,10 @@ def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
     is_own_code = is_users_own(subject_of(before) or {})
     MediaStore(new.environment.root).keep(old.spec, MediaStore(old.environment.root))
     case["layer"] = before["layer"]  # Its variables fill in the old provider's settings.
+    if "services" in case:  # A service that was listed since must be guarded on both sides.
+        case["services"] = case["services"] | before.get("services", {})
+        recorded = _baseline_calls(today.case) or []  # The old side's own record may have none.
+        case = as_it_ran(case, [{"steps": recorded}])
     case["secrets"] = sorted({*case["secrets"], *before["secrets"]})
     case["settings"] = case["settings"] | {"envFile": before["settings"]["envFile"]}
     case["settings"].pop("python", None)

@@ -24,6 +24,9 @@ class Obstacle(enum.StrEnum):
     ACCESS = "access"  # a bad key or address, or no quota
     BUDGET = "budget"
     FORBIDDEN = "forbidden"  # by `probeApps: false`
+    UNLISTED = "unlisted"  # it reached a host that is no service, and so is not probed
+    WRITE = "write"  # a probe may not send it, and has no answer to it
+    SERVICE = "service"  # one is down
     FROZEN = "frozen"  # nothing that passes is frozen of it
 
 

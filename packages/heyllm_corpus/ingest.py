@@ -97,6 +97,8 @@ def read(file: str, maps: Sequence[str], limit: int | None) -> tuple[list[Compla
 def _is_a_message(row: Row) -> bool:
     """heyllm-tap also prints requests in which no user speaks, such as those for embeddings."""
     is_from_the_tap = row.fields.get("type") in ("call", "relay") and "provider" in row.fields
+    is_from_the_tap |= row.fields.get("type") == "service" and "sentHeaders" in row.fields
+    is_from_the_tap |= row.fields.get("type") == "tunnel" and "origin" in row.fields
     return not is_from_the_tap or bool(row.fields.get("input"))
 
 

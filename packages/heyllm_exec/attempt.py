@@ -16,6 +16,7 @@ from typing import Any
 from heyllm_core import wire
 from heyllm_core.checks.grading import context_source
 from heyllm_core.errors import Failed, Unverified
+from heyllm_core.kinds.kind import AROUND
 from heyllm_core.matchers import functions
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.attempts import Attempt, Brief
@@ -32,6 +33,7 @@ from heyllm_core.wire import views
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Outcome
 from heyllm_exec.context import Context, Observe
 from heyllm_exec.evaluation import Findings, evaluate
+from heyllm_exec.preparing import prepared
 
 
 def make_attempt(
@@ -43,7 +45,34 @@ def make_attempt(
     needs_a_call: bool = True,
 ) -> Outcome:
     """Raises Failed if that came before anything had happened. A stored attempt runs no app."""
-    if is_stored or not (context.is_tapped or "serve" in context.case["layer"]):
+    if is_stored:
+        return _observe_and_check(observe, spec, context)
+    cassette = context.cassette
+    earlier = len(cassette.used) if cassette else 0
+    attempt = partial(_prepared_attempt, observe, spec, context, needs_a_call)
+    outcome = attempt()
+    is_freezing = context.session.options.calls == "update" and not context.is_running_again
+    if is_freezing and cassette and "services" in context.case and outcome.error is None:
+        from heyllm_exec.tapping.learning import mark_fresh_values
+
+        mark_fresh_values(cassette.used[earlier:], outcome, context, attempt)
+    return outcome
+
+
+def _prepared_attempt(
+    observe: Observe, spec: Spec, context: Context, needs_a_call: bool
+) -> Outcome:
+    if spec.keys().isdisjoint(AROUND):
+        return _attempt(observe, spec, context, needs_a_call)
+    try:
+        with prepared(spec, context):
+            return _attempt(observe, spec, context, needs_a_call)
+    except Unverified as error:
+        return _outcome(Status.UNVERIFIED, [Failure.of_error(error)], AttemptLog(), error)
+
+
+def _attempt(observe: Observe, spec: Spec, context: Context, needs_a_call: bool) -> Outcome:
+    if not (context.is_tapped or "serve" in context.case["layer"]):
         return _observe_and_check(observe, spec, context)
     from heyllm_exec.tapping.lanes import Surroundings
 

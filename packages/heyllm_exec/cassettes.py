@@ -12,17 +12,19 @@ from pathlib import Path
 from typing import cast
 
 from heyllm_core.exchange.cassette import CaseCassette, Spares
+from heyllm_core.exchange.service_calls import recordings_of, request_in
 from heyllm_core.identity.code import check_sources
 from heyllm_core.identity.runs import behind_the_tap
-from heyllm_core.model.calls import START_UP, Recording
-from heyllm_core.model.recorded import CALLS
+from heyllm_core.model.calls import START_UP, Recording, is_to_a_service
+from heyllm_core.model.recorded import CALLS, CASE
 from heyllm_core.model.status import Failure, Status
 from heyllm_core.store import last_reds, personal
 from heyllm_core.store.cache import Cache, Journal
-from heyllm_core.store.local import StoreError
+from heyllm_core.store.local import LocalStore, StoreError, store_at
 from heyllm_core.store.record import record_at, record_in
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count
+from heyllm_core.text.key_shapes import holds_an_overwritten_value
 from heyllm_exec.checkpoint import Outcome
 from heyllm_exec.context import Context
 
@@ -32,6 +34,10 @@ _STAND_IN = (
     "its frozen reply names personal data that no request holds, which was replayed as a stand-in, "
     "and its checks or its outcome are not those of the run that was frozen. If the value is "
     "public, write it in a file that git tracks. Then run `heyllm record --always LAYER`"
+)
+_MASK = (
+    "the app passed on a credential that is masked in a service's frozen answer, and its checks or "
+    "its outcome are not those of the run that was frozen; run `heyllm record --always LAYER`"
 )
 _WITHHELD = (
     "went unfrozen, for holding a secret that could not be masked and put back. If it is a made-up "
@@ -65,12 +71,26 @@ def load(case_id: str, context: Context) -> CaseCassette:
             if options.calls == "update" and _were_frozen_for_other_checks(frozen, context):
                 frozen = []
             stored += [each for each in frozen if _timeless(each) not in resumed]
+    if options.calls != "frozen":  # A live service would refuse a token that was masked.
+        stored = [each for each in stored if not each.get("masked")]
     patterns = personal.patterns_of(context.case)
     cassette = CaseCassette(stored, context.resolved, env_vars, fix, patterns)
     cassette.spares = _spares(case_id, context) if fix else None
     if context.policy.keeps_outputs:
         cassette.on_new = functools.partial(_note, case_id, context)
     return cassette
+
+
+def answers_to_lend(case_id: str, context: Context) -> list[list[Recording]]:
+    """For a probe: those of services in the run itself, and then in the record."""
+    record = record_at(context.root)
+    if case_id == start_up_id(context):
+        runs = [_cached(case_id, each, context) for each in (context.store, store_at(context.root))]
+    else:
+        runs = [recordings_of(context.case["ran"]["services"])] if "ran" in context.case else []
+        for version in record.versions(CASE, case_id):
+            runs += (recordings_of(held.get("calls", ())) for held in version.value.values())
+    return [list(filter(is_to_a_service, run)) for run in (*runs, record.calls(case_id))]
 
 
 def _freezes_anew(context: Context) -> bool:
@@ -91,16 +111,25 @@ def _spares(case_id: str, context: Context) -> Spares:
 
 def doubt_stand_ins(cassette: CaseCassette, outcome: Outcome, context: Context) -> None:
     """A check cannot see a value that was masked, so only the frozen run's own outcome is sure."""
-    if not cassette.has_played_a_stand_in or outcome.status == Status.SKIPPED:
+    if outcome.status == Status.SKIPPED:
+        return
+    shows_a_mask = _has_a_masked_answer(cassette.used) and _shows_a_mask(outcome)
+    if not cassette.has_played_a_stand_in and not (shows_a_mask and cassette.played):
         return
     todays = _outcome_key(outcome.status, context)
-    if any(each.get("outcome") == todays for each in cassette.stored):
-        return
-    outcome.failures = [Failure("calls", _STAND_IN), *outcome.failures]
-    outcome.status = Status.UNVERIFIED
-    for attempt in outcome.attempts:
-        attempt["status"] = Status.UNVERIFIED
-        attempt.pop("briefs", None)
+    if not any(each.get("outcome") == todays for each in cassette.stored):
+        outcome.doubt(Failure("calls", _STAND_IN if cassette.has_played_a_stand_in else _MASK))
+
+
+def _has_a_masked_answer(calls: list[Recording]) -> bool:
+    return any(each.get("masked") for each in calls)
+
+
+def _shows_a_mask(outcome: Outcome) -> bool:
+    """Whether the app passed on an overwritten credential to where a check may look for it."""
+    steps = (step for attempt in outcome.attempts for step in attempt.get("steps", ()))
+    said = [request_in(step) if step["type"] == "service" else step for step in steps]
+    return holds_an_overwritten_value(jsontext.as_text(said))
 
 
 def _were_frozen_for_other_checks(frozen: list[Recording], context: Context) -> bool:
@@ -156,16 +185,24 @@ def _command(context: Context) -> str:
 
 
 def _paid_for(case_id: str, context: Context) -> list[Recording]:
-    """The calls in the local store that this run may replay."""
-    policy, found = context.policy, None
+    """The calls in the local store that this run may replay. A service costs nothing to ask."""
+    policy = context.policy
     if not policy.replay or not policy.keeps_outputs:
         return []
+    cached = _cached(case_id, context.store, context)
+    cached = [each for each in cached if not policy.objection(each["at"])]
     providers = behind_the_tap(context.environment)
-    with contextlib.suppress(StoreError):  # Storing the live ones will say so.
-        found = Cache(context.store, _local_id(case_id, context)).get_votes(_SLOT, providers)
-    cached = [each for each in (found[0] if found else ()) if not policy.objection(each["at"])]
     noted = _journal(case_id, context).all_under(_JOURNAL_SLOTS, providers)
-    return cast(list[Recording], [*cached, *(each for each in noted if each not in cached)])
+    found = cast(list[Recording], [*cached, *(each for each in noted if each not in cached)])
+    return [each for each in found if not is_to_a_service(each) or _is_of_this_run(each, context)]
+
+
+def _cached(case_id: str, store: LocalStore, context: Context) -> list[Recording]:
+    with contextlib.suppress(StoreError):  # Storing the live ones will say so.
+        cache = Cache(store, _local_id(case_id, context))
+        if found := store.exists() and cache.get_votes(_SLOT, behind_the_tap(context.environment)):
+            return cast(list[Recording], found[0])
+    return []
 
 
 def _is_of_this_run(recording: Recording, context: Context) -> bool:
@@ -193,7 +230,7 @@ def _freeze(
         before = [each for each in cassette.stored if "at" not in each] or record.calls(case_id)
         new = [each for each in calls if each not in map(_timeless, before)]
         calls = before + new if new else record.calls(case_id)
-    elif _names_a_value_first(calls, context):
+    elif _has_a_masked_answer(calls) or _names_a_value_first(calls, context):
         calls[0]["outcome"] = _outcome_key(status, context)
     if folder:
         record_in(Path(folder)).put(CALLS, case_id, calls)

@@ -46,7 +46,7 @@ class AttemptLog:
 
     def add(self, step: _Step) -> _Step:
         """Returns the step as the record holds it."""
-        kept = _shortened(step)
+        kept = _as_kept(step)
         if self.turn:
             kept = kept.copy()
             kept["turn"] = self.turn
@@ -61,9 +61,13 @@ class AttemptLog:
         self.steps += later
 
 
-def _shortened(step: Step) -> Step:
+def _as_kept(step: Step) -> Step:
     if step["type"] == "http":
         return {**step, "text": excerpt(readable(step["text"]), _KEPT)}
+    if step["type"] == "service":
+        from heyllm_core.exchange.service_calls import without_credentials
+
+        return without_credentials(step)
     if step["type"] == "process":  # A test runner says at its end what went wrong.
         stdout, stderr = (
             excerpt(t, _KEPT, around=len(t)) for t in (step["stdout"], step["stderr"])
@@ -86,6 +90,13 @@ class Outcome:
     error: Unverified | None = None  # what cut it short
     scores: Scores | None = None  # of an earlier pass that stands
     cache_key: str | None = None  # under which the judge stores its verdict
+
+    def doubt(self, failure: Failure) -> None:
+        """Whatever its checks said, nothing was verified."""
+        self.failures, self.status = [failure, *self.failures], Status.UNVERIFIED
+        for attempt in self.attempts:
+            attempt["status"] = Status.UNVERIFIED
+            attempt.pop("briefs", None)
 
     @classmethod
     def of_error(cls, error: CaseError) -> Self:

@@ -1,7 +1,8 @@
 """What a kind may use while it runs a case."""
 
+import contextlib
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +15,10 @@ from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.exchange.budget import Budget, Meter
 from heyllm_core.identity.runs import commands_key
 from heyllm_core.kinds.kind import Kind
-from heyllm_core.kinds.repeating import is_left_to_probes
+from heyllm_core.kinds.repeating import as_it_ran, is_left_to_probes
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.matchers.functions import Ruling
+from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.cases import Case, Given, is_tapped, subject_of
 from heyllm_core.model.observation import Observation
 from heyllm_core.model.records import Notice, Start
@@ -35,6 +37,7 @@ from heyllm_core.text.jsontext import as_text
 from heyllm_exec.checkpoint import AttemptLog, Checkpoints
 from heyllm_exec.earlier_cases import Saved, SentPrompts
 from heyllm_exec.filling import Refs, Scope
+from heyllm_exec.unseen_services import UnseenServices
 
 if TYPE_CHECKING:
     from heyllm_core.exchange.cassette import AttemptCassette, CaseCassette, Spares
@@ -101,6 +104,7 @@ class Session:
         self.check_hosts: dict[tuple[object, ...], Service] = {}  # whose function has loaded
         self.spares: dict[str, Spares] = {}
         self.sent_prompts = SentPrompts()
+        self.unseen_services = UnseenServices()
         self._environments = environments
         self._surroundings: Closable | None = None
         self._lock = threading.Lock()
@@ -160,6 +164,8 @@ class Context:
     earlier_commands: str  # a hash of those in earlier layers, which may build what this one tests
     may_wait: bool = True
     left_running: bool = False
+    is_running_again: bool = False  # within its run, and so as harmlessly as a probe
+    reruns: int = 0
     replays_older_run: bool = False  # than the one that is being resumed
     scope: Scope = field(default_factory=Scope)
     resolved: Spec = field(default_factory=dict)
@@ -199,6 +205,23 @@ class Context:
     @cached_property
     def is_tapped(self) -> bool:
         return is_tapped(self.case)
+
+    @property
+    def is_a_probe(self) -> bool:
+        """Whether this attempt must repeat nothing that has an effect outside."""
+        is_sent_as_one = self.session.options.probe and not self.given.get("isTheRun")
+        return is_sent_as_one or self.is_running_again
+
+    @contextlib.contextmanager
+    def running_again(self, attempts: Sequence[Attempt]) -> Iterator[None]:
+        """For one further attempt, which gets what these got from services."""
+        before = self.case
+        self.case, self.is_running_again = as_it_ran(before, attempts), True
+        self.reruns += 1
+        try:
+            yield
+        finally:
+            self.case, self.is_running_again = before, False
 
     @property
     def served_at(self) -> str:

@@ -61,6 +61,8 @@ def run_case(context: Context) -> Result:
         result["simulatorUsage"] = context.simulator_meter.usage.record()
     if context.left_running:
         result["leftRunning"] = True
+    if context.reruns:
+        result["reruns"] = context.reruns
     if is_replayed:
         result["replayed"] = True
     is_taken_over = outcome.cached or any(attempt.get("cached") for attempt in outcome.attempts)

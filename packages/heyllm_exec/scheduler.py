@@ -81,6 +81,8 @@ class _OpenRun:
     gates: Gates = field(default_factory=Gates)
     layer: str | None = None
     cases: int = 0
+    has_run_a_case: bool = False
+    has_left_a_case: bool = False  # to the next heyllm-exec
     held: list[Context] = field(default_factory=list)  # under --resume, a layer that saves values
 
 
@@ -125,6 +127,7 @@ class Scheduler:
         if record["type"] == "result" and self._run:
             self._run.gates.observe(record)
             self._run.session.sent_prompts.add(record, is_masked=True)
+            self._run.session.unseen_services.note(record)
         self._upstream_failed |= is_error(record)
         self._ends.add(record)
         self._out.forward(raw)
@@ -149,12 +152,18 @@ class Scheduler:
             self._end(run, {"type": "end", "run": run.id, "cases": run.cases})
         elif run:
             self._finish_layer(run)
+            self._write_the_held(run)
             self._run = None
             if not self._upstream_failed:
                 raise Refusal("the input stops without its `end`, so cases may have been lost")
 
     def _end(self, run: _OpenRun, record: End) -> None:
         self._finish_layer(run)
+        self._write_the_held(run)
+        # Only the heyllm-exec that runs the last case knows of all calls.
+        if run.has_run_a_case and not run.has_left_a_case and not self._options.keeps_no_state:
+            for unseen in run.session.unseen_services.notices():
+                self._out.write(unseen)
         if services := sys.modules.get("heyllm_core.hosts.services"):  # most runs never load it
             services.close_all()
         save_all()
@@ -200,8 +209,11 @@ class Scheduler:
         elif gated and (closed := run.gates.closed_before(layer["position"])):
             self._settle(case, Outcome(Status.HALTED, reason=f"the gate of '{closed}' closed"))
         elif gated and run.gates.undecided_before(layer["position"]):
+            self._write_the_held(run)  # The next heyllm-exec must know of them first.
+            run.has_left_a_case = True
             self._out.forward(raw)
         else:
+            run.has_run_a_case = True
             self._begin(run, run.session.context_of(case))
 
     def _begin(self, run: _OpenRun, context: Context) -> None:
@@ -220,8 +232,7 @@ class Scheduler:
             if result := finished.get(context.case["id"]):
                 run.gates.observe(result)
                 run.session.sent_prompts.add(result, is_masked=True)
-                self._ends.add(result)
-                self._out.forward(jsontext.dumps(result))
+                self._emit(run, result, jsontext.dumps(result))
             else:
                 self._submit(run, context)
 
@@ -264,10 +275,22 @@ class Scheduler:
             resuming.keep(context, result, fingerprint)
         run.gates.observe(result)
         run.session.sent_prompts.add(result, is_masked=False)
-        self._ends.add(result)
-        if context.may_wait:
-            self._out.write(result)
-        else:  # More are likely to follow at once.
-            self._out.hold(encode(result))
+        self._emit(run, result, encode(result), may_linger=not context.may_wait)
         for level, message in context.notices:
             self._out.write(notice(level, message, EXEC, result["id"]))
+
+    def _emit(
+        self, run: _OpenRun, result: Result, line: bytes, *, may_linger: bool = False
+    ) -> None:
+        """A line `may_linger` if more are likely to follow at once."""
+        if self._options.keeps_no_state or not run.session.unseen_services.holds(result, line):
+            self._ends.add(result)
+            (self._out.hold if may_linger else self._out.forward)(line)
+        if "services" in result["case"]:
+            self._write_the_held(run, is_over=False)
+
+    def _write_the_held(self, run: _OpenRun, *, is_over: bool = True) -> None:
+        for result in run.session.unseen_services.released(is_over=is_over):
+            run.gates.observe(result)
+            self._ends.add(result)
+            self._out.forward(jsontext.dumps(result))

@@ -44,7 +44,7 @@ class WeighedCase:
         self.probe: Probe | None = None
         if spec := result.get("resolved"):
             self.member.repeat, self.member.need = spec.get("repeat", 1), passes_needed(spec)
-            self.probe = Probe(environment.case | {"root": str(environment.root)}, spec)
+            self.probe = Probe.of(result, environment)
         self.is_recorded = self.has_counts = self.never_passed = self.is_frozen_red = False
         self.is_edited = self.has_changed = False
         self.is_frozen = self.is_red_by_drop = False
@@ -119,7 +119,10 @@ def provider_error_in(result: Result) -> str:
     """An app may answer otherwise after one, so such a failure says nothing of its usual rate."""
     if status := outage_status_in(result):
         return f"HTTP {status}"
-    return next((str(step.get("error")) for step in steps_in(result) if "error" in step), "")
+    for step in (step for step in steps_in(result) if "error" in step):
+        who = f"the service {step['service']}: " if step["type"] == "service" else ""
+        return f"{who}{step.get('error')}"
+    return ""
 
 
 def of_a_run(result: Result, environment: CaseEnvironment, options: FilterOptions) -> WeighedCase:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.filters import FilterOptions
-from heyllm_core.kinds.repeating import saves_values
+from heyllm_core.kinds.repeating import as_it_ran, saves_values
 from heyllm_core.model.cases import Case, is_auto
 from heyllm_core.model.records import Record, Result, Start, new_start
 from heyllm_core.model.results import case_of, is_live, layer_of
@@ -86,9 +86,9 @@ class Filter:
         self._spent += Usage.from_record(result.get("usage"))
         case, status = case_of(result), result["status"]
         if result.get("leftRunning") and "case" in result:
-            self._servers.append(case)
+            self._servers.append(as_it_ran(case, result.get("attempts", ())))
         if b'"save"' in raw and saves_values(case):
-            self._savers[result["id"]] = case
+            self._savers[result["id"]] = as_it_ran(case, result.get("attempts", ()))
         if self._options.strict or not is_auto(case) or not {"root", "spec"} <= case.keys():
             return False
         name, is_recorded = case["layer"]["name"], case["layer"].get("recorded")
@@ -133,6 +133,7 @@ class Filter:
             self._release()
             for weighing in weighings:  # What it quotes was masked as the probes were written.
                 self._out.forward(jsontext.dumps(weighing))
+            self._out.write_all(self._run.notices)
         self._release()
         if self._end:
             self._out.forward(self._end)

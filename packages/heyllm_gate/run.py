@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from heyllm_core.cli.filters import FilterOptions
+from heyllm_core.cli.flag import GATE
 from heyllm_core.errors import Interrupted, Unverified
 from heyllm_core.experiments.engine import Budget, Engine
 from heyllm_core.experiments.memory import ProbeMemories
 from heyllm_core.identity.setup import differing_parts, setup_of
 from heyllm_core.kinds.repeating import may_probe
 from heyllm_core.model.cases import Case
-from heyllm_core.model.records import Result, Start
+from heyllm_core.model.records import Notice, Result, Start
 from heyllm_core.model.results import layer_of
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.weighing import EXCUSES, Ruling, Weighing
@@ -36,6 +37,7 @@ class GateRun:
         self._reds: dict[int, WeighedCase] = {}  # by identity, since a stream may repeat an id
         self._askable: Counter[tuple[str, str, bool]] = Counter()
         self._unrepeatable: set[str] = set()  # layers
+        self.notices: list[Notice] = []
 
     def add(self, result: Result) -> None:
         """One that passed or is red."""
@@ -48,7 +50,7 @@ class GateRun:
             case.member.ruling = Ruling.OPEN if case.member.is_red else None
         if not layer_of(result).get("recorded") and not case.member.is_certain:
             case.member.ruling = Ruling.UNRECORDED
-        if not may_probe(environment.case):
+        if not may_probe(case.probe.case if case.probe else environment.case):
             self._unrepeatable.add(case.layer)
         self._layers[case.layer].append(case)
         self._askable[key := (case.layer, case.model, case.is_edited)] += 1
@@ -111,6 +113,7 @@ class GateRun:
 
         Weigher(every, engine, before=prepare).weigh(list(layers.values()), shards)
         engine.close()
+        self.notices = engine.app_runs.notices("the gate", GATE)
         found = []
         for name, own in self._layers.items():
             notes.keep(layers[name], own)

@@ -4,11 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from heyllm_core.errors import Obstacle
-from heyllm_core.experiments.engine import FORBIDDEN, Engine, Found, Outcome, Rule, follow
-from heyllm_core.model.results import fails_only_by_a_drop, obstacle_to, telling_attempt
+from heyllm_core.experiments.engine import Engine, Found, Outcome, Rule, follow
+from heyllm_core.kinds.repeating import FORBIDDEN
+from heyllm_core.model.results import (
+    fails_only_by_a_drop,
+    obstacle_to,
+    service_down_in,
+    telling_attempt,
+)
 from heyllm_core.model.status import Status
 from heyllm_core.model.weighing import BLOCKING, Ruling
 from heyllm_core.text import jsontext
+from heyllm_core.text.unlisted import NOT_PROBED
 from heyllm_gate import rule
 from heyllm_gate.cases import WeighedCase, provider_error_in
 from heyllm_gate.members import Group, Layer, Member
@@ -59,8 +66,8 @@ class Weigher:
             return outcome
         case.note_leaks(result.get("attempts", ()))
         if outcome.passed is False and (error := provider_error_in(result)):
-            self._obstacle = Obstacle.OUTAGE
-            outcome = Outcome(None, f"it failed amid an outage: {error}")
+            self._obstacle = Obstacle.SERVICE if service_down_in(result) else Obstacle.OUTAGE
+            outcome = Outcome(None, f"it failed amid an outage: {error}", result=result)
         elif result["status"] == Status.INCONCLUSIVE:
             outcome = outcome._replace(passed=False)
         elif fails_only_by_a_drop(telling_attempt(result)):
@@ -73,6 +80,8 @@ class Weigher:
 def _obstacle_to(outcome: Outcome) -> str:
     if outcome.is_unpaid or outcome.problem == FORBIDDEN:
         return Obstacle.BUDGET if outcome.is_unpaid else Obstacle.FORBIDDEN
+    if outcome.problem.startswith(NOT_PROBED):
+        return Obstacle.UNLISTED
     return obstacle_to(outcome.result) if outcome.result else ""
 
 

@@ -33,7 +33,7 @@ from heyllm_core.suite.templates import (
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import some
 from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE
-from heyllm_lint import endpoint_rules, functions, placeholders
+from heyllm_lint import endpoint_rules, functions, placeholders, services
 from heyllm_lint.model import NOT_IN_SPEC, PROVIDER_ROLES, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 from heyllm_lint.providers import place_of
@@ -75,6 +75,7 @@ def check_contract(case: SuiteCase, problems: Problems) -> None:
 def check_suite(suite: Suite, problems: Problems) -> None:
     """What must hold of every case, selected or not."""
     _check_watch(suite, problems)
+    services.check_suite(suite, problems)
     for layer in suite.layers:
         _check_layer(layer, problems)
         placeholders.check_layer(layer, suite.providers, problems)
@@ -86,6 +87,7 @@ def check_suite(suite: Suite, problems: Problems) -> None:
             _check_case(case, problems)
             _check_providers(case, suite, problems)
             endpoint_rules.check_case(case, problems)
+            services.check_case(case, problems)
             functions.check_rows(case, problems)
             if problems.met == before:
                 sound.add(outline)

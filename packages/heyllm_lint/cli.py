@@ -20,6 +20,7 @@ from heyllm_lint.model import Suite
 from heyllm_lint.problems import Problems, explained
 from heyllm_lint.providers import in_a_provider, secret_names
 from heyllm_lint.schema import whole_schema
+from heyllm_lint.services import settings_of
 
 _MOST_EXPLAINED = 20
 
@@ -93,6 +94,7 @@ def _print_providers(file: Path, profile: str | None, problems: Problems) -> Non
         "secrets": sorted(used | suite.providers.secrets),
         "redact": suite.settings.get("redact", []),
         "providers": suite.providers.active,
+        "services": settings_of(suite),
     }
     click.echo(jsontext.dumps(found))
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from heyllm_core import kinds
 from heyllm_core.errors import suggest
+from heyllm_core.kinds.kind import nested
 from heyllm_core.kinds.shapes import bad_pattern
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.patterns import compile_pattern
@@ -20,7 +21,7 @@ from heyllm_core.model.values import Spec
 from heyllm_core.suite.finding import DEFAULT_CAPTURE_FILE, find_files
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
-from heyllm_lint import files, providers, schema, variants
+from heyllm_lint import files, providers, schema, services, variants
 from heyllm_lint.model import METADATA, NOT_IN_SPEC, Layer, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 from heyllm_lint.schema import inherited_fields
@@ -67,6 +68,7 @@ def load_settings(
     if profile and profile not in (names := _mapping(config.value.get("profiles"))):
         problems.error(config, ("profiles",), f"no profile '{profile}'; {suggest(profile, names)}")
     suite.providers = providers.load([config, *filter(None, [own])], profiles, profile, problems)
+    suite.services = services.load([config, *filter(None, [own])], profiles, profile, problems)
     suite.settings = base = sound_keys(config.value.get("settings"), ("settings",), broken)
     for name, place in profiles.items():
         settings = merged(base, place.value.get("settings", {}))
@@ -173,7 +175,7 @@ def _case_file(holder: Place, layer: Layer, problems: Problems) -> list[tuple[Pl
         return []
     for key in sorted(keys.keys() & inherited_fields().keys() - layer.kind.layer_fields.keys()):
         problems.warn(holder, (key,), f"has no effect on {kind} cases; remove it")
-    return [(holder, layer.keys | keys)] if "cases" in keys else []
+    return [(holder, layer.keys | keys | nested(layer.keys, keys))] if "cases" in keys else []
 
 
 def _cases_at(place: Place, layer: Layer, above: _Above, problems: Problems) -> Iterator[SuiteCase]:
@@ -229,6 +231,7 @@ def _load_case(
         spec=defaults | {key: value for key, value in keys.items() if key not in NOT_IN_SPEC},
         whole=not broken,
     )
+    case.spec |= nested(above, keys)
     if layer.suite.subject and layer.kind.model_role and not layer.kind.is_written(case.spec):
         case.spec[layer.kind.model_role] = layer.suite.subject
     # hey-llm-you-okay captures a message without a check, and without `skip`.

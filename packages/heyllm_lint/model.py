@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from heyllm_core.kinds.kind import Kind
+from heyllm_core.kinds.kind import AROUND, Kind
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.matchers.match import as_list
 from heyllm_core.model.cases import Variant
@@ -44,6 +44,14 @@ class Layer:
         names = list(dict.fromkeys(as_list(written.get("provider", []))))
         port = {"port": written["port"]} if "port" in written else {}
         return {"providers": names, **port} if names else {}
+
+    @property
+    def concurrency(self) -> int:
+        """A setup is mostly there to reset what all cases share, so those run one at a time."""
+        if "port" in self.tap:
+            return 1
+        has_a_setup = any(not case.spec.keys().isdisjoint(AROUND) for case in self.cases)
+        return int(self.keys.get("concurrency", 1 if has_a_setup else self.kind.concurrency))
 
     @property
     def names(self) -> list[str]:
@@ -165,6 +173,7 @@ class Suite:
     discovered: bool = False  # it is one test file, found by name
     settings: dict[str, Any] = field(default_factory=dict)
     providers: Providers = field(default_factory=Providers)
+    services: dict[str, Place] = field(default_factory=dict)  # by name, with a profile merged in
     layers: list[Layer] = field(default_factory=list)
     secrets: list[str] = field(default_factory=list)  # the names of variables and saved values
 

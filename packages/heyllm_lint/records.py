@@ -18,6 +18,7 @@ from heyllm_core.text import jsontext
 from heyllm_lint import functions
 from heyllm_lint.model import Layer, Suite, SuiteCase
 from heyllm_lint.selection import Scope
+from heyllm_lint.services import settings_of
 
 _MOVED = ("name", "tags", "dataset")
 _OUTLINE = ("name", "kind", "position", "gate", "auto", "recorded")  # of a layer, in `start`
@@ -115,6 +116,8 @@ def _case(case: SuiteCase, number: int, layer: LayerRecord, shared: OfSuite) -> 
         "providers": _providers(case, suite),
     }
     record.update(cast(Case, metadata))
+    if suite.services and case.is_tapped:
+        record["services"] = settings_of(suite)
     if case.needs:
         record["needs"] = case.needs
     if row := case.row:
@@ -143,7 +146,7 @@ def _layer(layer: Layer) -> LayerRecord:
         "kind": layer.kind.name,
         "position": layer.position,
         "gate": layer.gate,
-        "concurrency": layer.keys.get("concurrency", layer.kind.concurrency),
+        "concurrency": layer.concurrency,
     }
     if "auto" in layer.gating:
         record["auto"] = True
@@ -152,7 +155,6 @@ def _layer(layer: Layer) -> LayerRecord:
             record[key] = layer.keys[key]
     if layer.tap:
         record["tap"] = layer.tap
-        record["concurrency"] = 1 if "port" in layer.tap else record["concurrency"]
     return record
 
 
@@ -173,6 +175,7 @@ def _hash(suites: list[Suite]) -> str:
     digest = hashlib.sha256()
     for suite in suites:
         digest.update(jsontext.dumps([suite.providers.active, suite.settings], sort=True))
+        digest.update(jsontext.dumps(settings_of(suite), sort=True) if suite.services else b"")
         for layer in suite.layers:
             digest.update(jsontext.dumps(_layer(layer), sort=True))
             for case in layer.cases:

@@ -90,6 +90,7 @@ class Filter:
         for prompt, runner in runners:
             self._describe(prompt, runner)
         engine.close()
+        self._out.write_all(engine.app_runs.notices("mutate", MUTATE))
         return mutants
 
     def _try(self, runner: MutantRunner, instruction: instructions.Instruction) -> None:

@@ -30,9 +30,8 @@ class GreenCase(ABC):
         return str(self.result["id"])
 
     def whole(self) -> Probe:
-        case = self.environment.case | {"root": str(self.environment.root)}
         said = user_messages(telling_attempt(self.result))
-        return Probe(case, self.result["resolved"]).saying(said)
+        return Probe.of(self.result, self.environment).saying(said)
 
     def sends(self, instruction: Instruction) -> bool:
         return True

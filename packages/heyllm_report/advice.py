@@ -86,6 +86,10 @@ def _about_an_obstacle(result: Result, obstacle: str | None) -> str:
         Obstacle.OUTAGE: f"the provider is down; run again with {again}",
         Obstacle.ACCESS: f"check the provider's key, quota, address and model; then run {again}",
         Obstacle.BUDGET: f"give a higher --max-spend to {again}",
+        Obstacle.UNLISTED: "list that host under `services`, or write "
+        "`settings: {triage: {probeApps: true}}`",
+        Obstacle.WRITE: f"record an answer with {renewal}, or give the service a `stub`",
+        Obstacle.SERVICE: f"a service is down; run again with {again} once it is back",
         Obstacle.FORBIDDEN: "allow settings.triage.probeApps, or give the layer `gate: true` or "
         "`gate: false`",
     }
@@ -107,6 +111,8 @@ def _after_triage(result: Result, triage: Triage) -> str:
         "model-drift": f"pin an earlier model version, or adapt the prompt to this one{by_drift}",
         "judge-drift": "the subject is not at fault: pin the judge's version, or give the item "
         f"`rules`{by_drift}",
+        "service-changed": "the app and the model are not at fault: have the service mended, or "
+        f"adapt the app to it{by_drift}",
         "config-changed": f"restore the old setting, or adapt the case{by_edit}",
         "no-snapshot": f"make it pass and run {command(result, 'record')}, or point "
         "settings.triage.gitRef at a commit where it passed",
@@ -116,6 +122,8 @@ def _after_triage(result: Result, triage: Triage) -> str:
 
 
 def _revert(result: Result, triage: Triage) -> str:
+    if triage["evidence"].get("step", {}).get("part") == "packages":
+        return "pin the old version, or adapt the app to the new one"
     if "culprit" not in triage:
         return f"fix or revert the change ({command(result, 'triage', '--bisect')} finds the line)"
     edits = triage["culprit"]["edits"]

@@ -21,6 +21,7 @@ NEEDS_ATTENTION = (*RED, Status.UNVERIFIED, Status.PENDING)
 _CAUSES = (
     "your-change",
     "config-changed",
+    "service-changed",
     "model-drift",
     "judge-drift",
     "",

@@ -5,11 +5,12 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from heyllm_core.checks.trajectory import service_line
 from heyllm_core.model.attempts import Attempt, Turn
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, telling_attempt
 from heyllm_core.model.status import FailureRecord
-from heyllm_core.model.steps import CallStep
+from heyllm_core.model.steps import CallStep, ServiceStep, service_calls_in
 from heyllm_core.model.triage import Culprit, EvidenceRecord, Triage, TrialName
 from heyllm_core.model.turns import Told, turns_with_steps
 from heyllm_core.text.display import count, excerpt, show
@@ -178,6 +179,8 @@ class Details:
                 label = self.style(f"{prefix}{media['kind']}:", "dim")
                 yield f"    {label} {self.style(media['file'])}"
             yield from self._said(turn, steps, prefix)
+        for call in service_calls_in(attempt.get("steps", ())):
+            yield from self._service(call)
         for key in ("state", "effects"):
             if key in attempt:
                 yield f"    {self.style(key + ':', 'dim')} {self.style(self._value(attempt[key]))}"
@@ -246,6 +249,15 @@ class Details:
         ]:
             if text:
                 yield f"      {style(f'{label}:', 'dim')} {style(self._value(text))}"
+
+    def _service(self, call: ServiceStep) -> Iterator[str]:
+        style = self.style
+        yield f"    {style('service', 'dim')} {style(service_line(call))}"
+        sent = {key: value for key, value in call.items() if key in ("query", "json") and value}
+        shown = {"sent": sent, "answer": call.get("text")} if self.verbose else {}
+        for label, value in (shown | {"error": call.get("error")}).items():
+            if value:
+                yield f"      {style(f'{label}:', 'dim')} {style(self._value(value))}"
 
     def _text(self, label: str, text: object, *, from_end: bool = False) -> Iterator[str]:
         if not isinstance(text, str) or not (text := text.strip("\n")):

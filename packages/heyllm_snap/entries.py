@@ -56,5 +56,5 @@ def parts_of_call(entry: Entry) -> JsonObject:
     """What was asked and answered, for a person to read."""
     call = entry.record
     return readable_parts(call["path"], call["request"]) | {
-        "answer": call.get("said", call.get("json"))
+        "answer": call.get("said", call.get("json", call.get("text")))
     }

@@ -17,8 +17,11 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.runtime.env_vars import EnvVars
+from heyllm_core.runtime.network import Network
 from heyllm_core.suite.templates import PLACEHOLDER
-from heyllm_core.tap.line import Carrier, Line
+from heyllm_core.tap.carrier import Carrier
+from heyllm_core.tap.line import Line
+from heyllm_core.tap.services import Service, ServiceCarrier
 from heyllm_core.tap.upstreams import Upstreams
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
@@ -61,12 +64,16 @@ def tap(command: tuple[str, ...], record: str | None, replay: str | None, **opti
         else None
     )
     meter = Meter(Budget(options["max_spend"], new_start()))
+    env_vars = providers[0].env_vars
+    network = Network.of_an_app(env_vars.get)
     try:
+        listed = _filled(config["services"], env_vars, is_asked=True).items()
+        services = ServiceCarrier([Service.of(*each) for each in listed], network, cassette)
         line = Line(options["port"] or 0)
     except Unverified as error:
         raise Refusal(error.message) from error
-    printer = line.holder = Printer(Carrier(upstreams, meter, cassette))
-    code = run_command(command, upstreams.variables(line.url, os.environ.get))
+    printer = line.holder = Printer(Carrier(upstreams, meter, cassette, network=network), services)
+    code = run_command(command, line.prepare_for(printer, os.environ.get))
     printer.close()
     if printer.misses and code == 0:
         lifecycle.say(

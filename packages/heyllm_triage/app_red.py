@@ -7,13 +7,16 @@ from functools import cached_property, partial
 from heyllm_core.errors import Unverified
 from heyllm_core.experiments.old_replies import compare_on
 from heyllm_core.experiments.requests import Comparison, Difference
-from heyllm_core.experiments.sequential import Undecided
+from heyllm_core.experiments.sequential import Arm, Ends, Undecided, total
+from heyllm_core.experiments.services import calls_before
+from heyllm_core.identity import packages
 from heyllm_core.identity.requests import in_step, said_in
 from heyllm_core.identity.setup import BEHIND_CHECKS
-from heyllm_core.kinds.repeating import may_probe
+from heyllm_core.kinds.repeating import why_forbidden
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import steps_in, telling_attempt
-from heyllm_core.model.steps import calls_in
+from heyllm_core.model.status import Status
+from heyllm_core.model.steps import calls_in, unlisted_hosts_in
 from heyllm_core.model.triage import Culprit
 from heyllm_core.text.jsontext import as_text
 from heyllm_core.text.words import without_figures
@@ -22,6 +25,17 @@ from heyllm_triage.bisect.edits import Mixes
 from heyllm_triage.decision import Reason
 from heyllm_triage.evidence import FailedBy, Files
 from heyllm_triage.red import Red
+from heyllm_triage.service_trials import ServiceTrials
+
+_MAY_BE_A_SERVICE = (
+    Reason.APP_CODE,
+    Reason.EDIT,
+    Reason.PACKAGES,
+    Reason.OUTSIDE,
+    Reason.FORBIDDEN,
+    Reason.NO_OLD_CODE,
+    Reason.NOT_PUT_BACK,
+)
 
 
 class AppRed(Red):
@@ -36,6 +50,9 @@ class AppRed(Red):
         e.has_new_files = not arms.has_same_files
         is_edited = self._facts.changes.to("inputs", "checks", *BEHIND_CHECKS)
         e.has_changed_itself = bool(e.has_new_files or is_edited or not arms.is_started_the_same)
+        e.is_started_otherwise = not arms.is_started_the_same
+        e.has_unlisted_hosts = bool(unlisted_hosts_in(steps_in(arms.result)))
+        e.new_packages = packages.upgrades(arms.frozen, arms.environment)
         e.lacks_old_files = "appFiles" not in arms.frozen and not is_edited
         e.cannot_send_old_case = arms.today.kind.calls_server and bool(
             self._facts.changes.to("inputs", "checks")
@@ -56,11 +73,11 @@ class AppRed(Red):
         e, replay = self.evidence, self.arms.replay
         if e.new_providers:
             return
-        if not may_probe(self.arms.environment.case):
+        if why := why_forbidden(self.arms.today.case):
             is_same = not (
                 replay.comparison.differences or replay.comparison.detours or self._facts.is_judged
             )
-            e.may_run_again, e.got_the_old_replies = False, is_same and self._got_the_old_replies()
+            e.why_forbidden, e.got_the_old_replies = why, is_same and self._got_the_old_replies()
             return
         self.figures["oldReplies"] = {"passes": replay.tally[0], "probes": sum(replay.tally)}
         e.is_red_on_old_replies, e.got_the_old_replies = replay.is_red, self._got_the_old_replies()
@@ -98,6 +115,24 @@ class AppRed(Red):
             differs = found.detours or found.unmade or any(d.is_edited for d in found.differences)
             fails_alike = _failures_of(result, whole=False) == _failures_of(todays, whole=False)
             self.evidence.old_code_does_the_same = fails_alike and not differs
+            if result["status"] == Status.PASS:
+                own = Comparison.of_a_replay(arms.old_calls, steps_in(result), others, old.spec)
+                is_as_it_was = not own.detours and not any(d.is_edited for d in own.differences)
+                self.evidence.old_code_is_unharmed = (
+                    is_as_it_was or self.evidence.fails_without_the_model
+                )
+
+    def try_old_answers(self) -> None:
+        """What seems the doing of the app, or of nobody, may be that of a service."""
+        if self.reason in _MAY_BE_A_SERVICE:
+            good = total([(1, 0), self.arms.usual.tally, self.probes[Arm.OLD]])
+            bad = total([(0, 1), self.probes[Arm.TODAY]])
+            with contextlib.suppress(Unverified):  # The evidence says what is not ruled out.
+                self._services.weigh(Ends(good, bad, self.ends().limits))
+
+    @cached_property
+    def _services(self) -> ServiceTrials:
+        return ServiceTrials(self.arms, self.evidence, self.engine)
 
     def _got_the_old_replies(self) -> bool:
         then, now = calls_in(self.arms.old_calls), calls_in(steps_in(self.arms.result))
@@ -156,6 +191,7 @@ class AppRed(Red):
 
     def name_the_part(self, culprit: Culprit | None) -> None:
         """`culprit` may be that of another red of its group."""
+        self._name_what_it_depends_on()
         suspects = self.suspects
         if self.needs_a_search:
             is_shown = culprit and culprit["status"] in ("confirmed", "further-cause")
@@ -166,6 +202,28 @@ class AppRed(Red):
         if suspects:
             self.evidence.guilty_parts = suspects
             self._name(suspects[0])
+
+    def _name_what_it_depends_on(self) -> None:
+        e, changes = self.evidence, {}
+        for pair in e.guilty_answers or (self._services.changes if e.may_be_a_service else ()):
+            changes[f"service {pair.new['service']}: {pair.new['method']} {pair.new['path']}"] = (
+                pair.lines
+            )
+        if e.new_packages:
+            versions = e.new_packages.items()
+            changes["packages"] = [
+                f"{s}{n} {v}" for n, both in versions for s, v in zip("-+", both, strict=True)
+            ]
+        if e.guilty_answers:
+            call = e.guilty_answers[0].new
+            number = calls_before(call, self._services.steps)
+            self.figures["step"] = {"call": number, "part": f"service: {call['service']}"}
+        elif self.reason is Reason.PACKAGES:
+            number = e.edited_parts[0].call if e.edited_parts else 0
+            self.figures["step"] = {"call": number, "part": "packages"}
+        own = self.figures.get("changes", {})
+        is_the_cause = e.guilty_answers or self.reason is Reason.PACKAGES
+        self.figures["changes"] = changes | own if is_the_cause else own | changes
 
     def _name(self, part: Difference) -> None:
         self.figures["step"] = {"call": part.call, "part": part.part}

@@ -93,10 +93,8 @@ class Arms:
         self.entry = recorded_entry(result, environment)
         # A probe's score is held to the baseline only if that is what made the case red.
         self.is_red_by_drop = drops_in(result) > 0
-        self.today = Probe(
-            environment.case | {"root": str(environment.root)},
-            result["resolved"] | {"baseline": self.is_red_by_drop},
-        )
+        today = Probe.of(result, environment)
+        self.today = replace(today, spec=today.spec | {"baseline": self.is_red_by_drop})
         self.reference: Reference | None = None
         self.why_no_reference = ""
         try:
@@ -150,7 +148,10 @@ class Arms:
     def old(self, reference: Reference) -> Probe:
         frozen = reference.setup
         checks = self.setup["checks"] if frozen.get("npm") else frozen["checks"]
-        old = reference.probe or self.today.rebuilt(frozen["inputs"], checks)
+        if reference.probe:
+            old = reference.probe.beside(self.today)
+        else:
+            old = self.today.rebuilt(frozen["inputs"], checks)
         if self.said:
             old = old.with_simulator_of(self.today).saying(self.said_then or self.said)
         return replace(old, spec=old.spec | {"baseline": self.is_red_by_drop})
@@ -267,12 +268,12 @@ class AppArms(Arms):
         is_as_it_was = is_whole and not own.differences and not own.detours
         is_needless = is_as_it_was and self.result["status"] == Status.PASS
         has_new_provider = own.models or self._in_the_suite(judged=False).to("providers")
-        if is_needless or has_new_provider or not may_probe(self.environment.case):
+        if is_needless or has_new_provider or not may_probe(self.today.case):
             return OnOldReplies(own)
-        return OnOldReplies.of(self._old_case, self.old_calls, live, self._engine)
+        return OnOldReplies.of(self.old_case, self.old_calls, live, self._engine)
 
     @cached_property
-    def _old_case(self) -> Probe:
+    def old_case(self) -> Probe:
         """A request to a server is frozen as it was written, and so cannot be sent again."""
         assert self.reference
         if self.today.kind.calls_server:
@@ -317,7 +318,7 @@ class AppArms(Arms):
         return Changes(diffs)
 
     def old(self, reference: Reference) -> Probe:
-        return self._old_case.patched(self.replay.comparison.patches())
+        return self.old_case.patched(self.replay.comparison.patches())
 
     def edits(self, reference: Reference, changes: Changes) -> list[str]:
         own = [name for name in changes.diffs if name.startswith(("call ", _PATH))]
@@ -351,11 +352,13 @@ class AppArms(Arms):
         """The app as it was recorded, if git has it and it can run beside today's."""
         if "port" in self.environment.case["layer"]["tap"] or not self.entry:
             return None
-        return self._references.code_behind(self.entry, self.environment)
+        old = self._references.code_behind(self.entry, self.environment)
+        return old and old.beside(self.today)
 
     def playing_own_replies(self) -> Probe:
         steps = steps_in(self.result)
         probe = self.today.saying(self.said).playing(steps, self.fresh_in(steps)).unjudged()
+        probe = probe.answered_by(steps)
         return replace(probe, spec=probe.spec | {"baseline": False})
 
     def keeps_its_model(self, changes: Changes) -> bool:

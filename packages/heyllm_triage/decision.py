@@ -16,6 +16,7 @@ class Blame(enum.StrEnum):
     YOUR_CHANGE = "your-change"
     MODEL_DRIFT = "model-drift"
     JUDGE_DRIFT = "judge-drift"
+    SERVICE_CHANGED = "service-changed"
     CONFIG_CHANGED = "config-changed"
     NO_SNAPSHOT = "no-snapshot"
     INCONCLUSIVE = "inconclusive"
@@ -30,7 +31,11 @@ class Reason(enum.Enum):
     NEW_CONTEXT = enum.auto()
     NEW_PROVIDER = enum.auto()
     UNREPEATABLE = enum.auto()
+    WAS_DOWN = enum.auto()
+    REFUSED = enum.auto()
+    SERVICE = enum.auto()
     APP_CODE = enum.auto()
+    PACKAGES = enum.auto()
     OUTSIDE = enum.auto()
     FORBIDDEN = enum.auto()
     NEW_TOOLING = enum.auto()
@@ -90,6 +95,11 @@ class Doubt(enum.Enum):
     UNKNOWN_CODE = enum.auto()
     STAND_INS = enum.auto()
     OTHER_CONTEXT = enum.auto()
+    MAY_BE_CHANCE = enum.auto()
+    SERVICE_TOO = enum.auto()
+    UNLISTED_HOST = enum.auto()
+    NEW_SERVICES = enum.auto()
+    MAY_BE_DATA = enum.auto()
 
 
 class Verdict(NamedTuple):
@@ -129,6 +139,7 @@ def _never_passed(e: Evidence) -> bool:
 R, B = Reason, Blame
 # fmt: off
 TABLE: list[tuple[Holds, Reason, Blame]] = [
+    (lambda e: e.ruling == Ruling.CHANCE and e.outage,      R.WAS_DOWN,        B.SERVICE_CHANGED),
     (lambda e: e.ruling == Ruling.CHANCE,                   R.EXCUSED,         B.FLAKY),
     (lambda e: e.ruling == Ruling.KNOWN,                    R.KNOWN,           B.NO_SNAPSHOT),
     (lambda e: e.problem,                                   R.UNFINISHED,      B.INCONCLUSIVE),
@@ -137,7 +148,11 @@ TABLE: list[tuple[Holds, Reason, Blame]] = [
     # Evidence that takes no call to the model.
     (lambda e: e.new_providers,                             R.NEW_PROVIDER,    B.CONFIG_CHANGED),
     (lambda e: not e.is_repeatable,                         R.UNREPEATABLE,    B.INCONCLUSIVE),
+    (lambda e: e.is_refused,                                R.REFUSED,         B.INCONCLUSIVE),
+    (lambda e: e.guilty_answers,                            R.SERVICE,         B.SERVICE_CHANGED),
     (lambda e: e.fails_without_the_model and e.is_the_users, R.APP_CODE,       B.YOUR_CHANGE),
+    (lambda e: e.fails_without_the_model and e.is_the_packages,
+                                                            R.PACKAGES,        B.YOUR_CHANGE),
     (lambda e: e.fails_without_the_model,                   R.OUTSIDE,         B.INCONCLUSIVE),
     (lambda e: not e.may_run_again,                         R.FORBIDDEN,       B.INCONCLUSIVE),
     (lambda e: e.old_checks is FailedBy.CHECKS and e.has_new_tooling,
@@ -165,10 +180,12 @@ TABLE: list[tuple[Holds, Reason, Blame]] = [
     (lambda e: e.cause_on_new_turns is Cause.DRIFT,         R.NEW_TURNS,       B.INCONCLUSIVE),
     (lambda e: e.cause is Cause.CHANCE and e.ruling in BLOCKING,
                                                             R.BLOCKED,         B.INCONCLUSIVE),
+    (lambda e: e.cause is Cause.CHANCE and e.outage,        R.WAS_DOWN,        B.SERVICE_CHANGED),
     (lambda e: e.cause is Cause.CHANCE,                     R.CHANCE,          B.FLAKY),
 
     # It has fallen, and the old version still passes.
     (lambda e: _edit(e) and e.has_new_judged_text,          R.NEW_JUDGED_TEXT, B.INCONCLUSIVE),
+    (lambda e: _edit(e) and e.is_the_packages,              R.PACKAGES,        B.YOUR_CHANGE),
     (lambda e: _edit(e) and not e.is_the_users,             R.OUTSIDE,         B.INCONCLUSIVE),
     (_edit,                                                 R.EDIT,            B.YOUR_CHANGE),
 
@@ -198,6 +215,7 @@ TABLE: list[tuple[Holds, Reason, Blame]] = [
 ]
 
 _DRIFTS = (R.MODEL_DRIFT, R.JUDGE_DRIFT)
+_OF_AN_APP = (R.APP_CODE, R.EDIT, R.PACKAGES)
 _ON_OLD_OUTPUT = (R.APP_CODE, R.NEW_TOOLING, R.NEW_REDUCER, R.NEW_CHECKS, R.JUDGE_DRIFT)
 DOUBTS: list[tuple[Doubt, Collection[Reason], Holds]] = [
     (Doubt.STALE,            [R.NEW_PROVIDER],   lambda e: e.is_stale),
@@ -221,6 +239,13 @@ DOUBTS: list[tuple[Doubt, Collection[Reason], Holds]] = [
     (Doubt.FLATTERING_PAST,  [R.MODEL_DRIFT],    lambda e: e.is_shared and e.past_may_flatter),
     (Doubt.UNKNOWN_CODE,     [R.APP_CODE, R.EDIT],
                                                  lambda e: e.lacks_old_files and e.edited_parts
+                                                 and e.only_tool_results_differ),
+    (Doubt.MAY_BE_CHANCE,    [R.WAS_DOWN],       lambda e: True),
+    (Doubt.SERVICE_TOO,      _OF_AN_APP,         lambda e: e.may_be_a_service),
+    (Doubt.UNLISTED_HOST,    _OF_AN_APP,         lambda e: e.has_unlisted_hosts
+                                                 and not e.may_run_again),
+    (Doubt.NEW_SERVICES,     [R.SERVICE],        lambda e: e.is_started_otherwise),
+    (Doubt.MAY_BE_DATA,      [R.PACKAGES],       lambda e: e.edited_parts
                                                  and e.only_tool_results_differ),
     (Doubt.STAND_INS,        _ON_OLD_OUTPUT,     lambda e: e.has_stand_ins),
     (Doubt.OTHER_CONTEXT,    list(Reason),       lambda e: e.old_answer_holds),
@@ -250,6 +275,8 @@ def _confidence(e: Evidence, blame: Blame, has_doubts: bool) -> str:
     if has_doubts or blame in (Blame.INCONCLUSIVE, Blame.NO_SNAPSHOT):
         return "low"
     # An app's new code may stumble over replies of a kind that the baseline does not hold.
-    is_hedged = blame is Blame.MODEL_DRIFT and e.has_new_files
+    is_hedged = blame in (Blame.MODEL_DRIFT, Blame.SERVICE_CHANGED) and e.has_new_files
+    # The old packages were not run.
+    is_hedged |= blame is Blame.YOUR_CHANGE and e.is_the_packages
     is_sure = e.is_certain and (e.is_shared or e.probability >= SURE)
     return "high" if is_sure and not is_hedged else "medium"

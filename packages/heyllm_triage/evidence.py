@@ -4,11 +4,12 @@ Until its experiment is made, a field has a default under which no row that need
 """
 
 import enum
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from heyllm_core.experiments.requests import Difference
 from heyllm_core.experiments.sequential import Cause
+from heyllm_core.experiments.services import Pair
 from heyllm_core.model.calls import TOOL_RESULT
 
 
@@ -73,12 +74,14 @@ class Evidence:
 
     # A tapped app, on the replies in its baseline.
     is_app: bool = False
-    may_run_again: bool = True
+    why_forbidden: str = ""  # to run it again
+    has_unlisted_hosts: bool = False
     has_crashed: bool = False
     has_new_files: bool = False
     lacks_old_files: bool = False  # nothing tells whether they are new, and its case is the same
     has_changed_itself: bool = True  # its files, its case, or how it is started
     old_code_does_the_same: bool = False
+    old_code_is_unharmed: bool = False  # by what its services answer today
     other_model: Difference | None = None  # that it asks for
     edited_parts: Sequence[Difference] = ()  # of its requests
     got_the_old_replies: bool = False  # in the run itself
@@ -90,6 +93,13 @@ class Evidence:
     leftovers: Sequence[str] = ()  # what differs in its requests, and is not put back
     lacks_old_layout: bool = False
     cannot_send_old_case: bool = False  # an edited request to a server
+
+    # What a tapped app depends on.
+    guilty_answers: Sequence[Pair] = ()  # of services; it passes with the old ones
+    may_be_a_service: bool = False  # one answers otherwise, and nothing has ruled that out
+    outage: str = ""  # the service that was down in the run itself
+    is_started_otherwise: bool = False
+    new_packages: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # both versions
 
     # The frozen output.
     old_checks: FailedBy | None = None
@@ -133,6 +143,10 @@ class Evidence:
     drifted_relays: Sequence[str] = ()  # their paths
 
     @property
+    def may_run_again(self) -> bool:
+        return not self.why_forbidden
+
+    @property
     def fails_without_the_model(self) -> bool:
         """Whether the app is red although the model said what it said in a pass."""
         if not self.may_run_again:
@@ -148,7 +162,17 @@ class Evidence:
     @property
     def is_the_users(self) -> bool:
         """Whether something of the user's has changed that could be the cause."""
-        return self.has_changed_itself and not self.old_code_does_the_same
+        is_cleared = self.old_code_does_the_same or bool(self.guilty_answers)
+        return self.has_changed_itself and not is_cleared
+
+    @property
+    def is_the_packages(self) -> bool:
+        """Whether they are all that is known to have changed around the app."""
+        return bool(self.new_packages) and not self.is_the_users
+
+    @property
+    def is_refused(self) -> bool:
+        return any(each.new.get("status") in (401, 403) for each in self.guilty_answers)
 
     @property
     def has_known_pass(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from heyllm_core.experiments.sequential import total
 from heyllm_core.identity.setup import BEHIND_CHECKS, masked_settings_key
 from heyllm_core.matchers.functions import targets_in
-from heyllm_core.model.results import telling_attempt
+from heyllm_core.model.results import service_down_in, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.triage import EvidenceRecord
 from heyllm_core.model.values import JsonObject
@@ -44,6 +44,7 @@ class Facts:
         e.why_no_reference, e.is_cached = arms.why_no_reference, arms.result.get("cached", False)
         if weighed := arms.result.get("weighed"):
             e.ruling, e.gate_said = weighed["ruling"], weighed["reason"]
+        e.outage = service_down_in(arms.result)
         e.sees_the_model, e.is_only_judged = arms.sees_the_model, kind.is_written(arms.today.spec)
         e.is_judge_untrusted = arms.result["status"] == Status.INCONCLUSIVE
         e.is_own_code = arms.has_own_code or arms.asks_a_running_app

@@ -83,6 +83,7 @@ class Filter:
         self._out.hold(raw)
 
     def _investigate(self, *, is_whole_run: bool) -> None:
+        notices = []
         if self._held and not self._workers.cancelled:
             reds, start = [result for _, result in self._held], self._start or new_start()
             root = self._environments.of(reds[0]["case"]).root
@@ -92,7 +93,9 @@ class Filter:
                 self._options, self._start, engine, self._environments, self._workers
             )
             self._run.run(reds, self._sample, self._gate, is_whole_run=is_whole_run)
+            notices = engine.app_runs.notices("triage", TRIAGE)
         self._release()
+        self._out.write_all(notices)
 
     def _release(self) -> None:
         held, self._held = self._held, []

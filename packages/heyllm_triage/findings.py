@@ -12,8 +12,9 @@ from heyllm_triage.decision import Blame, Doubt, Reason
 from heyllm_triage.participants import Participant
 from heyllm_triage.pool import Fall, Pool, by_any_cause, by_drift, by_edit
 from heyllm_triage.study import Edit, Place, are_a_group
+from heyllm_triage.wording import upgrades_in
 
-_BROKEN_BY = (Blame.YOUR_CHANGE, Blame.MODEL_DRIFT, Blame.JUDGE_DRIFT)
+_BROKEN_BY = (Blame.YOUR_CHANGE, Blame.MODEL_DRIFT, Blame.JUDGE_DRIFT, Blame.SERVICE_CHANGED)
 _OF_A_FALL = (Reason.UNEXPLAINED, Reason.MODEL_OR_JUDGE, Reason.ENDPOINT)
 
 
@@ -63,7 +64,12 @@ def _reds_by_cause(pool: Pool) -> dict[_Key, list[Participant]]:
             edit = participant.member.edit
         if verdict.reason is Reason.NEW_CONTEXT:
             edit = (Place("what the app retrieves"),)
-        if verdict.reason in _OF_A_FALL or verdict.blame in (*_BROKEN_BY, Blame.CONFIG_CHANGED):
+        if verdict.reason is Reason.PACKAGES:
+            edit = (Place(f"the packages ({upgrades_in(red.evidence)})"),)
+        if verdict.blame is Blame.SERVICE_CHANGED:
+            names = dict.fromkeys(each.new["service"] for each in red.evidence.guilty_answers)
+            found[_Key(verdict.blame, (), some(names) or red.evidence.outage)].append(participant)
+        elif verdict.reason in _OF_A_FALL or verdict.blame in (*_BROKEN_BY, Blame.CONFIG_CHANGED):
             is_an_edit = verdict.blame is Blame.YOUR_CHANGE
             provider = "" if is_an_edit else _provider(participant, verdict.blame)
             found[_Key(verdict.blame, edit, provider)].append(participant)
@@ -136,5 +142,6 @@ def _cause(key: _Key) -> str:
         Blame.YOUR_CHANGE: f"Your edit to {places}" if places else "Your edit",
         Blame.MODEL_DRIFT: f"A drift of the model {key.provider}",
         Blame.JUDGE_DRIFT: f"A drift of the judge {key.provider}",
+        Blame.SERVICE_CHANGED: f"The service {key.provider}",
         Blame.CONFIG_CHANGED: f"The new settings of {key.provider}",
     }.get(key.verdict, "A cause that the probes did not show")

@@ -1,7 +1,7 @@
 """What heyllm-gate has found already. Triage builds on it, and never says otherwise."""
 
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import layer_of
+from heyllm_core.model.results import layer_of, service_down_in
 from heyllm_core.model.triage import EvidenceRecord, ProbeCount
 from heyllm_core.model.weighing import Ruling, Trend, Weighing
 from heyllm_core.statistics import Tally
@@ -42,6 +42,7 @@ def of_an_excused_red(result: Result) -> tuple[Evidence, EvidenceRecord]:
         figures |= advice.rate_of(own_probes(result)) | {"current": weighed["again"]}
     evidence = Evidence(ruling=Ruling(result["excused"]), is_certain=False)
     evidence.gate_said = weighed["reason"] if weighed else "the gate has excused it"
+    evidence.outage = service_down_in(result)
     return evidence, figures
 
 

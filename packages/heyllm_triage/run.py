@@ -104,7 +104,9 @@ class TriageRun:
         reds = [red for pool in pools for _, red in pool.reds]
         self._all(partial(pool.conclude, *each) for pool in pools for each in pool.reds)
         self._all(partial(red.attempt, red.weigh_context) for red in reds)
-        self._all(partial(red.attempt, red.try_old_code) for red in reds if isinstance(red, AppRed))
+        app_reds = [red for red in reds if isinstance(red, AppRed)]
+        self._all(partial(red.attempt, red.try_old_code) for red in app_reds)
+        self._all(partial(red.attempt, red.try_old_answers) for red in app_reds)
         for pool in pools:
             pool.weigh_the_probes()
         self._narrow(reds, findings.gather(pools))

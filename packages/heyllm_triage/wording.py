@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from heyllm_core.experiments.engine import FORBIDDEN
 from heyllm_core.experiments.requests import Difference
 from heyllm_core.experiments.sequential import Cause
+from heyllm_core.experiments.services import Pair
 from heyllm_core.model.calls import TOOL_RESULT
 from heyllm_core.text.display import some
 from heyllm_triage.decision import Blame, Doubt, Reason, Verdict
@@ -16,6 +16,7 @@ _FROZEN_TURNS = "the subject still passes the frozen turns"
 _SAME_CHECKS = "the output that once passed now fails the same"
 _USE_GIT = "a baseline cannot run the old code; set settings.triage.source to git"
 _NOTHING = ("", "[]", "{}", "null", "None", '""')
+_OF_AN_UPGRADE = (Blame.YOUR_CHANGE, Blame.CONFIG_CHANGED, Blame.INCONCLUSIVE)
 _NOUNS = {"system": "system prompt", "params": "parameters", "layout": "layout of the messages"}
 
 
@@ -24,6 +25,12 @@ def reason_in_words(verdict: Verdict, evidence: Evidence) -> str:
     said = [sentence if isinstance(sentence, str) else sentence(evidence)]
     if verdict.reason is not Reason.NEW_CONTEXT:
         said += _about_its_context(verdict, evidence)
+    if (
+        evidence.new_packages
+        and verdict.reason is not Reason.PACKAGES
+        and verdict.blame in _OF_AN_UPGRADE
+    ):
+        said.append(f"packages changed too: {upgrades_in(evidence)}")
     return "; ".join([*said, *(_DOUBTS[doubt] for doubt in verdict.doubts)])
 
 
@@ -69,13 +76,42 @@ def _app_code(e: Evidence) -> str:
     return f"it sends the same requests, and {how} on the old replies, {cause}"
 
 
-def _outside(e: Evidence) -> str:
+def _what_differs(e: Evidence) -> str:
     parts = " and ".join(map(_described, (e.guilty_parts or e.edited_parts)[:3]))
     what = parts or "it is red even on the old replies"
     why = "no file of the project changed"
     if e.old_code_does_the_same:
         why = "the code that passed now does the same"
-    return f"{what}, but {why}, so look at data, services, embeddings, packages and state"
+    return f"{what}, but {why}"
+
+
+def _outside(e: Evidence) -> str:
+    return f"{_what_differs(e)}, so look at data, services, embeddings, packages and state"
+
+
+def _answers(e: Evidence) -> str:
+    def described(pair: Pair) -> str:
+        call, was = pair.new, pair.old.get("status")
+        asked = f"{call['method']} {call['path']}"
+        if "error" in call:
+            return f"the service {call['service']} is down: to {asked} {call['error']}"
+        how = (
+            "otherwise"
+            if call.get("status") == was
+            else f"with HTTP {call.get('status')}, not {was}"
+        )
+        return f"the service {call['service']} now answers {asked} {how}"
+
+    first = {each.new["service"]: each for each in reversed(e.guilty_answers)}
+    return ", and ".join(map(described, reversed(first.values())))
+
+
+def upgrades_in(e: Evidence) -> str:
+    return some([f"{name} from {old} to {new}" for name, (old, new) in e.new_packages.items()])
+
+
+def _packages(e: Evidence) -> str:
+    return f"{_what_differs(e)}, so it comes from the packages, which changed: {upgrades_in(e)}"
 
 
 def _new_checks(e: Evidence) -> str:
@@ -154,7 +190,11 @@ _REASONS: dict[Reason, str | Callable[[Evidence], str]] = {
     "did, so no probe can be trusted; it may keep state, or need an earlier case",
     Reason.APP_CODE: _app_code,
     Reason.OUTSIDE: _outside,
-    Reason.FORBIDDEN: f"a probe would tell, but {FORBIDDEN}",
+    Reason.FORBIDDEN: lambda e: f"a probe would tell, but {e.why_forbidden}",
+    Reason.WAS_DOWN: lambda e: f"it failed while the service {e.outage} was down, and passes now",
+    Reason.REFUSED: lambda e: f"{_answers(e)}; its key may have run out, or be another one here",
+    Reason.SERVICE: lambda e: f"{_answers(e)}; today's app passes with the old answer",
+    Reason.PACKAGES: _packages,
     Reason.NEW_TOOLING: f"{_SAME_CHECKS} checks, so what they use has changed: the code or the "
     "variables of a $check, or a price",
     Reason.UNSTEADY_CHECK: f"the model is not at fault: {_SAME_CHECKS} $check. Its file has not "
@@ -243,6 +283,12 @@ _DOUBTS = {
     "removed or rewrote those that did, this may be their usual rate",
     Doubt.UNKNOWN_CODE: "git does not tell which code was recorded, so a service may have changed "
     "and not your tool; fetch the whole history, and commit a record by itself",
+    Doubt.MAY_BE_CHANCE: "it may have failed by chance all the same",
+    Doubt.SERVICE_TOO: "a service answers otherwise too, and that is not ruled out",
+    Doubt.UNLISTED_HOST: "the app reached a host that is not listed, whose answer may have changed",
+    Doubt.NEW_SERVICES: "`services`, or how the app is started, changed too, so it may be another "
+    "server",
+    Doubt.MAY_BE_DATA: "only a tool's result differs, so its data may have changed instead",
     Doubt.STAND_INS: "the old output has stand-ins for personal data, which may be why it fails",
     Doubt.OTHER_CONTEXT: "the context differs too, but the answer that passed still holds on it, "
     "so today's answer left its context",

@@ -5,6 +5,7 @@ import pytest
 from harness.judges import as_reply
 from harness.project import layer
 from harness.servers import Response, Server, chat, echo
+from heyllm_core.runtime.network import Network
 
 ABSENT = {"text": {"$notContains": "secret"}}
 
@@ -96,13 +97,10 @@ def test_a_redirect_names_the_new_address(project, serve):
 
 
 @pytest.mark.parametrize("exempt", ["[::1]", "::1", "localhost,[::1],127.0.0.1"])
-def test_an_ipv6_address_in_no_proxy_is_exempt(monkeypatch, exempt):
-    from heyllm_core.runtime import http
-
-    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
-    monkeypatch.setenv("no_proxy", exempt)
-    assert http._proxy_for.__wrapped__("http", "::1", b"[::1]:80") is None
-    assert http._proxy_for.__wrapped__("http", "::2", b"[::2]:80") == "http://127.0.0.1:1"
+def test_an_ipv6_address_in_no_proxy_is_exempt(exempt):
+    network = Network.of_an_app({"http_proxy": "http://127.0.0.1:1", "no_proxy": exempt}.get)
+    assert network.proxy_for("http://[::1]:80") is None
+    assert network.proxy_for("http://[::2]:80") == "http://127.0.0.1:1"
 
 
 def test_one_rejected_schema_is_not_held_against_another_case(project):

@@ -21,12 +21,13 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.cli.entry import STOP_SIGNALS
 from heyllm_core.hosts import services
 from heyllm_core.identity import code as own_code
-from heyllm_core.identity import machine, project_files, sources
+from heyllm_core.identity import machine, packages, project_files, sources
 from heyllm_core.providers import model
-from heyllm_core.runtime import http, processes
+from heyllm_core.runtime import network, processes
 from heyllm_core.runtime.guardian import Guardian
 from heyllm_core.store import local, media, record, recorded_code
 from heyllm_core.stream import writer
+from heyllm_core.tap import certificates
 from heyllm_core.text import secrets
 from heyllm_judge import embedding, polling
 from heyllm_report import cli as report_cli
@@ -50,8 +51,11 @@ _CACHES = (
     sources._edited,
     media._attachment,
     report_cli._root_here,
-    http._ssl_context,
-    http._proxy_for,
+    network._trust,
+    network._proxy_for,
+    packages._versions,
+    certificates._bundle,
+    certificates._folder,
 )
 _TABLES = (
     model._limits,

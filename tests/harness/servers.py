@@ -3,8 +3,10 @@
 import contextlib
 import json
 import socket
+import ssl
 import struct
 import subprocess
+import sys
 import threading
 import urllib.request
 from dataclasses import dataclass, field
@@ -41,19 +43,32 @@ class Server(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, answer):
+    def __init__(self, answer, authority=None):
+        """With a trustme CA, it speaks TLS as localhost."""
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = answer
         self.requests = []
         self.url = f"http://127.0.0.1:{self.server_port}"
+        if authority:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            authority.issue_cert("localhost").configure_cert(context)
+            self.socket = context.wrap_socket(self.socket, True, do_handshake_on_connect=False)
+            self.url = f"https://localhost:{self.server_port}"
+
+    def handle_error(self, *details):
+        if not isinstance(sys.exception(), OSError):  # A client may refuse the certificate.
+            super().handle_error(*details)
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
         return self
 
     def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
+        self.stop()
 
     def provider(self, kind="openai-compatible", **keys):
         return {"kind": kind, "baseUrl": self.url, "model": "m", "retries": 0, **keys}
@@ -64,7 +79,7 @@ class Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def handle_any(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0))).decode()
+        body = self.rfile.read(int(self.headers.get("content-length", 0))).decode(errors="replace")
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(self.command, self.path, headers, body)
         self.server.requests.append(request)
@@ -81,8 +96,9 @@ class _Handler(BaseHTTPRequestHandler):
         content = content.encode() if isinstance(content, str) else content
         with contextlib.suppress(OSError):
             self.send_response(response.status)
-            for name, value in response.headers.items():
-                self.send_header(name, value)
+            for name, values in response.headers.items():
+                for value in values if isinstance(values, list) else [values]:
+                    self.send_header(name, value)
             self.end_headers()
             for chunk in [content] if isinstance(content, bytes) else content:
                 self.wfile.write(chunk)

@@ -198,7 +198,7 @@ def test_it_forwards_only_to_its_provider_and_only_with_this_runs_key(project, s
     function(project, REFUSED.replace("OTHER", repr(f"{other.url}/v1/x")))
     suite(project, server, tapped({"a": SAFE}), apiKeyEnv="MY_KEY")
     result = project.run(env={"MY_KEY": KEY}).results["a"]
-    assert json.loads(result["attempts"][0]["text"]) == [403, 400, 400, 401]
+    assert json.loads(result["attempts"][0]["text"]) == [403, 400, 407, 401]
     assert (result["status"], len(server.requests), other.requests) == ("unverified", 1, [])
 
 

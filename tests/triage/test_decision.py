@@ -4,6 +4,8 @@ import pytest
 
 from heyllm_core.experiments.requests import Difference
 from heyllm_core.experiments.sequential import Cause
+from heyllm_core.experiments.services import Pair
+from heyllm_core.kinds.repeating import FORBIDDEN
 from heyllm_triage.decision import DOUBTS, TABLE, Doubt, decide
 from heyllm_triage.evidence import Evidence, FailedBy, Files, PoolFinding
 from heyllm_triage.wording import reason_in_words
@@ -16,16 +18,32 @@ NEW_MODEL = {"new_providers": ["subject"]}
 
 # In the order of the table: the evidence, the verdict, and words from its reason.
 RESULT = Difference(2, "tool result: find", "shipped", "lost")
+UPGRADED = {"has_changed_itself": False, "new_packages": {"kit": ("1.0", "2.0")}}
+
+
+def answered(status):
+    call = {"service": "orders", "method": "GET", "path": "/7", "status": 200}
+    return {"guilty_answers": [Pair(call, call | {"status": status}, [], {})]}
+
+
 ROWS = [
+    ({"ruling": "chance", "outage": "orders"}, "service-changed", "while the service orders was"),
     ({"ruling": "chance", "gate_said": "as usual", "problem": "down"}, "flaky", "as usual"),
     (FELL | {"ruling": "known", "gate_said": "it failed then"}, "no-snapshot", "failed then"),
     (EDIT | {"problem": "the provider is down"}, "inconclusive", "is down"),
     (FELL | {"old_answer_holds": False}, "your-change", "the context changed"),
     (NEW_MODEL, "config-changed", "the model or its settings changed"),
     (RED_APP | {"is_repeatable": False}, "inconclusive", "may keep state"),
+    (RED_APP | answered(401), "inconclusive", "its key may have run out"),
+    (
+        RED_APP | answered(404),
+        "service-changed",
+        "orders now answers GET /7 with HTTP 404, not 200",
+    ),
     (RED_APP, "your-change", "the code after the model"),
+    (RED_APP | UPGRADED, "your-change", "kit from 1.0 to 2.0"),
     (RED_APP | {"has_changed_itself": False}, "inconclusive", "no file of the project changed"),
-    ({"may_run_again": False}, "inconclusive", "probeApps"),
+    ({"why_forbidden": FORBIDDEN}, "inconclusive", "probeApps"),
     (FAILS_OLD_CHECKS | {"has_new_tooling": True}, "your-change", "or a price"),
     (FAILS_OLD_CHECKS | {"has_unchanged_check_function": True}, "inconclusive", "deterministic"),
     (FAILS_OLD_CHECKS, "your-change", "the reducer changed"),
@@ -45,8 +63,10 @@ ROWS = [
     ),
     (CHANCE | {"cause_on_new_turns": Cause.DRIFT}, "inconclusive", "said something new"),
     (CHANCE | {"ruling": "leak", "gate_said": "a leak"}, "inconclusive", "a leak; but it passes"),
+    (CHANCE | {"outage": "orders"}, "service-changed", "and passes now"),
     (CHANCE | {"rate": (0.5, 0.2, 0.8)}, "flaky", "passed 50%"),
     (EDIT | {"has_new_judged_text": True}, "inconclusive", "the judged text changed"),
+    (EDIT | UPGRADED, "your-change", "it comes from the packages"),
     (EDIT | {"old_code_does_the_same": True}, "inconclusive", "now does the same"),
     (EDIT | EDITED, "your-change", "still passes"),
     (FELL | NO_BASELINE, "no-snapshot", "nothing to compare with"),
@@ -90,6 +110,15 @@ DOUBTFUL = {
     Doubt.FLATTERING_PAST: FELL | {"is_shared": True, "past_may_flatter": True},
     Doubt.UNKNOWN_CODE: EDIT
     | {"lacks_old_files": True, "edits": ["call 2"], "edited_parts": [RESULT]},
+    Doubt.MAY_BE_CHANCE: CHANCE | {"outage": "orders"},
+    Doubt.SERVICE_TOO: RED_APP | {"may_be_a_service": True},
+    Doubt.UNLISTED_HOST: {
+        "why_forbidden": "no",
+        "got_the_old_replies": True,
+        "has_unlisted_hosts": True,
+    },
+    Doubt.NEW_SERVICES: answered(200) | {"is_started_otherwise": True},
+    Doubt.MAY_BE_DATA: EDIT | UPGRADED | {"edited_parts": [RESULT]},
     Doubt.STAND_INS: {"fails_new_checks": True, "edited_checks": ["expect"], "has_stand_ins": True},
     Doubt.OTHER_CONTEXT: FELL | {"old_answer_holds": True},
 }

@@ -27,6 +27,7 @@ class Aspect(enum.IntEnum):
     TOOLS = enum.auto()
     CALLS = enum.auto()  # what was sent to a model
     REPLIES = enum.auto()  # what a model answered, to us or to a tapped app
+    SERVICES = enum.auto()  # what a tapped app asked of them
     MODEL = enum.auto()
     STREAM = enum.auto()
     REDUCER = enum.auto()
@@ -36,6 +37,7 @@ class Aspect(enum.IntEnum):
 
 
 THROUGH_A_TAP = (Aspect.TOOLS, Aspect.CALLS, Aspect.REPLIES)
+OF_A_TAPPED_APP = (*THROUGH_A_TAP, Aspect.SERVICES)
 SETTLED_LATER = (Aspect.JUDGE, Aspect.EMBEDDER)  # by heyllm-judge
 
 

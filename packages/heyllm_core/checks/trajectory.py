@@ -7,7 +7,7 @@ from dataclasses import replace
 from heyllm_core.matchers.subject import Mismatch, Named, Prose, ToolOutput
 from heyllm_core.model.observation import Observation
 from heyllm_core.model.status import Failure
-from heyllm_core.model.steps import ToolStep
+from heyllm_core.model.steps import ServiceStep, ToolStep
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import show
 
@@ -86,3 +86,8 @@ def with_trajectory(failures: list[Failure], steps: Sequence[str]) -> list[Failu
         elif step and lines[-1:] != ["..."]:
             lines.append("...")
     return [*failures[:-1], replace(failures[-1], detail="\n".join(lines) or "no call was made")]
+
+
+def service_line(step: ServiceStep) -> str:
+    outcome = f"HTTP {step['status']}" if "status" in step else "no answer"
+    return f"{step['service']}: {step['method']} {step['path']} -> {outcome}"

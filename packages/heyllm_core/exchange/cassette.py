@@ -5,6 +5,7 @@ CaseCassette     the record, cache or journal     the request               is a
 FolderCassette   the folder of heyllm-tap         the request               is asked, or an error
 AttemptCassette  the cache or the journal         its place in an attempt   is asked
 OldReplies       a baseline; see `steering`       the likest request        is asked, or an error
+LikestAnswers    a run or a baseline              the likest request        is asked, or an error
 """
 
 import threading
@@ -16,12 +17,13 @@ from typing import Any, NamedTuple, cast
 
 from heyllm_core import wire
 from heyllm_core.errors import Obstacle, Unverified
-from heyllm_core.exchange import fresh_values
+from heyllm_core.exchange import fresh_values, varying
 from heyllm_core.exchange.exchange import Exchange
 from heyllm_core.exchange.recordings import masked_recording, recording_of, unmasked_answer
+from heyllm_core.exchange.service_calls import ServiceExchange
 from heyllm_core.identity.requests import call_key, nearest_difference, steady_form, stored_call_key
 from heyllm_core.identity.runs import journal_key
-from heyllm_core.model.calls import Recording
+from heyllm_core.model.calls import Recording, is_to_a_service
 from heyllm_core.model.earlier_releases import upgraded_journal_entry
 from heyllm_core.model.values import Spec
 from heyllm_core.runtime.env_vars import EnvVars
@@ -62,6 +64,8 @@ class Cassette:
                 self._keep(masked, exchange)
 
     def _masked(self, exchange: Exchange) -> Recording | None:
+        if isinstance(exchange, ServiceExchange):
+            return exchange.masked_recording()
         return masked_recording(recording_of(exchange))
 
     def _find(self, exchange: Exchange) -> Recording | None:
@@ -117,6 +121,12 @@ class ByRequest(Cassette):
         raise NotImplementedError
 
 
+def _is_loose(recording: Recording) -> bool:
+    """Whether today's values may have to be put into its request."""
+    sent = [recording["path"], recording["request"]]
+    return varying.is_loose(recording) or personal.may_have_stand_ins(sent)
+
+
 class Spares:
     """Answers that an app may have kept from another case, such as the embeddings of its index.
 
@@ -126,20 +136,19 @@ class Spares:
     def __init__(self, recordings: Iterator[Recording]) -> None:
         self._unread = (each for each in recordings if not wire.kind_at(each["path"]))
         self._by_key: dict[str, Recording] = {}
-        self._with_stand_ins: list[Recording] = []
+        self._loose: list[Recording] = []
         self._lock = threading.Lock()
 
     def find(
         self, key: str, key_of: Callable[[Recording], str], fit: Callable[[Recording], bool]
     ) -> Recording | None:
         with self._lock:
-            if found := self._by_key.get(key) or next(filter(fit, self._with_stand_ins), None):
+            if found := self._by_key.get(key) or next(filter(fit, self._loose), None):
                 return found.copy()
             for each in self._unread:
                 self._by_key.setdefault(key_of(each), each)
-                is_masked = personal.may_have_stand_ins([each["path"], each["request"]])
-                self._with_stand_ins += [each] * is_masked
-                if key in self._by_key or (is_masked and fit(each)):
+                self._loose += [each] * _is_loose(each)
+                if key in self._by_key or (_is_loose(each) and fit(each)):
                     return each.copy()
         return None
 
@@ -159,18 +168,20 @@ class CaseCassette(ByRequest):
         self.used: list[Recording] = []  # in the order in which they were answered
         self.was_interrupted = False  # a call got no answer, or the app broke off
         self.has_played_a_stand_in = False
+        self.fresh_values: set[str] = set()  # today's, which were put in place of frozen ones
         self.spares: Spares | None = None
         self.on_new: Callable[[Recording], None] = lambda _: None
         self._patterns = patterns
         self._bindings: personal.Bindings = {}
+        self._ids: dict[str, varying.Change] = {}  # the fresh ones so far, by their old value
         self._answered = threading.Condition(self._lock)
         self._began: dict[Exchange, int] = {}  # how many had been answered then
         self._by_key: dict[str, list[Recording]] = defaultdict(list)
-        self._with_stand_ins: list[Recording] = []
+        self._loose: list[Recording] = []
         for recording in stored:
             self._by_key[self._key_of(recording)].append(recording)
-            if personal.may_have_stand_ins([recording["path"], recording["request"]]):
-                self._with_stand_ins.append(recording)
+            if _is_loose(recording):
+                self._loose.append(recording)
 
     def unplayed(self) -> list[Recording]:
         used = set(map(id, self.used))
@@ -187,7 +198,7 @@ class CaseCassette(ByRequest):
         if self._asked[hash(asked.key)] < len(held):
             return held
         fit = partial(self._fits, asked)
-        found = next(filter(fit, self._with_stand_ins), None)
+        found = next(filter(fit, self._loose), None)
         if not found and self._fix and self.spares and not wire.kind_at(asked.path):
             found = self.spares.find(asked.key, self._key_of, fit)
         if found:
@@ -195,34 +206,46 @@ class CaseCassette(ByRequest):
             # The stand-ins of another case's entry mean nothing in this one.
             self._bindings |= bindings if any(each is found for each in self.stored) else {}
             found.update(personal.replaced(found, self._bindings | bindings))
-            self._with_stand_ins = [each for each in self._with_stand_ins if each is not found]
+            self._loose = [each for each in self._loose if each is not found]
             held.append(found)
         return held
 
     def _fits(self, asked: Asked, recording: Recording) -> bool:
-        """Whether it is of this request, once today's values stand in place of its stand-ins."""
+        """Whether it is of this request, once today's values stand in it."""
         return self._key_of(self._as_asked(recording, asked.path, asked.request)) == asked.key
 
     def _as_asked(self, recording: Recording, path: str, request: Any) -> Recording:
         sent = {"path": recording["path"], "request": recording["request"]}
         bindings = self._bindings_for(recording, path, request)
-        return cast(Recording, recording | personal.replaced(sent, bindings))
+        own = cast(Recording, recording | personal.replaced(sent, bindings))
+        if not varying.is_loose(own):
+            return own
+        adapted, changes = varying.adapted(own, request)
+        # Where the app sent one id twice, it must still do so.
+        is_consistent = all(self._ids.get(each.old, each).new == each.new for each in changes)
+        return own | {"request": adapted} if is_consistent else own
 
     def _bindings_for(self, recording: Recording, path: str, request: Any) -> personal.Bindings:
         then = [recording["path"], steady_form(recording["path"], recording["request"])]
         return personal.between(then, [path, steady_form(path, request)], self._patterns)
 
     def _taken(self, recording: Recording, request: object) -> Recording:
-        self._with_stand_ins = [each for each in self._with_stand_ins if each is not recording]
+        self._loose = [each for each in self._loose if each is not recording]
         self._wait_for_its_turn(recording)
         self.used.append(recording)
         self._answered.notify_all()
         # Where the provider keeps the history, a reply may quote what an earlier request held.
         recording.update(personal.replaced(recording, self._bindings))
         self.has_played_a_stand_in |= bool(personal.stand_ins_in(recording | {"request": None}))
-        if not self._spec.get("fingerprintIgnore"):
-            return recording
-        return fresh_values.bound(recording, fresh_values.between(recording["request"], request))
+        changes = varying.adapted(recording, request)[1] if "fresh" in recording else []
+        if self._spec.get("fingerprintIgnore") and is_to_a_service(recording):
+            changes = varying.changes_between(recording["request"], request)
+        elif self._spec.get("fingerprintIgnore"):
+            values = fresh_values.between(recording["request"], request)
+            recording = fresh_values.bound(recording, values)
+        self.fresh_values.update(each.new for each in changes)
+        self._ids |= {each.old: each for each in changes if each.is_an_id}
+        return varying.bound(recording, [*self._ids.values(), *changes])
 
     def _wait_for_its_turn(self, recording: Recording) -> None:
         """An app may use the answers to parallel calls in the order in which they came."""

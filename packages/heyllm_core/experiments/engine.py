@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar, cast
 
 from heyllm_core.cli import lifecycle
 from heyllm_core.cli.filters import FilterOptions
@@ -21,18 +21,18 @@ from heyllm_core.exchange.budget import SPENT
 from heyllm_core.experiments.memory import ProbeMemory
 from heyllm_core.experiments.pipe import Box, ProbePipe
 from heyllm_core.experiments.probes import Probe
-from heyllm_core.kinds.repeating import may_probe
+from heyllm_core.kinds.repeating import runs_an_app, why_forbidden
 from heyllm_core.kinds.unseen import is_an_app
-from heyllm_core.model.cases import Case, subject_of
-from heyllm_core.model.records import Result, Start
+from heyllm_core.model.cases import Case, Given, subject_of
+from heyllm_core.model.records import Notice, Result, Start, notice
 from heyllm_core.model.results import crash_as_failure, steps_in, telling_attempt
 from heyllm_core.model.status import Status
+from heyllm_core.model.steps import READS, service_calls_in
 from heyllm_core.model.usage import Usage
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
 
 AT_ONCE = 64  # experiments; heyllm-exec holds their probes to each layer's concurrency
-FORBIDDEN = "it would run your app again, which settings.triage.probeApps forbids"
 _RUN_NO_APP = ("dryRun", "replies", "briefs")  # fields of a probe
 _ASKED = ("provider", "judge")  # the paths of a failure to get a reply
 _OUTAGE = 16  # probes in a row that one provider could not answer
@@ -104,6 +104,29 @@ class Account:
     unpatched_failures: int = 0
 
 
+@dataclass
+class AppRuns:
+    """How often probes have run the user's app, which may have effects that we cannot see."""
+
+    runs: int = 0
+    withheld: int = 0  # writes to services
+
+    def add(self, case: Case, result: Result) -> None:
+        given, attempts = cast(Given, case), result.get("attempts", ())
+        self.runs += len(attempts) + result.get("reruns", 0) + len(given.get("savers", ()))
+        calls = service_calls_in(step for each in attempts for step in each.get("steps", ()))
+        self.withheld += sum("replayed" in call and call["method"] not in READS for call in calls)
+
+    def sentence(self, who: str) -> str:
+        """Empty if they have not."""
+        said = f"{who} ran your app {count(self.runs, 'more time')}" * bool(self.runs)
+        writes = count(self.withheld, "write to a service was", "writes to services were")
+        return f"{said}; {writes} answered without being sent" if self.withheld else said
+
+    def notices(self, who: str, tool: str) -> list[Notice]:
+        return [notice("info", self.sentence(who), tool) | {"appRuns": self.runs}] * bool(self.runs)
+
+
 class Engine:
     """Threads may share it."""
 
@@ -113,6 +136,7 @@ class Engine:
         """`start` is that of the run, which has `spent` this many tokens."""
         self.accounts: dict[str, Account] = defaultdict(Account)  # by the id of a case
         self.usage = Usage()
+        self.app_runs = AppRuns()
         self._pipe_after = partial(ProbePipe, options, start, root=root)
         self._pipe, self._spent, self._budget = self._pipe_after(spent), spent, budget
         self._lock = threading.Lock()
@@ -135,12 +159,13 @@ class Engine:
 
     def results_of(self, cases: Sequence[Case], *, keep_their_ids: bool = False) -> list[Result]:
         """For runs that no rule counts, whatever their status. May raise Unverified."""
-        if any(map(_is_forbidden, cases)):
-            raise Unverified(FORBIDDEN)
+        for why in filter(None, map(_why_forbidden, cases)):
+            raise Unverified(why)
         boxes = [self._pipe.send(case, keeps_its_id=keep_their_ids) for case in cases]
         results = [self._pipe.wait_for(box, self._show_progress) for box in boxes]
         with self._lock:
             for case, result in zip(cases, results, strict=True):
+                self._count_runs(case, result)
                 self.usage += _usage_of(result)
                 self.accounts[case["id"]].usage += _usage_of(result)
         return results
@@ -167,8 +192,8 @@ class Engine:
         case = probe.record()
         if probe.is_a_mix and probe.kind.missing_check(probe.spec):
             return Outcome(True)  # It has lost all of its checks, and so cannot fail.
-        if _is_forbidden(case):
-            return Outcome(None, FORBIDDEN)
+        if why := _why_forbidden(case):
+            return Outcome(None, why)
         slot = account.memory.next_slot(case) if account.memory else ""
         if account.memory and (remembered := account.memory.get(slot)):
             return _outcome_of(probe, remembered)
@@ -204,6 +229,7 @@ class Engine:
         with self._lock:
             self.usage, account.usage = self.usage + usage, account.usage + usage
             self._probes += 1
+            self._count_runs(probe.record(), result)
             self._paid += bool(usage.calls)
             if not probe.is_free:
                 self._in_flight -= 1
@@ -212,6 +238,10 @@ class Engine:
                 errors[:] = [*errors, outcome.problem] if _met_an_outage(outcome) else []
         self._show_progress()
         return outcome
+
+    def _count_runs(self, case: Case, result: Result) -> None:
+        if runs_an_app(case) and case.keys().isdisjoint(_RUN_NO_APP):
+            self.app_runs.add(case, result)
 
     def _booked(self, probe: Probe, account: Account, outcome: Outcome) -> Outcome:
         if outcome.passed is False and outcome.result:
@@ -232,8 +262,8 @@ class Engine:
         lifecycle.say(f"probing: {count(self._probes, 'probe')} so far, with {calls} and {tokens}")
 
 
-def _is_forbidden(case: Case) -> bool:
-    return not may_probe(case) and case.keys().isdisjoint(_RUN_NO_APP)
+def _why_forbidden(case: Case) -> str:
+    return why_forbidden(case) if case.keys().isdisjoint(_RUN_NO_APP) else ""
 
 
 def _outcome_of(probe: Probe, result: Result) -> Outcome:

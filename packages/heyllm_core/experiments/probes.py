@@ -1,16 +1,21 @@
 """A probe is one attempt at one version of a case. Each method here is an intervention."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
 from heyllm_core import kinds
-from heyllm_core.kinds.kind import Kind
+from heyllm_core.kinds.kind import AROUND, Kind
+from heyllm_core.kinds.repeating import as_it_ran
 from heyllm_core.model.attempts import Brief
 from heyllm_core.model.calls import Patch, Steering
 from heyllm_core.model.cases import Case, Given
-from heyllm_core.model.steps import Step
+from heyllm_core.model.records import Result
+from heyllm_core.model.steps import Step, service_calls_in
 from heyllm_core.model.values import JsonObject, Spec
+from heyllm_core.runtime.environment import CaseEnvironment
+
+_OUTSIDE = ("services", "ran")
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,12 @@ class Probe:
     given: Given = field(default_factory=Given)  # what stands in for the subject
     is_a_mix: bool = False  # of two versions
     savers: Sequence[Case] = ()  # to run before it each time, since a saved value may be used up
+
+    @classmethod
+    def of(cls, result: Result, environment: CaseEnvironment) -> Self:
+        """The case of a resolved result, as it is today."""
+        case = environment.case | {"root": str(environment.root)}
+        return cls(as_it_ran(case, result.get("attempts", ())), result["resolved"])
 
     @property
     def steering(self) -> Steering:
@@ -73,6 +84,17 @@ class Probe:
         steering: Steering = {"play": played, "fresh": sorted(fresh)}
         return self._steered(steering if first is None else steering | {"first": first})
 
+    def answered_by(self, steps: Iterable[Step]) -> Self:
+        """Its services give the answers in these steps, wherever one fits."""
+        answers = [dict(step) for step in service_calls_in(steps)]
+        return self._steered({"services": answers}) if answers else self
+
+    def beside(self, todays: "Probe") -> Self:
+        """An old version's suite may not list a service, or not forbid what today's forbids."""
+        case = self.case | cast(Case, {k: v for k, v in todays.case.items() if k in _OUTSIDE})
+        triage = todays.case.get("settings", {}).get("triage", {})
+        return replace(self, case=case | {"settings": case["settings"] | {"triage": triage}})
+
     def patched(self, patches: list[Patch], *, must: bool = False) -> Self:
         """Its app's requests are changed in flight."""
         return self._steered({"patches": patches, "mustPatch": must})
@@ -95,7 +117,9 @@ class Probe:
         return replace(self, case=self.case | {"providers": providers}, spec=spec)
 
     def rebuilt(self, inputs: Spec, checks: Spec) -> Self:
-        return replace(self, spec=self.kind.join(inputs, checks))
+        """A version from before it had a setup or a teardown still gets those."""
+        around = {key: self.spec[key] for key in AROUND if key in self.spec}
+        return replace(self, spec=around | self.kind.join(inputs, checks))
 
     def on_output_of(
         self, baseline: JsonObject, briefs_now: list[Brief] | None = None

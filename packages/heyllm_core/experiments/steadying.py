@@ -1,9 +1,6 @@
 """Tells a change to a request from text that differs on every run, such as a date or an id."""
 
-import datetime
 import itertools
-import re
-import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,12 +8,8 @@ from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.patterns import compile_pattern
 from heyllm_core.model.values import Spec
 from heyllm_core.text import jsontext
-from heyllm_core.text.words import DATE, has_digit, hunks, words_of
-
-_DAY = 86_400
-_RECENT = 1800  # seconds
-_EPOCH = re.compile(r"(\d{10})(\d{3}|\.\d+)?")
-_TIME = re.compile(r"(\d\d):(\d\d):\d\d(\.\d+)?")
+from heyllm_core.text.clock import is_the_present
+from heyllm_core.text.words import has_digit, hunks, words_of
 
 
 class Steadied(NamedTuple):
@@ -41,7 +34,9 @@ def steadied(old: Any, now: Any, others: Sequence[Any], spec: Spec, *, is_data: 
     elif isinstance(old, list) and isinstance(now, list) and len(old) == len(now):
         keys, has_lost = range(len(old)), False
     elif jsontext.is_number(old) and jsontext.is_number(now):
-        is_unsteady = any(other != now for other in others) or _is_clock(str(now), is_data)
+        is_unsteady = any(other != now for other in others) or is_the_present(
+            str(now), is_data=is_data
+        )
         return Steadied(now) if is_unsteady else Steadied(old, is_edited=True)
     else:
         return Steadied(old, is_edited=True)
@@ -78,7 +73,8 @@ def _of_text(old: str, now: str, others: Sequence[str], spec: Spec, is_data: boo
         if is_ignored and not before and not after:
             continue
         is_an_id = all(
-            has_digit(words[n]) and (n in varying or _is_clock(words[n].strip(), is_data))
+            has_digit(words[n])
+            and (n in varying or is_the_present(words[n].strip(), is_data=is_data))
             for n in after
         )
         if before and after and is_an_id and all(map(has_digit, before)):
@@ -102,26 +98,3 @@ def _ignored(words: list[str], spec: Spec) -> set[int]:
         for number, (word, start) in enumerate(zip(words, starts, strict=False))
         if any(span.start < start + len(word.rstrip(" ")) and start < span.stop for span in spans)
     }
-
-
-def _is_clock(word: str, is_data: bool) -> bool:
-    """Whether it tells the present time, which two runs in a row would have alike."""
-    now = time.time()
-    if found := _EPOCH.fullmatch(word):
-        return abs(int(found[1]) - now) < _DAY
-    if found := _TIME.fullmatch(word):
-        seconds = int(found[1]) * 3600 + int(found[2]) * 60
-        zones = (time.localtime(now), time.gmtime(now))
-        return any((t.tm_hour * 3600 + t.tm_min * 60 - seconds) % _DAY < _RECENT for t in zones)
-    found = DATE.fullmatch(word)
-    # In data, a bare date may well be a fact that happens to fall on today.
-    if not found or (is_data and not found["time"]):
-        return False
-    date = word.removesuffix(found["time"] or "")
-    numbers = sorted(map(int, re.findall(r"\d+", date)))
-    days = (datetime.date.fromtimestamp(now), datetime.datetime.fromtimestamp(now, datetime.UTC))
-    return any(
-        numbers == sorted([day.year, day.month, day.day])
-        or (numbers == [day.day, day.year] and day.ctime()[4:7] in date)
-        for day in days
-    )

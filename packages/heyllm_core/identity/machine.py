@@ -93,22 +93,19 @@ def is_of_a_tool(path: Path) -> bool:
     return any(os.path.exists(path / mark) for mark in project_tree.MARKS_A_TOOLS_FOLDER)
 
 
-def _site_packages(root: Path, python: str | None) -> list[Path]:
-    """Those of each interpreter that the project's code may run under."""
-    prefixes = [top / name for top in (project_tree.top_of(root), root) for name in VENVS]
-    programs = [
-        sys.executable,
-        shutil.which("python3"),
-        python and (shutil.which(python) or python),
-    ]
-    prefixes += [(root / program).parent.parent for program in programs if program]
+def site_packages(root: Path, python: str | None) -> list[Path]:
+    """Those of each interpreter that the project's code may run under, the likeliest first."""
+    named = [(root / (shutil.which(python) or python)).parent.parent] if python else []
+    venvs = [top / name for top in (root, project_tree.top_of(root)) for name in VENVS]
+    programs = filter(None, [sys.executable, shutil.which("python3")])
+    prefixes = [*named, *venvs, *((root / program).parent.parent for program in programs)]
     return [site for prefix in dict.fromkeys(prefixes) for site in _sites_in(prefix)]
 
 
 def source_folders(root: Path, python: str | None) -> list[Path]:
     """Those on PYTHONPATH, and those that packages were installed from, editable or not."""
     folders = [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    for site in _site_packages(root, python):
+    for site in site_packages(root, python):
         for file in site.glob("*.pth"):
             with contextlib.suppress(OSError, ValueError):
                 folders += (Path(line) for line in file.read_text().splitlines() if line[:1] == "/")
@@ -163,7 +160,7 @@ def _sites_in(prefix: Path) -> list[Path]:
 def _package_lists(root: Path, python: str | None, ignored: list[str]) -> Iterator[Path]:
     """The files that change with any install. To read every installed file would take too long."""
     folders = [root / name for name in ignored if (root / name).is_dir()]
-    for site in [*_site_packages(root, python), *(s for each in folders for s in _sites_in(each))]:
+    for site in [*site_packages(root, python), *(s for each in folders for s in _sites_in(each))]:
         yield from (*site.glob("*.dist-info/RECORD"), *site.glob("*.py"), *site.glob("*.pth"))
     for modules in (
         each for each in (root / "node_modules", *folders) if each.name == "node_modules"

@@ -116,7 +116,9 @@ def result_key(
     parts = [case["spec"], texts, given, layer.get("app"), layer.get("serve"), earlier_commands]
     behind = [file_dates(environment, since).older, machine_parts(environment, since=since)]
     checks = checked_with(case["spec"], environment)
-    return jsontext.digest([parts, behind, checks, behind_the_tap(environment)])
+    return jsontext.digest(
+        [parts, behind, checks, behind_the_tap(environment), case.get("services")]
+    )
 
 
 @functools.lru_cache(maxsize=32)

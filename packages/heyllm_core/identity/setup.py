@@ -89,7 +89,9 @@ def files_key(environment: CaseEnvironment) -> str | None:
 def surroundings_key(environment: CaseEnvironment) -> str:
     """What the suite says of how a tapped app is started."""
     layer = environment.case["layer"]
-    return jsontext.digest([layer.get(key) for key in ("app", "serve", "vars", "env")])[:16]
+    parts = [layer.get(key) for key in ("app", "serve", "vars", "env")]
+    # Its services count only where it has any. Stored hashes depend on that.
+    return jsontext.digest([*parts, *filter(None, [environment.case.get("services")])])[:16]
 
 
 def masked_settings_key(environment: CaseEnvironment) -> str | None:
@@ -106,7 +108,7 @@ def masked_settings_key(environment: CaseEnvironment) -> str | None:
 
 def probe_key(probe: Case, is_todays: bool, environment: CaseEnvironment) -> str:
     """One version of a case. A checkout's folder is new each time, so its name does not count."""
-    unsteady = ("root", "settings", "suite", "number")
+    unsteady = ("root", "settings", "suite", "number", "ran")
     steady = {key: value for key, value in probe.items() if key not in unsteady}
     return jsontext.digest([steady, is_todays, files_key(environment), environment.variables])[:20]
 

@@ -8,6 +8,7 @@ from heyllm_core.checks import table
 from heyllm_core.checks.check import Aspect
 from heyllm_core.kinds import grading, shapes
 from heyllm_core.kinds.shapes import Fields, Shape
+from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model import chat
 from heyllm_core.model.turns import role_and_content
@@ -27,6 +28,13 @@ from heyllm_core.suite.templates import (
 CACHE_SETTINGS: Fields = {
     "maxCacheAgeDays": shapes.value(shapes.defined("days")),
     "fingerprintIgnore": shapes.value(shapes.defined("patterns")),
+}
+# Every case takes these too. They are inputs, and those of its layer run as well.
+AROUND: Fields = {
+    key: shapes.value(
+        shapes.defined("names", f"Run by /bin/sh {when} each attempt."), fill=Role.SHELL
+    )
+    for key, when in (("setup", "before"), ("teardown", "after"))
 }
 _WITHHELD = "Tools that exist but may not be offered here, so that a check may forbid them."
 WITHHELD_TOOLS: Fields = {"withheldTools": shapes.value(shapes.defined("names", _WITHHELD))}
@@ -67,7 +75,7 @@ class Kind:
 
     @cached_property
     def fields(self) -> Fields:
-        own = {**self.settings, **self.inputs, **self.checks, **CACHE_SETTINGS}
+        own = {**self.settings, **self.inputs, **self.checks, **CACHE_SETTINGS, **AROUND}
         if self._observes(Aspect.TOOLS, own):
             own |= WITHHELD_TOOLS
         return {**own, **grading.EMBEDDER} if self._observes(Aspect.EMBEDDER, own) else own
@@ -109,6 +117,7 @@ class Kind:
         return {
             **{key: self.fields[key] for key in self.inherits},
             **CACHE_SETTINGS,
+            **AROUND,
             **for_criteria,
             **{key: shape for key, shape in for_some_checks.items() if key in self.fields},
         }
@@ -280,6 +289,16 @@ class Kind:
     def case_around(self, said: Any, defaults: Spec) -> Spec:
         """A new case in which a user says this. Only for a kind that has `message_at`."""
         raise NotImplementedError
+
+
+def nested(outer: JsonObject, inner: JsonObject) -> Spec:
+    """The setups and teardowns of both, with the outer ones outside."""
+    both = {"setup": (outer, inner), "teardown": (inner, outer)}
+    return {
+        key: [command for each in holders for command in as_list(each.get(key, []))]
+        for key, holders in both.items()
+        if key in outer
+    }
 
 
 def _mappings_at(value: Any, place: KeyPath, path: KeyPath) -> list[tuple[KeyPath, Spec]]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
-from heyllm_core.checks.check import SETTLED_LATER, THROUGH_A_TAP, Aspect
+from heyllm_core.checks.check import OF_A_TAPPED_APP, SETTLED_LATER, Aspect
 from heyllm_core.checks.elements import forbidden_tools
 from heyllm_core.errors import slip_of
 from heyllm_core.kinds.grading import MAX_TOKENS, TEMPERATURE
@@ -31,7 +31,7 @@ from heyllm_core.text.display import show, some
 
 MAX_ROUNDS = 3
 MAX_TURNS = 6
-OF_A_MODEL = (*THROUGH_A_TAP, Aspect.MODEL)
+OF_A_MODEL = (*OF_A_TAPPED_APP, Aspect.MODEL)
 OF_A_REPLY = (Aspect.TEXT, Aspect.JSON, *OF_A_MODEL, Aspect.STREAM, *SETTLED_LATER)
 PROVIDERS = value(defined("names", "A list compares models."))
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from heyllm_core.checks.check import SETTLED_LATER, THROUGH_A_TAP, Aspect
+from heyllm_core.checks.check import OF_A_TAPPED_APP, SETTLED_LATER, Aspect
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.kinds.shapes import SCALARS, TIMEOUT, Fields, defined, expect, value
 from heyllm_core.matchers.validate import Problem, spec_problems
@@ -41,7 +41,14 @@ ENDPOINT: Fields = {
     "redirect": value({"enum": ["follow", "manual", "error"]}),
     "stream": value(defined("stream")),
 }
-OF_A_SERVER = (Aspect.HTTP, Aspect.TEXT, Aspect.JSON, Aspect.STREAM, *THROUGH_A_TAP, *SETTLED_LATER)
+OF_A_SERVER = (
+    Aspect.HTTP,
+    Aspect.TEXT,
+    Aspect.JSON,
+    Aspect.STREAM,
+    *OF_A_TAPPED_APP,
+    *SETTLED_LATER,
+)
 OF_AN_ANSWER: Fields = {
     "expect": expect(*OF_A_SERVER),
     "save": value(_SAVE),

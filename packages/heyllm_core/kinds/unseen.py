@@ -12,6 +12,7 @@ from heyllm_core.suite.endpoints import CANNOT_SEE_CALLS, is_endpoint, shows_cal
 from heyllm_core.suite.templates import KeyPath
 
 _NEEDS_A_TAP = "the app calls the model itself, so this cannot be seen; give the layer a `tap`"
+_NO_SERVICES = "only the calls of an app behind a tap are seen; give the layer an app and a `tap`"
 _NO_TOOLS = "a command provider cannot call tools; use another kind, or give the layer a `tap`"
 
 
@@ -26,6 +27,7 @@ def unseen(
         yield ("context", "from"), f"this subject does not say what it retrieved; {fix}"
     if is_tapped:
         return
+    yield from ((path, _NO_SERVICES) for path in kind.places_of_checks(spec, Aspect.SERVICES))
 
     def places(*aspects: Aspect) -> list[KeyPath]:
         is_read = {"request": Aspect.CALLS, "toolResults": Aspect.TOOLS}.get(

@@ -6,6 +6,7 @@ from typing import Any, NotRequired, TypedDict
 from heyllm_core.model.values import JsonObject, Number
 
 START_UP = "(start-up)"  # stands for a case's name, for the calls that an app makes as it starts
+SERVICE = "service "
 OWN_REPLY = "application/x-reply"  # the type of a recording that holds a reply of the user's code
 
 
@@ -32,18 +33,30 @@ class Sent(TypedDict):
     params: JsonObject  # all the rest, under the format's own names
 
 
+class Fresh(TypedDict):
+    """A value in a recorded request that the app makes anew on each run."""
+
+    key: str  # of the field that holds it
+    value: str
+    days: NotRequired[int]  # It is a date, which always lies so far from the day of the run.
+
+
 class Recording(TypedDict):
-    """A request with its answer, as it is frozen or cached. It holds no header but the type."""
+    """A request with its answer, as it is frozen or cached. It holds no header of the request."""
 
     method: str
-    path: str  # without the API's version
+    path: str  # without the API's version; or SERVICE and a name
     request: Any
     status: int
     contentType: str
     said: NotRequired[str]  # for a person to read
-    json: NotRequired[Any]  # The body is one of these three.
+    json: NotRequired[Any]  # The body is one of these four.
+    text: NotRequired[str]
     events: NotRequired[list[str]]
     base64: NotRequired[str]
+    headers: NotRequired[dict[str, str]]  # of a service's answer
+    masked: NotRequired[bool]  # A credential in that answer was overwritten.
+    fresh: NotRequired[list[Fresh]]
     latencyMs: NotRequired[Number]
     firstTokenMs: NotRequired[Number]
     # It ended so many milliseconds after the last of so many calls that were under way with it.
@@ -77,6 +90,7 @@ class Steering(TypedDict, total=False):
     play: list[JsonObject]  # the steps whose replies the app gets, in place of new ones
     first: int  # only so many of them, and then the provider is asked
     fresh: list[str]  # values in those steps that the app makes anew on each run
+    services: list[JsonObject]  # the steps whose answers its services give, where one fits
     patches: list[Patch]
     mustPatch: bool  # an attempt in which nothing was changed shows nothing
 
@@ -91,3 +105,7 @@ def named_parts(request: Sent) -> Parts:
         seen[name] += 1
         parts[name if seen[name] == 1 else f"{name} ({seen[name]})"] = message["content"]
     return parts
+
+
+def is_to_a_service(recording: Recording) -> bool:
+    return recording["path"].startswith(SERVICE)

@@ -5,6 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from heyllm_core.model.attempts import Brief, StoredTurn
 from heyllm_core.model.calls import Steering
+from heyllm_core.model.steps import ServiceStep
 from heyllm_core.model.values import JsonObject, Number, Spec
 
 GRADERS = ("judge", "embedder")  # the roles that heyllm-judge asks
@@ -108,6 +109,13 @@ class OfSuite(TypedDict, total=False):
     suite: SuiteRecord
 
 
+class Ran(TypedDict):
+    """What a case met outside when it really ran, which its probes must not repeat."""
+
+    services: list[ServiceStep]
+    hosts: list[str]  # that are not listed
+
+
 class Case(OfSuite):
     """A case with its layer's defaults merged in. Reports can do with its `id` and `name`."""
 
@@ -121,6 +129,7 @@ class Case(OfSuite):
     layer: NotRequired[LayerRecord]
     spec: NotRequired[Spec]
     providers: NotRequired[dict[str, JsonObject]]  # by role
+    services: NotRequired[dict[str, JsonObject]]  # by name, behind a tap
     needs: NotRequired[dict[str, str]]  # the case that saves each name
     row: NotRequired[RowRecord]
     variant: NotRequired[Variant]
@@ -129,7 +138,8 @@ class Case(OfSuite):
     note: NotRequired[str]
     provenance: NotRequired[Any]
     capturedAt: NotRequired[str]
-    # These two count only under --probe.
+    # These three count only under --probe.
+    ran: NotRequired[Ran]
     resolved: NotRequired[Spec]
     probeOf: NotRequired[str]
 
@@ -146,6 +156,7 @@ class Given(TypedDict, total=False):
     steering: Steering
     savers: list[Case]  # run these first, for the values that they save
     baseline: JsonObject  # hold its score to this one, which is not yet in the record
+    isTheRun: bool  # no probe, but the one real attempt of a case that is being recorded
     freezesAnew: bool  # replay nothing that is frozen
     checksIn: list[str]  # the root and the folder of the `$check` files, if they are not the case's
 
@@ -186,3 +197,8 @@ def gate_in_words(layer: Mapping[str, Any]) -> str:
 def may_run_apps_again(case: Case) -> bool:
     """False if the user's app must run no more often than the suite says."""
     return bool(case.get("settings", {}).get("triage", {}).get("probeApps", True))
+
+
+def may_repeat_anything(case: Case) -> bool:
+    """Whether the suite allows probes in so many words, whichever hosts they may reach."""
+    return case.get("settings", {}).get("triage", {}).get("probeApps") is True

@@ -76,6 +76,7 @@ class Result(Scores):
     resolved: NotRequired[Spec]
     durationMs: NotRequired[Number]
     leftRunning: NotRequired[bool]  # its command started a server, which ends with heyllm-exec
+    reruns: NotRequired[int]  # of its app, besides its attempts
     excused: NotRequired[str]  # chance or known
     checksChanged: NotRequired[bool]  # under --against: since the record at the merge base
     weighed: NotRequired[Weighed]
@@ -161,6 +162,7 @@ class Notice(TypedDict):
     message: str
     tool: NotRequired[str]
     id: NotRequired[str]
+    appRuns: NotRequired[int]  # how often that tool's probes ran the user's app
 
 
 class End(TypedDict):

@@ -8,7 +8,7 @@ from heyllm_core.model.attempts import Attempt, Scores
 from heyllm_core.model.cases import Case, FileLine, LayerRecord
 from heyllm_core.model.records import Result
 from heyllm_core.model.status import Failure, FailureRecord, Status
-from heyllm_core.model.steps import Step
+from heyllm_core.model.steps import Step, outages_in
 from heyllm_core.model.values import Spec
 
 
@@ -148,3 +148,8 @@ def outage_status_in(result: Result) -> int | None:
     last = ((attempt.get("turns") or [attempt])[-1] for attempt in result.get("attempts", ()))
     statuses = (turn.get("httpStatus") for turn in last if result["status"] == Status.FAIL)
     return next((status for status in statuses if status in (429, 502, 503, 504)), None)
+
+
+def service_down_in(result: Result) -> str:
+    """The name of one that its telling attempt found down, if it did."""
+    return next((call["service"] for call in outages_in(steps_in(result))), "")

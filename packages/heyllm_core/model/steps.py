@@ -83,6 +83,44 @@ class RelayStep(_InTurn):
     replayed: NotRequired[bool]
 
 
+READS = ("GET", "HEAD")  # Any other method may change something.
+
+
+class ServiceStep(_InTurn):
+    """A call that the app made to one of the suite's services."""
+
+    type: Literal["service"]
+    service: str
+    method: str
+    path: str
+    query: JsonObject
+    json: NotRequired[Any]  # the request's body, or the fields of its form
+    form: NotRequired[bool]
+    body: NotRequired[str]  # any other body, or a hash of it
+    action: NotRequired[str]  # what it asks for, if a header says that
+    sentHeaders: NotRequired[str]  # a hash of those that are the same on each run
+    status: NotRequired[int]
+    headers: NotRequired[dict[str, str]]  # of the answer
+    contentType: NotRequired[str]
+    text: NotRequired[str]  # The answer is one of these two, unless it was too large to keep.
+    base64: NotRequired[str]
+    masked: NotRequired[bool]  # A credential in the answer was overwritten.
+    error: NotRequired[str]  # It was down, or the call was refused.
+    stubbed: NotRequired[bool]
+    replayed: NotRequired[bool]
+    latencyMs: NotRequired[Number]
+
+
+class TunnelStep(_InTurn):
+    """A connection that passed unread: a WebSocket, or any to a host that is not listed."""
+
+    type: Literal["tunnel"]
+    origin: str
+    provider: NotRequired[str]
+    service: NotRequired[str]
+    error: NotRequired[str]
+
+
 class ToolStep(_InTurn):
     """A model's call to a tool, with the result if the tool had one."""
 
@@ -133,6 +171,8 @@ STEP_TYPES: dict[str, type] = {
     "model": ModelStep,
     "call": CallStep,
     "relay": RelayStep,
+    "service": ServiceStep,
+    "tunnel": TunnelStep,
     "tool": ToolStep,
     "http": HttpStep,
     "process": ProcessStep,
@@ -145,6 +185,8 @@ if TYPE_CHECKING:
         ModelStep
         | CallStep
         | RelayStep
+        | ServiceStep
+        | TunnelStep
         | ToolStep
         | HttpStep
         | ProcessStep
@@ -163,6 +205,21 @@ else:
 def calls_in(steps: Iterable[Step]) -> list[CallStep]:
     """Those that an app made to a model, and got an answer to."""
     return [step for step in steps if step["type"] == "call" and "error" not in step]
+
+
+def service_calls_in(steps: Iterable[Step]) -> list[ServiceStep]:
+    return [step for step in steps if step["type"] == "service"]
+
+
+def outages_in(steps: Iterable[Step]) -> list[ServiceStep]:
+    """The calls that found a service down, but for those that a later one got over."""
+    last = {(c["service"], c["method"], c["path"]): c for c in service_calls_in(steps)}
+    return [call for call in last.values() if "error" in call]
+
+
+def unlisted_hosts_in(steps: Iterable[Step]) -> list[str]:
+    tunnels = (step for step in steps if step["type"] == "tunnel")
+    return sorted({s["origin"] for s in tunnels if s.keys().isdisjoint(("provider", "service"))})
 
 
 def retrieved(source: Mapping[str, str], steps: Sequence[Step]) -> list[Any]:

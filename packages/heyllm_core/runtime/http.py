@@ -7,10 +7,11 @@ slow to import, so that waits until the first request.
 
 import functools
 import re
+import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -19,7 +20,9 @@ from heyllm_core.errors import Unverified
 from heyllm_core.model.chat import Arrival, Chunk
 from heyllm_core.model.steps import HttpStep
 from heyllm_core.runtime import deadlines
+from heyllm_core.runtime.network import OUR_NETWORK, Network
 from heyllm_core.text import encoding, secrets
+from heyllm_core.text.origins import address_of
 
 if TYPE_CHECKING:
     import ssl
@@ -42,6 +45,11 @@ _lock = threading.Lock()
 
 class Unreachable(Unverified):
     """No whole answer came. Asking again may help."""
+
+    def __init__(self, what: str, cause: str = "") -> None:
+        """`what` may name the URL, and `cause` does not."""
+        super().__init__(": ".join(filter(None, [what, cause])))
+        self.cause = cause
 
 
 class TimedOut(Unreachable):
@@ -73,13 +81,16 @@ class Call:
     method: str
     url: str
     headers: Mapping[str, str] = field(default_factory=dict)
-    body: bytes | None = None
+    body: bytes | Iterator[bytes] | None = None
     timeout: float = 15.0  # for the whole exchange
     follow_redirects: bool = False
     cookies: "CookieJar | None" = None
     app: App | None = None  # answers for APP_URL
     is_stream: bool = False  # a body that breaks off is kept, and is no error here
     relay: Relay | None = None
+    keeps_body: bool = True  # or only the relay gets it, however large it is
+    decodes: bool = True  # a body that is compressed
+    network: Network = OUR_NETWORK
 
 
 class Answer(NamedTuple):
@@ -121,12 +132,44 @@ def send(call: Call) -> Answer:
         raise Unverified(f"{_label(call)} cannot be sent: {error}") from error
     except httpx.HTTPError as error:
         cause = str(error).strip() or type(error).__name__
-        raise Unreachable(f"{_label(call)} failed: {cause}") from error
+        raise Unreachable(f"{_label(call)} failed", cause) from error
+
+
+def connect(origin: str, network: Network, *, is_secure: bool) -> socket.socket:
+    """For bytes that are passed on unread. Raises Unreachable."""
+    httpx, (host, port) = _httpx(), address_of(origin)
+    try:
+        if proxy := network.proxy_for(origin):
+            opened = _tunnel_through(proxy, f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
+        else:
+            opened = socket.create_connection((host, port), _CONNECT_SECONDS)
+        opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return network.trust().wrap_socket(opened, server_hostname=host) if is_secure else opened
+    except (OSError, ValueError, httpx.HTTPError, httpx.InvalidURL) as error:
+        raise Unreachable(f"cannot connect to {origin}", str(error)) from error
+
+
+def _tunnel_through(proxy: str, address: str) -> socket.socket:
+    httpx = _httpx()
+    url = httpx.URL(proxy)
+    if url.scheme != "http":
+        raise ValueError(f"a tunnel cannot go through a {url.scheme} proxy; name an http one")
+    extensions = {"target": address.encode(), "timeout": httpx.Timeout(_CONNECT_SECONDS).as_dict()}
+    request = httpx.Request("CONNECT", url, headers={"host": address}, extensions=extensions)
+    if url.userinfo:
+        next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
+        request.headers["proxy-authorization"] = request.headers.pop("authorization")
+    with httpx.HTTPTransport(verify=_no_trust()) as transport:
+        response = transport.handle_request(request)
+        if not response.is_success:
+            raise ValueError(f"your proxy answered HTTP {response.status_code}")
+        opened: socket.socket = response.extensions["network_stream"].get_extra_info("socket")
+        return opened.dup()
 
 
 def warm_up() -> None:
     """Do the slow imports now, for a tool that would otherwise wait idle for its input."""
-    _transport(False, None)
+    _transport(False, None, OUR_NETWORK)
 
 
 def cookie_jar() -> "CookieJar":
@@ -137,7 +180,7 @@ def cookie_jar() -> "CookieJar":
 
 
 def _timed_out(call: Call, missing: str, seconds: float) -> TimedOut:
-    return TimedOut(f"{_label(call)} timed out: no {missing} in {seconds * 1000:.0f} ms")
+    return TimedOut(f"{_label(call)} timed out", f"no {missing} in {seconds * 1000:.0f} ms")
 
 
 def _label(call: Call) -> str:
@@ -202,7 +245,8 @@ def _redirected(response: "httpx.Response") -> "httpx.Request":
 
 def _over_network(request: "httpx.Request", left: float, call: Call) -> _Exchange:
     url = request.url
-    transport = _transport(url.scheme == "https", _proxy_for(url.scheme, url.host, url.netloc))
+    proxy = call.network.proxy_for(f"{url.scheme}://{url.netloc.decode()}")
+    transport = _transport(url.scheme == "https", proxy, call.network)
     # Reads and writes need no limit of their own, since the deadline cuts the socket.
     request.extensions = {
         "timeout": {"connect": min(left, _CONNECT_SECONDS)},
@@ -214,7 +258,7 @@ def _over_network(request: "httpx.Request", left: float, call: Call) -> _Exchang
         with deadlines.within(left):
             response = transport.handle_request(request)
             try:
-                _read(response, chunks, started, call.relay)
+                _read(response, chunks, started, call)
             finally:
                 response.close()
     except (TimeoutError, _httpx().TransportError) as error:
@@ -265,17 +309,22 @@ def _checked_headers(*given: tuple[str, str]) -> "httpx.Headers":
     return checked
 
 
-def _read(
-    response: "httpx.Response", chunks: list[Chunk], started: float, relay: Relay | None
-) -> None:
+def _read(response: "httpx.Response", chunks: list[Chunk], started: float, call: Call) -> None:
     size = 0
-    if relay:
-        relay.begin(response.status_code, response.headers)
-    for data in response.iter_bytes():
-        chunks.append(Chunk(time.monotonic() - started, data))
-        if relay:
-            relay.write(data)
-        size += len(data)
+    if call.relay:
+        headers = dict(response.headers.items())
+        if "set-cookie" in headers:  # It is the one header whose values cannot be joined.
+            headers["set-cookie"] = "\n".join(response.headers.get_list("set-cookie"))
+        if call.decodes and "content-encoding" in headers:
+            del headers["content-encoding"]
+            headers.pop("content-length", None)
+        call.relay.begin(response.status_code, headers)
+    for data in response.iter_bytes() if call.decodes else response.iter_raw():
+        if call.keeps_body:
+            chunks.append(Chunk(time.monotonic() - started, data))
+            size += len(data)
+        if call.relay:
+            call.relay.write(data)
         if size > _MAX_BODY:
             raise Unverified(f"the response is larger than {_MAX_BODY >> 20} MiB")
 
@@ -304,41 +353,18 @@ def _httpx() -> Any:
     return httpx
 
 
-@functools.lru_cache(maxsize=256)
-def _proxy_for(scheme: str, host: str, host_and_port: bytes) -> str | None:
-    """The proxy that the usual variables name for this server, unless NO_PROXY exempts it."""
-    import urllib.request
-
-    proxies = urllib.request.getproxies()
-    exempt = [entry.strip().rpartition("://")[2] for entry in proxies.get("no", "").split(",")]
-    is_exempt = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
-    if "*" in exempt or any(
-        is_exempt(name, {"no": ",".join(exempt)})
-        for name in (host, f"[{host}]", host_and_port.decode())
-    ):
-        return None
-    proxy = proxies.get(scheme) or proxies.get("all")
-    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
-
-
-def _transport(is_secure: bool, proxy: str | None) -> "httpx.HTTPTransport":
+def _transport(is_secure: bool, proxy: str | None, network: Network) -> "httpx.HTTPTransport":
     own: dict[object, httpx.HTTPTransport] = _local.__dict__.setdefault("transports", {})
-    if (is_secure, proxy) not in own:
-        try:
-            with _lock:
-                context = _ssl_context(is_secure)
-        except OSError as error:
-            raise Unverified(f"cannot load the CA bundle ({error}); check SSL_CERT_FILE") from error
-        own[is_secure, proxy] = _httpx().HTTPTransport(verify=context, proxy=proxy)
-    return own[is_secure, proxy]
+    if (key := (is_secure, proxy, network)) not in own:
+        with _lock:
+            context = network.trust() if is_secure else _no_trust()
+        own[key] = _httpx().HTTPTransport(verify=context, proxy=proxy)
+    return own[key]
 
 
 @functools.cache
-def _ssl_context(is_secure: bool) -> "ssl.SSLContext":
+def _no_trust() -> "ssl.SSLContext":
     """Loading the CA bundle is slow, so plain HTTP gets a context that trusts nobody."""
     import ssl
 
-    if not is_secure:
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context: ssl.SSLContext = _httpx().create_ssl_context()
-    return context
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

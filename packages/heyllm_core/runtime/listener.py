@@ -4,7 +4,7 @@ import contextlib
 import select
 import socket
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import h11
@@ -13,7 +13,8 @@ from heyllm_core.text import encoding, jsontext
 
 HOST = "127.0.0.1"
 _LARGEST_BODY = 64 * 1024 * 1024
-# These describe one connection, or a body that the HTTP client has decoded.
+TOO_LARGE = f"the request's body is larger than {_LARGEST_BODY >> 20} MiB, and was not passed on"
+# These describe one connection, or how a body is packed for it.
 NOT_PASSED_ON = frozenset(
     "host connection keep-alive te trailer upgrade expect transfer-encoding content-length "
     "accept-encoding proxy-authorization proxy-connection".split()
@@ -37,12 +38,16 @@ class Outgoing:
         self.has_begun = self.is_gone = False
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
-        kept = {k: v for k, v in headers.items() if k not in (*NOT_PASSED_ON, "content-encoding")}
-        is_sized = "content-length" in headers and "content-encoding" not in headers
-        if is_sized:
+        """A header that is sent several times has its values on separate lines."""
+        kept = {k: v for k, v in headers.items() if k not in NOT_PASSED_ON}
+        if is_sized := "content-length" in headers:
             kept["content-length"] = headers["content-length"]
         self.has_begun, self.is_gone = True, self._has_hung_up()
-        listed = [(name.encode(), encoding.encode(value)) for name, value in kept.items()]
+        listed = [
+            (name.encode(), encoding.encode(value))
+            for name, values in kept.items()
+            for value in values.split("\n")
+        ]
         # The head of a whole answer goes out with its body, which saves a round of waking up.
         self._send(h11.Response(status_code=status, headers=listed), wait=is_sized)
 
@@ -53,12 +58,12 @@ class Outgoing:
     def end(self) -> None:
         self._send(h11.EndOfMessage())
 
-    def refuse(self, status: int, message: str) -> None:
+    def refuse(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         """In the shape of a provider's error, which every SDK shows, and does not retry."""
         body = jsontext.dumps({"error": {"type": "heyllm_tap", "message": f"heyllm: {message}"}})
         retry = {} if status == 502 else {"x-should-retry": "false"}
         head = {"content-type": "application/json", "content-length": str(len(body)), **retry}
-        self.begin(status, head)
+        self.begin(status, {**head, **(headers or {})})
         self.write(body)
         self.end()
 
@@ -88,14 +93,89 @@ class Outgoing:
             return True
 
 
-class Listener:
-    def __init__(self, port: int, handle: Callable[[Incoming, Outgoing], None]) -> None:
-        """Port 0 is any. An answer that `handle` does not end is cut. May raise OSError."""
+class Peer:
+    """One client's connection. Its methods may raise OSError or h11.ProtocolError."""
+
+    def __init__(self, client: socket.socket, received: bytes = b"") -> None:
+        self.socket = client
+        self._protocol = h11.Connection(h11.SERVER)
+        if received:
+            self._protocol.receive_data(received)
+
+    def requests(self) -> Iterator[tuple[Incoming, Outgoing]]:
+        """Each without its body. An answer that is not ended is cut, and is the last."""
+        while isinstance(head := self._next_event(), h11.Request):
+            headers: dict[str, str] = {}
+            for name, value in ((k.decode(), v.decode(errors="replace")) for k, v in head.headers):
+                gap = "; " if name == "cookie" else ", "
+                headers[name] = headers[name] + gap + value if name in headers else value
+            method = head.method.decode()
+            incoming = Incoming(method, head.target.decode(), headers, b"")
+            yield incoming, Outgoing(self.socket, self._protocol, method)
+            if self._protocol.our_state is not h11.DONE:
+                return
+            self.skip_body()
+            if self._protocol.their_state is not h11.DONE:
+                return
+            self._protocol.start_next_cycle()
+
+    def body(self) -> Iterator[bytes]:
+        while self._protocol.their_state is h11.SEND_BODY:
+            if isinstance(event := self._next_event(), h11.Data):
+                yield bytes(event.data)
+
+    def skip_body(self) -> None:
+        """A client that is still sending would not get to read its answer."""
+        for _ in self.body():
+            pass
+
+    def with_body(self, incoming: Incoming) -> Incoming | None:
+        """None if that is too large to hold."""
+        body = bytearray()
+        if int(incoming.headers.get("content-length", 0)) <= _LARGEST_BODY:
+            for data in self.body():
+                body += data
+                if len(body) > _LARGEST_BODY:
+                    break
+            else:
+                return incoming._replace(body=bytes(body))
+        self.skip_body()
+        return None
+
+    def open_tunnel(self) -> None:
+        """Agrees to a CONNECT."""
+        self.skip_body()
+        agreed = h11.Response(status_code=200, headers=[], reason=b"OK")
+        self.socket.sendall(self._protocol.send(agreed))
+
+    def through_a_tunnel(self) -> "Peer":
+        """Agrees to a CONNECT whose other end is we ourselves."""
+        self.open_tunnel()
+        return Peer(self.socket, self.unread())
+
+    def unread(self) -> bytes:
+        """What has come after the last request, once the connection no longer speaks HTTP."""
+        self.skip_body()
+        return bytes(self._protocol.trailing_data[0])
+
+    def _next_event(self) -> object:
+        while (event := self._protocol.next_event()) is h11.NEED_DATA:
+            if self._protocol.they_are_waiting_for_100_continue:
+                go_on = h11.InformationalResponse(status_code=100, headers=[])
+                self.socket.sendall(self._protocol.send(go_on))
+            self._protocol.receive_data(self.socket.recv(1 << 16))
+        return event
+
+
+class Port:
+    def __init__(self, port: int, serve: Callable[[Peer], None]) -> None:
+        """Port 0 is any. May raise OSError."""
         self._socket = socket.create_server((HOST, port), backlog=4096)
-        self._handle = handle
+        self._serve = serve
         self._clients: set[socket.socket] = set()
         self._is_closed = False
-        self.url = f"http://{HOST}:{self._socket.getsockname()[1]}"
+        self.address = f"{HOST}:{self._socket.getsockname()[1]}"
+        self.url = f"http://{self.address}"
         threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self) -> None:
@@ -110,36 +190,24 @@ class Listener:
             with contextlib.suppress(OSError):
                 client, _ = self._socket.accept()
                 self._clients.add(client)
-                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
+                threading.Thread(target=self._attend_to, args=(client,), daemon=True).start()
 
-    def _serve(self, client: socket.socket) -> None:
-        protocol = h11.Connection(h11.SERVER)
+    def _attend_to(self, client: socket.socket) -> None:
         with client, contextlib.suppress(OSError, h11.ProtocolError):
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while incoming := _receive(client, protocol):
-                self._handle(incoming, Outgoing(client, protocol, incoming.method))
-                if protocol.our_state is not h11.DONE:
-                    break
-                protocol.start_next_cycle()
+            self._serve(Peer(client))
         self._clients.discard(client)
 
 
-def _receive(client: socket.socket, protocol: h11.Connection) -> Incoming | None:
-    head, body = None, bytearray()
-    while len(body) <= _LARGEST_BODY:
-        event = protocol.next_event()
-        if event is h11.NEED_DATA:
-            if protocol.they_are_waiting_for_100_continue:
-                go_on = h11.InformationalResponse(status_code=100, headers=[])
-                client.sendall(protocol.send(go_on))
-            protocol.receive_data(client.recv(1 << 16))
-        elif isinstance(event, h11.Request):
-            head = event
-        elif isinstance(event, h11.Data):
-            body += event.data
-        elif isinstance(event, h11.EndOfMessage) and head:
-            headers = {k.decode(): v.decode(errors="replace") for k, v in head.headers}
-            return Incoming(head.method.decode(), head.target.decode(), headers, bytes(body))
-        else:
-            break
-    return None
+class Listener(Port):
+    """For a server that takes each request whole."""
+
+    def __init__(self, port: int, handle: Callable[[Incoming, Outgoing], None]) -> None:
+        def serve(peer: Peer) -> None:
+            for head, out in peer.requests():
+                if incoming := peer.with_body(head):
+                    handle(incoming, out)
+                else:
+                    out.refuse(413, TOO_LARGE)
+
+        super().__init__(port, serve)

@@ -14,6 +14,7 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.text import encoding, jsontext
 
 VERSION = 1
+_BODIES = {"json", "text", "events", "base64"}
 
 
 class Unreadable(Refusal):
@@ -86,7 +87,7 @@ def recordings_in(path: Path) -> list[Recording]:
     calls = read(path, calls=list)["calls"]
     for number, call in enumerate(calls, 1):
         try:
-            has_a_body = msgspec.convert(call, Recording).keys() & {"json", "events", "base64"}
+            has_a_body = msgspec.convert(call, Recording).keys() & _BODIES
         except msgspec.ValidationError:
             has_a_body = set()
         if not has_a_body:

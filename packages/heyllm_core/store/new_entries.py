@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import cast
 
 from heyllm_core import kinds
+from heyllm_core.identity import packages
 from heyllm_core.identity.setup import SETUP, checks_hash, masked_settings_key, surroundings_key
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.recorded import CASE, CaseEntry, newest_in
@@ -34,6 +35,8 @@ def baseline_of(
         new["briefs"] = passed.get("briefs", [])
     if masked := masked_settings_key(environment):
         new["masked"] = masked
+    if "calls" in new and (installed := packages.listed(environment)):
+        new["packages"] = installed
     return new
 
 
@@ -67,7 +70,7 @@ def _calls_of(attempt: Attempt) -> list[Step]:
     return [
         cast(Step, {key: value for key, value in step.items() if key not in _DIFFERS_BETWEEN_RUNS})
         for step in attempt.get("steps", ())
-        if step["type"] in ("call", "relay") and "error" not in step
+        if step["type"] in ("call", "relay", "service") and "error" not in step
     ]
 
 

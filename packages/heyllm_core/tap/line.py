@@ -1,158 +1,29 @@
 """One address of the tap. Each call to it belongs to whoever holds the line at that time."""
 
 import contextlib
-import threading
-import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
 
+from heyllm_core import wire
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Unverified
-from heyllm_core.exchange.budget import Meter
-from heyllm_core.exchange.cassette import Cassette
-from heyllm_core.exchange.exchange import Exchange
-from heyllm_core.exchange.handlers import Forward, Metered, Replay, Rewrite, behind
-from heyllm_core.exchange.steering import OldReplies, Patches
-from heyllm_core.model.usage import price_for
-from heyllm_core.providers.model import Model
 from heyllm_core.runtime import http
-from heyllm_core.runtime.listener import Incoming, Listener, Outgoing
-from heyllm_core.tap.upstreams import Refused, Upstreams
+from heyllm_core.runtime.listener import TOO_LARGE, Incoming, Outgoing, Peer
+from heyllm_core.tap import passages
+from heyllm_core.tap.carrier import Call, Carrier
+from heyllm_core.tap.passages import Passage
+from heyllm_core.tap.proxy import Proxy
+from heyllm_core.tap.services import Service, ServiceCarrier, service_at
+from heyllm_core.tap.upstreams import Refused
+from heyllm_core.text.origins import are_the_same, origin_of, with_plain_http
 
-_READS_ON_SECONDS = 0.5  # after the app has gone, in case only the stream's closing marks are left
-_READING_SECONDS = 1.0  # An app may send a tool's result before we have read the reply that asked.
-_MOST_TOOL_NAMES = 1000
-
-
-class HungUp(Unverified):
-    def __init__(self) -> None:
-        super().__init__("the app hung up before the provider had answered in full")
-
-
-@dataclass(eq=False)
-class Call(Exchange):
-    """An exchange of an app, with how far it has got."""
-
-    is_ending: bool = False  # its answer has begun, and is no stream
-    is_over: bool = False
-    answered_at: float | None = None  # when its first byte went out
-
-
-@dataclass
-class Carrier:
-    """For the calls of one attempt, or of one command."""
-
-    upstreams: Upstreams
-    meter: Meter
-    cassette: Cassette | None
-    patches: Patches | None = None
-    old_replies: OldReplies | None = None
-    keeps_time: bool = False
-    _tool_names: dict[str, str] = field(default_factory=dict)
-    _named: threading.Condition = field(default_factory=threading.Condition)
-    _unread_replies: int = 0
-
-    def carry(self, call: Call, incoming: Incoming, provider: Model, out: Outgoing) -> None:
-        """Whatever goes wrong ends up in `call.error`."""
-        relay = _Relay(call, out, partial(self.upstreams.without_key, provider))
-        call.provider, call.sink = provider.settings, relay
-
-        def send(exchange: Exchange) -> http.Answer:
-            sending = self.upstreams.call_to(provider, incoming, exchange.content)
-            provider.wait_for_turn(self.meter)
-            return http.send(replace(sending, relay=relay))
-
-        live = Metered(self.meter, price_for(call.model, provider.settings), Forward(send))
-        handler = behind(self.cassette, live, keeps_time=self.keeps_time)
-        if self.old_replies:
-            handler = Replay(self.old_replies, handler, self.keeps_time)
-        if self.patches:
-            handler = Rewrite(self.patches, handler)
-        try:
-            with self._naming_tools(call):
-                handler(call)
-            if not call.is_replayed and relay.has_lost_something():
-                raise HungUp
-        except Unverified as error:
-            call.error = error
-            if not out.has_begun:
-                out.refuse(502 if isinstance(error, http.Unreachable) else 400, error.message)
-
-    @contextlib.contextmanager
-    def _naming_tools(self, call: Call) -> Iterator[None]:
-        """Where the provider keeps the history, only earlier replies tell whose result one is."""
-        messages = call.view["messages"] if call.view else []
-        unnamed = {each["id"] for each in messages if "id" in each and "name" not in each}
-        with self._named:
-            if unnamed:
-                self._named.wait_for(
-                    lambda: unnamed <= self._tool_names.keys() or not self._unread_replies,
-                    _READING_SECONDS,
-                )
-                call.name_tools({k: v for k, v in self._tool_names.items() if k in unnamed})
-            self._unread_replies += 1
-        try:
-            yield
-        finally:
-            with self._named:
-                made = call.reply.calls if call.reply else ()
-                self._tool_names |= {each.id: each.name for each in made if each.id}
-                while len(self._tool_names) > _MOST_TOOL_NAMES:
-                    del self._tool_names[next(iter(self._tool_names))]
-                self._unread_replies -= 1
-                self._named.notify_all()
-
-
-class _Relay:
-    def __init__(self, call: Call, out: Outgoing, clean: Callable[[bytes], bytes]) -> None:
-        """An error may quote the real key, so it is held until it is whole, and passes `clean`."""
-        self._call, self._out, self._clean = call, out, clean
-        self._error: bytearray | None = None
-        self.delivered = 0  # chunks
-        self._gone_at: float | None = None
-
-    def begin(self, status: int, headers: Mapping[str, str]) -> None:
-        self._call.answered_at = time.monotonic()
-        self._call.is_ending = "event-stream" not in headers.get("content-type", "")
-        if status >= 400:
-            self._error = bytearray()
-            headers = {name: value for name, value in headers.items() if name != "content-length"}
-        self._out.begin(status, headers)
-
-    def end(self) -> None:
-        if self._error:
-            self._out.write(self._clean(bytes(self._error)))
-        self._out.end()
-
-    def write(self, data: bytes) -> None:
-        if self._error is None:
-            self._out.write(data)
-        else:
-            self._error += data
-        if not self._out.is_gone:
-            self.delivered += 1
-            return
-        self._gone_at = self._gone_at or time.monotonic()
-        if not self._call.is_replayed and time.monotonic() > self._gone_at + _READS_ON_SECONDS:
-            raise HungUp
-
-    def has_lost_something(self) -> bool:
-        assert self._call.answer
-        chunks, reply, pieces = (
-            self._call.answer.arrival.chunks,
-            self._call.reply,
-            self._call.pieces,
-        )
-        if self.delivered == len(chunks):
-            return False
-        last_text = pieces[-1][0] if pieces and reply and not reply.calls else None
-        return last_text is None or chunks[self.delivered].seconds <= last_text
+_TLS_BEGINS = b"\x16"
 
 
 class Holder(Protocol):
     carrier: Carrier
+    services: ServiceCarrier
 
     def admit(self, call: Call) -> str | None:
         """Why the call is not its own, if it is not."""
@@ -164,36 +35,187 @@ class Line:
     def __init__(self, port: int, on_stray: Callable[[], str] = str) -> None:
         """`on_stray` is told of a call while nobody holds the line, and words the refusal."""
         self.holder: Holder | None = None
+        self.app_url = ""  # An app may call itself, and that is no call to the outside.
         self._on_stray = on_stray
+        self._of_providers: list[str] = []  # origins
+        self._last = ServiceCarrier()  # Its rules go on holding between two holders.
         try:
-            self._listener = Listener(port, self._handle)
+            self._proxy = Proxy(port, self)
         except OSError as error:
             cause = f"the tap cannot listen on port {port}: {error.strerror}"
             raise Unverified(f"{cause}; free it, or name another", "tap") from error
-        self.url = self._listener.url
+        self.url = self._proxy.url
+
+    def prepare_for(self, holder: Holder, own: Callable[[str], str | None]) -> dict[str, str]:
+        """Returns what points its app at the line. `own` looks up what that would else be given."""
+        self._of_providers, self._last = holder.carrier.upstreams.origins, holder.services
+        found = holder.carrier.upstreams.variables(self.url, own)
+        for service in (each for each in self._last.listed if "urlEnv" in each.settings):
+            address = self._proxy.address_for(service.origin)
+            found[service.settings["urlEnv"]] = service.url_at(address)
+        if any(origin.startswith("https:") for origin in self.listed()):
+            from heyllm_core.tap import certificates  # It is slow to import.
+
+            found |= certificates.variables(self._last.network)
+        return found | self._proxy.variables()
 
     def close(self) -> None:
-        self._listener.close()
+        self._proxy.close()
 
-    def _handle(self, incoming: Incoming, out: Outgoing) -> None:
-        holder, call = self.holder, Call.from_client(*incoming[:4])
-        if holder is None:
+    # What the proxy asks.
+
+    def listed(self) -> list[str]:
+        return [*self._of_providers, *(each.origin for each in self._last.listed)]
+
+    def route(self, incoming: Incoming, peer: Peer, out: Outgoing) -> None:
+        holder, origin = self.holder, incoming.origin
+        service = service_at(origin, incoming.target, self._last.listed)
+        is_a_providers = not origin or any(are_the_same(origin, o) for o in self._of_providers)
+        if not service and not is_a_providers:
+            self._pass_unread(incoming, peer, out)
+        elif holder is None:
+            peer.skip_body()
             out.refuse(410, self._on_stray())
-            return
+        elif (whole := peer.with_body(incoming)) is None:
+            call = Call(incoming.method, incoming.target.partition("?")[0], None)
+            self._refuse(call, holder, out, Refused(413, TOO_LARGE))
+        elif service and not (is_a_providers and wire.kind_at(incoming.target)):
+            self._to_a_service(service, whole, holder, peer, out)
+        else:
+            self._to_a_provider(whole, holder, peer, out)
+
+    def tunnel(self, origin: str, peer: Peer, out: Outgoing) -> None:
+        watch = self._watch_on(origin)
+        is_first = True
+
+        def may_send(data: bytes) -> bool:
+            nonlocal is_first
+            if is_first and not data.startswith(_TLS_BEGINS):
+                watch.rename(with_plain_http(origin))
+            is_first = False
+            return watch.allows()
+
+        if watch.allows(out):
+            passages.tunnel(origin, peer, out, self._last.network, may_send)
+
+    @contextlib.contextmanager
+    def greeting(self, origin: str) -> Iterator[Callable[[], None]]:
+        holder, greeting = self.holder, Passage("CONNECT", origin, None, is_a_greeting=True)
+
+        def end(error: Unverified | None = None) -> None:
+            if holder and not greeting.is_over:
+                greeting.error = error
+                holder.finish(greeting)
+
+        if holder:
+            holder.admit(greeting)
         try:
-            provider = holder.carrier.upstreams.provider_for(incoming, call.model)
-        except Refused as refusal:
-            if refusal.status == 401 and not holder.admit(call):  # The others are not an app's.
-                call.error = Unverified(str(refusal))
-                holder.finish(call)
-            out.refuse(refusal.status, str(refusal))
-            return
-        if why := holder.admit(call):
-            out.refuse(410, why)
-            return
-        try:
-            holder.carrier.carry(call, incoming, provider, out)
-        except Exception as error:
-            call.error = Unverified(lifecycle.describe_bug(error))
+            yield end
         finally:
+            end(Unverified(passages.UNTRUSTED))
+
+    # Where a request goes.
+
+    def _to_a_provider(self, incoming: Incoming, holder: Holder, peer: Peer, out: Outgoing) -> None:
+        call, upstreams = Call.from_client(*incoming[:4]), holder.carrier.upstreams
+        try:
+            provider = upstreams.provider_for(incoming, call.model)
+            if _asks_for_a_websocket(incoming):
+                sending = upstreams.call_to(provider, incoming, b"")
+                opening = partial(passages.websocket_to, origin_of(sending.url), provider.settings)
+                self._upgrade(sending, _Watch(self, opening), peer, out)
+                return
+        except Refused as refusal:
+            if refusal.status == 401:  # The others are not an app's.
+                self._refuse(call, holder, out, refusal)
+            else:
+                out.refuse(refusal.status, str(refusal))
+        except Unverified as error:
+            self._refuse(call, holder, out, Refused(400, error.message))
+        else:
+            carry = partial(holder.carrier.carry, call, incoming, provider, out)
+            _as_the_holders(call, holder, out, carry)
+
+    def _to_a_service(
+        self, service: Service, incoming: Incoming, holder: Holder, peer: Peer, out: Outgoing
+    ) -> None:
+        if _asks_for_a_websocket(incoming):
+            watch = _Watch(self, partial(passages.websocket_to, service.origin, service))
+            self._upgrade(passages.as_sent(incoming), watch, peer, out)
+            return
+        call = holder.services.call_to(service, incoming)
+        carry = partial(holder.services.carry, call, incoming, service, out)
+        _as_the_holders(call, holder, out, carry)
+
+    def _pass_unread(self, incoming: Incoming, peer: Peer, out: Outgoing) -> None:
+        watch = self._watch_on(incoming.origin)
+        if _asks_for_a_websocket(incoming):
+            self._upgrade(passages.as_sent(incoming), watch, peer, out)
+        elif watch.allows(out):
+            passages.pass_on(incoming, peer.body(), out, self._last.network)
+
+    def _upgrade(self, call: http.Call, watch: "_Watch", peer: Peer, out: Outgoing) -> None:
+        if watch.allows(out):
+            passages.upgrade(call, peer, out, self._last.network, lambda _: watch.allows())
+
+    def _watch_on(self, origin: str) -> "_Watch":
+        if self.app_url and are_the_same(with_plain_http(origin), self.app_url):
+            return _Watch(self, None)
+        return _Watch(self, partial(passages.to_an_unlisted_host, origin))
+
+    def _refuse(self, call: Call, holder: Holder, out: Outgoing, refusal: Refused) -> None:
+        if not holder.admit(call):
+            call.error = Unverified(str(refusal))
             holder.finish(call)
+        out.refuse(refusal.status, str(refusal))
+
+    @property
+    def rules(self) -> ServiceCarrier:
+        return holder.services if (holder := self.holder) else self._last
+
+
+class _Watch:
+    """Tells each holder of a connection that passes unread. One may outlast several of them."""
+
+    def __init__(self, line: Line, opening: Callable[[ServiceCarrier], Passage] | None) -> None:
+        self._line, self._opening = line, opening
+        self._holder: Holder | None = None
+        self._passage: Passage | None = None
+        self._origin = ""
+
+    def rename(self, origin: str) -> None:
+        self._origin = origin
+        if self._passage:
+            self._passage.path = origin
+
+    def allows(self, out: Outgoing | None = None) -> bool:
+        """If it does not, `out` is told why."""
+        if self._opening is None:
+            return True
+        holder = self._line.holder
+        if self._passage is None or holder is not self._holder:
+            self._holder, self._passage = holder, self._opening(self._line.rules)
+            self._passage.path = self._origin or self._passage.path
+            if holder:
+                holder.admit(self._passage)
+                holder.finish(self._passage)
+        why = self._passage.step().get("error")
+        if why and out:
+            out.refuse(403, why)
+        return not why
+
+
+def _asks_for_a_websocket(incoming: Incoming) -> bool:
+    return incoming.headers.get("upgrade", "").lower() == "websocket"
+
+
+def _as_the_holders(call: Call, holder: Holder, out: Outgoing, carry: Callable[[], None]) -> None:
+    if why := holder.admit(call):
+        out.refuse(410, why)
+        return
+    try:
+        carry()
+    except Exception as error:
+        call.error = Unverified(lifecycle.describe_bug(error))
+    finally:
+        holder.finish(call)

@@ -86,13 +86,13 @@ def _credentials_in(text: str) -> Iterator[re.Match[str]]:
         yield found
 
 
-def overwritten(text: str, secrets: Collection[str]) -> str:
-    """These secrets go wherever they stand in their shape. All but plain words go elsewhere too."""
+def overwritten(text: str, secrets: Collection[str], sure: Collection[str] = ()) -> str:
+    """These secrets go wherever they stand, but a plain word only in its shape or if `sure`."""
     for start, end in reversed(list(spans(text))):
         if text[start:end] in secrets:
             text = text[:start] + filled(text[start:end]) + text[end:]
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= len(_FILLER) and not secret.isalpha():
+        if len(secret) >= len(_FILLER) and (secret in sure or not secret.isalpha()):
             text = text.replace(secret, filled(secret))
     return text
 
@@ -105,9 +105,13 @@ def filled(secret: str, filler: str = _FILLER) -> str:
     return re.sub(r"(\\[nr])|[^\W_]+", fill, secret)
 
 
+def holds_an_overwritten_value(text: str) -> bool:
+    return _FILLER[:4] in text
+
+
 def lifelike(text: str) -> str:
     """With a made-up value for each overwritten one, which a judge would take for redacted."""
-    if _FILLER[:4] not in text:
+    if not holds_an_overwritten_value(text):
         return text
     for found in reversed(list(re.finditer(_SHAPES, text, re.ASCII))):
         start, end = found.span(found.lastindex or 0)

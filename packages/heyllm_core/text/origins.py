@@ -21,6 +21,12 @@ def address_of(origin: str) -> tuple[str, int]:
     return parts.hostname or "", parts.port or _USUAL_PORTS[parts.scheme]
 
 
+def with_plain_http(origin: str) -> str:
+    """At the same port."""
+    host, port = address_of(origin)
+    return origin_of(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+
+
 def is_loopback(origin: str) -> bool:
     host = address_of(origin)[0]
     try:

@@ -25,7 +25,7 @@ from heyllm_core.text.encoding import encode
 SHORTEST = 4
 _FEW = 1000  # spellings; up to here, it is quickest to look for each
 _OPEN = "[secret:"
-_MOST_UNNAMED = 100
+_MOST_UNNAMED = 300
 _LONGEST_SHAPE = 4000  # as long as a private key
 _SHORTEST_ANYWHERE = 8  # A shorter doubtful value is masked only as a whole word.
 _MARKER = re.compile(r"\[secret:(?::|([^\s:\]]+)(?::(\w+))?\])")
@@ -39,7 +39,7 @@ OWN_WORDS = {
     "status": "pass fail unverified inconclusive skipped halted pending".split(),
     "finish": "stop length refused".split(),
     "stall": "unusable-call no-fixture round-limit".split(),
-    "type": "model call relay tool http process stage reducer".split(),
+    "type": "model call relay service tunnel tool http process stage reducer".split(),
 }
 _ENDINGS = ("apikey", "accesskey", "token", "secret", "password", "passwd")
 
@@ -186,8 +186,9 @@ def is_key_parameter(name: str) -> bool:
 def add_unnamed(value: str) -> None:
     """For a secret that no variable holds, such as a header's. It is overwritten, as a shape is."""
     with _lock:
-        if value not in _register.markers and value not in _register.unnamed:
-            _register.unnamed = (*_register.unnamed[1 - _MOST_UNNAMED :], value)
+        if value not in _register.markers:
+            others = (each for each in _register.unnamed[1 - _MOST_UNNAMED :] if each != value)
+            _register.unnamed = (*others, value)
 
 
 def may_be_in(data: bytes) -> bool:
@@ -246,7 +247,10 @@ def _unnamed_in(value: Any) -> set[str]:
 
 
 def _overwritten(value: Any, found: set[str]) -> Any:
-    return map_texts(value, lambda text: key_shapes.overwritten(text, found)) if found else value
+    if not found:
+        return value
+    sure = found.intersection(_register.unnamed)
+    return map_texts(value, lambda text: key_shapes.overwritten(text, found, sure))
 
 
 def restore(value: Any, lookup: Callable[[str], str | None]) -> Any:

@@ -8,9 +8,9 @@ no single golden passes                       several stages are wrong, or one w
 from typing import Any
 
 from heyllm_core.errors import Failed, Unverified
+from heyllm_core.kinds.repeating import as_it_ran, why_forbidden
 from heyllm_core.matchers.match import equal
 from heyllm_core.model.attempts import Attempt, ChainTrial, StageOutput
-from heyllm_core.model.cases import may_run_apps_again
 from heyllm_core.model.observation import COMPLETE, OUTPUT_IS_OPEN, Observation
 from heyllm_core.model.status import Failure, Status
 from heyllm_core.model.steps import StageStep
@@ -48,16 +48,16 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
 
 def _attribute(attempt: Attempt, spec: Spec, context: Context) -> str:
     """The conclusion. Its evidence goes into `attempt`."""
-    if not may_run_apps_again(context.case):
-        return "nobody is blamed, since settings.triage.probeApps forbids running the stages again"
+    if why := why_forbidden(as_it_ran(context.case, [attempt])):
+        return f"nobody is blamed, since {why}"
     outputs = [finished["output"] for finished in attempt["trace"]]
-    attempt["rerun"] = _trial(0, spec.get("input"), spec, context)
+    attempt["rerun"] = _trial(0, spec.get("input"), attempt, spec, context)
     if attempt["rerun"]["status"] == Status.PASS:
         return "a plain rerun passes, so the stages are not deterministic and nobody is blamed"
     # Beyond a stage that broke, any golden would pass by going around it.
     suspects = spec["stages"][: len(outputs) + 1]
     tried = {
-        index: _trial(index + 1, stage["golden"], spec, context)
+        index: _trial(index + 1, stage["golden"], attempt, spec, context)
         for index, stage in enumerate(suspects)
         if "golden" in stage
     }
@@ -85,14 +85,11 @@ def _attribute(attempt: Attempt, spec: Spec, context: Context) -> str:
     return f"culprit: {name}{caveat if unclear else ''}"
 
 
-def _trial(first: int, value: Any, spec: Spec, context: Context) -> ChainTrial:
+def _trial(first: int, value: Any, red: Attempt, spec: Spec, context: Context) -> ChainTrial:
     """Run the stages from the `first` on, with this input."""
-    outcome = make_attempt(
-        observe,
-        spec | {"input": value, "stages": spec["stages"][first:]},
-        context,
-        needs_a_call=False,
-    )
+    rest = spec | {"input": value, "stages": spec["stages"][first:]}
+    with context.running_again([red]):
+        outcome = make_attempt(observe, rest, context, needs_a_call=False)
     why = [f"{failure.path}: {failure.message}" for failure in outcome.failures[:1]]
     return {"status": outcome.status, "why": "".join(why)}
 

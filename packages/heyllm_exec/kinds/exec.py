@@ -28,6 +28,8 @@ def run(spec: Spec, context: Context) -> Outcome:
     variables = context.environment.variables | context.scope.shell_values
     if context.is_tapped:
         inputs["the tap"] = behind_the_tap(context.environment)
+    if "services" in context.case:
+        inputs["services"] = context.case["services"]
     in_order = [checks.get(key) for key in context.kind.checks]
     replay = Replay(
         context, command_parts(inputs, printed, variables), in_order if printed else None

@@ -17,23 +17,29 @@ from heyllm_core.model.status import Failure, Status
 from heyllm_core.model.steps import CallStep, Step, calls_in
 from heyllm_core.model.turns import cut_short
 from heyllm_core.model.values import Spec
-from heyllm_core.tap.line import Call, Carrier
+from heyllm_core.tap.carrier import Call, Carrier
+from heyllm_core.tap.passages import Passage
+from heyllm_core.tap.services import ServiceCall, ServiceCarrier
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Outcome
 from heyllm_exec.context import Context, Observe
+from heyllm_exec.tapping import outside
 
 LATE = "the app made a call after its attempt had ended, which was refused"
 NOT_ABOUT_CALLS = "nothing was verified about its calls"
 _GRACE_SECONDS = 1.0  # for a stream's closing marks, which an app need not wait for
 _STORING_SECONDS = 60.0
 _STILL_WAITING = "the app answered while this call was still waiting for the provider"
+_WAYS_IN = (
+    "Have it read OPENAI_BASE_URL, its like or HEYLLM_TAP_URL, or honour HTTPS_PROXY, which takes "
+    "trust_env=True in aiohttp, and Node 22.21 or 24 for fetch"
+)
 _NO_CALL = (
     "nothing was verified: no call to a model came through the tap, so the app may be going "
-    "around it. Have it read OPENAI_BASE_URL, its like or HEYLLM_TAP_URL; or expect "
-    "`modelCalls: {$length: 0}`"
+    f"around it. {_WAYS_IN}; or expect `modelCalls: {{$length: 0}}`"
 )
 _NO_CALL_AND_RED = (
     "no call to a model came through the tap. The app may have stopped before it made one, or be "
-    "going around it; then have it read OPENAI_BASE_URL, its like or HEYLLM_TAP_URL"
+    f"going around it. {_WAYS_IN}"
 )
 _UNSENT_SYSTEM = (
     "nothing was verified: the app sent the case's `system` to no model. Have it pass that on, or "
@@ -47,14 +53,15 @@ class TappedAttempt:
         self,
         context: Context,
         carrier: Carrier,
-        variables: dict[str, str],
+        services: ServiceCarrier,
         disowns: Callable[[Call], str | None] = lambda _: None,
     ) -> None:
         """`disowns` says why a call cannot be this attempt's, if it cannot."""
-        self.carrier = carrier
-        self.variables = variables
+        self.carrier, self.services = carrier, services
+        self.variables: dict[str, str] = {}
         self.has_late_calls = False
         self.calls: list[CallStep] = []  # those that were answered
+        self.outside: list[Step] = []  # its calls to services, and what passed unread
         self.carry_over = ""  # how it went on from an earlier attempt, if it did
         self._context, self._disowns = context, disowns
         self._changed = threading.Condition()
@@ -64,7 +71,7 @@ class TappedAttempt:
 
     @property
     def counts_calls(self) -> bool:
-        return self._checks(Aspect.CALLS, Aspect.REPLIES)
+        return self._checks(Aspect.CALLS, Aspect.REPLIES, Aspect.SERVICES)
 
     def _checks(self, *aspects: Aspect) -> bool:
         return bool(self._context.kind.places_of_checks(self._context.resolved, *aspects))
@@ -94,13 +101,18 @@ class TappedAttempt:
             answered = [call for call in self._arrived if call.answer]
             self._changed.wait_for(lambda: all(c.is_over for c in answered), _STORING_SECONDS)
             calls, self._arrived = self._arrived, []
-        for number, call in enumerate(calls):
-            if not call.is_over or (not call.error and (call.answered_at or now) > now):
-                calls[number] = replace(call, reply=None, error=Unverified(_STILL_WAITING))
+        calls = [_as_of(now, call) for call in calls if not _is_only_a_greeting(call)]
         self._taken += calls
-        steps = steps_of(calls)
+        steps = _steps_of(calls)
         self.calls += calls_in(steps)
+        self.outside += (step for step in steps if step["type"] in ("service", "tunnel"))
         return steps
+
+    def note_start(self, starting: "TappedAttempt") -> None:
+        """A host that its app reached as it started would be reached by a probe's app too."""
+        reached = (c for c in starting._taken if isinstance(c, Passage) and c.is_unlisted)
+        with self._changed:
+            self._arrived += reached
 
     def before(self, own: list[Step]) -> list[Step]:
         """The new calls, and then the app's own account, without the tools that both tell of."""
@@ -110,17 +122,24 @@ class TappedAttempt:
 
     def release(self) -> None:
         """Call once nobody holds the line. What has not been taken by then came too late."""
-        self.has_late_calls |= bool(self._arrived)
+        self.has_late_calls |= any(not isinstance(call, Passage) for call in self._arrived)
 
     def require_answers(self) -> None:
         """An app may cover for a provider that failed, and then nothing of the model was tested."""
         for number, call in enumerate(self._taken):
             if call.error and not _was_retried(call, self._taken[number + 1 :]):
-                of = f" to {call.provider['name']}" if call.provider else ""
                 kind = OutOfBudget if isinstance(call.error, OutOfBudget) else Unverified
-                error = kind(f"call {number + 1}{of}: {call.error.message}", "tap")
+                error = kind(f"{self._name_of(call)}: {call.error.message}", "tap")
                 error.obstacle = call.error.obstacle
                 raise error
+
+    def _name_of(self, call: Call) -> str:
+        if isinstance(call, ServiceCall):
+            return f"{call.method} {call.request['path']} to {call.service}"
+        if isinstance(call, Passage):
+            return call.path
+        number = [each for each in self._taken if _is_to_a_provider(each)].index(call) + 1
+        return f"call {number} to {call.provider['name']}" if call.provider else f"call {number}"
 
     def watching(self, observe: Observe) -> Observe:
         """The same observer, with the calls among its steps."""
@@ -159,25 +178,30 @@ class TappedAttempt:
     def weigh(self, outcome: Outcome, *, needs_a_call: bool) -> Outcome:
         if self.has_late_calls:
             self._context.notice(LATE)
+        outside.name_unlisted_hosts(self.outside, self._context)
         doubt = self._refusal or self.carry_over or self._doubt(outcome, needs_a_call)
         for attempt in outcome.attempts:
             if self.carrier.patches and self.carrier.patches.is_unpatched:
                 attempt["unpatched"] = True
             if doubt == _NO_CALL and outcome.status == Status.FAIL:
                 attempt["crashed"] = True
-        if doubt and (outcome.status != Status.UNVERIFIED or self._refusal):
-            if doubt == _NO_CALL and outcome.status == Status.FAIL:
-                # The app may have refused the request, and then its own words say the most.
-                outcome.failures = [*outcome.failures, Failure("tap", _NO_CALL_AND_RED)]
-            else:
-                outcome.failures = [Failure("tap", doubt), *outcome.failures]
-            outcome.status = Status.UNVERIFIED
-            for attempt in outcome.attempts:
-                attempt["status"] = Status.UNVERIFIED
-                attempt.pop("briefs", None)
+        if doubt == _NO_CALL and outcome.status == Status.FAIL:
+            # The app may have refused the request, and then its own words say the most.
+            own = outcome.failures
+            outcome.doubt(Failure("tap", _NO_CALL_AND_RED))
+            outcome.failures = [*own, outcome.failures[0]]
+        elif doubt and (outcome.status != Status.UNVERIFIED or self._refusal):
+            outcome.doubt(Failure("tap", doubt))
         elif self._unread_call():
             outcome.failures = [*outcome.failures, Failure("tap", doubt)]
+        if self.outside and outcome.status != Status.UNVERIFIED:
+            self._weigh_the_outside(outcome)
         return outcome
+
+    def _weigh_the_outside(self, outcome: Outcome) -> None:
+        if error := outside.doubt(self.outside, outcome.status, self._context):
+            error.path = "tap"
+            outcome.doubt(Failure.of_error(error))
 
     def _doubt(self, outcome: Outcome, needs_a_call: bool) -> str:
         """Why its calls leave the outcome unproven, if they do."""
@@ -185,7 +209,9 @@ class TappedAttempt:
             return f"{NOT_ABOUT_CALLS}: the tap cannot read the call to {unread}; {_FORMATS}"
         # An app may only embed, but checks on its calls need one that asked a model.
         reads_calls = self._checks(*THROUGH_A_TAP)
-        has_called = any(c.view if reads_calls else c.method == "POST" for c in self._taken)
+        own = filter(_is_to_a_provider, self._taken)
+        has_called = any(c.view if reads_calls else c.method == "POST" for c in own)
+        has_called |= any(isinstance(c, Passage) and c.provider for c in self._taken)
         blocks = self._context.kind.blocks(self._context.resolved)
         expects_none = any(wants_empty(block.expect.get("modelCalls", {})) for block in blocks)
         if needs_a_call and not has_called and not expects_none:
@@ -196,8 +222,43 @@ class TappedAttempt:
 
     def _unread_call(self) -> str:
         """The path of one, if the case checks what it may hide."""
-        paths = (call.path for call in self._taken if call.is_unread)
+        paths = (call.path for call in filter(_is_to_a_provider, self._taken) if call.is_unread)
         return next(paths, "") if self._checks(*THROUGH_A_TAP) else ""
+
+
+def _is_to_a_provider(call: Call) -> bool:
+    return not isinstance(call, ServiceCall | Passage)
+
+
+def _is_only_a_greeting(call: Call) -> bool:
+    return isinstance(call, Passage) and call.is_a_greeting and not call.error
+
+
+def _as_of(now: float, call: Call) -> Call:
+    """As it stood when the app answered."""
+    if call.is_over and (call.error or (call.answered_at or now) <= now):
+        return call
+    if not isinstance(call, ServiceCall):
+        return replace(call, reply=None, error=Unverified(_STILL_WAITING))
+    # An app may listen to a stream for as long as it lives.
+    has_begun = call.answered_at is not None and call.answered_at <= now
+    return replace(call, outage=call.outage or ("" if has_begun else "the app did not wait for it"))
+
+
+def _steps_of(calls: Sequence[Call]) -> list[Step]:
+    """Each call to a provider begins a run of steps, and the others stand between those."""
+    runs: list[list[Step]] = []
+    for step in steps_of([call for call in calls if _is_to_a_provider(call)]):
+        runs += [[]] if step["type"] in ("call", "relay") else []
+        runs[-1].append(step)
+    of_providers = iter(runs)
+    return [
+        step
+        for call in calls
+        for step in (
+            [call.step()] if isinstance(call, ServiceCall | Passage) else next(of_providers)
+        )
+    ]
 
 
 def _was_retried(call: Call, later: Sequence[Call]) -> bool:

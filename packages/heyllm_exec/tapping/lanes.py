@@ -18,21 +18,26 @@ from heyllm_core.errors import Unverified
 from heyllm_core.exchange.steering import OldReplies, Patches
 from heyllm_core.hosts import services
 from heyllm_core.hosts.services import Service
+from heyllm_core.kinds.kind import AROUND
 from heyllm_core.model.cases import subject_of, tap_roles
 from heyllm_core.model.chat import text_in
 from heyllm_core.model.records import Notice, notice
 from heyllm_core.model.status import Status
+from heyllm_core.model.steps import service_calls_in
 from heyllm_core.model.values import Spec
 from heyllm_core.providers import python
 from heyllm_core.providers.model import Model
+from heyllm_core.runtime.network import Network
 from heyllm_core.store.personal import patterns_of
 from heyllm_core.suite.templates import mentions, strings
-from heyllm_core.tap.line import Call, Carrier, Line
+from heyllm_core.tap.carrier import Call, Carrier
+from heyllm_core.tap.line import Line
 from heyllm_core.tap.upstreams import Upstreams
 from heyllm_core.text.jsontext import as_text
 from heyllm_exec import cassettes
 from heyllm_exec.context import Context
 from heyllm_exec.serving import Server, start_server
+from heyllm_exec.tapping import learning, outside
 from heyllm_exec.tapping.attempt import LATE, NOT_ABOUT_CALLS, TappedAttempt
 from heyllm_exec.tapping.carry_over import Asked, History, times_quoted
 
@@ -54,6 +59,7 @@ class Lane:
     late: dict[str, Earlier]  # the cases that made a late call, by id
     port: int = 0
     server: Server | None = None
+    started_by: TappedAttempt | None = None
     hosts: set[Service] = field(default_factory=set)
     earlier: deque[Earlier] = field(default_factory=partial(deque, maxlen=_MOST_REMEMBERED))
 
@@ -134,10 +140,13 @@ class Lanes:
     def _attempt_on(self, lane: Lane, spec: Spec, context: Context) -> Iterator[TappedAttempt]:
         upstreams, case_id = self._upstreams_of(context), context.case["id"]
         given = context.environment.child_settings.env
-        variables = upstreams.variables(lane.line.url, (os.environ | given).get)
-        marks = _marks_of(spec, context)
-        carrier = Carrier(upstreams, context.meter, context.cassette)
-        carrier.keeps_time = mentions(spec, b'"latencyMs":', b'"firstTokenMs":')
+        network, marks = _network_of(context), _marks_of(spec, context)
+        carrier = Carrier(upstreams, context.meter, context.cassette, network=network)
+        to_services = outside.carrier_for(
+            cassettes.id_of(context), context.cassette, network, context
+        )
+        is_timed = mentions(spec, b'"latencyMs":', b'"firstTokenMs":')
+        carrier.keeps_time = to_services.keeps_time = is_timed
         if "steering" in context.given:
             steering = context.environment.restore(context.given["steering"])
             carrier.patches = Patches(steering)
@@ -146,12 +155,15 @@ class Lanes:
                     steering, context.environment.env_vars, patterns_of(context.case)
                 )
         attempt = context.tap = TappedAttempt(
-            context, carrier, variables, partial(lane.disowns, marks)
+            context, carrier, to_services, partial(lane.disowns, marks)
         )
+        attempt.variables = lane.line.prepare_for(attempt, (os.environ | given).get)
         rests_on_calls = attempt.counts_calls and context.case["layer"].get("gate", True)
         host = None
         try:
-            host = self._started(lane, context, upstreams)
+            host = self._started(lane, context, carrier)
+            if lane.started_by:
+                attempt.note_start(lane.started_by)
             lane.line.holder = attempt
             yield attempt
         finally:
@@ -173,7 +185,7 @@ class Lanes:
             self._upstreams.setdefault(key, Upstreams(providers, adds_keys=not self._port))
         return self._upstreams[key]
 
-    def _started(self, lane: Lane, context: Context, upstreams: Upstreams) -> Service | None:
+    def _started(self, lane: Lane, context: Context, carrier: Carrier) -> Service | None:
         """Starts the lane's app if need be. The calls that it makes meanwhile are no case's."""
         assert context.tap
         host = _host_of(context)
@@ -181,9 +193,13 @@ class Lanes:
             lane.server and lane.server.is_alive
         )
         if needs_a_server or (host and not host.is_running):
-            cassette = cassettes.load(cassettes.start_up_id(context), context)
-            starting = TappedAttempt(context, Carrier(upstreams, context.meter, cassette), {})
-            lane.line.holder = starting
+            name, network = cassettes.start_up_id(context), carrier.network
+            cassette = cassettes.load(name, context)
+            starting = lane.started_by = lane.line.holder = TappedAttempt(
+                context,
+                Carrier(carrier.upstreams, context.meter, cassette, network=network),
+                outside.carrier_for(name, cassette, network, context),
+            )
             try:
                 if needs_a_server:
                     dead, lane.server = lane.server, None
@@ -194,12 +210,21 @@ class Lanes:
                     lane.hosts.add(host)
                     host.start()
             finally:
-                starting.take()
+                for call in service_calls_in(starting.take()):
+                    context.session.unseen_services.note_call_to(call["service"])
                 starting.require_answers()
+            learning.mark([(each, each["request"]) for each in cassette.used])
             with self._saving:
-                cassettes.save(cassette, cassettes.start_up_id(context), context, Status.PASS)
+                cassettes.save(cassette, name, context, Status.PASS)
         context.server = lane.server
+        lane.line.app_url = context.served_at
         return host
+
+
+def _network_of(context: Context) -> Network:
+    """An app may read an env file by itself, and our variables would then win over that."""
+    given, env_vars = context.environment.child_settings.env, context.environment.env_vars
+    return Network.of_an_app(lambda name: given.get(name) or env_vars.get(name))
 
 
 def _starts_afresh(context: Context) -> bool:
@@ -213,7 +238,8 @@ def _starts_a_conversation(context: Context) -> bool:
     The requests of a steered probe are partly ours, and so say nothing of the app.
     """
     is_a_chat = context.kind.model_role or context.kind.turns_key
-    return bool(is_a_chat) and "needs" not in context.case and "steering" not in context.given
+    is_steered = "steering" in context.given or context.is_running_again
+    return bool(is_a_chat) and "needs" not in context.case and not is_steered
 
 
 def _host_of(context: Context) -> Service | None:
@@ -230,7 +256,8 @@ def _marks_of(spec: Spec, context: Context) -> set[str]:
     """The texts that a case sends. What a simulated user will say is not known."""
     if context.kind.simulation(spec):
         return set()
-    texts = (text.strip() for _, text in strings(context.kind.split(spec)[0]))
+    sent = {key: value for key, value in context.kind.split(spec)[0].items() if key not in AROUND}
+    texts = (text.strip() for _, text in strings(sent))
     return {text for text in texts if any(map(str.isalnum, text))}
 
 

@@ -5,6 +5,7 @@ import copy
 import enum
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from statistics import median_high
 
 from heyllm_core.checks.grading import max_drop
@@ -13,6 +14,8 @@ from heyllm_core.experiments import falls
 from heyllm_core.experiments.engine import Engine, Outcome
 from heyllm_core.experiments.old_replies import compare_on
 from heyllm_core.experiments.sequential import total
+from heyllm_core.experiments.services import asks_the_same
+from heyllm_core.identity import packages
 from heyllm_core.identity.project_files import has_files
 from heyllm_core.identity.requests import without_ids
 from heyllm_core.identity.setup import (
@@ -22,7 +25,7 @@ from heyllm_core.identity.setup import (
     setup_of,
     surroundings_key,
 )
-from heyllm_core.kinds.repeating import is_sampled
+from heyllm_core.kinds.repeating import as_it_ran, is_sampled, may_probe
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.cases import Case, has_grader, is_tapped, subject_of
@@ -30,6 +33,7 @@ from heyllm_core.model.recorded import Accepted, CaseEntry, counts_of, newest_in
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import fails_only_by_a_drop, steps_in, telling_attempt
 from heyllm_core.model.status import Status
+from heyllm_core.model.steps import READS, Step, service_calls_in
 from heyllm_core.model.turns import frozen_turns
 from heyllm_core.model.values import JsonObject
 from heyllm_core.model.weighing import Ruling
@@ -39,6 +43,7 @@ from heyllm_core.store import recorded_code
 from heyllm_core.store.entries import Entry, asks_in, entries_of, with_values_of
 from heyllm_core.store.history import Visit
 from heyllm_core.store.new_entries import baseline_of, red_of, with_red
+from heyllm_core.store.personal import patterns_of
 from heyllm_core.store.record import Record
 from heyllm_gate import notes
 from heyllm_gate.cases import WeighedCase, note_changes, tally_of_attempts
@@ -71,7 +76,8 @@ class Candidate:
         self.new_entry: CaseEntry | None = None  # what is to be written of it
         self._frozen_red: bool | None = None
         self.reused = 0  # attempts
-        self.is_sampled = is_sampled(environment.case)
+        self.is_sampled = is_sampled(as_it_ran(environment.case, result.get("attempts", ())))
+        self.real_runs: list[Attempt] = list(result.get("attempts", ()))
         self._savers = savers
         self.begin()
 
@@ -140,7 +146,8 @@ class Candidate:
         """After an edit to any file: does it do the same on the recorded replies? That is free."""
         assert self.case.probe
         held, started_with = entry.held, surroundings_key(self.environment)
-        if entry.has_code(self.code) and held.get("startedWith", started_with) == started_with:
+        is_the_same = entry.has_code(self.code) and not packages.upgrades(held, self.environment)
+        if is_the_same and held.get("startedWith", started_with) == started_with:
             return Need.NOTHING
         if not (old := held.get("calls")):
             return Need.A_CHECK
@@ -150,9 +157,45 @@ class Candidate:
             if not (is_edited or found.detours or found.leftovers or found.models or found.unmade):
                 held = with_values_of(steps_in(result), held, old, self.environment.case)
                 has_new_layout = found.compare_layouts(held["calls"], steps_in(result), others)
-                if not has_new_layout and self._ends_alike(result, held, is_red=entry.is_red):
+                is_alike = not has_new_layout and self._ends_alike(
+                    result, held, is_red=entry.is_red
+                )
+                if is_alike and self._asks_services_alike(result, old, found.fresh, engine):
                     return Need.NOTHING
         return Need.A_SAMPLE
+
+    def _asks_services_alike(
+        self, result: Result, old: Sequence[Step], fresh: set[str], engine: Engine
+    ) -> bool:
+        assert self.case.probe
+        runs, patterns = [steps_in(result)], patterns_of(self.environment.case)
+        if asks_the_same(old, runs, self.result["resolved"], patterns):
+            return True
+        runs.append(steps_in(engine.result_of(self.case.probe.playing(old, fresh).unjudged())))
+        return asks_the_same(old, runs, self.result["resolved"], patterns)
+
+    @property
+    def needs_a_real_run(self) -> bool:
+        """Its probes may send no write, and get the answers of a run that did, or that passed."""
+        steps = [step for each in self.real_runs for step in each.get("steps", ())]
+        has_written = any(call["method"] not in READS for call in service_calls_in(steps))
+        has_passed = any(each.get("status") == Status.PASS for each in self.real_runs)
+        is_open = self.is_sampled and not has_written and not has_passed
+        return is_open and is_tapped(self.environment.case)
+
+    def make_the_next_probe_real(self) -> None:
+        assert self.case.probe
+        self.case.probe = replace(self.case.probe, given={"isTheRun": True})
+
+    def end_the_real_run(self) -> None:
+        """If it reached a host that is not listed, that one attempt is all that it gets."""
+        assert self.case.probe
+        ran = as_it_ran(self.case.probe.case, self.real_runs)
+        self.case.probe = replace(self.case.probe, case=ran, given={})
+        if not may_probe(ran) and any(self.case.member.spread):
+            status = Status.PASS if self.passed else Status.FAIL
+            self.result = self.result | {"status": status, "attempts": self.real_runs}
+            self.case.probe, self.case.member.is_certain, self.is_sampled = None, True, False
 
     def _ends_alike(self, result: Result, held: JsonObject, *, is_red: bool) -> bool:
         """No judge has seen this run, so what it would be shown must be as it was."""
@@ -175,6 +218,8 @@ class Candidate:
         return has_passed_here and not self.passed and fails_steadily(self.measured)
 
     def note(self, outcome: Outcome) -> None:
+        if outcome.result and self.case.probe and self.case.probe.given.get("isTheRun"):
+            self.real_runs += outcome.result["attempts"]
         if outcome.result and outcome.passed is not None:
             self._note(attempt := telling_attempt(outcome.result))
             self.reused += outcome.result.get("resumed", False)

@@ -11,7 +11,7 @@ from heyllm_core.cli import lifecycle
 from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Refusal, Unverified
 from heyllm_core.experiments.engine import AT_ONCE, Budget, Engine
-from heyllm_core.kinds.repeating import is_recordable, is_sampled, saves_values
+from heyllm_core.kinds.repeating import as_it_ran, is_recordable, is_sampled, saves_values
 from heyllm_core.model.calls import START_UP
 from heyllm_core.model.cases import Case
 from heyllm_core.model.recorded import CASE
@@ -92,8 +92,8 @@ class Recording:
         self._candidates: list[Candidate] = []
         self._problems: dict[str, str] = {}  # by id
         self._other_reds: list[str] = []
-        self._servers: list[Case] = [r["case"] for r in results if r.get("leftRunning")]
-        self._savers = {r["id"]: r["case"] for r in results if saves_values(r["case"])}
+        self._servers: list[Case] = [_as_it_ran(r) for r in results if r.get("leftRunning")]
+        self._savers = {r["id"]: _as_it_ran(r) for r in results if saves_values(r["case"])}
         self._spent = sum((Usage.from_record(r.get("usage")) for r in results), Usage())
         for result in results:
             self._take(result)
@@ -152,6 +152,7 @@ class Recording:
             listed = review.listed([each.text for each in worse])
             lifecycle.tell("\n".join(["Worse than the record:", *listed, ""]))
         _tell(review.rates(found))
+        _tell(review.run_only_once(found))
         if reused := sum(each.reused for each in found.candidates):
             _tell(
                 [f"An earlier recording that was not written paid for {count(reused, 'attempt')}."]
@@ -284,6 +285,10 @@ class Recording:
         cost = f"{count(self._spent.calls, 'call')} and {count(self._spent.tokens, 'token')}"
         said += [f"for {cost}"] if self._spent.calls else []
         return f"{', '.join(said)}. Commit .heyllm/."
+
+
+def _as_it_ran(result: Result) -> Case:
+    return as_it_ran(result["case"], result.get("attempts", ()))
 
 
 def _not_verified(problems: Mapping[str, str], outcome: str) -> int:

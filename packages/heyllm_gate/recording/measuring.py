@@ -10,7 +10,7 @@ from heyllm_gate.cases import WeighedCase
 from heyllm_gate.members import Layer
 from heyllm_gate.recording import sampling
 from heyllm_gate.recording.candidates import Candidate
-from heyllm_gate.rule import is_out_of_reach
+from heyllm_gate.rule import ask, is_out_of_reach
 from heyllm_gate.weigher import Weigher, layer_of_cases
 
 
@@ -24,6 +24,7 @@ class Measurement:
         self.layers: dict[str, Layer] = {}  # those that were weighed
         by_case = {each.case: each for each in attempts}
         self._weigher = Weigher(by_case, engine, after=lambda case, got: by_case[case].note(got))
+        self._run_for_real()
         self._sampled = {each.case.member: n for each, n in attempts.items() if each.is_sampled}
         self._weigher.follow(sampling.fair_sample(self._sampled))
         if self.unchecked:
@@ -37,6 +38,17 @@ class Measurement:
             cases = [each.case for each in self.by_layer[name]]
             self.layers[name] = layer_of_cases(cases, has_a_pass=True, is_whole=True)
         self._weigher.weigh(list(self.layers.values()))
+
+    def _run_for_real(self) -> None:
+        """These attempts are the first of the sample, whose size stays what it was."""
+        for _ in range(sampling.FEWEST):
+            if not (waiting := [each for each in self.candidates if each.needs_a_real_run]):
+                return
+            for each in waiting:
+                each.make_the_next_probe_real()
+            self._weigher.follow(ask([each.case.member for each in waiting], spread=True))
+            for each in waiting:
+                each.end_the_real_run()
 
     def ask_further(self) -> None:
         if not self.unchecked:

@@ -2,10 +2,12 @@
 
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from heyllm_core.cli import lifecycle
+from heyllm_core.kinds.repeating import as_it_ran, may_probe, why_forbidden
 from heyllm_core.model.values import JsonObject
 from heyllm_core.model.weighing import BLOCKING, Ruling, Trend, name_of_group
 from heyllm_core.statistics import Tally
@@ -74,6 +76,17 @@ def rates(found: Measurement) -> Iterator[str]:
             yield f"  never passed: {some(failing, 10)}"
         if leaking := [each.case.id for each in own if each.case.leaks]:
             yield f"  failed a check for absence: {some(leaking, 10)}"
+
+
+def run_only_once(found: Measurement) -> Iterator[str]:
+    """The cases that have no usual rate, for having reached a host that is not listed."""
+    by_reason: dict[str, list[str]] = defaultdict(list)
+    for each in found.candidates:
+        ran = as_it_ran(each.environment.case, each.real_runs)
+        if may_probe(each.environment.case) and not may_probe(ran):
+            by_reason[why_forbidden(ran)].append(each.case.id)
+    for why, ids in by_reason.items():
+        yield f"warning: {some(ids)}: no usual rate was taken, since {why}"
 
 
 def _lowered(each: Candidate) -> Iterator[str]:

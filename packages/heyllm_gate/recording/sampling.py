@@ -8,14 +8,14 @@ from heyllm_core.experiments.sequential import total
 from heyllm_gate.members import ENOUGH_TO_KNOW, Member
 from heyllm_gate.rule import ask, is_out_of_reach
 
-_FEWEST, _MOST = 3, 15  # attempts of a case
+FEWEST, _MOST = 3, 15  # attempts of a case
 _OF_A_LAYER = 150
 _AT_ONCE = 1000  # probes, whose results are all in memory together
 
 
 def attempts_for(cases: int) -> int:
     """For each of so many cases of one layer and model."""
-    return min(_MOST, max(_FEWEST, math.ceil(_OF_A_LAYER / cases)))
+    return min(_MOST, max(FEWEST, math.ceil(_OF_A_LAYER / cases)))
 
 
 def fair_sample(wanted: Mapping[Member, int]) -> Rule[Member, None]:

@@ -4,17 +4,20 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, cast
 
+from heyllm_core.checks.trajectory import service_line
 from heyllm_core.model.attempts import Attempt, Turn
 from heyllm_core.model.calls import since_last_reply
 from heyllm_core.model.chat import Content, is_media
 from heyllm_core.model.status import Finish, Status
-from heyllm_core.model.steps import CallStep, HttpStep, ModelStep, Step
+from heyllm_core.model.steps import CallStep, HttpStep, ModelStep, ServiceStep, Step
 from heyllm_core.model.turns import turns_with_steps
 from heyllm_core.model.values import JsonObject
+from heyllm_core.text.display import excerpt
 from heyllm_core.text.jsontext import as_text
 
 Line = JsonObject
 _FLAWS: dict[str, str] = {Finish.STOP: "", Finish.LENGTH: "cut off at the token limit", "": ""}
+_LONGEST_ANSWER = 16_000
 _TURN = re.compile(r"turn ([0-9]{1,6})")  # starts the path of a failure in that turn
 
 
@@ -94,6 +97,18 @@ def _call(step: CallStep, calls_a_tool: bool) -> Iterator[Line]:
         yield from _reply(step, "model", calls_a_tool)
 
 
+def _service(step: ServiceStep) -> Iterator[Line]:
+    how = [name for name in ("stubbed", "replayed") if name in step]
+    sent = {key: value for key, value in step.items() if key in ("query", "json", "body") and value}
+    yield line("service", service_line(step), facts=" · ".join(how), ms=step.get("latencyMs"))
+    if sent:
+        yield line("request", sent, folded=True)
+    if step.get("text"):
+        yield line("answer", excerpt(step["text"], _LONGEST_ANSWER), folded=True)
+    if "error" in step:
+        yield line("error", step["error"], tone="unverified")
+
+
 def _other(step: Step) -> Iterator[Line]:
     if step["type"] == "tool":
         marks = ["malformed arguments"] if step.get("malformed") else []
@@ -104,6 +119,10 @@ def _other(step: Step) -> Iterator[Line]:
         outcome = step.get("error") or f"HTTP {step.get('status')}"
         asked = f"{step['method']} {step['path']} · {outcome}"
         yield line("app asks", step["request"], facts=asked, folded=True)
+    elif step["type"] == "service":
+        yield from _service(step)
+    elif step["type"] == "tunnel":
+        yield line("unread", step["origin"], facts=step.get("error"))
     elif step["type"] == "process":
         yield line("command", facts=f"exit code {step['exitCode']}")
         yield from _outputs(step, ("stdout", "stderr"))

@@ -32,7 +32,7 @@ def _model_calls(spec: Any, seen: Observation) -> list[Failure]:
     return trajectory.with_trajectory(failures, [*map(trajectory.model_line, calls)])
 
 
-def _problems(keys: Sequence[str], spec: Any, path: KeyPath) -> Iterator[Problem]:
+def list_problems(keys: Sequence[str], spec: Any, path: KeyPath) -> Iterator[Problem]:
     if isinstance(spec, str) and PLACEHOLDER.fullmatch(spec):
         return
     if not isinstance(spec, list) and not is_matcher(spec):
@@ -65,7 +65,7 @@ CHECKS = (
         "toolCalls",
         Aspect.TOOLS,
         _tool_calls,
-        problems=partial(_problems, trajectory.TOOL_CALL_KEYS),
+        problems=partial(list_problems, trajectory.TOOL_CALL_KEYS),
         fill=Role.DATA,
         holds_by_inaction=speaks_of_all,
     ),
@@ -73,7 +73,7 @@ CHECKS = (
         "modelCalls",
         Aspect.CALLS,
         _model_calls,
-        problems=partial(_problems, trajectory.MODEL_CALL_KEYS),
+        problems=partial(list_problems, trajectory.MODEL_CALL_KEYS),
         fill=Role.DATA,
         # A call holds the reply's text too, of which a cut may have lost what is forbidden.
         holds_by_inaction=lambda spec: speaks_of_all(spec) or forbids(spec),

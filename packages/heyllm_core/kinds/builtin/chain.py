@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from heyllm_core.checks.check import THROUGH_A_TAP, Aspect
+from heyllm_core.checks.check import OF_A_TAPPED_APP, Aspect
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.kinds.shapes import (
     NAME,
@@ -41,7 +41,7 @@ class Chain(Kind):
         "stages": list_of(mapping(_STAGE, "name", "run")),
         "cwd": PATH,
     }
-    checks = {"expect": expect(Aspect.TEXT, Aspect.JSON, *THROUGH_A_TAP), "timeoutMs": TIMEOUT}
+    checks = {"expect": expect(Aspect.TEXT, Aspect.JSON, *OF_A_TAPPED_APP), "timeoutMs": TIMEOUT}
 
     def problems(self, spec: Spec, layer: JsonObject) -> Iterator[Problem]:
         return repeated_names(spec, "stages")

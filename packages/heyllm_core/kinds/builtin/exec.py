@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from heyllm_core.checks.check import THROUGH_A_TAP, Aspect
+from heyllm_core.checks.check import OF_A_TAPPED_APP, Aspect
 from heyllm_core.kinds.kind import Kind
 from heyllm_core.kinds.shapes import BOOLEAN, NAME, PATH, SCALARS, TIMEOUT, defined, expect, value
 from heyllm_core.matchers.validate import Problem
@@ -21,7 +21,7 @@ class Exec(Kind):
         "env": SCALARS,
     }
     checks = {
-        "expect": expect(Aspect.PROCESS, Aspect.JSON, *THROUGH_A_TAP),
+        "expect": expect(Aspect.PROCESS, Aspect.JSON, *OF_A_TAPPED_APP),
         "parseStdout": BOOLEAN,
         "timeoutMs": TIMEOUT,
     }
