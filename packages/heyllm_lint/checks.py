@@ -19,7 +19,7 @@ from heyllm_core.model.cases import side_of
 from heyllm_core.model.values import Spec
 from heyllm_core.store.media import MediaStore
 from heyllm_core.suite import endpoints
-from heyllm_core.suite.endpoints import is_endpoint
+from heyllm_core.suite.endpoints import is_claude_on_vertex, is_endpoint
 from heyllm_core.suite.templates import (
     PLACEHOLDER,
     SCHEMES,
@@ -46,7 +46,7 @@ _FIXES = {
     "file": "use system: file:PATH or exec:COMMAND",
     "exec": "use system: exec:COMMAND, so that the app's own code builds it",
 }
-_HAVE_EMBEDDINGS = ("openai-compatible", "openai-responses", "gemini", "python")
+_HAVE_EMBEDDINGS = "openai-compatible openai-responses gemini bedrock vertex ollama python".split()
 
 
 def origin(case: SuiteCase) -> str:
@@ -221,7 +221,10 @@ def _check_providers(case: SuiteCase, suite: Suite, problems: Problems) -> None:
         problems.error(case.place, path, message)
     embedder = providers.active.get(case.spec.get("embedder", ""), {})
     if embedder.get("kind", "python") not in _HAVE_EMBEDDINGS:
-        message = f"the kind {embedder['kind']} has no embeddings; use {some(_HAVE_EMBEDDINGS)}"
+        message = f"the kind {embedder['kind']} has no embeddings; use {some(_HAVE_EMBEDDINGS, 7)}"
+        problems.error(*case.place_of_role("embedder"), message)
+    elif is_claude_on_vertex(embedder):
+        message = "Claude has no embeddings; name one of Google's embedding models"
         problems.error(*case.place_of_role("embedder"), message)
     if case.subject.get("kind") == "command" and case.inputs.get("tools"):
         message = "a command provider cannot call tools; use another kind"

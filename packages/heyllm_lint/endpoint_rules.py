@@ -1,4 +1,4 @@
-"""Rules for `kind: http` providers and for `stream`. Nothing that a case sends may get lost."""
+"""Rules for endpoints, for the clouds and for `stream`. Nothing that a case sends may get lost."""
 
 import re
 from collections.abc import Iterator
@@ -16,12 +16,14 @@ from heyllm_lint.model import SuiteCase
 from heyllm_lint.problems import Problems
 
 _OF_AN_ENDPOINT = ("url", "method", "body", "replyPath", "contextPath", "toolCallsPath")
+_OF_A_CLOUD = {"region": ("bedrock", "vertex"), "project": ("vertex",)}
 _WHOLE_TALK = {"messages", "uiMessages"}
 
 
 def provider_problems(settings: JsonObject) -> Iterator[Problem]:
     """`settings` is complete, but may have broken the schema."""
     kind, stream = settings.get("kind"), settings.get("stream", False)
+    yield from _cloud_problems(settings)
     if not endpoints.is_endpoint(settings):
         for key in settings.keys() & _OF_AN_ENDPOINT:
             fix = "; did you mean `baseUrl`?" if key == "url" else ""
@@ -48,6 +50,25 @@ def provider_problems(settings: JsonObject) -> Iterator[Problem]:
                 yield path, f"{{{{{name}}}}} is not known; {suggest(name, known)}"
     if endpoints.names_sent(settings).isdisjoint({"message", *_WHOLE_TALK}):
         yield ("body",), "never sends what the user says; put {{request.message}} in it"
+
+
+def _cloud_problems(settings: JsonObject) -> Iterator[Problem]:
+    kind, has_key = settings.get("kind"), "apiKeyEnv" in settings
+    for key, kinds in _OF_A_CLOUD.items():
+        if key in settings and kind not in kinds:
+            yield (key,), f"applies only to the kind {' or '.join(kinds)}"
+    region = PLACEHOLDER.sub("x", str(settings.get("region", "x")))
+    if region and not re.fullmatch(r"[a-z0-9-]+", region):
+        yield ("region",), "must be the name of one, such as us-east-1 or us-central1"
+    if kind == "bedrock" and "region" not in settings and not (has_key and "baseUrl" in settings):
+        yield ("region",), "is missing; Bedrock needs one, such as us-east-1"
+    # With a key alone, Vertex serves Gemini in the project that the key belongs to.
+    needs_project = not has_key or endpoints.is_claude_on_vertex(settings)
+    if kind == "vertex" and (needs_project or "project" in settings):
+        if "project" not in settings:
+            yield ("project",), "is missing; Vertex needs the id of a Google Cloud project"
+        if "region" not in settings:
+            yield ("region",), "is missing; Vertex needs one, such as us-central1 or global"
 
 
 def check_case(case: SuiteCase, problems: Problems) -> None:

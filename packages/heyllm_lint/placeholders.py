@@ -31,6 +31,8 @@ _EXACT_IN_A_PROVIDER = (
     "env",
     "headers",
     "model",
+    "region",
+    "project",
     "url",
     "body",
 )

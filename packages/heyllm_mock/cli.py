@@ -22,7 +22,7 @@ from heyllm_mock.server import Server
 @click.option("--seed", type=int, metavar="N", help="Use this seed in place of the script's.")
 @click.option("--log", type=click.File("ab"), metavar="FILE", help="Append each request, as JSON.")
 def mock(script: Path, port: int, seed: int | None, log: IO[bytes] | None) -> None:
-    """Serve a scripted model on 127.0.0.1, in the OpenAI, Anthropic and Gemini formats.
+    """Serve a scripted model on 127.0.0.1, in each format that a provider speaks.
 
     Prints its URL once it is ready, and rereads SCRIPT whenever that changes.
     """

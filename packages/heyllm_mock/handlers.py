@@ -10,8 +10,9 @@ from heyllm_core.model.chat import Arrival, Chunk
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.http import Answer
 from heyllm_core.text import jsontext
-from heyllm_core.wire.contract import ServedReply
-from heyllm_core.wire.streams import event_text, is_stream_wanted
+from heyllm_core.wire import framing
+from heyllm_core.wire.contract import ServedReply, WireFormat
+from heyllm_core.wire.streams import is_stream_wanted
 
 
 @dataclass
@@ -21,10 +22,11 @@ class Script:
     reply: ServedReply
 
     def __call__(self, exchange: Exchange) -> None:
-        body = exchange.spoken.write_reply(self.reply)
+        spoken = exchange.spoken
+        body = spoken.write_reply(self.reply)
         if is_stream_wanted(exchange.path, exchange.request):
-            chunks = _chunks_of(exchange.spoken.write_stream(body, exchange.request))
-            headers = {"content-type": "text/event-stream"}
+            chunks = _chunks_of(spoken, spoken.write_stream(body, exchange.request))
+            headers = {"content-type": spoken.STREAM_TYPE}
             exchange.answer = Answer(200, headers, "", 0, Arrival(chunks))
         else:
             exchange.answer = json_answer(200, body)
@@ -39,14 +41,17 @@ class Inject:
 
     def __call__(self, exchange: Exchange) -> None:
         rule, is_stream = self.rule, is_stream_wanted(exchange.path, exchange.request)
-        way = way_to_break(rule)
+        way, spoken = way_to_break(rule), exchange.spoken
         # A whole reply has no place to break at, so all of it is lost.
         if way == "disconnect" or (not is_stream and way in ("cutAfter", "stallAfter")):
             return
         error = error_of(rule.get("error", "a scripted error"))
         is_error = not is_stream if "errorAfter" in rule else "error" in rule
         if is_error or rule.get("status", 200) != 200:
-            exchange.answer = json_answer(int(rule.get("status", 500)), {"error": error})
+            # The SDKs of the other formats look for the message elsewhere.
+            is_usual = spoken.STREAM_TYPE == framing.SSE
+            body = {"error": error} if is_usual else spoken.write_error(error)[1]
+            exchange.answer = json_answer(int(rule.get("status", 500)), body)
             return
         self.next(exchange)
         if way and exchange.answer:
@@ -54,7 +59,7 @@ class Inject:
             kept = exchange.answer.arrival.chunks[:-1][: int(rule[way])]
             arrival = Arrival(kept, broken=way)
             if way == "errorAfter":
-                arrival = Arrival([*kept, *_chunks_of([exchange.spoken.write_error(error)])])
+                arrival = Arrival([*kept, *_chunks_of(spoken, [spoken.write_error(error)])])
             exchange.answer = exchange.answer._replace(arrival=arrival)
 
 
@@ -75,5 +80,6 @@ def json_answer(status: int, body: Any) -> Answer:
     return Answer(status, headers, "", 0, Arrival([Chunk(0, data)]))
 
 
-def _chunks_of(events: Iterable[tuple[str, Any]]) -> list[Chunk]:
-    return [Chunk(0, event_text(*event).encode(errors="backslashreplace")) for event in events]
+def _chunks_of(spoken: WireFormat, events: Iterable[tuple[str, Any]]) -> list[Chunk]:
+    how = spoken.STREAM_TYPE
+    return [Chunk(0, framing.as_sent(framing.event_text(*event, how), how)) for event in events]

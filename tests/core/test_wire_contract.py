@@ -1,20 +1,26 @@
 """What every wire format must do. A new format adds one request to REQUESTS."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from heyllm_core import wire
 from heyllm_core.exchange.exchange import Exchange
-from heyllm_core.exchange.recordings import answer_of, recording_of
+from heyllm_core.exchange.recordings import answer_of, masked_recording, recording_of
+from heyllm_core.exchange.steering import OldReplies
+from heyllm_core.exchange.steps import steps_of
 from heyllm_core.model.calls import named_parts
 from heyllm_core.model.chat import Arrival, Chunk, Message, Request, ToolCall, ToolResults
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
+from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.runtime.http import Answer
+from heyllm_core.store import personal
+from heyllm_core.text import secrets
 from heyllm_core.text.words import merge
-from heyllm_core.wire import editing, streams, views
+from heyllm_core.wire import editing, framing, views
 from heyllm_core.wire.contract import ServedReply, WireFormat
 
 SCHEMA = {"type": "object", "properties": {"order": {"type": "string"}}}
@@ -72,11 +78,40 @@ REQUESTS = {
         "tools": [{"functionDeclarations": [FIND | {"parameters": SCHEMA}]}],
     },
 }
-SETTINGS = {"model": "m", "baseUrl": "http://127.0.0.1:1"}
+REQUESTS["bedrock"] = {
+    "system": [{"text": "One."}, {"text": "Two."}, {"cachePoint": {"type": "default"}}],
+    "messages": [
+        {"role": "user", "content": [{"guardContent": {"text": {"text": "Hi"}}}]},
+        {
+            "role": "assistant",
+            "content": [{"toolUse": {"toolUseId": "c", "name": "find", "input": {}}}],
+        },
+        {
+            "role": "user",
+            "content": [{"toolResult": {"toolUseId": "c", "content": [{"json": {"a": 1}}]}}],
+        },
+    ],
+    "toolConfig": {
+        "tools": [{"toolSpec": FIND | {"inputSchema": {"json": SCHEMA}}}],
+        "toolChoice": {"auto": {}},
+    },
+}
+REQUESTS["ollama"] = REQUESTS["chat"] | {
+    "messages": [
+        {"role": "system", "content": "One.\nTwo."},
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "tool_calls": [{"function": {"name": "find", "arguments": {}}}]},
+        {"role": "tool", "tool_name": "find", "content": '{"a":1}'},
+    ]
+}
+REQUESTS["vertex"] = REQUESTS["gemini"]
+REQUESTS["vertex-claude"] = REQUESTS["bedrock-claude"] = REQUESTS["anthropic"]
+MODEL = "us.anthropic.m:0"  # Only its name tells which format Bedrock's `invoke` takes.
+SETTINGS = {"model": MODEL, "baseUrl": "http://127.0.0.1:1"}
 CALL = ToolCall("c", "find", {"order": "A1"})
 
 
-@pytest.fixture(params=wire.BY_PROVIDER_KIND)
+@pytest.fixture(params=wire.FORMATS)
 def kind(request):
     return request.param
 
@@ -100,15 +135,18 @@ def answered(kind, served, *, streamed=False, lengths=(), end=None):
     )
     events = list(spoken.write_stream(body, payload.body, lengths))
     events = events if end is None else [*events[:1], *end]
-    text = "".join(streams.event_text(*event) for event in events) if streamed else json.dumps(body)
+    how = spoken.STREAM_TYPE if streamed else "application/json"
+    sent = b"".join(framing.as_sent(framing.event_text(*event, how), how) for event in events)
+    sent = sent if streamed else json.dumps(body).encode()
+    arrival = Arrival([Chunk(0, sent[at : at + 7]) for at in range(0, len(sent), 7)], how)
     exchange = Exchange("POST", payload.path, payload.body, settings, kind)
-    exchange.receive(Answer(200, {}, text, 0, Arrival([Chunk(0, text.encode())])))
+    exchange.receive(Answer(200, {}, sent.decode(errors="replace"), 0, arrival))
     return exchange
 
 
 def test_it_has_all_that_the_contract_names(spoken, kind, path):
     wanted = {*WireFormat.__annotations__, *(n for n in vars(WireFormat) if n[0] != "_"), "Reader"}
-    assert wanted - set(vars(spoken)) == set()
+    assert [name for name in wanted if not hasattr(spoken, name)] == []
     assert wire.kind_at(path) == kind
     assert spoken.url(SETTINGS, path).startswith(SETTINGS["baseUrl"])
     assert "sesame" in "".join(spoken.key_headers("", "sesame").values())
@@ -128,6 +166,62 @@ def test_it_reads_the_reply_that_it_wrote_and_the_recording_of_it(kind, streamed
         assert [(call.name, call.args) for call in reply.calls] == [(CALL.name, CALL.args)]
         assert exchange.usage.figures == {"inputTokens": 7, "outputTokens": 3}
     assert again.reply_body == first.reply_body
+
+
+def test_a_stream_is_stored_as_text_and_played_as_it_was_sent(kind):
+    first = answered(kind, ServedReply("Hi", [CALL], Finish.STOP, "m", None), streamed=True)
+    recording = recording_of(first)
+    assert '"Hi"' in "".join(recording["events"])
+    sent, played = (
+        b"".join(chunk.data for chunk in answer.arrival.chunks)
+        for answer in (first.answer, answer_of(recording))
+    )
+    assert played == sent
+
+
+@pytest.mark.parametrize("cut", [1, 5, 20])
+def test_a_stream_without_its_last_bytes_is_no_reply(kind, cut):
+    whole = answered(kind, ServedReply("Hi", (), Finish.STOP, "m", None), streamed=True)
+    # A line of JSON is whole without its line break.
+    sent = b"".join(chunk.data for chunk in whole.answer.arrival.chunks)[: -cut - 1]
+    arrival = whole.answer.arrival._replace(chunks=[Chunk(0, sent)])
+    with pytest.raises(ProviderError, match="truncated"):
+        whole.receive(Answer(200, {}, sent.decode(errors="replace"), 0, arrival))
+
+
+def test_a_secret_in_the_pieces_of_a_stream_is_not_stored(kind):
+    secret = "x7Kq2mVz9Lp4Rt8Wn3"
+    secrets.add("OF_THE_CONTRACT", secret)
+    for text, args in ((f"It is {secret}.", {}), ("", {"key": secret})):
+        served = ServedReply(text, [ToolCall("c", "find", args)], Finish.STOP, "m", None)
+        masked = masked_recording(recording_of(answered(kind, served, streamed=True)))
+        # A format that sends arguments whole can have them masked.
+        assert masked is None or (args and "[secret:OF_THE_CONTRACT]" in "".join(masked["events"]))
+        assert secret[:4] not in json.dumps(masked)
+
+
+def test_personal_data_in_the_pieces_of_a_stream_is_masked_and_still_plays(kind):
+    call = ToolCall("c", "mail", {"to": "ann.lee@mail.example"})
+    served = ServedReply("Write to ann.lee@mail.example now.", [call], Finish.STOP, "m", None)
+    exchange = answered(kind, served, streamed=True)
+    recording = recording_of(exchange)
+    stored = personal.replaced(recording, personal.stand_ins_for(personal.found_in(recording)))
+    assert "lee" not in json.dumps(stored)
+    exchange.receive(answer_of(stored))
+    assert exchange.reply.text == "Write to masked1@redacted.invalid now."
+    assert exchange.reply.calls[0].args == {"to": "masked1@redacted.invalid"}
+
+
+@pytest.mark.parametrize("was_streamed", [False, True])
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_an_old_reply_is_played_in_the_form_that_is_now_asked_for(kind, was_streamed, is_streamed):
+    served = ServedReply("Hello there", [CALL], Finish.STOP, "m", Usage(7, 3))
+    steps = steps_of([answered(kind, served, streamed=was_streamed)])
+    asked = answered(kind, ServedReply("Other", (), Finish.STOP, "m", None), streamed=is_streamed)
+    played = OldReplies({"play": steps}, EnvVars(Path(), []), ()).play(asked)
+    asked.receive(answer_of(played))
+    assert ("events" in played, asked.reply.text) == (is_streamed, "Hello there")
+    assert [call.args for call in asked.reply.calls] == [CALL.args]
 
 
 def test_a_reply_without_figures_is_unmetered(kind):
@@ -165,7 +259,7 @@ def test_the_view_of_its_request_holds_what_was_asked(kind, spoken, path):
         spoken, path, spoken.build(SETTINGS, Request(turns, "Be kind.", tools)).body
     )
     parts = named_parts(view)
-    assert (view["model"], parts["system"], parts["user message"]) == ("m", "Be kind.", "Hi")
+    assert (view["model"], parts["system"], parts["user message"]) == (MODEL, "Be kind.", "Hi")
     assert json.loads(parts["tool result: find"]) == {"a": 1}
     assert view["tools"][0].items() >= tools[0].items()
 

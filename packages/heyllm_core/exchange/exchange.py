@@ -16,11 +16,11 @@ from heyllm_core.model.chat import Chunk, Reply, Settings
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import UNMETERED, Usage
+from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.http import Answer, Relay
 from heyllm_core.text import jsontext, secrets
-from heyllm_core.text.bodies import is_event_stream
 from heyllm_core.text.display import show
-from heyllm_core.wire import streams, views
+from heyllm_core.wire import framing, streams, views
 from heyllm_core.wire.contract import WireFormat
 
 API_VERSION = re.compile(r"^(/v\d+(?:alpha|beta)?\d*)*(?=/)")
@@ -28,10 +28,11 @@ _UNANSWERED = (401, 403, 408, 429)  # besides 5xx; of a GET, an app may well exp
 # Any other POST may ask a model, and have it call tools.
 _FREE = re.compile(
     r"[/:](count_tokens|countTokens|input_tokens|(de)?tokenize|moderations|conversations|show)$"
-    r"|/(files|uploads|vector_stores)(/|$)(?!.*/search$)"
+    r"|/(files|uploads|vector_stores)(/|$)(?!.*/search$)|/count-tokens(:rawPredict)?$"
 )
 _CALLS_NO_TOOL = re.compile(
     r"[/:](embeddings|embed|embedContent|batchEmbedContents|rerank|search)$|/(audio|images)/\w+$"
+    r"|/models?/[^/]*(embed|rerank)[^/]*(/invoke|:predict)$"
 )
 
 
@@ -193,10 +194,20 @@ class Exchange:
 
 def usage_in(body: Any, *, has_output: bool) -> Usage:
     """For an answer that is no reply, under the names of any vendor."""
-    figures = (body.get("usage") or body.get("usageMetadata")) if isinstance(body, dict) else None
+    body = body if isinstance(body, dict) else {}
+    figures = body.get("usage") or body.get("usageMetadata")
+    if not figures and not has_output:
+        figures = {"input_tokens": _tokens_embedded(body)}
     inputs = ["prompt_tokens", "promptTokenCount", "inputTokens", "input_tokens"]
     usage = Usage.of_call(figures, inputs, ["completion_tokens", "output_tokens"])
     return usage if has_output else Usage(usage.input_tokens, 0, 1, int(not usage.input_tokens))
+
+
+def _tokens_embedded(body: JsonObject) -> Any:
+    """As Vertex, Ollama and Bedrock's Titan tell them."""
+    with contextlib.suppress(LookupError, TypeError):
+        return sum(each["embeddings"]["statistics"]["token_count"] for each in body["predictions"])
+    return body.get("prompt_eval_count", body.get("inputTextTokenCount"))
 
 
 def body_as_data(body: bytes) -> Any:
@@ -207,7 +218,7 @@ def body_as_data(body: bytes) -> Any:
 
 
 def is_stream(answer: Answer) -> bool:
-    return "event-stream" in answer.arrival.content_type or is_event_stream(answer.text)
+    return framing.of(answer.arrival, answer.text) is not None
 
 
 def _as_events(answer: Answer) -> Answer:

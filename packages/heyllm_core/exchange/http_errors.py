@@ -20,7 +20,9 @@ from heyllm_core.wire.streams import BadStream, Cut
 _PASSING_FAULTS = {
     **dict.fromkeys(("server_error", "api_error", "vector_store_timeout"), 500),
     **dict.fromkeys(("overloaded_error", "server_is_overloaded"), 503),
-    **dict.fromkeys(("rate_limit_exceeded", "rate_limit_error"), 429),
+    **dict.fromkeys(("rate_limit_exceeded", "rate_limit_error", "throttlingException"), 429),
+    **dict.fromkeys(("internalServerException", "modelStreamErrorException"), 500),
+    **dict.fromkeys(("serviceUnavailableException", "modelTimeoutException"), 503),
 }
 _NO_QUOTA = (
     "insufficient_quota",

@@ -2,13 +2,12 @@
 
 import base64
 import contextlib
-import re
 from collections import defaultdict
 from dataclasses import asdict, replace
 from typing import Any
 
 from heyllm_core import wire
-from heyllm_core.exchange.exchange import Exchange, is_stream
+from heyllm_core.exchange.exchange import Exchange
 from heyllm_core.model.calls import OWN_REPLY, Recording
 from heyllm_core.model.chat import Arrival, Chunk, Reply, ToolCall
 from heyllm_core.model.provider_error import ProviderError
@@ -17,11 +16,12 @@ from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.runtime.http import Answer, charset_in, text_of
 from heyllm_core.suite.templates import mentions, strings
-from heyllm_core.text import encoding, jsontext, secrets
+from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.bodies import readable
+from heyllm_core.text.pieces import data_of
+from heyllm_core.wire import framing
 
-_DAMAGE = (ValueError, TypeError, AttributeError)
-_EVENT = re.compile(r"(?s).+?(?:\r?\n\r?\n|\Z)")
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError)
 
 
 def recording_of(exchange: Exchange) -> Recording:
@@ -43,10 +43,14 @@ def recording_of(exchange: Exchange) -> Recording:
         if reply.first_text_seconds is not None:
             recording["firstTokenMs"] = round(reply.first_text_seconds * 1000)
     body = b"".join(chunk.data for chunk in answer.arrival.chunks)
+    how = framing.of(answer.arrival, answer.text)
+    if how == framing.FRAMES:  # Only by this type are its events played as frames again.
+        recording["contentType"] = how
     with contextlib.suppress(ValueError):
-        if text_of(body, None) == answer.text:  # Text is played as UTF-8, whatever its type says.
-            if is_stream(answer):
-                return {**recording, "events": _EVENT.findall(body.decode())}
+        # Text is played as UTF-8, whatever its type says.
+        if how == framing.FRAMES or text_of(body, None) == answer.text:
+            if how:
+                return {**recording, "events": framing.events_in(answer.arrival, how)}
             return {**recording, "json": jsontext.loads(body)}
     return {**recording, "base64": base64.b64encode(body).decode()}
 
@@ -70,6 +74,8 @@ def masked_recording(recording: Recording, *, refills: bool = True) -> Recording
 
     With `refills`, it will be played to its own request, which can give back what was overwritten.
     """
+    if "base64" in recording and framing.FRAMES in recording["contentType"]:
+        return None  # What its frames hold could not be read, and so cannot be masked.
     request = recording["request"]
     whole: Recording = secrets.mask(recording)
 
@@ -107,8 +113,8 @@ def _joined_texts(recording: Recording) -> list[str]:
     """All that can be read from a body that is no JSON value."""
     if "json" in recording:
         return []
-    text = answer_of(recording).text
-    events = [jsontext.loads_or(data, None) for data in re.findall(r"(?m)^data: ?(.*)", text)]
+    text = "".join(recording["events"]) if "events" in recording else answer_of(recording).text
+    events = [each for each in data_of([text]) if isinstance(each, dict | list)]
     joined = [recording.get("said", ""), *map("".join, _pieces_in(events))]
     return [*joined, text] if "base64" in recording else joined
 
@@ -130,7 +136,7 @@ def unmasked_answer(stored: Recording, request: Any, env_vars: EnvVars) -> Recor
 
 def answer_of(recording: Recording) -> Answer:
     if "events" in recording:
-        pieces = [encoding.encode(event) for event in recording["events"]]
+        pieces = [framing.as_sent(event, recording["contentType"]) for event in recording["events"]]
     elif "json" in recording:
         pieces = [jsontext.dumps(recording["json"])]
     else:

@@ -15,7 +15,7 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.store import personal
 from heyllm_core.text.words import merge
-from heyllm_core.wire import editing, streams, views
+from heyllm_core.wire import editing, framing, streams, views
 from heyllm_core.wire.contract import ServedReply
 
 NO_OLD_REPLY = "there is no old reply to this call"
@@ -150,7 +150,8 @@ def _answer_to(exchange: Exchange, old: CallStep) -> Recording:
     )
     if ":streamGenerateContent" in exchange.path and "alt=sse" not in exchange.path:
         return _recording(exchange, [data for _, data in events])
-    return _recording(exchange, None, [streams.event_text(*event) for event in events])
+    how = exchange.spoken.STREAM_TYPE
+    return _recording(exchange, None, [framing.event_text(*event, how) for event in events])
 
 
 def _recording(exchange: Exchange, body: Any, events: list[str] | None = None) -> Recording:
@@ -159,6 +160,6 @@ def _recording(exchange: Exchange, body: Any, events: list[str] | None = None) -
         "path": exchange.path,
         "request": None,
         "status": 200,
-        "contentType": "text/event-stream" if events else "application/json",
+        "contentType": exchange.spoken.STREAM_TYPE if events else "application/json",
     }
     return recording | {"events": events} if events else recording | {"json": body}

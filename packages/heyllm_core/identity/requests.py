@@ -91,9 +91,11 @@ def _call_answered_by(item: Any) -> object:
         return None
     if isinstance(result := item.get("functionResponse", item.get("function_response")), dict):
         return result.get("id", result.get("name"))
+    if isinstance(result := item.get("toolResult"), dict):
+        return result.get("toolUseId")
     if item.get("type") == "function_call_output":
         return item.get("call_id")
-    return item.get("tool_call_id", item.get("tool_use_id"))
+    return item.get("tool_call_id", item.get("tool_use_id", item.get("tool_name")))
 
 
 def stored_call_key(stored: Recording, spec: Mapping[str, Any], env_vars: EnvVars) -> str:

@@ -1,6 +1,7 @@
 """One call for the embeddings of several texts, to a server or to a function of the user's."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,11 +15,18 @@ from heyllm_core.runtime.child_settings import ChildSettings
 from heyllm_core.suite.overlay import merged
 from heyllm_core.text.display import count, show
 
+_TAKES_ONE_TEXT = re.compile(r"bedrock .*titan-embed|vertex .*gemini")
+
+
+def batches_of(settings: Settings, texts: Sequence[str]) -> list[Sequence[str]]:
+    is_single = _TAKES_ONE_TEXT.match(f"{settings['kind']} {settings.get('model')}")
+    return [[text] for text in texts] if is_single else [texts]
+
 
 def exchange_for(settings: Settings, texts: Sequence[str]) -> Exchange:
     if settings["kind"] == "python":
         return Exchange("POST", "", list(texts), settings)
-    payload = wire.of_provider(settings["kind"]).build_embedding(settings, texts)
+    payload = wire.of_provider(wire.kind_for(settings)).build_embedding(settings, texts)
     body = merged(payload.body, settings.get("extraBody", {}))
     return Exchange("POST", payload.path, body, settings, headers=payload.headers)
 

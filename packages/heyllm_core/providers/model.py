@@ -27,6 +27,7 @@ from heyllm_core.suite import endpoints
 from heyllm_core.suite.endpoints import is_endpoint
 from heyllm_core.suite.overlay import merged
 from heyllm_core.text import jsontext
+from heyllm_core.wire import frames, framing
 
 if TYPE_CHECKING:
     from heyllm_core.exchange.cassette import AttemptCassette, CaseCassette
@@ -35,7 +36,11 @@ _RETRIES = 2
 _TIMEOUT_MS = 120_000
 _MOST_EXCUSED = 50
 _MOST_PAUSES = 5
-_ADDRESS = ("kind", "baseUrl", "model", "apiKeyEnv", "command", "function", "url")
+_ADDRESS = ("kind", "baseUrl", "region", "model", "apiKeyEnv", "command", "function", "url")
+_CLOUDS = {
+    "bedrock": "the AWS credentials, and their access to this model",
+    "vertex": "the Google credentials, and their access to this `project`",
+}
 
 _limits: dict[tuple[Any, ...], tuple[Throttle, Pace | None]] = {}
 
@@ -69,16 +74,19 @@ class Model:
         return reply
 
     def embed(self, texts: Sequence[str], meter: Meter) -> list[list[float]]:
-        """A vector for each text, from one call. May raise ProviderError or OutOfBudget."""
+        """A vector for each text, from one call if it can be. May raise as `ask` does."""
         from heyllm_core.providers import embeddings
 
-        exchange = embeddings.exchange_for(self.settings, texts)
         send: Handler = Forward(self._post)
         if self.settings["kind"] == "python":
             send = partial(embeddings.ask_a_function, self.child_settings)
+        vectors = []
         with self._named_in_errors():
-            self._retrying(Metered(meter, self.settings.get("price"), send), meter)(exchange)
-            return embeddings.vectors_in(exchange, len(texts))
+            for batch in embeddings.batches_of(self.settings, texts):
+                exchange = embeddings.exchange_for(self.settings, batch)
+                self._retrying(Metered(meter, self.settings.get("price"), send), meter)(exchange)
+                vectors += embeddings.vectors_in(exchange, len(batch))
+        return vectors
 
     @contextlib.contextmanager
     def _named_in_errors(self) -> Iterator[None]:
@@ -90,7 +98,7 @@ class Model:
 
     def note_answer_from(self, other: Settings) -> None:
         """Tell it of a provider that has just answered an earlier tool."""
-        if all(self.settings.get(key) == other.get(key) for key in ("kind", "baseUrl")):
+        if all(self.settings.get(key) == other.get(key) for key in ("kind", "baseUrl", "region")):
             _limits_of(self.settings, self.child_settings.root)[0].vouch()
 
     def wait_for_turn(self, meter: Meter) -> None:
@@ -125,9 +133,9 @@ class Model:
         )
 
     def _reply(self, request: Request, meter: Meter) -> Reply:
-        kind, frozen = self.settings["kind"], self.frozen
+        kind, frozen = wire.kind_for(self.settings), self.frozen
         send: Handler
-        if kind in wire.BY_PROVIDER_KIND:
+        if kind in wire.FORMATS:
             payload = wire.of_provider(kind).build(self.settings, request)
             body = merged(payload.body, self.settings.get("extraBody", {}))
             exchange = Exchange("POST", payload.path, body, self.settings, kind, payload.headers)
@@ -192,7 +200,7 @@ class Model:
         exchange.usages.append(usage)
 
     def _post(self, exchange: Exchange) -> http.Answer:
-        spoken = wire.of_provider(self.settings["kind"])
+        spoken = wire.of_provider(wire.kind_for(self.settings))
         own = {k: jsontext.as_text(v) for k, v in self.settings.get("headers", {}).items()}
         try:
             url, key = spoken.url(self.settings, exchange.path), self.key()
@@ -200,14 +208,34 @@ class Model:
             headers |= (spoken.key_headers(url, key) if key else {}) | own
             timeout = self.settings.get("timeoutMs", _TIMEOUT_MS) / 1000
             is_stream = bool(self.settings.get("stream"))
-            return http.send(
-                http.Call("POST", url, headers, exchange.content, timeout, is_stream=is_stream)
-            )
+            if is_stream and exchange.kind and spoken.STREAM_TYPE == framing.FRAMES:
+                frames.require_a_reader()  # Without one, the reply would be paid for in vain.
+            call = http.Call("POST", url, headers, exchange.content, timeout, is_stream=is_stream)
+            return http.send(self.signed_in(call))
+        except ProviderError:
+            raise
         except Unverified as error:
             retry = isinstance(error, http.Unreachable)
             raise ProviderError(error.message, retry=retry) from error
         except ValueError as error:
             raise ProviderError(f"baseUrl is not a URL: {error}") from error
+
+    def signed_in(self, call: http.Call) -> http.Call:
+        """With a cloud's own credentials, unless it has a key. May raise ProviderError."""
+        kind = self.settings["kind"]
+        if kind not in _CLOUDS or "apiKeyEnv" in self.settings:
+            return call
+        headers = {name.lower(): value for name, value in call.headers.items()}
+        if "authorization" in headers:  # The provider's `headers` gave one, as for a gateway.
+            return call
+        from heyllm_core.providers import credentials
+
+        call = replace(call, headers=headers)
+        if kind == "bedrock":
+            more = credentials.aws_signature(self.settings, self.env_vars, call)
+        else:
+            more = credentials.google_token(self.env_vars, self.child_settings.root)
+        return replace(call, headers=more | headers)
 
     def key(self) -> str | None:
         name = self.settings.get("apiKeyEnv")
@@ -222,12 +250,13 @@ class Model:
         if error.is_a_failure:
             return ""
         if error.status in (401, 403):
-            name = self.settings.get("apiKeyEnv")
+            name = self.settings.get("apiKeyEnv") or _CLOUDS.get(self.settings["kind"])
             return f"; check {name}" if name else "; name the key's variable under `apiKeyEnv`"
         if error.status in (301, 302, 303, 307, 308):
             return "; a key must not follow a redirect, so put the new address in `baseUrl`"
         if error.status == 404:
-            return "; check `baseUrl` and `model`"
+            is_regional = self.settings["kind"] in _CLOUDS and "baseUrl" not in self.settings
+            return f"; check `{'region' if is_regional else 'baseUrl'}` and `model`"
         if error.status == 400 and "temperature" in error.message:
             return "; if this model takes no temperature, set `omitTemperature: true`"
         return ""
@@ -235,7 +264,7 @@ class Model:
 
 def _limits_of(settings: Settings, root: Path) -> tuple[Throttle, Pace | None]:
     """Two names for one model at one address share them."""
-    where = *map(settings.get, _ADDRESS), str(settings.get("headers"))
+    where = *map(settings.get, _ADDRESS), str(settings.get("headers")), settings.get("project")
     rate, is_patient = settings.get("requestsPerMinute"), settings.get("retries") != 0
     if (key := (*where, rate, is_patient)) not in _limits:
         pace = Pace(jsontext.digest(where)[:16], rate, root) if rate else None

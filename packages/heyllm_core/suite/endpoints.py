@@ -9,12 +9,16 @@ NAMES = ("message", "history", "messages", "session", "system", "files", "uiMess
 DATA = "data."  # starts the name of a value from a case's `params.data`
 CANNOT_SEE_CALLS = "this endpoint's tool calls cannot be seen; give it `toolCallsPath`, or a `tap`"
 _USUAL_BODY = {"message": "{{request.message}}", "history": "{{request.history}}"}
-_NO_AUDIO = ("openai-responses", "anthropic")
+_NO_AUDIO = ("openai-responses", "anthropic", "ollama")
 _AUDIO_IN_CHAT = ("", "audio/wav", "audio/mpeg")
 
 
 def is_endpoint(provider: Mapping[str, Any]) -> bool:
     return provider.get("kind") == "http"
+
+
+def is_claude_on_vertex(provider: Mapping[str, Any]) -> bool:
+    return provider.get("kind") == "vertex" and str(provider.get("model")).startswith("claude")
 
 
 def is_relative(url: str) -> bool:
@@ -72,6 +76,8 @@ def why_not(provider: Mapping[str, Any], kind: str, media_type: str = "") -> str
             )
     elif spoken == "command" or (kind == "audio" and spoken in _NO_AUDIO):
         return f"the kind {spoken} cannot carry `{kind}`; use another provider"
+    elif (kind, spoken) == ("pdf", "ollama") or (kind == "audio" and is_claude_on_vertex(provider)):
+        return f"this model of the kind {spoken} cannot be sent `{kind}`; use another provider"
     elif spoken == "openai-compatible" and kind == "audio" and media_type not in _AUDIO_IN_CHAT:
         return f"the kind {spoken} carries only WAV and MP3, not {media_type}; convert it"
     return None

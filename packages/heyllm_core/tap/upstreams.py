@@ -4,6 +4,7 @@ import hmac
 import os
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
@@ -11,6 +12,7 @@ from heyllm_core import wire
 from heyllm_core.exchange.exchange import API_VERSION
 from heyllm_core.exchange.steps import FEATURE_HEADERS
 from heyllm_core.model.chat import Settings
+from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime import http
 from heyllm_core.runtime.env_secrets import names_a_credential
@@ -28,6 +30,8 @@ _RIVALS_OF_AZURE = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 _AZURE_VARIABLES = ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _SHORTEST_KEY = 16  # A shorter one is a word that stands in for a key, and is not masked.
+_SIGNATURE = re.compile(r"AWS4-\S+ +Credential=([^/]*).*SignedHeaders=([^,\s]*).*Signature=(\w*)")
+_OF_A_SIGNATURE = ("authorization", "x-amz-date", "x-amz-security-token", "x-amz-content-sha256")
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)
 
 
@@ -51,7 +55,9 @@ class Upstreams:
     def variables(self, url: str, own: Callable[[str], str | None]) -> dict[str, str]:
         """What points an app at the tap. `own` looks up what it would otherwise be given."""
         found = {"HEYLLM_TAP_URL": url}
-        found |= {n: url + end for f in _FORMATS for n, end in f.VENDOR.url_variables.items()}
+        tapped = [_vendor(p.settings) for p in self._providers]
+        common = [f.VENDOR for f in _FORMATS if not f.VENDOR.is_rare]
+        found |= {n: url + end for v in (*common, *tapped) for n, end in v.url_variables.items()}
         if azure := [p.settings for p in self._providers if _is_azure(p.settings)]:
             found |= dict.fromkeys(_AZURE_VARIABLES, url)
             is_deployment = any("/deployments/" in each.get("baseUrl", "") for each in azure)
@@ -65,8 +71,12 @@ class Upstreams:
                 found = {n: v for n, v in found.items() if n not in _RIVALS_OF_AZURE or own(n)}
         named = [p.settings["apiKeyEnv"] for p in self._providers if self._guards(p)]
         # An SDK will not start without some key, even for a server that needs none.
-        usual = [f.VENDOR.key_variable for f in _FORMATS if named or not own(f.VENDOR.key_variable)]
+        usual = [v.key_variable for v in common if named or not own(v.key_variable)]
         usual += ["GOOGLE_API_KEY"] if named and own("GOOGLE_API_KEY") else []
+        if {"vertex", "gemini"} & {vendor.name for vendor in tapped} == {"vertex"}:
+            # Google's SDK may prefer a key to the credentials that the app signs in with.
+            usual = [name for name in usual if name != "GEMINI_API_KEY" or own(name)]
+        usual += [_vendor(p.settings).key_variable for p in self._providers if self._guards(p)]
         return found | dict.fromkeys([*named, *usual], self._stand_in)
 
     def provider_for(self, incoming: Incoming, model: Any) -> Model:
@@ -79,14 +89,21 @@ class Upstreams:
         vendor = _format_of(incoming).VENDOR
         there = [p for p in self._providers if are_the_same(_origin(p), incoming.origin)]
         there = there if incoming.origin else list(self._providers)
-        fitting = [p for p in there if _vendor(p.settings) is vendor] or there
+        fitting = [p for p in there if _vendor(p.settings) is vendor]
+        fitting = fitting or [p for p in there if _vendor(p.settings).name == vendor.kin] or there
         provider = next((p for p in fitting if p.settings["model"] == model), fitting[0])
         self._check_key(incoming, provider)
         return provider
 
     def call_to(self, provider: Model, incoming: Incoming, body: bytes) -> http.Call:
-        """May raise ProviderError, if the provider's key is not set."""
-        headers = {k: v for k, v in incoming.headers.items() if k not in NOT_PASSED_ON}
+        """May raise ProviderError, if the provider's key or credentials are missing."""
+        signature = _SIGNATURE.match(incoming.headers.get("authorization", ""))
+        # It covers the address and the body, and may cover headers that we would leave out.
+        is_valid = bool(signature and incoming.origin and body == incoming.body)
+        signed = signature[2].split(";") if signature and is_valid else []
+        is_void = bool(signature) and not is_valid and provider.settings["kind"] == "bedrock"
+        left_out = NOT_PASSED_ON.union(_OF_A_SIGNATURE if is_void else ()).difference(signed)
+        headers = {k: v for k, v in incoming.headers.items() if k not in left_out}
         target = incoming.target
         if self._guards(provider):
             key = provider.key() or ""
@@ -95,14 +112,18 @@ class Upstreams:
             target = target.replace(f"key={self._stand_in}", f"key={quote(key, safe='')}")
         for name, value in provider.settings.get("headers", {}).items():
             own = headers.get(name.lower(), "") if name.lower() in FEATURE_HEADERS else ""
-            headers[name.lower()] = ",".join(filter(None, [own, jsontext.as_text(value)]))
+            if name.lower() not in signed:
+                headers[name.lower()] = ",".join(filter(None, [own, jsontext.as_text(value)]))
         url = incoming.origin + target  # A signature covers the address as the app wrote it.
         if not incoming.origin:
             url = _address(provider.settings, _format_of(incoming), target)
         timeout = provider.settings.get("timeoutMs", _TIMEOUT_MS) / 1000
-        return http.Call(incoming.method, url, headers, body or None, timeout, is_stream=True)
+        call = http.Call(incoming.method, url, headers, body or None, timeout, is_stream=True)
+        return _signed_again(provider, call, incoming) if is_void else call
 
     def without_key(self, provider: Model, body: bytes) -> bytes:
+        if provider.settings["kind"] == "bedrock":  # It quotes a request whose signature is wrong.
+            body = encoding.encode(secrets.mask(body.decode(errors="replace")))
         key = provider.key() if self._guards(provider) else None
         if not key or len(key) < _SHORTEST_KEY:
             return body
@@ -115,7 +136,13 @@ class Upstreams:
         query = dict(parse_qsl(incoming.target.partition("?")[2]))
         given = [incoming.headers.get(name, "").rpartition(" ")[2] for name in _KEY_HEADERS]
         given = [key for key in (*given, query.get("key", "")) if key]
-        for key in given:  # A provider may quote it in an error.
+        signature = _SIGNATURE.match(incoming.headers.get("authorization", ""))
+        if signature:  # Each request has another, and only the latest unnamed secrets are kept.
+            token = incoming.headers.get("x-amz-security-token", "")
+            for part in (signature[1], signature[3], token):
+                if len(part) >= _SHORTEST_KEY:
+                    secrets.add_unnamed(part)
+        for key in () if signature else given:  # A provider may quote it in an error.
             if key != self._stand_in and len(key) >= _SHORTEST_KEY:
                 secrets.add("key-of-the-app", key)
         for header, value in incoming.headers.items():
@@ -130,6 +157,17 @@ class Upstreams:
             raise Refused(401, f"the request lacks this run's key; have the app read {name}")
 
 
+def _signed_again(provider: Model, call: http.Call, incoming: Incoming) -> http.Call:
+    try:
+        if key := provider.key():
+            return replace(call, headers={"authorization": f"Bearer {key}", **call.headers})
+        return provider.signed_in(call)
+    except ProviderError as error:
+        what = "a probe edited" if incoming.origin else "came to its own address"
+        message = f"the tap must sign a request that {what}, but {error.message}"
+        raise ProviderError(message) from error
+
+
 def _vendor(settings: Settings) -> Vendor:
     return wire.of_provider(settings["kind"]).VENDOR
 
@@ -137,15 +175,22 @@ def _vendor(settings: Settings) -> Vendor:
 def _origin(provider: Model) -> str:
     """Empty if its address is no URL, which the first call to it will say."""
     try:
-        return origin_of(provider.settings.get("baseUrl", _vendor(provider.settings).base_url))
-    except ValueError:
+        return origin_of(_base(provider.settings))
+    except (ValueError, ProviderError):
         return ""
+
+
+def _base(settings: Settings) -> str:
+    base: str = settings.get("baseUrl", _vendor(settings).base_url)
+    return base or origin_of(wire.of_provider(settings["kind"]).url(settings, "/"))
 
 
 def _format_of(incoming: Incoming) -> WireFormat:
     """That of the SDK which sent it. Most servers take OpenAI's, whose requests have no sign."""
     said = " ".join([incoming.target, *incoming.headers])
-    signed = (f for f in _FORMATS if f.VENDOR.sign and re.search(f.VENDOR.sign, said))
+    # A request to a cloud may also bear the sign of the vendor whose model it asks.
+    formats = sorted(_FORMATS, key=lambda each: not each.VENDOR.is_rare)
+    signed = (f for f in formats if f.VENDOR.sign and re.search(f.VENDOR.sign, said))
     return wire.at_path(incoming.target) or next(signed, _FORMATS[0])
 
 
@@ -155,16 +200,19 @@ def _is_azure(settings: Settings) -> bool:
 
 
 def _address(settings: Settings, spoken: WireFormat, target: str) -> str:
-    base = settings.get("baseUrl", _vendor(settings).base_url)
+    base = _base(settings)
+    if _vendor(settings).name == "ollama":  # OLLAMA_BASE_URL ends in /v1, which some SDKs keep.
+        return wire.of_provider("ollama").url(settings, re.sub(r"^/v1(?=/api/)", "", target))
     parts, rest = urlsplit(base), API_VERSION.sub("", target)
     origin = f"{parts.scheme}://{parts.netloc}"
     if _is_azure(settings) and target.startswith("/openai/"):
         # A gateway may serve Azure under a path of its own.
         return origin + f"{parts.path}/".rpartition("/openai/")[0] + target
-    if _BESIDE_THE_API.match(target):
+    if _BESIDE_THE_API.match(target) or _vendor(settings).is_rare:  # A cloud has one root.
         root = re.sub(r"(/v\d+\w*)?/?$", "", parts.path, count=1)
         return endpoint(f"{origin}{root}?{parts.query}", target)
-    if spoken.VENDOR.name == "openai":  # Other vendors serve that format under their own version.
+    if spoken.VENDOR.name == "openai" or spoken.VENDOR.is_rare:
+        # Other vendors serve that format under their own version.
         spoken = wire.of_provider(settings["kind"])
     where = {"baseUrl": base, "apiVersion": target.removesuffix(rest).rpartition("/")[2]}
     if spoken.VENDOR.name == "openai" or not where["apiVersion"]:

@@ -10,7 +10,8 @@ from typing import Any
 from heyllm_core.text import jsontext
 from heyllm_core.text.trees import children, nodes
 
-_DATA = re.compile(r"(?m)(?<=^data:)[^\r\n]*")
+# What an event holds: all after `data:`, or a whole line of JSON.
+_DATA = re.compile(r"(?m)(?:(?<=^data:)|^(?=\{))[^\r\n]*")
 
 _Place = tuple[Any, Any]  # a list or a mapping, and a position in it
 
@@ -22,7 +23,11 @@ def replaced_in_json(value: Any, new: Mapping[str, str]) -> Any:
 
 def replaced_in_events(events: Sequence[str], new: Mapping[str, str]) -> list[str]:
     lines = iter(_replaced([data for event in events for data in _DATA.findall(event)], new))
-    return [_DATA.sub(lambda _: next(lines), event) for event in events]
+    return [_DATA.sub(lambda old: _in_place_of(old, next(lines)), event) for event in events]
+
+
+def _in_place_of(old: re.Match[str], new: str) -> str:
+    return new.lstrip() if old[0].startswith("{") else new
 
 
 def data_of(events: Sequence[str]) -> list[Any]:
@@ -51,7 +56,7 @@ def without_keys(events: Sequence[str], keys: Sequence[str]) -> list[str]:
         holders = [n for n in nodes(value) if isinstance(n, dict) and any(map(n.get, keys))]
         for holder in holders:
             holder.update(dict.fromkeys(holder.keys() & keys))
-        return f" {jsontext.dumps(value).decode()}" if holders else data[0]
+        return _in_place_of(data, f" {jsontext.dumps(value).decode()}") if holders else data[0]
 
     return [_DATA.sub(emptied, event) for event in events]
 

@@ -14,6 +14,7 @@ from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text import jsontext, reasoning
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire import framing
 from heyllm_core.wire.contract import (
     Payload,
     ServedReply,
@@ -23,13 +24,16 @@ from heyllm_core.wire.contract import (
     has_reached,
     present,
     served,
+    system_asking_for_json,
 )
 from heyllm_core.wire.schemas import for_anthropic
 from heyllm_core.wire.streams import DONE, Event, ModelReader, parts_of, raise_if_error
 from heyllm_core.wire.views import call_made, role_of, said, text_of, tool_result, with_schema_under
 
 NAME = "anthropic"
-PATH_ENDINGS = ("/messages",)
+PATH = "/messages$"
+STREAM_TYPE = framing.SSE
+TOOLS_WITHIN = ""
 VENDOR = Vendor(
     "anthropic",
     "https://api.anthropic.com",
@@ -40,14 +44,13 @@ VENDOR = Vendor(
 _VERSION = "2026-10-21"
 _VERSION_WITH_TEMPERATURE = "2023-06-01"
 _MAX_TOKENS = 4096  # the format requires a cap
-_JSON_ONLY = "Answer with one JSON value only, without a code fence or any other text."
 _FINISHES = {
     **dict.fromkeys(("end_turn", "stop_sequence", "tool_use", "pause_turn"), Finish.STOP),
     **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), Finish.LENGTH),
     "refusal": Finish.REFUSED,
 }
 _PLAIN_BLOCKS = ("text", "thinking", "redacted_thinking", "tool_use", "compaction")
-_NO_EMBEDDINGS = "the kind anthropic has no embeddings; name another embedder"
+_NO_EMBEDDINGS = "Anthropic has no embeddings; name another embedder"
 
 
 # Asking a provider.
@@ -64,9 +67,7 @@ def key_headers(url: str, key: str) -> dict[str, str]:
 
 
 def build(settings: Settings, request: Request) -> Payload:
-    system, turns = request.split_system()
-    if request.json and not request.schema:  # there is no JSON mode without a schema
-        system = f"{system}\n\n{_JSON_ONLY}".lstrip("\n")
+    system, turns = system_asking_for_json(request), request.split_system()[1]
     schema = (
         {"type": "json_schema", "schema": for_anthropic(request.schema)} if request.schema else None
     )

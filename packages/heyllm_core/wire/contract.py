@@ -3,6 +3,7 @@
 A format is one module that does no I/O. `tests/core/test_wire_contract.py` holds each to this.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -16,6 +17,7 @@ from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text, is_number
 
 SECOND_CHOICE = "a second choice"
+_JSON_ONLY = "Answer with one JSON value only, without a code fence or any other text."
 # Compatible servers and gateways often pass on the word of the model behind them.
 _COMMON_FINISHES = {
     **dict.fromkeys("stop eos eos_token end_turn stop_sequence tool_use".split(), Finish.STOP),
@@ -28,10 +30,13 @@ class Vendor(NamedTuple):
     """How the SDKs that speak a format find their server. Formats may share one."""
 
     name: str
-    base_url: str
+    base_url: str  # empty if it depends on the region
     url_variables: Mapping[str, str]  # each with the path that follows the server's address
     key_variable: str
     sign: str = ""  # a pattern for the path or a header's name in any other request of its SDKs
+    kin: str = ""  # the vendor whose providers get its requests if none of its own is tapped
+    # Its variables are set only if it is tapped, since they would reroute an app's other calls.
+    is_rare: bool = False
 
 
 class Payload(NamedTuple):
@@ -63,7 +68,9 @@ class ServedReply(NamedTuple):
 
 class WireFormat(Protocol):
     NAME: str
-    PATH_ENDINGS: tuple[str, ...]
+    PATH: str  # a pattern for the paths of its requests
+    STREAM_TYPE: str  # one of those in `framing`
+    TOOLS_WITHIN: str  # the field of a request that holds `tools`, if they are not at the top
     VENDOR: Vendor
 
     # Asking a provider.
@@ -114,6 +121,21 @@ def endpoint(base_url: str, path: str) -> str:
     (base, _, own), (path, _, more) = base_url.partition("?"), path.partition("?")
     query = "&".join(filter(None, [own, more]))
     return f"{base.rstrip('/')}{path}{'?' if query else ''}{query}"
+
+
+def region_of(settings: Settings) -> str:
+    """It becomes a part of a host's name, and may have come from a variable."""
+    region = str(settings.get("region", ""))
+    if not re.fullmatch(r"[a-z0-9-]+", region):
+        raise ProviderError(f"`region` must be the name of one, but is {show(region)}")
+    return region
+
+
+def system_asking_for_json(request: Request) -> str:
+    """The system prompt, for a format that has no JSON mode without a schema."""
+    system = request.split_system()[0]
+    is_needed = request.json and not request.schema
+    return f"{system}\n\n{_JSON_ONLY}".lstrip("\n") if is_needed else system
 
 
 def present(**fields: Any) -> dict[str, Any]:

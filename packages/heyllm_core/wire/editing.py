@@ -21,7 +21,7 @@ from heyllm_core.wire import views
 from heyllm_core.wire.contract import WireFormat
 from heyllm_core.wire.views import NO_NAMES, Names
 
-ID_KEYS = ("id", "call_id", "tool_call_id", "tool_use_id")
+ID_KEYS = ("id", "call_id", "tool_call_id", "tool_use_id", "toolUseId")
 _ROOTS = (*views.SYSTEM_KEYS, *views.MESSAGE_KEYS)
 _TEXT_KEYS = (*views.SYSTEM_KEYS, "input", "content", "text", "output")
 _ARGUMENT_KEYS = ("arguments", "args", "input")
@@ -33,7 +33,7 @@ def with_parts(
     spoken: WireFormat, path: str, request: JsonObject, parts: Parts, names: Names = NO_NAMES
 ) -> JsonObject:
     """The caller reads the result again, as a check. May raise one of `views.MISFITS`."""
-    body = copy.deepcopy(request)
+    body = views.tools_lifted(copy.deepcopy(request))
     places = _places_by_part(spoken, path, body, names)
     for part, value in parts.items():
         if part == "params":
@@ -49,6 +49,8 @@ def with_parts(
         _remove_system(body)
         if parts["system"]:
             spoken.add_system(body, parts["system"])
+    if (within := spoken.TOOLS_WITHIN) and "tools" in body:
+        body[within] = {"tools": body.pop("tools"), **body.get(within, {})}
     return body
 
 
@@ -146,11 +148,17 @@ def _places_by_part(
 
 def _texts_in(value: Any, path: KeyPath) -> Iterator[KeyPath]:
     is_text = isinstance(value, str) and path[-1] in _TEXT_KEYS
-    if is_text or path[-2:] == ("functionResponse", "response"):
+    if is_text or _is_data(path):
         yield path
     else:
         for key, item in children(value):
             yield from _texts_in(item, (*path, key))
+
+
+def _is_data(place: KeyPath) -> bool:
+    """Whether a tool's result stands there as a JSON value, and not as text."""
+    is_bedrocks = place[-1] == "json" and place[-4:-2] == ("toolResult", "content")
+    return is_bedrocks or place[-2:] == ("functionResponse", "response")
 
 
 def _is_empty_message(holder: JsonObject) -> bool:
@@ -179,8 +187,7 @@ def _spread(body: JsonObject, places: list[KeyPath | str], text: str) -> None:
         new_owners[hunk.old.start : hunk.old.stop] = [owner] * len(hunk.new)
     for place in (place for place in places if not isinstance(place, str)):
         own = "\n".join(t for t, by in zip(new_lines, new_owners, strict=True) if by == place)
-        is_data = place[-1] == "response"
-        _holder(body, place)[place[-1]] = jsontext.loads(own) if is_data else own
+        _holder(body, place)[place[-1]] = jsontext.loads(own) if _is_data(place) else own
 
 
 def _drop_empty_blocks(value: Any) -> None:

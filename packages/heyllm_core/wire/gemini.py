@@ -11,6 +11,7 @@ from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text import jsontext, reasoning
+from heyllm_core.wire import framing
 from heyllm_core.wire.contract import (
     SECOND_CHOICE,
     Payload,
@@ -34,7 +35,9 @@ from heyllm_core.wire.streams import (
 from heyllm_core.wire.views import call_made, role_of, said, tool_result
 
 NAME = "gemini"
-PATH_ENDINGS = (":generateContent", ":streamGenerateContent")
+PATH = "^(?!.*/(locations|publishers)/).*:(generateContent|streamGenerateContent)$"  # not Vertex's
+STREAM_TYPE = framing.SSE
+TOOLS_WITHIN = ""
 VENDOR = Vendor(
     "gemini",
     "https://generativelanguage.googleapis.com",
@@ -71,7 +74,7 @@ def key_headers(url: str, key: str) -> dict[str, str]:
     return {"x-goog-api-key": key}
 
 
-def _path(settings: Settings, action: str) -> str:
+def path_to(settings: Settings, action: str) -> str:
     return f"/models/{quote(settings['model'].removeprefix('models/'), safe='')}:{action}"
 
 
@@ -98,7 +101,7 @@ def build(settings: Settings, request: Request) -> Payload:
         generationConfig={**settings.get("generationConfig", {}), **config},
     )
     action = "streamGenerateContent?alt=sse" if settings.get("stream") else "generateContent"
-    return Payload(_path(settings, action), body)
+    return Payload(path_to(settings, action), body)
 
 
 def _schema(schema: Mapping[str, Any] | None, standard: str, native: str) -> JsonObject:
@@ -131,7 +134,7 @@ def _part(part: str | Attachment) -> JsonObject:
 def build_embedding(settings: Settings, texts: Sequence[str]) -> Payload:
     model = f"models/{settings['model'].removeprefix('models/')}"
     requests = [{"model": model, "content": {"parts": [{"text": text}]}} for text in texts]
-    return Payload(_path(settings, "batchEmbedContents"), {"requests": requests})
+    return Payload(path_to(settings, "batchEmbedContents"), {"requests": requests})
 
 
 # Reading its reply, whole or streamed.

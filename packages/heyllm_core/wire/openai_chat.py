@@ -13,6 +13,7 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.text import jsontext, reasoning
 from heyllm_core.text.display import show
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire import framing
 from heyllm_core.wire.contract import (
     SECOND_CHOICE,
     Payload,
@@ -38,12 +39,15 @@ from heyllm_core.wire.streams import (
 from heyllm_core.wire.views import call_made, role_of, said, text_of, tool_result
 
 NAME = "chat"
-PATH_ENDINGS = ("/chat/completions",)
+PATH = "/chat/completions$"
+STREAM_TYPE = framing.SSE
+TOOLS_WITHIN = ""
 VENDOR = Vendor(
     "openai",
     "https://api.openai.com/v1",
     dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE", "OLLAMA_BASE_URL"), "/v1"),
     "OPENAI_API_KEY",
+    kin="ollama",
 )
 _FINISHES = {
     **dict.fromkeys(("stop", "tool_calls", "function_call"), Finish.STOP),

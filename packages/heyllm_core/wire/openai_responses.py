@@ -10,7 +10,7 @@ from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text import reasoning
 from heyllm_core.text.jsontext import as_text
-from heyllm_core.wire import openai_chat
+from heyllm_core.wire import framing, openai_chat
 from heyllm_core.wire.contract import Payload, ServedReply, finish_of, has_reached, present, served
 from heyllm_core.wire.openai_chat import schema_format, usage_with_reasoning
 from heyllm_core.wire.streams import (
@@ -25,7 +25,9 @@ from heyllm_core.wire.streams import (
 from heyllm_core.wire.views import call_made, role_of, said, text_of, tool_result
 
 NAME = "responses"
-PATH_ENDINGS = ("/responses",)
+PATH = "/responses$"
+STREAM_TYPE = framing.SSE
+TOOLS_WITHIN = ""
 VENDOR = openai_chat.VENDOR
 _FINISHES = {
     "completed": Finish.STOP,

@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from heyllm_core.suite.endpoints import has_think_tags
 from heyllm_core.text import jsontext, reasoning
 from heyllm_core.text.display import excerpt, show
 from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire import frames, framing
 from heyllm_core.wire.contract import WireFormat
 
 DONE = "[DONE]"
@@ -91,6 +93,13 @@ class Source:
         if rest.strip():
             yield self._event("message", rest.strip())
 
+    def binary_frames(self) -> Iterator[Event]:
+        try:
+            for seconds, name, data in frames.read(self._arrival.chunks):
+                yield Event(name, as_text(data), data, seconds)
+        except frames.Unreadable as error:
+            raise (Cut if isinstance(error, frames.Torn) else BadStream)(str(error)) from error
+
     def chunks(self) -> Iterator[Event]:
         return (Event("message", text, text, self._now) for text in self._texts())
 
@@ -162,6 +171,11 @@ class ModelReader(StreamReader):
     """Builds the body that a whole reply would have had, so that one parser serves both."""
 
     how: WireFormat
+
+    def events(self) -> Iterator[Event]:
+        if self.how.STREAM_TYPE == framing.FRAMES:
+            return self.source.binary_frames()
+        return self.source.lines() if self.how.STREAM_TYPE == framing.LINES else super().events()
 
     def body(self) -> JsonObject:
         raise NotImplementedError
@@ -250,9 +264,7 @@ def parts_of(text: str, lengths: Sequence[int] = ()) -> list[str]:
 
 
 def is_stream_wanted(path: str, request: JsonObject) -> bool:
-    return request.get("stream") is True or ":streamGenerateContent" in path
-
-
-def event_text(name: str, data: Any) -> str:
-    head = f"event: {name}\n" if name else ""
-    return f"{head}data: {jsontext.as_text(data)}\n\n"
+    path = path.partition("?")[0]
+    if path.endswith("/api/chat"):  # Ollama streams unless it is told not to.
+        return request.get("stream") is not False
+    return request.get("stream") is True or bool(re.search(r":stream[A-Z]\w+$|-stream$", path))

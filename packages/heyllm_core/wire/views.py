@@ -20,9 +20,14 @@ NO_PARAMS = frozenset([*SYSTEM_KEYS, *MESSAGE_KEYS, "model", "tools", "stream", 
 ATTACHMENT = re.compile(r"\[\w+ [0-9a-f]{12}\]")  # the line that stands for one in a text
 SCHEMA_KEYS = ("parameters", "input_schema", "parametersJsonSchema", "parameters_json_schema")
 _NOT_SAID = ("tool_use", "tool_result", "thinking", "redacted_thinking")
+# Gemini and Bedrock give a part no type, but one key that says what it is.
+_NOT_SAID_UNDER = frozenset(
+    "functionCall functionResponse toolUse toolResult reasoningContent cachePoint".split()
+)
+_ON_BEDROCK = re.compile(r"/model/(.+)/(?:converse|invoke|count-tokens)[\w-]*$")
 _VERSION = re.compile(r"(_use)?(_preview)?(_\d{4}_\d\d_\d\d)?$")
 _FOUND_BY_THE_PROVIDER = re.compile(r"mcp|toolset|tool_search")
-_KEPT_BY_THE_PROVIDER = ("mcp_servers", "prompt", "cachedContent")
+_KEPT_BY_THE_PROVIDER = ("mcp_servers", "prompt", "cachedContent", "promptVariables")
 
 Names = Mapping[str, str]  # of the tools that were called, by the id of the call
 NO_NAMES: Names = {}
@@ -41,13 +46,15 @@ def view_of(spoken: WireFormat, path: str, body: JsonObject, tool_names: Names =
         "system": "\n\n".join(systems),
         "messages": [message for message in messages if message["role"] != "system"],
         "tools": [tool_of(tool) for tool in declared_tools(body)],
-        "params": {key: value for key, value in body.items() if key not in NO_PARAMS},
+        "params": {key: value for key, value in tools_lifted(body).items() if key not in NO_PARAMS},
     }
 
 
 def model_in(path: str) -> str:
-    """Gemini and Azure name it there."""
+    """Google, Azure and Bedrock name it there."""
     path = path.partition("?")[0]
+    if found := _ON_BEDROCK.search(path):
+        return unquote(found[1])
     if "/deployments/" in path:
         return unquote(path.partition("/deployments/")[2].partition("/")[0])
     return unquote(path.rpartition("/")[2].rpartition(":")[0])
@@ -71,9 +78,11 @@ def text_of(content: Any) -> str:
 def _text_of_part(part: Any) -> str:
     if isinstance(part, str):
         return part
-    is_a_call = not part.keys().isdisjoint(("functionCall", "functionResponse"))
-    if is_a_call or part.get("type") in _NOT_SAID or part.get("thought"):
+    if part.keys() & _NOT_SAID_UNDER or part.get("type") in _NOT_SAID or part.get("thought"):
         return ""
+    if "citationsContent" in part:
+        return text_of(part["citationsContent"].get("content"))
+    part = part.get("guardContent", {}).get("text", part)
     if "text" in part:
         return str(part["text"] or "")
     digest = hashlib.sha256(jsontext.dumps(part, sort=True)).hexdigest()[:12]
@@ -102,10 +111,29 @@ def tool_result(call_id: Any, name: Any, content: str) -> SentMessage:
     return message
 
 
+def tools_lifted(body: JsonObject) -> JsonObject:
+    """With Bedrock's `tools` at the top, where all other formats have them."""
+    config = body.get("toolConfig")
+    if not isinstance(config, dict) or "tools" not in config:
+        return body
+    rest = {key: value for key, value in config.items() if key != "tools"}
+    lifted = body | {"tools": config["tools"], "toolConfig": rest}
+    return {key: value for key, value in lifted.items() if key != "toolConfig" or rest}
+
+
 def declared_tools(body: JsonObject) -> Iterator[JsonObject]:
-    for tool in body.get("tools") or ():
+    for tool in tools_lifted(body).get("tools") or ():
         listed = tool.get("functionDeclarations", tool.get("function_declarations"))
-        yield from [tool.get("function", tool)] if listed is None else listed
+        if listed is not None:
+            yield from listed
+        elif "toolSpec" in tool:
+            spec = dict(tool["toolSpec"])
+            schema = spec.pop("inputSchema")["json"]
+            yield spec | {"parameters": schema}
+        elif "systemTool" in tool:
+            yield tool["systemTool"] | {"type": "systemTool"}
+        elif "cachePoint" not in tool:
+            yield tool.get("function", tool)
 
 
 def tool_of(declared: JsonObject) -> JsonObject:
@@ -127,7 +155,8 @@ def with_schema_under(key: str, function: JsonObject) -> JsonObject:
 
 def add_to_offer(offer: Offer, tools: Iterable[JsonObject], params: JsonObject) -> None:
     """Adds the tools of a view, under the names that their calls would have."""
-    for tool in (*tools, *(params.get("functions") or ())):
+    of_the_model = declared_tools(params.get("additionalModelRequestFields") or {})
+    for tool in (*tools, *(params.get("functions") or ()), *map(tool_of, of_the_model)):
         _add_tool(offer, tool)
     if "web_search_options" in params:
         offer.parameters.setdefault("web_search", None)
