@@ -66,7 +66,7 @@ def written(project):
         (a_test("t", {"type": "assert-set", "assert": [HOLDS, {"type": "ruby"}]}), "ruby has no"),
         (a_test("t", HOLDS, options={"transformVars": "vars"}), "code changes the vars"),
         (a_test("t", HOLDS, assertScoringFunction="file://s.js"), "code decides the verdict"),
-        (a_test("t", HOLDS, provider="bedrock:some-model"), "'bedrock' has no counterpart"),
+        (a_test("t", HOLDS, provider="sagemaker:some-model"), "'sagemaker' has no counterpart"),
         (a_test("t", HOLDS, providers=["misspelt"]), "check their labels"),
         (a_test("t", HOLDS, vars={"q": "hi", "o": {"include": "a.txt"}}), "lone `include`"),
         (a_test("t", {"type": "not-bleu", "value": "x"}, threshold=0.9), "test's threshold"),

@@ -5,6 +5,8 @@ import re
 from typing import Any
 
 from heyllm_core.model.values import JsonObject
+from heyllm_core.text.jsontext import as_text
+from heyllm_core.wire.contract import present
 from heyllm_import.providers.provider import (
     FROM_ENV,
     OTHER_NAMES,
@@ -22,13 +24,18 @@ _OTHER_APIS = re.compile(
     r"|(agents|codex|claude-agent|claude-code)[\w-]*$"
 )
 _REASONS = re.compile(r"(^|/)(o[134]|gpt-[5-9])")  # These take no temperature and no small cap.
-_TAKES_TEMPERATURE = re.compile(r"claude-([23]|.*-4(-[0-6])?(-\d{8})?$)")
+TAKES_TEMPERATURE = re.compile(r"claude-([23]|.*-4(-[0-6])?(-\d{8})?$)")
 _CAPS = "max_tokens max_completion_tokens max_output_tokens maxOutputTokens num_predict".split()
 _IN_THE_BODY = """top_p top_k seed stop stop_sequences frequency_penalty presence_penalty
 reasoning_effort reasoning thinking tool_choice parallel_tool_calls service_tier user verbosity
 metadata store prompt_cache_key safety_identifier safe_prompt random_seed provider
 include_reasoning reasoning_format""".split()
-_FOR_GEMINI = "temperature topP topK stopSequences".split()
+FOR_GEMINI = "temperature topP topK stopSequences".split()
+_OLLAMA_OPTIONS = """num_predict num_keep seed top_k top_p min_p typical_p repeat_last_n temperature
+repeat_penalty presence_penalty frequency_penalty stop num_ctx num_batch num_gpu main_gpu use_mmap
+num_thread draft_num_predict tfs_z penalize_newline mirostat mirostat_tau mirostat_eta""".split()
+_FOR_SAMPLING = [*_CAPS, *FOR_GEMINI, *"maxTokens top_p top_k stop stop_sequences".split()]
+_REASONING_APART = "reasoning that comes in a field of its own is no part of the reply"
 # These steer promptfoo itself, or are read by it under other names only.
 _WITHOUT_EFFECT = """showThinking apiKeyRequired basePath keep_alive maxTokens maxRetries timeout
 timeoutMs cache stream streaming""".split()
@@ -67,14 +74,42 @@ def translate(written: Written, *, is_subject: bool) -> Provider:
         raise NotCarried(written.at, f"{written.id} is no chat model")
     kind = "openai-responses" if mode == "responses" else vendor.kind
     provider = Provider(written.at, settings={"kind": kind, "model": model})
-    provider.settings |= _address(written, name, model) | _key(written, vendor, name)
+    provider.settings |= _address(written, name, model)
+    is_local = name == "ollama"
+    provider.settings |= (
+        optional_key(written, "OLLAMA_API_KEY") if is_local else _key(written, vendor, name)
+    )
     if headers := written.take_mapping("headers"):
         provider.settings["headers"] = headers
-    if is_subject:
+    if is_subject and is_local:
+        _add_ollamas(provider, written)
+    elif is_subject:
         _add_behaviour(provider, written, vendor)
         _leave_out_the_unread(written, name)
         written.refuse_the_rest()
     return provider
+
+
+def _add_ollamas(provider: Provider, written: Written) -> None:
+    more = written.take_mapping("passthrough")
+    options = taken(written, _OLLAMA_OPTIONS)
+    options |= more.pop("options") if isinstance(more.get("options"), dict) else {}
+    body = taken(written, ["think", "format", "truncate"]) | present(options=options) | more
+    provider.settings |= present(extraBody=body)
+    provider.tools = _tools(written.config.pop("tools", None))
+    finish_with(provider, written)
+
+
+def finish_with(provider: Provider, written: Written) -> None:
+    """For a subject of which each setting for sampling that promptfoo reads has been taken."""
+    for key in [key for key in written.config if key in _FOR_SAMPLING]:
+        said = f"promptfoo too ignores the setting `{key}` of {written.id}"
+        written.workspace.remarks.add(Topic.LEFT_OUT, said, written.config.pop(key))
+    if re.search(r'(?i)"(think|reasoning)', as_text(provider.settings)):
+        written.workspace.remarks.add(Topic.DIFFERENT, _REASONING_APART)
+    provider.settings |= _price(written)
+    written.take(*_WITHOUT_EFFECT)
+    written.refuse_the_rest()
 
 
 def _leave_out_the_unread(written: Written, name: str) -> None:
@@ -100,9 +135,23 @@ def _address(written: Written, name: str, model: str) -> JsonObject:
             raise NotCarried(written.at, "give it an `apiHost`, and import again")
         version = written.take("apiVersion") or "2024-12-01-preview"
         return {"baseUrl": f"{url}/openai/deployments/{model}", "apiVersion": str(version)}
-    if name == "ollama":
-        return {"baseUrl": f"{url}/v1"}
     return {"baseUrl": url} if url else {}
+
+
+def optional_key(written: Written, *variables: str) -> JsonObject:
+    """For a vendor that also serves without one."""
+    given = [name for name in variables if name in written.env or os.environ.get(name)]
+    if not given and written.config.keys().isdisjoint(("apiKey", "apiKeyEnvar")):
+        return {}
+    return _key(written, Vendor(next(iter(given), variables[0])), "")
+
+
+def _price(written: Written) -> JsonObject:
+    both = written.take("cost")
+    rates = [written.take(name) or both for name in ("inputCost", "outputCost")]
+    if all(isinstance(rate, int | float) for rate in rates):
+        return {"price": {"input": rates[0] * 1e6, "output": rates[1] * 1e6}}
+    return {}
 
 
 def _key(written: Written, vendor: Vendor, name: str) -> JsonObject:
@@ -130,27 +179,23 @@ def _add_behaviour(provider: Provider, written: Written, vendor: Vendor) -> None
     has_defaults = has_defaults and not _REASONS.search(model)
     if cap := written.take(*_CAPS) or (1024 if has_defaults else None):
         settings |= {"maxTokens": cap} if cap != -1 else {}
-    both = written.take("cost")
-    rates = [written.take(name) or both for name in ("inputCost", "outputCost")]
-    if all(isinstance(rate, int | float) for rate in rates):
-        settings["price"] = {"input": rates[0] * 1e6, "output": rates[1] * 1e6}
+    settings |= _price(written)
     if vendor.kind == "gemini":
-        own = _taken(written, _FOR_GEMINI) | written.take_mapping("generationConfig")
+        own = taken(written, FOR_GEMINI) | written.take_mapping("generationConfig")
         settings |= {"generationConfig": own} if own else {}
-        body = _taken(written, ["safetySettings"])
+        body = taken(written, ["safetySettings"])
     else:
-        body = _temperature(written, settings, has_defaults) | _taken(written, _IN_THE_BODY)
+        body = _temperature(written, settings, has_defaults) | taken(written, _IN_THE_BODY)
     if settings["kind"] == "openai-compatible":
         body |= _format(written, provider)
         provider.tools = _tools(written.config.pop("tools", None))
     body |= written.take_mapping("passthrough") | written.take_mapping("extra_body")
     settings |= {"extraBody": body} if body else {}
     if body.keys() & {"thinking", "reasoning", "include_reasoning"}:
-        said = "reasoning that comes in a field of its own is no part of the reply"
-        written.workspace.remarks.add(Topic.DIFFERENT, said)
+        written.workspace.remarks.add(Topic.DIFFERENT, _REASONING_APART)
 
 
-def _taken(written: Written, names: list[str]) -> JsonObject:
+def taken(written: Written, names: list[str]) -> JsonObject:
     return {name: written.take(name) for name in names if name in written.config}
 
 
@@ -158,7 +203,7 @@ def _temperature(written: Written, settings: JsonObject, has_defaults: bool) -> 
     is_anthropic, given = settings["kind"] == "anthropic", written.take("temperature")
     if _REASONS.search(settings["model"]):
         return {}
-    if is_anthropic and not _TAKES_TEMPERATURE.search(settings["model"]):
+    if is_anthropic and not TAKES_TEMPERATURE.search(settings["model"]):
         return {}
     if given is None and not has_defaults:
         return {}

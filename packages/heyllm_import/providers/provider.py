@@ -37,9 +37,7 @@ VENDORS = {
     "google": Vendor(
         "GOOGLE_API_KEY", "", "gemini", ("GOOGLE_API_BASE_URL",), False, "gemini-3.8-flash"
     ),
-    "ollama": Vendor(
-        url="http://localhost:11434", url_variables=("OLLAMA_BASE_URL",), has_defaults=False
-    ),
+    "ollama": Vendor("", "http://localhost:11434", "ollama", ("OLLAMA_BASE_URL",), False),
     "azure": Vendor("AZURE_API_KEY", url_variables=("AZURE_API_BASE_URL",)),
     "mistral": Vendor(
         "MISTRAL_API_KEY",

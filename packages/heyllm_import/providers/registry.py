@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.jsontext import digest
-from heyllm_import.providers import endpoints, models, own_code
+from heyllm_import.providers import clouds, endpoints, models, own_code
 from heyllm_import.providers.provider import DEFAULT_EMBEDDER, VENDORS, Provider, Written
 from heyllm_import.source import At, NotCarried, script_in
 from heyllm_import.workspace import Names, Topic, Workspace, slug
@@ -139,6 +139,8 @@ class Providers:
         written = Written(at, provider_id, at.get("config").items() | more, env, workspace)
         if models.vendor_of(provider_id):
             provider = models.translate(written, is_subject=is_subject)
+        elif clouds.is_on_a_cloud(provider_id):
+            provider = clouds.translate(written, is_subject=is_subject)
         elif endpoints.is_endpoint(provider_id) and is_subject:
             # promptfoo keeps the settings of prompts and tests from an HTTP provider.
             provider = endpoints.translate(
