@@ -1,4 +1,4 @@
-"""The four wire formats, through `heyllm run`. Each row has its own path on one server."""
+"""The wire formats, through `heyllm run`. Each row has its own path on one server."""
 
 import pytest
 
@@ -31,6 +31,15 @@ def anthropic(reason, *blocks, **body):
 def gemini(reason, *parts, **body):
     content = {"role": "model", "parts": list(parts) or [{"text": "fine"}]}
     return {"candidates": [{"content": content, "finishReason": reason}], **body}
+
+
+def bedrock(reason, *blocks):
+    content = list(blocks) or [{"text": "fine"}]
+    return {"output": {"message": {"role": "assistant", "content": content}}, "stopReason": reason}
+
+
+def ollama(reason, done=True, **message):
+    return {"message": {"content": "fine", **message}, "done": done, "done_reason": reason}
 
 
 ERROR = {"error": {"message": "upstream broke", "code": 400}}
@@ -121,9 +130,29 @@ ENDINGS = [
             "MISSING_THOUGHT_SIGNATURE NO_IMAGE IMAGE_OTHER OTHER FINISH_REASON_UNSPECIFIED"
         ).split()
     ),
+    *(("bedrock", bedrock(r), "stop") for r in ("end_turn", "stop_sequence", "tool_use")),
+    (
+        "bedrock",
+        bedrock(
+            "end_turn",
+            {"reasoningContent": {"reasoningText": {"text": "secret"}}},
+            {"citationsContent": {"content": [{"text": "fine"}]}},
+        ),
+        "stop",
+    ),
+    *(("bedrock", bedrock(r), "length") for r in ("max_tokens", "model_context_window_exceeded")),
+    *(("bedrock", bedrock(r), "refused") for r in ("guardrail_intervened", "content_filtered")),
+    *(
+        ("bedrock", bedrock(r), None)
+        for r in ("malformed_model_output", "malformed_tool_use", None)
+    ),
+    *(("ollama", ollama(r, thinking="secret"), "stop") for r in ("stop", None)),
+    ("ollama", ollama("length"), "length"),
+    ("ollama", ollama("unload"), None),
+    ("ollama", ollama(None, done=False), None),
     *(
         (kind, body, None)
-        for kind in KINDS
+        for kind in (*KINDS, "bedrock", "vertex", "ollama")
         for body in ("<html>hi</html>", "", {}, [], ERROR, [ERROR])
     ),
 ]
@@ -133,14 +162,14 @@ ENDINGS = [
 def endings(shared_project):
     with Server(lambda request: ENDINGS[int(request.path.split("/")[1])][1]) as server:
         providers = {
-            f"p{n}": server.provider(kind, baseUrl=f"{server.url}/{n}")
+            f"p{n}": server.provider(kind, baseUrl=f"{server.url}/{n}", apiKeyEnv="KEY")
             for n, (kind, *_) in enumerate(ENDINGS)
         }
         check = {"prompt": "hi", "expect": {"text": {"$notContains": "secret"}}}
         shared_project.suite(
             layer("llm", {p: {"provider": p, **check} for p in providers}), providers=providers
         )
-        return shared_project.run().results
+        return shared_project.run(env={"KEY": "made-up"}).results
 
 
 @pytest.mark.parametrize("row", range(len(ENDINGS)))

@@ -1,10 +1,20 @@
 import http.client
 import json
 
+import pytest
+
 from harness.project import layer
 from harness.servers import mock
 
-KINDS = ("openai-compatible", "openai-responses", "anthropic", "gemini")
+KINDS = (
+    "openai-compatible",
+    "openai-responses",
+    "anthropic",
+    "gemini",
+    "bedrock",
+    "vertex",
+    "ollama",
+)
 SCRIPT = """
 model: served-1
 rules:
@@ -21,7 +31,8 @@ rules:
 """
 
 
-def test_one_script_serves_every_wire_format(project):
+@pytest.mark.parametrize("stream", [False, True])
+def test_one_script_serves_every_wire_format(project, stream):
     cases = {
         "tool": {
             "system": "Be kind.",
@@ -38,9 +49,10 @@ def test_one_script_serves_every_wire_format(project):
     }
     with mock(project.write("mock.yaml", SCRIPT), "--log", project.path / "log") as server:
         layers = [layer("llm", cases, kind, provider=kind, gate=True) for kind in KINDS]
-        project.suite(*layers, providers={kind: server.provider(kind) for kind in KINDS})
-        ran = project.run()
-        assert server.call("/_mock/stats")["calls"] == 20
+        providers = {kind: server.provider(kind, stream=stream, apiKeyEnv="KEY") for kind in KINDS}
+        project.suite(*layers, providers=providers)
+        ran = project.run(env={"KEY": "made-up"})
+        assert server.call("/_mock/stats")["calls"] == 5 * len(KINDS)
     assert ran.code == 0, ran.out
     assert {result["attempts"][0]["model"] for result in ran.of_type("result")} == {"served-1"}
     logged = [json.loads(line) for line in (project.path / "log").read_text().splitlines()]

@@ -61,7 +61,10 @@ class Comparison:
             taken = unmatched.take(call["path"], call)
             if taken is None:
                 found.requests.append(named_parts(call))
-                found.detours.append(f"call {len(found.requests)} is one that it did not make")
+                how = "is one that it did not make"
+                if any(step["type"] == "relay" and step["path"] == call["path"] for step in old):
+                    how = "is in a format that the baseline holds unread; record it again"
+                found.detours.append(f"call {len(found.requests)} {how}")
             else:
                 found._add(taken, then[taken], call, [s[taken] for s in seconds if taken in s])
         found.unmade = [position + 1 for position in unmatched.left]

@@ -119,7 +119,11 @@ class Upstreams:
             url = _address(provider.settings, _format_of(incoming), target)
         timeout = provider.settings.get("timeoutMs", _TIMEOUT_MS) / 1000
         call = http.Call(incoming.method, url, headers, body or None, timeout, is_stream=True)
-        return _signed_again(provider, call, incoming) if is_void else call
+        if not is_void:
+            return call
+        # Such a request has shown the proxy's password or this run's key.
+        may_get_the_key = bool(incoming.origin) or self._guards(provider)
+        return _signed_again(provider, call, incoming, provider.key() if may_get_the_key else None)
 
     def without_key(self, provider: Model, body: bytes) -> bytes:
         if provider.settings["kind"] == "bedrock":  # It quotes a request whose signature is wrong.
@@ -157,10 +161,12 @@ class Upstreams:
             raise Refused(401, f"the request lacks this run's key; have the app read {name}")
 
 
-def _signed_again(provider: Model, call: http.Call, incoming: Incoming) -> http.Call:
+def _signed_again(
+    provider: Model, call: http.Call, incoming: Incoming, key: str | None
+) -> http.Call:
+    if key:
+        return replace(call, headers={"authorization": f"Bearer {key}", **call.headers})
     try:
-        if key := provider.key():
-            return replace(call, headers={"authorization": f"Bearer {key}", **call.headers})
         return provider.signed_in(call)
     except ProviderError as error:
         what = "a probe edited" if incoming.origin else "came to its own address"

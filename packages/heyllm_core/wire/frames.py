@@ -1,7 +1,8 @@
 """Amazon's binary event stream. botocore reads its frames; it has no code that writes one.
 
-A frame stands here as an event's name and its JSON. A model's own event, which Bedrock wraps in
-Base64, stands unwrapped under the name `chunk`, and an exception under the name `error`.
+A frame stands here as an event's name and its JSON. What Bedrock wraps in Base64 stands unwrapped,
+so that it can be masked: a model's own event under the name `chunk`, and any other text under
+`text-chunk`. An exception has the name `error`.
 """
 
 import base64
@@ -14,9 +15,10 @@ from typing import Any
 from heyllm_core.model.chat import Chunk
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.values import JsonObject
-from heyllm_core.text import jsontext
+from heyllm_core.text import encoding, jsontext
 
 WRAPPED = "chunk"
+_WRAPPED_TEXT = "text-chunk"
 NEEDS_BOTOCORE = "needs botocore; run: pip install 'heyllm[bedrock]'"
 _NO_READER = f"reading a stream from Bedrock {NEEDS_BOTOCORE}"
 _TEXT = 7  # the type of a header
@@ -74,17 +76,20 @@ def _event_in(headers: dict[str, Any], payload: bytes) -> tuple[str, JsonObject]
     data.pop("p", None)  # It is padding of a random length.
     if name != WRAPPED:
         return name, data
-    if data.keys() != {"bytes"}:
-        raise ValueError("the chunk holds more than a model's event")
-    return name, {**jsontext.loads(base64.b64decode(data["bytes"]))}
+    text = base64.b64decode(data["bytes"]).decode()
+    if len(data) == 1 and isinstance(event := jsontext.loads_or(text, None), dict):
+        return name, event
+    return _WRAPPED_TEXT, data | {"bytes": text}
 
 
 def write(name: str, data: JsonObject) -> bytes:
     headers = {":message-type": "event", ":event-type": name}
     if name == "error":
         headers = {":message-type": "exception", ":exception-type": str(data["type"])}
-    elif name == WRAPPED:
-        data = {"bytes": base64.b64encode(jsontext.dumps(data)).decode()}
+    elif name in (WRAPPED, _WRAPPED_TEXT):
+        headers[":event-type"], data = WRAPPED, {"bytes": data} if name == WRAPPED else data
+        wrapped = encoding.encode(jsontext.as_text(data["bytes"]))
+        data = data | {"bytes": base64.b64encode(wrapped).decode()}
     headers[":content-type"] = "application/json"
     head = b"".join(_header(key.encode(), value.encode()) for key, value in headers.items())
     payload = jsontext.dumps(data)

@@ -14,7 +14,8 @@ from heyllm_core.model.usage import Tokens, cost_of
 from heyllm_core.suite.templates import Role
 
 _BILLED_BY_USE = (
-    "web_search google_search file_search code_interpreter code_execution image_generation advisor"
+    "web_search google_search file_search code_interpreter code_execution image_generation advisor "
+    "nova_grounding nova_code_interpreter"
 ).split()
 _EACH_CALL = "To limit only the replies, check their `usage` under `modelCalls`"
 
