@@ -20,6 +20,7 @@ from heyllm_core.runtime.listener import Incoming, Outgoing
 from heyllm_core.runtime.network import OUR_NETWORK, Network
 from heyllm_core.tap.upstreams import Upstreams
 
+from heyllm_core.wire import framing
 _READS_ON_SECONDS = 0.5  # after the app has gone, in case only the stream's closing marks are left
 _READING_SECONDS = 1.0  # An app may send a tool's result before we have read the reply that asked.
 _MOST_TOOL_NAMES = 1000
@@ -115,7 +116,7 @@ class _Relay:
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self._call.answered_at = time.monotonic()
-        self._call.is_ending = "event-stream" not in headers.get("content-type", "")
+        self._call.is_ending = not framing.named_by(headers.get("content-type", ""))
         if status >= 400:
             self._error = bytearray()
             headers = {name: value for name, value in headers.items() if name != "content-length"}
