@@ -47,11 +47,11 @@ from heyllm_triage.references import (
 from heyllm_triage.study import Place
 from heyllm_triage.wording import noun_for, tool_in
 
-_NAME_A_MODEL = ("kind", "model", "baseUrl", "url", "command", "args", "function")
+_NAME_A_MODEL = ("kind", "model", "baseUrl", "region", "url", "command", "args", "function")
 _ASKED_MODEL = "providers.model that the app asks for"
 _BEHIND_THE_TAP = "providers.provider behind the tap"
 _PATH = "the app's path"
-_ADDRESS = ("kind", "baseUrl", "headers", "apiVersion")  # The app chooses all else.
+_ADDRESS = ("kind", "baseUrl", "region", "headers", "apiVersion")  # The app chooses all else.
 
 
 def involves_a_model(result: Result) -> bool:
