@@ -40,8 +40,8 @@ _MASK = (
     "its outcome are not those of the run that was frozen; run `heyllm record --always LAYER`"
 )
 _WITHHELD = (
-    "went unfrozen, for holding a secret that could not be masked and put back. If it is a made-up "
-    "one, write it in the case or in its layer's `vars`"
+    "went unfrozen, for being too large or unreadable, or for holding a secret that could not be "
+    "masked and put back. If it is a made-up one, write it in the case or in its layer's `vars`"
 )
 
 

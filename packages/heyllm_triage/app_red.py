@@ -191,7 +191,6 @@ class AppRed(Red):
 
     def name_the_part(self, culprit: Culprit | None) -> None:
         """`culprit` may be that of another red of its group."""
-        self._name_what_it_depends_on()
         suspects = self.suspects
         if self.needs_a_search:
             is_shown = culprit and culprit["status"] in ("confirmed", "further-cause")
@@ -202,6 +201,7 @@ class AppRed(Red):
         if suspects:
             self.evidence.guilty_parts = suspects
             self._name(suspects[0])
+        self._name_what_it_depends_on()
 
     def _name_what_it_depends_on(self) -> None:
         e, changes = self.evidence, {}

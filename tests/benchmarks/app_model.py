@@ -1,4 +1,4 @@
-"""For app_bench.py: a loopback model that serves the apps of bench_apps, and sometimes slips."""
+"""A loopback model that serves the sample apps, and sometimes slips."""
 
 import json
 import random

@@ -1,13 +1,14 @@
 """Measures triage inside three tapped apps, with one planted fault at a time. It needs Node.
 
 A run makes the record, drops all local state as a fresh clone would, plants the fault, and
-runs `heyllm triage`.
+runs `heyllm triage`. Each app reads from a service and writes to it, and uses a package.
 
 Usage: scripts/bench apps [--seed N] [--cases N] [--rows PATTERN] [--verbose]
 """
 
 import argparse
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -18,14 +19,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.app_model import Model
+from benchmarks.app_surroundings import Warehouse, install
 
 HEYLLM = Path(sys.executable).with_name("heyllm")
 SOURCES = Path(__file__).with_name("sample_apps")
 
 NOISE_RUNS = 5  # Noise makes only one red in twenty cases.
 SEVERE, PARTIAL = 0.05, 0.5
-BLAMING = ("your-change", "config-changed", "model-drift", "judge-drift")
+BLAMING = ("your-change", "config-changed", "model-drift", "judge-drift", "service-changed")
 STREAM = {"text": "delta", "done": {"$event": "done"}}
+VARIABLE = "WAREHOUSE_URL"
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
 
 
@@ -54,6 +57,8 @@ class Fault(NamedTuple):
     drifted_call: int | None = None
     harm: float = SEVERE
     deletes_data: bool = False
+    warehouse: str = "well"
+    package: str = "first"
 
 
 def faults_of(name: str, app: App) -> list[Fault]:
@@ -76,6 +81,7 @@ def faults_of(name: str, app: App) -> list[Fault]:
         ('.removeprefix("Answer: ")', '.partition(":")[0]'),
         ('.replace("Answer: ", "")', '.replace("Answer: ", "").trim()'),
     )
+    service = "service-changed", (1, "service: warehouse")
     return [
         *by_the_model,
         *(fault._replace(name=f"{fault.name}, partial", harm=PARTIAL) for fault in by_the_model),
@@ -84,6 +90,43 @@ def faults_of(name: str, app: App) -> list[Fault]:
         Fault("The parser", "your-change", None, parser),
         Fault("The model's name", "config-changed", (1, "model"), (('"large"', '"small"'),)),
         *[Fault("Noise alone", "flaky")] * NOISE_RUNS,
+        Fault("A changed service", *service, warehouse="renamed"),
+        Fault("A changed service, for half the cases", *service, warehouse="half moved"),
+        Fault("A changed service beside a harmless edit", *service, harmless, warehouse="renamed"),
+        Fault(
+            "A changed service beside a harmless upgrade",
+            *service,
+            warehouse="renamed",
+            package="harmless",
+        ),
+        Fault("A service outage", *service, warehouse="down"),
+        Fault("A service outage, of its writes alone", *service, warehouse="read-only"),
+        Fault("A service that is gone", *service, warehouse="gone"),
+        Fault(
+            "Prompt edit beside a harmless change in a service",
+            "your-change",
+            (1, "system"),
+            prompt,
+            warehouse="richer",
+        ),
+        Fault(
+            "Drift beside a harmless change in a service",
+            "model-drift",
+            (2, "reply"),
+            (),
+            2,
+            warehouse="richer",
+        ),
+        Fault("An upgrade that cuts the prompt", "your-change", (1, "packages"), package="cuts"),
+        Fault("An upgrade that spoils the reply", "your-change", (0, "packages"), package="spoils"),
+        Fault(
+            "Drift beside a harmless upgrade",
+            "model-drift",
+            (2, "reply"),
+            (),
+            2,
+            package="harmless",
+        ),
     ]
 
 
@@ -94,8 +137,9 @@ class Red(NamedTuple):
     calls: int
 
 
-def write_project(folder: Path, app: App, url: str, cases: int) -> None:
+def write_project(folder: Path, app: App, url: str, service: str, cases: int) -> None:
     shutil.copytree(SOURCES, folder, dirs_exist_ok=True)
+    install("first", folder)
     write_data(folder, range(cases))
     listed = [
         {"name": str(n), "prompt": f"Where is item{n}?", "expect": {"text": f"on shelf S{n}."}}
@@ -105,17 +149,20 @@ def write_project(folder: Path, app: App, url: str, cases: int) -> None:
     model = {"kind": "openai-compatible", "baseUrl": url, "model": "large"}
     suite = {
         "providers": {"app": app.provider, "model": model},
+        # The Python apps go through the proxy, which Node's fetch may be too old for.
+        "services": {"warehouse": {"url": service, **({"urlEnv": VARIABLE} if app.layer else {})}},
         "layers": [layer | app.layer | {"cases": listed}],
     }
     (folder / "heyllm.yaml").write_text(json.dumps(suite))
 
 
 def write_data(folder: Path, items: range) -> None:
-    (folder / "data.json").write_text(json.dumps([f"item{n} is on shelf S{n}" for n in items]))
+    (folder / "data.json").write_text(json.dumps([f"item{n} is in B{n}" for n in items]))
 
 
 def plant(fault: Fault, folder: Path, model: Model, cases: int) -> None:
     model.drifted_call = fault.drifted_call
+    install(fault.package, folder)
     if fault.deletes_data:
         write_data(folder, range(0, cases, 2))
     for file in (folder / source.name for source in SOURCES.glob("*.*")):
@@ -123,9 +170,11 @@ def plant(fault: Fault, folder: Path, model: Model, cases: int) -> None:
             file.write_text(file.read_text().replace(old, new))
 
 
-def triaged(folder: Path) -> tuple[list[dict], int]:
+def triaged(folder: Path, env: dict) -> tuple[list[dict], int]:
     """The results, and the calls of the gate."""
-    done = subprocess.run([HEYLLM, "triage", "--report=jsonl"], cwd=folder, capture_output=True)
+    done = subprocess.run(
+        [HEYLLM, "triage", "--report=jsonl"], cwd=folder, env=env, capture_output=True
+    )
     records = list(map(json.loads, done.stdout.splitlines()))
     results = [record for record in records if record["type"] == "result"]
     if not results or any(result["status"] not in ("pass", "fail") for result in results):
@@ -134,18 +183,28 @@ def triaged(folder: Path) -> tuple[list[dict], int]:
 
 
 def run(app: App, fault: Fault, seed: str, options: argparse.Namespace) -> list[Red]:
-    with tempfile.TemporaryDirectory() as scratch, Model(seed, fault.harm) as model:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Model(seed, fault.harm) as model,
+        Warehouse() as warehouse,
+    ):
         folder = Path(scratch)
-        write_project(folder, app, model.url, options.cases)
-        subprocess.run([HEYLLM, "record"], cwd=folder, capture_output=True, check=True)
+        env = os.environ | {VARIABLE: warehouse.url}
+        write_project(folder, app, model.url, warehouse.url, options.cases)
+        subprocess.run([HEYLLM, "record"], cwd=folder, env=env, capture_output=True, check=True)
+        if max(warehouse.picks.values()) > 1:
+            sys.exit(f"{seed}: `heyllm record` sent a write twice")
         for words in ("init", "add -A", "commit -m recorded"):  # The commit stands for the code.
             subprocess.run([*GIT, *words.split()], cwd=folder, capture_output=True, check=True)
         shutil.rmtree(folder / ".heyllm/local")
         plant(fault, folder, model, options.cases)
+        warehouse.become(fault.warehouse)
         before = model.calls
-        results, of_the_gate = triaged(folder)
+        results, of_the_gate = triaged(folder, env)
         served = model.calls - before
         model.shutdown()
+    if (strays := warehouse.picks.total() - writes_in(results)) != 0:
+        sys.exit(f"{seed}: {strays} writes reached the service that were not the run's own")
     reds = [score(result, fault, options) for result in results if "triage" in result]
     if not reds and fault.verdict != "flaky":
         sys.exit(f"{seed}: '{fault.name}' made no red, so it measured nothing")
@@ -156,8 +215,13 @@ def run(app: App, fault: Fault, seed: str, options: argparse.Namespace) -> list[
     return [red._replace(calls=red.calls + of_the_gate / len(reds)) for red in reds]
 
 
+def writes_in(results: list[dict]) -> int:
+    steps = (step for result in results for step in result["attempts"][0]["steps"])
+    return sum(step.get("method") == "POST" and "status" in step for step in steps)
+
+
 def score(result: dict, fault: Fault, options: argparse.Namespace) -> Red:
-    if fault.deletes_data and int(result["name"]) % 2 == 0:
+    if (fault.deletes_data or fault.warehouse == "half moved") and int(result["name"]) % 2 == 0:
         fault = Fault("Its data is still there", "flaky")
     triage = result["triage"]
     step = triage["evidence"].get("step")

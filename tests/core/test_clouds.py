@@ -148,7 +148,7 @@ def test_a_missing_extra_is_named_before_any_call(project, serve, monkeypatch, s
     server = serve(says_hi)
     ran = ask(project, server.provider(**settings), env=AWS | {"KEY": "k"})
     assert (ran.statuses, server.requests) == ({"a": "unverified"}, [])
-    assert f"pip install 'heyllm[{extra}]'" in ran.says("a")
+    assert f"pip install '.[{extra}]'" in ran.says("a")
 
 
 @pytest.mark.parametrize(

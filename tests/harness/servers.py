@@ -12,6 +12,8 @@ import urllib.request
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import trustme
+
 from harness.project import BIN
 
 
@@ -107,6 +109,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def trusted_by(project):
+    """A new CA, which the project's clients trust as they would a company's own."""
+    authority = trustme.CA()
+    file = str(project.write("ca.pem", authority.cert_pem.bytes()))
+    names = "SSL_CERT_FILE REQUESTS_CA_BUNDLE AWS_CA_BUNDLE NODE_EXTRA_CA_CERTS"
+    project.env |= dict.fromkeys(names.split(), file)
+    return authority
 
 
 def chat(text="", finish="stop", calls=(), **message):

@@ -11,7 +11,7 @@ import pytest
 from harness import clouds
 from harness.clouds import AWS, CLAUDE, REGION, SESSION, TOKEN, reply_to
 from harness.project import layer
-from harness.servers import Response
+from harness.servers import Response, trusted_by
 from harness.tapped import function, suite, tapped
 from heyllm_core.exchange.cassette import CaseCassette
 from heyllm_core.exchange.exchange import Exchange
@@ -25,7 +25,7 @@ from heyllm_core.providers.model import Model
 from heyllm_core.runtime import http
 from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.runtime.listener import Incoming
-from heyllm_core.tap.upstreams import Upstreams
+from heyllm_core.tap.upstreams import Refused, Upstreams
 
 BEDROCK = {"kind": "bedrock", "model": CLAUDE, "region": REGION}
 VERTEX = {"kind": "vertex", "model": "gemini-test", "region": "us-east5", "project": "shop"}
@@ -39,15 +39,16 @@ def offline(monkeypatch, tmp_path):
     clouds.go_offline(monkeypatch, tmp_path)
 
 
-def upstreams_for(*settings, adds_keys=True):
+def upstreams_for(*settings):
     providers = [Model({"model": "m", **each}, EnvVars(Path(), []), None) for each in settings]
-    return Upstreams(providers, adds_keys=adds_keys)
+    return Upstreams(providers, adds_keys=True)
 
 
 @pytest.mark.slow
 def test_the_real_sdks_are_seen_live_and_frozen(project, serve):
-    project.write("agent.py", (Path(__file__).parent / "sdk_apps" / "clouds.py").read_text())
-    server = serve(clouds.agent)
+    server = serve(clouds.agent, trusted_by(project))
+    source = (Path(__file__).parent / "sdk_apps" / "clouds.py").read_text()
+    project.write("agent.py", source.replace("https://localhost:0", server.url))
     expect = {
         "text": "It is shipped.",
         "toolCalls": [{"name": "find", "args": {"order": "A1"}, "result": {"status": "shipped"}}],
@@ -67,7 +68,9 @@ def test_the_real_sdks_are_seen_live_and_frozen(project, serve):
         providers=models | {"app": {"kind": "python", "function": "agent:answer"}},
     )
     env = AWS | {"GOOGLE_TOKEN": TOKEN}
-    runs = [project.run("--calls", how, env=env) for how in ("update", "frozen")]
+    runs = [project.run("--calls", "update", env=env)]
+    server.stop()
+    runs.append(project.run("--calls", "frozen", env=env))
     for ran in runs:
         assert ran.statuses == dict.fromkeys(names, "pass"), ran.out
     assert len(server.requests) == 2 * len(names)
@@ -138,8 +141,6 @@ def test_an_edited_request_is_signed_again_or_is_not_sent(proxied, monkeypatch):
     bedrock, incoming = proxied
     with pytest.raises(ProviderError, match="a probe edited, but there are no AWS credentials"):
         forward(bedrock, incoming, edits=True)
-    with pytest.raises(ProviderError, match="its own address, but there are no AWS credentials"):
-        forward(bedrock, incoming._replace(origin=""))
     assert bedrock.requests == []
 
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
@@ -162,13 +163,10 @@ def test_an_error_does_not_hand_the_taps_credentials_to_the_app(proxied, monkeyp
     assert (status, "The signature is wrong" in text, SESSION[::-1] in text) == (403, True, False)
 
 
-def test_a_tap_that_adds_no_keys_gives_none_for_a_signature(proxied, monkeypatch):
+def test_only_a_request_through_the_proxy_is_ever_signed(proxied):
     bedrock, incoming = proxied
-    monkeypatch.setenv("KEY", "k")
-    upstreams = upstreams_for(bedrock.provider(**BEDROCK, apiKeyEnv="KEY"), adds_keys=False)
-    incoming = incoming._replace(origin="")
-    call = upstreams.call_to(upstreams.provider_for(incoming, CLAUDE), incoming, incoming.body)
-    assert "authorization" not in call.headers
+    with pytest.raises(Refused, match="signed for the tap's own address"):
+        forward(bedrock, incoming._replace(origin=""))
 
 
 def test_an_unsigned_request_is_not_signed_for_whoever_sent_it(serve, monkeypatch):
@@ -291,7 +289,7 @@ def test_a_call_that_a_baseline_holds_unread_is_not_said_to_be_new():
 
 ASKS_BEDROCK = """
 import boto3
-client = boto3.client("bedrock-runtime", "eu-west-3", endpoint_url=os.environ["HEYLLM_TAP_URL"])
+client = boto3.client("bedrock-runtime", "eu-west-3", endpoint_url=os.environ["BEDROCK_URL"])
 messages = [{"role": "user", "content": [{"text": said[0]["content"]}]}]
 system = [{"text": "Be kind."}]
 events = client.converse_stream(modelId="m", system=system, messages=messages)["stream"]
@@ -309,10 +307,11 @@ def test_triage_plays_old_frames_and_signs_what_it_puts_back(project, serve, cau
         reply = reply_to(request, "Gladly." if is_kind else "No.")
         return reply if clouds.is_signed(request) else Response({"message": "Unsigned."}, 403)
 
-    project.env |= AWS
+    server = serve(model, trusted_by(project))
+    project.env |= AWS | {"BEDROCK_URL": server.url}
     function(project, ASKS_BEDROCK)
     case = {"prompt": "Hello", "expect": {"text": "Gladly"}}
-    suite(project, serve(model), tapped({"a": case}), **BEDROCK)
+    suite(project, server, tapped({"a": case}), **BEDROCK)
     assert project.call("heyllm record").code == 0
     has_drifted = cause == "model-drift"
     if not has_drifted:

@@ -2,20 +2,16 @@
 
 import json
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from harness.apps import KEY
+from harness.node import APPS, with_node_packages
 from harness.project import layer
 from harness.servers import mock
-from harness.system import need
 
 pytestmark = pytest.mark.slow
 
-APPS = Path(__file__).with_name("sdk_apps")
 QUIET = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false", "OTEL_SDK_DISABLED": "true"}
 RULES = [
     {"when": {"toolResults": "shipped"}, "reply": "It has shipped."},
@@ -76,16 +72,6 @@ def test_python(project):
 
 
 def test_node(project):
-    need("npm")
-    installed, wanted = Path(sys.prefix, "node"), (APPS / "package.json").read_text()
-    if not (installed / "done").exists() or (installed / "done").read_text() != wanted:
-        installed.mkdir(exist_ok=True)
-        shutil.copy(APPS / "package.json", installed)
-        flags = ["--no-package-lock", "--no-audit", "--no-fund", "--ignore-scripts"]
-        subprocess.run(["npm", "install", *flags], cwd=installed, check=True)
-        (installed / "done").write_text(wanted)
-    for name in ("server.js", "package.json"):
-        shutil.copy(APPS / name, project.path)
-    (project.path / "node_modules").symlink_to(installed / "node_modules")
+    with_node_packages(project, "server.js")
     app = {"kind": "http", "url": "/chat"}
     tap_and_replay(project, app, "chat anthropic gemini", serve={"command": "node server.js"})

@@ -70,7 +70,7 @@ class Replay:
         first = chunks[0].seconds if chunks else 0
         if self.keeps_time:
             time.sleep(first)
-        exchange.sink.begin(answer.status, {**answer.headers, **size})
+        exchange.sink.begin(answer.status, {**size, **answer.headers})
         for number, chunk in enumerate(chunks, 1):
             if self.keeps_time and number == len(chunks):
                 time.sleep(max(0, answer.seconds - first))

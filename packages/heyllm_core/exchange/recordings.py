@@ -16,7 +16,7 @@ from heyllm_core.model.usage import Usage
 from heyllm_core.runtime.env_vars import EnvVars
 from heyllm_core.runtime.http import Answer, charset_in, text_of
 from heyllm_core.suite.templates import mentions, strings
-from heyllm_core.text import jsontext, secrets
+from heyllm_core.text import encoding, jsontext, secrets
 from heyllm_core.text.bodies import readable
 from heyllm_core.text.pieces import data_of
 from heyllm_core.wire import framing
@@ -139,6 +139,8 @@ def answer_of(recording: Recording) -> Answer:
         pieces = [framing.as_sent(event, recording["contentType"]) for event in recording["events"]]
     elif "json" in recording:
         pieces = [jsontext.dumps(recording["json"])]
+    elif "text" in recording:
+        pieces = [encoding.encode(recording["text"])]
     else:
         pieces = [base64.b64decode(recording["base64"])]
     seconds, content_type = recording.get("latencyMs", 0) / 1000, recording["contentType"]
@@ -147,7 +149,8 @@ def answer_of(recording: Recording) -> Answer:
     charset = charset_in(content_type) if "base64" in recording else None
     arrival = Arrival([Chunk(first, piece) for piece in pieces], content_type, charset)
     text = text_of(b"".join(pieces), charset)
-    return Answer(recording["status"], {"content-type": content_type}, text, seconds, arrival)
+    headers = {"content-type": content_type, **recording.get("headers", {})}
+    return Answer(recording["status"], headers, text, seconds, arrival)
 
 
 def unplayable(recording: Recording) -> str | None:

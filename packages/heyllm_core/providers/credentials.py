@@ -76,7 +76,7 @@ def google_token(env_vars: EnvVars, root: Path) -> dict[str, str]:
         from google.auth import exceptions
         from google.auth.transport.requests import Request
     except ImportError as error:
-        fix = f"run: pip install 'heyllm[vertex]', {_OR_A_KEY}"
+        fix = f"install heyllm with its extra, as in pip install '.[vertex]', {_OR_A_KEY}"
         raise ProviderError(f"signing in to Vertex needs google-auth; {fix}") from error
     file, headers = env_vars.get(_GOOGLE_FILE), dict[str, str]()
     try:

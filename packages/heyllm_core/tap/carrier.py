@@ -19,8 +19,8 @@ from heyllm_core.runtime import http
 from heyllm_core.runtime.listener import Incoming, Outgoing
 from heyllm_core.runtime.network import OUR_NETWORK, Network
 from heyllm_core.tap.upstreams import Upstreams
-
 from heyllm_core.wire import framing
+
 _READS_ON_SECONDS = 0.5  # after the app has gone, in case only the stream's closing marks are left
 _READING_SECONDS = 1.0  # An app may send a tool's result before we have read the reply that asked.
 _MOST_TOOL_NAMES = 1000

@@ -5,7 +5,6 @@
 A probe's write never gets to Forward.
 """
 
-import base64
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,11 +13,10 @@ from urllib.parse import unquote, urlsplit
 
 from heyllm_core.checks.service_requests import as_seen_by
 from heyllm_core.errors import Obstacle, Unverified
-from heyllm_core.exchange import recordings
 from heyllm_core.exchange.cassette import Cassette
 from heyllm_core.exchange.credentials import Masker
 from heyllm_core.exchange.exchange import Exchange
-from heyllm_core.exchange.handlers import Forward, Handler, Record, Replay
+from heyllm_core.exchange.handlers import Forward, Handler, Replay, behind
 from heyllm_core.exchange.service_calls import LARGEST_KEPT, NO_ANSWER, ServiceExchange
 from heyllm_core.matchers.match import match
 from heyllm_core.model.chat import Arrival, Chunk
@@ -134,10 +132,9 @@ class ServiceCarrier:
         handler: Handler = Forward(lambda _: self._send(call, incoming, relay))
         may_be_sent = (call.method in READS or service.may_be_probed) and not self.is_frozen
         if self.lent and not may_be_sent:
-            handler = _Replay(self.lent, _withhold, self.keeps_time)
-        if self.cassette:
-            handler = _Replay(self.cassette, Record(self.cassette, handler), self.keeps_time)
-        return _Replay(self.played, handler, self.keeps_time) if self.played else handler
+            handler = Replay(self.lent, _withhold, self.keeps_time)
+        handler = behind(self.cassette, handler, keeps_time=self.keeps_time)
+        return Replay(self.played, handler, self.keeps_time) if self.played else handler
 
     def _send(self, call: ServiceCall, incoming: Incoming, relay: "_Relay") -> http.Answer:
         headers = {k: v for k, v in incoming.headers.items() if k not in NOT_PASSED_ON}
@@ -161,20 +158,6 @@ class ServiceCarrier:
             raise NotSent(_MASKED_LOGIN)
         arrival = answer.arrival._replace(chunks=[Chunk(answer.seconds, bytes(relay.body))])
         return answer._replace(headers=relay.headers, arrival=arrival)
-
-
-class _Replay(Replay):
-    def __call__(self, exchange: Exchange) -> None:
-        if (recording := self.cassette.play(exchange)) is None:
-            self.next(exchange)
-            return
-        exchange.is_replayed = True
-        if "text" in recording:
-            recording |= {"base64": base64.b64encode(encoding.encode(recording["text"])).decode()}
-        answer = recordings.answer_of(recording)
-        answer = answer._replace(headers=answer.headers | recording.get("headers", {}))
-        self._send_to_client(exchange, answer, is_whole=exchange.method != "HEAD")
-        exchange.receive(answer)
 
 
 def _withhold(_: Exchange) -> None:

@@ -32,6 +32,10 @@ _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _SHORTEST_KEY = 16  # A shorter one is a word that stands in for a key, and is not masked.
 _SIGNATURE = re.compile(r"AWS4-\S+ +Credential=([^/]*).*SignedHeaders=([^,\s]*).*Signature=(\w*)")
 _OF_A_SIGNATURE = ("authorization", "x-amz-date", "x-amz-security-token", "x-amz-content-sha256")
+_SIGNED_FOR_US = (
+    "the request is signed for the tap's own address; leave the app its usual endpoint, which it "
+    "reaches through HTTPS_PROXY"
+)
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)
 
 
@@ -99,7 +103,7 @@ class Upstreams:
         """May raise ProviderError, if the provider's key or credentials are missing."""
         signature = _SIGNATURE.match(incoming.headers.get("authorization", ""))
         # It covers the address and the body, and may cover headers that we would leave out.
-        is_valid = bool(signature and incoming.origin and body == incoming.body)
+        is_valid = bool(signature and body == incoming.body)
         signed = signature[2].split(";") if signature and is_valid else []
         is_void = bool(signature) and not is_valid and provider.settings["kind"] == "bedrock"
         left_out = NOT_PASSED_ON.union(_OF_A_SIGNATURE if is_void else ()).difference(signed)
@@ -119,11 +123,7 @@ class Upstreams:
             url = _address(provider.settings, _format_of(incoming), target)
         timeout = provider.settings.get("timeoutMs", _TIMEOUT_MS) / 1000
         call = http.Call(incoming.method, url, headers, body or None, timeout, is_stream=True)
-        if not is_void:
-            return call
-        # Such a request has shown the proxy's password or this run's key.
-        may_get_the_key = bool(incoming.origin) or self._guards(provider)
-        return _signed_again(provider, call, incoming, provider.key() if may_get_the_key else None)
+        return _signed_again(provider, call) if is_void else call
 
     def without_key(self, provider: Model, body: bytes) -> bytes:
         if provider.settings["kind"] == "bedrock":  # It quotes a request whose signature is wrong.
@@ -146,6 +146,8 @@ class Upstreams:
             for part in (signature[1], signature[3], token):
                 if len(part) >= _SHORTEST_KEY:
                     secrets.add_unnamed(part)
+        if signature and not incoming.origin:  # To sign it again would serve any local process.
+            raise Refused(401, _SIGNED_FOR_US)
         for key in () if signature else given:  # A provider may quote it in an error.
             if key != self._stand_in and len(key) >= _SHORTEST_KEY:
                 secrets.add("key-of-the-app", key)
@@ -161,16 +163,13 @@ class Upstreams:
             raise Refused(401, f"the request lacks this run's key; have the app read {name}")
 
 
-def _signed_again(
-    provider: Model, call: http.Call, incoming: Incoming, key: str | None
-) -> http.Call:
-    if key:
+def _signed_again(provider: Model, call: http.Call) -> http.Call:
+    if key := provider.key():
         return replace(call, headers={"authorization": f"Bearer {key}", **call.headers})
     try:
         return provider.signed_in(call)
     except ProviderError as error:
-        what = "a probe edited" if incoming.origin else "came to its own address"
-        message = f"the tap must sign a request that {what}, but {error.message}"
+        message = f"the tap must sign a request that a probe edited, but {error.message}"
         raise ProviderError(message) from error
 
 

@@ -19,7 +19,7 @@ from heyllm_core.text import encoding, jsontext
 
 WRAPPED = "chunk"
 _WRAPPED_TEXT = "text-chunk"
-NEEDS_BOTOCORE = "needs botocore; run: pip install 'heyllm[bedrock]'"
+NEEDS_BOTOCORE = "needs botocore; install heyllm with its extra, as in pip install '.[bedrock]'"
 _NO_READER = f"reading a stream from Bedrock {NEEDS_BOTOCORE}"
 _TEXT = 7  # the type of a header
 

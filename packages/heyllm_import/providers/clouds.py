@@ -128,7 +128,7 @@ def _region(written: Written, variables: tuple[str, ...], usual: str) -> str:
 def _say_how_to_sign_in(written: Written, extra: str) -> None:
     """The vendor's library finds its credentials under its own names, and takes no setting."""
     remarks = written.workspace.remarks
-    remarks.add(Topic.TO_DO, f"to sign in, run: pip install 'heyllm[{extra}]'")
+    remarks.add(Topic.TO_DO, f"to sign in, install heyllm as in pip install '.[{extra}]'")
     written.config.pop("apiKey", None)  # promptfoo too prefers the other credentials.
     for key, variable in _SIGN_IN.items():
         if variable.startswith("AWS") != (extra == "bedrock"):

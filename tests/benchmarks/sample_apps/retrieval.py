@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from client import ask
+import shelfkit
+from client import ask, pick
 
 QUERY = "Write a search query.\nBe brief.\nAlways look the item up."
 ANSWER = "You work in a warehouse.\nQuote the documents."
@@ -16,7 +17,8 @@ def say(system: str, user: str) -> str:
 
 def answer(request: dict) -> str:
     question = request["messages"][-1]["content"]
-    item = say(QUERY, question).split()[-1]
+    item = say(shelfkit.prompt(QUERY), question).split()[-1]
     records = json.loads(Path("data.json").read_text())
-    found = "\n".join(record for record in records if record.startswith(f"{item} "))
-    return say(ANSWER, f"Documents:\n{found}\n\nQuestion: {question}").removeprefix("Answer: ")
+    found = "\n".join(pick([record for record in records if record.startswith(f"{item} ")]))
+    said = say(ANSWER, f"Documents:\n{found}\n\nQuestion: {question}")
+    return shelfkit.tidy(said.removeprefix("Answer: "))

@@ -3,13 +3,32 @@ import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
+import shelfkit from "shelfkit";
 
 const SYSTEM = "You work in a warehouse.\nBe brief.\nAlways look the item up.";
 const tools = [{ type: "function", function: { name: "find", description: "Finds an item." } }];
 
+async function warehouse(path, body) {
+  const how = body && { method: "POST", body: JSON.stringify(body) };
+  const response = await fetch(process.env.WAREHOUSE_URL + path, how);
+  if (!response.ok) throw new Error(response.statusText);
+  return response.json();
+}
+
+async function pick(record) {
+  const bin = record.split(" ").pop();
+  try {
+    const { place, at } = await warehouse(`/bins/${bin}`);
+    const { id } = await warehouse("/picks", { bin, key: randomUUID() });
+    return `${bin}: ${place}, as of ${at}; pick ${id}`;
+  } catch {
+    return `${bin}: the warehouse does not answer`;
+  }
+}
+
 function find({ item }) {
   const records = JSON.parse(readFileSync("data.json", "utf8"));
-  return records.filter((record) => record.startsWith(`${item} `));
+  return Promise.all(records.filter((record) => record.startsWith(`${item} `)).map(pick));
 }
 
 async function* deltas(messages) {
@@ -30,13 +49,13 @@ async function* deltas(messages) {
 
 async function chat(message, send) {
   const messages = [
-    { role: "system", content: `${SYSTEM}\nRequest ${randomUUID()}.` },
+    { role: "system", content: `${shelfkit.prompt(SYSTEM)}\nRequest ${randomUUID()}.` },
     { role: "user", content: message },
   ];
   for (;;) {
     const call = { id: "", type: "function", function: { name: "", arguments: "" } };
     for await (const delta of deltas(messages)) {
-      if (delta.content) send(delta.content.replace("Answer: ", ""));
+      if (delta.content) send(shelfkit.tidy(delta.content.replace("Answer: ", "")));
       for (const piece of delta.tool_calls ?? []) {
         call.id += piece.id ?? "";
         call.function.name += piece.function.name ?? "";
@@ -44,7 +63,7 @@ async function chat(message, send) {
       }
     }
     if (!call.id) return;
-    const content = JSON.stringify(find(JSON.parse(call.function.arguments)));
+    const content = JSON.stringify(await find(JSON.parse(call.function.arguments)));
     messages.push({ role: "assistant", tool_calls: [call] });
     messages.push({ role: "tool", tool_call_id: call.id, content });
   }

@@ -3,6 +3,7 @@
 import json
 import os
 
+ADDRESS = "https://localhost:0"  # The test writes the port in.
 SYSTEM = "Look each order up."
 SCHEMA = {"type": "object", "properties": {"order": {"type": "string"}}}
 FOUND = {"status": "shipped"}
@@ -17,8 +18,7 @@ def answer(request):
 def with_converse(is_streamed):
     import boto3
 
-    tap = os.environ["HEYLLM_TAP_URL"]
-    client = boto3.client("bedrock-runtime", "eu-west-3", endpoint_url=tap)
+    client = boto3.client("bedrock-runtime", "eu-west-3", endpoint_url=ADDRESS)
     messages = [{"role": "user", "content": [{"text": "A1"}]}]
     tools = {"tools": [{"toolSpec": {"name": "find", "inputSchema": {"json": SCHEMA}}}]}
     asked = {"modelId": CLAUDE, "system": [{"text": SYSTEM}], "toolConfig": tools}
@@ -43,7 +43,7 @@ def with_converse(is_streamed):
 def with_invoke(is_streamed):
     from anthropic import AnthropicBedrock
 
-    client = AnthropicBedrock(aws_region="eu-west-3", base_url=os.environ["HEYLLM_TAP_URL"])
+    client = AnthropicBedrock(aws_region="eu-west-3", base_url=ADDRESS)
     return _with_messages(client, CLAUDE, is_streamed)
 
 
@@ -86,7 +86,7 @@ def with_gemini(is_streamed):
         project="shop",
         location="us-east5",
         credentials=Credentials(os.environ["GOOGLE_TOKEN"]),
-        http_options={"base_url": os.environ["HEYLLM_TAP_URL"]},
+        http_options={"base_url": ADDRESS},
     )
     contents = [{"role": "user", "parts": [{"text": "A1"}]}]
     tools = [{"function_declarations": [{"name": "find", "parameters_json_schema": SCHEMA}]}]
