@@ -151,6 +151,7 @@ def write_project(folder: Path, app: App, url: str, service: str, cases: int) ->
         "providers": {"app": app.provider, "model": model},
         # The Python apps go through the proxy, which Node's fetch may be too old for.
         "services": {"warehouse": {"url": service, **({"urlEnv": VARIABLE} if app.layer else {})}},
+        "settings": {"python": ".venv/bin/python"},
         "layers": [layer | app.layer | {"cases": listed}],
     }
     (folder / "heyllm.yaml").write_text(json.dumps(suite))

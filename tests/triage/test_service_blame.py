@@ -1,5 +1,6 @@
 """Probes repeat no write, and a service or a package gets the blame that is its own."""
 
+import itertools
 import re
 import shutil
 
@@ -118,6 +119,19 @@ def test_code_that_newly_stumbles_over_an_ordinary_answer_is_yours(project, shop
     )
     shop.orders.answer = lambda request: orders(request) | {"note": "fragile"}
     assert triage(shop)["verdict"] == "your-change"
+
+
+def test_a_new_id_in_the_answer_to_a_write_is_no_change_unless_the_case_names_it(project, shop):
+    numbers = itertools.count(7001)
+    shop.orders.answer = lambda _: {"state": "done", "id": next(numbers)}
+    with_a_baseline(shop, REFUND)
+    shop.write_agent('reply["content"].strip()', 'reply["content"].upper()')
+    found = triage(shop)
+    assert found["verdict"] == "your-change"
+    assert found["evidence"]["changes"] == {"the app's path": ["it fails on the old replies"]}
+    shop.write_agent('reply["content"].strip()', 'messages[-1]["content"]')
+    with_a_baseline(shop, REFUND | {"expect": {"text": "7003"}})
+    assert triage(shop)["verdict"] == "service-changed"
 
 
 def test_a_refused_key_and_an_edited_stub_are_not_the_services(project, shop):

@@ -6,7 +6,7 @@ customer's, and a replay must not answer for another customer.
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from heyllm_core.exchange import fresh_values
 from heyllm_core.exchange.credentials import CREDENTIAL
@@ -131,6 +131,12 @@ def adapted(recording: Recording, request: Any) -> tuple[Any, list[Change]]:
         return old if found is None else new
 
     return adapt(recording["request"], request, ""), changes
+
+
+def differ_only_in(changes: Iterable[Change], old: Any, new: Any) -> bool:
+    fresh = [Fresh(key=each.key, value=each.old) for each in changes]
+    recording = cast(Recording, {"path": "", "request": old, "fresh": fresh})
+    return bool(adapted(recording, new)[0] == new)
 
 
 def _in_place_of(

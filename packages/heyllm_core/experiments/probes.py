@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
 from heyllm_core import kinds
+from heyllm_core.experiments.services import with_old_ids
 from heyllm_core.kinds.kind import AROUND, Kind
 from heyllm_core.kinds.repeating import as_it_ran
 from heyllm_core.model.attempts import Brief
@@ -82,7 +83,13 @@ class Probe:
         """
         played = [dict(step) for step in steps if step["type"] in ("call", "relay")]
         steering: Steering = {"play": played, "fresh": sorted(fresh)}
-        return self._steered(steering if first is None else steering | {"first": first})
+        probe = self._steered(steering if first is None else steering | {"first": first})
+        if "ran" not in self.case:
+            return probe
+        ran = self.case["ran"] | {
+            "services": with_old_ids(self.case["ran"]["services"], steps, self.spec)
+        }
+        return replace(probe, case=self.case | {"ran": ran})
 
     def answered_by(self, steps: Iterable[Step]) -> Self:
         """Its services give the answers in these steps, wherever one fits."""

@@ -1,16 +1,19 @@
 """How an app's calls to services differ from those in a baseline: in the request, or the answer."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from heyllm_core.exchange.service_calls import request_in, route_of_step
-from heyllm_core.exchange.varying import closeness
+from heyllm_core.exchange.varying import Change, changes_between, closeness, differ_only_in
 from heyllm_core.experiments.steadying import steadied
-from heyllm_core.identity.requests import without_ids
 from heyllm_core.model.steps import ServiceStep, Step, calls_in, service_calls_in
 from heyllm_core.model.values import Spec
 from heyllm_core.store import personal
 from heyllm_core.text import jsontext
+from heyllm_core.text.clock import is_the_present
+from heyllm_core.text.key_shapes import looks_random
+from heyllm_core.text.secrets import words_in
 from heyllm_core.text.words import changed_lines
 
 
@@ -40,8 +43,7 @@ class Pair(NamedTuple):
     @property
     def is_telling(self) -> bool:
         """Whether its answers differ in more than their ids and times."""
-        old, new = self._old_answer, _answer_in(self.new)
-        return without_ids(old, self.spec) != without_ids(new, self.spec)
+        return not _are_alike(self._old_answer, _answer_in(self.new), self.spec)
 
     @property
     def lines(self) -> list[str]:
@@ -81,6 +83,35 @@ def asks_the_same(
     found = pairs(old, runs[0], runs[1:], spec, patterns)
     is_whole = len(found) == len(service_calls_in(old)) == len(service_calls_in(runs[0]))
     return is_whole and all(each.is_the_same_request for each in found)
+
+
+def with_old_ids(ran: Sequence[ServiceStep], old: Sequence[Step], spec: Spec) -> list[ServiceStep]:
+    """The old call in place of each that is the same but for its ids and times.
+
+    A write is never sent twice, so nothing else could show that those differ on every run.
+    """
+    then = dict(_counterparts(ran, service_calls_in(old)))
+
+    def whole(call: ServiceStep) -> object:
+        return [request_in(call), _answer_in(call)]
+
+    return [
+        then[n] if n in then and _are_alike(whole(then[n]), whole(call), spec) else call
+        for n, call in enumerate(ran)
+    ]
+
+
+def _are_alike(old: Any, new: Any, spec: Spec) -> bool:
+    """A value that the case itself names is no mere id."""
+    written = jsontext.as_text(spec)
+
+    def is_incidental(change: Change) -> bool:
+        if is_the_present(change.new):
+            return True
+        is_an_id = looks_random(change.new) or words_in(change.key)[-1:] == ["id"]
+        return is_an_id and not re.search(rf"(?<!\w){re.escape(change.old)}(?!\w)", written)
+
+    return differ_only_in(filter(is_incidental, changes_between(old, new)), old, new)
 
 
 def calls_before(call: ServiceStep, steps: Sequence[Step]) -> int:
