@@ -93,14 +93,12 @@ def _answers(e: Evidence) -> str:
     def described(pair: Pair) -> str:
         call, was = pair.new, pair.old.get("status")
         asked = f"{call['method']} {call['path']}"
+        service = f"the service {call['service']}"
         if "error" in call:
-            return f"the service {call['service']} is down: to {asked} {call['error']}"
-        how = (
-            "otherwise"
-            if call.get("status") == was
-            else f"with HTTP {call.get('status')}, not {was}"
-        )
-        return f"the service {call['service']} now answers {asked} {how}"
+            return f"{service} is down ({asked}: {call['error']})"
+        if call.get("status") == was:
+            return f"{service} now gives another answer to {asked}"
+        return f"{service} now answers {asked} with HTTP {call.get('status')}, not {was}"
 
     first = {each.new["service"]: each for each in reversed(e.guilty_answers)}
     return ", and ".join(map(described, reversed(first.values())))

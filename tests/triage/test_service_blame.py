@@ -41,7 +41,7 @@ def test_a_changed_answer_is_the_services(project, shop):
     shop.orders.answer = lambda _: {"order": "7", "status": "shipped"}
     found = triage(shop)
     assert (found["verdict"], found["confidence"]) == ("service-changed", "high")
-    assert "the service orders now answers GET /orders/7 otherwise" in found["reason"]
+    assert "the service orders now gives another answer to GET /orders/7" in found["reason"]
     assert found["evidence"]["step"] == {"call": 1, "part": "service: orders"}
     assert (
         '+    "status": "shipped"' in found["evidence"]["changes"]["service orders: GET /orders/7"]
