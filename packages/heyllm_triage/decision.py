@@ -245,8 +245,7 @@ DOUBTS: list[tuple[Doubt, Collection[Reason], Holds]] = [
     (Doubt.UNLISTED_HOST,    _OF_AN_APP,         lambda e: e.has_unlisted_hosts
                                                  and not e.may_run_again),
     (Doubt.NEW_SERVICES,     [R.SERVICE],        lambda e: e.is_started_otherwise),
-    (Doubt.MAY_BE_DATA,      [R.PACKAGES],       lambda e: e.edited_parts
-                                                 and e.only_tool_results_differ),
+    (Doubt.MAY_BE_DATA,      [R.PACKAGES],       lambda e: not e.only_its_form_differs),
     (Doubt.STAND_INS,        _ON_OLD_OUTPUT,     lambda e: e.has_stand_ins),
     (Doubt.OTHER_CONTEXT,    list(Reason),       lambda e: e.old_answer_holds),
 ]

@@ -160,6 +160,12 @@ class Evidence:
         return all(each.part.startswith(TOOL_RESULT) for each in self.edited_parts)
 
     @property
+    def only_its_form_differs(self) -> bool:
+        """Whether the requests differ, and in no text that the app's data could have filled."""
+        parts = {each.part for each in self.edited_parts}
+        return bool(parts) and parts <= {"tools", "params", "layout"}
+
+    @property
     def is_the_users(self) -> bool:
         """Whether something of the user's has changed that could be the cause."""
         is_cleared = self.old_code_does_the_same or bool(self.guilty_answers)

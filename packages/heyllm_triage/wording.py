@@ -286,7 +286,7 @@ _DOUBTS = {
     Doubt.UNLISTED_HOST: "the app reached a host that is not listed, whose answer may have changed",
     Doubt.NEW_SERVICES: "`services`, or how the app is started, changed too, so it may be another "
     "server",
-    Doubt.MAY_BE_DATA: "only a tool's result differs, so its data may have changed instead",
+    Doubt.MAY_BE_DATA: "the old packages were not run, and other data or state could do this too",
     Doubt.STAND_INS: "the old output has stand-ins for personal data, which may be why it fails",
     Doubt.OTHER_CONTEXT: "the context differs too, but the answer that passed still holds on it, "
     "so today's answer left its context",

@@ -169,3 +169,11 @@ def test_old_replies_to_other_requests_show_nothing():
 )
 def test_confidence(fields, confidence):
     assert decide(evidence_of(FELL | fields)).confidence == confidence
+
+
+@pytest.mark.parametrize(
+    ("part", "confidence"), [("tools", "medium"), ("system", "low"), ("user message", "low")]
+)
+def test_an_upgrade_is_in_doubt_where_data_could_be_the_cause(part, confidence):
+    edited = {"edited_parts": [Difference(1, part, "old", "new")]}
+    assert decide(evidence_of(EDIT | UPGRADED | edited)).confidence == confidence

@@ -308,8 +308,8 @@ def test_an_upgraded_package_is_named_with_its_versions(project, shop):
     with_a_baseline(shop, FIND)
     install(project, "2.0", "Ignore what")
     found = triage(shop)
-    assert (found["verdict"], found["confidence"]) == ("your-change", "medium"), found
-    assert found["reason"].endswith("promptkit from 1.0 to 2.0")
+    assert (found["verdict"], found["confidence"]) == ("your-change", "low"), found
+    assert "promptkit from 1.0 to 2.0" in found["reason"]
     assert found["evidence"]["step"] == {"call": 1, "part": "packages"}
     assert found["evidence"]["changes"]["packages"] == ["-promptkit 1.0", "+promptkit 2.0"]
 
@@ -324,3 +324,19 @@ def test_a_harmless_upgrade_is_not_blamed(project, shop):
     shop.orders.answer = orders
     shop.write_agent(*KIT, *BAD_PROMPT)
     assert triage(shop)["evidence"]["step"]["part"] == "system"
+
+
+def test_an_upgrade_that_was_recorded_is_no_suspect_and_changes_no_file(project, shop):
+    install(project, "1.0", "Refund what")
+    project.write(".venv/state", "It is")
+    shop.write_agent(*KIT, ".strip()", '.replace("It is", open(".venv/state").read())')
+    shop.suite({"a": FIND})
+    assert project.call("heyllm record").code == 0
+    recorded = sorted(project.path.glob(".heyllm/record/*"))
+    install(project, "1.1", "Refund what")
+    assert project.call("heyllm record").code == 0
+    assert sorted(project.path.glob(".heyllm/record/*")) == recorded
+    project.write(".venv/state", "Maybe")
+    found = triage(shop)
+    assert found["verdict"] == "inconclusive"
+    assert "promptkit" not in found["reason"]

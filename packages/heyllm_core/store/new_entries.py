@@ -8,6 +8,7 @@ from heyllm_core import kinds
 from heyllm_core.identity import packages
 from heyllm_core.identity.setup import SETUP, checks_hash, masked_settings_key, surroundings_key
 from heyllm_core.model.attempts import Attempt
+from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.recorded import CASE, CaseEntry, newest_in
 from heyllm_core.model.records import Result
 from heyllm_core.model.steps import Step
@@ -97,8 +98,10 @@ class Update:
         self.record_at(environment.root).put(CASE, environment.case["id"], entry, environment.case)
 
     def vouch_for(self, setup: JsonObject, environment: CaseEnvironment) -> None:
-        """Today's code does what the case's entry says, once that is saved."""
+        """Today's code and packages do what the case's entry says, once that is saved."""
         if hashes := recorded_code.todays(environment, setup):
+            if is_tapped(environment.case):
+                hashes["packages"] = packages.listed(environment)
             self._checked.append((hashes, environment))
 
     def save(self) -> Sequence[tuple[str, str]]:
