@@ -209,6 +209,8 @@ def run(app: App, fault: Fault, seed: str, options: argparse.Namespace) -> list[
     reds = [score(result, fault, options) for result in results if "triage" in result]
     if not reds and fault.verdict != "flaky":
         sys.exit(f"{seed}: '{fault.name}' made no red, so it measured nothing")
+    if fault.name == "The parser" and any(red.calls for red in reds):
+        sys.exit(f"{seed}: triage asked the model about a fault in the parser")
     claimed = sum(red.calls for red in reds) + sum(result["usage"]["calls"] for result in results)
     claimed += of_the_gate
     if claimed != served:
@@ -264,8 +266,7 @@ def main() -> int:
             cells = " | ".join(f"{share:.1%}" for share in shares)
             print(f"| {name} | {len(reds)} | {cells} | {calls:.1f} |")
     right, wrong, step, _ = means(every)
-    is_free = not any(red.calls for red in by_fault["The parser"])
-    return 0 if right >= 0.95 and wrong <= 0.01 and step >= 0.9 and is_free else 1
+    return 0 if right >= 0.95 and wrong <= 0.01 and step >= 0.9 else 1
 
 
 if __name__ == "__main__":
