@@ -100,6 +100,7 @@ def _last_doubt(
     }
     return (
         last_doubts.has_other_packages(both.checkout, compared)
+        or last_doubts.has_untried_writes(pairing, engine)
         or last_doubts.new_red(both, pairing, engine)
         or last_doubts.needs_ignored_files(both.checkout, never_passed, engine)
     )

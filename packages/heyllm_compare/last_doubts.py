@@ -7,18 +7,21 @@ import itertools
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from heyllm_compare.pairing import Pairing
+from heyllm_compare.pairing import Pairing, baseline_calls
 from heyllm_compare.sides import Sides
 from heyllm_core import kinds
 from heyllm_core.experiments.engine import Engine
+from heyllm_core.experiments.old_replies import asks_services_alike
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.identity.code import is_users_own
 from heyllm_core.kinds.repeating import FORBIDDEN, may_probe
 from heyllm_core.model.cases import Case, is_tapped, subject_of
 from heyllm_core.model.status import Status
+from heyllm_core.model.steps import READS, ServiceStep, Step, service_calls_in
 from heyllm_core.store.checkout import Checkout
 from heyllm_core.suite.endpoints import has_own_server
 from heyllm_core.suite.templates import strings
@@ -107,6 +110,27 @@ def _still_failing(probes: dict[str, Probe], tries: int, engine: Engine) -> dict
         pairs = zip(probes.items(), results, strict=True)
         probes = {name: probe for (name, probe), got in pairs if got["status"] != Status.PASS}
     return probes
+
+
+def has_untried_writes(pairing: Pairing, engine: Engine) -> str | None:
+    """A probe's write gets the recorded answer, which says nothing of a request that was edited."""
+    for name, (_, new) in pairing.pairs.items() if engine.app_runs.withheld else ():
+        old, writes_in = baseline_calls(new.case) or [], partial(_writes_in, new.case)
+        if writes_in(old):
+            again = new.playing(old, ()).unjudged()
+            if not asks_services_alike(old, engine.result_of(again), again, engine, writes_in):
+                return (
+                    f"{name} now sends a service another write than was recorded, and compare "
+                    "sends none; try it with `heyllm run`, and then `heyllm record`"
+                )
+    return None
+
+
+def _writes_in(case: Case, steps: Sequence[Step]) -> list[ServiceStep]:
+    listed = case.get("services", {}).items()
+    guarded = {name for name, each in listed if "stub" not in each and not each.get("readOnly")}
+    calls = service_calls_in(steps)
+    return [call for call in calls if call["method"] not in READS and call["service"] in guarded]
 
 
 def new_red(both: Sides, pairing: Pairing, engine: Engine) -> str | None:

@@ -102,7 +102,7 @@ def pair_up(sides: Sides, engine: Engine) -> Pairing:
             found.rewritten.append(name)
         elif _can_run_both(old, new) if sides.checkout else kind.model_role:
             shared.append(name)
-        elif _has_a_fixed_port(new) and "needs" not in new and (calls := _baseline_calls(old)):
+        elif _has_a_fixed_port(new) and "needs" not in new and (calls := baseline_calls(old)):
             shared.append(name)
             old_calls[name] = calls
             if _may_differ(old, new, environments):  # Both sides run today's code after the model.
@@ -234,7 +234,7 @@ def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
     case["layer"] = before["layer"]  # Its variables fill in the old provider's settings.
     if "services" in case:  # A service that was listed since must be guarded on both sides.
         case["services"] = case["services"] | before.get("services", {})
-        recorded = _baseline_calls(today.case) or []  # The old side's own record may have none.
+        recorded = baseline_calls(today.case) or []  # The old side's own record may have none.
         case = as_it_ran(case, [{"steps": recorded}])
     case["secrets"] = sorted({*case["secrets"], *before["secrets"]})
     case["settings"] = case["settings"] | {"envFile": before["settings"]["envFile"]}
@@ -267,7 +267,7 @@ def _has_a_fixed_port(case: Case) -> bool:
     return is_tapped(case) and "port" in case["layer"]["tap"]
 
 
-def _baseline_calls(old: Case) -> list[Step] | None:
+def baseline_calls(old: Case) -> list[Step] | None:
     baseline = record_at(Path(old["root"])).baseline(old["id"])
     return baseline.get("calls") if baseline else None
 

@@ -1,6 +1,6 @@
 """Where a case's calls are replayed from and kept: the record, or else the local cache.
 
-Each new call also goes into the journal at once, in case the run is killed before the case ends.
+Each new call to a model also goes into the journal at once, in case the run is killed.
 """
 
 import contextlib
@@ -113,8 +113,9 @@ def doubt_stand_ins(cassette: CaseCassette, outcome: Outcome, context: Context) 
     """A check cannot see a value that was masked, so only the frozen run's own outcome is sure."""
     if outcome.status == Status.SKIPPED:
         return
-    shows_a_mask = _has_a_masked_answer(cassette.used) and _shows_a_mask(outcome)
-    if not cassette.has_played_a_stand_in and not (shows_a_mask and cassette.played):
+    may_play_a_mask = context.session.options.calls == "frozen"
+    has_played_a_mask = may_play_a_mask and _has_a_masked_answer(cassette.used)
+    if not cassette.has_played_a_stand_in and not (has_played_a_mask and _shows_a_mask(outcome)):
         return
     todays = _outcome_key(outcome.status, context)
     if not any(each.get("outcome") == todays for each in cassette.stored):
@@ -154,6 +155,10 @@ def save(cassette: CaseCassette, case_id: str, context: Context, status: Status)
     context.replays_older_run |= not all(_is_of_this_run(each, context) for each in played)
     if options.calls == "frozen" or not (options.may_freeze or options.for_record):
         return
+    for each in (each for each in cassette.used if "at" in each and is_to_a_service(each)):
+        # A token in an answer may be known as one only since the app has sent it.
+        if (again := secrets.masked_again(each)) != each:
+            each.update(again | {"masked": True})
     is_complete = status != Status.UNVERIFIED
     kept = cassette.used if is_complete or cassette.was_interrupted else []
     if options.calls == "update":
@@ -217,6 +222,8 @@ def _timeless(recording: Recording) -> Recording:
 
 
 def _note(case_id: str, context: Context, recording: Recording) -> None:
+    if is_to_a_service(recording):  # It costs nothing, and may hold a token that is not known yet.
+        return
     slot, providers = _JOURNAL_SLOTS + os.urandom(8).hex(), behind_the_tap(context.environment)
     _journal(case_id, context).put(slot, providers, jsontext.dumps(recording))
 
@@ -260,6 +267,8 @@ def _are_the_same(calls: list[Recording], frozen: list[Recording]) -> bool:
 
 def _cache(calls: list[Recording], case_id: str, context: Context) -> None:
     kept = calls if context.policy.keeps_outputs else []
+    if context.is_a_probe:  # There are many of those, and an answer may be large.
+        kept = [each for each in kept if not is_to_a_service(each)]
     try:
         Cache(context.store, _local_id(case_id, context)).put_votes(
             _SLOT, behind_the_tap(context.environment), kept

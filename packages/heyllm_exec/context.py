@@ -33,7 +33,6 @@ from heyllm_core.store.local import LocalStore, stores_for
 from heyllm_core.store.record import record_at
 from heyllm_core.store.runs import RunLog
 from heyllm_core.text import secrets
-from heyllm_core.text.jsontext import as_text
 from heyllm_exec.checkpoint import AttemptLog, Checkpoints
 from heyllm_exec.earlier_cases import Saved, SentPrompts
 from heyllm_exec.filling import Refs, Scope
@@ -71,6 +70,7 @@ class Tap(Protocol):
     """What a kind sees of the tap, during one attempt."""
 
     variables: dict[str, str]  # that point an app at it
+    fixed_variables: frozenset[str]  # those of them that no `env` may replace
 
     def before(self, own: list[Step]) -> list[Step]:
         """The app's new calls, and then its own account."""
@@ -232,7 +232,8 @@ class Context:
         """For the code under test, which alone goes through the tap."""
         child = self.environment.child_settings
         if self.tap:
-            child = child._replace(env={**child.env, **self.tap.variables}, alone=True)
+            env = {**child.env, **self.tap.variables}
+            child = child._replace(env=env, alone=True, fixed=self.tap.fixed_variables)
         return child._replace(served_at=self.served_at)
 
     def model(self, subject: Model, cassette: "AttemptCassette | None") -> Model:
@@ -245,8 +246,11 @@ class Context:
         self, argv: list[str], spec: Mapping[str, Any], timeout_ms: int, *, is_the_app: bool = False
     ) -> processes.Command:
         """A child with the `cwd`, `env` and `timeoutMs` of `spec`."""
-        env = self.child_env | (self.tap.variables if self.tap and is_the_app else {})
-        env |= {name: as_text(value) for name, value in spec.get("env", {}).items()}
+        child = ChildSettings(self.root, self.child_env)
+        if self.tap and is_the_app:
+            env = self.child_env | self.tap.variables
+            child = child._replace(env=env, fixed=self.tap.fixed_variables)
+        env = child.env_with(spec.get("env", {}))
         timeout = spec.get("timeoutMs", timeout_ms) / 1000
         return processes.Command(argv, self.folder / spec.get("cwd", "."), env, timeout)
 

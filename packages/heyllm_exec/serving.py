@@ -29,7 +29,7 @@ class Server:
         """Starts it and waits until it is ready. Raises Unverified if it never is."""
         self._command, self._port = settings["command"], _free_port()
         self.url = f"http://{_HOST}:{self._port}"
-        env = {**child.env, **{k: as_text(v) for k, v in settings.get("env", {}).items()}}
+        env = child.env_with(settings.get("env", {}))
         env = {"PYTHONUNBUFFERED": "1", **env, "PORT": str(self._port)}
         argv = processes.Command.shell(f"exec 2>&1\n{self._command}")
         try:

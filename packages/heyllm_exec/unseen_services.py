@@ -13,12 +13,7 @@ from heyllm_core.model.records import Notice, Result, notice
 from heyllm_core.model.status import Failure, Status
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import some
-
-_ADVICE = (
-    "If the app does call it, its client ignores the proxy, as aiohttp does without "
-    "trust_env=True, fetch before Node 22.21, and Go on loopback; probes would then repeat its "
-    "writes. Give the service a `urlEnv`, and have the app read its address from that variable"
-)
+from heyllm_core.text.unlisted import saw_no_call
 
 
 class UnseenServices:
@@ -59,7 +54,7 @@ class UnseenServices:
 
     def notices(self) -> Iterator[Notice]:
         for name in sorted(self._listed - self._seen):
-            yield notice("warning", f"the service {name} saw no call in this run. {_ADVICE}", EXEC)
+            yield notice("warning", saw_no_call(name), EXEC)
 
 
 def _ruled_out_by(result: Result) -> set[str]:

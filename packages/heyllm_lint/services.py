@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from heyllm_core.checks.check import Aspect
+from heyllm_core.checks.elements import element_specs
 from heyllm_core.checks.service_requests import KEYS, services_named, spelling_problems
 from heyllm_core.errors import suggest
 from heyllm_core.matchers.match import is_matcher
@@ -13,12 +15,13 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import PLACEHOLDER, strings
 from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE, looks_random
-from heyllm_core.text.origins import origin_of
+from heyllm_core.text.origins import is_under, origin_of
 from heyllm_lint import schema
 from heyllm_lint.model import Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 
 _OF_A_REQUEST = [key for key in KEYS if key not in ("service", "status")]
+_OF_THE_TAP = re.compile(r"HEYLLM_TAP_URL|HTTPS?_PROXY|(OPENAI|ANTHROPIC)_(BASE_URL|API_BASE)")
 _LOGIN = re.compile(r"//[^/@]*:[^/@{]+@")
 
 
@@ -70,6 +73,8 @@ def _problems_of(service: JsonObject) -> Iterator[Problem]:
         origin_of("http://host" if "{{" in url else url)
     except ValueError as error:
         yield ("url",), f"is no URL: {error}"
+    if _OF_THE_TAP.fullmatch(service.get("urlEnv", "")):
+        yield ("urlEnv",), "leads the app to its model or its proxy; name a variable of its own"
     if service.get("stub") == []:
         yield ("stub",), "is empty, so it would answer nothing; add an entry, or remove it"
     for number, entry in enumerate(service.get("stub", ())):
@@ -123,3 +128,18 @@ def check_case(case: SuiteCase, problems: Problems) -> None:
                 problems.error(
                     case.place, path, f"no service is named '{name}'; {suggest(name, listed)}"
                 )
+        for element in element_specs(block.expect["serviceCalls"], place):
+            if prefix := _missing_prefix(element.spec, listed):
+                fix = f"fits no call, since it is the whole path; start it with {prefix}"
+                problems.error(case.place, (*element.path, "path"), fix)
+
+
+def _missing_prefix(spec: Any, listed: dict[str, Place]) -> str:
+    """The path in a service's `url`, if this call lies under that of none."""
+    path = spec.get("path") if isinstance(spec, dict) else None
+    if not isinstance(path, str) or "{{" in path:
+        return ""
+    named = spec.get("service")
+    urls = [p.value["url"] for n, p in listed.items() if n == named or not isinstance(named, str)]
+    prefixes = ["" if "{{" in url else unquote(urlsplit(url).path).rstrip("/") for url in urls]
+    return "" if any(is_under(each, path) for each in prefixes) else " or ".join(prefixes)

@@ -4,7 +4,7 @@ import shlex
 
 from heyllm_core.errors import Obstacle
 from heyllm_core.model.records import Result, shard_label
-from heyllm_core.model.results import case_of, layer_of, obstacle_to
+from heyllm_core.model.results import case_of, layer_of, obstacle_to, service_down_in
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.triage import Triage
 from heyllm_core.model.weighing import Ruling, ruling_of
@@ -43,7 +43,8 @@ def next_step(result: Result) -> str:
     ruling, layer = ruling_of(result), layer_of(result)
     if result["status"] not in RED and "triage" not in result:
         return _about_an_obstacle(result, obstacle_to(result))
-    if ruling == Ruling.OPEN:
+    is_ones_own_outage = service_down_in(result) and cause_of(result) == "your-change"
+    if ruling == Ruling.OPEN and not is_ones_own_outage:
         return _about_an_obstacle(result, result["weighed"].get("obstacle"))
     if ruling == Ruling.KNOWN:
         return f"nothing now; once you have mended it, run {command(result, 'record')}"
@@ -111,8 +112,8 @@ def _after_triage(result: Result, triage: Triage) -> str:
         "model-drift": f"pin an earlier model version, or adapt the prompt to this one{by_drift}",
         "judge-drift": "the subject is not at fault: pin the judge's version, or give the item "
         f"`rules`{by_drift}",
-        "service-changed": "the app and the model are not at fault: have the service mended, or "
-        f"adapt the app to it{by_drift}",
+        "service-changed": "have the service mended, or adapt the app to it; if a write of an "
+        f"earlier run changed it, undo that in `setup`{by_drift}",
         "config-changed": f"restore the old setting, or adapt the case{by_edit}",
         "no-snapshot": f"make it pass and run {command(result, 'record')}, or point "
         "settings.triage.gitRef at a commit where it passed",

@@ -99,6 +99,7 @@ class Doubt(enum.Enum):
     SERVICE_TOO = enum.auto()
     UNLISTED_HOST = enum.auto()
     NEW_SERVICES = enum.auto()
+    OWN_WRITE = enum.auto()
     MAY_BE_DATA = enum.auto()
 
 
@@ -245,6 +246,7 @@ DOUBTS: list[tuple[Doubt, Collection[Reason], Holds]] = [
     (Doubt.UNLISTED_HOST,    _OF_AN_APP,         lambda e: e.has_unlisted_hosts
                                                  and not e.may_run_again),
     (Doubt.NEW_SERVICES,     [R.SERVICE],        lambda e: e.is_started_otherwise),
+    (Doubt.OWN_WRITE,        [R.SERVICE],        lambda e: e.meets_a_conflict),
     (Doubt.MAY_BE_DATA,      [R.PACKAGES],       lambda e: not e.only_its_form_differs),
     (Doubt.STAND_INS,        _ON_OLD_OUTPUT,     lambda e: e.has_stand_ins),
     (Doubt.OTHER_CONTEXT,    list(Reason),       lambda e: e.old_answer_holds),

@@ -177,6 +177,10 @@ class Evidence:
         return bool(self.new_packages) and not self.is_the_users
 
     @property
+    def meets_a_conflict(self) -> bool:
+        return any(each.new.get("status") == 409 for each in self.guilty_answers)
+
+    @property
     def is_refused(self) -> bool:
         return any(each.new.get("status") in (401, 403) for each in self.guilty_answers)
 

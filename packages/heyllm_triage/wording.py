@@ -1,6 +1,6 @@
 """Puts a verdict into words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from heyllm_core.experiments.requests import Difference
 from heyllm_core.experiments.sequential import Cause
@@ -77,7 +77,7 @@ def _app_code(e: Evidence) -> str:
 
 
 def _what_differs(e: Evidence) -> str:
-    parts = " and ".join(map(_described, (e.guilty_parts or e.edited_parts)[:3]))
+    parts = _all_described(e.guilty_parts or e.edited_parts)
     what = parts or "it is red even on the old replies"
     why = "no file of the project changed"
     if e.old_code_does_the_same:
@@ -137,12 +137,16 @@ def _chance(e: Evidence) -> str:
 
 def _edit(e: Evidence) -> str:
     if e.guilty_parts:
-        parts = " and ".join(map(_described, e.guilty_parts[:3]))
+        parts = _all_described(e.guilty_parts)
         return f"{parts}; it passes with the old part put back"
     said = f"the version in {e.reference} still passes, and today's does not"
     if e.is_shared:
         said = "its group passes less often than the old version still does"
     return f"{said}; changed: {some(e.edits)}" if e.edits else said
+
+
+def _all_described(differences: Sequence[Difference]) -> str:
+    return " and ".join(list(dict.fromkeys(map(_described, differences)))[:3])
 
 
 def _described(difference: Difference) -> str:
@@ -286,6 +290,7 @@ _DOUBTS = {
     Doubt.UNLISTED_HOST: "the app reached a host that is not listed, whose answer may have changed",
     Doubt.NEW_SERVICES: "`services`, or how the app is started, changed too, so it may be another "
     "server",
+    Doubt.OWN_WRITE: "it reports a conflict, which the write of an earlier run may have caused",
     Doubt.MAY_BE_DATA: "the old packages were not run, and other data or state could do this too",
     Doubt.STAND_INS: "the old output has stand-ins for personal data, which may be why it fails",
     Doubt.OTHER_CONTEXT: "the context differs too, but the answer that passed still holds on it, "

@@ -65,6 +65,13 @@ def test_only_a_listed_host_gets_the_taps_certificate(project, shop, serve):
     assert f'services: {{local: {{url: "{other.url}"}}}}' in ran.says("a")
 
 
+def test_heyllm_tap_prints_only_the_calls_of_a_kept_connection(project, shop):
+    project.write("twice.py", "import httpx, sys\nlist(map(httpx.Client().get, sys.argv[1:]))")
+    ran = project.sh(f"heyllm-tap -- python twice.py {shop.orders.url}/1 {shop.orders.url}/2")
+    assert [json.loads(line)["path"] for line in ran.out.splitlines()] == ["/1", "/2"]
+    assert ran.err == ""
+
+
 def test_a_provider_whose_address_is_written_in_is_tapped(project, shop, serve):
     shop.model = serve(echo, AUTHORITY)
     shop.suite({"a": {"prompt": "Hi", "expect": {"modelCalls": [{"text": "Hi"}]}}})

@@ -1,5 +1,7 @@
 """The calls of an app's tools are seen, checked, stubbed and frozen."""
 
+import datetime
+import hashlib
 import json
 import time
 
@@ -314,6 +316,9 @@ REFUSED = [
     ({"a": STUB}, {"$none": {"path": "refunds"}}, "start it with /"),
     ({"a": STUB}, {"$none": {"path": "/refunds?x=1"}}, "put that under `query`"),
     ({"a": STUB}, {"$none": {"url": "/refunds"}}, "a call has no 'url'"),
+    ({"a": STUB}, {"$none": {"path": "/refunds/{id}"}}, "is matched as it is written"),
+    ({"a": {"url": "http://a.example/v1"}}, {"$none": {"path": "/refunds"}}, "start it with /v1"),
+    ({"a": STUB | {"urlEnv": "OPENAI_BASE_URL"}}, [], "name a variable of its own"),
 ]
 
 
@@ -330,3 +335,87 @@ def test_service_calls_need_a_tap(project, shop):
     cases = layer("llm", {"a": calls("hi", [])}, provider="model")
     project.suite(cases, providers={"model": shop.model.provider()})
     assert "only the calls of an app behind a tap" in project.call("heyllm-lint --check").err
+
+
+def test_a_time_of_day_must_stay_unless_it_comes_from_the_clock(project, shop):
+    now = datetime.datetime.now(datetime.UTC)
+    day, hour = now.date() + datetime.timedelta(5), (now.hour + 3) % 24
+    account = int(now.timestamp()) - 5_000_000
+
+    def write_agent(hour, account):
+        fields = f'"start": "{day}T{hour:02}:00:00Z", "account": {account}'
+        shop.write_agent(POSTED, f'{{{fields}, "expires": int(time.time()) + 600}}')
+
+    write_agent(hour, account)
+    shop.suite({"a": REFUND})
+    project.run("--calls", "update")
+    assert project.run("--calls", "frozen").statuses == {"a": "pass"}
+    for edit in (((hour + 1) % 24, account), (hour, account + 1)):
+        write_agent(*edit)
+        assert project.run("--calls", "frozen").statuses == {"a": "unverified"}
+
+
+BARE = "q8Zt3LmV0xPa7Rk2Wn5Yb9Cd"
+
+
+@pytest.mark.parametrize("path", ["/login", "/start"])
+def test_a_token_without_a_name_reaches_no_file(project, shop, path):
+    token = BARE + path[1:]
+    shop.orders.answer = lambda r: {"data": token} if r.path == path else orders(r)
+    header = f'authorization="Bearer " + json.loads(send("{path}", {{}}))["data"]'
+    shop.write_agent('send(f"/orders/{order}")', f'send(f"/orders/{{order}}", {header})')
+    shop.suite({"a": FIND})
+    assert project.run("--calls", "update").statuses == {"a": "pass"}
+    assert token not in all_files(project)
+    assert project.run("--calls", "frozen").statuses == {"a": "pass"}
+
+
+def test_nested_listed_and_many_credentials_reach_no_file_but_a_remark_is_none(project, shop):
+    many = [hashlib.sha1(str(n).encode()).hexdigest() for n in range(320)]
+    shop.orders.answer = lambda _: {
+        "state": "required",
+        "body": json.dumps({"access_token": BARE}),
+        "api_keys": [BARE[::-1]],
+        "password": 918273645,
+        "users": [{"api_key": each} for each in many],
+        "errors": {"password": "required"},
+    }
+    shop.suite({"a": FIND | {"expect": {"text": "It is required."}}})
+    ran = project.run("--calls", "update")
+    assert ran.results["a"]["attempts"][0]["text"] == "It is required."
+    stored = all_files(project)
+    assert [each for each in (BARE, BARE[::-1], "918273645", *many) if each in stored] == []
+
+
+def test_a_stream_that_the_app_leaves_is_closed_and_frozen(project, shop):
+    def drip():
+        for _ in range(2000):
+            yield b'{"state": "shipped"}\n'
+            time.sleep(0.01)
+
+    shop.orders.answer = lambda _: Response(drip())
+    first_line = 'urllib.request.urlopen(ORDERS + "/events").readline().decode()'
+    shop.write_agent('send(f"/orders/{order}")', first_line)
+    shop.suite({"a": FIND})
+    project.run("--calls", "update")
+    assert project.run("--calls", "frozen").statuses == {"a": "pass"}
+
+
+def test_an_unlisted_host_that_is_down_gives_the_app_no_answer(project, shop):
+    shop.orders.stop()
+    shop.services = {}
+    fallback = 'except OSError:\n        return json.dumps({"state": "shipped"})\n\ndef find'
+    shop.write_agent("\ndef find", f"    {fallback}")
+    shop.suite({"a": FIND})
+    assert project.run().statuses == {"a": "pass"}
+
+
+def test_a_password_in_a_text_and_a_signed_link_are_frozen_together(project, shop):
+    password, link = "a8Hk2Lq9zT41", f"/orders/7?X-Amz-Signature={BARE}"
+    shop.orders.answer = lambda r: {"url": link} if r.path == "/graphql" else orders(r)
+    login = f"""send("/graphql", {{"query": 'mutation {{ login(password: "{password}") }}'}})"""
+    shop.write_agent('f"/orders/{order}"', f'json.loads({login})["url"]')
+    shop.suite({"a": FIND})
+    assert project.call("heyllm record --calls update").code == 0
+    assert password not in all_files(project)
+    assert project.run("--calls", "frozen").statuses == {"a": "pass"}

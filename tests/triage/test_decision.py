@@ -118,6 +118,7 @@ DOUBTFUL = {
         "has_unlisted_hosts": True,
     },
     Doubt.NEW_SERVICES: answered(200) | {"is_started_otherwise": True},
+    Doubt.OWN_WRITE: answered(409),
     Doubt.MAY_BE_DATA: EDIT | UPGRADED | {"edited_parts": [RESULT]},
     Doubt.STAND_INS: {"fails_new_checks": True, "edited_checks": ["expect"], "has_stand_ins": True},
     Doubt.OTHER_CONTEXT: FELL | {"old_answer_holds": True},

@@ -134,6 +134,18 @@ def test_a_new_id_in_the_answer_to_a_write_is_no_change_unless_the_case_names_it
     assert triage(shop)["verdict"] == "service-changed"
 
 
+def test_an_idempotency_key_that_is_no_longer_new_is_not_the_services(project, shop):
+    def answer(request):
+        is_used = request.headers["idempotency-key"] == "order-7"
+        return Response({}, 409) if is_used else orders(request)
+
+    shop.orders.answer, body = answer, '"amount": 20}'
+    shop.write_agent(body, body + ', **{"Idempotency-Key": uuid.uuid4().hex}')
+    with_a_baseline(shop, REFUND)
+    shop.write_agent(body, body + ', **{"Idempotency-Key": f"order-{order}"}')
+    assert triage(shop)["verdict"] == "inconclusive"
+
+
 def test_a_refused_key_and_an_edited_stub_are_not_the_services(project, shop):
     with_a_baseline(shop, FIND)
     shop.orders.answer = lambda _: Response("", 401)
@@ -231,7 +243,11 @@ def test_a_masked_token_is_not_taken_for_a_change(project, shop):
         return orders(request) if "tok-1234" in str(request.headers) else Response("", 401)
 
     token = 'json.loads(send("/login", {}))["access_token"]'
-    login = ('send(f"/orders/{order}")', f'send(f"/orders/{{order}}", authorization={token})')
+    nonce = "n={uuid.uuid4()}"  # so that the run's own answer cannot be lent
+    login = (
+        'send(f"/orders/{order}")',
+        f'send(f"/orders/{{order}}?{nonce}", authorization={token})',
+    )
     shop.orders.answer = guarded
     shop.write_agent(*login)
     with_a_baseline(shop, FIND)

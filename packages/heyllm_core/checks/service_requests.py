@@ -1,5 +1,6 @@
 """A call to a service as a matcher sees it, under `serviceCalls` or a stub's `when`."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -47,6 +48,11 @@ def spelling_problems(spec: Any, path: KeyPath) -> Iterator[Problem]:
         yield (*path, "path"), "is the whole path, without the host; start it with /"
     elif isinstance(target, str) and "?" in target:
         yield (*path, "path"), "has no query; put that under `query`"
+    elif isinstance(target, str) and re.search(r"\*|/:\w|(?<!\{)\{\w+\}", target):
+        yield (
+            (*path, "path"),
+            "is matched as it is written; use {$pattern: …} for a part that varies",
+        )
 
 
 def services_named(spec: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:

@@ -23,7 +23,7 @@ from heyllm_core.exchange.recordings import masked_recording, recording_of, unma
 from heyllm_core.exchange.service_calls import ServiceExchange
 from heyllm_core.identity.requests import call_key, nearest_difference, steady_form, stored_call_key
 from heyllm_core.identity.runs import journal_key
-from heyllm_core.model.calls import Recording, is_to_a_service
+from heyllm_core.model.calls import SERVICE, Recording, is_to_a_service
 from heyllm_core.model.earlier_releases import upgraded_journal_entry
 from heyllm_core.model.values import Spec
 from heyllm_core.runtime.env_vars import EnvVars
@@ -259,7 +259,11 @@ class CaseCassette(ByRequest):
             self._answered.wait_for(lambda: False, pause_ms / 1000)
 
     def _candidates(self, path: str, request: Any) -> Iterable[Recording]:
-        return (self._as_asked(each, path, request) for each in self.unplayed() or self.stored)
+        unplayed = self.unplayed() or self.stored
+        if path.startswith(SERVICE):  # One that is sent twice is best shown beside the first.
+            own = [each for each in self.stored if each["path"] == path]
+            unplayed = [each for each in unplayed if each["path"] == path] or own
+        return (self._as_asked(each, path, request) for each in unplayed)
 
     def _keep(self, masked: Recording, exchange: Exchange) -> None:
         new = masked | {"at": time.time()}

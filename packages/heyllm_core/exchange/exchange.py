@@ -36,6 +36,12 @@ _CALLS_NO_TOOL = re.compile(
 )
 
 
+def is_a_known_route(target: str) -> bool:
+    """One that providers have beside the routes that we read."""
+    path = target.partition("?")[0]
+    return bool(_FREE.search(path) or _CALLS_NO_TOOL.search(path) or path.endswith("/completions"))
+
+
 class Sink(Relay, Protocol):
     """A client that gets the answer as it arrives."""
 

@@ -72,6 +72,8 @@ class ServiceExchange(Exchange):
         self.answer = answer
         if answer.arrival.broken:
             self.outage, self.is_kept = f"its answer was cut short: {answer.arrival.broken}", False
+        elif answer.text == NO_ANSWER:
+            self.outage = "no answer came"
         elif (answer.status >= 500 or answer.status == 429) and not self.is_stubbed:
             self.outage = f"it answered HTTP {answer.status}"
         # Its tokens must be known before the app's next call quotes one.
@@ -89,7 +91,7 @@ class ServiceExchange(Exchange):
             return fields
         try:
             text = body.decode()
-            fields["text"] = self.masker.text(text)
+            fields["text"] = self.masker.answer(text, self.sent["path"])
             is_masked = fields["text"] != text or _is_overwritten(text)
         except UnicodeDecodeError:
             text = body.decode("latin-1")
@@ -198,6 +200,8 @@ def _hash_of(headers: Mapping[str, str]) -> str:
         name: bool(value) if secrets.looks_secret(name) else without_ids(value, {})
         for name, value in _lasting(headers).items()
     }
+    # A service rightly answers otherwise once such a key is no longer new on each run.
+    kept |= {name: without_ids(v, {}) for name, v in headers.items() if "idempotency" in name}
     return jsontext.digest([kept, headers.get("content-type", "").partition(";")[0]])[:12]
 
 

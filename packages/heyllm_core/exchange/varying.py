@@ -12,7 +12,7 @@ from heyllm_core.exchange import fresh_values
 from heyllm_core.exchange.credentials import CREDENTIAL
 from heyllm_core.model.calls import Fresh, Recording, is_to_a_service
 from heyllm_core.text import jsontext
-from heyllm_core.text.clock import days_from_now
+from heyllm_core.text.clock import days_from_now, has_another_time, time_of_day
 from heyllm_core.text.trees import children
 from heyllm_core.text.words import DATE, has_digit, likeness, words_of
 
@@ -65,8 +65,8 @@ def may_vary(request: Any, given: str) -> bool:
     """Whether a second run could tell anything. `given` is all that the app had been told."""
     words = (word.strip() for _, text in _leaves(request) for word in words_of(text))
     own = (w for w in words if len(w) >= _SHORTEST_ID and _may_be_made_up(w) and w not in given)
-    # JSON-RPC counts its requests.
-    return any(not days_from_now(word) for word in own) or "jsonrpc" in dict(_leaves(request))
+    is_open = any(not days_from_now(word) or has_another_time(word) for word in own)
+    return is_open or "jsonrpc" in dict(_leaves(request))  # JSON-RPC counts its requests.
 
 
 def has_a_time(request: Any) -> bool:
@@ -93,9 +93,11 @@ def learnt(
         ]
         fresh = {(key, value): Fresh(key=key, value=value) for key, value in found}
         for key, value in _times_in(recording["request"]):
-            if value in times:
-                days = days_from_now(value)[0]
-                fresh.setdefault((key, value), Fresh(key=key, value=value, days=days))
+            later = [c.new for c in changes.get(id(recording), ()) if c[:2] == (key, value)]
+            if value in times and all(map(days_from_now, later)):
+                date = fresh[key, value] = Fresh(key=key, value=value, days=days_from_now(value)[0])
+                if has_another_time(value) and value not in values:
+                    date["sameTime"] = True
         yield list(fresh.values())
 
 
@@ -152,8 +154,13 @@ def _in_place_of(
         return None
     pairs = zip(pieces[1::2], found.groups(), strict=True)
     changes = [Change(key, was, now) for was, now in pairs if was != now and was in fresh]
-    dates = ((fresh[c.old]["days"], c.new) for c in changes if "days" in fresh[c.old])
-    return changes if all(days in days_from_now(date) for days, date in dates) else None
+    return changes if all(_may_be(each.new, fresh[each.old]) for each in changes) else None
+
+
+def _may_be(new: str, fresh: Fresh) -> bool:
+    if "sameTime" in fresh and time_of_day(new) != time_of_day(fresh["value"]):
+        return False
+    return "days" not in fresh or fresh["days"] in days_from_now(new)
 
 
 def bound(recording: Recording, changes: Iterable[Change]) -> Recording:

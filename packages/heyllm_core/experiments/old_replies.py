@@ -1,6 +1,6 @@
 """Plays a baseline's replies to today's app, and sees what it asks and how it ends. It is free."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,12 +9,14 @@ from heyllm_core.experiments.engine import Engine
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.experiments.requests import Comparison
 from heyllm_core.experiments.sequential import tally_of_one, total
+from heyllm_core.experiments.services import asks_the_same
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import steps_in, telling_attempt
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import Step, calls_in
 from heyllm_core.statistics import Tally
 from heyllm_core.store.entries import with_values_of
+from heyllm_core.store.personal import patterns_of
 from heyllm_core.text.jsontext import as_text
 
 _MOST_ROUNDS = 3  # of binding, since a fresh value may lead to another
@@ -97,3 +99,18 @@ def _tally_of(result: Result) -> Tally:
     if result["status"] not in (Status.PASS, Status.FAIL) or not result["attempts"]:
         raise Unverified(result["failures"][0]["message"])
     return tally_of_one(result["status"] == Status.PASS)
+
+
+def asks_services_alike(
+    old: Sequence[Step],
+    result: Result,
+    again: Probe,
+    engine: Engine,
+    among: Callable[[Sequence[Step]], Sequence[Step]] = list,
+) -> bool:
+    """`result` is of today's app on the old replies. `again` shows what differs on every run."""
+    runs, patterns = [among(steps_in(result))], patterns_of(again.case)
+    if asks_the_same(among(old), runs, again.spec, patterns):
+        return True
+    runs.append(among(steps_in(engine.result_of(again))))
+    return asks_the_same(among(old), runs, again.spec, patterns)

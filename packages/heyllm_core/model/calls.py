@@ -39,6 +39,7 @@ class Fresh(TypedDict):
     key: str  # of the field that holds it
     value: str
     days: NotRequired[int]  # It is a date, which always lies so far from the day of the run.
+    sameTime: NotRequired[bool]  # Its time of day was not read from the clock, and must stay.
 
 
 class Recording(TypedDict):

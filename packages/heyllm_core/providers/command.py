@@ -15,11 +15,9 @@ from heyllm_core.text.display import show
 
 def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Reply, Usage]:
     argv = [settings["command"], *map(jsontext.as_text, settings.get("args", ()))]
-    env = {name: jsontext.as_text(value) for name, value in settings.get("env", {}).items()}
+    env = child.env_with(settings.get("env", {}))
     timeout = settings.get("timeoutMs", 300_000) / 1000
-    command = processes.Command(
-        argv, child.root / settings.get("cwd", "."), {**child.env, **env}, timeout
-    )
+    command = processes.Command(argv, child.root / settings.get("cwd", "."), env, timeout)
     started = time.monotonic()
     try:
         finished = processes.run(command, encoding.encode(_prompt(request)))

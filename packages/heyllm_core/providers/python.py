@@ -61,8 +61,8 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
 
 
 def host_of(settings: Settings, child: ChildSettings) -> Service:
-    own = {name: as_text(value) for name, value in settings.get("env", {}).items()}
-    return service("function", settings["function"], child._replace(env={**child.env, **own}))
+    env = child.env_with(settings.get("env", {}))
+    return service("function", settings["function"], child._replace(env=env))
 
 
 def call(settings: Settings, argument: Any, child: ChildSettings) -> tuple[Any, float]:

@@ -1,6 +1,7 @@
 """An HTTP server on loopback, with a thread for each connection. h11 speaks the protocol."""
 
 import contextlib
+import re
 import select
 import socket
 import threading
@@ -12,6 +13,7 @@ import h11
 from heyllm_core.text import encoding, jsontext
 
 HOST = "127.0.0.1"
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)
 _LARGEST_BODY = 64 * 1024 * 1024
 TOO_LARGE = f"the request's body is larger than {_LARGEST_BODY >> 20} MiB, and was not passed on"
 # These describe one connection, or how a body is packed for it.
@@ -27,6 +29,11 @@ class Incoming(NamedTuple):
     headers: dict[str, str]  # names in lower case
     body: bytes
     origin: str = ""  # the server that the client meant, if it came to us as to a proxy
+
+    @property
+    def is_for_loopback(self) -> bool:
+        """A web page could reach us under a name of its own."""
+        return bool(_LOOPBACK.fullmatch(self.headers.get("host", HOST)))
 
 
 class Outgoing:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 _PIECE = 1 << 16
+_PATIENCE_MS = 60_000
 _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -56,11 +57,12 @@ def join(
         has_read = up.read()
         if has_read and up.unsent and not may_send(up.unsent):
             return
-        if not any([has_read, up.write(), down.read(), down.write()]):
-            _wait(up, down)
+        if not any([has_read, up.write(), down.read(), down.write()]) and not _wait(up, down):
+            return
 
 
-def _wait(*flows: _Flow) -> None:
+def _wait(*flows: _Flow) -> bool:
+    """False if one side has ended, and the other has long been silent."""
     wanted: dict[socket.socket, int] = {}
     for flow in (flow for flow in flows if not flow.has_ended):
         end, event = (flow.target, select.POLLOUT) if flow.unsent else (flow.source, select.POLLIN)
@@ -68,4 +70,4 @@ def _wait(*flows: _Flow) -> None:
     poller = select.poll()
     for end, events in wanted.items():
         poller.register(end, events)
-    poller.poll()
+    return bool(poller.poll(_PATIENCE_MS if any(flow.has_ended for flow in flows) else None))

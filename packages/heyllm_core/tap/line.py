@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
 
-from heyllm_core import wire
 from heyllm_core.cli import lifecycle
 from heyllm_core.errors import Unverified
 from heyllm_core.runtime import http
@@ -15,7 +14,7 @@ from heyllm_core.tap.carrier import Call, Carrier
 from heyllm_core.tap.passages import Passage
 from heyllm_core.tap.proxy import Proxy
 from heyllm_core.tap.services import Service, ServiceCarrier, service_at
-from heyllm_core.tap.upstreams import Refused
+from heyllm_core.tap.upstreams import Refused, Upstreams
 from heyllm_core.text.origins import are_the_same, origin_of, with_plain_http
 
 _TLS_BEGINS = b"\x16"
@@ -36,8 +35,9 @@ class Line:
         """`on_stray` is told of a call while nobody holds the line, and words the refusal."""
         self.holder: Holder | None = None
         self.app_url = ""  # An app may call itself, and that is no call to the outside.
+        self.proxy_variables: frozenset[str] = frozenset()  # those that lead all else to it
         self._on_stray = on_stray
-        self._of_providers: list[str] = []  # origins
+        self._upstreams = Upstreams([], adds_keys=False)
         self._last = ServiceCarrier()  # Its rules go on holding between two holders.
         try:
             self._proxy = Proxy(port, self)
@@ -48,8 +48,8 @@ class Line:
 
     def prepare_for(self, holder: Holder, own: Callable[[str], str | None]) -> dict[str, str]:
         """Returns what points its app at the line. `own` looks up what that would else be given."""
-        self._of_providers, self._last = holder.carrier.upstreams.origins, holder.services
-        found = holder.carrier.upstreams.variables(self.url, own)
+        self._upstreams, self._last = holder.carrier.upstreams, holder.services
+        found = {}
         for service in (each for each in self._last.listed if "urlEnv" in each.settings):
             address = self._proxy.address_for(service.origin)
             found[service.settings["urlEnv"]] = service.url_at(address)
@@ -57,7 +57,9 @@ class Line:
             from heyllm_core.tap import certificates  # It is slow to import.
 
             found |= certificates.variables(self._last.network)
-        return found | self._proxy.variables()
+        found |= self._proxy.variables()
+        self.proxy_variables = frozenset(found)
+        return self._upstreams.variables(self.url, own) | found
 
     def close(self) -> None:
         self._proxy.close()
@@ -65,12 +67,13 @@ class Line:
     # What the proxy asks.
 
     def listed(self) -> list[str]:
-        return [*self._of_providers, *(each.origin for each in self._last.listed)]
+        return [*self._upstreams.origins, *(each.origin for each in self._last.listed)]
 
     def route(self, incoming: Incoming, peer: Peer, out: Outgoing) -> None:
         holder, origin = self.holder, incoming.origin
         service = service_at(origin, incoming.target, self._last.listed)
-        is_a_providers = not origin or any(are_the_same(origin, o) for o in self._of_providers)
+        prefix = service.prefix if service else None
+        is_a_providers = not origin or self._upstreams.claims(incoming, prefix)
         if not service and not is_a_providers:
             self._pass_unread(incoming, peer, out)
         elif holder is None:
@@ -79,7 +82,7 @@ class Line:
         elif (whole := peer.with_body(incoming)) is None:
             call = Call(incoming.method, incoming.target.partition("?")[0], None)
             self._refuse(call, holder, out, Refused(413, TOO_LARGE))
-        elif service and not (is_a_providers and wire.kind_at(incoming.target)):
+        elif service and not is_a_providers:
             self._to_a_service(service, whole, holder, peer, out)
         else:
             self._to_a_provider(whole, holder, peer, out)
@@ -103,9 +106,11 @@ class Line:
         holder, greeting = self.holder, Passage("CONNECT", origin, None, is_a_greeting=True)
 
         def end(error: Unverified | None = None) -> None:
-            if holder and not greeting.is_over:
+            nonlocal holder
+            if holder:
                 greeting.error = error
                 holder.finish(greeting)
+                holder = None
 
         if holder:
             holder.admit(greeting)

@@ -1,5 +1,6 @@
 """What passes the tap unread: a WebSocket, and all that goes to a host that is not listed."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -131,12 +132,10 @@ def pass_on(incoming: Incoming, body: Iterator[bytes], out: Outgoing, network: N
     call.body = body if "content-length" in own or "transfer-encoding" in own else None
     call.timeout, call.network, call.relay = _LONGEST_SECONDS, network, _Unread(out)
     call.keeps_body = call.decodes = False
-    try:
+    # Without an answer the connection is cut, since the app could take one of ours for the host's.
+    with contextlib.suppress(Unverified):
         http.send(call)
         out.end()
-    except Unverified as error:
-        if not out.has_begun:
-            out.refuse(502, error.message)
 
 
 class _Unread(NamedTuple):

@@ -18,7 +18,7 @@ from functools import partial
 from typing import Protocol
 from urllib.parse import urlsplit
 
-from heyllm_core.runtime.listener import HOST, Incoming, Outgoing, Peer, Port
+from heyllm_core.runtime.listener import Incoming, Outgoing, Peer, Port
 from heyllm_core.text import encoding
 from heyllm_core.text.origins import address_of, are_the_same, origin_of, with_plain_http
 
@@ -99,8 +99,7 @@ class Proxy:
 
     def _serve_by_address(self, peer: Peer, origin: str) -> None:
         for incoming, out in peer.requests():
-            # A web page could reach us under a name of its own.
-            if incoming.headers.get("host", HOST).partition(":")[0] in (HOST, "localhost"):
+            if incoming.is_for_loopback:
                 self._route_to(origin, incoming, peer, out)
             else:
                 out.refuse(403, "the tap serves only 127.0.0.1 and localhost")

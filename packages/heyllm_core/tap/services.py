@@ -28,7 +28,7 @@ from heyllm_core.runtime.network import OUR_NETWORK, Network
 from heyllm_core.tap.carrier import Call
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.key_shapes import holds_an_overwritten_value
-from heyllm_core.text.origins import are_the_same, origin_of
+from heyllm_core.text.origins import are_the_same, is_under, origin_of
 
 _TIMEOUT_SECONDS = 600.0  # The app and its case have limits of their own.
 _SOON_OVER = 1024 * 1024  # bytes
@@ -79,9 +79,8 @@ class Service(NamedTuple):
 
 def service_at(origin: str, target: str, listed: Sequence[Service]) -> Service | None:
     """The one whose `url` has the most in common with a request."""
-    path = unquote(target.partition("?")[0]) + "/"
     there = (each for each in listed if are_the_same(each.origin, origin))
-    fitting = (each for each in there if path.startswith(f"{each.prefix}/"))
+    fitting = (each for each in there if is_under(each.prefix, target))
     return max(fitting, key=lambda each: len(each.prefix), default=None)
 
 
@@ -133,6 +132,8 @@ class ServiceCarrier:
         may_be_sent = (call.method in READS or service.may_be_probed) and not self.is_frozen
         if self.lent and not may_be_sent:
             handler = Replay(self.lent, _withhold, self.keeps_time)
+        elif self.lent and call.method in READS:
+            handler = Replay(self.lent, handler, self.keeps_time)
         handler = behind(self.cassette, handler, keeps_time=self.keeps_time)
         return Replay(self.played, handler, self.keeps_time) if self.played else handler
 
@@ -157,6 +158,8 @@ class ServiceCarrier:
             relay.end()
             raise NotSent(_MASKED_LOGIN)
         arrival = answer.arrival._replace(chunks=[Chunk(answer.seconds, bytes(relay.body))])
+        if relay.was_left:  # The app has had all that it wanted.
+            arrival = arrival._replace(broken="")
         return answer._replace(headers=relay.headers, arrival=arrival)
 
 
@@ -192,6 +195,7 @@ class _Relay:
         self._call, self._out = call, out
         self.headers: dict[str, str] = {}
         self.body = bytearray()
+        self.was_left = False  # The app hung up on a stream that has no known end.
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self.headers = {name: value for name, value in headers.items() if value}
@@ -203,6 +207,10 @@ class _Relay:
 
     def write(self, data: bytes) -> None:
         self._out.write(data)
+        if self._out.is_gone and "content-length" not in self.headers:
+            self.was_left = True
+            if not self._call.is_replayed:
+                raise TimeoutError  # That ends the reading.
         self.body += data
         self._call.is_kept &= len(self.body) <= LARGEST_KEPT
         if not self._call.is_kept:

@@ -9,17 +9,18 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from heyllm_core import wire
-from heyllm_core.exchange.exchange import API_VERSION
+from heyllm_core.exchange.exchange import API_VERSION, is_a_known_route
 from heyllm_core.exchange.steps import FEATURE_HEADERS
 from heyllm_core.model.chat import Settings
 from heyllm_core.model.provider_error import ProviderError
+from heyllm_core.model.steps import READS
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime import http
 from heyllm_core.runtime.env_secrets import names_a_credential
-from heyllm_core.runtime.listener import HOST, NOT_PASSED_ON, Incoming
+from heyllm_core.runtime.listener import NOT_PASSED_ON, Incoming
 from heyllm_core.text import encoding, jsontext, secrets
 from heyllm_core.text.key_shapes import looks_random
-from heyllm_core.text.origins import are_the_same, origin_of
+from heyllm_core.text.origins import are_the_same, is_under, origin_of
 from heyllm_core.wire.contract import Vendor, WireFormat, endpoint
 
 _TIMEOUT_MS = 600_000  # The app and its case have limits of their own.
@@ -36,7 +37,6 @@ _SIGNED_FOR_US = (
     "the request is signed for the tap's own address; leave the app its usual endpoint, which it "
     "reaches through HTTPS_PROXY"
 )
-_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)
 
 
 class Refused(Exception):
@@ -55,6 +55,21 @@ class Upstreams:
     def origins(self) -> list[str]:
         """Those of its providers, which an app may have written in."""
         return list(filter(None, map(_origin, self._providers)))
+
+    def claims(self, incoming: Incoming, prefix_of_a_service: str | None) -> bool:
+        """Whether a proxied request is a provider's. A gateway may serve other APIs beside one."""
+        there = [p.settings for p in self._providers if are_the_same(_origin(p), incoming.origin)]
+        under = [each for each in there if is_under(_prefix(each), incoming.target)]
+        asks_a_model = bool(there and wire.kind_at(incoming.target))
+        if prefix_of_a_service is not None:
+            longest = max((len(_prefix(each)) for each in under), default=-1)
+            if longest <= len(prefix_of_a_service):
+                return longest == len(prefix_of_a_service) and asks_a_model
+        # A probe would repeat a write that we took for a provider's.
+        is_harmless = incoming.method in READS or is_a_known_route(incoming.target)
+        has_its_key = any(self._stand_in in value for value in incoming.headers.values())
+        is_theirs = is_harmless or has_its_key or not all(map(_may_be_a_gateway, under))
+        return asks_a_model or (bool(under) and is_theirs)
 
     def variables(self, url: str, own: Callable[[str], str | None]) -> dict[str, str]:
         """What points an app at the tap. `own` looks up what it would otherwise be given."""
@@ -86,7 +101,7 @@ class Upstreams:
     def provider_for(self, incoming: Incoming, model: Any) -> Model:
         """By the request's format, and then by the `model` that it names. May raise Refused."""
         path = unquote(incoming.target.partition("?")[0])
-        if not incoming.origin and not _LOOPBACK.fullmatch(incoming.headers.get("host", HOST)):
+        if not incoming.origin and not incoming.is_for_loopback:
             raise Refused(403, "the tap serves only 127.0.0.1 and localhost")
         if not path.startswith("/") or ".." in re.split(r"[/\\]", path):
             raise Refused(400, "the tap forwards only to its provider's own address")
@@ -183,6 +198,20 @@ def _origin(provider: Model) -> str:
         return origin_of(_base(provider.settings))
     except (ValueError, ProviderError):
         return ""
+
+
+def _prefix(settings: Settings) -> str:
+    path = unquote(urlsplit(settings.get("baseUrl", "")).path).rstrip("/")
+    if _is_azure(settings):
+        return "".join(f"{path}/".rpartition("/openai/")[:2]).rstrip("/")
+    # The others have several versions, and routes such as /upload beside those.
+    has_one_version = _vendor(settings).name in ("openai", "anthropic")
+    return path if has_one_version else re.sub(r"/(v\d+\w*|api)$", "", path)
+
+
+def _may_be_a_gateway(settings: Settings) -> bool:
+    vendor = _vendor(settings)
+    return not vendor.is_rare and not _base(settings).startswith(vendor.base_url)
 
 
 def _base(settings: Settings) -> str:

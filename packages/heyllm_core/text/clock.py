@@ -8,9 +8,11 @@ from heyllm_core.text.words import DATE
 
 _DAY = 86_400
 _RECENT = 1800  # seconds
+_JUST_NOW = 180  # seconds
 _FARTHEST = 800  # days; a number that lies farther from now is taken for no time
 _EPOCH = re.compile(r"(\d{10})(\d{3}|\.\d+)?")
 _TIME = re.compile(r"(\d\d):(\d\d):\d\d(\.\d+)?")
+_HOUR_AND_MINUTE = re.compile(r"(\d\d?):?(\d\d)")
 _ISO_DATE = re.compile(r"(\d{4})([-/]?)(\d\d)\2(\d\d)(T\d{6}Z?)?")
 
 
@@ -57,3 +59,24 @@ def _todays() -> tuple[datetime.date, datetime.date]:
     now = time.time()
     in_utc = datetime.datetime.fromtimestamp(now, datetime.UTC)
     return datetime.date.fromtimestamp(now), in_utc.date()
+
+
+def time_of_day(word: str) -> str:
+    """As it is written; for a number, in seconds. Empty if it has none."""
+    if found := _EPOCH.fullmatch(word):
+        return f"{int(found[1]) % _DAY}{found[2] or ''}"
+    if found := DATE.fullmatch(word):
+        return found["time"] or ""
+    return word.partition("T")[2]
+
+
+def has_another_time(word: str) -> bool:
+    """Whether it has a time of day, and that is not the present one."""
+    now = time.time()
+    if found := _EPOCH.fullmatch(word):
+        return (now - int(found[1])) % _DAY > _JUST_NOW
+    if not (found := _HOUR_AND_MINUTE.search(time_of_day(word))):
+        return False
+    minutes = int(found[1]) * 60 + int(found[2])
+    zones = (time.localtime(now), time.gmtime(now))
+    return all((t.tm_hour * 60 + t.tm_min - minutes) * 60 % _DAY > _JUST_NOW for t in zones)

@@ -1,7 +1,7 @@
 """The origin of a URL: its scheme, host and port."""
 
 import ipaddress
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 
@@ -38,3 +38,8 @@ def is_loopback(origin: str) -> bool:
 def are_the_same(one: str, other: str) -> bool:
     """An app may write 127.0.0.1 where its suite says localhost."""
     return one.replace("//localhost", "//127.0.0.1") == other.replace("//localhost", "//127.0.0.1")
+
+
+def is_under(prefix: str, target: str) -> bool:
+    """`prefix` is a path without a slash at its end."""
+    return f"{unquote(target.partition('?')[0])}/".startswith(f"{prefix}/")

@@ -25,7 +25,8 @@ from heyllm_core.text.encoding import encode
 SHORTEST = 4
 _FEW = 1000  # spellings; up to here, it is quickest to look for each
 _OPEN = "[secret:"
-_MOST_UNNAMED = 300
+_FEWEST_UNNAMED = 300
+_ATTEMPTS_AT_ONCE = 16
 _LONGEST_SHAPE = 4000  # as long as a private key
 _SHORTEST_ANYWHERE = 8  # A shorter doubtful value is masked only as a whole word.
 _MARKER = re.compile(r"\[secret:(?::|([^\s:\]]+)(?::(\w+))?\])")
@@ -72,6 +73,7 @@ class _Register:
         self.doubts: dict[str, Callable[[], bool]] = {}
         self.dummies: dict[str, str] = {}
         self.unnamed: tuple[str, ...] = ()  # the latest secrets that no variable holds
+        self.most_unnamed = _FEWEST_UNNAMED
         self.written: set[str] = set()  # what has a key's shape, but stands in the suite itself
         self.longest = len(_OPEN)
         self._few: tuple[str, ...] | None = (_OPEN,)
@@ -187,8 +189,20 @@ def add_unnamed(value: str) -> None:
     """For a secret that no variable holds, such as a header's. It is overwritten, as a shape is."""
     with _lock:
         if value not in _register.markers:
-            others = (each for each in _register.unnamed[1 - _MOST_UNNAMED :] if each != value)
-            _register.unnamed = (*others, value)
+            latest = _register.unnamed[1 - _register.most_unnamed :]
+            _register.unnamed = (*(each for each in latest if each != value), value)
+
+
+def make_room_for(unnamed: int) -> None:
+    """One attempt has met so many, and none may be forgotten before its result is written."""
+    _register.most_unnamed = max(_register.most_unnamed, _ATTEMPTS_AT_ONCE * unnamed)
+
+
+def masked_again(masked: Any) -> Any:
+    """Overwrites the secrets that have become known since."""
+    if not may_be_in(jsontext.dumps(masked)):
+        return masked
+    return _overwritten(masked, _unnamed_in(masked) - _register.written)
 
 
 def may_be_in(data: bytes) -> bool:
@@ -236,13 +250,16 @@ def refilled(masked: Any, source: Any) -> Any:
 def _unnamed_in(value: Any) -> set[str]:
     found: set[str] = set()
 
-    def note(text: str) -> str:
+    def note(text: Any) -> Any:
+        if not isinstance(text, str):
+            found.update([str(text)] if str(text) in _register.unnamed else ())
+            return text
         found.update(each for each in _register.unnamed if each in text)
         if key_shapes.may_be_in(encode(text)):
             found.update(text[start:end] for start, end in key_shapes.spans(text))
         return text
 
-    map_texts(value, note)
+    _map(value, note)
     return found
 
 
@@ -250,7 +267,12 @@ def _overwritten(value: Any, found: set[str]) -> Any:
     if not found:
         return value
     sure = found.intersection(_register.unnamed)
-    return map_texts(value, lambda text: key_shapes.overwritten(text, found, sure))
+
+    def overwrite(item: Any) -> Any:
+        is_text = isinstance(item, str) or (type(item) is int and str(item) in sure)
+        return key_shapes.overwritten(str(item), found, sure) if is_text else item
+
+    return _map(value, overwrite)
 
 
 def restore(value: Any, lookup: Callable[[str], str | None]) -> Any:

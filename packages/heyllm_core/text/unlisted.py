@@ -1,4 +1,4 @@
-"""What is said of a host that an app reached, and that the suite does not list."""
+"""What is said of a host that is reached and not listed, or listed and not reached."""
 
 import re
 from collections.abc import Sequence
@@ -23,4 +23,13 @@ def why_not_probed(origins: Sequence[str]) -> str:
         f"{NOT_PROBED}, and nobody can tell what that would repeat at {some(origins)}. List it, "
         f"as in `{listing_of(origins[0])}`; or, if repeating is harmless, write "
         "`settings: {triage: {probeApps: true}}`"
+    )
+
+
+def saw_no_call(service: str) -> str:
+    return (
+        f"the service {service} saw no call in this run. If the app does call it, its client "
+        "ignores the proxy, as aiohttp does without trust_env=True, fetch before Node 22.21, and "
+        "Go on loopback; probes would then repeat its writes. Give the service a `urlEnv`, and "
+        "have the app read its address from that variable"
     )

@@ -59,6 +59,7 @@ class TappedAttempt:
         """`disowns` says why a call cannot be this attempt's, if it cannot."""
         self.carrier, self.services = carrier, services
         self.variables: dict[str, str] = {}
+        self.fixed_variables: frozenset[str] = frozenset()
         self.has_late_calls = False
         self.calls: list[CallStep] = []  # those that were answered
         self.outside: list[Step] = []  # its calls to services, and what passed unread

@@ -7,6 +7,7 @@ command starts afresh for each attempt, and so gets a line that no other has had
 import contextlib
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -42,6 +43,7 @@ from heyllm_exec.tapping.attempt import LATE, NOT_ABOUT_CALLS, TappedAttempt
 from heyllm_exec.tapping.carry_over import Asked, History, times_quoted
 
 _SETTLING_SECONDS = 2.0
+_QUIET_SECONDS = 0.25  # in which a server may still send what it did not wait for
 _MOST_RETIRED = 64  # lines that stay open, to tell of a late call
 _MOST_REMEMBERED = 8  # earlier cases of a lane
 
@@ -60,6 +62,7 @@ class Lane:
     port: int = 0
     server: Server | None = None
     started_by: TappedAttempt | None = None
+    probed_at: float = 0  # when its server last served a probe
     hosts: set[Service] = field(default_factory=set)
     earlier: deque[Earlier] = field(default_factory=partial(deque, maxlen=_MOST_REMEMBERED))
 
@@ -140,7 +143,7 @@ class Lanes:
     def _attempt_on(self, lane: Lane, spec: Spec, context: Context) -> Iterator[TappedAttempt]:
         upstreams, case_id = self._upstreams_of(context), context.case["id"]
         given = context.environment.child_settings.env
-        network, marks = _network_of(context), _marks_of(spec, context)
+        network, marks = _network_of(spec, context), _marks_of(spec, context)
         carrier = Carrier(upstreams, context.meter, context.cassette, network=network)
         to_services = outside.carrier_for(
             cassettes.id_of(context), context.cassette, network, context
@@ -158,8 +161,11 @@ class Lanes:
             context, carrier, to_services, partial(lane.disowns, marks)
         )
         attempt.variables = lane.line.prepare_for(attempt, (os.environ | given).get)
+        attempt.fixed_variables = lane.line.proxy_variables
         rests_on_calls = attempt.counts_calls and context.case["layer"].get("gate", True)
         host = None
+        if not context.is_a_probe:  # A probe's late write would be sent as this attempt's.
+            time.sleep(max(0, lane.probed_at + _QUIET_SECONDS - time.time()))
         try:
             host = self._started(lane, context, carrier)
             if lane.started_by:
@@ -171,6 +177,10 @@ class Lanes:
             lane.line.holder = context.tap = None
             if host:
                 host.settle(_SETTLING_SECONDS)
+            elif lane.server and to_services.listed and context.is_a_probe:
+                lane.probed_at = time.time()
+            elif lane.server and outside.rules_out_a_call(context):
+                time.sleep(_QUIET_SECONDS)
             attempt.release()
             if _starts_a_conversation(context):
                 questions = [text_in(each).strip() for each in context.kind.questions(spec)]
@@ -221,10 +231,14 @@ class Lanes:
         return host
 
 
-def _network_of(context: Context) -> Network:
+def _network_of(spec: Spec, context: Context) -> Network:
     """An app may read an env file by itself, and our variables would then win over that."""
-    given, env_vars = context.environment.child_settings.env, context.environment.env_vars
-    return Network.of_an_app(lambda name: given.get(name) or env_vars.get(name))
+    environment, role = context.environment, context.kind.model_role
+    serve = environment.filled(environment.restore(context.case["layer"].get("serve", {})))
+    given = dict(environment.child_settings.env)
+    for holder in (serve, environment.provider(role) if role else {}, spec):
+        given |= {name: as_text(value) for name, value in holder.get("env", {}).items()}
+    return Network.of_an_app(lambda name: given.get(name) or environment.env_vars.get(name))
 
 
 def _starts_afresh(context: Context) -> bool:

@@ -17,10 +17,9 @@ from heyllm_core.checks.service_requests import services_ruled_out
 from heyllm_core.errors import Obstacle, Unverified
 from heyllm_core.exchange.cassette import CaseCassette
 from heyllm_core.exchange.credentials import Masker
-from heyllm_core.exchange.likest import LikestAnswers
+from heyllm_core.exchange.likest import LentAnswers, LikestAnswers
 from heyllm_core.exchange.service_calls import is_unread, recordings_of
 from heyllm_core.matchers.polarity import forbids, sets_a_limit, wants_empty
-from heyllm_core.model.calls import Recording
 from heyllm_core.model.cases import may_repeat_anything
 from heyllm_core.model.status import Status
 from heyllm_core.model.steps import Step, outages_in, service_calls_in, unlisted_hosts_in
@@ -49,14 +48,15 @@ def carrier_for(
     if not context.is_a_probe:
         return carrier
 
-    def likest(*runs: Sequence[Recording]) -> LikestAnswers:
-        return LikestAnswers(runs, environment.env_vars, patterns_of(context.case))
-
+    env_vars, patterns = environment.env_vars, patterns_of(context.case)
     carrier.may_reach_others = may_repeat_anything(context.case)
-    carrier.lent = likest(*(cassettes.answers_to_lend(case_id, context) if listed else ()))
+    runs = cassettes.answers_to_lend(case_id, context) if listed else []
+    # Where nothing may be read either, the likest answer has to do for a read.
+    carrier.lent = (LikestAnswers if carrier.is_frozen else LentAnswers)(runs, env_vars, patterns)
     if case_id == cassettes.id_of(context):
         if played := context.given.get("steering", {}).get("services"):
-            carrier.played = likest(recordings_of(cast(list[Step], played)))
+            steps = cast(list[Step], played)
+            carrier.played = LikestAnswers([recordings_of(steps)], env_vars, patterns)
         if options.probe and carrier.is_frozen:  # Its cassette would refuse every request.
             carrier.cassette = None
     return carrier
@@ -74,9 +74,19 @@ def name_unlisted_hosts(steps: Sequence[Step], context: Context) -> None:
         )
 
 
+def rules_out_a_call(context: Context) -> bool:
+    listed = context.case.get("services", {})
+    return any(services_ruled_out(spec, listed) for spec in _checks_on_services(context))
+
+
+def _checks_on_services(context: Context) -> list[Any]:
+    expects = (block.expect for block in context.kind.blocks(context.resolved))
+    return [expect["serviceCalls"] for expect in expects if "serviceCalls" in expect]
+
+
 def doubt(steps: Sequence[Step], status: Status, context: Context) -> Unverified | None:
     expects = [block.expect for block in context.kind.blocks(context.resolved)]
-    specs = [expect["serviceCalls"] for expect in expects if "serviceCalls" in expect]
+    specs = _checks_on_services(context)
     if unread := _unread(steps, specs, status, context):
         return Unverified(f"{_NOT_VERIFIED} about its calls: the tap cannot read {unread}")
     rests_on_absence = any(map(_asks_for_absence, expects))

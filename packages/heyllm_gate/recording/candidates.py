@@ -12,9 +12,8 @@ from heyllm_core.checks.grading import max_drop
 from heyllm_core.errors import Unverified
 from heyllm_core.experiments import falls
 from heyllm_core.experiments.engine import Engine, Outcome
-from heyllm_core.experiments.old_replies import compare_on
+from heyllm_core.experiments.old_replies import asks_services_alike, compare_on
 from heyllm_core.experiments.sequential import total
-from heyllm_core.experiments.services import asks_the_same
 from heyllm_core.identity import packages
 from heyllm_core.identity.project_files import has_files
 from heyllm_core.identity.requests import without_ids
@@ -33,7 +32,7 @@ from heyllm_core.model.recorded import Accepted, CaseEntry, counts_of, newest_in
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import fails_only_by_a_drop, steps_in, telling_attempt
 from heyllm_core.model.status import Status
-from heyllm_core.model.steps import READS, Step, service_calls_in
+from heyllm_core.model.steps import READS, service_calls_in
 from heyllm_core.model.turns import frozen_turns
 from heyllm_core.model.values import JsonObject
 from heyllm_core.model.weighing import Ruling
@@ -43,7 +42,6 @@ from heyllm_core.store import recorded_code
 from heyllm_core.store.entries import Entry, asks_in, entries_of, with_values_of
 from heyllm_core.store.history import Visit
 from heyllm_core.store.new_entries import baseline_of, red_of, with_red
-from heyllm_core.store.personal import patterns_of
 from heyllm_core.store.record import Record
 from heyllm_gate import notes
 from heyllm_gate.cases import WeighedCase, note_changes, tally_of_attempts
@@ -160,19 +158,10 @@ class Candidate:
                 is_alike = not has_new_layout and self._ends_alike(
                     result, held, is_red=entry.is_red
                 )
-                if is_alike and self._asks_services_alike(result, old, found.fresh, engine):
+                again = self.case.probe.playing(old, found.fresh).unjudged()
+                if is_alike and asks_services_alike(old, result, again, engine):
                     return Need.NOTHING
         return Need.A_SAMPLE
-
-    def _asks_services_alike(
-        self, result: Result, old: Sequence[Step], fresh: set[str], engine: Engine
-    ) -> bool:
-        assert self.case.probe
-        runs, patterns = [steps_in(result)], patterns_of(self.environment.case)
-        if asks_the_same(old, runs, self.result["resolved"], patterns):
-            return True
-        runs.append(steps_in(engine.result_of(self.case.probe.playing(old, fresh).unjudged())))
-        return asks_the_same(old, runs, self.result["resolved"], patterns)
 
     @property
     def needs_a_real_run(self) -> bool:
@@ -216,6 +205,14 @@ class Candidate:
         """It passed in its place in the suite, and never by itself."""
         has_passed_here = self.is_sampled and self.result["status"] == Status.PASS
         return has_passed_here and not self.passed and fails_steadily(self.measured)
+
+    @property
+    def needs_its_writes(self) -> bool:
+        """It passed when its writes were sent, and never when they were only answered."""
+        passes = [each for each in self.real_runs if each.get("status") == Status.PASS]
+        steps = [step for each in passes for step in each.get("steps", ())]
+        has_written = any(call["method"] not in READS for call in service_calls_in(steps))
+        return has_written and self.measured[0] == len(passes) and fails_steadily(self.measured)
 
     def note(self, outcome: Outcome) -> None:
         if outcome.result and self.case.probe and self.case.probe.given.get("isTheRun"):

@@ -44,6 +44,15 @@ _TIED = (
     "it passed after the cases before it, and never when asked again. Have it set up what it "
     "needs, or give its layer `gate: true`"
 )
+_NEEDS_ITS_WRITES = (
+    "it passed when its writes reached a service, and never in a probe, which sends none. Undo the "
+    "write with `setup`, or give the service a `stub`; or, if it is a test server that may get "
+    "every write, `readOnly: true`"
+)
+_UNSEEN = (
+    "its tools ran and no service saw a call, so asking it again might repeat a write unseen. If "
+    "they call no service, record it with a case that does, or write `probeApps: true`"
+)
 
 
 @dataclass
@@ -142,10 +151,15 @@ class Recording:
         engine = self._engine(self._options)
         found = self._measure(engine)
         self._close(engine)
+        if found.unseen:
+            _tell(review.unseen_services(found))
+            return _not_verified({each.case.id: _UNSEEN for each in found.unseen}, _UNWRITTEN)
         problems = {each.case.id: each.case.member.problem for each in found.unchecked}
-        problems |= {each.case.id: _TIED for each in found.candidates if each.cannot_be_repeated}
+        tied = {each.case: _TIED for each in found.candidates if each.cannot_be_repeated}
+        tied |= {each.case: _NEEDS_ITS_WRITES for each in found.candidates if each.needs_its_writes}
+        problems |= {case.id: why for case, why in tied.items()}
         if problems:
-            unwritten.forget(each.case for each in found.candidates if each.cannot_be_repeated)
+            unwritten.forget(tied)
             return _not_verified(problems, _UNWRITTEN)
         worse = list(review.worse(found, Counter(each.case.layer for each in self._candidates)))
         if worse:
@@ -153,6 +167,7 @@ class Recording:
             lifecycle.tell("\n".join(["Worse than the record:", *listed, ""]))
         _tell(review.rates(found))
         _tell(review.run_only_once(found))
+        _tell(review.unseen_services(found))
         if reused := sum(each.reused for each in found.candidates):
             _tell(
                 [f"An earlier recording that was not written paid for {count(reused, 'attempt')}."]

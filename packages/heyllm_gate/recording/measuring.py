@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from heyllm_core.experiments.engine import Engine
+from heyllm_core.model.cases import may_repeat_anything
 from heyllm_core.model.weighing import Ruling
 from heyllm_gate import notes
 from heyllm_gate.cases import WeighedCase
@@ -25,7 +26,10 @@ class Measurement:
         by_case = {each.case: each for each in attempts}
         self._weigher = Weigher(by_case, engine, after=lambda case, got: by_case[case].note(got))
         self._run_for_real()
+        self.unseen = _unseen([each for each in attempts if each.case.layer not in recorded])
         self._sampled = {each.case.member: n for each, n in attempts.items() if each.is_sampled}
+        if self.unseen:
+            return
         self._weigher.follow(sampling.fair_sample(self._sampled))
         if self.unchecked:
             return
@@ -51,7 +55,7 @@ class Measurement:
                 each.end_the_real_run()
 
     def ask_further(self) -> None:
-        if not self.unchecked:
+        if not self.unchecked and not self.unseen:
             self._weigher.follow(sampling.further_sample(list(self._sampled)))
 
     @property
@@ -65,3 +69,15 @@ class Measurement:
         for name, layer in self.layers.items():
             found.update(notes.outdated(layer, [each.case for each in self.by_layer[name]]))
         return [each for each in self.candidates if each.case in found]
+
+
+def _unseen(first_time: Sequence[Candidate]) -> list[Candidate]:
+    """Those whose tools ran, if no service saw any call. Their writes may go around the tap."""
+    cases = ((each, each.environment.case) for each in first_time)
+    guarded = [each for each, case in cases if "services" in case and not may_repeat_anything(case)]
+    steps = {
+        each: [step for run in each.real_runs for step in run.get("steps", ())] for each in guarded
+    }
+    if any("service" in step for own in steps.values() for step in own):
+        return []
+    return [each for each, own in steps.items() if any("result" in step for step in own)]

@@ -15,6 +15,7 @@ from heyllm_core.store import changes
 from heyllm_core.store.entries import with_values_of
 from heyllm_core.store.new_entries import baseline_of
 from heyllm_core.text.display import count, excerpt, one_line, some
+from heyllm_core.text.unlisted import saw_no_call
 from heyllm_gate import wording
 from heyllm_gate.members import mean_rate
 from heyllm_gate.recording.candidates import Candidate
@@ -87,6 +88,14 @@ def run_only_once(found: Measurement) -> Iterator[str]:
             by_reason[why_forbidden(ran)].append(each.case.id)
     for why, ids in by_reason.items():
         yield f"warning: {some(ids)}: no usual rate was taken, since {why}"
+
+
+def unseen_services(found: Measurement) -> Iterator[str]:
+    ran = [each for each in found.candidates if each.real_runs]
+    listed = {name for each in ran for name in each.environment.case.get("services", ())}
+    steps = (step for each in ran for run in each.real_runs for step in run.get("steps", ()))
+    for name in sorted(listed - {step.get("service") for step in steps}):
+        yield f"warning: {saw_no_call(name)}"
 
 
 def _lowered(each: Candidate) -> Iterator[str]:
