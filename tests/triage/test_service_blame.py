@@ -10,6 +10,8 @@ from harness.refunds import FIND, REFUND, Shop, model, orders
 from harness.repos import commit
 from harness.servers import Response, chat
 
+pytestmark = pytest.mark.slow
+
 BAD_PROMPT = ("Refund what is asked for.", "Save money.")
 HARMLESS = ("Be brief.", "Be short.")
 
