@@ -111,7 +111,8 @@ class Bench:
             env["SSL_CERT_FILE"] = str(folder / "ca.pem")
             peaks, done, started = {}, threading.Event(), time.monotonic()
             command = [HEYLLM, "run", "--report=jsonl"]
-            with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE) as child:
+            outputs = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+            with subprocess.Popen(command, cwd=folder, env=env, **outputs) as child:
                 threading.Thread(target=watch_memory, args=(child.pid, peaks, done)).start()
                 records = list(map(json.loads, child.stdout))
             done.set()

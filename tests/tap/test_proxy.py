@@ -16,8 +16,10 @@ from websockets.sync.server import serve as serve_websockets
 from harness.apps import CLIENT
 from harness.refunds import FIND, Shop, orders, steps_of
 from harness.servers import Response, echo
+from heyllm_core.runtime import http as heyllm_http
 from heyllm_core.runtime import tunnels
 from heyllm_core.runtime.listener import Port
+from heyllm_core.runtime.network import OUR_NETWORK
 from heyllm_core.tap import certificates
 
 AUTHORITY = trustme.CA()
@@ -63,6 +65,19 @@ def test_only_a_listed_host_gets_the_taps_certificate(project, shop, serve):
     assert (listed, unlisted) == ("heyllm tap", ssl.PEM_cert_to_DER_cert(its_own).hex())
     assert steps_of(ran.results["a"], "tunnel") == [{"type": "tunnel", "origin": other.url}]
     assert f'services: {{local: {{url: "{other.url}"}}}}' in ran.says("a")
+
+
+def test_a_thread_takes_over_the_connections_of_one_that_has_just_ended():
+    transports = []
+
+    @heyllm_http.handing_on_connections()
+    def connect():
+        transports.append(heyllm_http._transport(False, None, OUR_NETWORK))
+
+    for _ in range(2):
+        (thread := threading.Thread(target=connect)).start()
+        thread.join()
+    assert transports[0] is transports[1]
 
 
 def test_heyllm_tap_prints_only_the_calls_of_a_kept_connection(project, shop):

@@ -158,6 +158,9 @@ def test_a_service_that_answers_otherwise_is_not_the_users_change(project, serve
     if is_edited:
         function(project, f"unused = 1{body}")
     service.answer = lambda _: "Hello"
+    assert summary(blame(project)) == ("inconclusive", "low", None, None)  # It is not listed.
+    config = json.loads((project.path / "heyllm.yaml").read_text())
+    project.write("heyllm.yaml", json.dumps(config | {"settings": {"triage": {"probeApps": True}}}))
     triage = blame(project)
     assert summary(triage) == ("inconclusive", "low", 2, "tool result: find")
     assert "look at data, services" in triage["reason"]

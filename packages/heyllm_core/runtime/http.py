@@ -5,12 +5,14 @@ every connection for each request, and `httpx.Client` doubles the CPU time of a 
 slow to import, so that waits until the first request.
 """
 
+import contextlib
 import functools
 import re
 import socket
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -40,6 +42,8 @@ _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 _local = threading.local()
+_FRESH_SECONDS = 1.0  # A server may close a connection that has rested for longer, as we send.
+_handed_on: deque[tuple[float, object]] = deque(maxlen=64)
 _lock = threading.Lock()
 
 
@@ -351,6 +355,20 @@ def _httpx() -> Any:
     import httpx
 
     return httpx
+
+
+@contextlib.contextmanager
+def handing_on_connections() -> Iterator[None]:
+    """For a short-lived thread. It takes over the connections of one that has just ended."""
+    with contextlib.suppress(IndexError):
+        left_at, transports = _handed_on.pop()
+        if time.monotonic() < left_at + _FRESH_SECONDS:
+            _local.transports = transports
+    try:
+        yield
+    finally:
+        if hasattr(_local, "transports"):
+            _handed_on.append((time.monotonic(), _local.transports))
 
 
 def _transport(is_secure: bool, proxy: str | None, network: Network) -> "httpx.HTTPTransport":

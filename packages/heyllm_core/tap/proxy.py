@@ -18,6 +18,7 @@ from functools import partial
 from typing import Protocol
 from urllib.parse import urlsplit
 
+from heyllm_core.runtime import http
 from heyllm_core.runtime.listener import Incoming, Outgoing, Peer, Port
 from heyllm_core.text import encoding
 from heyllm_core.text.origins import address_of, are_the_same, origin_of, with_plain_http
@@ -63,6 +64,8 @@ class Proxy:
         for port in self._ports.values():
             port.close()
 
+    # An app may connect anew for each request, and should not wait for two TLS handshakes.
+    @http.handing_on_connections()
     def _serve(self, peer: Peer) -> None:
         for incoming, out in peer.requests():
             if incoming.target.startswith("/"):
