@@ -51,6 +51,7 @@ def _context_for(host: str) -> ssl.SSLContext:
     issued = _authority().issue_cert(host)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["http/1.1"])
+    context.num_tickets = 0  # They cost more to make than the few clients that use them save.
     # `ssl` takes a key only from a path, and that of a pipe keeps it off the disk.
     pipes = [_piped(each.bytes()) for each in (issued.cert_chain_pems[0], issued.private_key_pem)]
     try:

@@ -223,4 +223,5 @@ def _as_the_holders(call: Call, holder: Holder, out: Outgoing, carry: Callable[[
     except Exception as error:
         call.error = Unverified(lifecycle.describe_bug(error))
     finally:
+        call.sink = None  # It points back at the call, and a cycle would keep a large body alive.
         holder.finish(call)
