@@ -319,3 +319,20 @@ def test_triage_plays_old_frames_and_signs_what_it_puts_back(project, serve, cau
     triage = project.run(command="triage").results["a"]["triage"]
     part = "reply" if has_drifted else "system"
     assert (triage["verdict"], triage["evidence"]["step"]) == (cause, {"call": 1, "part": part})
+
+
+@pytest.mark.parametrize(
+    ("method", "target", "service", "is_claimed"),
+    [
+        ("POST", "/v1/chat/completions", "", True),
+        ("POST", "/v1/embeddings", "", True),
+        ("GET", "/v1/models", None, True),
+        ("GET", "/v1/orders/7", "", False),
+        ("POST", "/v1/refunds", None, False),
+        ("POST", "/v1/desk/7/messages", "/v1/desk", False),
+    ],
+)
+def test_a_gateway_serves_a_provider_beside_other_apis(method, target, service, is_claimed):
+    origin = "http://127.0.0.1:1"
+    upstreams = upstreams_for({"kind": "openai-compatible", "baseUrl": f"{origin}/v1"})
+    assert upstreams.claims(Incoming(method, target, {}, b"", origin), service) is is_claimed

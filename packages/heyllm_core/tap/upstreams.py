@@ -66,7 +66,8 @@ class Upstreams:
             if longest <= len(prefix_of_a_service):
                 return longest == len(prefix_of_a_service) and asks_a_model
         # A probe would repeat a write that we took for a provider's.
-        is_harmless = incoming.method in READS or is_a_known_route(incoming.target)
+        is_an_unlisted_read = incoming.method in READS and prefix_of_a_service is None
+        is_harmless = is_an_unlisted_read or is_a_known_route(incoming.target)
         has_its_key = any(self._stand_in in value for value in incoming.headers.values())
         is_theirs = is_harmless or has_its_key or not all(map(_may_be_a_gateway, under))
         return asks_a_model or (bool(under) and is_theirs)
