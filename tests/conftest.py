@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness.browser import chromium, fresh_page  # noqa: E402
 from harness.project import Project  # noqa: E402
+from harness.refunds import Shop  # noqa: E402
 from harness.servers import Server  # noqa: E402
 
 settings.register_profile(
@@ -35,6 +36,11 @@ def shared_project(tmp_path_factory):
 def serve():
     with contextlib.ExitStack() as stack:
         yield lambda *arguments: stack.enter_context(Server(*arguments))
+
+
+@pytest.fixture
+def shop(project, serve):
+    return Shop(project, serve)
 
 
 @pytest.fixture(scope="module")

@@ -21,7 +21,7 @@ from heyllm_core.identity.code import is_users_own
 from heyllm_core.kinds.repeating import FORBIDDEN, may_probe
 from heyllm_core.model.cases import Case, is_tapped, subject_of
 from heyllm_core.model.status import Status
-from heyllm_core.model.steps import READS, ServiceStep, Step, service_calls_in
+from heyllm_core.model.steps import ServiceStep, Step, writes_in
 from heyllm_core.store.checkout import Checkout
 from heyllm_core.suite.endpoints import has_own_server
 from heyllm_core.suite.templates import strings
@@ -115,10 +115,10 @@ def _still_failing(probes: dict[str, Probe], tries: int, engine: Engine) -> dict
 def has_untried_writes(pairing: Pairing, engine: Engine) -> str | None:
     """A probe's write gets the recorded answer, which says nothing of a request that was edited."""
     for name, (_, new) in pairing.pairs.items() if engine.app_runs.withheld else ():
-        old, writes_in = baseline_calls(new.case) or [], partial(_writes_in, new.case)
-        if writes_in(old):
+        old, unsent_in = baseline_calls(new.case) or [], partial(_unsent_in, new.case)
+        if unsent_in(old):
             again = new.playing(old, ()).unjudged()
-            if not asks_services_alike(old, engine.result_of(again), again, engine, writes_in):
+            if not asks_services_alike(old, engine.result_of(again), again, engine, unsent_in):
                 return (
                     f"{name} now sends a service another write than was recorded, and compare "
                     "sends none; try it with `heyllm run`, and then `heyllm record`"
@@ -126,11 +126,10 @@ def has_untried_writes(pairing: Pairing, engine: Engine) -> str | None:
     return None
 
 
-def _writes_in(case: Case, steps: Sequence[Step]) -> list[ServiceStep]:
+def _unsent_in(case: Case, steps: Sequence[Step]) -> list[ServiceStep]:
     listed = case.get("services", {}).items()
     guarded = {name for name, each in listed if "stub" not in each and not each.get("readOnly")}
-    calls = service_calls_in(steps)
-    return [call for call in calls if call["method"] not in READS and call["service"] in guarded]
+    return [call for call in writes_in(steps) if call["service"] in guarded]
 
 
 def new_red(both: Sides, pairing: Pairing, engine: Engine) -> str | None:

@@ -246,11 +246,8 @@ class Context:
         self, argv: list[str], spec: Mapping[str, Any], timeout_ms: int, *, is_the_app: bool = False
     ) -> processes.Command:
         """A child with the `cwd`, `env` and `timeoutMs` of `spec`."""
-        child = ChildSettings(self.root, self.child_env)
-        if self.tap and is_the_app:
-            env = self.child_env | self.tap.variables
-            child = child._replace(env=env, fixed=self.tap.fixed_variables)
-        env = child.env_with(spec.get("env", {}))
+        child = self.app_settings if is_the_app else self.environment.child_settings
+        env = child.env_with({**self.scope.shell_values, **spec.get("env", {})})
         timeout = spec.get("timeoutMs", timeout_ms) / 1000
         return processes.Command(argv, self.folder / spec.get("cwd", "."), env, timeout)
 

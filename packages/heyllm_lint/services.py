@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from heyllm_core.checks.check import Aspect
 from heyllm_core.checks.elements import element_specs
@@ -15,7 +14,7 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import PLACEHOLDER, strings
 from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE, looks_random
-from heyllm_core.text.origins import is_under, origin_of
+from heyllm_core.text.origins import is_under, origin_of, prefix_of
 from heyllm_lint import schema
 from heyllm_lint.model import Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
@@ -141,5 +140,5 @@ def _missing_prefix(spec: Any, listed: dict[str, Place]) -> str:
         return ""
     named = spec.get("service")
     urls = [p.value["url"] for n, p in listed.items() if n == named or not isinstance(named, str)]
-    prefixes = ["" if "{{" in url else unquote(urlsplit(url).path).rstrip("/") for url in urls]
+    prefixes = ["" if "{{" in url else prefix_of(url) for url in urls]
     return "" if any(is_under(each, path) for each in prefixes) else " or ".join(prefixes)

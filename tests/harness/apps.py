@@ -74,3 +74,17 @@ def order_model(request):
         return chat(calls=[("find", {"order": last["content"]})])
     found = json.loads(last["content"])
     return chat(f"{found['order']} is {found['status']}.")
+
+
+# It serves the `answer` of agent.py, with the body of a request as the question.
+AGENT_SERVER = """
+import os, agent
+from wsgiref.simple_server import make_server
+
+def web(environ, start):
+    text = environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"])).decode()
+    start("200 OK", [])
+    return [agent.answer({"messages": [{"role": "user", "content": text}]}).encode()]
+
+make_server("127.0.0.1", int(os.environ["PORT"]), web).serve_forever()
+"""

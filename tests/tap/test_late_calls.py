@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from harness.apps import CLIENT
+from harness.apps import AGENT_SERVER, CLIENT
 from harness.project import layer
 from harness.servers import echo
 from harness.tapped import SAFE, function, suite, tapped
@@ -34,24 +34,11 @@ def test_a_late_call_is_refused_and_not_credited_to_the_next_case(project, serve
     assert ("after its attempt had ended" in ran.says("first"), len(server.requests)) == (True, 2)
 
 
-SERVER = """
-import json, os, agent
-from wsgiref.simple_server import make_server
-
-def web(environ, start):
-    text = environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"])).decode()
-    start("200 OK", [])
-    return [agent.answer({"messages": [{"role": "user", "content": text}]}).encode()]
-
-make_server("127.0.0.1", int(os.environ["PORT"]), web).serve_forever()
-"""
-
-
 @pytest.mark.parametrize("first", ["first question", "Q1"])
 def test_a_servers_call_that_quotes_an_earlier_case_is_credited_to_neither(project, serve, first):
     body = LATE.replace("first question", first).replace("LATE", f"'a title for: {first}'")
     function(project, body.replace("0.2", "0.3").replace("0.4", "0.8"))
-    project.write("server.py", SERVER)
+    project.write("server.py", AGENT_SERVER)
     posts = {
         name: {"request": {"url": "/", "body": text}, "expect": {"status": 200}}
         for name, text in (("first", first), ("second", "Q2"))

@@ -4,30 +4,15 @@ import sys
 
 import pytest
 
+from harness.apps import AGENT_SERVER
 from harness.project import layer
-from harness.refunds import REFUND, Shop, model, orders
+from harness.refunds import REFUND, model, orders
 from harness.repos import commit
 from harness.servers import Response
 
 pytestmark = pytest.mark.slow
 
 WRITE = 'return send("/refunds", {"order": order, "amount": 20})'
-SERVER = """
-import os, agent
-from wsgiref.simple_server import make_server
-
-def web(environ, start):
-    text = environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"])).decode()
-    start("200 OK", [])
-    return [agent.answer({"messages": [{"role": "user", "content": text}]}).encode()]
-
-make_server("127.0.0.1", int(os.environ["PORT"]), web).serve_forever()
-"""
-
-
-@pytest.fixture
-def shop(project, serve):
-    return Shop(project, serve)
 
 
 def post(text, **expect):
@@ -35,7 +20,7 @@ def post(text, **expect):
 
 
 def serve_the_agent(project, shop, cases, env=None):
-    project.write("server.py", SERVER)
+    project.write("server.py", AGENT_SERVER)
     serve = {"command": f"{sys.executable} server.py", "env": env or {}}
     web = layer("http", cases, tap="model", serve=serve, concurrency=1)
     project.suite(web, providers={"model": shop.model.provider()}, services=shop.services)

@@ -8,16 +8,11 @@ import time
 import pytest
 
 from harness.project import layer
-from harness.refunds import FIND, REFUND, Shop, all_files, orders, steps_of
+from harness.refunds import FIND, REFUND, all_files, orders, steps_of
 from harness.servers import Response
 
 POSTED = '{"order": order, "amount": 20}'
 NO_WRITE = {"$none": {"service": "orders", "method": "POST"}}
-
-
-@pytest.fixture
-def shop(project, serve):
-    return Shop(project, serve)
 
 
 def calls(prompt, spec):

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from harness.refunds import FIND, REFUND, Shop, model, orders
+from harness.refunds import FIND, REFUND, model, orders
 from harness.repos import commit
 from harness.servers import Response, chat
 
@@ -14,11 +14,6 @@ pytestmark = pytest.mark.slow
 
 BAD_PROMPT = ("Refund what is asked for.", "Save money.")
 HARMLESS = ("Be brief.", "Be short.")
-
-
-@pytest.fixture
-def shop(project, serve):
-    return Shop(project, serve)
 
 
 def with_a_baseline(shop, case, **keys):

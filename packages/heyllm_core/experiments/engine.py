@@ -27,7 +27,7 @@ from heyllm_core.model.cases import Case, Given, subject_of
 from heyllm_core.model.records import Notice, Result, Start, notice
 from heyllm_core.model.results import crash_as_failure, steps_in, telling_attempt
 from heyllm_core.model.status import Status
-from heyllm_core.model.steps import READS, service_calls_in
+from heyllm_core.model.steps import writes_in
 from heyllm_core.model.usage import Usage
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
@@ -114,8 +114,8 @@ class AppRuns:
     def add(self, case: Case, result: Result) -> None:
         given, attempts = cast(Given, case), result.get("attempts", ())
         self.runs += len(attempts) + result.get("reruns", 0) + len(given.get("savers", ()))
-        calls = service_calls_in(step for each in attempts for step in each.get("steps", ()))
-        self.withheld += sum("replayed" in call and call["method"] not in READS for call in calls)
+        writes = writes_in(step for each in attempts for step in each.get("steps", ()))
+        self.withheld += sum("replayed" in call for call in writes)
 
     def sentence(self, who: str) -> str:
         """Empty if they have not."""

@@ -211,6 +211,10 @@ def service_calls_in(steps: Iterable[Step]) -> list[ServiceStep]:
     return [step for step in steps if step["type"] == "service"]
 
 
+def writes_in(steps: Iterable[Step]) -> list[ServiceStep]:
+    return [call for call in service_calls_in(steps) if call["method"] not in READS]
+
+
 def outages_in(steps: Iterable[Step]) -> list[ServiceStep]:
     """The calls that found a service down, but for those that a later one got over."""
     last = {(c["service"], c["method"], c["path"]): c for c in service_calls_in(steps)}

@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from heyllm_core.checks.service_requests import as_seen_by
 from heyllm_core.errors import Obstacle, Unverified
@@ -28,7 +28,7 @@ from heyllm_core.runtime.network import OUR_NETWORK, Network
 from heyllm_core.tap.carrier import Call
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.key_shapes import holds_an_overwritten_value
-from heyllm_core.text.origins import are_the_same, is_under, origin_of
+from heyllm_core.text.origins import are_the_same, is_under, origin_of, prefix_of
 
 _TIMEOUT_SECONDS = 600.0  # The app and its case have limits of their own.
 _SOON_OVER = 1024 * 1024  # bytes
@@ -63,7 +63,7 @@ class Service(NamedTuple):
 
     @property
     def prefix(self) -> str:
-        return unquote(urlsplit(self.url).path).rstrip("/")
+        return prefix_of(self.url)
 
     @property
     def may_be_probed(self) -> bool:

@@ -20,7 +20,7 @@ from heyllm_core.runtime.env_secrets import names_a_credential
 from heyllm_core.runtime.listener import NOT_PASSED_ON, Incoming
 from heyllm_core.text import encoding, jsontext, secrets
 from heyllm_core.text.key_shapes import looks_random
-from heyllm_core.text.origins import are_the_same, is_under, origin_of
+from heyllm_core.text.origins import are_the_same, is_under, origin_of, prefix_of
 from heyllm_core.wire.contract import Vendor, WireFormat, endpoint
 
 _TIMEOUT_MS = 600_000  # The app and its case have limits of their own.
@@ -202,7 +202,7 @@ def _origin(provider: Model) -> str:
 
 
 def _prefix(settings: Settings) -> str:
-    path = unquote(urlsplit(settings.get("baseUrl", "")).path).rstrip("/")
+    path = prefix_of(settings.get("baseUrl", ""))
     if _is_azure(settings):
         return "".join(f"{path}/".rpartition("/openai/")[:2]).rstrip("/")
     # The others have several versions, and routes such as /upload beside those.

@@ -40,6 +40,10 @@ def are_the_same(one: str, other: str) -> bool:
     return one.replace("//localhost", "//127.0.0.1") == other.replace("//localhost", "//127.0.0.1")
 
 
+def prefix_of(url: str) -> str:
+    """Its path, without a slash at the end."""
+    return unquote(urlsplit(url).path).rstrip("/")
+
+
 def is_under(prefix: str, target: str) -> bool:
-    """`prefix` is a path without a slash at its end."""
     return f"{unquote(target.partition('?')[0])}/".startswith(f"{prefix}/")

@@ -251,8 +251,9 @@ def _unnamed_in(value: Any) -> set[str]:
     found: set[str] = set()
 
     def note(text: Any) -> Any:
+        if type(text) is int and str(text) in _register.unnamed:
+            found.add(str(text))
         if not isinstance(text, str):
-            found.update([str(text)] if str(text) in _register.unnamed else ())
             return text
         found.update(each for each in _register.unnamed if each in text)
         if key_shapes.may_be_in(encode(text)):

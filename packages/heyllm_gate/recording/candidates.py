@@ -32,7 +32,7 @@ from heyllm_core.model.recorded import Accepted, CaseEntry, counts_of, newest_in
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import fails_only_by_a_drop, steps_in, telling_attempt
 from heyllm_core.model.status import Status
-from heyllm_core.model.steps import READS, service_calls_in
+from heyllm_core.model.steps import Step, writes_in
 from heyllm_core.model.turns import frozen_turns
 from heyllm_core.model.values import JsonObject
 from heyllm_core.model.weighing import Ruling
@@ -164,12 +164,14 @@ class Candidate:
         return Need.A_SAMPLE
 
     @property
+    def real_steps(self) -> list[Step]:
+        return [step for each in self.real_runs for step in each.get("steps", ())]
+
+    @property
     def needs_a_real_run(self) -> bool:
         """Its probes may send no write, and get the answers of a run that did, or that passed."""
-        steps = [step for each in self.real_runs for step in each.get("steps", ())]
-        has_written = any(call["method"] not in READS for call in service_calls_in(steps))
         has_passed = any(each.get("status") == Status.PASS for each in self.real_runs)
-        is_open = self.is_sampled and not has_written and not has_passed
+        is_open = self.is_sampled and not writes_in(self.real_steps) and not has_passed
         return is_open and is_tapped(self.environment.case)
 
     def make_the_next_probe_real(self) -> None:
@@ -210,8 +212,7 @@ class Candidate:
     def needs_its_writes(self) -> bool:
         """It passed when its writes were sent, and never when they were only answered."""
         passes = [each for each in self.real_runs if each.get("status") == Status.PASS]
-        steps = [step for each in passes for step in each.get("steps", ())]
-        has_written = any(call["method"] not in READS for call in service_calls_in(steps))
+        has_written = any(writes_in(each.get("steps", ())) for each in passes)
         return has_written and self.measured[0] == len(passes) and fails_steadily(self.measured)
 
     def note(self, outcome: Outcome) -> None:

@@ -75,9 +75,6 @@ def _unseen(first_time: Sequence[Candidate]) -> list[Candidate]:
     """Those whose tools ran, if no service saw any call. Their writes may go around the tap."""
     cases = ((each, each.environment.case) for each in first_time)
     guarded = [each for each, case in cases if "services" in case and not may_repeat_anything(case)]
-    steps = {
-        each: [step for run in each.real_runs for step in run.get("steps", ())] for each in guarded
-    }
-    if any("service" in step for own in steps.values() for step in own):
+    if any("service" in step for each in guarded for step in each.real_steps):
         return []
-    return [each for each, own in steps.items() if any("result" in step for step in own)]
+    return [each for each in guarded if any("result" in step for step in each.real_steps)]

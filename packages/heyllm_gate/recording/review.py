@@ -94,8 +94,8 @@ def unseen_services(found: Measurement) -> Iterator[str]:
     """Only in a layer's first record, since a later one may run just a few of its cases."""
     ran = [c for c in found.candidates if c.real_runs and c.case.layer not in found.layers]
     listed = {name for each in ran for name in each.environment.case.get("services", ())}
-    steps = (step for each in ran for run in each.real_runs for step in run.get("steps", ()))
-    for name in sorted(listed - {step.get("service") for step in steps}):
+    seen = {step.get("service") for each in ran for step in each.real_steps}
+    for name in sorted(listed - seen):
         yield f"warning: {saw_no_call(name)}"
 
 
