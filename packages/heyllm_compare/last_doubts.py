@@ -19,10 +19,12 @@ from heyllm_core.experiments.old_replies import asks_services_alike
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.identity.code import is_users_own
 from heyllm_core.kinds.repeating import FORBIDDEN, may_probe
+from heyllm_core.model.calls import SERVICE
 from heyllm_core.model.cases import Case, is_tapped, subject_of
 from heyllm_core.model.status import Status
-from heyllm_core.model.steps import ServiceStep, Step, writes_in
+from heyllm_core.model.steps import READS, ServiceStep, Step, writes_in
 from heyllm_core.store.checkout import Checkout
+from heyllm_core.store.record import record_at
 from heyllm_core.suite.endpoints import has_own_server
 from heyllm_core.suite.templates import strings
 from heyllm_core.text import jsontext
@@ -123,13 +125,28 @@ def has_untried_writes(pairing: Pairing, engine: Engine) -> str | None:
                     f"{name} now sends a service another write than was recorded, and compare "
                     "sends none; try it with `heyllm run`, and then `heyllm record`"
                 )
+        elif _has_a_frozen_write(new.case):
+            return (
+                f"the writes of {name} got frozen answers, and no baseline tells whether they are "
+                "still the same; run `heyllm record`"
+            )
     return None
 
 
-def _unsent_in(case: Case, steps: Sequence[Step]) -> list[ServiceStep]:
+def _guarded(case: Case) -> set[str]:
+    """The services whose writes a probe does not send."""
     listed = case.get("services", {}).items()
-    guarded = {name for name, each in listed if "stub" not in each and not each.get("readOnly")}
-    return [call for call in writes_in(steps) if call["service"] in guarded]
+    return {name for name, each in listed if "stub" not in each and not each.get("readOnly")}
+
+
+def _unsent_in(case: Case, steps: Sequence[Step]) -> list[ServiceStep]:
+    return [call for call in writes_in(steps) if call["service"] in _guarded(case)]
+
+
+def _has_a_frozen_write(case: Case) -> bool:
+    paths = {SERVICE + name for name in _guarded(case)}
+    frozen = record_at(Path(case["root"])).calls(case["id"])
+    return any(each["path"] in paths and each["method"] not in READS for each in frozen)
 
 
 def new_red(both: Sides, pairing: Pairing, engine: Engine) -> str | None:

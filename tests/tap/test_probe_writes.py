@@ -100,6 +100,16 @@ def test_compare_vouches_for_no_edited_write(project, shop):
     assert "another write than was recorded" in compared.out
 
 
+def test_compare_vouches_for_no_write_that_is_only_frozen(project, shop):
+    shop.suite({"a": REFUND})
+    project.run("--calls", "update")
+    commit(project)
+    shop.write_agent('"order": order', '"order_id": order')
+    compared = project.call("heyllm compare HEAD --margin 0.4")
+    assert (compared.code, shop.writes) == (2, 1)
+    assert "no baseline tells whether they are still the same" in compared.out
+
+
 def later(path):
     return f'__import__("threading").Timer(0.02, send, ["{path}", {{}}]).start()'
 
