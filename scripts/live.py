@@ -26,6 +26,7 @@ START_SECONDS = 900
 TRANSFORMERS = [REPOSITORY / ".venv-live/bin/transformers", "serve"]
 LLAMA_CPP = ["llama-server", "--jinja", "-m", REPOSITORY / ".venv-live/smol.gguf"]
 QUICK_LLAMA_CPP = [*LLAMA_CPP[:-1], REPOSITORY / ".venv-live/smol-q8.gguf"]
+LARGER_LLAMA_CPP = [*LLAMA_CPP[:-1], REPOSITORY / ".venv-live/smol-360m-q8.gguf"]
 
 
 @contextlib.contextmanager
@@ -152,6 +153,20 @@ def edit_to_the_agent_is_blamed(project: Path, proxy: AliasProxy) -> bool:
     return is_blamed
 
 
+def agent_is_compared_on_two_models(project: Path, log: Path) -> bool:
+    with (
+        serve(LARGER_LLAMA_CPP, log) as large,
+        serve(QUICK_LLAMA_CPP, log.with_stem("small")) as small,
+    ):
+        os.environ["SMALL_URL"] = small
+        flags = ["--config=cheaper.yaml", "--seed=1", "--report=json", "--report-file=../two.json"]
+        heyllm(project, large, "compare", "large", "small", *flags)
+    found = json.loads((project.parent / "two.json").read_text("utf-8"))
+    old, new = found["sides"]["old"], found["sides"]["new"]
+    has_parted = found["flipped"] and all(flip["parting"] for flip in found["flipped"])
+    return found["answer"] == "worse" and bool(has_parted) and new["cost"] < old["cost"]
+
+
 def summary_of(project: Path, url: str) -> dict:
     """Of a run on committed files alone."""
     shutil.rmtree(project / ".heyllm/local", ignore_errors=True)
@@ -197,6 +212,7 @@ def main() -> int:
         with serve(QUICK_LLAMA_CPP, log) as url:
             saw |= the_gate_on_a_sampling_model(tutor, url)
         saw["a tapped agent replayed"] = agent_replays_without_its_model(branches, log)
+        saw["an agent worse on a smaller model"] = agent_is_compared_on_two_models(branches, log)
         with serve([*TRANSFORMERS, MODEL], log) as url:
             saw["the suite pass"] = not heyllm(live, url, "run", "--only", "hygiene,replies")
             saw["lost votes unverified"] = judge_is_not_believed(live, url)

@@ -153,12 +153,14 @@ def pipelines(**options: Any) -> None:
         ),
         flags.option("--dry-run"),
     ],
-    epilog=usage.example_text("heyllm mutate --dry-run\nheyllm mutate --min-coverage 0.8"),
+    epilog=usage.example_text("heyllm mutate --min-coverage 0.8\nheyllm mutate --faults"),
 )
 @_targets
 @_print_pipeline
 def mutate(**options: Any) -> int:
-    """Run the suite, then find the instructions of its prompts that no case tests."""
+    """Run the suite, then find what no case tests: an instruction, or a call that fails."""
+    if options["faults"] and options["unit"]:
+        raise click.UsageError("--unit is for prompts, which --faults leaves alone; remove one")
     tools = (flags.LINT, flags.EXEC, flags.MUTATE) if options["dry_run"] else _pipeline.MUTATE_TOOLS
     return _start(tools, options | {"no_ledger": True})
 

@@ -1,25 +1,26 @@
 """The heyllm-compare command."""
 
+import contextlib
 import random
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from heyllm_compare import conclusion, last_doubts, sides
-from heyllm_compare.paired_trial import PairedTrial
+from heyllm_compare import conclusion, formats, last_doubts, sides
+from heyllm_compare.observations import Observations
+from heyllm_compare.paired_trial import PairedTrial, Side
 from heyllm_compare.pairing import Pairing, pair_up
 from heyllm_compare.sides import Sides
 from heyllm_core.checks.grading import metric_names
-from heyllm_core.cli import flags, lifecycle, usage
+from heyllm_core.cli import flags, lifecycle, report_files, usage
 from heyllm_core.cli.filters import FilterOptions
 from heyllm_core.errors import Refusal, Unverified
-from heyllm_core.experiments.engine import Budget, Engine, follow
+from heyllm_core.experiments.engine import Budget, Engine, Outcome, follow
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.records import new_start
 from heyllm_core.model.values import JsonObject
-from heyllm_core.text import jsontext
-from heyllm_core.text.display import one_line
 from heyllm_core.text.encoding import encode
 
 
@@ -30,8 +31,9 @@ from heyllm_core.text.encoding import encode
 def compare(names: tuple[str, ...], **options: Any) -> int:
     """Say whether the working tree is worse than the git REF, or NEW worse than OLD.
 
-    OLD and NEW are two variants or two providers. Both sides are asked now, in pairs, under
-    today's checks, until the answer is known.
+    OLD and NEW are two variants or two providers. If OLD is behind a tap, your app runs as it is,
+    and its calls go to NEW. Both sides are asked now, in pairs, under today's checks, until the
+    answer is known.
 
     \b
     0  BETTER, NO WORSE than --margin, or the SAME
@@ -40,15 +42,22 @@ def compare(names: tuple[str, ...], **options: Any) -> int:
     """
     if len(names) not in (1, 2):
         raise click.UsageError("name a git ref, such as main, or two providers or variants")
-    if len(names) == 1:
-        found = _compare(sides.of_ref(names[0], options), options)
-    else:
-        found = _compare(sides.of_two(names[0], names[1], options), options)
-    if options["json"]:
-        click.echo(jsontext.dumps(found))
-    else:
-        shown = conclusion.lines(found)
-        click.echo(encode("\n".join(map(one_line, shown))))
+    targets = report_files.destinations(options)
+    takes_stdout = any(path == report_files.STDOUT for _, path in targets)
+    if options["json"] and takes_stdout:
+        raise click.UsageError("--json goes to stdout; give the --report a --report-file")
+    options["writes"] = report_files.written_by(options)
+    with contextlib.ExitStack() as stack:
+        outputs = [(form, report_files.opened(path, stack)) for form, path in targets]
+        if len(names) == 1:
+            found = _compare(sides.of_ref(names[0], options), options)
+        else:
+            found = _compare(sides.of_two(names[0], names[1], options), options)
+        for form, output in outputs:
+            output.write(encode(formats.render(form, found)))
+            output.flush()
+    shown = formats.render("json" if options["json"] else "console", found)
+    click.echo(encode(shown), nl=False, err=takes_stdout)
     return int(found["exitCode"])
 
 
@@ -57,20 +66,27 @@ def _compare(both: Sides, options: dict[str, Any]) -> JsonObject:
     limits = FilterOptions(concurrency=options["concurrency"], max_spend=options["max_spend"])
     dice = random.Random(options["seed"])
     budget = Budget(calls=options["max_calls"], fix="raise --max-calls")
-    engine = Engine(limits, new_start(), 0, root, budget)
+    engine, seen = Engine(limits, new_start(), 0, root, budget), Observations()
+
+    def ask(asked: Sequence[Side]) -> list[Outcome]:
+        outcomes = engine.ask([pairing.pairs[case][is_new] for case, is_new in asked])
+        seen.note(asked, outcomes)
+        if trial and trial.pairs + len(asked) // 2 >= len(pairing.pairs):  # Each has had a turn.
+            trial.stopped = conclusion.why_untried(both, seen)
+        return outcomes
+
     try:
-        pairing, trial = pair_up(both, engine), None
-        if pairing.pairs:
-            trial = _trial_of(pairing, options["margin"], dice)
-            arms = pairing.pairs
-            follow(trial.rule(), lambda sides: engine.ask([arms[case][new] for case, new in sides]))
-        verdict = conclusion.verdict(both, pairing, trial, options["margin"])
+        pairing = pair_up(both, engine)
+        trial = _trial_of(pairing, options["margin"], dice) if pairing.pairs else None
+        if trial:
+            follow(trial.rule(), ask)
+        verdict = conclusion.verdict(both, pairing, trial, seen, options["margin"])
         if verdict.exit_code == 0 and (doubt := _last_doubt(both, pairing, trial, engine)):
             verdict = conclusion.not_verified(doubt)
     except Unverified as error:
         raise Refusal(error.message) from error
     engine.close()
-    return conclusion.record(both, pairing, trial, verdict, engine, options["margin"])
+    return conclusion.record(both, pairing, trial, seen, verdict, engine, options["margin"])
 
 
 def _trial_of(pairing: Pairing, margin: float, dice: random.Random) -> PairedTrial:

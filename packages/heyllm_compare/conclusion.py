@@ -1,9 +1,9 @@
-"""Draws the conclusion: as the record that --json prints, and in words."""
+"""Draws the conclusion, as the record that --json prints."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
 from typing import NamedTuple
 
+from heyllm_compare.observations import Observations
 from heyllm_compare.paired_trial import PairedTrial
 from heyllm_compare.pairing import Pairing
 from heyllm_compare.series import PASS_RATE, Alarm, Answer
@@ -12,13 +12,10 @@ from heyllm_core import kinds
 from heyllm_core.cli import lifecycle
 from heyllm_core.experiments.engine import Engine
 from heyllm_core.model.cases import is_tapped
-from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
-from heyllm_core.text.display import count, excerpt, in_columns, some
+from heyllm_core.text.display import count, some
 
 _MOST_MOVED = 10
-_MOST_NAMED = 10
-_HEADLINES = {"no-worse": "NO WORSE", "undecided": "NOT VERIFIED"}
 
 
 class Verdict(NamedTuple):
@@ -31,6 +28,7 @@ def record(
     sides: Sides,
     pairing: Pairing,
     trial: PairedTrial | None,
+    seen: Observations,
     found: Verdict,
     engine: Engine,
     margin: float,
@@ -49,6 +47,9 @@ def record(
         "metrics": {name: s.record() for name, s in trial.series.items()} if trial else {},
         "layers": {name: s.record() for name, s in _fallen_layers(trial).items()},
         "moved": [_with_row(move, sides) for move in _moved(trial)] if trial else [],
+        "flipped": [_with_row(flip, sides) for flip in seen.flipped()],
+        "sides": seen.sides(),
+        "rejected": list(seen.rejected.values()),
         "cases": {
             "differ": list(pairing.pairs),
             "same": pairing.same,
@@ -71,11 +72,32 @@ def not_verified(reason: str) -> Verdict:
     return Verdict(Answer.UNDECIDED.value, lifecycle.NOT_VERIFIED, reason)
 
 
-def verdict(sides: Sides, pairing: Pairing, trial: PairedTrial | None, margin: float) -> Verdict:
+def why_untried(sides: Sides, seen: Observations) -> str:
+    """Why an app cannot be tried on the new side as it is. Empty if it can."""
+    old, new = sides.names
+    if seen.rejected:
+        names = some(f"`{name}`" for name in seen.rejected)
+        provider = next(iter(seen.rejected.values()))["provider"]
+        what = "parameter" if len(seen.rejected) == 1 else "parameters"
+        return f"{provider} rejects the {what} {names}, which the app sends"
+    if sides.moved_model and seen.models and not seen.has_moved:
+        asked = some(sorted(seen.models.get(old, ()))) or "nothing"
+        return (
+            f"no call moved to {new}, since none asked {old} for its `model`, {sides.moved_model}; "
+            f"the app asks it for {asked}"
+        )
+    return ""
+
+
+def verdict(
+    sides: Sides, pairing: Pairing, trial: PairedTrial | None, seen: Observations, margin: float
+) -> Verdict:
     def named(answer: Answer) -> str:
         series = trial.series.items() if trial else ()
         return some(label(name) for name, each in series if each.answer is answer)
 
+    if why := why_untried(sides, seen):
+        return not_verified(why)
     if worse := named(Answer.WORSE):
         return Verdict(Answer.WORSE.value, 1, f"{worse} fell")
     if fallen := _fallen_layers(trial):
@@ -166,58 +188,3 @@ def _with_row(move: JsonObject, sides: Sides) -> JsonObject:
 
 def label(name: str) -> str:
     return "the pass rate" if name == PASS_RATE else f"the metric {name}"
-
-
-def lines(found: JsonObject) -> Iterator[str]:
-    old, new, cases = found["old"], found["new"], found["cases"]
-    yield f"Comparing {new} with {old}"
-    differ, same = len(cases["differ"]), len(cases["same"])
-    yield f"Cases: {differ:,} differ; {same:,} are the same, and were not asked"
-    for title, key in (
-        (f"Only in {old}", "onlyOld"),
-        (f"Only in {new}", "onlyNew"),
-        ("Another case under the same name, so not compared", "rewritten"),
-        ("Not compared, since they cannot be asked on both sides", "notCompared"),
-        (f"Compared with the calls in the baselines of {old}, not its code", "putBack"),
-    ):
-        if cases[key]:
-            yield f"{title}: {some(cases[key], _MOST_NAMED)}"
-    if found["metrics"]:
-        head = ["", "before", "after", "difference", "95% interval", "pairs"]
-        layers = {f"layer {name}": series for name, series in found["layers"].items()}
-        rows = [_row(*each) for each in (found["metrics"] | layers).items()]
-        yield from ["", *in_columns([head, *rows])]
-    if found["moved"]:
-        yield from ["", "Moved most:", *in_columns([_move(each) for each in found["moved"]])]
-    yield ""
-    alike = defaultdict(list)
-    for case, problem in found["problems"].items():
-        alike[problem].append(case)
-    for problem, ids in list(alike.items())[:_MOST_NAMED]:
-        yield f"Could not check {some(ids, 3)}: {excerpt(problem, 400)}"
-    if found["pairs"]:
-        usage = Usage.from_record(found["usage"])
-        unchecked = f", {found['uncheckedPairs']:,} unchecked" if found["uncheckedPairs"] else ""
-        tokens = f"{'at least ' if usage.unmetered else ''}{count(usage.tokens, 'token')}"
-        calls = count(usage.calls, "call")
-        yield f"Asked {count(found['pairs'], 'pair')}{unchecked}: {calls}, {tokens}"
-    if found["appRuns"]:
-        yield f"Your app was run {count(found['appRuns'], 'time')}"
-    yield f"{_HEADLINES.get(found['answer'], found['answer'].upper())}: {found['reason']}"
-
-
-def _row(name: str, series: JsonObject) -> list[str]:
-    figures = ["-"] * 4
-    if series["interval"]:
-        low, high = series["interval"]
-        figures = [f"{series['old']:.2f}", f"{series['new']:.2f}", f"{series['difference']:+.2f}"]
-        figures.append(f"{low:+.3f} to {high:+.3f}")
-    return ["pass rate" if name == PASS_RATE else name, *figures, f"{series['pairs']:,}"]
-
-
-def _move(move: JsonObject) -> list[str]:
-    change = f"{move['metric']} {move['old']:.2f} -> {move['new']:.2f}"
-    if move["metric"] == PASS_RATE:
-        before, after = (round(move[side] * move["pairs"]) for side in ("old", "new"))
-        change = f"passed {before} -> {after} of {move['pairs']}"
-    return [move["id"], change, move.get("row", "")]

@@ -17,7 +17,7 @@ from heyllm_core.identity.project_files import exact_files_hash, has_files
 from heyllm_core.identity.setup import setup_of
 from heyllm_core.kinds.repeating import FORBIDDEN, as_it_ran, may_probe
 from heyllm_core.matchers.functions import targets_in
-from heyllm_core.model.cases import GRADERS, Case, Given, is_tapped, subject_of, tap_roles
+from heyllm_core.model.cases import GRADERS, MOVED, Case, Given, is_tapped, subject_of, tap_roles
 from heyllm_core.model.records import Result
 from heyllm_core.model.steps import Step
 from heyllm_core.model.values import JsonObject, Spec
@@ -54,11 +54,12 @@ class _Version(NamedTuple):
         """All that can change the reply, or what becomes of its tool calls."""
         provider = subject_of(self.environment.case) or {}
         runs_code = has_files(provider) or self.has_reducer or is_tapped(self.environment.case)
+        on_both_sides = {"simulate": "simulate" in self.setup["inputs"], "faults": None}
         return {
             "provider": self.setup["providers"].get("subject"),
             "files": has_files(provider) and exact_files_hash(self.environment, provider),
             "how its code is run": runs_code and _surroundings(self.environment),
-            "inputs": self.setup["inputs"] | {"simulate": "simulate" in self.setup["inputs"]},
+            "inputs": self.setup["inputs"] | on_both_sides,
             **{part: self.setup.get(part) for part in ("reducer", "code")},
             "what a reducer may import": self.has_reducer and exact_files_hash(self.environment),
             "app": self._tapped_app,
@@ -96,11 +97,17 @@ def pair_up(sides: Sides, engine: Engine) -> Pairing:
     old_calls: dict[str, list[Step]] = {}
     for name, new in sides.new.items():
         old, kind = sides.old.get(name), kinds.of(new)
+        is_moved = MOVED in new["providers"]
         if old is None:
             found.only_new.append(name)
         elif old["kind"] != new["kind"]:
             found.rewritten.append(name)
-        elif _can_run_both(old, new) if sides.checkout else kind.model_role:
+        elif is_moved and "needs" in new:  # Each side gets its saved values anew.
+            before, after = (
+                Probe(s[name], s[name]["spec"]).after(s) for s in (sides.old, sides.new)
+            )
+            found.pairs[name] = before, after
+        elif _can_run_both(old, new) if sides.checkout else kind.model_role or is_moved:
             shared.append(name)
         elif _has_a_fixed_port(new) and "needs" not in new and (calls := baseline_calls(old)):
             shared.append(name)
@@ -117,10 +124,10 @@ def pair_up(sides: Sides, engine: Engine) -> Pairing:
         {**side[name], **Given(dryRun=True)} for name in shared for side in (sides.old, sides.new)
     ]
     results = iter(engine.results_of(cast(list[Case], dry)))
-    for name, before, after in zip(shared, results, results, strict=True):
+    for name, old_dry, new_dry in zip(shared, results, results, strict=True):
         try:
-            old_version = _version(sides.old[name], before, sides.names[0], environments)
-            new_version = _version(sides.new[name], after, sides.names[1], environments)
+            old_version = _version(sides.old[name], old_dry, sides.names[0], environments)
+            new_version = _version(sides.new[name], new_dry, sides.names[1], environments)
             if name in old_calls:
                 _sort_by_baseline(name, (old_version, new_version), old_calls[name], engine, found)
             else:
@@ -257,6 +264,8 @@ def _under_todays_checks(old: _Version, new: _Version, today: Probe) -> Probe:
                 f"run under today's {role}; if that has not changed, give it `watch`"
             )
     inputs, checks = today.kind.split(old.spec)[0], today.kind.split(today.spec)[1]
+    inputs.pop("faults", None)  # Today's checks are written for today's faults.
+    inputs |= {"faults": today.spec["faults"]} if "faults" in today.spec else {}
     probe = Probe(case, today.kind.join(inputs, checks) | {"baseline": False})
     if any(targets_in(today.spec)):
         probe.given["checksIn"] = [str(new.environment.root), str(new.environment.folder)]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from heyllm_core.cli import programs
 from heyllm_core.errors import Refusal, suggest
-from heyllm_core.model.cases import Case
+from heyllm_core.model.cases import Case, tap_roles
 from heyllm_core.store import git
 from heyllm_core.store.checkout import Checkout
 
@@ -20,6 +20,7 @@ class Sides(NamedTuple):
     new: dict[str, Case]  # those that were selected
     gone: list[str]  # the ids that only the old side has
     checkout: Checkout | None = None
+    moved_model: str = ""  # the one whose calls the tap takes to the new side's provider
 
 
 def of_ref(ref: str, options: Mapping[str, Any]) -> Sides:
@@ -43,10 +44,11 @@ def of_ref(ref: str, options: Mapping[str, Any]) -> Sides:
 
 def of_two(old: str, new: str, options: Mapping[str, Any]) -> Sides:
     """Two variants, or else two providers."""
-    cases = [case for case in _lint(options).values() if "name" in case.get("variant", ())]
+    selected = _lint(options)
+    cases = [case for case in selected.values() if "name" in case.get("variant", ())]
     names = {case["variant"]["name"] for case in cases}
     if names.isdisjoint((old, new)):
-        return _of_providers(old, new, options)
+        return _of_providers(old, new, selected, options)
     for name in {old, new} - names:
         raise Refusal(f"no selected case has the variant '{name}'; {suggest(name, names)}")
     before, after = (
@@ -63,7 +65,13 @@ def _shared_id(case: Case) -> str:
     return variant["of"] + variant["provider"].removeprefix(variant["name"])
 
 
-def _of_providers(old: str, new: str, options: Mapping[str, Any]) -> Sides:
+def _of_providers(
+    old: str, new: str, selected: dict[str, Case], options: Mapping[str, Any]
+) -> Sides:
+    tapped = (case["providers"][role] for case in selected.values() for role in tap_roles(case))
+    if moved := next((provider for provider in tapped if provider["name"] == old), None):
+        after = _lint({**options, "subject": new, "in_place_of": old})
+        return Sides((old, new), selected, after, [], moved_model=moved["model"])
     before, after = (_lint({**options, "subject": name}) for name in (old, new))
     return Sides((old, new), before, after, [])
 

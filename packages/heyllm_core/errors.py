@@ -9,8 +9,10 @@ Interrupted   a signal asked the tool to stop
 import contextlib
 import enum
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 _MANY = 200
+_Error = TypeVar("_Error", bound="CaseError")
 
 
 class Refusal(Exception):
@@ -34,6 +36,7 @@ class CaseError(Exception):
     """Ends one case. `path` names the key of the case that it concerns."""
 
     obstacle: Obstacle | None = None
+    is_a_timeout = False
 
     def __init__(self, message: str, path: str = "") -> None:
         super().__init__(message)
@@ -64,6 +67,11 @@ def restated(error: CaseError, message: str, path: str = "") -> Unverified:
 
 def crash(error: Unverified) -> Unverified:
     error.is_a_crash = True
+    return error
+
+
+def timed_out(error: _Error) -> _Error:
+    error.is_a_timeout = True
     return error
 
 

@@ -238,6 +238,8 @@ class Context:
 
     def model(self, subject: Model, cassette: "AttemptCassette | None") -> Model:
         """The subject, as it is to be asked in this attempt."""
+        if "faults" in self.resolved:  # A retry of ours would pass for one of the app's.
+            subject = replace(subject, settings={**subject.settings, "retries": 0})
         return replace(
             subject, child_settings=self.app_settings, cassette=cassette, frozen=self.cassette
         )

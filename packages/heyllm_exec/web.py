@@ -64,7 +64,9 @@ class Browser:
             if not self._log.fields:
                 self._log.fields = {"httpStatus": answer.status, "text": kept["text"]}
             kind = Failed if error.is_a_failure else Unverified
-            raise kind(error.message, "request.stream") from error
+            failure = kind(error.message, "request.stream")
+            failure.is_a_timeout = error.is_a_timeout
+            raise failure from error
         step = answer._replace(text=reply.text, seconds=reply.seconds).step()
         if reply.first_text_seconds is not None:
             step["firstTokenMs"] = round(reply.first_text_seconds * 1000)

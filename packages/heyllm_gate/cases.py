@@ -23,6 +23,7 @@ from heyllm_core.model.results import (
     telling_attempt,
 )
 from heyllm_core.model.status import RED, FailureRecord, Status
+from heyllm_core.model.steps import errors_in
 from heyllm_core.model.values import JsonObject
 from heyllm_core.model.weighing import Ruling
 from heyllm_core.runtime.environment import CaseEnvironment
@@ -119,7 +120,7 @@ def provider_error_in(result: Result) -> str:
     """An app may answer otherwise after one, so such a failure says nothing of its usual rate."""
     if status := outage_status_in(result):
         return f"HTTP {status}"
-    for step in (step for step in steps_in(result) if "error" in step):
+    for step in errors_in(steps_in(result)):
         who = f"the service {step['service']}: " if step["type"] == "service" else ""
         return f"{who}{step.get('error')}"
     return ""

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from heyllm_core import kinds
+from heyllm_core import kinds, wire
 from heyllm_core.errors import Unverified, suggest
 from heyllm_core.identity.code import is_users_own, tool_names_of
 from heyllm_core.identity.project_files import watched_by
+from heyllm_core.kinds.fault_fields import fault_problems
 from heyllm_core.kinds.model_inputs import missing_phrases, misspelt_tools
 from heyllm_core.kinds.shapes import bad_pattern
 from heyllm_core.kinds.unseen import is_an_app, unseen
@@ -16,7 +17,7 @@ from heyllm_core.matchers.functions import targets_in
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.cases import side_of
-from heyllm_core.model.values import Spec
+from heyllm_core.model.values import JsonObject, Spec
 from heyllm_core.store.media import MediaStore
 from heyllm_core.suite import endpoints
 from heyllm_core.suite.endpoints import is_claude_on_vertex, is_endpoint
@@ -34,7 +35,7 @@ from heyllm_core.text import jsontext
 from heyllm_core.text.display import some
 from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE
 from heyllm_lint import endpoint_rules, functions, placeholders, services
-from heyllm_lint.model import NOT_IN_SPEC, PROVIDER_ROLES, Layer, Suite, SuiteCase
+from heyllm_lint.model import NOT_IN_SPEC, PROVIDER_ROLES, Layer, Subject, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 from heyllm_lint.providers import place_of
 from heyllm_lint.schema import inherited_fields
@@ -173,6 +174,8 @@ def _check_case(case: SuiteCase, problems: Problems) -> None:
             found.append((("threshold",), "applies to a `rubric`; give metrics their own marks"))
         spec = without_literals(case.spec)
         found += kind.problems(spec, case.layer.place.value)
+        found += fault_problems(spec)
+        found += services.unknown_places(case) if case.is_tapped else ()
         for source in as_list(spec.get("fingerprintIgnore", [])):
             found += bad_pattern(source, ("fingerprintIgnore",))
         if not case.skipped:
@@ -305,11 +308,28 @@ def _tap_problems(layer: Layer) -> Iterator[Problem]:
     for name in layer.tap["providers"]:
         if is_an_app(settings := layer.suite.providers.active.get(name, {})):
             yield ("tap",), f"'{name}' is of the kind {settings['kind']}; name the model behind it"
-    has_a_subject = layer.suite.subject and layer.kind.model_role
+    subject = layer.suite.subject
+    if subject and subject.in_place_of in layer.tap["providers"]:
+        yield from _move_problems(subject, layer.suite.providers.active)
+    has_a_subject = subject and layer.kind.model_role
     if layer.cases and not has_a_subject and not any(case.is_tapped for case in layer.cases):
         yield ("tap",), "no case here runs an app that could call through it; remove it"
     if "port" in layer.tap and layer.keys.get("concurrency", 1) > 1:
         yield ("concurrency",), "must be 1 with a fixed port, or calls could not be told apart"
+
+
+def _move_problems(subject: Subject, active: dict[str, JsonObject]) -> Iterator[Problem]:
+    """The tap changes a call's address and model, and nothing else."""
+    old, new = (active.get(name or "", {}).get("kind") for name in reversed(subject))
+    if old not in wire.BY_PROVIDER_KIND or new is None:
+        return
+    vendor = wire.of_provider(old).VENDOR.name
+    if new not in wire.BY_PROVIDER_KIND or wire.of_provider(new).VENDOR.name != vendor:
+        yield (
+            ("tap",),
+            f"the app's calls to '{subject.in_place_of}' cannot go to '{subject.name}', since "
+            f"their wire formats differ ({old} and {new}); name a provider of the kind {old}",
+        )
 
 
 def _asks_an_endpoint(layer: Layer) -> bool:

@@ -16,7 +16,7 @@ from heyllm_core.suite.finding import find_config
 from heyllm_core.text import jsontext, secrets
 from heyllm_core.text.display import count, one_line
 from heyllm_lint import checks, config, discovery, files, listing, records, selection
-from heyllm_lint.model import Suite
+from heyllm_lint.model import Subject, Suite
 from heyllm_lint.problems import Problems, explained
 from heyllm_lint.providers import in_a_provider, secret_names
 from heyllm_lint.schema import whole_schema
@@ -45,14 +45,17 @@ def lint(targets: tuple[str, ...], **options: Any) -> None:
     if options["providers"]:
         _print_providers(find_config(options["config"]), profile, problems)
         return
-    subject = options["subject"]
+    if options["in_place_of"] and not options["subject"]:
+        raise click.UsageError("--in-place-of needs --subject, to name what takes that place")
+    subject = Subject(options["subject"], options["in_place_of"]) if options["subject"] else None
     if targets:
         suites = discovery.load(targets, options["config"], profile, problems, subject)
     else:
         suites = [config.load(find_config(options["config"]), profile, problems, subject)]
     known = {name for suite in suites for name in suite.providers.active}
-    if subject is not None and subject not in known and not problems.errors:
-        raise Refusal(f"the suite has no provider '{subject}'; {suggest(subject, known)}")
+    for name in filter(None, subject or ()):
+        if name not in known and not problems.errors:
+            raise Refusal(f"the suite has no provider '{name}'; {suggest(name, known)}")
     for suite in suites:
         checks.check_suite(suite, problems)
     _check_gates(suites, running=running)

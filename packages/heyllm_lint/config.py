@@ -22,7 +22,7 @@ from heyllm_core.suite.finding import DEFAULT_CAPTURE_FILE, find_files
 from heyllm_core.suite.overlay import merged
 from heyllm_core.suite.templates import KeyPath
 from heyllm_lint import files, providers, schema, services, variants
-from heyllm_lint.model import METADATA, NOT_IN_SPEC, Layer, Suite, SuiteCase
+from heyllm_lint.model import METADATA, NOT_IN_SPEC, Layer, Subject, Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 from heyllm_lint.schema import inherited_fields
 
@@ -34,7 +34,9 @@ class _Above(NamedTuple):
     variants: Place | None
 
 
-def load(file: Path, profile: str | None, problems: Problems, subject: str | None = None) -> Suite:
+def load(
+    file: Path, profile: str | None, problems: Problems, subject: Subject | None = None
+) -> Suite:
     suite = Suite(file.parent, file.name, profile, subject)
     if config := files.read(file, problems):
         broken = load_settings(suite, config, None, problems)
@@ -232,8 +234,10 @@ def _load_case(
         whole=not broken,
     )
     case.spec |= nested(above, keys)
-    if layer.suite.subject and layer.kind.model_role and not layer.kind.is_written(case.spec):
-        case.spec[layer.kind.model_role] = layer.suite.subject
+    subject, role = layer.suite.subject, layer.kind.model_role
+    is_replaced = subject and role and subject.in_place_of in (None, case.spec.get(role))
+    if subject and role and is_replaced and not layer.kind.is_written(case.spec):
+        case.spec[role] = subject.name
     # hey-llm-you-okay captures a message without a check, and without `skip`.
     if "capturedAt" in keys and case.whole and layer.kind.missing_check(case.spec):
         case.metadata.setdefault("skip", "captured, and has no check yet")

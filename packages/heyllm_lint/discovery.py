@@ -9,7 +9,7 @@ from heyllm_core import kinds
 from heyllm_core.errors import Refusal
 from heyllm_core.suite.finding import config_above, find_config, test_files
 from heyllm_lint import config, files, schema
-from heyllm_lint.model import Layer, Suite
+from heyllm_lint.model import Layer, Subject, Suite
 from heyllm_lint.problems import Place, Problems
 
 
@@ -18,7 +18,7 @@ def load(
     given: str | None,
     profile: str | None,
     problems: Problems,
-    subject: str | None = None,
+    subject: Subject | None = None,
 ) -> list[Suite]:
     """A suite of one layer for each file, in the order in which they run."""
     first = Path(os.path.abspath(targets[0]))

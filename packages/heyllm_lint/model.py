@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from heyllm_core.kinds.kind import AROUND, Kind
 from heyllm_core.kinds.unseen import is_an_app
 from heyllm_core.matchers.match import as_list
-from heyllm_core.model.cases import Variant
+from heyllm_core.model.cases import MOVED, Variant
 from heyllm_core.suite.templates import KeyPath
 from heyllm_lint.problems import Place
 
@@ -142,6 +142,9 @@ class SuiteCase:
         names = {role: self.spec[role] for role in PROVIDER_ROLES if role in self.spec}
         for number, name in enumerate(self.layer.tap["providers"] if self.is_tapped else (), 1):
             names["tap" if number == 1 else f"tap {number}"] = name
+        subject = self.layer.suite.subject
+        if subject and self.is_tapped and subject.in_place_of in self.layer.tap["providers"]:
+            names[MOVED] = subject.name
         simulation = self.layer.kind.simulation(self.spec)
         return names | ({"simulator": simulation["provider"]} if simulation else {})
 
@@ -164,12 +167,19 @@ class Providers:
     secrets: set[str] = field(default_factory=set)  # variables that hold keys, in any profile
 
 
+class Subject(NamedTuple):
+    """The provider of --subject."""
+
+    name: str
+    in_place_of: str | None  # the only one that it replaces
+
+
 @dataclass
 class Suite:
     root: Path
     config: str | None  # the file's name
     profile: str | None
-    subject: str | None = None  # --subject
+    subject: Subject | None = None
     discovered: bool = False  # it is one test file, found by name
     settings: dict[str, Any] = field(default_factory=dict)
     providers: Providers = field(default_factory=Providers)

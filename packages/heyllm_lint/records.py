@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import cast
 
 from heyllm_core.kinds.unseen import is_an_app
-from heyllm_core.model.cases import Case, LayerRecord, OfSuite, SuiteRecord, SuiteSettings
+from heyllm_core.model.cases import MOVED, Case, LayerRecord, OfSuite, SuiteRecord, SuiteSettings
 from heyllm_core.model.recorded import CASE
 from heyllm_core.model.records import Record, Start, new_start, notice
 from heyllm_core.model.values import JsonObject
@@ -163,6 +163,8 @@ def _providers(case: SuiteCase, suite: Suite) -> JsonObject:
     for role, name in case.provider_names.items():
         if settings := suite.providers.active.get(name):
             providers[role] = {"name": name, **settings}
+            if role == MOVED and suite.subject:
+                providers[role]["inPlaceOf"] = suite.subject.in_place_of
             if is_endpoint(settings) and is_relative(settings["url"]):
                 providers[role] |= {
                     k: v for k, v in case.layer.keys.items() if k in ("app", "serve")

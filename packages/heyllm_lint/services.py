@@ -1,4 +1,4 @@
-"""Merges a profile over `services`, and checks them and the checks on their calls."""
+"""Merges a profile over `services`, and checks them and what cases say of their calls."""
 
 import re
 from collections.abc import Iterator
@@ -6,20 +6,26 @@ from typing import Any
 
 from heyllm_core.checks.check import Aspect
 from heyllm_core.checks.elements import element_specs
-from heyllm_core.checks.service_requests import KEYS, services_named, spelling_problems
+from heyllm_core.checks.service_requests import (
+    KEYS,
+    header_problems,
+    services_named,
+    spelling_problems,
+)
 from heyllm_core.errors import suggest
 from heyllm_core.matchers.match import is_matcher
 from heyllm_core.matchers.validate import Problem, spec_problems
+from heyllm_core.model.faults import TOOL
 from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.overlay import merged
-from heyllm_core.suite.templates import PLACEHOLDER, strings
+from heyllm_core.suite.templates import PLACEHOLDER, strings, without_literals
 from heyllm_core.text.key_shapes import KEY_IN_YAML, KEY_SHAPE, looks_random
 from heyllm_core.text.origins import is_under, origin_of, prefix_of
 from heyllm_lint import schema
 from heyllm_lint.model import Suite, SuiteCase
 from heyllm_lint.problems import Place, Problems
 
-_OF_A_REQUEST = [key for key in KEYS if key not in ("service", "status")]
+_OF_A_REQUEST = [key for key in KEYS if key not in ("service", "status", "repeated")]
 _OF_THE_TAP = re.compile(r"HEYLLM_TAP_URL|HTTPS?_PROXY|(OPENAI|ANTHROPIC)_(BASE_URL|API_BASE)")
 _LOGIN = re.compile(r"//[^/@]*:[^/@{]+@")
 
@@ -83,9 +89,7 @@ def _problems_of(service: JsonObject) -> Iterator[Problem]:
 def _entry_problems(entry: JsonObject, path: tuple[Any, ...]) -> Iterator[Problem]:
     if entry["reply"].keys() >= {"json", "text"}:
         yield (*path, "reply", "text"), "cannot stand beside `json`; keep one"
-    for name, value in entry["reply"].get("headers", {}).items():
-        if not re.fullmatch(r"[\w-]+", name, re.A) or re.search(r"[\0-\x1f]", str(value)):
-            yield (*path, "reply", "headers", name), "is no header, or has a line break in it"
+    yield from header_problems(entry["reply"], (*path, "reply"))
     if when := entry.get("when"):
         for key in () if is_matcher(when) else when:
             if key.partition(".")[0] not in _OF_A_REQUEST:
@@ -131,6 +135,18 @@ def check_case(case: SuiteCase, problems: Problems) -> None:
             if prefix := _missing_prefix(element.spec, listed):
                 fix = f"fits no call, since it is the whole path; start it with {prefix}"
                 problems.error(case.place, (*element.path, "path"), fix)
+
+
+def unknown_places(case: SuiteCase) -> Iterator[Problem]:
+    """A fault there would never fire."""
+    known = [*case.layer.tap.get("providers", ()), *case.layer.suite.services]
+    for number, fault in enumerate(without_literals(case.spec.get("faults", []))):
+        at, path = fault["at"], ("faults", number, "at")
+        if known.count(at) > 1:
+            yield path, f"'{at}' is both a provider and a service; rename one"
+        elif at not in known and not re.match(rf"{TOOL}\S", at) and "{{" not in at:
+            fix = suggest(at, [*known, f"{TOOL}NAME"])
+            yield path, f"'{at}' is no tapped provider, service or tool; {fix}"
 
 
 def _missing_prefix(spec: Any, listed: dict[str, Place]) -> str:

@@ -18,10 +18,12 @@ def mutate(files: tuple[str, ...], **options: Any) -> int:
     """Find the instructions that nothing tests, for the results in FILES or on stdin.
 
     It removes one instruction of a system prompt at a time, and asks the green cases again.
+    With --faults it makes each call of a tapped app fail instead, and says what the app then does.
     """
     if options.pop("dry_run"):
         lifecycle.writes_stream(False)
-        return run_filter(files, lambda incoming: estimate.tell(incoming, Options(**options)))
+        tell = estimate.tell_of_faults if options["faults"] else estimate.tell
+        return run_filter(files, lambda incoming: tell(incoming, Options(**options)))
     return run_filter(files, Filter(Options(**options), writer.stdout).consume)
 
 

@@ -1,5 +1,7 @@
 """`--dry-run`: how many calls mutating would take."""
 
+from collections import Counter
+
 from heyllm_core import kinds
 from heyllm_core.checks import grading
 from heyllm_core.cli import lifecycle
@@ -8,16 +10,19 @@ from heyllm_core.kinds.model_inputs import MAX_ROUNDS, MAX_TURNS
 from heyllm_core.model.cases import is_tapped, subject_of
 from heyllm_core.model.records import DRY_RUN, Result
 from heyllm_core.model.results import case_of, steps_in
-from heyllm_core.model.steps import CallStep, calls_in
+from heyllm_core.model.status import Status
+from heyllm_core.model.steps import Step, calls_in
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.store.record import record_at
 from heyllm_core.stream.reader import PassThrough
 from heyllm_core.text.display import count
-from heyllm_mutate.filter import NO_PROMPT
+from heyllm_mutate.faults import places, runner
 from heyllm_mutate.mutant_runner import CONTROLS, Options, limits_of
+from heyllm_mutate.prompt_runner import NO_PROMPT
 from heyllm_mutate.prompts import Prompts
 
 _UNSEEN = "only a run or a baseline shows what its app sends"
+_NO_BASELINE = "no tapped case has a baseline to count its calls from; run `heyllm record`"
 
 
 def tell(incoming: PassThrough, options: Options) -> None:
@@ -26,7 +31,7 @@ def tell(incoming: PassThrough, options: Options) -> None:
     most = usual = 0
     for result in (record for record, _ in incoming if record["type"] == "result"):
         is_dry = result.get("reason") == DRY_RUN and "resolved" in result
-        made = _calls_of_an_app(result, environments, is_dry=is_dry)
+        made = calls_in(_steps_of_an_app(result, environments, is_dry=is_dry))
         each_attempt[result["id"]] = _calls(result, len(made)) if "resolved" in result else 0
         if is_dry and is_tapped(result["case"]) and not made:
             lifecycle.say(f"warning: {result['id']} is left out: {_UNSEEN}")
@@ -55,11 +60,37 @@ def tell(incoming: PassThrough, options: Options) -> None:
     )
 
 
-def _calls_of_an_app(result: Result, environments: Environments, *, is_dry: bool) -> list[CallStep]:
+def tell_of_faults(incoming: PassThrough, options: Options) -> None:
+    environments = Environments(options.root)
+    faults: Counter[str] = Counter()
+    calls = 0
+    for result in (record for record, _ in incoming if record["type"] == "result"):
+        is_dry = result.get("reason") == DRY_RUN
+        if not runner.is_a_candidate(result) or not (is_dry or result["status"] == Status.PASS):
+            continue
+        steps = _steps_of_an_app(result, environments, is_dry=is_dry)
+        if not steps:
+            lifecycle.say(f"warning: {result['id']} is left out: {_UNSEEN}")
+        made = len(calls_in(steps))
+        calls += _calls(result, made) * is_dry * bool(steps)
+        for planned in places.plan(steps, steps):
+            faults[places.name_of(planned.step)] += 1
+            calls += _calls(result, made) - planned.calls_before
+    if incoming.upstream_failed or not faults:
+        raise Refusal("an earlier tool failed" if incoming.upstream_failed else _NO_BASELINE)
+    for place, number in faults.items():
+        lifecycle.tell(f"{place}: up to {count(number, 'fault')}")
+    lifecycle.tell(
+        f"About {count(calls, 'call')} if each fault leads to new requests, and a few more for "
+        "each finding. No call was made."
+    )
+
+
+def _steps_of_an_app(result: Result, environments: Environments, *, is_dry: bool) -> list[Step]:
     if not is_dry or not is_tapped(case_of(result)):
-        return calls_in(steps_in(result))
+        return steps_in(result)
     baseline = record_at(environments.of(result["case"]).root).baseline(result["id"])
-    return calls_in((baseline or {}).get("calls", ()))
+    return list((baseline or {}).get("calls", ()))
 
 
 def _calls(result: Result, of_its_app: int) -> int:

@@ -34,6 +34,7 @@ _FALSE_CATCHES = 0.01  # for each mutant, over all the cases that it meets
 @dataclass
 class Options(FilterOptions):
     unit: str | None = None  # None is "paragraph"
+    faults: bool = False
 
 
 def limits_of(green: GreenCase) -> Limits:

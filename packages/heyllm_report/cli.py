@@ -56,7 +56,7 @@ def report(files: tuple[str, ...], **options: Any) -> int:
     console = Console(out, verbose=options["verbose"], no_color=options["no_color"])
     on_github = os.environ.get("GITHUB_ACTIONS") == "true"
     with contextlib.ExitStack() as stack:
-        outputs = [(form, _open(path, stack)) for form, path in targets]
+        outputs = [(form, report_files.opened(path, stack)) for form, path in targets]
         spool = None
         if on_github or any(form != "jsonl" for form, _ in outputs):
             spool = stack.enter_context(tempfile.TemporaryFile())
@@ -164,13 +164,6 @@ def _conclude(
     if settings.alert_webhook is not None and found.breaches:
         outputs.alert(settings.alert_webhook, run.summary)
     return run
-
-
-def _open(path: str, stack: contextlib.ExitStack) -> IO[bytes]:
-    # Emptied at once, so that a run that dies cannot leave an earlier green behind.
-    return (
-        sys.stdout.buffer if path == report_files.STDOUT else stack.enter_context(open(path, "wb"))
-    )
 
 
 def main() -> None:

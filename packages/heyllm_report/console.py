@@ -107,6 +107,7 @@ class Console:
             self._progress.stop()
         self._print([""] if self._layer is not None else [])
         self._print(run.answer.lines(self._style))
+        self._print(run.tally.coverage.faults.lines(self._style, verbose=self._verbose))
         for part in self._explanations.in_order(run.tally):
             if isinstance(part, Finding):
                 self._print(["", *self._finding(part, run)])

@@ -1,4 +1,4 @@
-"""Prompt coverage: what heyllm-mutate found."""
+"""What heyllm-mutate found: the share of mutants that were caught, and the instructions."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import Literal
 from heyllm_core.model.records import SENT_BY, Mutant, PromptRecord
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count, excerpt, some
+from heyllm_report.fault_findings import FaultFindings
 
 MEANING = (
     "An instruction survives if no case tests it, or if the model obeys without being told. "
@@ -20,6 +21,14 @@ _MOST_LISTED = 50
 class Coverage:
     mutants: list[Mutant] = field(default_factory=list)
     prompts: list[PromptRecord] = field(default_factory=list)
+
+    @property
+    def instructions(self) -> list[Mutant]:
+        return [mutant for mutant in self.mutants if "fault" not in mutant]
+
+    @property
+    def faults(self) -> FaultFindings:
+        return FaultFindings([mutant for mutant in self.mutants if "fault" in mutant])
 
     def add(self, record: Mutant | PromptRecord) -> None:
         if record["type"] == "mutant":
@@ -49,13 +58,15 @@ class Coverage:
         return sorted({case for prompt in self.prompts for case in prompt.get(key, ())})
 
     def headline(self) -> str | None:
-        if not (figures := self.record()):
+        if not self.instructions or not (figures := self.record()):
             return None
         share = f"{figures['caught']:,} of {count(figures['mutants'], 'instruction')} caught"
         return f"Prompt coverage: {share} ({figures['rate']:.0%})"
 
     def lines(self, *, verbose: bool) -> Iterator[str]:
-        ordered = sorted(self.mutants, key=lambda m: (m["source"], m.get("prompt"), m["lines"]))
+        ordered = sorted(
+            self.instructions, key=lambda m: (m["source"], m.get("prompt"), m["lines"])
+        )
         titles = {"caught": "Caught:", "unverified": "Unverified:", "survived": "Survived:"}
         for status, title in list(titles.items())[0 if verbose else 1 :]:
             mutants = [mutant for mutant in ordered if mutant["status"] == status]
@@ -74,6 +85,7 @@ class Coverage:
             listed = some(needless, len(needless) if verbose else _MOST_LISTED)
             yield f"Still green with no system prompt at all: {listed}"
         yield from filter(None, [self.headline()])
+        yield from self.faults.totals(verbose=verbose)
 
 
 def place(mutant: Mutant) -> str:

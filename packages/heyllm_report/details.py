@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from heyllm_core.checks.trajectory import service_line
 from heyllm_core.model.attempts import Attempt, Turn
+from heyllm_core.model.faults import in_words
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import case_of, telling_attempt
 from heyllm_core.model.status import FailureRecord
@@ -246,6 +247,7 @@ class Details:
             *((message["role"], message["content"]) for message in asked),
             ("answer", step["text"]),
             ("error", step.get("error")),
+            ("planted", "fault" in step and "error" not in step and in_words(step["fault"])),
         ]:
             if text:
                 yield f"      {style(f'{label}:', 'dim')} {style(self._value(text))}"

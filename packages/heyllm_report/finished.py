@@ -96,6 +96,7 @@ class Finished:
             "repeats": tally.repeats.records(),
             "comparisons": tally.comparisons,
             "coverage": tally.coverage.record(),
+            "faults": tally.coverage.faults.record(),
             "changes": self.evaluation.changes,
             "breaches": self.evaluation.breaches,
             "triage": dict(tally.causes),

@@ -1,6 +1,5 @@
 """Models or variants side by side: the figures of each, and the cases on which they differ."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,6 +9,7 @@ from heyllm_core.model.results import case_of, layer_of
 from heyllm_core.model.status import RED, Status
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
+from heyllm_core.text.display import amount
 from heyllm_report.corrector import Corrector
 from heyllm_report.figures import PASS_RATE, Figures
 
@@ -138,8 +138,7 @@ def _tokens(usage: Usage) -> str:
 
 
 def cost_of(usage: Usage) -> str:
-    """In the currency of the user's own prices, with three digits however small it is."""
+    """In the currency of the user's own prices."""
     if not usage.priced:
         return "unknown"
-    decimals = max(2, 2 - math.floor(math.log10(usage.cost))) if 0 < usage.cost < 1 else 2
-    return f"{'at least ' if usage.priced < usage.calls else ''}{usage.cost:,.{decimals}f}"
+    return f"{'at least ' if usage.priced < usage.calls else ''}{amount(usage.cost)}"

@@ -1,9 +1,9 @@
 """The headline and the exit code of a run. The first row that applies decides.
 
 2  NOT VERIFIED   a broken stream; any unverified result or mutant; no pass and no failure
-1  FAIL           a red that blocks, or any under --strict; a breached eval gate
+1  FAIL           a red that blocks; a breached eval gate; any red or weakness under --strict
 2  NOT VERIFIED   a red in an `auto` layer that could not be weighed
-0  WARN           red in a warn-only layer, or in one without a record; an empty shard
+0  WARN           red in a warn-only layer, or in one without a record; an empty shard; a weakness
 0  NO REGRESSION  only excused reds
 0  PASS           otherwise
 """
@@ -40,7 +40,17 @@ def decide(
     """`is_idle`: this is one shard, and all cases that run fell to others."""
     doubts = [*audit.faults, *([] if partial else audit.losses), *tally.coverage.doubts()]
     verdict = _decide(tally, doubts, gates, strict=strict, is_idle=is_idle)
+    if found := tally.coverage.faults.findings():
+        verdict = _with_weaknesses(verdict, len(found), strict=strict)
     return replace(verdict, forgiven=audit.losses if partial else [])
+
+
+def _with_weaknesses(verdict: Verdict, number: int, *, strict: bool) -> Verdict:
+    reason = f"planted faults showed {count(number, 'weakness', 'weaknesses')}"
+    if verdict.exit_code == 0:
+        verdict = replace(verdict, headline="FAIL" if strict else "WARN")
+        reason += "" if strict else "; --strict would fail the run"
+    return replace(verdict, reasons=[*verdict.reasons, reason])
 
 
 def _decide(

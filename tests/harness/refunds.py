@@ -59,14 +59,17 @@ def orders(request):
 
 
 class Shop:
+    agent = AGENT
+
     def __init__(self, project, serve, authority=None):
         self.project, self.model, self.orders = project, serve(model), serve(orders, authority)
         self.services = {"orders": {"url": self.orders.url}}
+        self.providers = {}
         self.write_agent()
 
     def write_agent(self, *edits):
         """`edits` are pairs of texts, of which the second replaces the first."""
-        text = AGENT
+        text = self.agent
         for old, new in zip(edits[::2], edits[1::2], strict=True):
             assert old in text
             text = text.replace(old, new)
@@ -74,7 +77,7 @@ class Shop:
         self.project.write("agent.py", text.replace("@URL@", self.orders.url))
 
     def suite(self, cases, settings=None, **keys):
-        config = {"providers": {"app": FUNCTION, "model": self.model.provider()}}
+        config = {"providers": {"app": FUNCTION, "model": self.model.provider()} | self.providers}
         config |= {"services": self.services} if self.services else {}
         config |= {"settings": settings} if settings else {}
         keys = {"provider": "app", "tap": "model", "concurrency": 2} | keys

@@ -13,13 +13,14 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.templates import KeyPath
 from heyllm_core.text.trees import children
 
-KEYS = ("service", "method", "path", "query", "json", "body", "status")
+KEYS = ("service", "method", "path", "query", "json", "body", "status", "repeated")
 _COUNTS = ("$length", "$minLength", "$maxLength", "$exists", "$unique")
 
 
 def as_seen_by(spec: Any, call: Mapping[str, Any]) -> JsonObject:
     """A query and a form hold only text, which is a number where `spec` speaks of one."""
     seen, numbers = {key: call[key] for key in KEYS if key in call}, set(_fields_of_numbers(spec))
+    seen.setdefault("repeated", False)
     for part in ("query", "json") if call.get("form") else ("query",):
         seen[part] = {
             name: scalar_of(value) if name in numbers and isinstance(value, str) else value
@@ -53,6 +54,13 @@ def spelling_problems(spec: Any, path: KeyPath) -> Iterator[Problem]:
             (*path, "path"),
             "is matched as it is written; use {$pattern: …} for a part that varies",
         )
+
+
+def header_problems(answer: JsonObject, path: KeyPath) -> Iterator[Problem]:
+    """For an answer that a stub or a fault gives."""
+    for name, value in answer.get("headers", {}).items():
+        if not re.fullmatch(r"[\w-]+", name, re.A) or re.search(r"[\0-\x1f]", str(value)):
+            yield (*path, "headers", name), "is no header, or has a line break in it"
 
 
 def services_named(spec: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from heyllm_core.matchers.subject import Mismatch, Named, Prose, ToolOutput
+from heyllm_core.model.faults import in_words
 from heyllm_core.model.observation import Observation
 from heyllm_core.model.status import Failure
 from heyllm_core.model.steps import ServiceStep, ToolStep
@@ -90,4 +91,7 @@ def with_trajectory(failures: list[Failure], steps: Sequence[str]) -> list[Failu
 
 def service_line(step: ServiceStep) -> str:
     outcome = f"HTTP {step['status']}" if "status" in step else "no answer"
-    return f"{step['service']}: {step['method']} {step['path']} -> {outcome}"
+    if "fault" in step:
+        outcome = f"planted: {in_words(step['fault'])}"
+    again = ", sent again" * step.get("repeated", False)
+    return f"{step['service']}: {step['method']} {step['path']}{again} -> {outcome}"

@@ -140,6 +140,13 @@ FLAGS = (
         help="Have every case ask this provider in place of its own. Judges stay as they are.",
     ),
     Flag(
+        "--in-place-of",
+        tools=[LINT],
+        alone=True,
+        metavar="NAME",
+        help="Have --subject replace only this provider, also behind a tap.",
+    ),
+    Flag(
         "--providers",
         tools=[LINT],
         alone=True,
@@ -268,11 +275,17 @@ FLAGS = (
         help="What counts as an instruction. Default: a paragraph or list item.",
     ),
     Flag(
+        "--faults",
+        tools=[MUTATE],
+        is_flag=True,
+        help="Leave the prompts alone, and make each call of a tapped app fail in the usual ways.",
+    ),
+    Flag(
         "--min-coverage",
         tools=[REPORT],
         type=Finite(0, 1),
         metavar="R",
-        help="Exit 1 if `mutate` caught less than this share of the instructions.",
+        help="Exit 1 if `mutate` caught less than this share of the instructions or faults.",
     ),
     Flag(
         "--dry-run",
@@ -377,8 +390,15 @@ FLAGS = (
         help="Also write this format, to its --report-file or else to stdout. Repeatable.",
     ),
     Flag(
+        "--report",
+        tools=[COMPARE],
+        multiple=True,
+        type=click.Choice(["json", "html", "markdown"]),
+        help="Also write this format, to its --report-file or else to stdout. Repeatable.",
+    ),
+    Flag(
         "--report-file",
-        tools=[REPORT],
+        tools=[REPORT, COMPARE],
         multiple=True,
         metavar="FILE",
         help="Where the --report in the same position goes. Repeatable.",

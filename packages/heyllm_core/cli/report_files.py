@@ -1,9 +1,11 @@
 """Pairs `--report` with `--report-file`. The launcher checks them too, before any call is made."""
 
+import contextlib
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from heyllm_core.errors import Refusal
 
@@ -14,10 +16,11 @@ _SUITE_FILES = (".yaml", ".yml", "_test.json", "-test.json")
 def destinations(options: Mapping[str, Any], inputs: Sequence[str] = ()) -> list[tuple[str, str]]:
     """Each format with the path that it goes to, which is known to be writable."""
     formats, files = options["report"], options["report_file"]
-    check_kept_files(options["baseline"], options["eval_log"])
-    inputs = [*inputs, *filter(None, [options["baseline"], options["eval_log"]])]
+    kept = options.get("baseline"), options.get("eval_log")
+    check_kept_files(*kept)
+    inputs = [*inputs, *filter(None, kept)]
     if len(files) > len(formats):
-        raise Refusal(f"--report-file {files[-1]} has no format; add one, as in --report jsonl")
+        raise Refusal(f"--report-file {files[-1]} has no format; add one, as in --report html")
     paths = [*files, *[STDOUT] * (len(formats) - len(files))]
     if paths.count(STDOUT) > 1:
         raise Refusal("only one --report can go to stdout; give the others a --report-file")
@@ -30,6 +33,11 @@ def destinations(options: Mapping[str, Any], inputs: Sequence[str] = ()) -> list
         taken.add(os.path.realpath(path))
         _check_writable(Path(path), "--report-file")
     return list(zip(formats, paths, strict=True))
+
+
+def opened(path: str, stack: contextlib.ExitStack) -> IO[bytes]:
+    """It is emptied at once, so that a run that dies cannot leave an earlier green behind."""
+    return sys.stdout.buffer if path == STDOUT else stack.enter_context(open(path, "wb"))
 
 
 def written_by(options: Mapping[str, Any]) -> list[str]:

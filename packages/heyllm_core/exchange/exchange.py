@@ -13,6 +13,7 @@ from heyllm_core.errors import Unverified
 from heyllm_core.exchange import http_errors
 from heyllm_core.model.calls import Sent
 from heyllm_core.model.chat import Chunk, Reply, Settings
+from heyllm_core.model.faults import Fault
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
 from heyllm_core.model.usage import UNMETERED, Usage
@@ -58,11 +59,14 @@ class Exchange:
     headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes | None = None  # the request as a client sent it, unless it was edited since
     sink: Sink | None = None
+    moved_from: str = ""  # the provider that the client meant, if another is asked
     # By the ids of earlier replies' calls. A request lacks them if the provider keeps the history.
     tool_names: Mapping[str, str] = field(default_factory=dict)
 
     answer: Answer | None = None
+    answered_at: float | None = None  # when its first byte went out to the sink
     is_replayed: bool = False
+    fault: Fault | None = None  # the one that was planted in its answer
     error: Unverified | None = None
     usages: list[Usage] = field(default_factory=list)  # one for each try that was answered
     reply: Reply | None = None
@@ -100,6 +104,12 @@ class Exchange:
     def edit(self, request: Any) -> None:
         self.request, self.body = request, None
         vars(self).pop("view", None)
+
+    def move_to(self, provider: Settings) -> None:
+        """It then asks that provider for its model."""
+        self.moved_from = self.provider["name"]
+        self.provider, self.path = provider, views.with_model(self.path, provider["model"])
+        self.edit(self.request | ({"model": provider["model"]} if "model" in self.request else {}))
 
     @property
     def content(self) -> bytes:

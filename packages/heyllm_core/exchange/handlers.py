@@ -18,9 +18,8 @@ from heyllm_core.model.calls import OWN_REPLY, named_parts
 from heyllm_core.runtime.http import Answer
 from heyllm_core.text.jsontext import as_text
 
-if TYPE_CHECKING:  # The mock has neither, and never loads them.
+if TYPE_CHECKING:  # The mock has none, and never loads it.
     from heyllm_core.exchange.cassette import Cassette
-    from heyllm_core.exchange.steering import Patches
 
 Handler = Callable[[Exchange], None]
 
@@ -29,13 +28,13 @@ _CHARACTERS_A_TOKEN = 4
 
 @dataclass
 class Rewrite:
-    """Changes the request as a probe asks."""
+    """Changes the request, as a probe or a fault asks."""
 
-    patches: "Patches"
+    edit: Handler
     next: Handler
 
     def __call__(self, exchange: Exchange) -> None:
-        self.patches.apply(exchange)
+        self.edit(exchange)
         self.next(exchange)
 
 

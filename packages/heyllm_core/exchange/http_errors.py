@@ -12,7 +12,7 @@ from typing import Any
 
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.model.status import Finish
-from heyllm_core.runtime.http import Answer
+from heyllm_core.runtime.http import STALLED, Answer
 from heyllm_core.text.display import excerpt
 from heyllm_core.text.jsontext import as_text
 from heyllm_core.wire.streams import BadStream, Cut
@@ -47,6 +47,8 @@ def classify(answer: Answer, body: Any) -> ProviderError:
     error = error_in(body)
     said = as_text(error.get("message") or error or answer.text).strip()
     message = f"HTTP {answer.status}: {excerpt(said, 400) or 'no body'}"
+    if isinstance(error.get("param"), str) and error["param"] not in message:
+        message += f" (parameter: {excerpt(error['param'])})"
     status = answer.status
     if status == 200:  # gateways report a failure upstream in the body
         message = f"HTTP 200 holding an error: {excerpt(said, 400)}"
@@ -63,6 +65,7 @@ def classify(answer: Answer, body: Any) -> ProviderError:
 
 def of_a_stream(bad: BadStream, answer: Answer) -> ProviderError:
     error = ProviderError(str(bad), retry=isinstance(bad, Cut))
+    error.is_a_timeout = answer.arrival.broken.startswith(STALLED)
     error.step = {
         "type": "model",
         "text": bad.heard,

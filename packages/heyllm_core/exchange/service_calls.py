@@ -9,13 +9,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 from urllib.parse import parse_qsl, unquote
 
 from heyllm_core.exchange.credentials import Masker
 from heyllm_core.exchange.exchange import Exchange
 from heyllm_core.identity.requests import without_ids
 from heyllm_core.model.calls import SERVICE, Recording
+from heyllm_core.model.faults import makes_up_an_answer
 from heyllm_core.model.steps import ServiceStep, Step, service_calls_in
 from heyllm_core.model.values import JsonObject
 from heyllm_core.runtime.http import Answer
@@ -45,6 +46,7 @@ class ServiceExchange(Exchange):
     sent: JsonObject = field(default_factory=dict)  # the same with them, which only checks see
     masker: Masker = field(default_factory=Masker)
     is_stubbed: bool = False
+    is_repeated: bool = False
     is_kept: bool = True  # its answer
     outage: str = ""  # The app may have handled that, so it is no `error` of the attempt.
     _answered: JsonObject = field(default_factory=dict)
@@ -109,8 +111,11 @@ class ServiceExchange(Exchange):
             _A_FORM.search(self.headers.get("content-type", ""))
         )
         notes = {"form": is_a_form, "stubbed": self.is_stubbed, "replayed": self.is_replayed}
+        notes["repeated"] = self.is_repeated
         step |= {name: True for name, holds in notes.items() if holds}
-        if error := self.error.message if self.error else self.outage:
+        if self.fault:
+            step["fault"] = self.fault
+        elif error := self.error.message if self.error else self.outage:
             step["error"] = error
         return cast(ServiceStep, step)
 
@@ -151,29 +156,43 @@ def recording_of(step: ServiceStep) -> Recording | None:
 def recordings_of(steps: Iterable[Step]) -> list[Recording]:
     """A service that gave no answer gives what the tap then gave the app in its place."""
     down = {"status": 502, "contentType": "text/plain", "text": NO_ANSWER}
-    own = (step for step in service_calls_in(steps) if not step.get("stubbed"))
+    own = (step for step in service_calls_in(steps) if _is_the_services_own(step))
     whole = (step if "status" in step else cast(ServiceStep, {**step, **down}) for step in own)
     return list(filter(None, map(recording_of, whole)))
 
 
-def route_of(recording: Recording) -> object:
-    """What it asks a server to do, without the ids of what that is done to."""
+def _is_the_services_own(step: ServiceStep) -> bool:
+    if "fault" in step and ("status" not in step or makes_up_an_answer(step["fault"])):
+        return False
+    return not step.get("stubbed")
+
+
+class Route(NamedTuple):
+    """What a request asks a server to do, without the ids of what that is done to."""
+
+    method: str
+    to: str  # the `path` of its recording
+    path: str = ""
+    operation: tuple[str, ...] = ()  # JSON-RPC, GraphQL and some of AWS have one path for all.
+
+
+def route_of(recording: Recording) -> Route:
     request = recording["request"]
     if not recording["path"].startswith(SERVICE):
-        return recording["method"], recording["path"]
-    steps = re.sub(r"(?<=/)(?!v\d+\b)[^/]*\d[^/]*", "", request["path"])
+        return Route(recording["method"], recording["path"])
+    path = re.sub(r"(?<=/)(?!v\d+\b)[^/]*\d[^/]*", "{id}", request["path"])
     body = request["json"] if isinstance(request.get("json"), dict) else {}
-    # JSON-RPC, GraphQL and some of AWS have one path for everything.
     named = [request.get("action"), body.get("Action"), body.get("operationName")]
     if "jsonrpc" in body:
         params = body.get("params")
         named += [body.get("method"), params.get("name") if isinstance(params, dict) else None]
     if operation := re.match(r"\s*(query|mutation)\b[^{]*\{\s*\w+", str(body.get("query"))):
-        named.append(operation[0])
-    return recording["method"], recording["path"], steps, named
+        named.append(" ".join(operation[0].split()))
+    operations = tuple(jsontext.as_text(name) for name in named if name)
+    return Route(recording["method"], recording["path"], path, operations)
 
 
-def route_of_step(step: ServiceStep) -> object:
+def route_of_step(step: ServiceStep) -> Route:
     return route_of(cast(Recording, _asked_in(step)))
 
 

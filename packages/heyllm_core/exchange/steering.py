@@ -7,8 +7,8 @@ from typing import Any, cast
 from heyllm_core.exchange import fresh_values
 from heyllm_core.exchange.cassette import Cassette, Miss
 from heyllm_core.exchange.exchange import Exchange
-from heyllm_core.identity.requests import OldCalls, comparable_body, likest, reply_in
-from heyllm_core.model.calls import Parts, Patch, Recording, Steering, named_parts
+from heyllm_core.identity.requests import OldCalls, comparable_body, likest, parts_of, reply_in
+from heyllm_core.model.calls import Parts, Patch, Recording, Sent, Steering, named_parts
 from heyllm_core.model.steps import CallStep, Step, calls_in
 from heyllm_core.model.usage import Usage
 from heyllm_core.model.values import JsonObject
@@ -85,26 +85,34 @@ def _same(one: Parts, other: Parts) -> bool:
 class OldReplies(Cassette):
     """The replies in a baseline's steps, each for the new request that is most like its own."""
 
-    def __init__(self, steering: Steering, env_vars: EnvVars, patterns: Sequence[str]) -> None:
-        """`patterns` are those by which personal data was masked in the steps."""
+    def __init__(
+        self, steering: Steering, env_vars: EnvVars, patterns: Sequence[str], *, has_faults: bool
+    ) -> None:
+        """`patterns` are those by which personal data was masked in the steps.
+
+        An app that meets faults may ask again, and so any old request gets its reply again.
+        """
         super().__init__(env_vars)
         self._patterns = patterns
         self._personal: personal.Bindings = {}
         self._steps = cast(list[Step], steering["play"])
-        self._first = steering.get("first")
+        self._first, self._has_faults = steering.get("first"), has_faults
         self._calls = calls_in(self._steps)
         self._unplayed = OldCalls(self._calls)
+        failed = (step for step in self._steps if step["type"] == "call" and "error" in step)
+        self._calls += (step for step in failed if "reply" in step)  # A fault cut these.
         self._fresh = set(steering.get("fresh", ()))
         self._bindings: dict[str, str] = {}
 
     def _find(self, exchange: Exchange) -> Recording | None:
         if not exchange.view:
             return self._old_relay(exchange)
-        taken = self._unplayed.take(exchange.path, exchange.view)
-        if taken is None and self._first is None:
-            raise Miss(NO_OLD_REPLY)
-        if taken is None or (self._first is not None and taken >= self._first):
-            return None
+        if (taken := self._same_as(exchange.view) if self._has_faults else None) is None:
+            taken = self._unplayed.take(exchange.path, exchange.view)
+            if taken is None and self._first is None:
+                raise Miss(NO_OLD_REPLY)
+            if taken is None or (self._first is not None and taken >= self._first):
+                return None
         old = self._calls[taken]
         self._personal |= personal.between(
             named_parts(old), named_parts(exchange.view), self._patterns
@@ -114,6 +122,15 @@ class OldReplies(Cassette):
             values = fresh_values.between(named_parts(old), named_parts(exchange.view))
             self._bindings |= {was: now for was, now in values.items() if was in self._fresh}
         return fresh_values.bound(_answer_to(exchange, old), self._bindings)
+
+    def _same_as(self, request: Sent) -> int | None:
+        """The position of an old call with this very request, and best of an unplayed one."""
+        parts = list(parts_of(request))
+        same = [n for n, call in enumerate(self._calls) if list(parts_of(call)) == parts]
+        for number in (number for number in same if number in self._unplayed.left):
+            del self._unplayed.left[number]
+            return number
+        return same[-1] if same else None
 
     def _old_relay(self, exchange: Exchange) -> Recording | None:
         asked = [exchange.path, comparable_body(exchange.request)]
@@ -140,14 +157,21 @@ def _answer_to(exchange: Exchange, old: CallStep) -> Recording:
     reply, tokens = reply_in(old), old.get("usage")
     usage = Usage(tokens["inputTokens"], tokens["outputTokens"]) if tokens else None
     served = ServedReply(reply.text, reply.calls, reply.finish, reply.model or old["model"], usage)
-    whole = exchange.spoken.write_reply(served)
-    if "id" in old["reply"]:  # The next request may name it.
-        whole["id"] = old["reply"]["id"]
     if not wants_stream:
-        return _recording(exchange, whole | old["reply"])
-    events = list(
-        exchange.spoken.write_stream(whole, exchange.request, old.get("pieceLengths", ()))
-    )
+        return _recording(exchange, exchange.spoken.write_reply(served) | old["reply"])
+    return answer_with(served, exchange, old["reply"], old.get("pieceLengths", ()))
+
+
+def answer_with(
+    served: ServedReply, exchange: Exchange, real: JsonObject, lengths: Sequence[int] = ()
+) -> Recording:
+    """Whole or streamed, as the app asks. It stands in for the `real` body."""
+    whole = exchange.spoken.write_reply(served)
+    if "id" in real:  # The next request may name it.
+        whole["id"] = real["id"]
+    if not streams.is_stream_wanted(exchange.path, exchange.request):
+        return _recording(exchange, whole)
+    events = list(exchange.spoken.write_stream(whole, exchange.request, lengths))
     if ":streamGenerateContent" in exchange.path and "alt=sse" not in exchange.path:
         return _recording(exchange, [data for _, data in events])
     how = exchange.spoken.STREAM_TYPE

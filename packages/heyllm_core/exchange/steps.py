@@ -61,7 +61,8 @@ def _for_replay(exchange: Exchange) -> CallStep:
     if switches := [exchange.headers[name] for name in FEATURE_HEADERS if name in exchange.headers]:
         fields["features"] = jsontext.digest(switches)[:12]
     body = exchange.reply_body
-    if exchange.reply and body is not None and not escapes_masking(body, exchange.request):
+    has_a_reply = exchange.reply or exchange.fault  # One that was cut can be played, and cut again.
+    if has_a_reply and body is not None and not escapes_masking(body, exchange.request):
         fields["reply"] = body
     if exchange.reply and exchange.pieces:
         fields["pieceLengths"] = [len(piece) for _, piece in exchange.pieces]
@@ -79,6 +80,8 @@ def step_of(exchange: Exchange) -> CallStep | RelayStep:
         step["error"] = exchange.error.message
     if exchange.is_replayed:
         step["replayed"] = True
+    if exchange.fault:
+        step["fault"] = exchange.fault
     return step
 
 
@@ -86,10 +89,12 @@ def _call_step(exchange: Exchange) -> CallStep:
     assert exchange.view
     head = {"type": "call", "provider": exchange.provider.get("name", ""), "path": exchange.path}
     own = cast(CallStep, {**head, **exchange.view, "text": ""})
+    if exchange.moved_from:
+        own["movedFrom"] = exchange.moved_from
     if exchange.reply is None:
         partial = getattr(exchange.error, "step", None)
         own["text"] = partial["text"] if partial else ""
-        if own["text"]:  # The model had begun, so it used tokens and perhaps tools.
+        if own["text"] and not exchange.fault:  # It had begun, and may have used tools.
             own["unread"] = ["the rest of a reply that broke off"]
         return own
     reply = exchange.reply

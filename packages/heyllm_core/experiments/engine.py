@@ -27,7 +27,7 @@ from heyllm_core.model.cases import Case, Given, subject_of
 from heyllm_core.model.records import Notice, Result, Start, notice
 from heyllm_core.model.results import crash_as_failure, steps_in, telling_attempt
 from heyllm_core.model.status import Status
-from heyllm_core.model.steps import writes_in
+from heyllm_core.model.steps import errors_in, writes_in
 from heyllm_core.model.usage import Usage
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import count
@@ -248,7 +248,7 @@ class Engine:
             steps = steps_in(outcome.result)
             with self._lock:
                 account.failures += 1
-                account.failures_amid_errors += any("error" in step for step in steps)
+                account.failures_amid_errors += bool(errors_in(steps))
                 account.patched_failures += bool(probe.steering.get("patches"))
                 account.unpatched_failures += outcome.is_unpatched
         return outcome
@@ -283,7 +283,7 @@ def _met_an_outage(outcome: Outcome) -> bool:
         return False
     attempt, failures = telling_attempt(outcome.result), outcome.result["failures"]
     is_a_providers = any(failure["path"] in _ASKED for failure in failures)
-    has_errors = any("error" in step for step in attempt.get("steps", ()))
+    has_errors = bool(errors_in(attempt.get("steps", ())))
     return has_errors or (
         is_a_providers and not is_an_app(subject_of(outcome.result["case"]) or {})
     )

@@ -8,7 +8,7 @@ from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.cases import Case
 from heyllm_core.model.records import Result, Start, new_start
 from heyllm_core.model.status import FailureRecord
-from heyllm_core.model.steps import Step
+from heyllm_core.model.steps import Step, errors_in
 from heyllm_core.runtime.environment import CaseEnvironment
 from heyllm_core.store.cache import Journal
 from heyllm_core.store.local import store_at
@@ -54,7 +54,7 @@ class ProbeMemory:
         attempt: Attempt = {"judgments": []} if "judgments" in result["attempts"][0] else {}
         if result["attempts"][0].get("unpatched"):
             attempt["unpatched"] = True
-        if any("error" in step for step in result["attempts"][0].get("steps", ())):
+        if errors_in(result["attempts"][0].get("steps", ())):
             attempt["steps"] = [cast(Step, {"type": "call", "error": "left out"})]
         attempt["status"] = result["status"]
         attempt["failures"] = [_outline(each) for each in result["attempts"][0].get("failures", ())]

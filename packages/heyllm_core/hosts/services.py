@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from heyllm_core.cli import lifecycle
-from heyllm_core.errors import Failed, Unverified, crash
+from heyllm_core.errors import Failed, Unverified, crash, timed_out
 from heyllm_core.hosts.host import (
     LOAD_SECONDS,
     CannotLoad,
@@ -168,7 +168,8 @@ class App:
                 {**request, "alone": self._alone, "timeout": timeout}, timeout
             )
         except TimedOut as error:
-            raise Unverified(f"{self._target} {error}; it restarts for the next case") from error
+            message = f"{self._target} {error}; it restarts for the next case"
+            raise timed_out(Unverified(message)) from error
         except HostError as error:
             raise Failed(f"{self._target} crashed: {error}\n{error.trace}".rstrip()) from error
         raised = response["raised"]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from heyllm_core.checks import table
 from heyllm_core.checks.check import Aspect
 from heyllm_core.kinds import grading, shapes
+from heyllm_core.kinds.fault_fields import FAULTS
 from heyllm_core.kinds.shapes import Fields, Shape
 from heyllm_core.matchers.match import as_list
 from heyllm_core.matchers.validate import Problem
@@ -36,6 +37,7 @@ AROUND: Fields = {
     )
     for key, when in (("setup", "before"), ("teardown", "after"))
 }
+NOT_SENT = (*AROUND, *FAULTS)  # the inputs that an app is not given
 _WITHHELD = "Tools that exist but may not be offered here, so that a check may forbid them."
 WITHHELD_TOOLS: Fields = {"withheldTools": shapes.value(shapes.defined("names", _WITHHELD))}
 MEDIA_MARKS = tuple(f'"{kind}":'.encode() for kind in chat.KINDS)
@@ -76,6 +78,8 @@ class Kind:
     @cached_property
     def fields(self) -> Fields:
         own = {**self.settings, **self.inputs, **self.checks, **CACHE_SETTINGS, **AROUND}
+        if self._observes(Aspect.SERVICES, own):  # Only such a kind can run an app.
+            own |= FAULTS
         if self._observes(Aspect.TOOLS, own):
             own |= WITHHELD_TOOLS
         return {**own, **grading.EMBEDDER} if self._observes(Aspect.EMBEDDER, own) else own

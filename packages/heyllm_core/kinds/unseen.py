@@ -27,6 +27,8 @@ def unseen(
         yield ("context", "from"), f"this subject does not say what it retrieved; {fix}"
     if is_tapped:
         return
+    if "faults" in spec:
+        yield ("faults",), "only the tap can plant them; give the layer an app and a `tap`"
     yield from ((path, _NO_SERVICES) for path in kind.places_of_checks(spec, Aspect.SERVICES))
 
     def places(*aspects: Aspect) -> list[KeyPath]:

@@ -117,6 +117,7 @@ class Attempt(Turn, Scores, total=False):
     outOfBudget: bool
     raised: bool  # the user's own code raised an exception
     crashed: bool  # behind a tap: the app broke down, and no provider was at fault
+    hung: bool  # it ran out of time after a planted fault
     unpatched: bool  # in a probe: some request could not be changed as it should be
     exitCode: int
     stdout: str

@@ -9,6 +9,7 @@ from heyllm_core.model.steps import ServiceStep
 from heyllm_core.model.values import JsonObject, Number, Spec
 
 GRADERS = ("judge", "embedder")  # the roles that heyllm-judge asks
+MOVED = "tap instead"  # the role of a provider that gets the calls of the one in its `inPlaceOf`
 
 
 class FileLine(TypedDict):

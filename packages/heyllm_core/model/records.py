@@ -11,6 +11,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from heyllm_core.model.attempts import Attempt, Scores
 from heyllm_core.model.cases import Case, LayerRecord, Shard, ShardNumber
+from heyllm_core.model.faults import Fault
 from heyllm_core.model.status import FailureRecord, Status
 from heyllm_core.model.triage import Triage
 from heyllm_core.model.usage import UsageRecord
@@ -133,16 +134,27 @@ SENT_BY = "sent by "  # starts the `source` of a prompt that came through the ta
 
 
 class Mutant(TypedDict):
+    """An instruction that was removed, or a fault that was planted."""
+
     type: Literal["mutant"]
-    source: str
+    source: str  # of the prompt, or the file of the case that had the fault
     lines: list[int]
-    text: str
+    text: str  # the instruction, or what came of the fault
     status: str
     prompt: str
     by: NotRequired[str | None]
     reason: NotRequired[str]
     cached: NotRequired[bool]
     usage: NotRequired[UsageRecord]
+    # These are of a fault.
+    id: NotRequired[str]
+    place: NotRequired[str]  # the call, in words
+    fault: NotRequired[Fault]
+    outcome: NotRequired[str]
+    seen: NotRequired[dict[str, int]]  # how often its probes had each outcome
+    write: NotRequired[bool]  # whether the call was one
+    reply: NotRequired[str]
+    yaml: NotRequired[str]
 
 
 class PromptRecord(TypedDict):

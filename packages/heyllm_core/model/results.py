@@ -10,6 +10,7 @@ from heyllm_core.model.records import Result
 from heyllm_core.model.status import Failure, FailureRecord, Status
 from heyllm_core.model.steps import Step, outages_in
 from heyllm_core.model.values import Spec
+from heyllm_core.text.jsontext import as_text
 
 
 def case_of(result: Result) -> Case:
@@ -38,6 +39,14 @@ def telling_attempt(result: Result) -> Attempt:
 
 def steps_in(result: Result) -> list[Step]:
     return telling_attempt(result).get("steps", [])
+
+
+def answer_in(attempt: Attempt, turn: int | None = None) -> str:
+    """What the user got in that turn, or else in the end, whatever the kind."""
+    turns = attempt.get("turns", [])
+    last = turns[turn - 1] if turn and turn <= len(turns) else attempt
+    outputs = [as_text(stage.get("output")) for stage in attempt.get("trace", [])[-1:]]
+    return last.get("reply") or last.get("text") or attempt.get("stdout") or "".join(outputs)
 
 
 def tally_of(result: Result) -> tuple[int, int]:
@@ -145,6 +154,8 @@ def obstacle_to(result: Result) -> str:
 
 def outage_status_in(result: Result) -> int | None:
     """That of a server which failed the case by being overloaded or out of reach."""
+    if any("fault" in step for step in steps_in(result)):
+        return None  # It may have passed on what was planted.
     last = ((attempt.get("turns") or [attempt])[-1] for attempt in result.get("attempts", ()))
     statuses = (turn.get("httpStatus") for turn in last if result["status"] == Status.FAIL)
     return next((status for status in statuses if status in (429, 502, 503, 504)), None)

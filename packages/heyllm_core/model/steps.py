@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 from heyllm_core.model.calls import Sent
+from heyllm_core.model.faults import Fault
 from heyllm_core.model.usage import Tokens
 from heyllm_core.model.values import JsonObject, Number
 from heyllm_core.text.jsontext import as_text
@@ -11,6 +12,10 @@ from heyllm_core.text.jsontext import as_text
 
 class _InTurn(TypedDict):
     turn: NotRequired[int]  # counted from 1, in a case that has turns
+
+
+class _Planted(TypedDict):
+    fault: NotRequired[Fault]  # what the tap did to this call
 
 
 class BeyondText(TypedDict, total=False):
@@ -40,7 +45,7 @@ class ModelStep(_InTurn, BeyondText):
     usage: NotRequired[Tokens]  # if it was metered
 
 
-class CallStep(_InTurn, Sent, BeyondText):
+class CallStep(_InTurn, Sent, BeyondText, _Planted):
     """A call that the app made to a model through the tap. Its tool calls follow it."""
 
     type: Literal["call"]
@@ -49,6 +54,7 @@ class CallStep(_InTurn, Sent, BeyondText):
     text: str
     finish: NotRequired[str]
     reasoning: NotRequired[str]
+    movedFrom: NotRequired[str]  # the provider that the app meant
     servedModel: NotRequired[str]
     usage: NotRequired[Tokens]
     reply: NotRequired[Any]  # the provider's whole answer, which triage can play again
@@ -67,7 +73,7 @@ class CallStep(_InTurn, Sent, BeyondText):
 FOR_REPLAY = ("reply", "events", "pieceLengths", "layout")
 
 
-class RelayStep(_InTurn):
+class RelayStep(_InTurn, _Planted):
     """Any other request that passed through the tap, such as one for embeddings."""
 
     type: Literal["relay"]
@@ -86,7 +92,7 @@ class RelayStep(_InTurn):
 READS = ("GET", "HEAD")  # Any other method may change something.
 
 
-class ServiceStep(_InTurn):
+class ServiceStep(_InTurn, _Planted):
     """A call that the app made to one of the suite's services."""
 
     type: Literal["service"]
@@ -107,6 +113,7 @@ class ServiceStep(_InTurn):
     masked: NotRequired[bool]  # A credential in the answer was overwritten.
     error: NotRequired[str]  # It was down, or the call was refused.
     stubbed: NotRequired[bool]
+    repeated: NotRequired[bool]  # It is a write that may have had its effect already.
     replayed: NotRequired[bool]
     latencyMs: NotRequired[Number]
 
@@ -213,6 +220,11 @@ def service_calls_in(steps: Iterable[Step]) -> list[ServiceStep]:
 
 def writes_in(steps: Iterable[Step]) -> list[ServiceStep]:
     return [call for call in service_calls_in(steps) if call["method"] not in READS]
+
+
+def errors_in(steps: Iterable[Step]) -> list[Step]:
+    """The calls that went wrong by themselves, and not by a planted fault."""
+    return [step for step in steps if "error" in step and "fault" not in step]
 
 
 def outages_in(steps: Iterable[Step]) -> list[ServiceStep]:

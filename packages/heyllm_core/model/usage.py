@@ -24,10 +24,14 @@ class Tokens(TypedDict):
     outputTokens: int
 
 
+def is_model_of(model: Any, provider: Mapping[str, Any]) -> bool:
+    asked, own = (str(name).removeprefix("models/") for name in (model, provider["model"]))
+    return asked == own
+
+
 def price_for(model: Any, provider: Mapping[str, Any]) -> Mapping[str, float] | None:
     """A provider's price is that of its own model, and an app may ask it for another."""
-    asked, priced = (str(name).removeprefix("models/") for name in (model, provider["model"]))
-    return provider.get("price") if asked == priced else None
+    return provider.get("price") if is_model_of(model, provider) else None
 
 
 def own_price(provider: Mapping[str, Any]) -> Mapping[str, float] | None:

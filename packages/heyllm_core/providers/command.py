@@ -2,7 +2,7 @@
 
 import time
 
-from heyllm_core.errors import crash
+from heyllm_core.errors import crash, timed_out
 from heyllm_core.matchers.paths import MISSING, lookup
 from heyllm_core.model.chat import Message, Reply, Request, Settings
 from heyllm_core.model.provider_error import ProviderError
@@ -27,7 +27,7 @@ def ask(settings: Settings, request: Request, child: ChildSettings) -> tuple[Rep
     if finished.code or finished.timed_out_after:
         failure = ProviderError(f"the command {finished.complaint()}", retry="retries" in settings)
         failure.obstacle = None  # It is the user's own code that failed.
-        raise failure if finished.timed_out_after else crash(failure)
+        raise timed_out(failure) if finished.timed_out_after else crash(failure)
     text = encoding.decode(finished.stdout, strict=False).strip()
     text = _pick(text, settings["outputPath"]) if "outputPath" in settings else text
     return Reply(text, seconds=time.monotonic() - started), UNMETERED

@@ -123,7 +123,9 @@ def _send(client: Client, request: JsonObject) -> http.Answer:
     except Failed as error:
         raise _failure(error.message, http.Answer(500, {}, "", 0)) from error
     except CaseError as error:
-        raise ProviderError(error.message, retry=isinstance(error, http.Unreachable)) from error
+        failure = ProviderError(error.message, retry=isinstance(error, http.Unreachable))
+        failure.is_a_timeout = error.is_a_timeout
+        raise failure from error
     if answer.status < 300:
         return answer
     said = client.why_it_failed() or excerpt(readable(answer.text).strip(), 400) or "no body"

@@ -77,7 +77,8 @@ def call(settings: Settings, argument: Any, child: ChildSettings) -> tuple[Any, 
         message = f"{target}: {error}\n{error.trace}".rstrip()
         failure = ProviderError(message, retry="retries" in settings)
         failure.obstacle = None  # It is the user's own code that failed.
-        failure.raised, failure.is_a_crash = True, not isinstance(error, TimedOut)
+        failure.is_a_timeout = isinstance(error, TimedOut)
+        failure.raised, failure.is_a_crash = True, not failure.is_a_timeout
         raise failure from error
     except Unverified as error:
         raise ProviderError(error.message) from error

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     import httpx
 
 APP_URL = "http://localhost"
+STALLED = "it stalled"
 _MAX_BODY = 64 * 1024 * 1024
 _MAX_REDIRECTS = 20
 _CONNECT_SECONDS = 10.0
@@ -57,7 +58,7 @@ class Unreachable(Unverified):
 
 
 class TimedOut(Unreachable):
-    pass
+    is_a_timeout = True
 
 
 class AppResponse(NamedTuple):
@@ -268,7 +269,7 @@ def _over_network(request: "httpx.Request", left: float, call: Call) -> _Exchang
     except (TimeoutError, _httpx().TransportError) as error:
         if not (call.is_stream and response and response.is_success):
             raise
-        stalled = f"it stalled, or was still going after {left * 1000:.0f} ms (timeoutMs)"
+        stalled = f"{STALLED}, or was still going after {left * 1000:.0f} ms (timeoutMs)"
         broken = stalled if isinstance(error, TimeoutError) else "the connection broke off"
     return _Exchange(response, chunks, time.monotonic() - started, broken)
 

@@ -5,6 +5,7 @@ import re
 import select
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from heyllm_core.text import encoding, jsontext
 HOST = "127.0.0.1"
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)
 _LARGEST_BODY = 64 * 1024 * 1024
+_POLL_SECONDS = 0.02
 TOO_LARGE = f"the request's body is larger than {_LARGEST_BODY >> 20} MiB, and was not passed on"
 # These describe one connection, or how a body is packed for it.
 NOT_PASSED_ON = frozenset(
@@ -78,6 +80,15 @@ class Outgoing:
         with contextlib.suppress(OSError):
             while self._client.recv(1 << 16):
                 pass
+
+    def hangs_up_in(self, seconds: float) -> bool:
+        """Waits that long, or until the client has gone."""
+        deadline = time.monotonic() + seconds
+        while not self._has_hung_up():
+            if (left := deadline - time.monotonic()) <= 0:
+                return False
+            time.sleep(min(left, _POLL_SECONDS))
+        return True
 
     def _send(self, event: h11.Event, *, wait: bool = False) -> None:
         if self.is_gone:

@@ -21,7 +21,7 @@ from heyllm_core.store.entries import Entry, asks_in, version_hash
 from heyllm_core.store.record import Record
 from heyllm_core.suite.templates import mentions
 
-_DIFFERS_BETWEEN_RUNS = ("latencyMs", "firstTokenMs", "replayed")
+_DIFFERS_BETWEEN_RUNS = ("latencyMs", "firstTokenMs", "replayed", "repeated")
 
 
 def baseline_of(
@@ -71,7 +71,7 @@ def _calls_of(attempt: Attempt) -> list[Step]:
     return [
         cast(Step, {key: value for key, value in step.items() if key not in _DIFFERS_BETWEEN_RUNS})
         for step in attempt.get("steps", ())
-        if step["type"] in ("call", "relay", "service") and "error" not in step
+        if step["type"] in ("call", "relay", "service") and ("error" not in step or "reply" in step)
     ]
 
 

@@ -32,7 +32,7 @@ def block_items(items: list[Any], indent: int) -> str:
     return "".join(f"{' ' * indent}{line}\n" for line in _lines(items, _one_line))
 
 
-def document(value: dict[str, Any]) -> str:
+def document(value: dict[str, Any] | list[Any]) -> str:
     """For a whole file, in which texts keep their lines, and small values take one line."""
     return "".join(f"{line}\n" if line.strip() else "\n" for line in _lines(value, _compact))
 

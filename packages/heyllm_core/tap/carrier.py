@@ -13,11 +13,12 @@ from heyllm_core.exchange.cassette import Cassette
 from heyllm_core.exchange.exchange import Exchange
 from heyllm_core.exchange.handlers import Forward, Metered, Replay, Rewrite, behind
 from heyllm_core.exchange.steering import OldReplies, Patches
-from heyllm_core.model.usage import price_for
+from heyllm_core.model.usage import is_model_of, price_for
 from heyllm_core.providers.model import Model
 from heyllm_core.runtime import http
 from heyllm_core.runtime.listener import Incoming, Outgoing
 from heyllm_core.runtime.network import OUR_NETWORK, Network
+from heyllm_core.tap.faults import Faults
 from heyllm_core.tap.upstreams import Upstreams
 from heyllm_core.wire import framing
 
@@ -27,8 +28,8 @@ _MOST_TOOL_NAMES = 1000
 
 
 class HungUp(Unverified):
-    def __init__(self) -> None:
-        super().__init__("the app hung up before the provider had answered in full")
+    def __init__(self, how: str = "the app hung up before the provider had answered in full"):
+        super().__init__(how)
 
 
 @dataclass(eq=False)
@@ -37,7 +38,6 @@ class Call(Exchange):
 
     is_ending: bool = False  # its answer has begun, and is no stream
     is_over: bool = False
-    answered_at: float | None = None  # when its first byte went out
 
 
 @dataclass
@@ -51,17 +51,23 @@ class Carrier:
     old_replies: OldReplies | None = None
     keeps_time: bool = False
     network: Network = OUR_NETWORK
+    faults: Faults = field(default_factory=Faults)  # also those of its services
+    instead: Model | None = None  # It gets the calls for the model of the one in its `inPlaceOf`.
     _tool_names: dict[str, str] = field(default_factory=dict)
     _named: threading.Condition = field(default_factory=threading.Condition)
     _unread_replies: int = 0
 
     def carry(self, call: Call, incoming: Incoming, provider: Model, out: Outgoing) -> None:
         """Whatever goes wrong ends up in `call.error`."""
-        relay = _Relay(call, out, partial(self.upstreams.without_key, provider))
-        call.provider, call.sink = provider.settings, relay
+        call_with = partial(self.upstreams.call_to, provider, incoming)
+        if self.instead and _is_to_move(call, self.instead):
+            call_with = partial(self.upstreams.moved_call, provider, self.instead, incoming)
+            provider = self.instead
+            call.move_to(provider.settings)
+        relay = call.sink = _Relay(call, out, partial(self.upstreams.without_key, provider))
 
         def send(exchange: Exchange) -> http.Answer:
-            sending = self.upstreams.call_to(provider, incoming, exchange.content)
+            sending = call_with(exchange.content)
             provider.wait_for_turn(self.meter)
             return http.send(replace(sending, relay=relay, network=self.network))
 
@@ -70,7 +76,9 @@ class Carrier:
         if self.old_replies:
             handler = Replay(self.old_replies, handler, self.keeps_time)
         if self.patches:
-            handler = Rewrite(self.patches, handler)
+            handler = Rewrite(self.patches.apply, handler)
+        if self.faults.listed:
+            handler = Rewrite(self.faults.edit_results, handler)
         try:
             with self._naming_tools(call):
                 handler(call)
@@ -104,6 +112,12 @@ class Carrier:
                     del self._tool_names[next(iter(self._tool_names))]
                 self._unread_replies -= 1
                 self._named.notify_all()
+
+
+def _is_to_move(call: Call, instead: Model) -> bool:
+    """An app may ask one provider for several models, and the others stay where they are."""
+    is_theirs = call.provider["name"] == instead.settings["inPlaceOf"]
+    return is_theirs and bool(call.view) and is_model_of(call.model, call.provider)
 
 
 class _Relay:

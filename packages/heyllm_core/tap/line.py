@@ -11,6 +11,7 @@ from heyllm_core.runtime import http
 from heyllm_core.runtime.listener import TOO_LARGE, Incoming, Outgoing, Peer
 from heyllm_core.tap import passages
 from heyllm_core.tap.carrier import Call, Carrier
+from heyllm_core.tap.faults import Carry
 from heyllm_core.tap.passages import Passage
 from heyllm_core.tap.proxy import Proxy
 from heyllm_core.tap.services import Service, ServiceCarrier, service_at
@@ -138,7 +139,8 @@ class Line:
         except Unverified as error:
             self._refuse(call, holder, out, Refused(400, error.message))
         else:
-            carry = partial(holder.carrier.carry, call, incoming, provider, out)
+            call.provider = provider.settings
+            carry = partial(holder.carrier.carry, call, incoming, provider)
             _as_the_holders(call, holder, out, carry)
 
     def _to_a_service(
@@ -149,7 +151,7 @@ class Line:
             self._upgrade(passages.as_sent(incoming), watch, peer, out)
             return
         call = holder.services.call_to(service, incoming)
-        carry = partial(holder.services.carry, call, incoming, service, out)
+        carry = partial(holder.services.carry, call, incoming, service)
         _as_the_holders(call, holder, out, carry)
 
     def _pass_unread(self, incoming: Incoming, peer: Peer, out: Outgoing) -> None:
@@ -214,12 +216,12 @@ def _asks_for_a_websocket(incoming: Incoming) -> bool:
     return incoming.headers.get("upgrade", "").lower() == "websocket"
 
 
-def _as_the_holders(call: Call, holder: Holder, out: Outgoing, carry: Callable[[], None]) -> None:
+def _as_the_holders(call: Call, holder: Holder, out: Outgoing, carry: Carry) -> None:
     if why := holder.admit(call):
         out.refuse(410, why)
         return
     try:
-        carry()
+        holder.carrier.faults.carry(call, out, carry)
     except Exception as error:
         call.error = Unverified(lifecycle.describe_bug(error))
     finally:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from heyllm_core import wire
 from heyllm_core.exchange.exchange import API_VERSION, is_a_known_route
@@ -21,6 +21,7 @@ from heyllm_core.runtime.listener import NOT_PASSED_ON, Incoming
 from heyllm_core.text import encoding, jsontext, secrets
 from heyllm_core.text.key_shapes import looks_random
 from heyllm_core.text.origins import are_the_same, is_under, origin_of, prefix_of
+from heyllm_core.wire import views
 from heyllm_core.wire.contract import Vendor, WireFormat, endpoint
 
 _TIMEOUT_MS = 600_000  # The app and its case have limits of their own.
@@ -30,6 +31,7 @@ _BESIDE_THE_API = re.compile(r"/(upload|download|api)/|/((de)?tokenize|props|hea
 _RIVALS_OF_AZURE = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 _AZURE_VARIABLES = ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+_FOR_ANY_SERVER = ("content-type", "accept", "user-agent", "anthropic-version", *FEATURE_HEADERS)
 _SHORTEST_KEY = 16  # A shorter one is a word that stands in for a key, and is not masked.
 _SIGNATURE = re.compile(r"AWS4-\S+ +Credential=([^/]*).*SignedHeaders=([^,\s]*).*Signature=(\w*)")
 _OF_A_SIGNATURE = ("authorization", "x-amz-date", "x-amz-security-token", "x-amz-content-sha256")
@@ -141,6 +143,29 @@ class Upstreams:
         call = http.Call(incoming.method, url, headers, body or None, timeout, is_stream=True)
         return _signed_again(provider, call) if is_void else call
 
+    def moved_call(self, old: Model, new: Model, incoming: Incoming, body: bytes) -> http.Call:
+        """To `new`, of a request that was meant for `old`. Neither gets the other's key."""
+        sent = self.call_to(old, incoming, incoming.body)
+        is_same_host = are_the_same(_origin(old), _origin(new))
+        has_own_key = "apiKeyEnv" in new.settings and (self._adds_keys or not is_same_host)
+        if has_own_key and not self._adds_keys:
+            raise ProviderError(
+                "a tap with a fixed `port` adds no key, and so cannot move the call"
+            )
+        keeps_key = is_same_host and not has_own_key and new.settings["kind"] != "bedrock"
+        headers = {
+            name: value
+            for name, value in (sent if keeps_key else incoming).headers.items()
+            if keeps_key or name in _FOR_ANY_SERVER
+        }
+        query = urlsplit(sent.url if keeps_key else incoming.target).query
+        target = _moved_target(incoming, old.settings, new.settings, query, keeps_key=keeps_key)
+        call = self.call_to(new, Incoming(incoming.method, target, headers, body), body)
+        if has_own_key:
+            keys = wire.of_provider(new.settings["kind"]).key_headers(call.url, new.key() or "")
+            call = replace(call, headers={**keys, **call.headers})
+        return new.signed_in(call)
+
     def without_key(self, provider: Model, body: bytes) -> bytes:
         if provider.settings["kind"] == "bedrock":  # It quotes a request whose signature is wrong.
             body = encoding.encode(secrets.mask(body.decode(errors="replace")))
@@ -177,6 +202,26 @@ class Upstreams:
         good = map(encoding.encode, filter(None, [self._stand_in, provider.env_vars.get(name)]))
         if not any(hmac.compare_digest(k, encoding.encode(key)) for k in good for key in given):
             raise Refused(401, f"the request lacks this run's key; have the app read {name}")
+
+
+def _moved_target(
+    incoming: Incoming, old: Settings, new: Settings, query: str, *, keeps_key: bool
+) -> str:
+    """What an app would have asked of the tap's own address, had it been set up for `new`."""
+    path = incoming.target.partition("?")[0]
+    if incoming.origin and not _is_azure(old):
+        path = path.removeprefix(re.sub(r"/(v\d+\w*|api)$", "", prefix_of(_base(old))))
+    if _is_azure(old):
+        path = "".join(path.rpartition("/openai/")[1:])
+        if not _is_azure(new) or "/openai" in prefix_of(_base(new)):
+            path = re.sub(r"^/openai(/deployments/[^/]+)?", "", path)
+    fields = [
+        (name, value)
+        for name, value in parse_qsl(query)
+        if (keeps_key or not secrets.is_key_parameter(name))
+        and (name != "api-version" or (_is_azure(new) and "apiVersion" not in new))
+    ]
+    return views.with_model(path, new["model"]) + (f"?{urlencode(fields)}" if fields else "")
 
 
 def _signed_again(provider: Model, call: http.Call) -> http.Call:

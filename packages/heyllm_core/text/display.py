@@ -1,5 +1,6 @@
 """Values as they appear in messages."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -51,6 +52,12 @@ def show(value: Any, limit: int = 120, around: int = 0) -> str:
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def amount(money: float) -> str:
+    """With three digits however small it is."""
+    decimals = max(2, 2 - math.floor(math.log10(money))) if 0 < money < 1 else 2
+    return f"{money:,.{decimals}f}"
 
 
 def some(names: Iterable[str], limit: int = 5) -> str:

@@ -187,7 +187,13 @@ def _spread(body: JsonObject, places: list[KeyPath | str], text: str) -> None:
         new_owners[hunk.old.start : hunk.old.stop] = [owner] * len(hunk.new)
     for place in (place for place in places if not isinstance(place, str)):
         own = "\n".join(t for t, by in zip(new_lines, new_owners, strict=True) if by == place)
-        _holder(body, place)[place[-1]] = jsontext.loads(own) if _is_data(place) else own
+        _holder(body, place)[place[-1]] = _as_data(own, place) if _is_data(place) else own
+
+
+def _as_data(text: str, place: KeyPath) -> Any:
+    """Gemini takes nothing but an object."""
+    value = jsontext.loads_or(text, {"output": text})
+    return value if isinstance(value, dict) or place[-1] == "json" else {"output": value}
 
 
 def _drop_empty_blocks(value: Any) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from heyllm_core.model.calls import Sent, SentMessage
 from heyllm_core.model.chat import ToolCall
@@ -58,6 +58,14 @@ def model_in(path: str) -> str:
     if "/deployments/" in path:
         return unquote(path.partition("/deployments/")[2].partition("/")[0])
     return unquote(path.rpartition("/")[2].rpartition(":")[0])
+
+
+def with_model(path: str, model: str) -> str:
+    """With that model, if the path names one."""
+    name = quote(model.removeprefix("models/"), safe="@")
+    if found := _ON_BEDROCK.search(path.partition("?")[0]):
+        return path[: found.start(1)] + name + path[found.end(1) :]
+    return re.sub(r"(?<=/deployments/)[^/]+|(?<=/models/)[^/]+(?=:\w+(\?|$))", name, path, count=1)
 
 
 def role_of(message: JsonObject) -> str:

@@ -7,7 +7,7 @@ no single golden passes                       several stages are wrong, or one w
 
 from typing import Any
 
-from heyllm_core.errors import Failed, Unverified
+from heyllm_core.errors import Failed, Unverified, timed_out
 from heyllm_core.kinds.repeating import as_it_ran, why_forbidden
 from heyllm_core.matchers.match import equal
 from heyllm_core.model.attempts import Attempt, ChainTrial, StageOutput
@@ -106,7 +106,8 @@ def _stage(stage: JsonObject, value: Any, spec: Spec, context: Context) -> tuple
     if finished.code == processes.COULD_NOT_MEASURE:
         raise Unverified(f"could not measure: it {finished.complaint()}", path)
     if finished.code or finished.timed_out_after:
-        raise Failed(finished.complaint(), path)
+        failure = Failed(finished.complaint(), path)
+        raise timed_out(failure) if finished.timed_out_after else failure
     output = encoding.decode(finished.stdout, strict=False)
     try:
         return jsontext.loads(output), finished.whole

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from heyllm_core.errors import Failed, Unverified
+from heyllm_core.errors import Failed, Unverified, timed_out
 from heyllm_core.identity.changes import without_ignored
 from heyllm_core.identity.runs import behind_the_tap, command_parts
 from heyllm_core.matchers.polarity import forbids
@@ -63,7 +63,8 @@ def observe(spec: Spec, context: Context, log: AttemptLog) -> Checkpoints:
     expect = spec.get("expect", {})
     if finished.timed_out_after:
         limit = f"{command.timeout * 1000:.0f} ms"
-        raise Failed(f"timed out after {limit}; raise timeoutMs if it needs more", "command")
+        message = f"timed out after {limit}; raise timeoutMs if it needs more"
+        raise timed_out(Failed(message, "command"))
     if finished.code == processes.COULD_NOT_MEASURE and expect.get("exitCode") != finished.code:
         raise Unverified(f"could not measure: the command {finished.complaint()}", "command")
     if spec.get("parseStdout") and not expect.keys() & {"json", "jsonPath"}:

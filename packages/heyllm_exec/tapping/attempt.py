@@ -8,16 +8,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from heyllm_core.checks.check import THROUGH_A_TAP, Aspect
-from heyllm_core.errors import CaseError, Unverified
+from heyllm_core.errors import CaseError, Failed, Unverified
 from heyllm_core.exchange.budget import OutOfBudget
+from heyllm_core.exchange.repeats import answers_to, mark_repeats
 from heyllm_core.exchange.steps import steps_of
 from heyllm_core.matchers.polarity import wants_empty
+from heyllm_core.model.faults import TOOL
 from heyllm_core.model.observation import COMPLETE, EndedBy, Ending
 from heyllm_core.model.status import Failure, Status
-from heyllm_core.model.steps import CallStep, Step, calls_in
+from heyllm_core.model.steps import READS, CallStep, Step, calls_in
 from heyllm_core.model.turns import cut_short
 from heyllm_core.model.values import Spec
-from heyllm_core.tap.carrier import Call, Carrier
+from heyllm_core.tap.carrier import Call, Carrier, HungUp
 from heyllm_core.tap.passages import Passage
 from heyllm_core.tap.services import ServiceCall, ServiceCarrier
 from heyllm_exec.checkpoint import AttemptLog, Checkpoint, Checkpoints, Outcome
@@ -45,6 +47,7 @@ _UNSENT_SYSTEM = (
     "nothing was verified: the app sent the case's `system` to no model. Have it pass that on, or "
     "remove `system` from the case; a value for the app itself goes under params.data"
 )
+_OF_ASKING = ("provider", "request")  # the paths of a failure to get the app's answer
 _FORMATS = "have the app use chat completions, responses, messages or generateContent"
 
 
@@ -61,6 +64,7 @@ class TappedAttempt:
         self.variables: dict[str, str] = {}
         self.fixed_variables: frozenset[str] = frozenset()
         self.has_late_calls = False
+        self.has_broken_down = False  # The app gave no answer after a planted fault.
         self.calls: list[CallStep] = []  # those that were answered
         self.outside: list[Step] = []  # its calls to services, and what passed unread
         self.carry_over = ""  # how it went on from an earlier attempt, if it did
@@ -103,6 +107,9 @@ class TappedAttempt:
             self._changed.wait_for(lambda: all(c.is_over for c in answered), _STORING_SECONDS)
             calls, self._arrived = self._arrived, []
         calls = [_as_of(now, call) for call in calls if not _is_only_a_greeting(call)]
+        if sum(isinstance(call, ServiceCall) and call.method not in READS for call in calls) > 1:
+            told = f"{self._context.resolved}{answers_to(self._taken)}"
+            mark_repeats(calls, self._context.case["services"], told)
         self._taken += calls
         steps = _steps_of(calls)
         self.calls += calls_in(steps)
@@ -125,9 +132,11 @@ class TappedAttempt:
         """Call once nobody holds the line. What has not been taken by then came too late."""
         self.has_late_calls |= any(not isinstance(call, Passage) for call in self._arrived)
 
-    def require_answers(self) -> None:
+    def require_answers(self, *, may_hang_up: bool = False) -> None:
         """An app may cover for a provider that failed, and then nothing of the model was tested."""
         for number, call in enumerate(self._taken):
+            if call.fault or (may_hang_up and isinstance(call.error, HungUp)):
+                continue
             if call.error and not _was_retried(call, self._taken[number + 1 :]):
                 kind = OutOfBudget if isinstance(call.error, OutOfBudget) else Unverified
                 error = kind(f"{self._name_of(call)}: {call.error.message}", "tap")
@@ -157,12 +166,31 @@ class TappedAttempt:
                         so_far += new
                         mark = len(log.steps)
                         yield _with_calls(checkpoint, new if log.turn else so_far, own)
-            except CaseError:
+            except CaseError as error:
                 log.insert(mark, self.take())
+                if self.carrier.faults.fired and _is_the_apps(error):
+                    raise self._as_a_red(error, log) from error
                 self.require_answers()
                 raise
 
         return watch
+
+    def _as_a_red(self, error: CaseError, log: AttemptLog) -> Failed:
+        """For an app that broke down after a planted fault. It may have left other calls open."""
+        self.has_broken_down = isinstance(error, Unverified)
+        self.require_answers(may_hang_up=not error.is_a_timeout)
+        log.fields["hung" if error.is_a_timeout else "crashed"] = True
+        return Failed(error.message, error.path)
+
+    def _unfired_fault(self) -> Failure | None:
+        faults = self.carrier.faults
+        for number, fault in enumerate(faults.listed):
+            if number not in faults.fired:
+                what = "got no such result" if fault["at"].startswith(TOOL) else "made no such call"
+                who = "the model" if fault["at"].startswith(TOOL) else "the app"
+                message = f"nothing was verified: the fault at {fault['at']} never fired"
+                return Failure(f"faults[{number}]", f"{message}, since {who} {what}")
+        return None
 
     def _unsent_system(self) -> str:
         """An app may wrap or fill in the prompt, so most of its words in one request will do."""
@@ -197,6 +225,8 @@ class TappedAttempt:
             outcome.failures = [*outcome.failures, Failure("tap", doubt)]
         if self.outside and outcome.status != Status.UNVERIFIED:
             self._weigh_the_outside(outcome)
+        if outcome.status != Status.UNVERIFIED and (unfired := self._unfired_fault()):
+            outcome.doubt(unfired)
         return outcome
 
     def _weigh_the_outside(self, outcome: Outcome) -> None:
@@ -215,6 +245,10 @@ class TappedAttempt:
         has_called |= any(isinstance(c, Passage) and c.provider for c in self._taken)
         blocks = self._context.kind.blocks(self._context.resolved)
         expects_none = any(wants_empty(block.expect.get("modelCalls", {})) for block in blocks)
+        # A fault may rightly stop an app before it asks its model.
+        rests_on_calls = reads_calls and outcome.status != Status.FAIL
+        if self.carrier.faults.fired and (not rests_on_calls or self.carrier.old_replies):
+            needs_a_call = False
         if needs_a_call and not has_called and not expects_none:
             return _NO_CALL
         if self.has_late_calls and self.counts_calls and outcome.status != Status.FAIL:
@@ -231,6 +265,13 @@ def _is_to_a_provider(call: Call) -> bool:
     return not isinstance(call, ServiceCall | Passage)
 
 
+def _is_the_apps(error: CaseError) -> bool:
+    """Whether it came of asking the app, which raised, exited, broke off or ran out of time."""
+    if isinstance(error, Failed):
+        return error.path.startswith((*_OF_ASKING, "command", "stage "))
+    return error.path.startswith(_OF_ASKING) and not isinstance(error, OutOfBudget)
+
+
 def _is_only_a_greeting(call: Call) -> bool:
     return isinstance(call, Passage) and call.is_a_greeting and not call.error
 
@@ -240,7 +281,7 @@ def _as_of(now: float, call: Call) -> Call:
     if call.is_over and (call.error or (call.answered_at or now) <= now):
         return call
     if not isinstance(call, ServiceCall):
-        return replace(call, reply=None, error=Unverified(_STILL_WAITING))
+        return replace(call, reply=None, error=HungUp(_STILL_WAITING))
     # An app may listen to a stream for as long as it lives.
     has_begun = call.answered_at is not None and call.answered_at <= now
     return replace(call, outage=call.outage or ("" if has_begun else "the app did not wait for it"))

@@ -19,8 +19,8 @@ from heyllm_core.errors import Unverified
 from heyllm_core.exchange.steering import OldReplies, Patches
 from heyllm_core.hosts import services
 from heyllm_core.hosts.services import Service
-from heyllm_core.kinds.kind import AROUND
-from heyllm_core.model.cases import subject_of, tap_roles
+from heyllm_core.kinds.kind import NOT_SENT
+from heyllm_core.model.cases import MOVED, subject_of, tap_roles
 from heyllm_core.model.chat import text_in
 from heyllm_core.model.records import Notice, notice
 from heyllm_core.model.status import Status
@@ -32,6 +32,7 @@ from heyllm_core.runtime.network import Network
 from heyllm_core.store.personal import patterns_of
 from heyllm_core.suite.templates import mentions, strings
 from heyllm_core.tap.carrier import Call, Carrier
+from heyllm_core.tap.faults import Faults
 from heyllm_core.tap.line import Line
 from heyllm_core.tap.upstreams import Upstreams
 from heyllm_core.text.jsontext import as_text
@@ -145,6 +146,9 @@ class Lanes:
         given = context.environment.child_settings.env
         network, marks = _network_of(spec, context), _marks_of(spec, context)
         carrier = Carrier(upstreams, context.meter, context.cassette, network=network)
+        carrier.faults = Faults(spec.get("faults", ()))
+        if MOVED in context.case["providers"]:
+            carrier.instead = Model.of(context.environment, MOVED)
         to_services = outside.carrier_for(
             cassettes.id_of(context), context.cassette, network, context
         )
@@ -154,8 +158,9 @@ class Lanes:
             steering = context.environment.restore(context.given["steering"])
             carrier.patches = Patches(steering)
             if "play" in steering:
+                env_vars, patterns = context.environment.env_vars, patterns_of(context.case)
                 carrier.old_replies = OldReplies(
-                    steering, context.environment.env_vars, patterns_of(context.case)
+                    steering, env_vars, patterns, has_faults="faults" in spec
                 )
         attempt = context.tap = TappedAttempt(
             context, carrier, to_services, partial(lane.disowns, marks)
@@ -175,7 +180,9 @@ class Lanes:
         finally:
             lane.earlier.append(Earlier(case_id, marks, rests_on_calls))
             lane.line.holder = context.tap = None
-            if host:
+            if lane.server and attempt.has_broken_down:
+                lane.server.stop()  # It may be stuck, or go on with this case during the next.
+            elif host:
                 host.settle(_SETTLING_SECONDS)
             elif lane.server and to_services.listed and context.is_a_probe:
                 lane.probed_at = time.time()
@@ -191,7 +198,8 @@ class Lanes:
     def _upstreams_of(self, context: Context) -> Upstreams:
         key = as_text([context.case["layer"], str(context.root), context.case["providers"]["tap"]])
         if key not in self._upstreams:
-            providers = [Model.of(context.environment, role) for role in tap_roles(context.case)]
+            roles = (role for role in tap_roles(context.case) if role != MOVED)
+            providers = [Model.of(context.environment, role) for role in roles]
             self._upstreams.setdefault(key, Upstreams(providers, adds_keys=not self._port))
         return self._upstreams[key]
 
@@ -270,7 +278,7 @@ def _marks_of(spec: Spec, context: Context) -> set[str]:
     """The texts that a case sends. What a simulated user will say is not known."""
     if context.kind.simulation(spec):
         return set()
-    sent = {key: value for key, value in context.kind.split(spec)[0].items() if key not in AROUND}
+    sent = {key: value for key, value in context.kind.split(spec)[0].items() if key not in NOT_SENT}
     texts = (text.strip() for _, text in strings(sent))
     return {text for text in texts if any(map(str.isalnum, text))}
 

@@ -8,27 +8,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from heyllm_core.text import page
 from heyllm_core.text.jsontext import as_text
 from heyllm_report.finished import Finished
 from heyllm_report.page import overview
 from heyllm_report.page.cases import Cases
 
 _PAGE = Path(__file__).parents[1] / "page"
-_STYLES = ("base.css", "overview.css", "cases.css", "labelling.css")
+_STYLES = ("overview.css", "cases.css", "labelling.css")
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([a-z_]+\.js)";\n', re.MULTILINE)
 
 
 def render(run: Finished) -> Iterator[str]:
     script_hash = base64.b64encode(hashlib.sha256(script().encode()).digest()).decode()
-    policy = (
-        "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
-        f"script-src 'sha256-{script_hash}'"
-    )
+    yield page.head(f"heyllm: {run.headline}", styles(), script_hash)
     yield (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>heyllm: {run.headline}</title>\n<style>{styles()}</style></head>\n"
         f"<body><noscript>{run.headline}. The rest of this report needs JavaScript.</noscript>\n"
         # Each body is a line of its own, so that the script need parse only those that it shows.
         '<script type="application/jsonl" id="bodies">'

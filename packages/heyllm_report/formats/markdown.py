@@ -6,11 +6,12 @@ from heyllm_core.model.cases import gate_in_words
 from heyllm_core.model.records import Result
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text.display import count, excerpt
-from heyllm_core.text.markdown import block, code
+from heyllm_core.text.markdown import block, cell, code, table
 from heyllm_report import findings, model_comparison, plain, summary
 from heyllm_report.answer import MOST_CAUSES, QUESTION, Answer
 from heyllm_report.attention import NEEDS_ATTENTION
 from heyllm_report.explanations import Explanations
+from heyllm_report.fault_findings import KEEP, FaultFinding
 from heyllm_report.findings import Finding
 from heyllm_report.finished import Finished
 from heyllm_report.tally import Tally
@@ -19,6 +20,7 @@ _ROOM = 40_000  # GitHub takes 65,536 characters in a comment
 _MOST_LAYERS = 50
 _MOST_FOLDED = 50
 _MOST_DIFFERENCES = 20
+_MOST_WEAKNESSES = 10
 
 
 def render(run: Finished) -> Iterator[str]:
@@ -26,6 +28,9 @@ def render(run: Finished) -> Iterator[str]:
     yield from _causes(run.answer)
     yield f"{summary.counts(run.tally)}\n\n"
     room = _ROOM
+    for text in map(_weakness, run.tally.coverage.faults.findings()[:_MOST_WEAKNESSES]):
+        room -= len(text)
+        yield text
     yield from _layers(run.tally)
     closing = "\n".join(summary.lines(run, plain.STYLE)).rpartition("\n\n")[2]
     yield f"\n{block(excerpt(closing, 6000, around=len(closing)))}"
@@ -56,6 +61,12 @@ def _causes(answer: Answer) -> Iterator[str]:
     yield "\n" if answer.accepted else ""
 
 
+def _weakness(finding: FaultFinding) -> str:
+    title = f"### {code(finding.outcome.upper())}: {code(finding.sentence, 500)}\n\n"
+    lines = f"- {code(finding.scope, 400)}\n- Next: {code(finding.next, 400)}\n\n"
+    return f"{title}{lines}{_folded(KEEP, excerpt(finding.yaml.rstrip(), 2000))}\n"
+
+
 def _layers(tally: Tally) -> Iterator[str]:
     layers = list(tally.layers.values())
     if len(layers) > _MOST_LAYERS:
@@ -64,7 +75,7 @@ def _layers(tally: Tally) -> Iterator[str]:
         yield "| Layer | Gate | Results |\n|---|---|---|\n"
     for layer in layers:
         gate = gate_in_words(layer.gating)
-        yield f"| {_cell(layer.name)} | {gate} | {summary.counts(layer)} |\n"
+        yield f"| {cell(layer.name)} | {gate} | {summary.counts(layer)} |\n"
 
 
 def _explanations(run: Finished) -> Iterator[tuple[str, int]]:
@@ -100,12 +111,6 @@ def _side_by_side(comparison: JsonObject) -> Iterator[str]:
     head, *rows = model_comparison.table(comparison)
     hidden = max(0, len(comparison["differences"]) - _MOST_DIFFERENCES)
     yield f"\n{code(model_comparison.headline(comparison), 400)}\n\n"
-    yield f"| {' | '.join(map(_cell, head))} |\n{'|---' * len(head)}|\n"
-    for row in rows[: len(rows) - hidden]:
-        yield f"| {' | '.join(map(_cell, row))} |\n"
+    yield table([head, *rows[: len(rows) - hidden]])
     if hidden:
         yield f"\nThey differ on {count(hidden, 'more case')}.\n"
-
-
-def _cell(text: str) -> str:
-    return code(text).replace("|", "\\|") if text else ""

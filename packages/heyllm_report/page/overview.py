@@ -6,6 +6,7 @@ from heyllm_core.model.values import JsonObject
 from heyllm_report import coverage, details, figures, model_comparison, notices, summary
 from heyllm_report.answer import QUESTION, why_of, without_a_red
 from heyllm_report.attention import Group
+from heyllm_report.fault_findings import KEEP
 from heyllm_report.finished import Finished
 from heyllm_report.gates import comparison
 from heyllm_report.page import case
@@ -62,7 +63,12 @@ def of(run: Finished) -> JsonObject:
             "headline": tally.coverage.headline(),
             "meaning": coverage.MEANING,
             "prompts": tally.coverage.prompts,
-            "mutants": tally.coverage.mutants,
+            "mutants": tally.coverage.instructions,
+        },
+        "faults": {
+            "findings": [finding._asdict() for finding in tally.coverage.faults.findings()],
+            "totals": list(tally.coverage.faults.totals()),
+            "keep": KEEP,
         },
         "trend": run.trend,
     }

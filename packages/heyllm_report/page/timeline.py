@@ -8,6 +8,7 @@ from heyllm_core.checks.trajectory import service_line
 from heyllm_core.model.attempts import Attempt, Turn
 from heyllm_core.model.calls import since_last_reply
 from heyllm_core.model.chat import Content, is_media
+from heyllm_core.model.faults import in_words
 from heyllm_core.model.status import Finish, Status
 from heyllm_core.model.steps import CallStep, HttpStep, ModelStep, ServiceStep, Step
 from heyllm_core.model.turns import turns_with_steps
@@ -87,6 +88,7 @@ def _reply(step: ModelStep | CallStep, who: str, calls_a_tool: bool) -> Iterator
 def _call(step: CallStep, calls_a_tool: bool) -> Iterator[Line]:
     """Of its messages, only those since the last reply are new."""
     about = step["model"] + (" · replayed" if step.get("replayed") else "")
+    about += f" · planted: {in_words(step['fault'])}" if "fault" in step else ""
     if step["system"]:
         yield line("system", step["system"], folded=True, shared=True)
     sent = [f"{m['role']}: {m['content']}" for m in since_last_reply(step["messages"])]

@@ -8,7 +8,7 @@ from heyllm_core.checks.grading import context_source
 from heyllm_core.checks.table import checks_on
 from heyllm_core.kinds import grading, model_inputs
 from heyllm_core.kinds.grading import grading_problems
-from heyllm_core.kinds.kind import AROUND, Block, Kind
+from heyllm_core.kinds.kind import NOT_SENT, Block, Kind
 from heyllm_core.kinds.shapes import MESSAGE, SAID, expect, inside, mapping, one_of
 from heyllm_core.matchers.validate import Problem
 from heyllm_core.model.chat import Content
@@ -79,7 +79,7 @@ class Judge(Kind):
         spec = super().join(inputs, checks)
         if self.is_written(spec):
             return spec
-        return {"input": {key: spec.pop(key) for key in inputs if key not in AROUND}} | spec
+        return {"input": {key: spec.pop(key) for key in inputs if key not in NOT_SENT}} | spec
 
     def place_of_input(self, path: KeyPath) -> KeyPath:
         return ("input", *path) if path[0] in model_inputs.INPUTS else path

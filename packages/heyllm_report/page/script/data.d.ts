@@ -126,6 +126,15 @@ interface Prompt {
   passWithout: string[];
 }
 
+interface FaultFinding {
+  outcome: string;
+  sentence: string;
+  faults: string[];
+  cases: string[];
+  next: string;
+  yaml: string;
+}
+
 interface Mutant {
   prompt: string;
   lines: [number, number];
@@ -168,6 +177,7 @@ interface Run {
   repeats: string[];
   comparisons: Comparison[];
   coverage: { headline: string | null; meaning: string; prompts: Prompt[]; mutants: Mutant[] };
+  faults: { findings: FaultFinding[]; totals: string[]; keep: string };
   trend: LoggedRun[];
   /** Cases that a link can show together. */
   sets: { title: string; ids: string[] }[];

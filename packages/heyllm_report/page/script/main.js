@@ -3,6 +3,7 @@
 import { address, onNavigation } from "./address.js";
 import { coverageView } from "./coverage.js";
 import { el } from "./dom.js";
+import { faultsView } from "./faults.js";
 import { comparisonView, metricsView, pyramid } from "./figures.js";
 import { labellingView } from "./labelling.js";
 import { caseList } from "./list.js";
@@ -15,6 +16,7 @@ function reportView() {
   const node = el(
     "main",
     verdictView(),
+    faultsView(),
     el("div.pair", pyramid(), metricsView()),
     run.comparisons.map(comparisonView),
     coverageView(),

@@ -1,0 +1,169 @@
+"""What the attempts showed besides their scores: their cost, and where the two sides part."""
+
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from heyllm_compare.paired_trial import Side
+from heyllm_core.experiments.engine import Outcome
+from heyllm_core.model.records import Result
+from heyllm_core.model.results import answer_in, steps_in, telling_attempt
+from heyllm_core.model.steps import CallStep, Step, calls_in, errors_in
+from heyllm_core.model.usage import Usage
+from heyllm_core.model.values import JsonObject
+from heyllm_core.text import jsontext
+from heyllm_core.text.display import excerpt
+from heyllm_core.text.trees import children
+
+SIDES = ("old", "new")
+_LONGEST_REPLY = 2000
+_MOST_FLIPPED = 100
+_REFUSED = re.compile(r"HTTP (400|422)\b")
+_ABOUT_A_FIELD = re.compile(
+    r"(?i)param|argument|support|permitted|allowed|deprecated|unknown|field"
+)
+
+
+class _Spent(NamedTuple):
+    """By one attempt, without its judge."""
+
+    usage: Usage
+    milliseconds: float
+
+
+class Observations:
+    def __init__(self) -> None:
+        self.models: dict[str, set[str]] = defaultdict(set)  # that the new side asked, by provider
+        self.has_moved = False  # some call went to another provider than the app meant
+        self.rejected: dict[str, JsonObject] = {}  # by parameter
+        self._spent: tuple[list[_Spent], list[_Spent]] = [], []
+        self._pairs: Counter[str] = Counter()
+        self._passes: Counter[Side] = Counter()
+        self._examples: dict[Side, JsonObject] = {}  # of a pair that only this side passed
+
+    def note(self, sides: Sequence[Side], outcomes: Sequence[Outcome]) -> None:
+        """For one round, in which the two sides of a pair stand next to each other."""
+        for (case, is_new), *pair in zip(sides[::2], outcomes[::2], outcomes[1::2], strict=True):
+            old, new = reversed(pair) if is_new else pair
+            if not old.result or not new.result:
+                continue
+            for step in (step for step in steps_in(new.result) if step["type"] == "call"):
+                self.models[step["provider"]].add(step["model"])
+                self.has_moved |= "movedFrom" in step
+            if old.passed is not None and new.passed is None:
+                self._note_rejection(new.result)
+            elif old.passed is not None:
+                self._note_pair(case, old.result, new.result)
+
+    def _note_pair(self, case: str, old: Result, new: Result) -> None:
+        """Only whole pairs count, so that like is compared with like."""
+        self._pairs[case] += 1
+        for is_new, own, other in ((False, old, new), (True, new, old)):
+            self._spent[is_new].append(_spent_by(own))
+            self._passes[Side(case, is_new)] += own["status"] == "pass"
+            if own["status"] == "pass" != other["status"]:
+                self._examples.setdefault(Side(case, is_new), _example(old, new))
+
+    def _note_rejection(self, result: Result) -> None:
+        for step in errors_in(steps_in(result)):
+            if step["type"] == "call" and (name := _parameter_named(step)):
+                found = {"parameter": name, "provider": step["provider"], "message": step["error"]}
+                self.rejected.setdefault(name, found)
+
+    def sides(self) -> JsonObject:
+        return {name: _totals(spent) for name, spent in zip(SIDES, self._spent, strict=True)}
+
+    def flipped(self) -> list[JsonObject]:
+        """The cases that one side passed more often, with the greatest falls first."""
+        found = []
+        for case, pairs in self._pairs.items():
+            old, new = (self._passes[Side(case, is_new)] for is_new in (False, True))
+            if old != new:
+                passes = {"passes": {"old": old, "new": new}, "pairs": pairs}
+                rank = (new - old) / pairs, new - old, case
+                found.append(
+                    (rank, {"id": case, **passes, **self._examples[Side(case, new > old)]})
+                )
+        return [each for _, each in sorted(found, key=lambda each: each[0])[:_MOST_FLIPPED]]
+
+
+def _spent_by(result: Result) -> _Spent:
+    attempt = telling_attempt(result)
+    times = [turn.get("latencyMs") for turn in attempt.get("turns") or [attempt]]
+    whole = result.get("durationMs", 0) if None in times else sum(filter(None, times))
+    return _Spent(Usage.from_record(result.get("subjectUsage") or result.get("usage")), whole)
+
+
+def _totals(attempts: Sequence[_Spent]) -> JsonObject:
+    usage = sum((each.usage for each in attempts), Usage())
+    is_priced = usage.calls and usage.priced == usage.calls
+    return {
+        "attempts": len(attempts),
+        "usage": usage.record(),
+        "cost": round(usage.cost, 9) if is_priced else None,
+        "latencyMs": round(median(each.milliseconds for each in attempts)) if attempts else None,
+    }
+
+
+def _example(old: Result, new: Result) -> JsonObject:
+    replies = (excerpt(answer_in(telling_attempt(each)), _LONGEST_REPLY) for each in (old, new))
+    failure = next(each for result in (old, new) for each in result["failures"][:1])
+    return {
+        "replies": dict(zip(SIDES, replies, strict=True)),
+        "failure": excerpt(f"{failure['path']}: {failure['message']}", _LONGEST_REPLY),
+        "parting": _parting(steps_in(old), steps_in(new)),
+    }
+
+
+def _parting(old: Sequence[Step], new: Sequence[Step]) -> JsonObject | None:
+    """The first call of an app that the models answered otherwise."""
+    for number, pair in enumerate(itertools.zip_longest(_moves(old), _moves(new)), 1):
+        if pair[0] != pair[1]:
+            said = (move and excerpt(move, _LONGEST_REPLY) for move in pair)
+            return {"call": number, **dict(zip(SIDES, said, strict=True))}
+    return None
+
+
+def _moves(steps: Sequence[Step]) -> list[str]:
+    """What the model did in each call. Words that come with a tool's call change no path."""
+    tools: dict[int, list[str]] = defaultdict(list)
+    last = None
+    for step in steps:
+        if step["type"] == "tool" and last:
+            args = jsontext.dumps(step["args"], sort=True).decode()
+            tools[id(last)].append(f"{step['name']}({args})")
+        elif step["type"] != "tool":
+            last = step
+    made = ((sorted(tools[id(call)]), call["text"]) for call in calls_in(steps))
+    return [f"calls {', '.join(calls)}" if calls else saying(text) for calls, text in made]
+
+
+def saying(text: str) -> str:
+    return f"says {jsontext.dumps(text.strip()).decode()}"
+
+
+def _parameter_named(call: CallStep) -> str:
+    """The first of its own that the provider's error names. Later ones are often advice."""
+    if not _REFUSED.match(call["error"]):
+        return ""
+    found = []
+    for name in (*_names_in(call["params"]), *(["tools"] if call["tools"] else [])):
+        word = "_?".join(map(re.escape, re.split(r"_|(?=[A-Z])", name)))
+        is_a_word = name.isalpha() and name.islower()
+        # A name such as `user` or `stop` may be only a word of the sentence.
+        is_clear = not is_a_word or (len(name) > 4 and _ABOUT_A_FIELD.search(call["error"]))
+        pattern = rf"\b{word}\b" if is_clear else rf"(['\"`]|: ){word}\b(?! \w)"
+        if named := re.search(pattern, call["error"], re.IGNORECASE):
+            found.append((named.start(), name))
+    return min(found, default=(0, ""))[1]
+
+
+def _names_in(params: JsonObject) -> Iterator[str]:
+    """Google, Bedrock and Ollama keep their parameters one level down."""
+    for name, value in params.items():
+        is_a_group = name.lower().endswith(("config", "options")) and isinstance(value, dict)
+        yield from (str(key) for key, _ in children(value)) if is_a_group else ()
+        yield name

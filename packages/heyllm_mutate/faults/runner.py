@@ -1,0 +1,210 @@
+"""Tries each fault in each green tapped case, and confirms what it finds.
+
+The calls before a fault get the run's answers, and so does any later request that is the same as in
+the run. So only a path that the fault has changed asks the model.
+"""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+
+from heyllm_core.cli.flags import MUTATE
+from heyllm_core.errors import Unverified
+from heyllm_core.experiments.engine import AT_ONCE, Account, Engine, Rule
+from heyllm_core.experiments.old_replies import compare_on
+from heyllm_core.experiments.probes import Probe
+from heyllm_core.model.attempts import Attempt
+from heyllm_core.model.cases import is_tapped
+from heyllm_core.model.faults import FINDINGS, Fault, Reaction
+from heyllm_core.model.records import Mutant, Notice, Result, notice
+from heyllm_core.model.results import case_of, steps_in, telling_attempt
+from heyllm_core.model.status import Status
+from heyllm_core.model.turns import user_messages
+from heyllm_core.runtime.environment import Environments
+from heyllm_core.runtime.workers import Workers
+from heyllm_core.text.display import excerpt, show, some
+from heyllm_mutate.faults import keeping, places
+from heyllm_mutate.faults.outcomes import NeverFired, Seen
+from heyllm_mutate.faults.places import Outside, Planned
+
+NO_CASE = "no green case made a call through a tap, so there is nowhere to plant a fault"
+_LEAD, _LEAD_AMID_NOISE = 2, 3  # how much more often a finding must come than all else
+_MOST_PROBES = 9
+_LONGEST_REPLY = 2000
+
+
+def is_a_candidate(result: Result) -> bool:
+    """Faults are planted one at a time, so not in a case that has its own."""
+    return is_tapped(case_of(result)) and "faults" not in result.get("resolved", ["faults"])
+
+
+@dataclass
+class _Green:
+    result: Result
+    probe: Probe
+    fresh: Collection[str] = ()
+    usual: Attempt = field(default_factory=Attempt)  # on the run's answers, without a fault
+    problem: str = ""  # why it cannot be probed
+    plan: list[Planned] = field(default_factory=list)
+
+    def with_fault(self, planned: Planned) -> Probe:
+        probe = self.probe.playing(steps_in(self.result), self.fresh, planned.calls_before)
+        return replace(probe, spec=probe.spec | {"faults": [planned.fault]})
+
+
+class FaultRunner:
+    runs = 25  # its default budget, in runs of the suite
+
+    def __init__(self, environments: Environments) -> None:
+        self._environments = environments
+        self._greens: list[_Green] = []
+        self._left_out: list[str] = []
+        self._never_fired: set[str] = set()
+
+    def add(self, result: Result) -> None:
+        if not is_a_candidate(result) or result["status"] in (Status.SKIPPED, Status.HALTED):
+            return
+        if result["status"] != Status.PASS or not result.get("attempts"):
+            self._left_out.append(result["id"])
+            return
+        probe = Probe.of(result, self._environments.of(result["case"]))
+        probe = probe.saying(user_messages(telling_attempt(result)))
+        self._greens.append(_Green(result, probe.answered_by(steps_in(result))))
+
+    def run(
+        self, engine: Engine, workers: Workers, write: Callable[[Mutant | Notice], None]
+    ) -> None:
+        workers.run_all((functools.partial(_survey, g, engine) for g in self._greens), AT_ONCE)
+
+        def attempt(green: _Green, planned: Planned) -> None:
+            try:
+                write(_mutant(green, planned, engine))
+            except NeverFired:
+                self._never_fired.add(places.name_of(planned.step))
+
+        workers.run_all((functools.partial(attempt, *each) for each in self._in_turn()), AT_ONCE)
+        if self._left_out:
+            message = f"no fault was planted in {some(self._left_out)}, for want of a green run"
+            write(notice("warning", message, MUTATE))
+        if self._never_fired:
+            calls = some(sorted(self._never_fired))
+            message = f"some faults were not tried, since the app does not always make {calls}"
+            write(notice("warning", message, MUTATE))
+
+    def _in_turn(self) -> Iterator[tuple[_Green, Planned]]:
+        """Each place has all its faults before any has them in a second case."""
+        greens = sorted(self._greens, key=lambda green: green.result["id"])
+        turns: Counter[object] = Counter()
+        ranked = []
+        for green in greens:
+            for planned in green.plan:
+                kind = green.result["case"]["layer"]["name"], planned.kind
+                turns[kind] += 1
+                # A slow answer may take a case's whole time, and a time-out is the same in all.
+                if turns[kind] == 1 or "delayMs" not in planned.fault:
+                    ranked.append((turns[kind], green, planned))
+        ranked.sort(key=lambda each: each[0])
+        return ((green, planned) for _, green, planned in ranked)
+
+
+def _survey(green: _Green, engine: Engine) -> None:
+    """The app must pass on the run's answers, or a fault would be blamed for what they did."""
+    steps = again = steps_in(green.result)
+    try:
+        comparison, result, _ = compare_on(steps, steps, green.probe, [steps], engine)
+        if result["status"] != Status.PASS:
+            why = "".join(each["message"] for each in result["failures"][:1])
+            raise Unverified(f"without a fault, it does not pass on the answers of its run: {why}")
+        green.fresh, green.usual, again = (
+            comparison.fresh,
+            telling_attempt(result),
+            steps_in(result),
+        )
+    except Unverified as error:
+        green.problem = error.message
+    green.plan = list(places.plan(again, steps))
+
+
+def _mutant(green: _Green, planned: Planned, engine: Engine) -> Mutant:
+    account, case = Account(), green.result["case"]
+    mutant: Mutant = {
+        "type": "mutant",
+        "source": case["source"]["file"],
+        "lines": [case["source"]["line"]] * 2,
+        "text": _what_happened(planned.step, planned.fault),
+        "status": "unverified",
+        "by": None,
+        "prompt": "",
+        "cached": False,
+        "id": case["id"],
+        "place": places.name_of(planned.step),
+        "fault": planned.fault,
+    }
+    try:
+        if green.problem:
+            raise Unverified(green.problem)
+        all_seen = engine.run(_confirmed(green.with_fault(planned), green.usual), account)
+    except Unverified as error:
+        return mutant | {"reason": error.message, "usage": account.usage.record()}
+    seen = all_seen[-1]
+    mutant |= {
+        "place": places.name_of(seen.hit),
+        "text": f"{_what_happened(seen.hit, planned.fault)}, and {_what_it_did(seen)}",
+        "by": None if seen.reaction in FINDINGS else case["id"],
+        "status": "survived" if seen.reaction in FINDINGS else "caught",
+        "outcome": seen.reaction,
+        "seen": dict(Counter(each.reaction for each in all_seen)),
+        "write": seen.is_at_a_write,
+        "reply": excerpt(seen.reply, _LONGEST_REPLY),
+        "usage": account.usage.record(),
+    }
+    if seen.reaction in FINDINGS:
+        mutant["yaml"] = keeping.as_a_case(green.result, planned.fault, seen)
+    return mutant
+
+
+def _confirmed(probe: Probe, usual: Attempt) -> Rule[Probe, list[Seen]]:
+    """All that was seen, of which the last stands."""
+    all_seen: list[Seen] = []
+    while len(all_seen) < _MOST_PROBES:
+        (outcome,) = yield [probe]
+        all_seen.append(seen := Seen.of(outcome, usual))
+        times = sum(each.reaction is seen.reaction for each in all_seen)
+        lead = 2 * times - len(all_seen)
+        is_noisy = any(each.result["usage"]["calls"] for each in all_seen)
+        if _is_proof(seen) or lead >= (_LEAD_AMID_NOISE if is_noisy else _LEAD):
+            return all_seen
+        # A case that got its answer and is red may only have been unlucky.
+        may_be_chance = is_noisy and seen.reaction is Reaction.NOTICED and seen.got_through
+        if seen.reaction not in FINDINGS and lead >= 0 and not may_be_chance:
+            return all_seen
+    times_of = Counter(each.reaction for each in all_seen)
+    return sorted(all_seen, key=lambda each: times_of[each.reaction])
+
+
+def _is_proof(seen: Seen) -> bool:
+    """The tap itself saw these, and chance could not have made them."""
+    has_waited = seen.reaction is Reaction.HUNG and "delayMs" in seen.hit["fault"]
+    return seen.reaction is Reaction.REPEATED or (has_waited and not seen.later)
+
+
+def _what_happened(step: Outside, fault: Fault) -> str:
+    how = "was cut off" if "cut" in fault else "was slow" if "delayMs" in fault else "failed"
+    return f"{places.name_of(step)} {how}"
+
+
+def _what_it_did(seen: Seen) -> str:
+    if seen.reaction is Reaction.RECOVERED:
+        return "the app recovered"
+    if repeat := seen.repeat:
+        what = places.name_of(repeat)
+        again = "it" if what == places.name_of(seen.hit) else what
+        return f"the app sent {again} again, with no idempotency key in common"
+    if seen.reaction in (Reaction.CRASHED, Reaction.HUNG):
+        return f"the app {seen.reaction}: {excerpt(seen.how_it_broke)}"
+    said = show(seen.reply.strip(), 200)
+    if seen.shows_half:
+        return f"the app gave half of the reply as its answer: {said}"
+    read = ", after a read that was answered as if it had not" * seen.reads_again
+    return f"the app said {said if seen.reply.strip() else 'nothing'}{read}"
