@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from http import HTTPStatus
 from typing import NamedTuple
 
 import h11
@@ -23,6 +24,11 @@ NOT_PASSED_ON = frozenset(
     "host connection keep-alive te trailer upgrade expect transfer-encoding content-length "
     "accept-encoding proxy-authorization proxy-connection".split()
 )
+
+
+def phrase_of(status: int) -> str:
+    """Such as "Not Found", which clients show in their errors."""
+    return next((each.phrase for each in HTTPStatus if each == status), "")
 
 
 class Incoming(NamedTuple):
@@ -58,7 +64,10 @@ class Outgoing:
             for value in values.split("\n")
         ]
         # The head of a whole answer goes out with its body, which saves a round of waking up.
-        self._send(h11.Response(status_code=status, headers=listed), wait=is_sized)
+        self._send(
+            h11.Response(status_code=status, headers=listed, reason=phrase_of(status)),
+            wait=is_sized,
+        )
 
     def write(self, data: bytes) -> None:
         if self._method != "HEAD":

@@ -14,7 +14,6 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from http.client import responses
 
 from heyllm_core.errors import Unverified
 from heyllm_core.exchange import recordings, steering
@@ -25,7 +24,7 @@ from heyllm_core.model.chat import Arrival, Chunk
 from heyllm_core.model.faults import TOOL, Fault, in_words, makes_up_an_answer
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.runtime.http import Answer, text_of
-from heyllm_core.runtime.listener import Outgoing
+from heyllm_core.runtime.listener import Outgoing, phrase_of
 from heyllm_core.suite.templates import strings
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.trees import map_strings
@@ -121,7 +120,7 @@ def _planted(fault: Fault) -> str:
 
 def _made_up(fault: Fault) -> Answer:
     status = fault.get("status", 200)
-    error = {"error": {"code": status, "message": responses.get(status, "Error")}}
+    error = {"error": {"code": status, "message": phrase_of(status)}}
     text = jsontext.as_text(fault.get("body", error if status >= 400 else ""))
     is_json = text.lstrip()[:1] in ("", "{", "[")
     headers = {"content-type": "application/json" if is_json else "text/plain; charset=utf-8"}

@@ -47,6 +47,10 @@ def render(run: Finished) -> Iterator[str]:
     for cause in without_a_red(run.tally):
         element = case("heyllm", "no layer is worse than its record")
         _add(element, "failure", cause.text, message=cause.text, type="gate")
+    for weakness in run.tally.coverage.faults.findings():
+        element = case("faults", f"{weakness.place}: {weakness.outcome}")
+        text = "\n".join([weakness.sentence, weakness.scope, weakness.yaml])
+        _add(element, "failure", text, message=weakness.sentence, type=weakness.outcome)
     doubts = [
         *run.audit.faults,
         *run.audit.losses,
