@@ -36,8 +36,8 @@ def _console(words: Worded) -> Iterator[str]:
     shown = words.flips[:_FLIPS_IN_A_TERMINAL]
     yield from ("", "Flipped:") if shown else ()
     for flip in shown:
-        yield f"  {flip.id}  {flip.passes}"
-        rows = [[f"{label}:", excerpt(text, 240)] for label, text in flip.rows]
+        yield f"  {flip.id}  {flip.facts}"
+        rows = [[f"{label}:", excerpt(text, 160)] for label, text in flip.rows]
         yield from (f"  {line}" for line in in_columns(rows))
     if len(shown) < len(words.flips):
         yield "  and more; --report html shows them"
@@ -62,7 +62,7 @@ def _markdown(words: Worded) -> Iterator[str]:
     for flip in words.flips[:_FLIPS_IN_A_COMMENT]:
         rows = [[f"{label}:", one_line(excerpt(text, 600))] for label, text in flip.rows]
         lines = "\n".join(line[2:] for line in in_columns(rows))
-        yield f"\n{markdown.code(flip.id)}: {markdown.code(flip.passes)}\n\n{markdown.block(lines)}"
+        yield f"\n{markdown.code(flip.id)}: {markdown.code(flip.facts)}\n\n{markdown.block(lines)}"
     if len(words.flips) > _FLIPS_IN_A_COMMENT:
         yield "\nThe HTML report has more.\n"
     if moved := _only_moved(words, _FLIPS_IN_A_COMMENT):
@@ -80,7 +80,7 @@ def _html(words: Worded, tone: str) -> Iterator[str]:
         yield f"<section><h2>Figures</h2>{''.join(map(_table, words.tables))}</section>\n"
     yield "<section><h2>Flipped</h2>\n" if words.flips else ""
     for flip in words.flips:
-        yield f"<p><b>{page.text(flip.id)}</b>: {page.text(flip.passes)}</p><dl>"
+        yield f"<p><b>{page.text(flip.id)}</b>: {page.text(flip.facts)}</p><dl>"
         for label, text in flip.rows:
             yield f"<dt>{page.text(label)}</dt><dd><pre>{page.text(text)}</pre></dd>"
         yield "</dl>\n"

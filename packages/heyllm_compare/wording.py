@@ -18,7 +18,7 @@ Rows = list[list[str]]
 
 class Flip(NamedTuple):
     id: str
-    passes: str
+    facts: str
     rows: Rows  # each a label and a text
 
 
@@ -97,14 +97,16 @@ def _move(move: JsonObject) -> list[str]:
 
 
 def _flip(flip: JsonObject, found: JsonObject) -> Flip:
-    rows = [[found[name], flip["replies"][name] or "(no reply)"] for name in SIDES]
-    if parting := flip["parting"]:
-        did = "; ".join(f"{found[name]} {parting[name] or 'is not asked'}" for name in SIDES)
-        is_the_reply = all(parting[name] == saying(flip["replies"][name]) for name in SIDES)
-        how = "in that reply" if is_the_reply else f"where {did}"
-        rows.append(["they part", f"at call {parting['call']}, {how}"])
-    passes = f"passed {flip['passes']['old']} -> {flip['passes']['new']} of {flip['pairs']}"
-    return Flip(flip["id"], ", ".join(filter(None, [passes, flip.get("row")])), rows)
+    replies, parting = flip["replies"], flip["parting"]
+    facts = [f"passed {flip['passes']['old']} -> {flip['passes']['new']} of {flip['pairs']}"]
+    rows = [[found[name], replies[name] or "(no reply)"] for name in SIDES]
+    if parting:
+        facts.append(f"they part at call {parting['call']}")
+    # The last call of most apps only gives the reply.
+    if parting and any(parting[name] != saying(replies[name]) for name in SIDES):
+        call = f"call {parting['call']}"
+        rows += ([f"{found[name]}, {call}", parting[name] or "is not made"] for name in SIDES)
+    return Flip(flip["id"], "; ".join(filter(None, [*facts, flip.get("row")])), rows)
 
 
 def _notes(found: JsonObject) -> Iterator[str]:

@@ -51,7 +51,7 @@ def test_the_app_runs_on_both_with_cost_latency_and_flips(shop, cheap):
     assert flip["replies"] == {"old": "It is shipped.", "new": HOSTILE}
     assert flip["parting"]["call"] == 1 and flip["parting"]["old"] == 'calls find({"order":"7"})'
     for text in (ran.out, (shop.project.path / "c.md").read_text()):
-        assert 'at call 1, where model calls find({"order":"7"}); cheap says' in text
+        assert 'model, call 1:  calls find({"order":"7"})' in text and "part at call 1" in text
         assert "median latency" in text and "\x1b" not in text
 
 
