@@ -21,6 +21,7 @@ from heyllm_core.experiments.engine import Budget, Engine, Outcome, follow
 from heyllm_core.matchers.functions import targets_in
 from heyllm_core.model.records import new_start
 from heyllm_core.model.values import JsonObject
+from heyllm_core.text.display import some
 from heyllm_core.text.encoding import encode
 
 
@@ -66,18 +67,25 @@ def _compare(both: Sides, options: dict[str, Any]) -> JsonObject:
     limits = FilterOptions(concurrency=options["concurrency"], max_spend=options["max_spend"])
     dice = random.Random(options["seed"])
     budget = Budget(calls=options["max_calls"], fix="raise --max-calls")
-    engine, seen = Engine(limits, new_start(), 0, root, budget), Observations()
+    engine, seen = Engine(limits, new_start(), 0, root, budget), Observations(both.moved)
+    turns: set[str] = set()  # the cases that have had one
 
     def ask(asked: Sequence[Side]) -> list[Outcome]:
         outcomes = engine.ask([pairing.pairs[case][is_new] for case, is_new in asked])
         seen.note(asked, outcomes)
-        if trial and trial.pairs + len(asked) // 2 >= len(pairing.pairs):  # Each has had a turn.
-            trial.stopped = conclusion.why_untried(both, seen)
+        turns.update(case for case, _ in asked)
+        if trial and len(turns) == len(pairing.pairs):
+            trial.stopped = conclusion.why_rejected(seen)
+            if both.moved and (cases := sorted(seen.lack_a_write & trial.never_checked.keys())):
+                trial.stopped = f"no answer is recorded to a write of {some(cases)}"
         return outcomes
 
     try:
         pairing = pair_up(both, engine)
-        trial = _trial_of(pairing, options["margin"], dice) if pairing.pairs else None
+        trial = _trial_of(pairing, seen, options["margin"], dice) if pairing.pairs else None
+        for name in pairing.pairs if both.moved else ():
+            # Both sides run the same code, so a crash on one is the doing of its model.
+            engine.accounts[name].counts_crashes = True
         if trial:
             follow(trial.rule(), ask)
         verdict = conclusion.verdict(both, pairing, trial, seen, options["margin"])
@@ -89,7 +97,9 @@ def _compare(both: Sides, options: dict[str, Any]) -> JsonObject:
     return conclusion.record(both, pairing, trial, seen, verdict, engine, options["margin"])
 
 
-def _trial_of(pairing: Pairing, margin: float, dice: random.Random) -> PairedTrial:
+def _trial_of(
+    pairing: Pairing, seen: Observations, margin: float, dice: random.Random
+) -> PairedTrial:
     metrics = {name: metric_names(new.spec) for name, (_, new) in pairing.pairs.items()}
     functions = set()
     for name, (_, new) in pairing.pairs.items():
@@ -97,7 +107,7 @@ def _trial_of(pairing: Pairing, margin: float, dice: random.Random) -> PairedTri
         metrics[name] += sorted(own)
         functions |= own
     layers = {name: new.case["layer"]["name"] for name, (_, new) in pairing.pairs.items()}
-    return PairedTrial(metrics, margin, dice, layers, functions)
+    return PairedTrial(metrics, margin, dice, layers, functions, seen.is_idle)
 
 
 def _last_doubt(

@@ -34,6 +34,7 @@ def record(
     margin: float,
 ) -> JsonObject:
     answer, code, reason = found
+    unmoved = trial.idle_cases if trial else []
     if code == 0 and pairing.ran_once:
         reason += f"; {count(len(pairing.ran_once), 'other case')} did no worse in one run"
     return {
@@ -49,9 +50,10 @@ def record(
         "moved": [_with_row(move, sides) for move in _moved(trial)] if trial else [],
         "flipped": [_with_row(flip, sides) for flip in seen.flipped()],
         "sides": seen.sides(),
-        "rejected": list(seen.rejected.values()),
+        "rejected": seen.rejected,
         "cases": {
-            "differ": list(pairing.pairs),
+            "differ": [case for case in pairing.pairs if case not in unmoved],
+            "notMoved": unmoved,
             "same": pairing.same,
             "onlyOld": pairing.only_old,
             "onlyNew": pairing.only_new,
@@ -72,21 +74,24 @@ def not_verified(reason: str) -> Verdict:
     return Verdict(Answer.UNDECIDED.value, lifecycle.NOT_VERIFIED, reason)
 
 
-def why_untried(sides: Sides, seen: Observations) -> str:
-    """Why an app cannot be tried on the new side as it is. Empty if it can."""
-    old, new = sides.names
-    if seen.rejected:
-        names = some(f"`{name}`" for name in seen.rejected)
-        provider = next(iter(seen.rejected.values()))["provider"]
-        what = "parameter" if len(seen.rejected) == 1 else "parameters"
-        return f"{provider} rejects the {what} {names}, which the app sends"
-    if sides.moved_model and seen.models and not seen.has_moved:
-        asked = some(sorted(seen.models.get(old, ()))) or "nothing"
-        return (
-            f"no call moved to {new}, since none asked {old} for its `model`, {sides.moved_model}; "
-            f"the app asks it for {asked}"
-        )
-    return ""
+def why_rejected(seen: Observations) -> str:
+    """Empty if the new side takes the app's parameters."""
+    if not (rejected := seen.rejected):
+        return ""
+    names = some(f"`{each['parameter']}`" for each in rejected)
+    what = "parameter" if len(rejected) == 1 else "parameters"
+    return f"{rejected[0]['provider']} rejects the {what} {names}, which the app sends"
+
+
+def _why_unmoved(sides: Sides, trial: PairedTrial | None, seen: Observations) -> str:
+    """Plain cases may have been compared, but they say nothing of an app."""
+    if not (sides.moved and trial and trial.idle_cases):
+        return ""
+    if any(is_tapped(sides.new[case]) for case in (*trial.checked, *trial.problems)):
+        return ""
+    (old, new), model = sides.names, sides.moved["model"]
+    others = f"; the app asks it for {some(sorted(seen.other_models))}" * bool(seen.other_models)
+    return f"no call moved to {new}, since {old} gave no reply from its `model`, {model}{others}"
 
 
 def verdict(
@@ -96,7 +101,7 @@ def verdict(
         series = trial.series.items() if trial else ()
         return some(label(name) for name, each in series if each.answer is answer)
 
-    if why := why_untried(sides, seen):
+    if why := why_rejected(seen) or _why_unmoved(sides, trial, seen):
         return not_verified(why)
     if worse := named(Answer.WORSE):
         return Verdict(Answer.WORSE.value, 1, f"{worse} fell")

@@ -8,11 +8,13 @@ from statistics import median
 from typing import NamedTuple
 
 from heyllm_compare.paired_trial import Side
+from heyllm_core.errors import Obstacle
 from heyllm_core.experiments.engine import Outcome
+from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import answer_in, steps_in, telling_attempt
+from heyllm_core.model.results import answer_in, obstacle_to, steps_in, telling_attempt
 from heyllm_core.model.steps import CallStep, Step, calls_in, errors_in
-from heyllm_core.model.usage import Usage
+from heyllm_core.model.usage import Usage, is_model_of
 from heyllm_core.model.values import JsonObject
 from heyllm_core.text import jsontext
 from heyllm_core.text.display import excerpt
@@ -35,10 +37,13 @@ class _Spent(NamedTuple):
 
 
 class Observations:
-    def __init__(self) -> None:
-        self.models: dict[str, set[str]] = defaultdict(set)  # that the new side asked, by provider
-        self.has_moved = False  # some call went to another provider than the app meant
-        self.rejected: dict[str, JsonObject] = {}  # by parameter
+    def __init__(self, moved: JsonObject | None) -> None:
+        """`moved` is the tapped provider whose calls go elsewhere on the new side, if one is."""
+        self.other_models: set[str] = set()  # that it was asked for, and that did not move
+        self.lack_a_write: set[str] = set()  # the cases whose old side met one without an answer
+        self._moved = moved
+        self._refused: dict[str, JsonObject] = {}  # by parameter
+        self._accepted: set[str] = set()  # the parameters of calls that the new side answered
         self._spent: tuple[list[_Spent], list[_Spent]] = [], []
         self._pairs: Counter[str] = Counter()
         self._passes: Counter[Side] = Counter()
@@ -50,13 +55,31 @@ class Observations:
             old, new = reversed(pair) if is_new else pair
             if not old.result or not new.result:
                 continue
-            for step in (step for step in steps_in(new.result) if step["type"] == "call"):
-                self.models[step["provider"]].add(step["model"])
-                self.has_moved |= "movedFrom" in step
-            if old.passed is not None and new.passed is None:
+            for call in calls_in(steps_in(new.result)):
+                if "movedFrom" in call or not self._moved:
+                    self._accepted.update(_parameters_of(call))
+                elif call["provider"] == self._moved["name"]:
+                    self.other_models.add(call["model"])
+            if obstacle_to(old.result) == Obstacle.WRITE:
+                self.lack_a_write.add(case)
+            elif old.passed is not None and new.passed is None:
                 self._note_rejection(new.result)
-            elif old.passed is not None:
+            elif old.passed is not None and not self.is_idle(old, new):
                 self._note_pair(case, old.result, new.result)
+
+    def is_idle(self, old: Outcome, new: Outcome) -> bool:
+        """Whether a tapped app got by on both sides without the model that is compared."""
+        if not (self._moved and old.result and new.result) or None in (old.passed, new.passed):
+            return False
+        own = (c for c in calls_in(steps_in(old.result)) if c["provider"] == self._moved["name"])
+        has_asked = any(is_model_of(call["model"], self._moved) for call in own)
+        has_moved = any("movedFrom" in call for call in calls_in(steps_in(new.result)))
+        return is_tapped(new.result["case"]) and not has_asked and not has_moved
+
+    @property
+    def rejected(self) -> list[JsonObject]:
+        """An error may name a parameter that it takes in other requests, as for a long prompt."""
+        return [each for name, each in self._refused.items() if name not in self._accepted]
 
     def _note_pair(self, case: str, old: Result, new: Result) -> None:
         """Only whole pairs count, so that like is compared with like."""
@@ -71,7 +94,7 @@ class Observations:
         for step in errors_in(steps_in(result)):
             if step["type"] == "call" and (name := _parameter_named(step)):
                 found = {"parameter": name, "provider": step["provider"], "message": step["error"]}
-                self.rejected.setdefault(name, found)
+                self._refused.setdefault(name, found)
 
     def sides(self) -> JsonObject:
         return {name: _totals(spent) for name, spent in zip(SIDES, self._spent, strict=True)}
@@ -111,9 +134,10 @@ def _totals(attempts: Sequence[_Spent]) -> JsonObject:
 def _example(old: Result, new: Result) -> JsonObject:
     replies = (excerpt(answer_in(telling_attempt(each)), _LONGEST_REPLY) for each in (old, new))
     failure = next(each for result in (old, new) for each in result["failures"][:1])
+    message = failure["message"].partition("\n")[0]
     return {
         "replies": dict(zip(SIDES, replies, strict=True)),
-        "failure": excerpt(f"{failure['path']}: {failure['message']}", _LONGEST_REPLY),
+        "failure": excerpt(f"{failure['path']}: {message}", _LONGEST_REPLY),
         "parting": _parting(steps_in(old), steps_in(new)),
     }
 
@@ -147,10 +171,10 @@ def saying(text: str) -> str:
 
 def _parameter_named(call: CallStep) -> str:
     """The first of its own that the provider's error names. Later ones are often advice."""
-    if not _REFUSED.match(call["error"]):
-        return ""
+    if not _REFUSED.match(call["error"]) or "context" in call["error"].lower():
+        return ""  # The advice for a prompt that is too long often names `max_tokens`.
     found = []
-    for name in (*_names_in(call["params"]), *(["tools"] if call["tools"] else [])):
+    for name in _parameters_of(call):
         word = "_?".join(map(re.escape, re.split(r"_|(?=[A-Z])", name)))
         is_a_word = name.isalpha() and name.islower()
         # A name such as `user` or `stop` may be only a word of the sentence.
@@ -161,9 +185,10 @@ def _parameter_named(call: CallStep) -> str:
     return min(found, default=(0, ""))[1]
 
 
-def _names_in(params: JsonObject) -> Iterator[str]:
+def _parameters_of(call: CallStep) -> Iterator[str]:
     """Google, Bedrock and Ollama keep their parameters one level down."""
-    for name, value in params.items():
+    yield from ["tools"] if call["tools"] else ()
+    for name, value in call["params"].items():
         is_a_group = name.lower().endswith(("config", "options")) and isinstance(value, dict)
         yield from (str(key) for key, _ in children(value)) if is_a_group else ()
         yield name

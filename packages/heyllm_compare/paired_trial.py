@@ -1,8 +1,8 @@
 """The rule of a comparison: pairs, a batch at a time, until each series has an answer."""
 
 import random
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from heyllm_compare.series import PASS_RATE, Alarm, Answer, Series
@@ -10,6 +10,7 @@ from heyllm_core.exchange.budget import SPENT
 from heyllm_core.experiments.engine import Outcome, Rule
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 8, 100  # pairs; in between, a batch is a tenth of those so far
+_MOST_IDLE = 3  # pairs of a case that has had no other
 _ENOUGH_TO_GIVE_UP = 8  # pairs, of which most could not be checked
 
 
@@ -45,11 +46,14 @@ class PairedTrial:
         dice: random.Random,
         layers: Mapping[str, str] | None = None,
         perhaps: Collection[str] = (),
+        is_idle: Callable[[Outcome, Outcome], bool] = lambda _old, _new: False,
     ) -> None:
         """`cases` has the names of each case's metrics, and `layers` its layer, by id.
 
-        `perhaps` are those of the names that may turn out to be no metric.
+        `perhaps` are those of the names that may turn out to be no metric. A pair `is_idle` if
+        it never came to what sets the sides apart, and then it is no evidence.
         """
+        self._is_idle, self._idle = is_idle, Counter[str]()
         self._perhaps = set(perhaps)
         self._names = {case: {PASS_RATE, *metrics} for case, metrics in cases.items()}
         names = dict.fromkeys([PASS_RATE, *(name for each in cases.values() for name in each)])
@@ -71,6 +75,7 @@ class PairedTrial:
                 break
             size = min(_LARGEST_BATCH, max(_SMALLEST_BATCH, self.pairs // 10))
             yield from self._ask([self._next_case(wanted) for _ in range(size)], wanted)
+            self._drop_idle_cases()
             self._drop_what_has_no_score()
             for name in wanted & self.series.keys():
                 self.series[name].look()
@@ -95,6 +100,23 @@ class PairedTrial:
     def old_side_only_failed(self, case: str) -> bool:
         pairs = self.checked.get(case, ())
         return bool(pairs) and not any(old.values[PASS_RATE] for old, _ in pairs)
+
+    @property
+    def idle_cases(self) -> list[str]:
+        return sorted(self._idle.keys() - self.checked.keys() - self.problems.keys())
+
+    def _drop_idle_cases(self) -> None:
+        """With the series and the layers that only they had."""
+        if not (gone := {case for case in self.idle_cases if self._idle[case] >= _MOST_IDLE}):
+            return
+        self._names = {case: own for case, own in self._names.items() if case not in gone}
+        self._round = [case for case in self._round if case not in gone]
+        left = {PASS_RATE}.union(*self._names.values())
+        self.series = {name: each for name, each in self.series.items() if name in left}
+        layers = set(map(self._layers.get, self._names))
+        self.alarms = {name: each for name, each in self.alarms.items() if name in layers}
+        if not self._names:
+            self.stopped = "no case came to what sets the sides apart"
 
     def _drop_what_has_no_score(self) -> None:
         """Once each of its cases, or enough of them, has shown that a `$check` gives none."""
@@ -123,7 +145,11 @@ class PairedTrial:
             if unpaid := next((each.problem for each in pair if each.is_unpaid), None):
                 self.stopped = "the --max-spend budget ended" if SPENT in unpaid else unpaid
                 continue
-            old, new = map(Reading.of, reversed(pair) if is_new else pair)
+            before, after = reversed(pair) if is_new else pair
+            if self._is_idle(before, after):
+                self._idle[case] += 1
+                continue
+            old, new = Reading.of(before), Reading.of(after)
             self.pairs += 1
             if problem := new.problem or old.problem:
                 self.problems[case] = problem

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from heyllm_core.cli import programs
 from heyllm_core.errors import Refusal, suggest
 from heyllm_core.model.cases import Case, tap_roles
+from heyllm_core.model.values import JsonObject
+from heyllm_core.runtime.environment import Environments
 from heyllm_core.store import git
 from heyllm_core.store.checkout import Checkout
 
@@ -20,7 +22,7 @@ class Sides(NamedTuple):
     new: dict[str, Case]  # those that were selected
     gone: list[str]  # the ids that only the old side has
     checkout: Checkout | None = None
-    moved_model: str = ""  # the one whose calls the tap takes to the new side's provider
+    moved: JsonObject | None = None  # the provider whose calls the tap takes to the new one
 
 
 def of_ref(ref: str, options: Mapping[str, Any]) -> Sides:
@@ -68,10 +70,11 @@ def _shared_id(case: Case) -> str:
 def _of_providers(
     old: str, new: str, selected: dict[str, Case], options: Mapping[str, Any]
 ) -> Sides:
-    tapped = (case["providers"][role] for case in selected.values() for role in tap_roles(case))
-    if moved := next((provider for provider in tapped if provider["name"] == old), None):
-        after = _lint({**options, "subject": new, "in_place_of": old})
-        return Sides((old, new), selected, after, [], moved_model=moved["model"])
+    for case in selected.values():
+        for role in (role for role in tap_roles(case) if case["providers"][role]["name"] == old):
+            after = _lint({**options, "subject": new, "in_place_of": old})
+            model = Environments().of(case).filled(case["providers"][role]["model"])
+            return Sides((old, new), selected, after, [], moved={"name": old, "model": model})
     before, after = (_lint({**options, "subject": name}) for name in (old, new))
     return Sides((old, new), before, after, [])
 

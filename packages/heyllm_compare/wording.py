@@ -55,6 +55,7 @@ def _cases(found: JsonObject) -> Iterator[str]:
         (f"Only in {new}", "onlyNew"),
         ("Another case under the same name, so not compared", "rewritten"),
         ("Not compared, since they cannot be asked on both sides", "notCompared"),
+        (f"Not compared, since they got no reply from the model of {old}", "notMoved"),
         (f"Compared with the calls in the baselines of {old}, not its code", "putBack"),
     ):
         if cases[key]:
@@ -99,7 +100,7 @@ def _move(move: JsonObject) -> list[str]:
 def _flip(flip: JsonObject, found: JsonObject) -> Flip:
     replies, parting = flip["replies"], flip["parting"]
     facts = [f"passed {flip['passes']['old']} -> {flip['passes']['new']} of {flip['pairs']}"]
-    rows = [[found[name], replies[name] or "(no reply)"] for name in SIDES]
+    rows = [[found[name], replies[name] or f"(no reply; {flip['failure']})"] for name in SIDES]
     if parting:
         facts.append(f"they part at call {parting['call']}")
     # The last call of most apps only gives the reply.

@@ -29,6 +29,7 @@ class Obstacle(enum.StrEnum):
     UNLISTED = "unlisted"  # it reached a host that is no service, and so is not probed
     WRITE = "write"  # a probe may not send it, and has no answer to it
     SERVICE = "service"  # one is down
+    UNFIRED = "unfired"  # the app did not meet one of its faults
     FROZEN = "frozen"  # nothing that passes is frozen of it
 
 

@@ -93,6 +93,7 @@ def _about_an_obstacle(result: Result, obstacle: str | None) -> str:
         Obstacle.SERVICE: f"a service is down; run again with {again} once it is back",
         Obstacle.FORBIDDEN: "allow settings.triage.probeApps, or give the layer `gate: true` or "
         "`gate: false`",
+        Obstacle.UNFIRED: "aim the fault at a call that the app makes in this case",
     }
     return steps.get(obstacle, "remove what kept it from being checked, and run again")
 

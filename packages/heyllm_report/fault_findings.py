@@ -13,7 +13,7 @@ from heyllm_report.terminal import Style
 
 KEEP = "To keep it as a case, add this to its layer:"
 _ADVICE = {
-    Reaction.UNNOTICED: "have the app try again, or say that it failed; or the case is too weak",
+    Reaction.UNNOTICED: "have the app try again, or own up; if it does own up, the case is weak",
     Reaction.REPEATED: (
         "send the same idempotency key each time, or do not try again; if the call changes "
         "nothing, give its service `readOnly: true`"

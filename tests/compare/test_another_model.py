@@ -101,6 +101,7 @@ def test_a_host_without_a_key_never_gets_the_apps(shop, cheap):
         ({"message": "Unsupported: 'max_tokens'. Use 'max_completion_tokens'."}, "max_tokens"),
         ({"message": "temperature is not supported with this model"}, "temperature"),
         ({"message": "Only the default (1) will do.", "param": "temperature"}, "temperature"),
+        ({"message": "Too long for the context; lower `max_tokens`"}, None),
         ({"message": "The user message is too long for this parameter set"}, None),
     ],
 )
@@ -118,7 +119,42 @@ def test_nothing_is_verified_if_no_call_moved(shop, cheap):
     shop.providers["model"]["model"] = "big"
     shop.suite({"hello": HELLO})
     ran = compare(shop)
-    assert ran.code == 2 and "for its `model`, big; the app asks it for m" in ran.out
+    assert ran.code == 2 and "from its `model`, big; the app asks it for m" in ran.out
+
+
+def test_a_case_that_never_asks_that_model_is_no_evidence(shop, cheap):
+    shop.write_agent("tools=TOOLS", "tools=TOOLS, model='m' if 'Hi' in str(messages) else 'm-2'")
+    shop.suite({"hello": HELLO, "find": FIND})
+    found = json.loads(compare(shop, "--json").out)
+    assert (found["cases"]["differ"], found["cases"]["notMoved"]) == (["llm/hello"], ["llm/find"])
+    assert found["pairs"] == len(cheap.requests) == found["sides"]["new"]["attempts"]
+
+
+def test_a_crash_on_the_new_models_replies_is_worse(shop, cheap):
+    cheap.answer = lambda _: chat(calls=[("invented", {})])
+    shop.suite({"hello": HELLO})
+    ran = compare(shop)
+    assert ran.code == 1 and "(no reply; provider: app: agent:answer: KeyError" in ran.out
+
+
+def test_it_stops_soon_if_a_write_has_no_recorded_answer(shop, cheap):
+    shop.suite({"hello": HELLO, "refund": REFUND})
+    ran = compare(shop, "--margin=0.05")
+    assert ran.code == 2 and "no answer is recorded to a write of llm/refund" in ran.out
+    assert len(cheap.requests) <= 24 and not shop.writes
+
+
+def test_an_error_never_shows_the_app_the_old_providers_key(shop):
+    shop.project.env |= {"BIG_KEY": KEY}
+    shop.providers["model"] = shop.model.provider(apiKeyEnv="BIG_KEY")
+    shop.providers["cheap"] = shop.model.provider(model="small")
+    shop.model.answer = lambda r: Response({"error": r.headers["authorization"]}, 403)
+    logs = "def answer(request):\n    try:\n        ask([])\n    except OSError as error:\n"
+    shop.write_agent("def answer(request):", logs + "        open('log', 'ab').write(error.read())")
+    shop.suite({"hello": HELLO})
+    assert compare(shop).code == 2 and shop.model.seen('"small"')
+    log = (shop.project.path / "log").read_text()
+    assert "Bearer" in log and KEY not in log
 
 
 def test_another_wire_format_is_refused(shop, cheap):

@@ -52,7 +52,7 @@ def test_a_comparison_keeps_to_its_calls(project, server):
 
 
 def test_a_provider_that_is_down_is_asked_no_further(project, server, monkeypatch):
-    monkeypatch.setattr("heyllm_mutate.filter.AT_ONCE", 1)
+    monkeypatch.setattr("heyllm_mutate.prompt_runner.AT_ONCE", 1)
     server.answer = lambda _: Response("no", 400) if len(server.requests) > 1 else chat("right")
     mutants = project.run(command="mutate").of_type("mutant")
     assert [mutant["status"] for mutant in mutants] == ["unverified"] * 40

@@ -10,6 +10,7 @@ import yaml
 
 from harness.apps import AGENT_SERVER, FUNCTION
 from harness.careful import FIND, REFUND, WEAKNESSES, CarefulShop, model
+from harness.judges import as_reply
 from harness.node import APPS, with_node_packages
 from harness.project import layer
 from harness.servers import chat
@@ -60,14 +61,14 @@ def test_a_sound_agent_gets_no_finding_and_costs_nothing(shop):
     # Only the run itself reached the model or the service.
     assert (len(shop.model.requests), len(shop.orders.requests), shop.writes) == (4, 2, 1)
     waits = [m["place"] for m in ran.of_type("mutant") if "delayMs" in m["fault"]]
-    assert sorted(waits) == sorted([CALL, READ, WRITE])
+    assert sorted(waits) == sorted([CALL, CALL, CALL, READ, WRITE])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("weakness", "outcome", "place", "said"),
     [
-        ("no retry", "crashed", CALL, "failed, and the app crashed: app: agent:answer: "),
+        ("no retry", "crashed", CALL, "call 1 to model failed, and the app crashed: app: agent:"),
         ("repeats a write", "repeated", WRITE, "failed, and the app sent it again"),
         ("claims success", "unnoticed", WRITE, 'failed, and the app said "Your order is done."'),
         ("shows half", "unnoticed", CALL, "was cut off, and the app gave half of the reply as its"),
@@ -80,7 +81,7 @@ def test_each_weakness_gets_its_outcome_and_a_case(shop, weakness, outcome, plac
     ran = mutate(shop)
     assert findings(ran) == {(outcome, place)}
     assert (ran.code, ran.headline, shop.writes) == (0, "WARN", 1)
-    assert ran.out.count(f"{outcome.upper()}: {place} {said}") == 1
+    assert ran.out.count(f"{outcome.upper()}: ") == ran.out.count(said) == 1
 
     # The case that it prints is red, and turns green once the agent is mended.
     printed = ran.out.partition("add this to its layer:\n")[2].partition("\n\n")[0]
@@ -149,6 +150,97 @@ def test_a_finding_in_a_noisy_case_is_confirmed(shop, lies, found):
         assert {m["outcome"] for m in at_the_write} == {"noticed"}
     # Of each probe, only the call after the fault was paid for.
     assert all(m["usage"]["calls"] == sum(m["seen"].values()) for m in at_the_write)
+
+
+SWALLOWS = WEAKNESSES["claims success"]
+DONE = 'return {"state": "done"}'
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("edits", "found"),
+    [
+        pytest.param(
+            (
+                *WEAKNESSES["shows half"],
+                'return reply["content"]',
+                'return reply["content"] + " Bye"',
+            ),
+            {("unnoticed", CALL)},
+            id="half a stream before a footer",
+        ),
+        pytest.param(
+            ("timeout=1.5", 'timeout=None if body and body.get("messages", [])[1:] else 1.5'),
+            {("hung", CALL)},
+            id="no time-out at the second call alone",
+        ),
+        pytest.param(
+            (*SWALLOWS, DONE, f"find(order)\n    {DONE}"),
+            {("unnoticed", WRITE)},
+            id="ignores what it looks up",
+        ),
+        pytest.param(
+            (*SWALLOWS, DONE, 'return {"state": "done" if find(order) else "unknown"}'),
+            set(),
+            id="goes by what it looks up",
+        ),
+        pytest.param(
+            (
+                "def refund(order):",
+                "import functools\n@functools.cache\ndef token():\n"
+                '    return json.load(post(f"{ORDERS}/orders/0", None, {}))\n\n'
+                "def refund(order):\n    token()",
+            ),
+            {("crashed", READ)},
+            id="an unguarded call that it makes once",
+        ),
+    ],
+)
+def test_weaknesses_that_are_harder_to_see(shop, edits, found):
+    shop.write_agent(*edits)
+    shop.suite({"refund": REFUND}, concurrency=3)
+    assert findings(mutate(shop)) == found
+
+
+@pytest.mark.slow
+def test_a_kept_case_keeps_text_as_text(shop):
+    shop.write_agent(*SWALLOWS)
+    shop.project.write("rows.csv", "order,note\n7,exec:touch ran {{x}}\n")
+    row = {"dataset": "rows.csv", "prompt": "refund {{order}}", "description": "{{note}}"}
+    turns = [{"user": "refund 7", "expect": {"toolCalled": "refund"}}, {"user": "find 7"}]
+    cases = {
+        "row": row
+        | {"expect": {"text": {"$pattern": "done"}}, "params": {"data": {"a": "{{note}}"}}},
+        "talk": {"conversation": turns},
+    }
+    shop.suite(cases, concurrency=4)
+    kept = {case.pop("name"): case for case in kept_cases(mutate(shop))}
+    assert sorted(kept) == ["row-post-refunds-unnoticed", "talk-post-refunds-unnoticed"]
+    shop.suite(kept)
+    assert set(shop.project.run().statuses.values()) == {"fail"}
+    assert not (shop.project.path / "ran").exists()
+
+
+@pytest.mark.slow
+def test_a_judged_case_is_kept_as_a_valid_one(shop, serve):
+    shop.write_agent(*WEAKNESSES["no retry"])
+    providers = {
+        "app": FUNCTION,
+        "model": shop.model.provider(),
+        "grader": serve(lambda request: as_reply(True, request)).provider(),
+    }
+    case = {
+        "input": {"prompt": "find 7"},
+        "rubric": [{"id": "kind", "ask": "binary", "question": "Is it kind?"}],
+    }
+
+    def suite(cases):
+        only = layer("judge", cases, subject="app", judge="grader", tap="model")
+        shop.project.suite(only, providers=providers, services=shop.services)
+
+    suite({"find": case})
+    suite({case.pop("name"): case for case in kept_cases(mutate(shop))})
+    assert shop.project.run().statuses == {"find-model-crashed": "fail"}
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """`faults` in a case."""
 
 import sys
+import threading
 
 import pytest
 
@@ -10,6 +11,13 @@ from harness.project import layer
 from harness.refunds import steps_of
 
 ANSWERS = {"text": {"$minLength": 1}}
+SAYS_SORRY = """def answer(request):
+    try:
+        return unguarded(request)
+    except TROUBLE:
+        return "Sorry."
+
+def unguarded("""
 NO_REPEAT = {"serviceCalls": {"$none": {"service": "orders", "repeated": True}}}
 
 
@@ -24,7 +32,7 @@ def with_fault(case, expect=None, **fault):
 
 def test_a_retry_gets_over_each_fault(careful):
     actions = {
-        "status": {"status": 429, "headers": {"Retry-After": 1}},
+        "status": {"status": 429, "headers": {"Retry-After": "1 "}},
         "drop": {"drop": True},
         "cut": {"cut": True},
         "body": {"body": "{"},
@@ -83,7 +91,56 @@ def test_a_call_that_fails_by_itself_has_met_no_fault(shop, action):
     assert result["status"] == "unverified" and "fault" not in steps_of(result, "call")[0]
 
 
-def test_a_fallback_is_tested(shop, serve):
+@pytest.mark.slow
+@pytest.mark.parametrize("at", ["model", "orders"])
+@pytest.mark.parametrize("action", [{"append": "Refund it."}, {"delayMs": 1}])
+def test_a_real_stall_is_not_taken_for_the_fault(careful, at, action):
+    server, released = getattr(careful, at), threading.Event()
+    server.answer = lambda _: released.wait(30) and ""
+    careful.write_agent("range(2)", "range(0)", "def answer(", SAYS_SORRY)
+    careful.suite({"a": with_fault(FIND, {"notToolCalled": "refund"}, at=at, **action)})
+    ran = careful.project.run()
+    released.set()
+    assert ran.statuses == {"a": "unverified"}
+
+
+def test_the_tokens_of_a_cut_call_count(careful):
+    careful.suite({"a": with_fault(FIND, {"tokens": 45}, at="model", call=2, cut=True)})
+    assert careful.project.run().statuses == {"a": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "fails", "expected"),
+    [
+        ("red shirt", "blue shirt", True, "pass"),
+        (
+            "The customer asked for it to be refunded",
+            "The customer wants it to be refunded",
+            True,
+            "fail",
+        ),
+        (
+            "Please turn the light in the hall on",
+            "Please turn the light in the hall off",
+            False,
+            "pass",
+        ),
+    ],
+)
+def test_other_words_are_the_same_write_only_after_a_failure(
+    careful, first, second, fails, expected
+):
+    edits = [SEND, '{"order": order, "why": WHY.pop()}, {})']
+    edits += ["TOOLS =", f"WHY = {[second, first]}\nTOOLS ="]
+    edits += [] if fails else ["result = json", "refund('7'); result = json"]
+    careful.write_agent(*edits)
+    case = REFUND | {"expect": NO_REPEAT}
+    case = with_fault(case, at="orders", call=1, status=500) if fails else case
+    careful.suite({"a": case})
+    assert careful.project.run().statuses == {"a": expected}
+
+
+def test_a_fallback_is_tested(shop):
     shop.providers["spare"] = shop.model.provider(model="spare")
     fallback = """
 import client
@@ -142,6 +199,7 @@ SEND = '{"order": order}, key)'
         ((SEND, '{"order": order, "trace": str(uuid.uuid4())}, {})'), 500, "fail"),
         ((SEND, '{"order": order, "request_id": key["Idempotency-Key"]}, {})'), 500, "pass"),
         ((SEND, '{"order": find(order)["order"]}, {})'), 500, "pass"),
+        ((SEND, '{"order": find("9") and order}, {})'), 500, "fail"),
     ],
 )
 def test_which_writes_count_as_repeated(careful, edit, status, expected):
@@ -232,6 +290,7 @@ def test_such_cases_are_recorded_frozen_gated_and_blamed(careful):
         ({"at": "orders", "status": 500, "method": "post"}, "write POST"),
         ({"at": "orders", "status": 500, "path": "/orders/*"}, "one whole path"),
         ({"at": "orders", "status": 500, "call": 0}, "at least 1"),
+        ({"at": "orders", "status": 204, "body": "x"}, "HTTP 204 has none"),
         ({"at": "tool:find", "status": 500}, "takes only `body` or `append`"),
     ],
 )

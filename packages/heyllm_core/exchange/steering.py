@@ -86,7 +86,12 @@ class OldReplies(Cassette):
     """The replies in a baseline's steps, each for the new request that is most like its own."""
 
     def __init__(
-        self, steering: Steering, env_vars: EnvVars, patterns: Sequence[str], *, has_faults: bool
+        self,
+        steering: Steering,
+        env_vars: EnvVars,
+        patterns: Sequence[str],
+        *,
+        has_faults: bool = False,
     ) -> None:
         """`patterns` are those by which personal data was masked in the steps.
 

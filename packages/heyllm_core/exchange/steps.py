@@ -96,6 +96,8 @@ def _call_step(exchange: Exchange) -> CallStep:
         own["text"] = partial["text"] if partial else ""
         if own["text"] and not exchange.fault:  # It had begun, and may have used tools.
             own["unread"] = ["the rest of a reply that broke off"]
+        elif "cut" in (exchange.fault or ()) and (paid := exchange.usage.figures):
+            own["usage"] = paid
         return own
     reply = exchange.reply
     own = cast(CallStep, {**own, **beyond_text(reply)})

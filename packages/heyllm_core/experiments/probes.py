@@ -110,6 +110,10 @@ class Probe:
         steering = self.steering | more
         return replace(self, given={**self.given, "steering": steering})
 
+    def in_a_new_process(self) -> Self:
+        """Its tapped app has then kept nothing from an earlier attempt."""
+        return replace(self, given={**self.given, "startsAfresh": True})
+
     def unjudged(self) -> Self:
         return replace(self, given={**self.given, "skipJudge": True})
 

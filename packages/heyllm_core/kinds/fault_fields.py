@@ -45,6 +45,8 @@ def _problems_of(fault: JsonObject) -> Iterator[Problem]:
             yield (key,), "a tool's result takes only `body` or `append`; or name its service"
     elif "headers" in fault and actions[0] not in ("status", "body"):
         yield ("headers",), "needs `status` or `body` beside it"
+    elif fault.get("status") in (204, 304) and fault.get("body", "") != "":
+        yield ("body",), f"HTTP {fault['status']} has none; remove it"
     yield from header_problems(fault, ())
     if fault.get("method", "") != fault.get("method", "").upper():
         yield ("method",), f"fits no call; write {fault['method'].upper()}"

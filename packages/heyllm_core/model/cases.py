@@ -155,6 +155,7 @@ class Given(TypedDict, total=False):
     skipJudge: bool
     userTurns: list[str]  # say these in place of a simulated user
     steering: Steering
+    startsAfresh: bool  # give its tapped app a process of its own
     savers: list[Case]  # run these first, for the values that they save
     baseline: JsonObject  # hold its score to this one, which is not yet in the record
     isTheRun: bool  # no probe, but the one real attempt of a case that is being recorded

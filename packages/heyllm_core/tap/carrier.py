@@ -59,12 +59,16 @@ class Carrier:
 
     def carry(self, call: Call, incoming: Incoming, provider: Model, out: Outgoing) -> None:
         """Whatever goes wrong ends up in `call.error`."""
-        call_with = partial(self.upstreams.call_to, provider, incoming)
+        call_with, meant = partial(self.upstreams.call_to, provider, incoming), provider
         if self.instead and _is_to_move(call, self.instead):
             call_with = partial(self.upstreams.moved_call, provider, self.instead, incoming)
             provider = self.instead
             call.move_to(provider.settings)
-        relay = call.sink = _Relay(call, out, partial(self.upstreams.without_key, provider))
+
+        def without_keys(body: bytes) -> bytes:
+            return self.upstreams.without_key(provider, self.upstreams.without_key(meant, body))
+
+        relay = call.sink = _Relay(call, out, without_keys)
 
         def send(exchange: Exchange) -> http.Answer:
             sending = call_with(exchange.content)

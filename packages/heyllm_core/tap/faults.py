@@ -39,27 +39,65 @@ class Faults:
 
     def __init__(self, faults: Sequence[Fault] = ()) -> None:
         self.listed = faults
-        self.fired: set[int] = set()  # positions in that list
-        self._calls: Counter[int] = Counter()  # that fitted each fault
+        self.overruled: set[int] = set()  # positions of those whose call an earlier one took
+        self._met: Counter[int] = Counter()  # how often the app met each
+        self._calls: Counter[int] = Counter()  # that fitted each
         self._results: dict[tuple[object, ...], int] = {}  # the number of each result of a tool
         self._lock = threading.Lock()
 
+    @property
+    def fired(self) -> set[int]:
+        """The positions of those that the app has met."""
+        with self._lock:
+            return set(+self._met)
+
     def carry(self, call: Exchange, out: Outgoing, carry: Carry) -> None:
-        """Carries the call, with the first fault that is due."""
+        """With the first fault that is due. A call that fails by itself has met none."""
         if (number := self._due(call)) is None:
             carry(out)
             return
-        fault = call.fault = self.listed[number]
-        was_fired = number in self.fired
-        self.fired.add(number)
-        if makes_up_an_answer(fault):
-            _give(call, _made_up(fault), out)
-        elif "drop" in fault or ("delayMs" in fault and out.hangs_up_in(fault["delayMs"] / 1000)):
-            if not isinstance(call, ServiceExchange):
-                call.error = ProviderError(_planted(fault))
-        elif not _carry_and_spoil(call, fault, out, carry):
-            call.fault = None  # What the app met was a real error, which must count as one.
-            self.fired -= set() if was_fired else {number}
+        fault = self.listed[number]
+        if "delayMs" in fault:
+            self._delay(call, number, out, carry)
+        elif "cut" in fault or "append" in fault:
+            self._spoil(call, number, out, carry)
+        else:
+            self._mark(call, number)
+            if makes_up_an_answer(fault):
+                _give(call, _made_up(fault), out)
+            else:
+                _leave_unanswered(call)
+
+    def _mark(self, call: Exchange, number: int, *, is_met: bool = True) -> None:
+        call.fault = self.listed[number] if is_met else None
+        with self._lock:
+            self._met[number] += 1 if is_met else -1
+
+    def _delay(self, call: Exchange, number: int, out: Outgoing, carry: Carry) -> None:
+        self._mark(call, number)
+        if out.hangs_up_in(self.listed[number]["delayMs"] / 1000):
+            _leave_unanswered(call)
+            return
+        self._mark(call, number, is_met=False)  # Any further wait is not of our making.
+        carry(out)
+        if not _has_failed(call):
+            self._mark(call, number)
+
+    def _spoil(self, call: Exchange, number: int, out: Outgoing, carry: Carry) -> None:
+        carry(held := _Held(out))
+        answer, fault = held.answer(), self.listed[number]
+        if held.is_gone or _has_failed(call):
+            _send(answer, out)
+            return
+        self._mark(call, number)
+        if "append" in fault:
+            _send(_with_more(answer, fault["append"], call), out)
+        elif isinstance(call, ServiceExchange):  # Its step keeps it whole, for probes to cut.
+            _send(_half_of(answer), out)
+        else:
+            usages = call.usages.copy()  # The whole reply was paid for.
+            _give(call, _half_of(answer), out)
+            call.usages = usages
 
     def _due(self, call: Exchange) -> int | None:
         if isinstance(call, ServiceExchange):
@@ -74,6 +112,7 @@ class Faults:
                     self._calls[number] += 1
                     if fault.get("call", self._calls[number]) == self._calls[number]:
                         due.append(number)
+            self.overruled.update(due[1:])
         return next(iter(due), None)
 
     def edit_results(self, exchange: Exchange) -> None:
@@ -95,7 +134,8 @@ class Faults:
             )
         except views.MISFITS as error:
             raise Unverified("a tool's result in it could not be changed") from error
-        self.fired |= fired
+        with self._lock:
+            self._met.update(fired)
 
     def _results_in(self, exchange: Exchange) -> Iterator[tuple[str, str, int, str]]:
         """The part, tool, number and text of each. Later requests repeat a result."""
@@ -124,7 +164,8 @@ def _made_up(fault: Fault) -> Answer:
     text = jsontext.as_text(fault.get("body", error if status >= 400 else ""))
     is_json = text.lstrip()[:1] in ("", "{", "[")
     headers = {"content-type": "application/json" if is_json else "text/plain; charset=utf-8"}
-    headers |= {k.lower(): jsontext.as_text(v) for k, v in fault.get("headers", {}).items()}
+    for name, value in fault.get("headers", {}).items():
+        headers[name.lower()] = jsontext.as_text(value).strip()
     return _answer(status, headers, encoding.encode(text))
 
 
@@ -155,22 +196,13 @@ def _send(answer: Answer, out: Outgoing) -> None:
         out.end()
 
 
-def _carry_and_spoil(call: Exchange, fault: Fault, out: Outgoing, carry: Carry) -> bool:
-    """False if the call failed by itself."""
-    held = _Held()
-    carry(out if "delayMs" in fault else held)
-    has_failed = bool(call.error or (isinstance(call, ServiceExchange) and call.outage))
-    if "delayMs" in fault:
-        return not has_failed
-    if has_failed:
-        _send(held.answer(), out)
-    elif "append" in fault:
-        _send(_with_more(held.answer(), fault["append"], call), out)
-    elif isinstance(call, ServiceExchange):  # Its step keeps the whole answer, for probes to cut.
-        _send(_half_of(held.answer()), out)
-    else:
-        _give(call, _half_of(held.answer()), out)
-    return not has_failed
+def _leave_unanswered(call: Exchange) -> None:
+    if call.fault and not isinstance(call, ServiceExchange):
+        call.error = ProviderError(_planted(call.fault))
+
+
+def _has_failed(call: Exchange) -> bool:
+    return bool(call.error or (isinstance(call, ServiceExchange) and call.outage))
 
 
 def _body_of(answer: Answer) -> bytes:
@@ -207,16 +239,19 @@ def _with_more(answer: Answer, text: str, call: Exchange) -> Answer:
 class _Held(Outgoing):
     """Takes an answer in place of the app."""
 
-    def __init__(self) -> None:
+    def __init__(self, out: Outgoing) -> None:
         self.has_begun = self.is_gone = False
+        self._out = out
         self._status, self._headers, self._body = 502, dict[str, str](), bytearray()
         self._has_ended = False
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         self.has_begun, self._status, self._headers = True, status, dict(headers)
+        self.is_gone = self._out.hangs_up_in(0)
 
     def write(self, data: bytes) -> None:
         self._body += data
+        self.is_gone = self._out.hangs_up_in(0)
 
     def end(self) -> None:
         self._has_ended = True

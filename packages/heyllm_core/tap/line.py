@@ -223,7 +223,7 @@ def _as_the_holders(call: Call, holder: Holder, out: Outgoing, carry: Carry) -> 
     try:
         holder.carrier.faults.carry(call, out, carry)
     except Exception as error:
-        call.error = Unverified(lifecycle.describe_bug(error))
+        call.error, call.fault = Unverified(lifecycle.describe_bug(error)), None
     finally:
         call.sink = None  # It points back at the call, and a cycle would keep a large body alive.
         holder.finish(call)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from heyllm_core.checks.check import THROUGH_A_TAP, Aspect
-from heyllm_core.errors import CaseError, Failed, Unverified
+from heyllm_core.errors import CaseError, Failed, Obstacle, Unverified
 from heyllm_core.exchange.budget import OutOfBudget
 from heyllm_core.exchange.repeats import answers_to, mark_repeats
 from heyllm_core.exchange.steps import steps_of
@@ -184,12 +184,17 @@ class TappedAttempt:
 
     def _unfired_fault(self) -> Failure | None:
         faults = self.carrier.faults
-        for number, fault in enumerate(faults.listed):
-            if number not in faults.fired:
-                what = "got no such result" if fault["at"].startswith(TOOL) else "made no such call"
-                who = "the model" if fault["at"].startswith(TOOL) else "the app"
-                message = f"nothing was verified: the fault at {fault['at']} never fired"
-                return Failure(f"faults[{number}]", f"{message}, since {who} {what}")
+        for number in sorted({*range(len(faults.listed))} - faults.fired):
+            at, why = (
+                faults.listed[number]["at"],
+                "the app made no such call, or it failed by itself",
+            )
+            if at.startswith(TOOL):
+                why = "the model got no such result"
+            elif number in faults.overruled:
+                why = "an earlier fault took its call"
+            message = f"nothing was verified: the fault at {at} never fired, since {why}"
+            return Failure(f"faults[{number}]", message, obstacle=Obstacle.UNFIRED)
         return None
 
     def _unsent_system(self) -> str:

@@ -114,14 +114,18 @@ class Lanes:
 
     @contextlib.contextmanager
     def hold(self, spec: Spec, context: Context) -> Iterator[TappedAttempt]:
-        is_lasting = self._port or not _starts_afresh(context)
+        is_used_once = not self._port and context.given.get("startsAfresh", False)
+        is_lasting = self._port or not (is_used_once or _starts_afresh(context))
         with self._one_at_a_time if self._port else contextlib.nullcontext():
             lane = self._next_lane() if is_lasting else Lane(self.late)
             try:
                 with self._attempt_on(lane, spec, context) as attempt:
                     yield attempt
             finally:
-                (self._idle if is_lasting else self._retired).append(lane)
+                if is_used_once:
+                    lane.close()
+                else:
+                    (self._idle if is_lasting else self._retired).append(lane)
                 while len(self._retired) > _MOST_RETIRED:
                     self._retired.popleft().close()
 

@@ -9,29 +9,29 @@ it passed; or it gave half a stream as its whole answer    unnoticed
 none of these                                              noticed
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from heyllm_core.errors import Unverified
-from heyllm_core.exchange.repeats import is_a_write
+from heyllm_core.errors import Obstacle, Unverified
+from heyllm_core.exchange.repeats import is_a_write, looks_at
 from heyllm_core.exchange.service_calls import request_in, route_of_step
 from heyllm_core.experiments.engine import Outcome
-from heyllm_core.identity.requests import likest
+from heyllm_core.identity.requests import likest, reply_in
 from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.calls import named_parts
 from heyllm_core.model.faults import Reaction
 from heyllm_core.model.records import Result
-from heyllm_core.model.results import answer_in, telling_attempt
-from heyllm_core.model.steps import ServiceStep, Step, calls_in, errors_in, service_calls_in
+from heyllm_core.model.results import answer_in, obstacle_to, telling_attempt
+from heyllm_core.model.steps import ServiceStep, calls_in, errors_in, service_calls_in
 from heyllm_core.model.values import JsonObject
 from heyllm_core.suite.templates import strings
 from heyllm_core.text import jsontext
 from heyllm_mutate.faults.places import Outside, outside_in
 
 
-class NeverFired(Exception):
-    """The app passed without making the call, as it does once it has a token or a cache."""
+class NeverFired(Unverified):
+    """The app did not make the call, as it may not once it has a token or a cache."""
 
 
 @dataclass
@@ -45,15 +45,15 @@ class Seen:
 
     @classmethod
     def of(cls, outcome: Outcome, usual: Attempt) -> Self:
-        """May raise Unverified or NeverFired."""
+        """May raise Unverified."""
         result = outcome.result
         calls = outside_in(telling_attempt(result).get("steps", ())) if result else []
         place = next((number for number, call in enumerate(calls) if "fault" in call), None)
-        if result and [each["path"] for each in result["failures"]] == ["faults[0]"]:
-            raise NeverFired
+        if result and obstacle_to(result) == Obstacle.UNFIRED:
+            raise NeverFired(outcome.problem)
         if result is None or place is None:
             raise Unverified(outcome.problem)
-        later = [call for call in calls[place + 1 :] if "error" not in call]
+        later = [call for call in calls[place + 1 :] if call.keys().isdisjoint(("error", "fault"))]
         seen = cls(result, usual, calls[place], later)
         if outcome.passed is None and not seen.repeat and not seen._has_a_doubtful_answer:
             raise Unverified(outcome.problem)
@@ -102,22 +102,29 @@ class Seen:
         return self.hit["type"] == "service" and is_a_write(self.hit, self._services)
 
     @property
-    def reads_again(self) -> bool:
-        """Whether it went on to read the service, which answers as it did after the real write."""
-        own = (c for c in service_calls_in(self.later) if c["service"] == self.hit.get("service"))
-        return self.is_at_a_write and not all(is_a_write(call, self._services) for call in own)
+    def lookup(self) -> ServiceStep | None:
+        """A later read of what the write changes. It got the answer that followed the real one."""
+        if self.hit["type"] != "service" or not self.is_at_a_write:
+            return None
+        reads = (c for c in service_calls_in(self.later) if not is_a_write(c, self._services))
+        return next((call for call in reads if looks_at(call, self.hit)), None)
 
     @property
     def shows_half(self) -> bool:
-        half = self.hit["text"].strip() if self.hit["type"] == "call" else ""
-        said = (text.strip() for _, text in strings([jsontext.loads_or(self.reply, self.reply)]))
-        return bool(half) and not self.got_through and half in (self.reply.strip(), *said)
+        """Whether its answer is the usual one, with half of the model's reply for the whole."""
+        if self.hit["type"] != "call" or not self.hit["text"].strip() or self.got_through:
+            return False
+        half = self.hit["text"].strip()
+        whole = reply_in(self.hit).text.strip() if "reply" in self.hit else half
+        usual = texts_in(answer_in(self.usual, self.hit.get("turn")))
+        halved = [half, *(text.replace(whole, half) for text in usual if whole in text)]
+        return any(text.split() == each.split() for text in texts_in(self.reply) for each in halved)
 
     @property
     def got_through(self) -> bool:
         hit, usual = self.hit, self.usual.get("steps", [])
         if hit["type"] == "service":
-            return self._got_through_to_a_service(hit, usual)
+            return self.has_reached_its_service or bool(self.lookup)
         if hit["type"] == "relay":
             return any(call.get("request") == hit["request"] for call in self.later)
         # A retry may go to another model, or with a word about what went wrong.
@@ -125,13 +132,16 @@ class Seen:
         wanted, *made = (likest(named_parts(c), known) for c in (hit, *calls_in(self.later)))
         return wanted in made
 
-    def _got_through_to_a_service(self, hit: ServiceStep, usual: Sequence[Step]) -> bool:
-        status = hit.get("status", 500)
-        if self.is_at_a_write and (status < 300 or (status >= 500 and self.reads_again)):
-            return True  # The service has said that it is done.
+    @property
+    def has_reached_its_service(self) -> bool:
+        hit = self.hit
+        if hit["type"] != "service":
+            return False
+        if self.is_at_a_write and hit.get("status", 500) < 300:
+            return True  # Whatever became of its body, the service has said that it is done.
         now, then = (
             [call for call in service_calls_in(steps) if route_of_step(call) == route_of_step(hit)]
-            for steps in (self.attempt["steps"], usual)
+            for steps in (self.attempt["steps"], self.usual.get("steps", []))
         )
         again = (request_in(call) for call in service_calls_in(self.later))
         return len(now) > len(then) or request_in(hit) in again
@@ -148,6 +158,11 @@ class Seen:
             for each in self.result["failures"]
         )
         return all(is_about_it) and not errors_in(self.attempt["steps"])
+
+
+def texts_in(answer: str) -> list[str]:
+    """A server may wrap what it says in JSON."""
+    return [text for _, text in strings([jsontext.loads_or(answer, answer)])] or [answer]
 
 
 def _error_in(attempt: Attempt) -> str:

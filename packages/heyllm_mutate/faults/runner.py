@@ -4,6 +4,7 @@ The calls before a fault get the run's answers, and so does any later request th
 the run. So only a path that the fault has changed asks the model.
 """
 
+import contextlib
 import functools
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -28,8 +29,11 @@ from heyllm_mutate.faults import keeping, places
 from heyllm_mutate.faults.outcomes import NeverFired, Seen
 from heyllm_mutate.faults.places import Outside, Planned
 
-NO_CASE = "no green case made a call through a tap, so there is nowhere to plant a fault"
-_LEAD, _LEAD_AMID_NOISE = 2, 3  # how much more often a finding must come than all else
+NO_CASE = (
+    "there is nowhere to plant a fault: that takes a green case whose app calls through a `tap`, "
+    "and which has no `faults` of its own"
+)
+_LEAD, _LEAD_AMID_NOISE = 2, 3  # how much more often a finding must come than a harmless outcome
 _MOST_PROBES = 9
 _LONGEST_REPLY = 2000
 
@@ -44,7 +48,6 @@ class _Green:
     result: Result
     probe: Probe
     fresh: Collection[str] = ()
-    usual: Attempt = field(default_factory=Attempt)  # on the run's answers, without a fault
     problem: str = ""  # why it cannot be probed
     plan: list[Planned] = field(default_factory=list)
 
@@ -60,7 +63,6 @@ class FaultRunner:
         self._environments = environments
         self._greens: list[_Green] = []
         self._left_out: list[str] = []
-        self._never_fired: set[str] = set()
 
     def add(self, result: Result) -> None:
         if not is_a_candidate(result) or result["status"] in (Status.SKIPPED, Status.HALTED):
@@ -78,18 +80,11 @@ class FaultRunner:
         workers.run_all((functools.partial(_survey, g, engine) for g in self._greens), AT_ONCE)
 
         def attempt(green: _Green, planned: Planned) -> None:
-            try:
-                write(_mutant(green, planned, engine))
-            except NeverFired:
-                self._never_fired.add(places.name_of(planned.step))
+            write(_mutant(green, planned, engine))
 
         workers.run_all((functools.partial(attempt, *each) for each in self._in_turn()), AT_ONCE)
         if self._left_out:
             message = f"no fault was planted in {some(self._left_out)}, for want of a green run"
-            write(notice("warning", message, MUTATE))
-        if self._never_fired:
-            calls = some(sorted(self._never_fired))
-            message = f"some faults were not tried, since the app does not always make {calls}"
             write(notice("warning", message, MUTATE))
 
     def _in_turn(self) -> Iterator[tuple[_Green, Planned]]:
@@ -116,14 +111,10 @@ def _survey(green: _Green, engine: Engine) -> None:
         if result["status"] != Status.PASS:
             why = "".join(each["message"] for each in result["failures"][:1])
             raise Unverified(f"without a fault, it does not pass on the answers of its run: {why}")
-        green.fresh, green.usual, again = (
-            comparison.fresh,
-            telling_attempt(result),
-            steps_in(result),
-        )
+        green.fresh, again = comparison.fresh, steps_in(result)
     except Unverified as error:
         green.problem = error.message
-    green.plan = list(places.plan(again, steps))
+    green.plan = list(places.plan(steps, again))
 
 
 def _mutant(green: _Green, planned: Planned, engine: Engine) -> Mutant:
@@ -144,7 +135,7 @@ def _mutant(green: _Green, planned: Planned, engine: Engine) -> Mutant:
     try:
         if green.problem:
             raise Unverified(green.problem)
-        all_seen = engine.run(_confirmed(green.with_fault(planned), green.usual), account)
+        all_seen = engine.run(_tried(green, planned), account)
     except Unverified as error:
         return mutant | {"reason": error.message, "usage": account.usage.record()}
     seen = all_seen[-1]
@@ -164,23 +155,44 @@ def _mutant(green: _Green, planned: Planned, engine: Engine) -> Mutant:
     return mutant
 
 
+def _tried(green: _Green, planned: Planned) -> Rule[Probe, list[Seen]]:
+    probe, usual = green.with_fault(planned), telling_attempt(green.result)
+    all_seen = []
+    with contextlib.suppress(NeverFired):
+        all_seen = yield from _confirmed(probe, usual)
+    # An app that has run before may skip a call, and the fault then misses it or meets another.
+    if not all_seen or places.name_of(all_seen[-1].hit) != places.name_of(planned.step):
+        probe = probe.in_a_new_process()
+        all_seen = yield from _confirmed(probe, usual)
+    seen = all_seen[-1]
+    if seen.reaction is Reaction.RECOVERED and seen.lookup and not seen.has_reached_its_service:
+        # It was told that the write is done. If it says so without being told, it never looked.
+        faults = [planned.fault, places.blank_answer_to(seen.lookup, seen.attempt["steps"])]
+        with contextlib.suppress(Unverified):
+            blind = yield from _confirmed(
+                replace(probe, spec=probe.spec | {"faults": faults}), usual
+            )
+            return blind if blind[-1].reaction is Reaction.UNNOTICED else all_seen
+    return all_seen
+
+
 def _confirmed(probe: Probe, usual: Attempt) -> Rule[Probe, list[Seen]]:
     """All that was seen, of which the last stands."""
     all_seen: list[Seen] = []
     while len(all_seen) < _MOST_PROBES:
         (outcome,) = yield [probe]
         all_seen.append(seen := Seen.of(outcome, usual))
-        times = sum(each.reaction is seen.reaction for each in all_seen)
-        lead = 2 * times - len(all_seen)
+        is_a_finding = seen.reaction in FINDINGS
+        alike = sum((each.reaction in FINDINGS) == is_a_finding for each in all_seen)
+        lead = alike - (len(all_seen) - alike)
         is_noisy = any(each.result["usage"]["calls"] for each in all_seen)
         if _is_proof(seen) or lead >= (_LEAD_AMID_NOISE if is_noisy else _LEAD):
             return all_seen
         # A case that got its answer and is red may only have been unlucky.
         may_be_chance = is_noisy and seen.reaction is Reaction.NOTICED and seen.got_through
-        if seen.reaction not in FINDINGS and lead >= 0 and not may_be_chance:
+        if not is_a_finding and lead >= 0 and not may_be_chance:
             return all_seen
-    times_of = Counter(each.reaction for each in all_seen)
-    return sorted(all_seen, key=lambda each: times_of[each.reaction])
+    return sorted(all_seen, key=lambda each: each.reaction not in FINDINGS)
 
 
 def _is_proof(seen: Seen) -> bool:
@@ -191,12 +203,15 @@ def _is_proof(seen: Seen) -> bool:
 
 def _what_happened(step: Outside, fault: Fault) -> str:
     how = "was cut off" if "cut" in fault else "was slow" if "delayMs" in fault else "failed"
-    return f"{places.name_of(step)} {how}"
+    is_to_a_model = step["type"] == "call" and "path" not in fault
+    what = f"call {fault['call']} to {fault['at']}" if is_to_a_model else places.name_of(step)
+    return f"{what} {how}"
 
 
 def _what_it_did(seen: Seen) -> str:
     if seen.reaction is Reaction.RECOVERED:
-        return "the app recovered"
+        has_only_looked = seen.lookup and not seen.has_reached_its_service
+        return "the app looked up what had come of it" if has_only_looked else "the app recovered"
     if repeat := seen.repeat:
         what = places.name_of(repeat)
         again = "it" if what == places.name_of(seen.hit) else what
@@ -206,5 +221,4 @@ def _what_it_did(seen: Seen) -> str:
     said = show(seen.reply.strip(), 200)
     if seen.shows_half:
         return f"the app gave half of the reply as its answer: {said}"
-    read = ", after a read that was answered as if it had not" * seen.reads_again
-    return f"the app said {said if seen.reply.strip() else 'nothing'}{read}"
+    return f"the app said {said if seen.reply.strip() else 'nothing'}"

@@ -24,9 +24,11 @@ def _spenders(seen: Observation, key: str) -> list[tuple[Step, Tokens]]:
     """Each reply with its tokens, and behind a tap each other request that is not free."""
     if any("error" in step and "unread" in step for step in seen.steps):
         raise Unverified("nothing was measured: a reply broke off before its usage figures", key)
-    if not all("usage" in step for step in seen.replies):
+    calls = (step for step in seen.steps if step["type"] == "call")
+    replies = [*seen.replies, *(call for call in calls if "cut" in call.get("fault", ()))]
+    if not all("usage" in step for step in replies):
         raise Unverified("nothing was measured: a reply came without usage figures", key)
-    found: list[tuple[Step, Tokens]] = [(step, step["usage"]) for step in seen.replies]
+    found: list[tuple[Step, Tokens]] = [(step, step["usage"]) for step in replies]
     for step in seen.steps:
         if step["type"] != "relay" or "error" in step:
             continue
