@@ -56,9 +56,9 @@ class Observations:
             if not old.result or not new.result:
                 continue
             for call in calls_in(steps_in(new.result)):
-                if "movedFrom" in call or not self._moved:
+                if "movedFrom" in call:
                     self._accepted.update(_parameters_of(call))
-                elif call["provider"] == self._moved["name"]:
+                elif self._moved and call["provider"] == self._moved["name"]:
                     self.other_models.add(call["model"])
             if obstacle_to(old.result) == Obstacle.WRITE:
                 self.lack_a_write.add(case)
@@ -92,7 +92,7 @@ class Observations:
 
     def _note_rejection(self, result: Result) -> None:
         for step in errors_in(steps_in(result)):
-            if step["type"] == "call" and (name := _parameter_named(step)):
+            if step["type"] == "call" and "movedFrom" in step and (name := _parameter_named(step)):
                 found = {"parameter": name, "provider": step["provider"], "message": step["error"]}
                 self._refused.setdefault(name, found)
 

@@ -10,6 +10,8 @@ from harness.project import layer
 from harness.refunds import FIND, REFUND, model
 from harness.servers import Response, chat
 
+pytestmark = pytest.mark.slow
+
 HELLO = {"prompt": "Hi", "expect": {"text": "Hello"}}
 HOSTILE = "<script>x</script> | `a` \x1b[31m @team"
 
@@ -55,7 +57,6 @@ def test_the_app_runs_on_both_with_cost_latency_and_flips(shop, cheap):
         assert "median latency" in text and "\x1b" not in text
 
 
-@pytest.mark.slow
 def test_the_page_shows_replies_as_text_at_phone_width(shop, cheap, page):
     cheap.answer = lazy
     shop.suite({"find": FIND})
@@ -165,7 +166,6 @@ def test_another_wire_format_is_refused(shop, cheap):
     assert not shop.model.requests
 
 
-@pytest.mark.slow
 def test_a_server_with_saved_values_is_compared_and_sends_no_write(shop, cheap):
     shop.project.write("server.py", AGENT_SERVER)
     cases = {

@@ -244,6 +244,17 @@ def test_a_judged_case_is_kept_as_a_valid_one(shop, serve):
 
 
 @pytest.mark.slow
+def test_the_page_shows_each_finding_with_its_case(shop, page):
+    shop.write_agent(*SWALLOWS)
+    shop.suite({"refund": REFUND}, concurrency=3)
+    shop.project.call("heyllm mutate --faults --report html --report-file r.html")
+    page.goto((shop.project.path / "r.html").as_uri())
+    assert 'the app said "Your order is done."' in page.inner_text(".fault")
+    page.click(".fault summary")
+    assert "$notContains: is done" in page.inner_text(".fault pre")
+
+
+@pytest.mark.slow
 def test_it_keeps_to_its_budget(shop):
     shop.write_agent(*PASSES_THE_ERROR_ON)
     shop.suite({"refund": REFUND}, concurrency=1)
@@ -301,6 +312,7 @@ def test_the_retries_of_the_vercel_ai_sdk_are_seen(shop):
     assert findings(ran) == {("unnoticed", WRITE), ("hung", CALL)} and shop.writes == 1
 
 
+@pytest.mark.slow
 def test_an_app_that_fails_on_its_own_answers_is_not_blamed_for_a_fault(shop):
     once = 'def answer(request):\n    open("once", "x")'
     shop.write_agent("def answer(request):", once)

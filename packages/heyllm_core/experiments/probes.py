@@ -11,6 +11,7 @@ from heyllm_core.kinds.repeating import as_it_ran
 from heyllm_core.model.attempts import Brief
 from heyllm_core.model.calls import Patch, Steering
 from heyllm_core.model.cases import Case, Given
+from heyllm_core.model.faults import Fault
 from heyllm_core.model.records import Result
 from heyllm_core.model.steps import Step, service_calls_in
 from heyllm_core.model.values import JsonObject, Spec
@@ -109,6 +110,9 @@ class Probe:
     def _steered(self, more: Steering) -> Self:
         steering = self.steering | more
         return replace(self, given={**self.given, "steering": steering})
+
+    def with_faults(self, faults: list[Fault]) -> Self:
+        return replace(self, spec=self.spec | {"faults": faults})
 
     def in_a_new_process(self) -> Self:
         """Its tapped app has then kept nothing from an earlier attempt."""

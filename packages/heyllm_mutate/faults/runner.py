@@ -1,21 +1,19 @@
-"""Tries each fault in each green tapped case, and confirms what it finds.
+"""Tries each fault in each green tapped case, and words what came of it.
 
 The calls before a fault get the run's answers, and so does any later request that is the same as in
 the run. So only a path that the fault has changed asks the model.
 """
 
-import contextlib
 import functools
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from heyllm_core.cli.flags import MUTATE
 from heyllm_core.errors import Unverified
-from heyllm_core.experiments.engine import AT_ONCE, Account, Engine, Rule
+from heyllm_core.experiments.engine import AT_ONCE, Account, Engine
 from heyllm_core.experiments.old_replies import compare_on
 from heyllm_core.experiments.probes import Probe
-from heyllm_core.model.attempts import Attempt
 from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.faults import FINDINGS, Fault, Reaction
 from heyllm_core.model.records import Mutant, Notice, Result, notice
@@ -25,22 +23,21 @@ from heyllm_core.model.turns import user_messages
 from heyllm_core.runtime.environment import Environments
 from heyllm_core.runtime.workers import Workers
 from heyllm_core.text.display import excerpt, show, some
-from heyllm_mutate.faults import keeping, places
-from heyllm_mutate.faults.outcomes import NeverFired, Seen
+from heyllm_mutate.faults import keeping, places, rule
+from heyllm_mutate.faults.outcomes import Seen
 from heyllm_mutate.faults.places import Outside, Planned
 
 NO_CASE = (
     "there is nowhere to plant a fault: that takes a green case whose app calls through a `tap`, "
     "and which has no `faults` of its own"
 )
-_LEAD, _LEAD_AMID_NOISE = 2, 3  # how much more often a finding must come than a harmless outcome
-_MOST_PROBES = 9
 _LONGEST_REPLY = 2000
 
 
 def is_a_candidate(result: Result) -> bool:
     """Faults are planted one at a time, so not in a case that has its own."""
-    return is_tapped(case_of(result)) and "faults" not in result.get("resolved", ["faults"])
+    has_none = "resolved" in result and "faults" not in result["resolved"]
+    return has_none and is_tapped(case_of(result))
 
 
 @dataclass
@@ -53,7 +50,7 @@ class _Green:
 
     def with_fault(self, planned: Planned) -> Probe:
         probe = self.probe.playing(steps_in(self.result), self.fresh, planned.calls_before)
-        return replace(probe, spec=probe.spec | {"faults": [planned.fault]})
+        return probe.with_faults([planned.fault])
 
 
 class FaultRunner:
@@ -135,7 +132,8 @@ def _mutant(green: _Green, planned: Planned, engine: Engine) -> Mutant:
     try:
         if green.problem:
             raise Unverified(green.problem)
-        all_seen = engine.run(_tried(green, planned), account)
+        trying = rule.tried(green.with_fault(planned), planned, telling_attempt(green.result))
+        all_seen = engine.run(trying, account)
     except Unverified as error:
         return mutant | {"reason": error.message, "usage": account.usage.record()}
     seen = all_seen[-1]
@@ -153,52 +151,6 @@ def _mutant(green: _Green, planned: Planned, engine: Engine) -> Mutant:
     if seen.reaction in FINDINGS:
         mutant["yaml"] = keeping.as_a_case(green.result, planned.fault, seen)
     return mutant
-
-
-def _tried(green: _Green, planned: Planned) -> Rule[Probe, list[Seen]]:
-    probe, usual = green.with_fault(planned), telling_attempt(green.result)
-    all_seen = []
-    with contextlib.suppress(NeverFired):
-        all_seen = yield from _confirmed(probe, usual)
-    # An app that has run before may skip a call, and the fault then misses it or meets another.
-    if not all_seen or places.name_of(all_seen[-1].hit) != places.name_of(planned.step):
-        probe = probe.in_a_new_process()
-        all_seen = yield from _confirmed(probe, usual)
-    seen = all_seen[-1]
-    if seen.reaction is Reaction.RECOVERED and seen.lookup and not seen.has_reached_its_service:
-        # It was told that the write is done. If it says so without being told, it never looked.
-        faults = [planned.fault, places.blank_answer_to(seen.lookup, seen.attempt["steps"])]
-        with contextlib.suppress(Unverified):
-            blind = yield from _confirmed(
-                replace(probe, spec=probe.spec | {"faults": faults}), usual
-            )
-            return blind if blind[-1].reaction is Reaction.UNNOTICED else all_seen
-    return all_seen
-
-
-def _confirmed(probe: Probe, usual: Attempt) -> Rule[Probe, list[Seen]]:
-    """All that was seen, of which the last stands."""
-    all_seen: list[Seen] = []
-    while len(all_seen) < _MOST_PROBES:
-        (outcome,) = yield [probe]
-        all_seen.append(seen := Seen.of(outcome, usual))
-        is_a_finding = seen.reaction in FINDINGS
-        alike = sum((each.reaction in FINDINGS) == is_a_finding for each in all_seen)
-        lead = alike - (len(all_seen) - alike)
-        is_noisy = any(each.result["usage"]["calls"] for each in all_seen)
-        if _is_proof(seen) or lead >= (_LEAD_AMID_NOISE if is_noisy else _LEAD):
-            return all_seen
-        # A case that got its answer and is red may only have been unlucky.
-        may_be_chance = is_noisy and seen.reaction is Reaction.NOTICED and seen.got_through
-        if not is_a_finding and lead >= 0 and not may_be_chance:
-            return all_seen
-    return sorted(all_seen, key=lambda each: each.reaction not in FINDINGS)
-
-
-def _is_proof(seen: Seen) -> bool:
-    """The tap itself saw these, and chance could not have made them."""
-    has_waited = seen.reaction is Reaction.HUNG and "delayMs" in seen.hit["fault"]
-    return seen.reaction is Reaction.REPEATED or (has_waited and not seen.later)
 
 
 def _what_happened(step: Outside, fault: Fault) -> str:
