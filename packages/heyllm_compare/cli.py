@@ -34,7 +34,7 @@ def compare(names: tuple[str, ...], **options: Any) -> int:
 
     OLD and NEW are two variants or two providers. If OLD is behind a tap, your app runs as it is,
     and its calls go to NEW. Both sides are asked now, in pairs, under today's checks, until the
-    answer is known.
+    answer is known. Its --report may be json, html or markdown.
 
     \b
     0  BETTER, NO WORSE than --margin, or the SAME
@@ -43,6 +43,8 @@ def compare(names: tuple[str, ...], **options: Any) -> int:
     """
     if len(names) not in (1, 2):
         raise click.UsageError("name a git ref, such as main, or two providers or variants")
+    for form in (form for form in options["report"] if form not in formats.REPORTS):
+        raise click.UsageError(f"compare writes no {form}; use one of: {some(formats.REPORTS)}")
     targets = report_files.destinations(options)
     takes_stdout = any(path == report_files.STDOUT for _, path in targets)
     if options["json"] and takes_stdout:

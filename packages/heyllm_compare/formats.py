@@ -7,6 +7,7 @@ from heyllm_core.model.values import JsonObject
 from heyllm_core.text import jsontext, markdown, page
 from heyllm_core.text.display import excerpt, in_columns, one_line
 
+REPORTS = ("json", "html", "markdown")
 _FLIPS_IN_A_TERMINAL, _FLIPS_IN_A_COMMENT = 5, 20
 _TONES = {0: "pass", 1: "fail", 2: "unverified"}
 _STYLES = """

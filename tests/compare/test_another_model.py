@@ -192,3 +192,8 @@ def test_a_report_of_an_earlier_run_does_not_outlive_a_refusal(shop, cheap):
     old = shop.project.write("c.md", "## heyllm compare: NO WORSE")
     ran = compare(shop, "--report=markdown", "--report-file=c.md", names=("model", "chep"))
     assert ran.code == 2 and "did you mean 'cheap'?" in ran.err and not old.read_text()
+
+
+def test_a_format_that_only_a_run_has_is_refused(shop):
+    ran = compare(shop, "--report=junit")
+    assert ran.code == 2 and "use one of: json, html, markdown" in ran.err

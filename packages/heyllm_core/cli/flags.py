@@ -384,16 +384,9 @@ FLAGS = (
     ),
     Flag(
         "--report",
-        tools=[REPORT],
+        tools=[REPORT, COMPARE],
         multiple=True,
         type=click.Choice(["json", "jsonl", "junit", "html", "markdown"]),
-        help="Also write this format, to its --report-file or else to stdout. Repeatable.",
-    ),
-    Flag(
-        "--report",
-        tools=[COMPARE],
-        multiple=True,
-        type=click.Choice(["json", "html", "markdown"]),
         help="Also write this format, to its --report-file or else to stdout. Repeatable.",
     ),
     Flag(
