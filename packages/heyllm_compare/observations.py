@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from heyllm_compare.paired_trial import Side
+from heyllm_compare.paired_trial import Side, pairs_in
 from heyllm_core.errors import Obstacle
 from heyllm_core.experiments.engine import Outcome
 from heyllm_core.model.cases import is_tapped
 from heyllm_core.model.records import Result
 from heyllm_core.model.results import answer_in, obstacle_to, steps_in, telling_attempt
+from heyllm_core.model.status import Status
 from heyllm_core.model.steps import CallStep, Step, calls_in, errors_in
 from heyllm_core.model.usage import Usage, is_model_of
 from heyllm_core.model.values import JsonObject
@@ -50,9 +51,7 @@ class Observations:
         self._examples: dict[Side, JsonObject] = {}  # of a pair that only this side passed
 
     def note(self, sides: Sequence[Side], outcomes: Sequence[Outcome]) -> None:
-        """For one round, in which the two sides of a pair stand next to each other."""
-        for (case, is_new), *pair in zip(sides[::2], outcomes[::2], outcomes[1::2], strict=True):
-            old, new = reversed(pair) if is_new else pair
+        for case, old, new in pairs_in(sides, outcomes):
             if not old.result or not new.result:
                 continue
             for call in calls_in(steps_in(new.result)):
@@ -85,10 +84,11 @@ class Observations:
         """Only whole pairs count, so that like is compared with like."""
         self._pairs[case] += 1
         for is_new, own, other in ((False, old, new), (True, new, old)):
+            side, has_passed = Side(case, is_new), own["status"] == Status.PASS
             self._spent[is_new].append(_spent_by(own))
-            self._passes[Side(case, is_new)] += own["status"] == "pass"
-            if own["status"] == "pass" != other["status"]:
-                self._examples.setdefault(Side(case, is_new), _example(old, new))
+            self._passes[side] += has_passed
+            if has_passed and other["status"] != Status.PASS and side not in self._examples:
+                self._examples[side] = _example(old, new)
 
     def _note_rejection(self, result: Result) -> None:
         for step in errors_in(steps_in(result)):

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from heyllm_compare.series import PASS_RATE, Alarm, Answer, Series
@@ -19,6 +19,16 @@ class Side(NamedTuple):
 
     case: str
     is_new: bool
+
+
+def pairs_in(
+    sides: Sequence[Side], outcomes: Sequence[Outcome]
+) -> Iterator[tuple[str, Outcome, Outcome]]:
+    """The case, old outcome and new outcome of each. A pair's sides stand next to each other."""
+    for (case, is_new), first, second in zip(
+        sides[::2], outcomes[::2], outcomes[1::2], strict=True
+    ):
+        yield (case, second, first) if is_new else (case, first, second)
 
 
 class Reading(NamedTuple):
@@ -141,11 +151,10 @@ class PairedTrial:
         """The two sides of each pair go in a random order."""
         sides = [Side(case, new) for case in batch for new in self._dice.sample((False, True), 2)]
         outcomes = yield sides
-        for (case, is_new), *pair in zip(sides[::2], outcomes[::2], outcomes[1::2], strict=True):
-            if unpaid := next((each.problem for each in pair if each.is_unpaid), None):
+        for case, before, after in pairs_in(sides, outcomes):
+            if unpaid := next((each.problem for each in (before, after) if each.is_unpaid), None):
                 self.stopped = "the --max-spend budget ended" if SPENT in unpaid else unpaid
                 continue
-            before, after = reversed(pair) if is_new else pair
             if self._is_idle(before, after):
                 self._idle[case] += 1
                 continue

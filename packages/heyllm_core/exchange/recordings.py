@@ -42,7 +42,7 @@ def recording_of(exchange: Exchange) -> Recording:
         recording["latencyMs"] = round(reply.seconds * 1000)
         if reply.first_text_seconds is not None:
             recording["firstTokenMs"] = round(reply.first_text_seconds * 1000)
-    body = b"".join(chunk.data for chunk in answer.arrival.chunks)
+    body = answer.arrival.body
     how = framing.of(answer.arrival, answer.text)
     if how == framing.FRAMES:  # Only by this type are its events played as frames again.
         recording["contentType"] = how

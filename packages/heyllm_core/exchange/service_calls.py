@@ -88,7 +88,7 @@ class ServiceExchange(Exchange):
         fields: JsonObject = {"status": answer.status, "contentType": answer.arrival.content_type}
         fields |= {"headers": headers} if headers else {}
         fields["latencyMs"] = round(answer.seconds * 1000)
-        body = b"".join(chunk.data for chunk in answer.arrival.chunks)
+        body = answer.arrival.body
         if not self.is_kept:
             return fields
         try:

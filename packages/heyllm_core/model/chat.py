@@ -26,6 +26,10 @@ class Arrival(NamedTuple):
     broken: str = ""  # how it broke off, if it did
     is_framed: bool = True  # HTTP marked its end; otherwise only the socket closed
 
+    @property
+    def body(self) -> bytes:
+        return b"".join(chunk.data for chunk in self.chunks)
+
 
 class Media(TypedDict):
     kind: str

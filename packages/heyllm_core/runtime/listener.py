@@ -18,17 +18,13 @@ HOST = "127.0.0.1"
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)
 _LARGEST_BODY = 64 * 1024 * 1024
 _POLL_SECONDS = 0.02
+PHRASES = {each.value: each.phrase for each in HTTPStatus}  # Clients show them in their errors.
 TOO_LARGE = f"the request's body is larger than {_LARGEST_BODY >> 20} MiB, and was not passed on"
 # These describe one connection, or how a body is packed for it.
 NOT_PASSED_ON = frozenset(
     "host connection keep-alive te trailer upgrade expect transfer-encoding content-length "
     "accept-encoding proxy-authorization proxy-connection".split()
 )
-
-
-def phrase_of(status: int) -> str:
-    """Such as "Not Found", which clients show in their errors."""
-    return next((each.phrase for each in HTTPStatus if each == status), "")
 
 
 class Incoming(NamedTuple):
@@ -64,10 +60,8 @@ class Outgoing:
             for value in values.split("\n")
         ]
         # The head of a whole answer goes out with its body, which saves a round of waking up.
-        self._send(
-            h11.Response(status_code=status, headers=listed, reason=phrase_of(status)),
-            wait=is_sized,
-        )
+        head = h11.Response(status_code=status, headers=listed, reason=PHRASES.get(status, ""))
+        self._send(head, wait=is_sized)
 
     def write(self, data: bytes) -> None:
         if self._method != "HEAD":

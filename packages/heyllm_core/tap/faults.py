@@ -24,7 +24,7 @@ from heyllm_core.model.chat import Arrival, Chunk
 from heyllm_core.model.faults import TOOL, Fault, in_words, makes_up_an_answer
 from heyllm_core.model.provider_error import ProviderError
 from heyllm_core.runtime.http import Answer, text_of
-from heyllm_core.runtime.listener import Outgoing, phrase_of
+from heyllm_core.runtime.listener import PHRASES, Outgoing
 from heyllm_core.suite.templates import strings
 from heyllm_core.text import encoding, jsontext
 from heyllm_core.text.trees import map_strings
@@ -160,7 +160,7 @@ def _planted(fault: Fault) -> str:
 
 def _made_up(fault: Fault) -> Answer:
     status = fault.get("status", 200)
-    error = {"error": {"code": status, "message": phrase_of(status)}}
+    error = {"error": {"code": status, "message": PHRASES.get(status, "")}}
     text = jsontext.as_text(fault.get("body", error if status >= 400 else ""))
     is_json = text.lstrip()[:1] in ("", "{", "[")
     headers = {"content-type": "application/json" if is_json else "text/plain; charset=utf-8"}
@@ -205,13 +205,9 @@ def _has_failed(call: Exchange) -> bool:
     return bool(call.error or (isinstance(call, ServiceExchange) and call.outage))
 
 
-def _body_of(answer: Answer) -> bytes:
-    return b"".join(chunk.data for chunk in answer.arrival.chunks)
-
-
 def _half_of(answer: Answer) -> Answer:
     """A stream breaks off between two events."""
-    body = _body_of(answer)
+    body = answer.arrival.body
     half = body[: len(body) // 2]
     with contextlib.suppress(ValueError):
         if how := framing.of(answer.arrival, answer.text):
@@ -225,14 +221,15 @@ def _half_of(answer: Answer) -> Answer:
 
 def _with_more(answer: Answer, text: str, call: Exchange) -> Answer:
     """A model's answer stays well formed, and the text goes into its reply."""
-    reply, body = call.reply, _body_of(answer) + encoding.encode(text)
+    reply, body = call.reply, answer.arrival.body + encoding.encode(text)
     texts = {own for _, own in strings(call.reply_body) if own}
     if reply and reply.text in texts and not is_stream(answer):
         longer = map_strings(call.reply_body, lambda own: own + text * (own == reply.text))
         body = jsontext.dumps(longer)
     elif reply:
         served = ServedReply(reply.text + text, reply.calls, reply.finish, call.model, call.usage)
-        body = _body_of(recordings.answer_of(steering.answer_with(served, call, call.reply_body)))
+        recording = steering.answer_with(served, call, call.reply_body)
+        body = recordings.answer_of(recording).arrival.body
     return _answer(answer.status, answer.headers, body)
 
 

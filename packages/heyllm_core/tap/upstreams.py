@@ -28,6 +28,7 @@ _TIMEOUT_MS = 600_000  # The app and its case have limits of their own.
 _FORMATS = [wire.of_provider(kind) for kind in wire.BY_PROVIDER_KIND]
 # Routes that Google, Ollama, llama.cpp and vLLM serve from the root, and not under a version.
 _BESIDE_THE_API = re.compile(r"/(upload|download|api)/|/((de)?tokenize|props|health)($|\?)")
+_LAST_VERSION = re.compile(r"/(v\d+\w*|api)$")  # at the end of a base URL
 _RIVALS_OF_AZURE = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 _AZURE_VARIABLES = ("AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
@@ -145,7 +146,6 @@ class Upstreams:
 
     def moved_call(self, old: Model, new: Model, incoming: Incoming, body: bytes) -> http.Call:
         """To `new`, of a request that was meant for `old`. Neither gets the other's key."""
-        sent = self.call_to(old, incoming, incoming.body)
         is_same_host = are_the_same(_origin(old), _origin(new))
         has_own_key = "apiKeyEnv" in new.settings and (self._adds_keys or not is_same_host)
         if has_own_key and not self._adds_keys:
@@ -153,12 +153,12 @@ class Upstreams:
                 "a tap with a fixed `port` adds no key, and so cannot move the call"
             )
         keeps_key = is_same_host and not has_own_key and new.settings["kind"] != "bedrock"
-        headers = {
-            name: value
-            for name, value in (sent if keeps_key else incoming).headers.items()
-            if keeps_key or name in _FOR_ANY_SERVER
-        }
-        query = urlsplit(sent.url if keeps_key else incoming.target).query
+        if keeps_key:
+            sent = self.call_to(old, incoming, incoming.body)
+            headers, query = dict(sent.headers), urlsplit(sent.url).query
+        else:
+            headers = {k: v for k, v in incoming.headers.items() if k in _FOR_ANY_SERVER}
+            query = urlsplit(incoming.target).query
         target = _moved_target(incoming, old.settings, new.settings, query, keeps_key=keeps_key)
         call = self.call_to(new, Incoming(incoming.method, target, headers, body), body)
         if has_own_key:
@@ -210,7 +210,7 @@ def _moved_target(
     """What an app would have asked of the tap's own address, had it been set up for `new`."""
     path = incoming.target.partition("?")[0]
     if incoming.origin and not _is_azure(old):
-        path = path.removeprefix(re.sub(r"/(v\d+\w*|api)$", "", prefix_of(_base(old))))
+        path = path.removeprefix(_LAST_VERSION.sub("", prefix_of(_base(old))))
     if _is_azure(old):
         path = "".join(path.rpartition("/openai/")[1:])
         if not _is_azure(new) or "/openai" in prefix_of(_base(new)):
@@ -252,7 +252,7 @@ def _prefix(settings: Settings) -> str:
         return "".join(f"{path}/".rpartition("/openai/")[:2]).rstrip("/")
     # The others have several versions, and routes such as /upload beside those.
     has_one_version = _vendor(settings).name in ("openai", "anthropic")
-    return path if has_one_version else re.sub(r"/(v\d+\w*|api)$", "", path)
+    return path if has_one_version else _LAST_VERSION.sub("", path)
 
 
 def _may_be_a_gateway(settings: Settings) -> bool:

@@ -44,7 +44,7 @@ def events_in(arrival: Arrival, framing: str) -> list[str]:
             return [event_text(name, data) for _, name, data in frames.read(arrival.chunks)]
         except frames.Unreadable as error:
             raise ValueError(error) from error
-    text = b"".join(chunk.data for chunk in arrival.chunks).decode()
+    text = arrival.body.decode()
     if framing == SSE:
         return _EVENT.findall(text)
     lines: list[str] = _LINE.findall(text)

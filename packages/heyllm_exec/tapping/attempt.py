@@ -185,10 +185,8 @@ class TappedAttempt:
     def _unfired_fault(self) -> Failure | None:
         faults = self.carrier.faults
         for number in sorted({*range(len(faults.listed))} - faults.fired):
-            at, why = (
-                faults.listed[number]["at"],
-                "the app made no such call, or it failed by itself",
-            )
+            at = faults.listed[number]["at"]
+            why = "the app made no such call, or it failed by itself"
             if at.startswith(TOOL):
                 why = "the model got no such result"
             elif number in faults.overruled:

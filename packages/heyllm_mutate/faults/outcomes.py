@@ -65,10 +65,8 @@ class Seen:
             return Reaction.REPEATED
         if self.attempt.get("hung"):
             return Reaction.HUNG
-        if self.attempt.get("crashed") or _error_in(self.attempt) not in (
-            "",
-            _error_in(self.usual),
-        ):
+        error = _error_in(self.attempt)
+        if self.attempt.get("crashed") or (error and error != _error_in(self.usual)):
             return Reaction.CRASHED
         if self.result["status"] == "pass":
             return Reaction.RECOVERED if self.got_through else Reaction.UNNOTICED
