@@ -203,6 +203,18 @@ def test_weaknesses_that_are_harder_to_see(shop, edits, found):
 
 
 @pytest.mark.slow
+def test_a_lookup_that_could_not_be_tested_is_no_recovery(shop):
+    """Once the lookup shows nothing, the app sends a write that no probe can answer."""
+    escalates = 'find(order) or post(f"{ORDERS}/tickets", {"order": order}, {})'
+    shop.write_agent(*SWALLOWS, DONE, f"{escalates}\n    {DONE}")
+    shop.suite({"refund": REFUND}, concurrency=3)
+    ran = mutate(shop)
+    errors = [m for m in ran.of_type("mutant") if m["fault"].get("status") == 500]
+    assert [m["status"] for m in errors if m["place"] == WRITE] == ["unverified"]
+    assert (ran.code, shop.writes) == (2, 1)
+
+
+@pytest.mark.slow
 def test_a_kept_case_keeps_text_as_text(shop):
     shop.write_agent(*SWALLOWS)
     shop.project.write("rows.csv", "order,note\n7,exec:touch ran {{x}}\n")

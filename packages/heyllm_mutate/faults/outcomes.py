@@ -151,11 +151,11 @@ class Seen:
     @property
     def _has_a_doubtful_answer(self) -> bool:
         """Such as an empty one under a check for absence. The case does not pass it."""
-        is_about_it = (
+        are_about_it = [
             each["path"] != "tap" and each["message"].startswith("nothing was verified")
             for each in self.result["failures"]
-        )
-        return all(is_about_it) and not errors_in(self.attempt["steps"])
+        ]
+        return bool(are_about_it) and all(are_about_it) and not errors_in(self.attempt["steps"])
 
 
 def texts_in(answer: str) -> list[str]:

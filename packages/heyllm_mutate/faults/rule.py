@@ -2,7 +2,6 @@
 
 import contextlib
 
-from heyllm_core.errors import Unverified
 from heyllm_core.experiments.engine import Rule
 from heyllm_core.experiments.probes import Probe
 from heyllm_core.model.attempts import Attempt
@@ -28,7 +27,7 @@ def tried(probe: Probe, planned: Planned, usual: Attempt) -> Rule[Probe, list[Se
     if seen.reaction is Reaction.RECOVERED and seen.lookup and not seen.has_reached_its_service:
         # It was told that the write is done. If it says so without being told, it never looked.
         faults = [planned.fault, places.blank_answer_to(seen.lookup, seen.attempt["steps"])]
-        with contextlib.suppress(Unverified):
+        with contextlib.suppress(NeverFired):  # A model may not look every time.
             blind = yield from _confirmed(probe.with_faults(faults), usual)
             return blind if blind[-1].reaction is Reaction.UNNOTICED else all_seen
     return all_seen
